@@ -1,0 +1,25 @@
+"""A namedtuple can be the whole `args`: its fields are the positional arguments."""
+
+from collections import namedtuple
+
+import torch
+
+from conformance import Case, Node
+
+Point = namedtuple("Point", ["x", "y"])
+
+
+class Difference(torch.nn.Module):
+    def forward(self, x, y):
+        return x - y
+
+
+case = Case(
+    model=Difference,
+    inputs=lambda: Point(torch.randn(3), torch.randn(2, 3)),
+    expect=[
+        Node(holds="input 0", count=1, value="float32[3]"),
+        Node(holds="input 1", count=1, value="float32[2, 3]"),
+        Node("sub", count=1, line="return x - y", value="float32[2, 3]"),
+    ],
+)

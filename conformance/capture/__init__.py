@@ -1,0 +1,1 @@
+"""All use of torch. Everything that leaves this package is plain data."""

@@ -1,0 +1,55 @@
+"""Device meshes, and the little that the rest of the capture has to know about DTensor."""
+
+import math
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch.utils import _pytree as pytree
+
+from conformance.case import Mesh
+
+
+@contextmanager
+def device_mesh(mesh: Mesh | None, device: str) -> Iterator[Any]:
+    """The case's mesh: over the running process group, or else as rank 0 of a fake one."""
+    if mesh is None:
+        yield None
+        return
+    from torch.distributed.device_mesh import init_device_mesh
+    from torch.distributed.tensor._dtensor_spec import DTensorSpec
+    from torch.testing._internal.distributed.fake_pg import FakeStore
+
+    if DTensorSpec not in pytree.SUPPORTED_NODES:
+        pytree.register_constant(DTensorSpec)  # export refuses DTensors without it
+    fake = mesh.ranks == "fake"
+    if fake:
+        size = math.prod(mesh.dims.values())
+        dist.init_process_group("fake", store=FakeStore(), rank=0, world_size=size)
+    try:
+        yield init_device_mesh(device, tuple(mesh.dims.values()), mesh_dim_names=tuple(mesh.dims))
+    finally:
+        if fake:
+            dist.destroy_process_group()
+
+
+def is_dtensor(value: object) -> bool:
+    module = sys.modules.get("torch.distributed.tensor")
+    return module is not None and isinstance(value, module.DTensor)
+
+
+def shard_like(whole: torch.Tensor, like: Any) -> Any:
+    """`whole` laid out as a gradient of the DTensor `like`, without any communication."""
+    from torch.distributed.tensor import Replicate, distribute_tensor
+
+    placements = [Replicate() if each.is_partial() else each for each in like.placements]
+    return distribute_tensor(whole, like.device_mesh, placements, src_data_rank=None)
+
+
+def wait_for_collective(op: Any, result: Any) -> None:
+    """A collective's result holds garbage until it is waited for, and we are about to read it."""
+    if getattr(op, "namespace", None) == "_c10d_functional" and isinstance(result, torch.Tensor):
+        torch.ops._c10d_functional.wait_tensor(result)

@@ -1,0 +1,113 @@
+"""Reducing a tensor to the few numbers by which graph nodes are tied to eager ops."""
+
+import math
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch._subclasses.fake_tensor import FakeTensor
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
+
+from conformance.trace import TensorType, Value, Values
+
+# Larger tensors are projected from a sample, so a fingerprint costs one pass and no copy.
+_SAMPLE = 4096
+# Masks hold -inf or the lowest float, which would drown every other element.
+_HUGE = 1e30
+_NAN, _LARGE = 0.7315, 3.1923
+_WEIGHTS = np.random.default_rng(0).standard_normal((2, _SAMPLE))
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from leaves(item)
+    else:
+        yield value
+
+
+def inner_tensors(tensor: torch.Tensor) -> list[torch.Tensor]:
+    """The plain tensors that hold the data of a wrapper such as DTensor."""
+    if type(tensor) is torch.Tensor or not is_traceable_wrapper_subclass(tensor):
+        return [tensor]
+    parts = (getattr(tensor, name) for name in tensor.__tensor_flatten__()[0])
+    return [
+        inner for part in parts if isinstance(part, torch.Tensor) for inner in inner_tensors(part)
+    ]
+
+
+@cache
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def tensor_type(tensor: torch.Tensor) -> TensorType:
+    shape = tuple(size if isinstance(size, int) else _symbolic(size) for size in tensor.shape)
+    return TensorType(dtype_name(tensor.dtype), shape, tensor.device.type)
+
+
+def _symbolic(size: Any) -> int | str:
+    text = str(size)
+    return int(text) if text.isdigit() else text
+
+
+def fingerprints(result: Any) -> Values:
+    return tuple(
+        fingerprint(leaf) if isinstance(leaf, torch.Tensor) else None for leaf in leaves(result)
+    )
+
+
+def fingerprint(tensor: torch.Tensor) -> Value | None:
+    """None for a tensor whose elements cannot be read: a fake, sparse or nested one."""
+    with torch._C.DisableTorchFunction(), torch._C._DisableFuncTorch():
+        data = _readable(tensor)
+        if data is None:
+            return None
+        with torch._C._DisableTorchDispatch():
+            norm, projections = _sketch(data.detach())
+        return Value(tensor_type(tensor), data.numel(), norm, projections)
+
+
+def _readable(tensor: torch.Tensor) -> torch.Tensor | None:
+    while torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        tensor = torch._C._functorch.get_unwrapped(tensor)
+    if tensor.is_nested:
+        return None
+    data = inner_tensors(tensor)[0]
+    has_dispatch = torch._C._dispatch_keys(data).has(torch._C.DispatchKey.Python)
+    unreadable = isinstance(data, FakeTensor) or has_dispatch or data.is_meta or data.is_quantized
+    return None if unreadable or data.layout != torch.strided or data._is_zerotensor() else data
+
+
+def _sketch(data: torch.Tensor) -> tuple[float, tuple[float, float]]:
+    if data.is_complex():
+        data = torch.view_as_real(data.resolve_conj())
+    size = data.numel()
+    sample = data if size <= _SAMPLE else _take(data, _sample_positions(size))
+    flat = sample.to("cpu", torch.float64).resolve_neg().numpy().reshape(-1)
+    norm = math.sqrt(np.vdot(flat, flat))
+    if not norm < _HUGE:
+        flat = np.where(np.abs(flat) < _HUGE, flat, np.sign(flat) * _LARGE)
+        flat = np.where(np.isnan(flat), _NAN, flat)
+        norm = math.sqrt(np.vdot(flat, flat))
+    if norm == 0 and size > _SAMPLE and data.is_floating_point():
+        # A sparse gradient's sample is often all zeros. Its extremes still tell it apart.
+        low, high = (float(each.nan_to_num(_NAN, _LARGE, -_LARGE)) for each in data.aminmax())
+        return high - low, (low, high)
+    first, second = (_WEIGHTS[:, : len(flat)] @ flat).tolist()
+    return norm, (first, second)
+
+
+@lru_cache(maxsize=256)
+def _sample_positions(size: int) -> torch.Tensor:
+    return torch.from_numpy(np.sort(np.random.default_rng(0).integers(size, size=_SAMPLE)))
+
+
+def _take(data: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
+    positions = positions.to(data.device)
+    try:
+        return torch.take(data, positions)
+    except NotImplementedError:  # `take` lacks the narrowest dtypes
+        return data.reshape(-1)[positions]

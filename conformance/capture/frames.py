@@ -1,0 +1,59 @@
+"""Telling the user's code from torch's and ours, in live stacks and in `stack_trace` strings."""
+
+import linecache
+import re
+import sysconfig
+from functools import cache
+from pathlib import Path
+
+import torch
+
+from conformance.trace import Frame
+
+_PACKAGE = Path(__file__).parents[1]
+_TORCH = Path(torch.__file__).parent
+_STANDARD_LIBRARY = Path(sysconfig.get_paths()["stdlib"])
+# Models that ship inside those packages are still somebody's model.
+_MODELS = (_PACKAGE / "shipped", _TORCH / "_export" / "db" / "examples")
+# torch calls through these on its way from the user's line to an op.
+_TORCH_DEPENDENCIES = {"numpy", "sympy", "typing_extensions.py"}
+_GENERATED = ("<eval_with_key>", "<frozen ", "<string>", "<torch_", "<invalid>", "fx_generated")
+_FRAME = re.compile(r'^\s*File "(.*)", line (\d+), in (.*)$', re.MULTILINE)
+
+
+@cache
+def is_user_file(file: str) -> bool:
+    path = Path(file)
+    if any(map(path.is_relative_to, _MODELS)):
+        return True
+    if file.startswith(_GENERATED) or path.is_relative_to(_PACKAGE) or path.is_relative_to(_TORCH):
+        return False
+    if path.is_relative_to(_TORCH.parent) and _TORCH_DEPENDENCIES.intersection(path.parts):
+        return False
+    return not path.is_relative_to(_STANDARD_LIBRARY) or "site-packages" in path.parts
+
+
+@cache
+def frame_at(file: str, line: int, function: str) -> Frame:
+    return Frame(file, line, function, linecache.getline(file, line).strip())
+
+
+@cache
+def user_frames(stack_trace: str) -> tuple[Frame, ...]:
+    return tuple(
+        frame_at(file, int(line), function)
+        for file, line, function in _FRAME.findall(stack_trace)
+        if is_user_file(file)
+    )
+
+
+def describe_exception(error: BaseException) -> str:
+    """The error, with the innermost line of the user's code that it passed through."""
+    where = ""
+    link = error.__traceback__
+    while link is not None:
+        file = link.tb_frame.f_code.co_filename
+        if is_user_file(file):
+            where = f"\n  at {file}:{link.tb_lineno}: {frame_at(file, link.tb_lineno, '').text}"
+        link = link.tb_next
+    return f"{type(error).__name__}: {error}{where}"

@@ -1,0 +1,162 @@
+"""Everything that a caller can see after an execution, measured against the eager run."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+
+from conformance.capture.distributed import is_dtensor
+from conformance.capture.fingerprint import fingerprint, inner_tensors, tensor_type
+from conformance.capture.instance import Instance, Outcome
+from conformance.case import Tolerance
+from conformance.plain import stable_repr
+from conformance.trace import Observation
+
+Check = Literal["outputs", "gradients", "mutations"]
+
+# Wider than one op's rounding, because compilers reorder sums and skip intermediate casts.
+_TOLERANCES = {
+    torch.float64: Tolerance(rtol=1e-7, atol=1e-7),
+    torch.float32: Tolerance(rtol=1e-4, atol=1e-5),
+    torch.float16: Tolerance(rtol=1e-2, atol=1e-2),
+    torch.bfloat16: Tolerance(rtol=5e-2, atol=5e-2),
+}
+_EXACT = Tolerance(rtol=0, atol=0)
+_CHUNK = 1 << 20  # elements compared at a time, to bound the temporaries
+
+
+@dataclass(frozen=True)
+class Seen:
+    """An observation that still has its tensor."""
+
+    form: str
+    tensor: torch.Tensor | None = None
+    changed: bool = False
+
+
+Visible = dict[tuple[Check, str], Seen]
+Before = dict[str, object]
+
+
+def before(instance: Instance) -> Before:
+    """Enough about the arguments and state to tell afterwards which of them changed."""
+    return {name: _summary(seen) for name, seen in _mutable(instance)}
+
+
+def _summary(seen: Seen) -> object:
+    tensor = seen.tensor
+    return seen.form, None if tensor is None else (fingerprint(tensor), tensor._version)
+
+
+def visible(outcome: Outcome, initial: Before) -> Visible:
+    variant = outcome.instance.variant
+    suffix = f" (more_inputs[{variant - 1}])" if variant else ""
+    found: Visible = {}
+    for name, seen in _walk("output", outcome.outputs, layout=False):
+        found["outputs", name + suffix] = seen
+    for name, gradient in (outcome.gradients or {}).items():
+        found["gradients", name + suffix] = next(_walk(name, gradient, layout=False))[1]
+    for name, seen in _mutable(outcome.instance):
+        changed = initial.get(name) != _summary(seen)
+        # An untouched parameter is not worth keeping a second model in memory for.
+        tensor = seen.tensor if changed or not name.startswith("parameter") else None
+        found["mutations", name + suffix] = Seen(seen.form, _detached(tensor), changed)
+    return found
+
+
+def _detached(tensor: torch.Tensor | None) -> torch.Tensor | None:
+    return None if tensor is None else tensor.detach()
+
+
+def _mutable(instance: Instance) -> Iterator[tuple[str, Seen]]:
+    for index, arg in enumerate(instance.args):
+        yield from _walk(f"args[{index}]", arg, layout=True)
+    for name, value in {f"kwargs[{key!r}]": arg for key, arg in instance.kwargs.items()}.items():
+        yield from _walk(name, value, layout=True)
+    for name, tensor in instance.state().items():
+        yield from _walk(name, tensor, layout=True)
+
+
+def _walk(name: str, value: Any, layout: bool) -> Iterator[tuple[str, Seen]]:
+    if isinstance(value, torch.Tensor):
+        yield name, Seen(_tensor_form(value, layout), value if layout else value.detach())
+        return
+    children = _children(value)
+    if children is None:
+        simple = isinstance(value, int | float | complex | str | torch.dtype | None)
+        yield name, Seen(stable_repr(value) if simple else type(value).__name__)
+        return
+    yield name, Seen(type(value).__name__)
+    for key, child in children.items():
+        yield from _walk(name + key, child, layout)
+
+
+def _children(value: Any) -> dict[str, Any] | None:
+    if isinstance(value, Mapping):
+        return {f"[{stable_repr(key)}]": item for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return {f"[{index}]": item for index, item in enumerate(value)}
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {f".{each.name}": getattr(value, each.name) for each in dataclasses.fields(value)}
+    return None
+
+
+def _tensor_form(tensor: torch.Tensor, layout: bool) -> str:
+    if tensor.is_nested:
+        return "nested tensor"
+    form = str(tensor_type(tensor))
+    if is_dtensor(tensor):
+        form = f"DTensor {form} {', '.join(map(str, tensor.placements))}"
+    if layout and tensor.layout == torch.strided and not tensor.is_contiguous():
+        form += f" strides {list(tensor.stride())}"
+    return form
+
+
+def observe(found: Visible, reference: Visible, given: Tolerance | None) -> list[Observation]:
+    observations = []
+    for (check, name), seen in found.items():
+        eager = reference.get((check, name))
+        deviation = _deviation(eager, seen, given) if eager and eager.form == seen.form else None
+        observations.append(Observation(check, name, seen.form, deviation, seen.changed))
+    return observations
+
+
+def _deviation(eager: Seen, seen: Seen, given: Tolerance | None) -> tuple[str, str] | None:
+    if eager.tensor is None or seen.tensor is None:
+        if eager.tensor is seen.tensor:
+            return None
+        return ("changed", "unchanged") if eager.changed else ("unchanged", "changed")
+    if eager.tensor.device != seen.tensor.device:
+        return f"on {eager.tensor.device}", f"on {seen.tensor.device}"
+    tolerance = given or _TOLERANCES.get(seen.tensor.dtype.to_real(), _EXACT)
+    pairs = zip(inner_tensors(eager.tensor), inner_tensors(seen.tensor), strict=False)
+    return next(filter(None, (first_mismatch(a, b, tolerance) for a, b in pairs)), None)
+
+
+def first_mismatch(
+    expected: torch.Tensor, actual: torch.Tensor, tolerance: Tolerance
+) -> tuple[str, str] | None:
+    """The first element past the tolerance, as expected and as found."""
+    if expected.shape != actual.shape:
+        return str(tensor_type(expected)), str(tensor_type(actual))
+    flat_expected, flat_actual = (each.to_dense().reshape(-1) for each in (expected, actual))
+    for start in range(0, len(flat_expected), _CHUNK):
+        want, got = flat_expected[start : start + _CHUNK], flat_actual[start : start + _CHUNK]
+        if torch.equal(want, got):
+            continue
+        close = want == got if tolerance == _EXACT else _close(want, got, tolerance)
+        if not close.all():
+            index = int(close.logical_not().nonzero()[0])
+            position = [
+                int(i) for i in torch.unravel_index(torch.tensor(start + index), actual.shape)
+            ]
+            return f"{want[index].item()!r} at {position}", f"{got[index].item()!r} at {position}"
+    return None
+
+
+def _close(want: torch.Tensor, got: torch.Tensor, tolerance: Tolerance) -> torch.Tensor:
+    # Rounding errors in a sum grow with its terms, so `atol` grows with the tensor's values.
+    scale = max(1.0, float(want.abs().double().nan_to_num(0, 0, 0).median()))
+    return torch.isclose(got, want, tolerance.rtol, tolerance.atol * scale, equal_nan=True)

@@ -1,0 +1,61 @@
+"""Dynamo's capture for export, then the joint graph with descriptors, then its min-cut halves."""
+
+from typing import Any
+
+from torch._dynamo import functional_export
+from torch.fx.traceback import preserve_node_meta
+
+from conformance.capture import fields
+from conformance.capture.features import require
+from conformance.capture.instance import Instance
+from conformance.capture.joint import Joint
+from conformance.capture.program import Program
+from conformance.capture.session import START, Capture, StageRun
+from conformance.capture.wrapping import as_module
+from conformance.pipeline import Pipeline
+
+
+class _Captured:
+    def __init__(self, capture: Capture) -> None:
+        self._capture = capture
+        self.module: Any = None
+
+    def run(self, stage: StageRun) -> None:
+        if not stage.is_pass:
+            instance = self._capture.instance()
+            with preserve_node_meta():
+                tracer = functional_export.dynamo_graph_capture_for_export(instance.model)
+                self.module = tracer(*instance.args, **instance.kwargs)
+        stage.apply_pass(self.module)
+        program, graph = Program(self.module), self.module.graph
+        stage.add(program)
+
+        def call(instance: Instance) -> Any:
+            inputs = graph.process_inputs(*instance.args, *instance.kwargs.values())
+            return graph.process_outputs(stage.run(program, inputs))
+
+        stage.execute(call, backward=True, holder=self.module)
+
+
+def _run(capture: Capture) -> None:
+    require(["joint_capture"], capture.device)
+    parent: str | None = START
+    if capture.case.joint_from == "module":
+        # Without Dynamo there is no earlier graph, and nothing records these fields.
+        supplies = fields.without(
+            fields.JOINT, "stack_trace", "module_stack", "source_fn", "provenance"
+        )
+        joint = Joint(capture, lambda: as_module(capture.instance().model))
+    else:
+        captured = _Captured(capture)
+        parent = capture.record("captured", START, fields.DYNAMO, captured.run)
+        supplies = fields.JOINT
+        joint = Joint(capture, lambda: captured.module)
+    parent = capture.record("joint", parent, supplies, joint.run_joint)
+    if joint.needs_gradients:
+        capture.record("partitioned", parent, supplies, joint.run_partitioned)
+
+
+PIPELINE = Pipeline(
+    _run, stages=("captured", "joint", "partitioned"), pass_stages=("captured", "joint")
+)

@@ -1,0 +1,135 @@
+"""Inductor: the graph it is given, the graphs it lowers, and the kernels it builds and runs."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
+from functools import partial
+from typing import Any
+from unittest import mock
+
+from msgspec.structs import replace
+from torch import fx
+from torch._inductor import compile_fx, cpp_builder, exc
+
+from conformance.capture import fields
+from conformance.capture.compiling import Compilation, raise_later
+from conformance.capture.joint import Boxed, boxed
+from conformance.capture.kernels import read_kernels
+from conformance.capture.pass_log import PassLog
+from conformance.capture.program import Program
+from conformance.capture.session import START, Capture, StageRun, Versions
+from conformance.errors import InputError
+from conformance.pipeline import Pipeline
+from conformance.trace import KernelMap
+
+
+class _LoweringOnlyError(Exception):
+    """The graph calls a function that works on Inductor's IR, not on tensors."""
+
+
+class _Inductor:
+    def __init__(self, capture: Capture) -> None:
+        self._capture = capture
+        self._log = PassLog()
+        self._compilation = Compilation(capture, "pre_grad", self._compile)
+        self._graph_names: dict[Program, str] = {}
+
+    def run(self) -> None:
+        capture = self._capture
+        with self._log.watching() if capture.name_passes else nullcontext():
+            stage = capture.record("pre_grad", START, fields.DYNAMO, self._compilation.run)
+            stage = capture.record("post_grad", stage, fields.POST_GRAD, self._run_post_grad)
+            capture.record("kernels", stage, ("provenance",), self._compilation.run)
+
+    def _run_post_grad(self, stage: StageRun) -> None:
+        # Such a graph only runs as kernels. Its remaining nodes are judged by their lines.
+        with suppress(_LoweringOnlyError):
+            self._compilation.run(stage)
+        self._graph_names = stage.graph_names()
+
+    def _compile(self, module: fx.GraphModule, inputs: list[Any]) -> Any:
+        if not self._capture.wants("post_grad"):
+            return None
+        return compile_fx.compile_fx(module, inputs, inner_compile=self._compile_graph)
+
+    def _compile_graph(self, module: fx.GraphModule, inputs: Sequence[Any], **options: Any) -> Any:
+        seen: list[Versions] = []
+        passes = compile_fx._recursive_post_grad_passes
+
+        def after_last_pass(graph: fx.GraphModule, *args: Any, **kwargs: Any) -> None:
+            passes(graph, *args, **kwargs)
+            if graph is module:
+                seen.append(self._versions(module, options))
+
+        # `post_grad_custom_post_pass` is too early: the passes after it still lose metadata.
+        with mock.patch.object(compile_fx, "_recursive_post_grad_passes", after_last_pass):
+            try:
+                compiled = compile_fx.compile_fx_inner(module, inputs, **options)
+            except Exception as error:
+                if not seen:
+                    raise
+                return boxed(self._switch(seen[0], partial(raise_later, error), None))
+        if not seen:  # Inductor leaves a graph without calls as it is
+            return boxed(self._switch(self._versions(module, options), compiled, None))
+        run = self._switch(seen[0], compiled.current_callable, read_kernels(compiled))
+        compiled.current_callable = run
+        return compiled
+
+    def _versions(self, module: fx.GraphModule, options: dict[str, Any]) -> Versions:
+        backward = options.get("is_backward", False)
+        static = () if backward else options.get("static_input_idxs", ())
+
+        def freeze(graph: fx.GraphModule) -> Program:
+            program = Program(graph, "backward" if backward else "forward", nested_frame=nested)
+            program.nodes = [
+                replace(
+                    node,
+                    static="static" if index in static else None,
+                    authors=dict(self._log.authors.get(each.node, {})),
+                )
+                for index, (node, each) in enumerate(
+                    zip(program.nodes, program.instructions, strict=True)
+                )
+            ]
+            return program
+
+        nested = self._compilation.had_nested_frame
+        return self._capture.versions("post_grad", module, freeze)
+
+    def _switch(self, versions: Versions, run_kernels: Boxed, kernels: KernelMap | None) -> Boxed:
+        def run(args: list[Any]) -> Any:
+            stage = self._compilation.stage
+            program = versions.at(stage.name)
+            if program is not None:
+                return _interpret(stage, program, args)
+            name = self._graph_names.get(list(versions.programs.values())[-1])
+            if kernels and name and all(each.graph != name for each in stage.kernels):
+                stage.kernels.append(replace(kernels, graph=name))
+            return run_kernels(args)
+
+        return run
+
+
+def _interpret(stage: StageRun, program: Program, args: list[Any]) -> Any:
+    try:
+        return stage.run(program, args)
+    except Exception as error:
+        targets = (each.target for each in program.instructions)
+        if any(hasattr(target, "_inductor_lowering_function") for target in targets):
+            raise _LoweringOnlyError from error
+        raise
+
+
+def _run(capture: Capture) -> None:
+    if capture.device == "cpu":
+        try:
+            cpp_builder.get_cpp_compiler()
+        except exc.InvalidCxxCompiler:
+            raise InputError(
+                "Inductor needs a C++ compiler and found none: install g++, or name one in CXX"
+            ) from None
+    _Inductor(capture).run()
+
+
+PIPELINE = Pipeline(
+    _run, stages=("pre_grad", "post_grad", "kernels"), pass_stages=("pre_grad", "post_grad")
+)

@@ -1,0 +1,77 @@
+"""`torch.fx`'s symbolic tracer with stack traces on, then AOTAutograd over its graph."""
+
+import inspect
+from typing import Any
+
+import torch
+from torch import fx
+from torch._functorch.aot_autograd import aot_module_simplified
+from torch.fx.traceback import preserve_node_meta
+
+from conformance.capture.instance import Instance
+from conformance.capture.joint import Boxed, boxed
+from conformance.capture.program import Program
+from conformance.capture.session import START, Capture, StageRun
+from conformance.pipeline import Pipeline
+from conformance.trace import Role
+
+# `annotate` documents that it does not work with this tracer, which also computes no values.
+_TRACED = ("stack_trace", "module_stack")
+_AOT = ("stack_trace", "module_stack", "value_meta", "provenance", "autograd_pairing")
+
+
+class _Symbolic:
+    def __init__(self, capture: Capture) -> None:
+        self._capture = capture
+        self._module: fx.GraphModule
+
+    def run_captured(self, stage: StageRun) -> None:
+        if not stage.is_pass:
+            tracer = fx.Tracer()
+            tracer.record_stack_traces = True
+            graph = tracer.trace(self._capture.instance().model)
+            self._module = fx.GraphModule(tracer.root, graph)
+        stage.apply_pass(self._module)
+        program = Program(self._module)
+        stage.add(program)
+        stage.execute(
+            lambda instance: stage.run(program, self._positional(instance)),
+            backward=True,
+            holder=self._module,
+        )
+
+    def run_aot(self, stage: StageRun) -> None:
+        def compiler(role: Role) -> Any:
+            def compile_graph(module: fx.GraphModule, _inputs: Any) -> Boxed:
+                program = Program(module, role)
+                return boxed(lambda args: stage.run(program, args))
+
+            return compile_graph
+
+        with preserve_node_meta():
+            compiled = aot_module_simplified(
+                self._module,
+                self._positional(self._capture.instance()),
+                fw_compiler=compiler("forward"),
+                bw_compiler=compiler("backward"),
+                keep_inference_input_mutations=True,
+            )
+        stage.execute(
+            lambda instance: compiled(*self._positional(instance)),
+            backward=True,
+            holder=self._module,
+        )
+
+    def _positional(self, instance: Instance) -> list[torch.Tensor]:
+        bound = inspect.signature(self._module.forward).bind(*instance.args, **instance.kwargs)
+        bound.apply_defaults()
+        return list(bound.arguments.values())
+
+
+def _run(capture: Capture) -> None:
+    symbolic = _Symbolic(capture)
+    captured = capture.record("captured", START, _TRACED, symbolic.run_captured)
+    capture.record("aot", captured, _AOT, symbolic.run_aot)
+
+
+PIPELINE = Pipeline(_run, stages=("captured", "aot"), pass_stages=("captured",))

@@ -1,0 +1,44 @@
+"""`outputs`, `gradients` and `mutations`: the caller sees what it sees in eager."""
+
+from collections.abc import Iterator
+
+from conformance.results import Finding
+from conformance.trace import Observation, Stage, Witness
+
+
+def judge_behaviour(stage: Stage, witness: Witness) -> Iterator[Finding]:
+    if stage.observations is None:
+        return
+    found = {(each.check, each.name): each for each in stage.observations}
+    wanted = {
+        (each.check, each.name): each
+        for each in witness.observations
+        if stage.ran_backward or each.check != "gradients"
+    }
+    for check, name in wanted | found:
+        difference = _difference(wanted.get((check, name)), found.get((check, name)))
+        if difference:
+            kind, expected, actual = difference
+            yield Finding(
+                check,
+                kind,
+                stage.name,
+                expected=expected,
+                actual=actual,
+                message=name,
+                traits=witness.traits,
+            )
+
+
+def _difference(
+    eager: Observation | None, ours: Observation | None
+) -> tuple[str, str | None, str | None] | None:
+    if eager is None or ours is None:
+        return "leaked" if ours else "missing", eager and eager.form, ours and ours.form
+    if eager.form != ours.form:
+        return "missing" if ours.form == "None" else "wrong", eager.form, ours.form
+    if ours.deviation is None:
+        return None
+    if eager.changed != ours.changed:
+        return "missing" if eager.changed else "leaked", *ours.deviation
+    return "wrong", *ours.deviation

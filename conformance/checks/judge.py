@@ -1,0 +1,139 @@
+"""Applying the rules to every node of a stage."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from conformance.checks.exemptions import compiler_made
+from conformance.checks.rule import (
+    Correct,
+    Exempt,
+    Fault,
+    Outcome,
+    Rule,
+    Subject,
+    TiedStage,
+    rules_at,
+)
+from conformance.checks.ties import Origins
+from conformance.results import Coverage, FieldTally, Finding
+from conformance.trace import Graph, GraphNode, Step
+
+# Of two origins that each leave one fault, prefer the one whose line the node names.
+_WEIGHTS = {"stack_trace": 1.5}
+
+
+@dataclass(frozen=True)
+class Judged:
+    subject: Subject
+    outcomes: dict[str, Outcome]
+
+    @property
+    def faults(self) -> dict[str, Fault]:
+        return {name: each for name, each in self.outcomes.items() if isinstance(each, Fault)}
+
+
+def judge_nodes(tied: TiedStage) -> list[Judged]:
+    rules = rules_at(tied.stage)
+    picking = {name: rule for name, rule in rules.items() if rule.picks_origin}
+    others = {name: rule for name, rule in rules.items() if not rule.picks_origin}
+    judged = []
+    for graph, node in tied.stage.nodes():
+        origins = tied.origins.get((graph.name, node.name), Origins("none"))
+        best = _best_origin(picking, node, graph, tied, origins)
+        judged.append(Judged(best.subject, best.outcomes | _apply(others, best.subject)))
+    return judged
+
+
+def _apply(rules: dict[str, Rule], subject: Subject) -> dict[str, Outcome]:
+    outcomes = ((name, rule.judge(subject)) for name, rule in rules.items())
+    return {name: outcome for name, outcome in outcomes if outcome is not None}
+
+
+def _best_origin(
+    rules: dict[str, Rule], node: GraphNode, graph: Graph, tied: TiedStage, origins: Origins
+) -> Judged:
+    """A node's line, annotation and module must together be those of one origin."""
+    tried = []
+    for step in sorted(origins.steps, key=lambda step: step.frame != node.frame) or [None]:
+        subject = Subject(node, graph, tied, origins, step)
+        tried.append(Judged(subject, _apply(rules, subject)))
+        if not tried[-1].faults:
+            return tried[-1]
+    return min(tried, key=_disagreement)
+
+
+def _disagreement(judged: Judged) -> float:
+    truth = judged.subject.truth
+    # Accumulation is exempt from most rules, which must not make it the easy answer.
+    unlikely = (
+        truth is not None and (truth.phase == "accumulation") != judged.subject.node.accumulates
+    )
+    return sum(_WEIGHTS.get(name, 1) for name in judged.faults) + 10 * unlikely
+
+
+def node_finding(check: str, fault: Fault, subject: Subject, field: str | None = None) -> Finding:
+    node, truth = subject.node, subject.truth
+    frame = truth.frame if truth else node.frame
+    author = node.authors.get(field or check) or node.authors.get("node")
+    return Finding(
+        check=check,
+        kind=fault.kind,
+        stage=subject.tied.stage.name,
+        op=node.op,
+        source=frame.text if frame else None,
+        expected=fault.expected,
+        actual=fault.actual,
+        field=field,
+        file=frame.file if frame else None,
+        line=frame.line if frame else None,
+        graph=subject.graph.name,
+        node=node.name,
+        traits=(*_traits(node, subject.graph, truth), *fault.traits),
+        inductor_pass=author.pass_name if author else None,
+        pattern=author.pattern if author else None,
+    )
+
+
+def _traits(node: GraphNode, graph: Graph, truth: Step | None) -> list[str]:
+    phase = truth.phase if truth else "backward" if graph.role == "backward" else node.tag
+    flags = {
+        "regenerated": node.regenerated,
+        "custom-function": truth is not None and truth.custom_function is not None,
+        "aliased": truth is not None and bool(truth.aliases),
+    }
+    within = (f"in:{op}" for op in dict.fromkeys(graph.within))
+    return [
+        phase or "forward",
+        *within,
+        *node.traits,
+        *(name for name, applies in flags.items() if applies),
+    ]
+
+
+def coverage(stage: str, judged: list[Judged]) -> Coverage:
+    bases = Counter(_basis(each.subject) for each in judged if each.subject.node.kind == "call")
+    checks = sorted({name for each in judged for name in each.outcomes})
+    return Coverage(
+        stage,
+        tied=bases["tied"],
+        by_line=bases["line"],
+        exempt=bases["exempt"],
+        unjudged=bases["none"],
+        fields={name: _tally([each.outcomes.get(name) for each in judged]) for name in checks},
+    )
+
+
+def _basis(subject: Subject) -> str:
+    basis = subject.origins.basis
+    return "exempt" if basis == "none" and compiler_made(subject) else basis
+
+
+def _tally(outcomes: list[Outcome | None]) -> FieldTally:
+    kinds = Counter(type(each) for each in outcomes if each is not None)
+    correct, faulty = kinds[Correct], kinds[Fault]
+    return FieldTally(
+        correct=correct,
+        faulty=faulty,
+        unjudged=kinds.total() - correct - faulty - kinds[Exempt],
+        exempt=dict(Counter(each.reason for each in outcomes if isinstance(each, Exempt))),
+    )

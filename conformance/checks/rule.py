@@ -1,0 +1,116 @@
+"""What a rule is: a function from one node, with the truth about it, to an outcome."""
+
+import importlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+from conformance.checks.eager_index import EagerIndex
+from conformance.checks.ties import Key, Origins
+from conformance.extensions import extension_names, load_extension
+from conformance.results import Finding
+from conformance.trace import Graph, GraphNode, Stage, Step
+
+_ENTRY_POINTS = "conformance.rules"
+
+
+@dataclass(frozen=True)
+class Correct:
+    pass
+
+
+@dataclass(frozen=True)
+class Unjudged:
+    """The node should carry the field, but the truth about it is not known."""
+
+
+@dataclass(frozen=True)
+class Exempt:
+    reason: str
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: str  # missing, wrong or leaked
+    expected: object
+    actual: object
+    traits: tuple[str, ...] = ()
+
+
+Outcome = Correct | Unjudged | Exempt | Fault
+CORRECT = Correct()
+UNJUDGED = Unjudged()
+
+
+@dataclass(frozen=True)
+class TiedStage:
+    stage: Stage
+    eager: EagerIndex
+    origins: dict[Key, Origins]
+    ancestors: tuple["TiedStage", ...]  # nearest first
+
+    @property
+    def pairs_backward(self) -> bool:
+        """Whether AOTAutograd made this stage, and so keeps `fwd_` fields on backward nodes."""
+        return "autograd_pairing" in self.stage.supplies
+
+    @cached_property
+    def by_name(self) -> dict[str, list[tuple[GraphNode, Origins | None]]]:
+        named = defaultdict(list)
+        for graph, node in self.stage.nodes():
+            named[node.name].append((node, self.origins.get((graph.name, node.name))))
+        return dict(named)
+
+    @cached_property
+    def forward_by_seq_nr(self) -> dict[int | None, list[tuple[GraphNode, Origins]]]:
+        numbered = defaultdict(list)
+        for graph, node in self.stage.nodes():
+            if node.kind == "call" and not node.backward:
+                numbered[node.seq_nr].append((node, self.origins[graph.name, node.name]))
+        return dict(numbered)
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A node to judge. `truth` is the origin that agrees with most of what the node claims."""
+
+    node: GraphNode
+    graph: Graph
+    tied: TiedStage
+    origins: Origins
+    truth: Step | None
+
+
+@dataclass(frozen=True)
+class Rule:
+    """`judge` returns None for a node that the rule is not about."""
+
+    judge: Callable[[Subject], Outcome | None]
+    # The rules with this mark must all agree with one and the same origin.
+    picks_origin: bool = False
+    judge_stage: Callable[[TiedStage], Iterable[Finding]] | None = None
+
+
+@cache
+def built_in_rules() -> dict[str, Rule]:
+    names = sorted(path.stem for path in (Path(__file__).parent / "rules").glob("[!_]*.py"))
+    return {name: importlib.import_module(f"{__package__}.rules.{name}").RULE for name in names}
+
+
+@cache
+def added_rules() -> dict[str, Rule]:
+    names = extension_names(_ENTRY_POINTS)
+    return {name: load_extension(_ENTRY_POINTS, name, Rule) for name in names}
+
+
+def rules_at(stage: Stage) -> dict[str, Rule]:
+    supplied = {name: rule for name, rule in built_in_rules().items() if name in stage.supplies}
+    return supplied | added_rules()
+
+
+def check_names() -> list[str]:
+    """The checks whose findings a known defect can explain."""
+    others = ["outputs", "gradients", "mutations", "capture", "expect", "original_aten"]
+    return [*built_in_rules(), *extension_names(_ENTRY_POINTS), *others]

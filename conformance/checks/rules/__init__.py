@@ -1,0 +1,1 @@
+"""One file per rule. Each defines `RULE`, and its file name is the name of its check."""

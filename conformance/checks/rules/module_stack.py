@@ -1,0 +1,46 @@
+"""`nn_module_stack`, or `fwd_nn_module_stack` in backward, names the modules that really ran."""
+
+from collections.abc import Sequence
+
+from conformance.checks.exemptions import ACCUMULATION, without_truth
+from conformance.checks.rule import CORRECT, Fault, Outcome, Rule, Subject
+from conformance.trace import ModuleCall
+
+
+def _judge(subject: Subject) -> Outcome | None:
+    node, truth = subject.node, subject.truth
+    if node.kind != "call":
+        return None
+    if truth is None:
+        return without_truth(subject)
+    if truth.phase == "accumulation":
+        return ACCUMULATION
+    backward = truth.phase == "backward" and subject.tied.pairs_backward
+    claimed = node.fwd_modules if backward else node.modules
+    names = subject.tied.eager.witness.module_names
+    expected = [call for call in truth.modules if call.path is not None]
+    actual = [ModuleCall(names.get(call.path or "", call.path), call.type) for call in claimed]
+    if len(expected) < len(truth.modules):
+        # A module that the model does not own has no name, so any name for it will do.
+        anonymous = {call.type for call in truth.modules if call.path is None}
+        actual = [call for call in actual if call.path in names or call.type not in anonymous]
+    if actual == expected or (subject.graph.nested_frame and _is_tail(claimed, expected)):
+        return CORRECT
+    kind = "missing" if not actual else "wrong" if expected else "leaked"
+    return Fault(kind, _text(expected), _text(actual))
+
+
+def _is_tail(claimed: Sequence[ModuleCall], expected: Sequence[ModuleCall]) -> bool:
+    """After a graph break in a submodule, Dynamo names modules from that submodule on."""
+    tail = expected[len(expected) - len(claimed) :]
+    return len(claimed) == len(tail) and all(
+        ours.type == theirs.type and f".{theirs.path}".endswith(f".{ours.path}")
+        for ours, theirs in zip(claimed, tail, strict=True)
+    )
+
+
+def _text(calls: Sequence[ModuleCall]) -> list[str]:
+    return [f"{call.path} ({call.type})" for call in calls]
+
+
+RULE = Rule(_judge, picks_origin=True)

@@ -1,0 +1,51 @@
+"""`from_node` leads back to a node that really is an origin of this one."""
+
+from conformance.checks.eager_index import line_key
+from conformance.checks.exemptions import without_truth
+from conformance.checks.kernel_maps import judge_kernel_maps
+from conformance.checks.rule import CORRECT, Exempt, Fault, Outcome, Rule, Subject
+from conformance.checks.ties import Origins
+from conformance.claims import provenance, provenance_text
+from conformance.ops import short_name
+from conformance.trace import GraphNode
+
+_BACKWARD = Exempt("made by autograd, not from an earlier node")
+
+
+def _judge(subject: Subject) -> Outcome | None:
+    node, truth = subject.node, subject.truth
+    if node.kind != "call":
+        return None
+    if truth is None:
+        return without_truth(subject)
+    if truth.phase != "forward":
+        return _BACKWARD
+    expected = f"a node of {short_name(truth.function) or 'this line'}"
+    chain = list(provenance(node))
+    if not any(source.name for source in chain):
+        return Fault("missing", expected, list(map(provenance_text, chain)) or None)
+    earlier = (
+        (other, origins)
+        for source in chain
+        for ancestor in subject.tied.ancestors
+        for other, origins in ancestor.by_name.get(source.name, ())
+        if other.target == source.target
+    )
+    if any(_is_origin(subject, *each) for each in earlier):
+        return CORRECT
+    return Fault("wrong", expected, list(map(provenance_text, chain)))
+
+
+def _is_origin(subject: Subject, earlier: GraphNode, theirs: Origins | None) -> bool:
+    ours = subject.origins
+    if theirs is not None and ours.basis == theirs.basis == "tied":
+        return not {step.call for step in ours.steps}.isdisjoint(s.call for s in theirs.steps)
+    # Such as a higher-order op, whose line is further out on the stack of the ops inside it.
+    lines = {line_key(frame) for step in ours.steps for frame in step.frames or [None]}
+    their_frames = [step.frame for step in theirs.steps] if theirs else []
+    return theirs is not None and not lines.isdisjoint(
+        map(line_key, [earlier.frame, *their_frames])
+    )
+
+
+RULE = Rule(_judge, judge_stage=judge_kernel_maps)

@@ -1,0 +1,37 @@
+"""The source function, or its `fwd_` form in backward, is the function or module that ran."""
+
+from conformance.checks.exemptions import ACCUMULATION, compiler_made, without_truth
+from conformance.checks.rule import CORRECT, UNJUDGED, Fault, Outcome, Rule, Subject
+from conformance.ops import short_name
+
+
+def _judge(subject: Subject) -> Outcome | None:
+    node, truth = subject.node, subject.truth
+    if node.kind != "call":
+        return None
+    if truth is None:
+        return without_truth(subject)
+    if truth.phase == "accumulation":
+        return ACCUMULATION
+    backward = truth.phase == "backward" and subject.tied.pairs_backward
+    claimed = node.fwd_source_fn if backward else node.source_fn
+    expected = short_name(truth.function)
+    if claimed is None:
+        return compiler_made(subject) or Fault("missing", expected or "a function", None)
+    if subject.origins.basis == "line" or truth.is_custom_backward:
+        return UNJUDGED  # a line runs many functions, and so does a custom Function's forward
+    module = truth.modules[-1].type if truth.modules else None
+    if claimed == module or _same_function(claimed, expected):
+        return CORRECT
+    if claimed == "getitem" and node.op == "operator.getitem":
+        return CORRECT  # Dynamo's own name for unpacking a result
+    return Fault("wrong", expected, claimed)
+
+
+def _same_function(claimed: str, expected: str) -> bool:
+    if claimed == "getattr":  # Dynamo's name for a property
+        return expected in ("T", "mT", "H", "mH", "real", "imag", "data")
+    return short_name(claimed) == expected
+
+
+RULE = Rule(_judge, picks_origin=True)

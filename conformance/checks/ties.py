@@ -1,0 +1,221 @@
+"""Tying each node of a stage to the eager calls that it may have come from: its origins.
+
+Only values, ops and dataflow decide this, never the metadata under test. Where they leave a
+choice, all of the candidates are origins. docs/witness.md explains the method.
+"""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from typing import Literal
+
+from msgspec.structs import replace
+
+from conformance.checks.eager_index import EagerIndex
+from conformance.ops import family, is_uninitialised, short_name
+from conformance.trace import Graph, GraphNode, Stage, Step, Value
+from conformance.values import same_values
+
+Key = tuple[str, str]  # the names of a graph and of a node in it
+Basis = Literal["tied", "line", "none"]
+
+
+@dataclass(frozen=True)
+class Origins:
+    basis: Basis
+    steps: tuple[Step, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Match:
+    """The eager ops that computed a node's values."""
+
+    ops: frozenset[int]
+    exact: bool  # they are also the same op, with the same shape
+    forwards: bool  # the node only passes on the values of an input
+
+
+def tie(eager: EagerIndex, stage: Stage) -> dict[Key, Origins]:
+    return _Tier(eager, stage).origins()
+
+
+def _values(node: GraphNode) -> list[Value]:
+    return [value for run in node.runs for value in run if value]
+
+
+class _Tier:
+    def __init__(self, eager: EagerIndex, stage: Stage) -> None:
+        self.eager = eager
+        self.stage = stage
+        self.has_backward = any(graph.role != "forward" for graph in stage.graphs)
+        self.nodes = {(graph.name, node.name): node for graph, node in stage.nodes()}
+        self.followers: dict[Key, Key] = {}
+        self.matches: dict[Key, _Match] = {}
+        for graph, node in stage.nodes():
+            if node.kind == "call":
+                self._match(graph, node)
+        self.claims = Counter((key[0], m.ops) for key, m in self.matches.items() if m.exact)
+        self.claimed = {op for match in self.matches.values() for op in match.ops}
+        self.consumers = self._find_consumers()
+        self.steps: dict[Key, frozenset[int]] = {}
+        self._hidden: dict[int, frozenset[int]] = {}
+
+    def origins(self) -> dict[Key, Origins]:
+        # Consumers come first: they settle the origins of their inputs.
+        for graph in reversed(self.stage.graphs):
+            for node in reversed(graph.nodes):
+                if (key := (graph.name, node.name)) in self.matches:
+                    self.steps[key] = frozenset(self._settle(key))
+        return {key: self._origins(key) for key, node in self.nodes.items() if node.kind == "call"}
+
+    # First, by value alone.
+
+    def _match(self, graph: Graph, node: GraphNode) -> None:
+        key = (graph.name, node.name)
+        if node.unpacks or short_name(node.op) == "wait_tensor":
+            producer = (graph.name, node.inputs[0])
+            if self.nodes[producer].kind == "call":  # it is the second half of its producer
+                self.followers[key] = self.followers.get(producer, producer)
+                return
+        values = _values(node)
+        if not values or node.subgraphs or is_uninitialised(node.op):
+            return
+        inputs = [v for name in node.inputs for v in _values(self.nodes[graph.name, name])]
+        forwards = any(same_values(values[0], each) for each in inputs)
+        hits = [
+            (op, found.type.shape == value.type.shape)
+            for value in values
+            for found, op in self.eager.by_value.find(value)
+            if self.has_backward or self.eager.steps[self.eager.ops[op].step].phase == "forward"
+        ]
+        exact = {op for op, same_shape in hits if same_shape and self._same_op(node, op, forwards)}
+        ops = {op for op, _ in hits}
+        if not exact and not forwards:
+            ops = {op for op in ops if not self.eager.ops[op].forwards} or ops
+        self.matches[key] = _Match(frozenset(exact or ops), bool(exact), forwards)
+
+    def _same_op(self, node: GraphNode, index: int, forwards: bool) -> bool:
+        op = self.eager.ops[index]
+        step = self.eager.steps[op.step]
+        if family(node.op) == family(op.op) and forwards == op.forwards:
+            return True
+        return step.phase == "forward" and short_name(node.op) == short_name(step.function)
+
+    def _find_consumers(self) -> dict[Key, list[Key]]:
+        """The calls that read each node, in its own graph or, once it is saved, in a later one."""
+        consumers: dict[Key, list[Key]] = defaultdict(list)
+        for (graph, name), node in self.nodes.items():
+            if (graph, name) in self.matches:
+                for each in node.inputs:
+                    consumers[self.followers.get((graph, each), (graph, each))].append(
+                        (graph, name)
+                    )
+        readers: dict[Value, list[Key]] = defaultdict(list)
+        for graph, node in self.stage.nodes():
+            if node.kind == "input" and graph.role == "backward":
+                for value in _values(node):
+                    readers[value] += consumers[graph.name, node.name]
+        for graph in (each for each in self.stage.graphs if each.role == "forward"):
+            for name in graph.nodes[-1].inputs:
+                key = (graph.name, name)
+                saved = [k for value in _values(self.nodes[key]) for k in readers.get(value, ())]
+                consumers[self.followers.get(key, key)] += saved
+        return consumers
+
+    # Then by dataflow.
+
+    def _settle(self, key: Key) -> set[int]:
+        match = self.matches[key]
+        consumers = [each for each in self.consumers[key] if each in self.steps]
+        if not match.ops:
+            # The inside of a decomposition, or a value that rounding has carried too far.
+            known = all(self.steps[each] for each in consumers)
+            return self._steps_of_all(consumers) if known else set()
+        confirmed = {op for op in match.ops if any(self._feeds(op, c) for c in consumers)}
+        claims = self.claims[key[0], match.ops]
+        # With fewer nodes than ops, one node may stand for several and carry any one's metadata.
+        merged = not match.exact or claims < len(match.ops)
+        ops = match.ops if merged or not confirmed else confirmed
+        steps = self.eager.steps_of(ops).union(*map(self._fused_into, ops))
+        if match.exact and claims <= len(match.ops):
+            doubtful = [] if self._is_unmistakable(key, match) else consumers
+            return steps | self._steps_of_all(
+                [c for c in doubtful if not any(self._feeds(op, c) for op in match.ops)]
+            )
+        if match.forwards:  # the first or the last node of a neighbour's decomposition
+            return steps | self._steps_of_all(consumers) | self._creators(key)
+        unexplained = [c for c in consumers if match.exact or not self._any_feeds(match.ops, c)]
+        return steps | self._steps_of_all(unexplained) | self._dropped_no_ops(key)
+
+    def _is_unmistakable(self, key: Key, match: _Match) -> bool:
+        """Computed from other tensors by the same op as in eager: no coincidence does that."""
+        node = self.nodes[key]
+        return not match.forwards and bool(node.inputs) and family(node.op) != "full"
+
+    def _feeds(self, op: int, consumer: Key) -> bool:
+        steps = self.steps[consumer]
+        return not self.eager.reader_steps(op).isdisjoint(steps)
+
+    def _any_feeds(self, ops: frozenset[int], consumer: Key) -> bool:
+        return any(self._feeds(op, consumer) for op in ops)
+
+    def _steps_of_all(self, keys: list[Key]) -> set[int]:
+        return set().union(*(self.steps[key] for key in keys))
+
+    def _with_same_values(self, key: Key) -> list[int]:
+        found = (op for v in _values(self.nodes[key]) for _, op in self.eager.by_value.find(v))
+        steps, ops = self.eager.steps, self.eager.ops
+        return [op for op in found if self.has_backward or steps[ops[op].step].phase == "forward"]
+
+    def _creators(self, key: Key) -> set[int]:
+        ops = self._with_same_values(key)
+        return self.eager.steps_of(op for op in ops if not self.eager.ops[op].forwards)
+
+    def _dropped_no_ops(self, key: Key) -> set[int]:
+        """A compiler that folds `x.mul(1)` into the node before it may keep the line of either."""
+        ops = self._with_same_values(key)
+        return self.eager.steps_of(op for op in ops if op not in self.claimed)
+
+    def _fused_into(self, op: int) -> frozenset[int]:
+        """The steps upstream of an op whose results no node holds: it has absorbed them."""
+        if op not in self._hidden:
+            hidden: set[int] = set()
+            pending = [op]
+            while pending:
+                fresh = set(self.eager.ops[pending.pop()].inputs) - self.claimed - hidden
+                hidden |= fresh
+                pending += fresh
+            self._hidden[op] = frozenset(self.eager.steps_of(hidden))
+        return self._hidden[op]
+
+    # Last, what to do with a node that nothing ties.
+
+    def _origins(self, key: Key) -> Origins:
+        leader = self.followers.get(key, key)
+        steps = [self.eager.steps[index] for index in sorted(self.steps.get(leader, ()))]
+        if not steps:
+            return self._by_line(self.nodes[key])
+        # Functionalization rebuilds views where memory is written, and their backward with them.
+        rebuilt = not self.matches[leader].exact or self.claims[
+            leader[0], self.matches[leader].ops
+        ] > len(self.matches[leader].ops)
+        aliases = [
+            alias
+            for step in steps
+            if rebuilt or step.phase == "backward"
+            for alias in self.eager.aliases_of(step)
+        ]
+        return Origins("tied", (*steps, *aliases))
+
+    def _by_line(self, node: GraphNode) -> Origins:
+        seen = self.eager.seen_at(node.frame)
+        if self.has_backward:
+            phases: list[Literal["backward", "accumulation"]] = ["backward"]
+            phases += ["accumulation"] if node.accumulates else []
+            seen += [
+                replace(
+                    step, phase=phase, annotation={} if phase == "accumulation" else step.annotation
+                )
+                for step in seen
+                for phase in phases
+            ]
+        return Origins("line", tuple(seen)) if seen else Origins("none")

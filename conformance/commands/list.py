@@ -1,0 +1,31 @@
+from pathlib import Path
+
+import click
+
+from conformance.commands import _shared as shared
+from conformance.errors import InputError
+from conformance.isolation import Limits
+from conformance.options import RunOptions
+from conformance.report.terminal import make_console, say
+from conformance.runner import Runner
+from conformance.suite import default_cases
+
+
+@click.command("list")
+@click.argument("paths", nargs=-1, type=shared.PATH)
+def command(paths: tuple[Path, ...]) -> None:
+    """List cases, with what each pins and its pipelines."""
+    files = RunOptions(paths or (default_cases(),)).files()
+    if not files:
+        raise InputError(f"no case files in {', '.join(map(str, paths or ['cases']))}")
+    console, runner, errors = make_console(), Runner("cpu", Limits()), []
+    for file, suite in files.items():
+        description = runner.describe(file)
+        if description.error:
+            errors.append(description.error)
+            continue
+        say(console, f"{suite.case_id(file)}  [{', '.join(description.pipelines)}]", "bold")
+        if description.summary:
+            say(console, f"    {description.summary}")
+    if errors:
+        raise InputError("\n".join(errors))

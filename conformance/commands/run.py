@@ -1,0 +1,80 @@
+from pathlib import Path
+
+import click
+
+from conformance.commands import _shared as shared
+from conformance.errors import InputError
+from conformance.isolation import Limits
+from conformance.options import RunOptions, parse_shard
+from conformance.pipeline import BACKEND_PREFIX
+from conformance.report.outputs import write_outputs
+from conformance.report.terminal import make_console, print_report, say
+from conformance.results import exit_status
+from conformance.session import run_session
+from conformance.suite import default_cases
+
+
+@click.command("run")
+@click.argument("paths", nargs=-1, type=shared.PATH)
+@shared.pipeline_option
+@shared.backend_option
+@shared.device_option
+@click.option("-k", "keyword", default="", metavar="EXPR", help="Select by id, pipeline or tag.")
+@click.option("-n", "workers", type=click.IntRange(min=0), help="Workers; one per core by default.")
+@click.option("-x", "exit_first", is_flag=True, help="Stop at the first cell that fails.")
+@shared.timeout_option
+@shared.memory_option
+@shared.output_options
+@click.option("--snapshots", type=shared.FOLDER, help="The folder of snapshots.")
+@click.option("--no-snapshots", is_flag=True, help="Judge by rules and expectations alone.")
+@click.option("--snapshot-update", is_flag=True, help="Record the snapshots that changed.")
+@click.option("--shard", metavar="I/N", help="Run the I-th of N equal parts.")
+@click.option("--shuffle", type=int, metavar="SEED", help="Run the cells in a random order.")
+@click.option("--root", type=shared.FOLDER, help="The folder from which case ids are taken.")
+@click.option("--tx", "remote", multiple=True, metavar="SPEC", help="A pytest-xdist remote worker.")
+def command(
+    paths: tuple[Path, ...],
+    pipelines: tuple[str, ...],
+    backends: tuple[str, ...],
+    device: str,
+    keyword: str,
+    workers: int | None,
+    exit_first: bool,
+    timeout: float,
+    memory: int | None,
+    snapshots: Path | None,
+    no_snapshots: bool,
+    snapshot_update: bool,
+    shard: str | None,
+    shuffle: int | None,
+    root: Path | None,
+    remote: tuple[str, ...],
+    **outputs: Path | None,
+) -> None:
+    """Run cases: PATHS, else cases/ here, else the suite shipped with the package."""
+    options = RunOptions(
+        paths=paths or (default_cases(),),
+        root=root,
+        pipelines=(*pipelines, *(BACKEND_PREFIX + name for name in backends)),
+        device=device,
+        keyword=keyword,
+        limits=Limits(timeout, memory),
+        snapshots=snapshots,
+        no_snapshots=no_snapshots,
+        update=snapshot_update,
+        shard=parse_shard(shard),
+        shuffle=shuffle,
+    )
+    finished = run_session(options, workers=workers, exit_first=exit_first, remote=remote)
+    report, console = finished.report, make_console()
+    if report.cells or report.partial:
+        print_report(console, report)
+    for note in finished.notes:
+        say(console, note)
+    write_outputs(report, outputs)
+    if finished.error:
+        raise finished.error
+    if not report.cells and not report.partial:
+        asked = [*map(str, options.paths), *options.pipelines, *filter(None, [keyword, shard])]
+        raise InputError(f"no cell matches the selection: {', '.join(asked)}")
+    raise SystemExit(exit_status(report))

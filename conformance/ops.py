@@ -1,0 +1,73 @@
+"""One vocabulary for ops, which Dynamo names as Python calls and export as ATen overloads."""
+
+from functools import cache
+
+_PYTHON_NAMESPACES = ("operator.", "torch.", "Tensor.", "builtins.", "math.", "module.")
+
+_ARITHMETIC = {
+    "add": "add",
+    "sub": "sub",
+    "mul": "mul",
+    "div": "div",
+    "truediv": "div",
+    "floordiv": "floor_divide",
+    "mod": "remainder",
+    "pow": "pow",
+    "matmul": "matmul",
+    "and": "bitwise_and",
+    "or": "bitwise_or",
+    "xor": "bitwise_xor",
+    "lshift": "bitwise_left_shift",
+    "rshift": "bitwise_right_shift",
+}
+_SPELLINGS = {
+    **_ARITHMETIC,
+    **{f"r{name}": plain for name, plain in _ARITHMETIC.items()},
+    **{f"i{name}": f"{plain}_" for name, plain in _ARITHMETIC.items()},
+    "and_": "bitwise_and",
+    "or_": "bitwise_or",
+    "invert": "bitwise_not",
+    "pos": "positive",
+}
+
+# Ops that compilers exchange for one another without changing what is computed.
+_FAMILIES = {
+    name: family[0]
+    for family in (
+        ("view", "unsafe_view", "reshape", "reshape_alias", "squeeze", "unsqueeze"),
+        ("permute", "t", "transpose"),
+        ("alias", "detach"),
+        ("to_copy", "convert_element_type"),
+        ("split", "split_with_sizes"),
+        ("full", "zeros", "ones", "full_like", "zeros_like", "ones_like", "scalar_tensor"),
+    )
+    for name in family
+}
+
+
+@cache
+def short_name(op: str) -> str:
+    """`add` for `aten.add.Tensor`, `operator.add`, `torch.add` and `Tensor.__radd__`."""
+    parts = op.split(".")
+    name = parts[-1] if len(parts) < 3 or op.startswith(_PYTHON_NAMESPACES) else parts[1]
+    if name.startswith("__") and name.endswith("__"):
+        name = name[2:-2]
+    return _SPELLINGS.get(name, name)
+
+
+@cache
+def family(op: str) -> str:
+    """The same for an op, its in-place form and its stand-ins."""
+    name = short_name(op).strip("_")
+    return _FAMILIES.get(name, name)
+
+
+def selects(pattern: str, op: str) -> bool:
+    """Whether `add`, `aten.add` or `aten.add.Tensor` names this op."""
+    return op == pattern or op.startswith(f"{pattern}.") or short_name(op) == pattern
+
+
+@cache
+def is_uninitialised(op: str) -> bool:
+    """`empty` and its kin, whose results are whatever the memory held."""
+    return short_name(op).startswith(("empty", "new_empty"))

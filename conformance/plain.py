@@ -1,0 +1,61 @@
+"""The base of all plain data, and stable text for the Python values that users attach to it."""
+
+import ast
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+
+Annotation = dict[str, str]
+"""An annotation dict with each value as its `stable_repr`, so that 1, 1.0 and True differ."""
+
+
+class Plain(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Frozen data that holds no torch object and converts to JSON."""
+
+
+def without_addresses(text: str) -> str:
+    return _ADDRESS.sub("", text)
+
+
+def stable_repr(value: object) -> str:
+    """`repr`, but the same in every process: no addresses, and no hash or insertion order."""
+    if isinstance(value, dict):
+        items = sorted(f"{stable_repr(key)}: {stable_repr(item)}" for key, item in value.items())
+        return "{" + ", ".join(items) + "}"
+    if isinstance(value, set | frozenset) and value:
+        return "{" + ", ".join(sorted(map(stable_repr, value))) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(stable_repr, value)) + "]"
+    if type(value) is tuple:
+        return "(" + ", ".join(map(stable_repr, value)) + (",)" if len(value) == 1 else ")")
+    return repr(value) if isinstance(value, str) else without_addresses(repr(value))
+
+
+def to_annotation(custom: Mapping[Any, object]) -> Annotation:
+    return {
+        key if isinstance(key, str) else f"<{stable_repr(key)}>": stable_repr(value)
+        for key, value in custom.items()
+    }
+
+
+def annotation_text(annotation: Annotation) -> str:
+    return "{" + ", ".join(f"{key}: {value}" for key, value in sorted(annotation.items())) + "}"
+
+
+def annotation_json(annotation: Annotation) -> dict[str, object]:
+    return {key: json_value(text) for key, text in sorted(annotation.items())}
+
+
+def json_value(text: str) -> object:
+    """The value behind a `stable_repr` if JSON holds it exactly, else the text itself."""
+    try:
+        value = ast.literal_eval(text)
+        encoded = json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
+    except (ValueError, SyntaxError, TypeError):
+        return text
+    return value if stable_repr(json.loads(encoded)) == text else text

@@ -1,0 +1,25 @@
+"""The pytest plugin: each cell is one test. Enable it with `-p conformance.plugin`.
+
+It has no entry point on purpose, so that installing the package changes no other pytest run.
+"""
+
+import pytest
+
+from conformance.errors import InputError
+from conformance.plugin.cells import Collection
+from conformance.plugin.options import add_options, read_options
+from conformance.plugin.results import Results
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add_options(parser)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    try:
+        options = read_options(config)
+        config.pluginmanager.register(Collection(options), "conformance-collection")
+    except InputError as error:
+        raise pytest.UsageError(str(error)) from None
+    if not hasattr(config, "workerinput"):  # pytest-xdist's workers only run cells
+        config.pluginmanager.register(Results(options), "conformance-results")

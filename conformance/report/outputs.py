@@ -1,0 +1,29 @@
+"""The files that a report can be written to."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from conformance.errors import InputError
+from conformance.files import write_atomically
+from conformance.report.json_file import to_json
+from conformance.report.junit import to_junit
+from conformance.results import Report
+
+# By option name: what the file is, and how to make it.
+FORMATS: dict[str, tuple[str, Callable[[Report], str | bytes]]] = {
+    "json": ("the whole report as JSON", to_json),
+    "junit": ("JUnit XML", to_junit),
+}
+
+
+def write_outputs(report: Report, paths: Mapping[str, Path | None]) -> None:
+    """Write every file that can be written before complaining of any that cannot."""
+    errors = []
+    for name, path in paths.items():
+        try:
+            if path is not None:
+                write_atomically(path, FORMATS[name][1](report))
+        except InputError as error:
+            errors.append(str(error))
+    if errors:
+        raise InputError("\n".join(errors))

@@ -1,0 +1,80 @@
+"""The report's tables as rows of text, for any view to lay out."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+from conformance.pipeline import in_order
+from conformance.results import Report
+
+_BASES = ("tied", "by_line", "exempt", "unjudged")
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+
+
+def status_table(report: Report) -> Table:
+    """Cases by pipelines."""
+    pipelines = in_order(cell.pipeline for cell in report.cells)
+    statuses: dict[str, dict[str, str]] = defaultdict(dict)
+    for cell in report.cells:
+        statuses[cell.case][cell.pipeline] = cell.status.value
+    rows = [
+        [case, *(row.get(name, "") for name in pipelines)] for case, row in sorted(statuses.items())
+    ]
+    return Table("Cases by pipelines", ["case", *pipelines], rows)
+
+
+def _stage_counts(report: Report) -> dict[str, Counter[str]]:
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    order = in_order(cell.pipeline for cell in report.cells)
+    for cell in sorted(report.cells, key=lambda cell: order.index(cell.pipeline)):
+        for coverage in cell.coverage:
+            row = counts[f"{cell.pipeline}:{coverage.stage}"]
+            row.update({basis: getattr(coverage, basis) for basis in _BASES})
+            for field, tally in coverage.fields.items():
+                row[f"{field} correct"] += tally.correct
+                row[f"{field} due"] += tally.correct + tally.faulty
+                row[f"{field} exempt"] += sum(tally.exempt.values())
+    return counts
+
+
+def field_table(report: Report) -> Table:
+    """Stages by fields: of the nodes that should carry a field, how many carry it correctly."""
+    fields = sorted({f for cell in report.cells for each in cell.coverage for f in each.fields})
+    rows = [
+        [
+            stage,
+            *(
+                f"{row[f'{f} correct']}/{row[f'{f} due']}" if row[f"{f} due"] else ""
+                for f in fields
+            ),
+        ]
+        for stage, row in _stage_counts(report).items()
+    ]
+    return Table("Nodes that carry each field correctly", ["stage", *fields], rows)
+
+
+def exemptions(report: Report) -> Counter[str]:
+    """How often each exemption spared a field of a node."""
+    counts: Counter[str] = Counter()
+    for tally in (t for cell in report.cells for c in cell.coverage for t in c.fields.values()):
+        counts.update(tally.exempt)
+    return counts
+
+
+def node_counts(report: Report) -> Counter[str]:
+    """Call nodes by how they were judged: tied, by_line, exempt or unjudged."""
+    rows = _stage_counts(report).values()
+    return Counter({basis: sum(row[basis] for row in rows) for basis in _BASES})
+
+
+def coverage_text(report: Report) -> str:
+    counts = node_counts(report)
+    total = counts.total()
+    words = ("tied to eager ops", "judged by line", "exempt", "unjudged")
+    shares = (f"{counts[b] / (total or 1):.1%} {w}" for b, w in zip(_BASES, words, strict=True))
+    return f"{total} call nodes: {', '.join(shares)}"

@@ -1,0 +1,91 @@
+"""Findings and totals in words, for every view that shows them."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from conformance.results import Cell, Finding, Report, Status
+
+# Control characters, and the marks that reorder text or that XML forbids.
+_INVISIBLE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+_SHOWN_PER_CELL = 8
+
+
+def literal(text: str) -> str:
+    """The user's text with what a terminal would obey spelled out, such as `\\x1b`."""
+    return _INVISIBLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def value_text(value: object) -> str:
+    return "nothing" if value is None else value if isinstance(value, str) else repr(value)
+
+
+def headline(finding: Finding) -> str:
+    """Such as `annotations missing at joint on aten.copy_.default`."""
+    words = [finding.check, f"({finding.field})" if finding.field else "", finding.kind]
+    words += [
+        f"at {finding.stage}" if finding.stage else "",
+        f"on {finding.op}" if finding.op else "",
+    ]
+    if finding.inductor_pass:
+        pattern = f", pattern {finding.pattern}" if finding.pattern else ""
+        words.append(f"(Inductor pass {finding.inductor_pass}{pattern})")
+    return " ".join(filter(None, words))
+
+
+def details(finding: Finding) -> Iterator[str]:
+    yield from finding.message.splitlines()
+    if finding.source:
+        where = f"  ({finding.file}:{finding.line})" if finding.file else ""
+        yield f"source:   {finding.source}{where}"
+    if finding.check not in ("snapshot", "known_defect"):
+        yield f"expected: {value_text(finding.expected)}"
+        yield from f"actual:   {value_text(finding.actual)}".splitlines()[:12]
+
+
+def by_cause(findings: Iterable[Finding]) -> list[list[Finding]]:
+    """Findings that differ only in their node, and so probably have one cause."""
+    groups = defaultdict(list)
+    for each in findings:
+        about = None if each.check in ("outputs", "gradients", "mutations") else each.message
+        cause = (each.check, each.field, each.kind, each.stage, each.inductor_pass, each.pattern)
+        groups[each.known or (*cause, each.op, about)].append(each)
+    return list(groups.values())
+
+
+def findings_text(findings: Sequence[Finding], limit: int | None = None) -> list[str]:
+    groups = by_cause(findings)
+    lines = []
+    for group in groups[:limit]:
+        more = f", and {len(group) - 1} more like it" if len(group) > 1 else ""
+        lines += [headline(group[0]) + more, *(f"  {line}" for line in details(group[0]))]
+    if hidden := sum(map(len, groups[limit:] if limit else [])):
+        lines.append(f"and {hidden} more findings, which --json and --html hold")
+    return lines
+
+
+def failure_text(cell: Cell) -> str:
+    """Everything about a cell that failed or broke, and how to run it again."""
+    lines = [*(cell.reason or "").splitlines(), *findings_text(cell.unexplained, _SHOWN_PER_CELL)]
+    if cell.output.strip():
+        lines += [
+            "its last output:",
+            *(f"  {line}" for line in cell.output.strip().splitlines()[-15:]),
+        ]
+    if cell.rerun:
+        lines.append(f"rerun: {cell.rerun}")
+    return literal("\n".join(lines))
+
+
+def known_slugs(cell: Cell) -> list[str]:
+    return sorted({finding.known for finding in cell.findings if finding.known})
+
+
+def totals(report: Report) -> str:
+    counts = Counter(cell.status for cell in report.cells)
+    text = ", ".join(f"{counts[status]} {status}" for status in Status if counts[status])
+    environment = report.environment
+    partial = " (partial: the run was stopped)" if report.partial else ""
+    return f"{text or 'no cell ran'} on torch {environment.torch}, {environment.device}{partial}"

@@ -1,0 +1,1 @@
+"""The canonical text of a trace, and the files that hold its baselines."""

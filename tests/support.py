@@ -1,0 +1,41 @@
+"""Running cells and commands from tests, against real torch."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from functools import partial
+from pathlib import Path
+
+from conformance.cell import CellRequest, current_environment, run_cell
+from conformance.isolation import Limits
+from conformance.runner import Runner
+from conformance.suite import Suite, shipped_cases
+
+REPOSITORY = Path(__file__).parents[1]
+
+
+def run_case(case, pipeline, defects=None):
+    """One cell, forked from this process. The shipped defects apply unless others are given."""
+    defects = Suite(shipped_cases()).defects() if defects is None else defects
+    request = CellRequest("case", pipeline, current_environment("cpu"), defects)
+    work = partial(run_cell, lambda: case, request)
+    return Runner("cpu", Limits()).run_work(work, request, worth_warming=True)
+
+
+def conformance(*args, cwd, **environment):
+    """The command, in a fresh interpreter. Each one that runs cases costs an import of torch."""
+    return subprocess.run(
+        [sys.executable, "-m", "conformance", *map(str, args)],
+        cwd=cwd,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(textwrap.dedent(text).lstrip(), encoding="utf-8")
+    return path
