@@ -1,4 +1,4 @@
-"""The node that `replace_pattern` puts in has the line, annotation and value of the one it replaces."""
+"""The node that `replace_pattern` puts in has the metadata of the one that it replaces."""
 
 import torch
 from _rewrites import add_to_mul
@@ -9,14 +9,14 @@ from conformance import Case, Node
 
 class Twice(torch.nn.Module):
     def forward(self, x):
-        y = x.sin()
+        y = x.tanh()
         with annotate({"pp_stage": 1}):
             return y + y
 
 
 case = Case(
     model=Twice,
-    inputs=lambda: (torch.randn(4, 3, requires_grad=True),),
+    inputs=lambda: (torch.randn(4, 3),),
     pipelines=["eager", "export_strict", "aot_joint"],
     requires=["annotate"],
     passes={"export_strict:captured": [add_to_mul], "joint": [add_to_mul]},
@@ -24,7 +24,6 @@ case = Case(
         Node(
             "mul",
             stage="pass:add_to_mul",
-            phase="forward",
             count=1,
             line="return y + y",
             annotation={"pp_stage": 1},

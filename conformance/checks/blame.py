@@ -8,6 +8,8 @@ from conformance.checks.judge import Judged
 from conformance.checks.rule import Fault, Subject
 from conformance.ops import family
 
+_LOST = Fault("missing", None, None)
+
 
 class Inheritance:
     """The faults of one stage, as the stages that derive from it would repeat them."""
@@ -30,8 +32,10 @@ class Inheritance:
             and all(check in twin.outcomes and check not in twin.faults for twin in twins)
         ):
             return False
-        symptom = _symptom(check, fault)
-        return any((symptom, mark) in self._faulty for mark in _marks(subject, leaving=False))
+        # Whatever a later stage makes of a field that was lost, the loss is the fault.
+        symptoms = (_symptom(check, fault), _symptom(check, _LOST))
+        marks = _marks(subject, leaving=False)
+        return any((symptom, mark) in self._faulty for mark in marks for symptom in symptoms)
 
 
 def _symptom(check: str, fault: Fault) -> object:

@@ -204,7 +204,13 @@ class _Tier:
             if rebuilt or step.phase == "backward"
             for alias in self.eager.aliases_of(step)
         ]
-        return Origins("tied", (*steps, *aliases))
+        # Where a pass has made `x + x` into `x * 2`, one backward op does what accumulation did.
+        merged = [
+            replace(self.eager.steps[s.call], phase="backward")
+            for s in steps
+            if rebuilt and s.phase == "accumulation"
+        ]
+        return Origins("tied", (*steps, *aliases, *merged))
 
     def _by_line(self, node: GraphNode) -> Origins:
         seen = self.eager.seen_at(node.frame)
