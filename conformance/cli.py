@@ -1,6 +1,8 @@
 """The `conformance` command. Only the subcommands that run cases import torch."""
 
 import importlib
+import io
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,8 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a case's text may not fit its encoding
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             return super().invoke(ctx)
         except InputError as error:

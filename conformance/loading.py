@@ -4,6 +4,7 @@ import ast
 import hashlib
 import importlib.util
 import sys
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 
@@ -47,13 +48,15 @@ def load_case(path: Path, device: str) -> Case | Probe:
         if isinstance(case, Case):
             validate(case)
     except SyntaxError as error:
-        raise InputError(f"{error.filename}:{error.lineno}: SyntaxError: {error.msg}") from None
+        line = f":{error.lineno}" if error.lineno else ""
+        raise InputError(f"{error.filename or path}{line}: SyntaxError: {error.msg}") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except (Exception, SystemExit) as error:
         # A file that imports what this torch lacks is fine, if it says that it needs it.
         if isinstance(error, ImportError | AttributeError):
-            require(_written(path, "requires") or (), device)
+            with suppress(InputError):  # a misspelt feature excuses nothing
+                require(_written(path, "requires") or (), device)
         raise InputError(f"{path}: {describe_exception(error)}") from None
     return case
 
@@ -102,6 +105,6 @@ def _written(path: Path, field: str) -> tuple[str, ...] | None:
         if keyword.arg == field:
             try:
                 return tuple(ast.literal_eval(keyword.value))
-            except ValueError:
+            except (ValueError, TypeError):
                 return None
     return None

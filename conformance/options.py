@@ -1,13 +1,14 @@
 """What to run and how: the one description of a run, whichever door it came in by."""
 
 import re
+import shlex
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
 from conformance.errors import InputError
 from conformance.isolation import Limits
-from conformance.pipeline import PROBE, check_pipeline_name
+from conformance.pipeline import LOAD, PROBE, check_pipeline_name
 from conformance.snapshots.environments import read_recorded
 from conformance.suite import Suite, case_files
 
@@ -47,6 +48,24 @@ class RunOptions:
         files = self.files()
         whole = all(file in files for suite in set(files.values()) for file in suite.files())
         return bool(self.pipelines or self.keyword) or not whole
+
+    def rerun_command(self, path: Path, suite: Suite, pipeline: str) -> str:
+        """The command that runs one cell alone, as this run does."""
+        here = Path.cwd()
+
+        def short(each: Path) -> str:
+            return str(each.relative_to(here) if each.is_relative_to(here) else each)
+
+        words = ["conformance", "run", short(path)]
+        words += ["--pipeline", pipeline] if pipeline != LOAD else []
+        words += ["--root", short(suite.root)] if Suite.around(path) != suite else []
+        words += ["--device", self.device] if self.device != "cpu" else []
+        words += ["--snapshots", short(self.snapshots)] if self.snapshots else []
+        words += ["--no-snapshots"] if self.no_snapshots else []
+        if self.limits.seconds != Limits().seconds:
+            words += ["--timeout", f"{self.limits.seconds:g}"]
+        words += ["--memory", str(self.limits.memory_mb)] if self.limits.memory_mb else []
+        return shlex.join(words)
 
     def validate(self) -> None:
         """Refuse bad input before anything runs."""

@@ -17,7 +17,7 @@ from conformance.results import Report
 
 _ARGUMENTS = (
     *("-p", "xdist.plugin", "-p", "syrupy", "-p", "conformance.plugin", "-p", "no:cacheprovider"),
-    *("-c", os.devnull, "--noconftest", "--assert=plain", "-p", "no:warnings"),
+    *(f"--config-file={os.devnull}", "--noconftest", "--assert=plain", "-p", "no:warnings"),
     *("-o", "norecursedirs=.* _*", "--collect-in-virtualenv"),
     *("-q", "--no-header", "--no-summary", "--tb=line"),
 )

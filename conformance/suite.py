@@ -70,7 +70,11 @@ def case_files(path: Path) -> Iterator[Path]:
     if path.is_file():
         yield path
         return
-    for child in sorted(path.iterdir()):
+    try:
+        children = sorted(path.iterdir())
+    except OSError as error:  # such as a link to nothing, which must not pass for no case
+        raise InputError(f"{path}: {error.strerror}") from None
+    for child in children:
         if is_case_file(child) or (child.is_dir() and not _is_private(child.name)):
             yield from case_files(child)
 

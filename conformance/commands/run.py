@@ -67,11 +67,13 @@ def command(
     )
     finished = run_session(options, workers=workers, exit_first=exit_first, remote=remote)
     report, console = finished.report, make_console()
-    if report.cells or report.partial:
-        print_report(console, report)
-    for note in finished.notes:
-        say(console, note)
-    write_outputs(report, outputs)
+    try:
+        write_outputs(report, outputs)  # first, in case nobody is reading the terminal any more
+    finally:
+        if report.cells or report.partial:
+            print_report(console, report)
+        for note in finished.notes:
+            say(console, note)
     if finished.error:
         raise finished.error
     if not report.cells and not report.partial:

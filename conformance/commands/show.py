@@ -1,3 +1,4 @@
+from importlib.util import decode_source
 from pathlib import Path
 
 import click
@@ -11,7 +12,6 @@ from conformance.cell import CellRequest, current_environment
 from conformance.commands import _shared as shared
 from conformance.devices import require_device
 from conformance.errors import InputError, unknown
-from conformance.files import read_text
 from conformance.isolation import Limits
 from conformance.pipeline import PROBE, check_pipeline_name
 from conformance.report.terminal import make_console, say
@@ -58,9 +58,8 @@ def _find(case: str) -> tuple[Path, Suite]:
 
 def _show(console: Console, file: Path, cell: Cell) -> None:
     console.rule(Text(literal(f"{cell.case} [{cell.pipeline}]: {cell.status}")))
-    source = Syntax(
-        literal(read_text(file)), "python", line_numbers=True, word_wrap=True, theme="ansi_dark"
-    )
+    text = literal(decode_source(file.read_bytes()))
+    source = Syntax(text, "python", line_numbers=True, word_wrap=True, theme="ansi_dark")
     stages = Text(literal(cell.snapshot or ""))
     stages.highlight_regex(r"(?m)^== .* ==$", "bold")
     stages.highlight_regex(r"(?m)^  `.*$", "cyan")

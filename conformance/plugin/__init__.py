@@ -5,6 +5,7 @@ It has no entry point on purpose, so that installing the package changes no othe
 
 import pytest
 
+from conformance.devices import require_device
 from conformance.errors import InputError
 from conformance.plugin.cells import Collection
 from conformance.plugin.options import add_options, read_options
@@ -16,10 +17,17 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    is_worker = hasattr(config, "workerinput")  # pytest-xdist's workers only run cells
     try:
         options = read_options(config)
+        if options.paths and not is_worker and not _has_remote_workers(config):
+            require_device(options.device)
         config.pluginmanager.register(Collection(options), "conformance-collection")
     except InputError as error:
         raise pytest.UsageError(str(error)) from None
-    if not hasattr(config, "workerinput"):  # pytest-xdist's workers only run cells
+    if not is_worker:
         config.pluginmanager.register(Results(options), "conformance-results")
+
+
+def _has_remote_workers(config: pytest.Config) -> bool:
+    return any("popen" not in spec for spec in config.getoption("tx", ()))

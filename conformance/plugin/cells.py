@@ -3,7 +3,6 @@
 import hashlib
 import random
 import re
-import shlex
 from collections import Counter
 from collections.abc import Generator, Iterator
 from functools import cache, cached_property
@@ -16,7 +15,6 @@ from msgspec.structs import replace
 
 from conformance.cell import CellRequest, current_environment
 from conformance.errors import InputError
-from conformance.isolation import Limits
 from conformance.loading import Description
 from conformance.options import RunOptions
 from conformance.pipeline import LOAD, PROBE
@@ -24,7 +22,6 @@ from conformance.plain import Plain
 from conformance.report.wording import failure_text, known_slugs
 from conformance.results import Cell, Environment, Shard, Status
 from conformance.runner import Runner
-from conformance.suite import Suite
 from conformance.verdict import Baselines
 
 # Warming a pipeline costs about as much as running this many of its cells cold.
@@ -65,10 +62,20 @@ class Collection:
         self, file_path: Path, parent: pytest.Collector
     ) -> Generator[None, list[pytest.Collector], list[pytest.Collector]]:
         others = yield
-        if file_path.resolve() in self.files:
+        if self.case_file(file_path):
             # In place of pytest's own collector, which would import the file into this process.
             return [CaseFile.from_parent(parent, path=file_path, collection=self)]
-        return [] if parent.config.option.all_cases else others
+        return [] if parent.config.option.case_paths else others
+
+    def case_file(self, path: Path) -> Path | None:
+        """A link inside a suite is a case under the link's own name."""
+        return next((each for each in (path, path.resolve()) if each in self.files), None)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collect_directory(self, path: Path, parent: pytest.Collector) -> pytest.Dir | None:
+        """Never as a package, whose `__init__.py` pytest would import into this process."""
+        ours = parent.config.option.case_paths or any(map(path.is_relative_to, self.options.paths))
+        return pytest.Dir.from_parent(parent, path=path) if ours else None
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
@@ -103,30 +110,12 @@ class Collection:
             return [name for name in dict.fromkeys(asked) if name != PROBE]
         return [name for name in description.pipelines if not asked or name in asked]
 
-    def rerun_command(self, path: Path, suite: Suite, pipeline: str) -> str:
-        options = self.options
-        here = Path.cwd()
-
-        def short(each: Path) -> str:
-            return str(each.relative_to(here) if each.is_relative_to(here) else each)
-
-        words = ["conformance", "run", short(path)]
-        words += ["--pipeline", pipeline] if pipeline != LOAD else []
-        words += ["--root", short(suite.root)] if Suite.around(path) != suite else []
-        words += ["--device", options.device] if options.device != "cpu" else []
-        words += ["--snapshots", short(options.snapshots)] if options.snapshots else []
-        words += ["--no-snapshots"] if options.no_snapshots else []
-        if options.limits.seconds != Limits().seconds:
-            words += ["--timeout", f"{options.limits.seconds:g}"]
-        words += ["--memory", str(options.limits.memory_mb)] if options.limits.memory_mb else []
-        return shlex.join(words)
-
 
 class CaseFile(pytest.File):
     def __init__(self, *, collection: Collection, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.collection = collection
-        self.file = self.path.resolve()
+        self.file = collection.case_file(self.path) or self.path
         self.suite = collection.files[self.file]
 
     def collect(self) -> Iterator[pytest.Item]:
@@ -151,7 +140,7 @@ class CellItem(pytest.Item):
     def runtest(self) -> None:
         collection = self.parent.collection
         baselines = collection.baselines(self.parent.suite)
-        rerun = collection.rerun_command(self.parent.file, self.parent.suite, self.pipeline)
+        rerun = collection.options.rerun_command(self.parent.file, self.parent.suite, self.pipeline)
         cell = replace(self._run(collection, baselines), rerun=rerun)
         met = {d.slug: d.summary for d in baselines.defects if d.slug in known_slugs(cell)}
         folder = baselines.folder and str(baselines.folder)

@@ -1,5 +1,6 @@
 """Run options as pytest's command line, in both directions."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from conformance.suite import case_files
 def add_options(parser: pytest.Parser) -> None:
     parser.addini("conformance_cases", "folders whose .py files are cases", type="paths")
     add = parser.getgroup("conformance").addoption
-    add("--all-cases", action="store_true", help="every path on the command line holds cases")
+    add("--cases", dest="case_paths", action="append", help="run these cases only; repeatable")
     add("--cases-root", help="the folder from which case ids are taken")
     add("--pipeline", action="append", default=[], help="run only this pipeline; repeatable")
     add("--device", choices=["cpu", "cuda"], default="cpu", help="the device to run cases on")
@@ -46,16 +47,22 @@ def read_options(config: pytest.Config) -> RunOptions:
 
 def _case_paths(config: pytest.Config) -> list[Path]:
     here = config.invocation_params.dir
-    paths = [(here / arg.partition("::")[0]).resolve() for arg in config.args]
-    if config.option.all_cases:
+    if config.option.case_paths:
+        paths = [(here / each).resolve() for each in config.option.case_paths]
+        # Relative, since pytest would take a `[` in any folder's name for a parameter.
+        config.args[:] = [os.path.relpath(path, here) for path in paths]
         return paths
+    paths = [(here / arg.partition("::")[0]).resolve() for arg in config.args]
     folders = [folder.resolve() for folder in config.getini("conformance_cases")]
     inside = [path for path in paths if any(map(path.is_relative_to, folders))]
     return inside + [folder for folder in folders if any(map(folder.is_relative_to, paths))]
 
 
 def to_arguments(options: RunOptions) -> list[str]:
-    """Paths are absolute, because remote workers start in other folders."""
+    """Paths are absolute, because remote workers start in other folders.
+
+    None is an argument of its own: pytest-xdist refuses to send those to a remote worker.
+    """
     values = {
         "--cases-root": options.root and options.root.resolve(),
         "--device": options.device,
@@ -67,10 +74,9 @@ def to_arguments(options: RunOptions) -> list[str]:
     }
     flags = {"--no-snapshots": options.no_snapshots, "--snapshot-update": options.update}
     return [
-        "--all-cases",
         *(f"{name}={value}" for name, value in values.items() if value is not None),
         *(name for name, given in flags.items() if given),
         *(f"--pipeline={name}" for name in options.pipelines),
-        *(["-k", options.keyword] if options.keyword else []),
-        *(str(path.resolve()) for path in options.paths if any(case_files(path))),
+        *([f"-k={options.keyword}"] if options.keyword else []),
+        *(f"--cases={path.resolve()}" for path in options.paths if any(case_files(path))),
     ]

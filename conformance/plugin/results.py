@@ -25,22 +25,39 @@ class Results:
         self.error: InputError | None = None
         self._deliveries: dict[str, Delivery] = {}
         self._selected: set[str] = set()
+        self._ready: set[object] = set()  # the workers that have loaded the cases
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self._selected.update(item.nodeid for item in session.items)
 
     @pytest.hookimpl(optionalhook=True)
-    def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
+    def pytest_xdist_node_collection_finished(self, node: object, ids: list[str]) -> None:
+        self._ready.add(node)
         self._selected.update(ids)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: object, error: object) -> None:
+        if error and node not in self._ready:  # each replacement would die the same way
+            pytest.exit(f"a worker died while starting: {error}", pytest.ExitCode.USAGE_ERROR)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if encoded := vars(report).pop("conformance", None):
             self._deliveries[report.nodeid] = msgspec.json.decode(encoded, type=Delivery)
         elif report.failed and self._is_cell(report.nodeid):
-            case, pipeline = cell_named(report.nodeid) or ("", "")
-            cell = Cell(case, pipeline, Status.ERROR, reason=str(report.longrepr))
+            cell = self._lost_cell(report)
             environment = current_environment(self.options.device)
             self._deliveries.setdefault(report.nodeid, Delivery(cell, environment, None, {}, None))
+
+    def _lost_cell(self, report: pytest.TestReport) -> Cell:
+        """For a cell that delivered no result, as when its worker was killed."""
+        case, pipeline = cell_named(report.nodeid) or ("", "")
+        reruns = (
+            self.options.rerun_command(file, suite, pipeline)
+            for file, suite in self.options.files().items()
+            if suite.case_id(file) == case
+        )
+        reason = str(report.longrepr)
+        return Cell(case, pipeline, Status.ERROR, reason=reason, rerun=next(reruns, ""))
 
     def _is_cell(self, nodeid: str) -> bool:
         named = cell_named(nodeid)
