@@ -1,0 +1,29 @@
+"""The `slice_scatter` that Inductor makes of the gradient of a slice has its region and line."""
+
+import torch
+from torch.fx.traceback import annotate
+
+from conformance import Case, Node
+
+
+class FirstColumns(torch.nn.Module):
+    def forward(self, x):
+        with annotate({"pp_stage": 0}):
+            return x[:, :2].sin()
+
+
+case = Case(
+    model=FirstColumns,
+    inputs=lambda: (torch.randn(4, 3, requires_grad=True),),
+    requires=["annotate"],
+    pipelines=["eager", "aot_joint", "inductor"],
+    expect=[
+        Node(
+            ["slice_backward", "slice_scatter"],
+            stage=["joint", "partitioned", "post_grad"],
+            count=1,
+            annotation={"pp_stage": 0},
+            line="return x[:, :2].sin()",
+        ),
+    ],
+)
