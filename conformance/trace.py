@@ -85,6 +85,7 @@ class GraphNode(Plain, frozen=True):
     torch_annotation: Annotation = {}  # the keys that torch itself writes
     frames: tuple[Frame, ...] = ()  # the user's, outermost first
     modules: tuple[ModuleCall, ...] = ()
+    names_root: bool = False  # the stack has an entry for the model itself
     fwd_modules: tuple[ModuleCall, ...] = ()
     source_fn: str | None = None
     fwd_source_fn: str | None = None

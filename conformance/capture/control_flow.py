@@ -7,6 +7,7 @@ from unittest import mock
 
 import torch
 from torch._ops import HigherOrderOperator
+from torch.utils import _pytree as pytree
 
 Body = Callable[..., Any]
 
@@ -30,11 +31,11 @@ def _while_loop(go_on: Body, body: Body, carried: Any, extra: Sequence[Any], **_
     return _iterations(go_on, body, carried, extra)[-1]
 
 
-def _stack(rows: Sequence[Sequence[Any]]) -> list[Any]:
-    return [
-        torch.stack(column) if isinstance(column[0], torch.Tensor) else None
-        for column in zip(*rows, strict=True)
-    ]
+def _stack(rows: Sequence[Any]) -> Any:
+    def stack(*column: Any) -> Any:
+        return torch.stack(column) if isinstance(column[0], torch.Tensor) else None
+
+    return pytree.tree_map(stack, *rows)
 
 
 def _scan(combine: Body, carry: Any, xs: Any, additional_inputs: Any = (), **_: Any) -> Any:

@@ -9,6 +9,7 @@ import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
 from conformance.capture.fingerprint import fingerprint
+from conformance.isolation import check_graph_size
 from conformance.ops import is_uninitialised
 from conformance.trace import EagerOp, Value
 from conformance.values import same_values
@@ -62,6 +63,7 @@ class Dataflow:
         written: Sequence[torch.Tensor] = (),
     ) -> None:
         index = len(self.ops)
+        check_graph_size(index + 1)
         for tensor in written:
             self._memory(tensor).writes.append(index)
         values = [] if is_uninitialised(op) else self.adopt(index, results)

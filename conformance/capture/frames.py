@@ -17,7 +17,8 @@ _STANDARD_LIBRARY = Path(sysconfig.get_paths()["stdlib"])
 _MODELS = (_PACKAGE / "shipped", _TORCH / "_export" / "db" / "examples")
 # torch calls through these on its way from the user's line to an op.
 _TORCH_DEPENDENCIES = {"numpy", "sympy", "typing_extensions.py"}
-_GENERATED = ("<eval_with_key>", "<frozen ", "<string>", "<torch_", "<invalid>", "fx_generated")
+# Generated code, and the made-up frames that export gives to the nodes it adds.
+_GENERATED = ("<eval_with_key>", "<frozen ", "<string>", "<torch_", "<invalid>", "torch/")
 _FRAME = re.compile(r'^\s*File "(.*)", line (\d+), in (.*)$', re.MULTILINE)
 
 

@@ -74,7 +74,9 @@ class Joint:
     def _export_and_compile(self) -> None:
         self._module = self._make_module()
         instance = self._capture.instance().held_by(self._module)
-        with preserve_node_meta(), ExitStack() as stack:
+        # Dynamo's own context knows the sizes that depend on data.
+        context = getattr(self._module, "meta", {}).get("tracing_context")
+        with preserve_node_meta(), torch._guards.tracing(context), ExitStack() as stack:
             self._exported = aot_autograd.aot_export_joint_with_descriptors(
                 stack,
                 self._module,

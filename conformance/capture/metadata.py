@@ -65,6 +65,7 @@ def read_node(node: fx.Node, owner: torch.nn.Module, source_key: SourceKey) -> G
         torch_annotation=torch_annotation,
         frames=user_frames(meta.get("stack_trace") or ""),
         modules=_modules(meta.get("nn_module_stack")),
+        names_root=any(path == "" for path, _ in (meta.get("nn_module_stack") or {}).values()),
         fwd_modules=_modules(meta.get("fwd_nn_module_stack")),
         source_fn=_source_fn(meta.get(source_key)),
         fwd_source_fn=_source_fn(meta.get("fwd_source_fn_stack")),

@@ -115,6 +115,8 @@ class Recorder:
         if each.kind == "call_module":
             return program.module.get_submodule(each.target)(*args, **kwargs)
         if isinstance(each.target, torch._ops.HigherOrderOperator):
+            if each.target.name() == "invoke_subgraph":  # its autograd kernel only works on fakes
+                return PLAIN_FORMS["invoke_subgraph"](*self._with_bodies(program, args))
             self._look_inside(program, each.target.name(), args, kwargs)
         result = each.target(*args, **kwargs)
         wait_for_collective(each.target, result)
@@ -124,18 +126,17 @@ class Recorder:
         """Run a higher-order op's plain form on copies, for the values inside its subgraphs."""
         if op not in PLAIN_FORMS:
             return
-        bodies = {id(program.attributes[name]): sub for name, sub in program.subprograms.items()}
-
-        def stand_in(arg: Any) -> Any:
-            if id(arg) in bodies:
-                return partial(self._interpret, bodies[id(arg)])
-            return arg.detach().clone() if isinstance(arg, torch.Tensor) else arg
-
+        copies = pytree.tree_map_only(torch.Tensor, lambda each: each.detach().clone(), args)
         devices = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
         # The op itself runs next and reports any real error. Nodes left without values here
         # are judged by their lines, and counted as such.
         with suppress(Exception), torch.random.fork_rng(devices), torch.no_grad():
-            PLAIN_FORMS[op](*pytree.tree_map(stand_in, args), **kwargs)
+            PLAIN_FORMS[op](*self._with_bodies(program, copies), **kwargs)
+
+    def _with_bodies(self, program: Program, args: Sequence[Any]) -> list[Any]:
+        """The arguments, with each subgraph as a function that records while it runs."""
+        bodies = {id(program.attributes[name]): sub for name, sub in program.subprograms.items()}
+        return [partial(self._interpret, bodies[id(a)]) if id(a) in bodies else a for a in args]
 
     def graph_names(self) -> dict[Program, str]:
         counts: dict[str, int] = defaultdict(int)

@@ -37,6 +37,8 @@ def watch_eager(capture: Capture) -> Witness:
         initial = before(instance)
         try:
             outcome = watcher.watch(instance)
+        except InputError:
+            raise
         except Exception:
             _blame_the_model(capture, instance.variant)
             raise

@@ -24,7 +24,8 @@ class EagerIndex:
             for producer in op.inputs:
                 self._users[producer].append(index)
         self._by_line: dict[object, dict[object, Step]] = defaultdict(dict)
-        for step in (*witness.lines, *(each for each in self.steps if each.phase == "forward")):
+        calls = sorted((s for s in self.steps if s.phase == "forward"), key=lambda s: not s.aliases)
+        for step in (*calls, *witness.lines):
             context = (step.phase, step.frames, tuple(step.annotation.items()), step.modules)
             self._by_line[line_key(step.frame)].setdefault(context, step)
         self.reader_steps = cache(self._reader_steps)

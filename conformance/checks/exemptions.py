@@ -5,14 +5,16 @@ from conformance.ops import short_name
 from conformance.trace import GraphNode
 
 ACCUMULATION = Exempt("gradient accumulation")
-_SIZE_ARITHMETIC = Exempt("size arithmetic that the compiler added")
+_SIZE_ARITHMETIC = Exempt("size arithmetic or assertion")
 _SUBMODULE_CALL = Exempt("call of an unflattened submodule")
+_MODE_SWITCH = Exempt("mode switch that Dynamo added")
 
+_MODE_SWITCHES = frozenset({"_set_grad_enabled", "_vmap_decrement_nesting"})
 _SIZE_OPS = frozenset(
     {
         *("sym_size", "sym_stride", "sym_numel", "sym_storage_offset", "size"),
         *("sym_max", "sym_min", "sym_sum", "sym_not", "sym_ite", "sym_float", "sym_int"),
-        *("sym_constrain_range_for_size", "_assert_scalar"),
+        *("sym_constrain_range_for_size", "_assert_scalar", "_assert_tensor_metadata"),
     }
 )
 
@@ -22,8 +24,10 @@ def compiler_made(subject: Subject) -> Exempt | None:
     node = subject.node
     if node.frames:
         return None
-    if _is_size_arithmetic(node):
-        return _SIZE_ARITHMETIC
+    if exempt := size_arithmetic(node):
+        return exempt
+    if short_name(node.op) in _MODE_SWITCHES:
+        return _MODE_SWITCH
     producers = (each for name in node.inputs for each, _ in subject.tied.by_name[name])
     if _calls_submodule(node) or (
         node.op == "operator.getitem" and any(map(_calls_submodule, producers))
@@ -40,7 +44,9 @@ def _calls_submodule(node: GraphNode) -> bool:
     return node.op.startswith("module.Interpreter")
 
 
-def _is_size_arithmetic(node: GraphNode) -> bool:
+def size_arithmetic(node: GraphNode) -> Exempt | None:
+    """For a node that computes or asserts a size. It may have a line, but it is no torch call."""
     if any(node.declared or ()) or any(value for run in node.runs for value in run):
-        return False
-    return node.op.startswith(("operator.", "math.")) or short_name(node.op) in _SIZE_OPS
+        return None
+    is_scalar = node.op.startswith(("operator.", "math.")) or short_name(node.op) in _SIZE_OPS
+    return _SIZE_ARITHMETIC if is_scalar else None

@@ -59,16 +59,17 @@ def _best_origin(
         tried.append(Judged(subject, _apply(rules, subject)))
         if not tried[-1].faults:
             return tried[-1]
-    return min(tried, key=_disagreement)
+    return min(tried, key=_disagreement) if origins.steps else tried[0]
 
 
 def _disagreement(judged: Judged) -> float:
-    truth = judged.subject.truth
-    # Accumulation is exempt from most rules, which must not make it the easy answer.
-    unlikely = (
-        truth is not None and (truth.phase == "accumulation") != judged.subject.node.accumulates
+    node, truth = judged.subject.node, judged.subject.truth
+    assert truth is not None
+    # The phase decides which rules apply, so the one with fewest must not be the easy answer.
+    other_phase = (truth.phase == "accumulation") != node.accumulates or node.tag == (
+        "backward" if truth.phase == "forward" else "forward"
     )
-    return sum(_WEIGHTS.get(name, 1) for name in judged.faults) + 10 * unlikely
+    return sum(_WEIGHTS.get(name, 1) for name in judged.faults) + 10 * other_phase
 
 
 def node_finding(check: str, fault: Fault, subject: Subject, field: str | None = None) -> Finding:

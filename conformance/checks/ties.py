@@ -5,6 +5,7 @@ choice, all of the candidates are origins. docs/witness.md explains the method.
 """
 
 from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -17,6 +18,9 @@ from conformance.values import same_values
 
 Key = tuple[str, str]  # the names of a graph and of a node in it
 Basis = Literal["tied", "line", "none"]
+
+# Decompositions use these so often that one may repeat an unrelated eager op by chance.
+_COMMONPLACE = frozenset({"full", "permute", "select", "slice", "expand", "to_copy"})
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,12 @@ def tie(eager: EagerIndex, stage: Stage) -> dict[Key, Origins]:
 
 def _values(node: GraphNode) -> list[Value]:
     return [value for run in node.runs for value in run if value]
+
+
+def _is_judged_by_line(node: GraphNode) -> bool:
+    """Its values are garbage, or those of ops in the function that it wraps."""
+    wraps = bool(node.subgraphs) or short_name(node.op) in ("_add_batch_dim", "_remove_batch_dim")
+    return wraps or is_uninitialised(node.op)
 
 
 class _Tier:
@@ -77,7 +87,7 @@ class _Tier:
                 self.followers[key] = self.followers.get(producer, producer)
                 return
         values = _values(node)
-        if not values or node.subgraphs or is_uninitialised(node.op):
+        if not values or _is_judged_by_line(node):
             return
         inputs = [v for name in node.inputs for v in _values(self.nodes[graph.name, name])]
         forwards = any(same_values(values[0], each) for each in inputs)
@@ -134,7 +144,9 @@ class _Tier:
         claims = self.claims[key[0], match.ops]
         # With fewer nodes than ops, one node may stand for several and carry any one's metadata.
         merged = not match.exact or claims < len(match.ops)
-        ops = match.ops if merged or not confirmed else confirmed
+        ops: Collection[int] = match.ops if merged or not confirmed else confirmed
+        if not merged and claims == len(match.ops) > 1:
+            ops = self._same_place_in_chain(key, ops) or ops
         steps = self.eager.steps_of(ops).union(*map(self._fused_into, ops))
         if match.exact and claims <= len(match.ops):
             doubtful = [] if self._is_unmistakable(key, match) else consumers
@@ -146,10 +158,16 @@ class _Tier:
         unexplained = [c for c in consumers if match.exact or not self._any_feeds(match.ops, c)]
         return steps | self._steps_of_all(unexplained) | self._dropped_no_ops(key)
 
+    def _same_place_in_chain(self, key: Key, ops: Collection[int]) -> set[int]:
+        """Of identical ops in a row, such as the two `detach`es of a saved tensor, the right one."""
+        match = self.matches[key]
+        follows = any(self.matches.get((key[0], name)) == match for name in self.nodes[key].inputs)
+        return {op for op in ops if follows != match.ops.isdisjoint(self.eager.ops[op].inputs)}
+
     def _is_unmistakable(self, key: Key, match: _Match) -> bool:
         """Computed from other tensors by the same op as in eager: no coincidence does that."""
         node = self.nodes[key]
-        return not match.forwards and bool(node.inputs) and family(node.op) != "full"
+        return not match.forwards and bool(node.inputs) and family(node.op) not in _COMMONPLACE
 
     def _feeds(self, op: int, consumer: Key) -> bool:
         steps = self.steps[consumer]
@@ -194,23 +212,24 @@ class _Tier:
         steps = [self.eager.steps[index] for index in sorted(self.steps.get(leader, ()))]
         if not steps:
             return self._by_line(self.nodes[key])
-        # Functionalization rebuilds views where memory is written, and their backward with them.
-        rebuilt = not self.matches[leader].exact or self.claims[
-            leader[0], self.matches[leader].ops
-        ] > len(self.matches[leader].ops)
-        aliases = [
-            alias
-            for step in steps
-            if rebuilt or step.phase == "backward"
-            for alias in self.eager.aliases_of(step)
-        ]
-        # Where a pass has made `x + x` into `x * 2`, one backward op does what accumulation did.
-        merged = [
-            replace(self.eager.steps[s.call], phase="backward")
-            for s in steps
-            if rebuilt and s.phase == "accumulation"
-        ]
-        return Origins("tied", (*steps, *aliases, *merged))
+        match = self.matches[leader]
+        stands_in = not match.exact or self.claims[leader[0], match.ops] > len(match.ops)
+        related = (each for step in steps for each in self._related(leader, step, stands_in))
+        return Origins("tied", (*steps, *related))
+
+    def _related(self, key: Key, step: Step, stands_in: bool) -> Iterator[Step]:
+        """The origins that eager has no op for. `stands_in`: the node is no eager op's twin."""
+        forward = self.eager.steps[step.call]
+        if stands_in or step.phase == "backward":
+            # Functionalization rebuilds views where memory is written, and their backward too.
+            yield from self.eager.aliases_of(step)
+        if stands_in and step.phase == "accumulation":
+            # Where a pass has made `x + x` into `x * 2`, a backward op does the summing.
+            yield replace(forward, phase="backward")
+        if family(self.nodes[key].op) == "alias" and step.phase == "backward":
+            # Under a checkpoint, eager detaches a saved tensor only when it recomputes it.
+            matched = self.eager.steps_of(self.matches[key].ops)
+            yield from [] if step.call in matched else [forward]
 
     def _by_line(self, node: GraphNode) -> Origins:
         seen = self.eager.seen_at(node.frame)

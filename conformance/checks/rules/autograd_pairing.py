@@ -2,9 +2,11 @@
 
 from conformance.checks.eager_index import line_key
 from conformance.checks.exemptions import compiler_made, without_truth
-from conformance.checks.rule import CORRECT, UNJUDGED, Fault, Outcome, Rule, Subject
+from conformance.checks.rule import CORRECT, UNJUDGED, Exempt, Fault, Outcome, Rule, Subject
 from conformance.checks.ties import Origins
 from conformance.trace import GraphNode, Step
+
+_UNPARTITIONED = Exempt("forward subgraph, which the partitioner never sees")
 
 
 def _judge(subject: Subject) -> Outcome | None:
@@ -14,6 +16,8 @@ def _judge(subject: Subject) -> Outcome | None:
     if truth is None:
         return without_truth(subject)
     phase = "forward" if truth.phase == "forward" else "backward"
+    if node.tag is None and subject.graph.within and phase == "forward":
+        return _UNPARTITIONED
     if node.tag is None:
         return compiler_made(subject) or Fault("missing", f"tagged {phase}", None, ("tag",))
     if node.tag != phase:

@@ -25,9 +25,18 @@ def _judge(subject: Subject) -> Outcome | None:
         anonymous = {call.type for call in truth.modules if call.path is None}
         actual = [call for call in actual if call.path in names or call.type not in anonymous]
     if actual == expected or (subject.graph.nested_frame and _is_tail(claimed, expected)):
-        return CORRECT
+        return Fault("missing", ["the model itself"], []) if _lost_root(subject) else CORRECT
     kind = "missing" if not actual else "wrong" if expected else "leaked"
     return Fault(kind, _text(expected), _text(actual))
+
+
+def _lost_root(subject: Subject) -> bool:
+    """Export names the root on every stack. Dynamo never does, so only a loss is a fault."""
+    node, ancestors = subject.node, subject.tied.ancestors
+    if node.names_root or node.backward or not ancestors:
+        return False
+    earlier = ancestors[0].by_name.get(node.name, ())
+    return any(each.names_root and each.op == node.op for each, _ in earlier)
 
 
 def _is_tail(claimed: Sequence[ModuleCall], expected: Sequence[ModuleCall]) -> bool:

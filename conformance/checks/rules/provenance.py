@@ -1,7 +1,7 @@
 """`from_node` leads back to a node that really is an origin of this one."""
 
 from conformance.checks.eager_index import line_key
-from conformance.checks.exemptions import without_truth
+from conformance.checks.exemptions import size_arithmetic, without_truth
 from conformance.checks.kernel_maps import judge_kernel_maps
 from conformance.checks.rule import CORRECT, Exempt, Fault, Outcome, Rule, Subject
 from conformance.checks.ties import Origins
@@ -23,7 +23,8 @@ def _judge(subject: Subject) -> Outcome | None:
     expected = f"a node of {short_name(truth.function) or 'this line'}"
     chain = list(provenance(node))
     if not any(source.name for source in chain):
-        return Fault("missing", expected, list(map(provenance_text, chain)) or None)
+        actual = list(map(provenance_text, chain)) or None
+        return size_arithmetic(node) or Fault("missing", expected, actual)
     earlier = (
         (other, origins)
         for source in chain

@@ -1,6 +1,11 @@
 """The source function, or its `fwd_` form in backward, is the function or module that ran."""
 
-from conformance.checks.exemptions import ACCUMULATION, compiler_made, without_truth
+from conformance.checks.exemptions import (
+    ACCUMULATION,
+    compiler_made,
+    size_arithmetic,
+    without_truth,
+)
 from conformance.checks.rule import CORRECT, UNJUDGED, Fault, Outcome, Rule, Subject
 from conformance.ops import short_name
 
@@ -17,14 +22,18 @@ def _judge(subject: Subject) -> Outcome | None:
     claimed = node.fwd_source_fn if backward else node.source_fn
     expected = short_name(truth.function)
     if claimed is None:
-        return compiler_made(subject) or Fault("missing", expected or "a function", None)
+        return (
+            compiler_made(subject)
+            or size_arithmetic(node)
+            or Fault("missing", expected or "a function", None)
+        )
     if subject.origins.basis == "line" or truth.is_custom_backward:
         return UNJUDGED  # a line runs many functions, and so does a custom Function's forward
     module = truth.modules[-1].type if truth.modules else None
     if claimed == module or _same_function(claimed, expected):
         return CORRECT
-    if claimed == "getitem" and node.op == "operator.getitem":
-        return CORRECT  # Dynamo's own name for unpacking a result
+    if claimed == short_name(node.op) and node.op.startswith(("operator.", "torch.")):
+        return CORRECT  # a Python call that Dynamo made on the way, as in unpacking a result
     return Fault("wrong", expected, claimed)
 
 

@@ -1,0 +1,145 @@
+"""Plants each fault in every node of a graph, by a pass, and counts the nodes that are caught.
+
+Ties never depend on metadata, so each node is judged on its own however many are damaged.
+"""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from conformance import Case
+from conformance.cell import CellRequest, current_environment, run_cell
+from conformance.isolation import Limits
+from conformance.report.tables import Table
+from conformance.report.terminal import make_console, print_table
+from conformance.results import Cell
+from conformance.runner import Runner
+from conformance.trace import GraphNode, Stage
+from tools import fault_models as models
+from tools.planting import FAULTS, Planted
+
+REQUIRED = {
+    "drop": 1.0,
+    "alter": 1.0,
+    "leak": 1.0,
+    "swap with a random node": 0.99,
+    "swap with a neighbour": 0.80,
+}
+_STAGES = (("export_strict", "decomposed"), ("aot_joint", "joint"))
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    model: Callable[[], Any]
+    inputs: Callable[[], Any]
+    pipeline: str
+    stage: str
+
+
+TARGETS = (
+    Target("transformer", partial(models.Transformer, 6), models.tokens, *_STAGES[0]),
+    Target("transformer", partial(models.Transformer, 3), models.tokens, *_STAGES[1]),
+    *(Target("held-out", models.ConvolutionalRecurrent, models.images, *each) for each in _STAGES),
+)
+
+
+def _passes() -> Iterator[Callable[[Any], None]]:
+    """Each fault, and between two faults a pass that restores the truth."""
+    true: dict[Any, dict[str, Any]] = {}
+
+    def plant(index: int, module: Any) -> None:
+        if not true:
+            true.update({n: n.meta for n in module.graph.nodes if n.op == "call_function"})
+        rng = random.Random(index)
+        for node, meta in true.items():
+            node.meta = (FAULTS[index].damage(node, true, rng) or meta) | {"planted": index}
+
+    def restore(_module: Any) -> None:
+        for node, meta in true.items():
+            node.meta = meta
+
+    for index in range(len(FAULTS)):
+        if index:
+            yield _named(f"restore_{index}", restore)
+        yield _named(f"fault_{index}", partial(plant, index))
+
+
+def _named(name: str, function: Callable[[Any], None]) -> Callable[[Any], None]:
+    def run(module: Any) -> None:
+        function(module)
+
+    run.__name__ = name
+    return run
+
+
+def run_target(target: Target) -> Cell:
+    case = Case(
+        target.model,
+        target.inputs,
+        pipelines=[target.pipeline],
+        stop_after=[target.stage],
+        passes={target.stage: list(_passes())},
+    )
+    request = CellRequest(target.name, target.pipeline, current_environment("cpu"))
+    cell = Runner("cpu", Limits(900)).run_work(partial(run_cell, lambda: case, request), request)
+    if cell.reason:
+        raise SystemExit(f"{target.name} at {target.stage}: {cell.reason}")
+    return cell
+
+
+def _claims(node: GraphNode, check: str | None) -> object:
+    """What the node says in the field of one check; for a swap, about where it came from."""
+    return {
+        None: (node.frame, node.annotation, node.module_calls, node.function, node.tag),
+        "annotations": node.annotation,
+        "stack_trace": None if node.accumulates else node.frame,
+        "module_stack": (node.module_calls, node.names_root),
+        "source_fn": node.function,
+        "autograd_pairing": node.tag and (node.tag, node.seq_nr),
+        "provenance": node.sources,
+        "value_meta": node.declared if any(node.declared or ()) else None,
+    }[check]
+
+
+def outcomes(cell: Cell, stage: str) -> Iterator[tuple[Planted, GraphNode, GraphNode, bool]]:
+    """Each node whose claims a fault changed, before and after, and whether it was caught."""
+    stages: dict[str, Stage] = {each.name: each for each in cell.stages}
+    caught = defaultdict(set)
+    for finding in cell.findings:
+        caught[finding.stage, finding.node].add(finding.check)
+    for index, fault in enumerate(FAULTS):
+        name, check = f"pass:fault_{index}", next(iter(fault.checks), None)
+        pairs = zip(stages[stage].nodes(), stages[name].nodes(), strict=True)
+        for (_, before), (_, after) in pairs:
+            if not before.faulty and _claims(before, check) != _claims(after, check):
+                checks = caught[name, after.name]
+                yield fault, before, after, check in checks if check else bool(checks)
+
+
+def run_graph_faults() -> bool:
+    rows, enough = [], True
+    for target in TARGETS:
+        cell = run_target(target)
+        counts: Counter[tuple[str, bool]] = Counter(
+            (fault.family, found) for fault, _, _, found in outcomes(cell, target.stage)
+        )
+        coverage = next(each for each in cell.coverage if each.stage == target.stage)
+        calls = coverage.tied + coverage.by_line + coverage.exempt + coverage.unjudged
+        false_alarms = sum("fault_" not in (each.stage or "") for each in cell.findings)
+        row = [target.name, target.stage, str(calls), str(false_alarms)]
+        enough &= not false_alarms
+        for family, required in REQUIRED.items():
+            found, planted = counts[family, True], counts[family, True] + counts[family, False]
+            reached = planted > 0 and found >= required * planted
+            row.append(
+                f"{found}/{planted} ({found / (planted or 1):.1%})" + " TOO FEW" * (not reached)
+            )
+            enough &= reached
+        rows.append(row)
+    header = ["model", "stage", "call nodes", "false alarms", *REQUIRED]
+    print_table(make_console(), Table("Faults planted in graphs, and caught", header, rows))
+    return enough
