@@ -1,5 +1,6 @@
-"""The project's sessions. `nox -l` lists them."""
+"""The project's sessions. `nox -l` lists them, and arguments after `--` go to what they run."""
 
+import hashlib
 import os
 import shutil
 import subprocess
@@ -13,13 +14,45 @@ nox.options.reuse_venv = "yes"
 
 PROJECT = nox.project.load_toml("pyproject.toml")
 RECORDED = tomllib.loads(Path("snapshots/environments.toml").read_text(encoding="utf-8-sig"))
+RELEASES = sorted(RECORDED["releases"]["cpu"], key=lambda each: [*map(int, each.split("."))])
+DEPENDENCIES = [each for each in PROJECT["project"]["dependencies"] if not each.startswith("torch")]
+
+_WHERE = "import sysconfig as s; print(s.get_config_var('SOABI'), s.get_path('purelib'))"
 
 
-def install(session: nox.Session, *groups: str) -> None:
-    """The default torch and this package. With `--no-venv`, what is there is used as it is."""
+def install(session: nox.Session, *packages: str, torch: bool = True) -> None:
+    """This package, with the default torch. With `--no-venv`, what is there is used as it is."""
     if session.venv_backend != "none":
-        extras = nox.project.dependency_groups(PROJECT, *groups)
-        session.install(f"torch=={RECORDED['default']}", *extras, "-e", ".")
+        share(session, *[f"torch=={RECORDED['default']}"] * torch, *DEPENDENCIES)
+        session.install("--no-deps", "-e", ".")
+        if packages:
+            session.install(*packages)
+
+
+def share(session: nox.Session, *packages: str) -> None:
+    """Install packages once for all sessions, in a folder that each puts on its path."""
+    where = session.run_install("python", "-c", _WHERE, silent=True, log=False)
+    if not isinstance(where, str):  # --no-install
+        return
+    abi, site_packages = where.splitlines()[-1].split(maxsplit=1)
+    folder = (
+        session.cache_dir.resolve() / hashlib.sha256(repr((abi, packages)).encode()).hexdigest()
+    )
+    if not folder.exists():
+        unfinished = Path(session.create_tmp(), "packages").resolve()
+        shutil.rmtree(unfinished, ignore_errors=True)
+        session.install("--target", str(unfinished), *packages)
+        if not folder.exists():  # another nox may have been faster
+            unfinished.rename(folder)
+    Path(site_packages, "shared-packages.pth").write_text(f"{folder}\n", encoding="utf-8")
+
+
+def group(name: str) -> tuple[str, ...]:
+    return nox.project.dependency_groups(PROJECT, name)
+
+
+def tool(session: nox.Session, name: str, *arguments: str) -> None:
+    session.run("python", "-m", f"tools.{name}", *arguments, *session.posargs)
 
 
 @nox.session
@@ -49,17 +82,81 @@ def why_no_gpu() -> str | None:
     return None if listing.returncode == 0 and "GPU" in listing.stdout else "nvidia-smi lists none"
 
 
+def release_tags(version: str) -> list[str]:
+    return ["oldest"] * (version == RELEASES[0]) + ["newest"] * (version == RELEASES[-1])
+
+
+@nox.session
+@nox.parametrize("torch", [nox.param(each, id=each, tags=release_tags(each)) for each in RELEASES])
+def release(session: nox.Session, torch: str) -> None:
+    """Run the cases on a recorded release. The tags `oldest` and `newest` select those two."""
+    install(session, "uv", torch=torch == RECORDED["default"])
+    tool(session, "release", torch)
+
+
+@nox.session
+def update(session: nox.Session) -> None:
+    """Record snapshots: of all releases, of those named, or from `--report FILE`."""
+    applies = any(each.startswith("--report") for each in session.posargs)
+    install(session, "uv", torch=not applies)
+    tool(session, "update")
+
+
+@nox.session
+def prune(session: nox.Session) -> None:
+    """Delete the snapshots that no cell reads."""
+    install(session, torch=False)
+    tool(session, "orphans", "--prune")
+
+
+@nox.session
+def upstream(session: nox.Session) -> None:
+    """Record torch's newest release, and compare a nightly with it."""
+    install(session, "uv", torch=False)
+    tool(session, "upstream")
+
+
 @nox.session
 def tests(session: nox.Session) -> None:
     """Test the harness itself. Arguments after `--` go to pytest."""
-    install(session, "tests")
+    install(session, *group("tests"))
     session.run("python", "-m", "pytest", *session.posargs)
 
 
 @nox.session
 def lint(session: nox.Session) -> None:
-    """ruff on everything, and strict mypy on the source."""
-    install(session, "lint")
+    """ruff, strict mypy, orphaned snapshots, and whether the table of known defects is current."""
+    install(session, *group("lint"), torch=False)
     session.run("ruff", "check", ".")
     session.run("ruff", "format", "--check", ".")
+    session.run("python", "-m", "tools.orphans")
+    session.run("python", "-m", "tools.known_defects", "--check")
     session.run("mypy")
+
+
+@nox.session
+def faults(session: nox.Session) -> None:
+    """Plant faults in graphs, and measure how many the rules catch."""
+    install(session, *group("tests"))
+    tool(session, "faults")
+
+
+@nox.session
+def exportdb(session: nox.Session) -> None:
+    """Check the examples of torch's ExportDB."""
+    install(session)
+    tool(session, "exportdb")
+
+
+@nox.session
+def models(session: nox.Session) -> None:
+    """Check real models."""
+    install(session, "transformers")
+    tool(session, "models")
+
+
+@nox.session
+def benchmark(session: nox.Session) -> None:
+    """Measure what the harness costs."""
+    install(session, "transformers")
+    tool(session, "benchmark")

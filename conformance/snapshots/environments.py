@@ -64,11 +64,12 @@ class Recorded(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         )
 
     def adding(self, environment: Environment) -> "Recorded":
+        """A patch release takes the place of the one whose snapshots it shares."""
         device: Literal["cpu", "cuda"] = "cuda" if environment.device == "cuda" else "cpu"
-        releases = {*self.releases.get(device, ()), Version(environment.torch).base_version}
-        return Recorded(
-            self.default, {**self.releases, device: tuple(sorted(releases, key=Version))}
-        )
+        slot, release = slot_of(environment), Version(environment.torch).base_version
+        others = (each for each in self.releases.get(device, ()) if Slot.of(each, device) != slot)
+        releases = {**self.releases, device: tuple(sorted([*others, release], key=Version))}
+        return Recorded(release if self.releases and slot == self.base else self.default, releases)
 
 
 def slot_of(environment: Environment) -> Slot:

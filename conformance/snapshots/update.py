@@ -43,7 +43,8 @@ def apply_report(report: Report, folder: Path) -> Update:
             and store.write(cell.case, cell.pipeline, cell.snapshot)
         )
         # Only a whole run shows that every cell of a new environment has its right baseline.
-        adds = whole and not store.is_recorded and not store.is_new
+        listed = store.recorded.adding(report.environment)
+        adds = whole and listed != store.recorded
         if adds:
-            write_recorded(folder, store.recorded.adding(report.environment))
+            write_recorded(folder, listed)
     return Update(written, refused, adds)

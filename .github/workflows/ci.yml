@@ -1,0 +1,105 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ci-${{ github.ref }}
+  cancel-in-progress: true
+
+defaults:
+  run:
+    shell: bash
+
+# CPU builds of torch: a CUDA build takes most of a hosted runner's disk.
+env:
+  PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
+  UV_TORCH_BACKEND: cpu
+
+jobs:
+  checks:
+    name: ${{ matrix.session }}
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix:
+        session: [lint, tests]
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+      - run: nox -s "$SESSION"
+        env:
+          SESSION: ${{ matrix.session }}
+
+  releases:
+    runs-on: ubuntu-latest
+    timeout-minutes: 5
+    outputs:
+      versions: ${{ steps.list.outputs.versions }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+      - id: list
+        run: |
+          versions=$(nox --list --json -s release | jq -c 'map(.call_spec.torch)')
+          echo "versions=$versions" >> "$GITHUB_OUTPUT"
+
+  cpu:
+    name: torch ${{ matrix.torch }}
+    needs: releases
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        torch: ${{ fromJSON(needs.releases.outputs.versions) }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+      - run: >-
+          nox -s "release($TORCH)" --
+          --json reports/run.json --html reports/run.html --markdown reports/run.md
+        env:
+          TORCH: ${{ matrix.torch }}
+      - if: ${{ !cancelled() && hashFiles('reports/run.md') != '' }}
+        run: cat reports/run.md >> "$GITHUB_STEP_SUMMARY"
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: cpu-${{ matrix.torch }}
+          path: reports/
+
+  cuda:
+    # The variable holds the label of a GPU runner. Code from forks does not get to run on it.
+    if: ${{ vars.CUDA_RUNNER != '' && !github.event.pull_request.head.repo.fork }}
+    runs-on: ${{ vars.CUDA_RUNNER }}
+    timeout-minutes: 180
+    env:
+      CONFORMANCE_REQUIRE_CUDA: "1"
+      PIP_EXTRA_INDEX_URL: ""
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+      - run: nox -s cuda -- --json reports/run.json --html reports/run.html --markdown reports/run.md
+      - if: ${{ !cancelled() && hashFiles('reports/run.md') != '' }}
+        run: cat reports/run.md >> "$GITHUB_STEP_SUMMARY"
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: cuda
+          path: reports/

@@ -1,0 +1,16 @@
+import click
+
+from conformance.releases.cache import cache_folder, remove
+from conformance.releases.interpreters import release_number, remove_release
+
+
+@click.command("clean")
+@click.argument("releases", nargs=-1)
+def command(releases: tuple[str, ...]) -> None:
+    """Remove the environments that were built for RELEASES of torch, or all of them."""
+    numbers = [release_number(each) for each in releases]
+    removed = [path for each in numbers for path in remove_release(each)] if numbers else remove()
+    for path in removed:
+        click.echo(f"removed {path}")
+    if not removed:
+        click.echo(f"nothing to remove in {cache_folder()}")

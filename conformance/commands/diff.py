@@ -1,0 +1,20 @@
+from pathlib import Path
+
+import click
+
+from conformance.commands import _shared as shared
+from conformance.diff.reports import diff_reports
+from conformance.diff.views import publish
+from conformance.report.json_file import read_report
+
+
+@click.command("diff")
+@click.argument("old", type=shared.FILE)
+@click.argument("new", type=shared.FILE)
+@click.option("--json", type=shared.FILE, help="Write the differences as JSON.")
+@click.option("--markdown", type=shared.FILE, help="Write the differences as Markdown.")
+def command(old: Path, new: Path, json: Path | None, markdown: Path | None) -> None:
+    """Compare two JSON reports by meaning. Exits 1 if NEW has a regression."""
+    diff = diff_reports(read_report(old), read_report(new))
+    publish(diff, json, markdown)
+    raise SystemExit(1 if diff.regressions else 0)

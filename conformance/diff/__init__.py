@@ -1,0 +1,1 @@
+"""What changed between two reports, by meaning. Nothing here imports torch."""

@@ -1,0 +1,84 @@
+"""The one folder in which environments are built, and out of which they are removed."""
+
+import fcntl
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from conformance.errors import InputError
+
+FOLDER_VARIABLE = "CONFORMANCE_ENVS"
+# Names are ours alone, so that `remove` is safe in a folder that holds other things too.
+_PREFIX = "fxc-"
+_COMPLETE = ".complete"
+
+
+def cache_folder() -> Path:
+    caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get(FOLDER_VARIABLE) or caches / "fx-conformance" / "envs").absolute()
+
+
+def entry(name: str) -> Path:
+    return cache_folder() / (_PREFIX + name)
+
+
+def built(name: str, build: Callable[[Path], None]) -> Path:
+    """The entry, built first unless an earlier build ran to its end."""
+    folder = entry(name)
+    with _locked():
+        if not (folder / _COMPLETE).exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            try:
+                build(folder)
+            except BaseException:
+                shutil.rmtree(folder, ignore_errors=True)
+                raise
+            (folder / _COMPLETE).touch()
+    return folder
+
+
+def remove(pattern: str = "*") -> list[Path]:
+    """Remove the entries whose names match, and say which they were."""
+    if not cache_folder().is_dir():
+        return []
+    with _locked():
+        folders = sorted(path for path in cache_folder().glob(_PREFIX + pattern) if path.is_dir())
+        for folder in folders:
+            (folder / _COMPLETE).unlink(missing_ok=True)  # first, in case we are interrupted
+            shutil.rmtree(folder)
+    return folders
+
+
+@contextmanager
+def _locked() -> Iterator[None]:
+    folder = cache_folder()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        handle = os.open(folder, os.O_RDONLY)
+    except OSError as error:
+        raise InputError(
+            f"cannot keep environments in {folder}: {error.strerror}; set {FOLDER_VARIABLE}"
+        ) from None
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(handle)
+
+
+def uv(*arguments: str | Path, purpose: str) -> str:
+    """Run uv and return what it printed."""
+    search = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+    program = shutil.which("uv", path=search)
+    if program is None:
+        raise InputError(f"uv is needed to {purpose}: pip install uv")
+    done = subprocess.run(
+        [program, *arguments], stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
+    )
+    if done.returncode:
+        raise InputError(f"uv could not {purpose}:\n{done.stderr.strip()}")
+    return done.stdout

@@ -1,0 +1,164 @@
+"""Finding an interpreter with a given torch, and lending it this package for one run."""
+
+import hashlib
+import importlib.metadata
+import os
+import re
+import shutil
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import msgspec
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+import conformance
+from conformance.errors import InputError
+from conformance.releases.cache import built, cache_folder, entry, remove, uv
+from conformance.suite import shipped_cases
+
+_DISTRIBUTION = "fx-conformance"
+_RELEASE = re.compile(r"\d+\.\d+(\.\d+)?")
+_OLDEST_PYTHON = (3, 11)
+_DESCRIBE = """
+import importlib.util, json, sys, sysconfig
+print(json.dumps({
+    "version": sys.version_info[:2],
+    "abi": sysconfig.get_config_var("SOABI") or "",
+    "packages": [name for name in ("torch", "numpy") if importlib.util.find_spec(name)],
+}))
+"""
+
+
+class _Description(msgspec.Struct, frozen=True):
+    version: tuple[int, int]
+    abi: str
+    packages: tuple[str, ...]
+
+
+def release_number(text: str) -> str:
+    """`2.13.0` for `2.13` too. Refuses what is no release that the harness supports."""
+    if not _RELEASE.fullmatch(text):
+        raise InputError(f"{text!r} is not a torch release such as 2.13.0")
+    version = Version(text)
+    supported = _requirements()["torch"]
+    if version not in supported.specifier:
+        raise InputError(f"torch {text} is not supported: {_DISTRIBUTION} needs {supported}")
+    return f"{version.major}.{version.minor}.{version.micro}"
+
+
+def check_torch(name: str) -> None:
+    """Refuse a name that `interpreter_for` would, without building anything."""
+    if _RELEASE.fullmatch(name):
+        release_number(name)
+    else:
+        _describe(_given(name))
+
+
+def interpreter_for(name: str, device: str = "cpu") -> Path:
+    """`name` is a torch release, or an interpreter that has torch."""
+    if not _RELEASE.fullmatch(name):
+        return _given(name)
+    release = release_number(name)
+    if _is_installed_here(release, device):
+        return Path(sys.executable)
+    # A virtual environment lasts only as long as the Python that it links to.
+    tag = _digest(str(Path(sys.executable).resolve()), os.environ.get("UV_TORCH_BACKEND", ""))
+    return built(f"torch-{release}-{tag}", partial(_install_release, release)) / "bin" / "python"
+
+
+def remove_release(release: str) -> list[Path]:
+    return remove(f"torch-{release_number(release)}-*")
+
+
+def environment_for(python: Path) -> dict[str, str]:
+    """Variables under which `python` finds the harness, and writes nothing among its packages."""
+    if python == Path(sys.executable):
+        return dict(os.environ)
+    paths = [_package_alone(), _dependencies(python), os.environ.get("PYTHONPATH")]
+    variables = {"PYTHONPATH": os.pathsep.join(str(each) for each in paths if each)}
+    if not python.is_relative_to(cache_folder()):
+        variables["PYTHONPYCACHEPREFIX"] = str(entry("bytecode"))
+    return dict(os.environ) | variables
+
+
+def _given(name: str) -> Path:
+    # Never resolved: the target of a virtual environment's link is outside that environment.
+    found = shutil.which(Path(name, "bin", "python") if Path(name).is_dir() else name)
+    if found is None:
+        raise InputError(f"{name!r} is neither a torch release such as 2.13.0 nor an interpreter")
+    return Path(found).absolute()
+
+
+def _is_installed_here(release: str, device: str) -> bool:
+    try:
+        installed = Version(importlib.metadata.version("torch"))
+    except importlib.metadata.PackageNotFoundError:
+        return False
+    official = re.fullmatch(r"cpu|cu\d+" if device == "cpu" else r"cu\d+", installed.local or "cu0")
+    return installed.public == release and official is not None
+
+
+def _install_release(release: str, folder: Path) -> None:
+    print(f"installing torch {release} in {folder}", file=sys.stderr)
+    purpose = f"install torch {release}"
+    uv("venv", "--no-project", "--python", sys.executable, folder, purpose=purpose)
+    packages = [f"torch=={release}", str(_requirements()["numpy"])]
+    uv("pip", "install", "--python", folder / "bin" / "python", *packages, purpose=purpose)
+
+
+def _describe(python: Path) -> _Description:
+    try:
+        done = subprocess.run(
+            [python, "-B", "-c", _DESCRIBE],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            cwd=python.parent,  # and not a torch checkout, whose `torch` folder would count
+            check=False,
+        )
+        description = msgspec.json.decode(done.stdout.splitlines()[-1], type=_Description)
+    except (OSError, IndexError, msgspec.DecodeError):
+        raise InputError(f"{python} is not a working Python interpreter") from None
+    if description.version < _OLDEST_PYTHON:
+        major, minor = description.version
+        raise InputError(f"{python} is Python {major}.{minor}; the harness needs 3.11 or later")
+    if "torch" not in description.packages:
+        raise InputError(f"{python} has no torch")
+    return description
+
+
+def _dependencies(python: Path) -> Path:
+    """A folder of what the harness imports, built for this interpreter. Its own numpy stays."""
+    description = _describe(python)
+    left_out = {*description.packages, "uv"}
+    wanted = sorted(str(each) for name, each in _requirements().items() if name not in left_out)
+
+    def install(folder: Path) -> None:
+        purpose = f"install the harness's dependencies for {python}"
+        uv("pip", "install", "--python", python, "--target", folder, *wanted, purpose=purpose)
+
+    return built(f"dependencies-{_digest(description.abi, *wanted)}", install)
+
+
+def _package_alone() -> Path:
+    """A folder of links to this package. Its real folder may hold another torch beside it."""
+    package = Path(conformance.__file__).parent
+
+    def link(folder: Path) -> None:
+        folder.mkdir()
+        (folder / package.name).symlink_to(package)
+        if not shipped_cases().is_relative_to(package):
+            (folder / "cases").symlink_to(shipped_cases())
+
+    return built(f"package-{_digest(str(package))}", link)
+
+
+def _requirements() -> dict[str, Requirement]:
+    listed = map(Requirement, importlib.metadata.requires(_DISTRIBUTION) or ())
+    return {each.name: each for each in listed if not each.marker or each.marker.evaluate()}
+
+
+def _digest(*texts: str) -> str:
+    return hashlib.sha256(repr(texts).encode()).hexdigest()[:8]

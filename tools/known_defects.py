@@ -1,0 +1,74 @@
+"""Generate the table of known defects by release, in docs/known-defects.md."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import click
+
+from conformance.defects import DEFECTS_FILE, Defect
+from conformance.errors import InputError
+from conformance.files import read_text, write_atomically
+from conformance.snapshots.orphans import written_pipelines
+from conformance.suite import Suite
+from tools.project import CASES, recorded, run
+
+PAGE = Path("docs/known-defects.md")
+MARK = "<!-- `python -m tools.known_defects` generates what follows. -->\n"
+
+
+def table(defects: Sequence[Defect], releases: Sequence[str]) -> str:
+    def marks(defect: Defect) -> Iterator[str]:
+        for release in releases:
+            devices = [each for each in defect.devices if defect.affects(release, each)]
+            yield "●" if "cpu" in devices else "CUDA" if devices else ""
+
+    counts = (str(sum(each.affects(release, "cpu") for each in defects)) for release in releases)
+    rows = [
+        ["defect", *releases, "pinned by"],
+        ["---", *[":-:"] * len(releases), "---"],
+        *([_name(d), *marks(d), _pin(d)] for d in sorted(defects, key=lambda each: each.slug)),
+        [f"**{len(defects)} defects**", *counts, ""],
+    ]
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
+def _name(defect: Defect) -> str:
+    summary = re.sub(r"[\\|<*_\[]", r"\\\g<0>", " ".join(defect.summary.split()))
+    upstream = f" ([upstream]({defect.upstream}))" if defect.upstream else ""
+    return f"`{defect.slug}` (`{defect.torch}`)<br>{summary}{upstream}"
+
+
+def _pin(defect: Defect) -> str:
+    return f"[{defect.case}](../{CASES}/{defect.case}.py), `{defect.pipeline}`"
+
+
+def check_pins(defects: Sequence[Defect]) -> None:
+    """A defect whose cell never runs would never be seen to vanish."""
+    for defect in defects:
+        file, entry = CASES / f"{defect.case}.py", f"{CASES / DEFECTS_FILE}: {defect.slug}"
+        if not file.is_file():
+            raise InputError(f"{entry}: there is no case {defect.case}")
+        if defect.pipeline not in (written_pipelines(file) or [defect.pipeline]):
+            raise InputError(f"{entry}: {defect.case} does not run {defect.pipeline}")
+
+
+@click.command()
+@click.option("--check", is_flag=True, help="Write nothing; exit 1 if the table is out of date.")
+def main(check: bool) -> None:
+    releases = recorded().releases.get("cpu", ())
+    defects = Suite.around(CASES).own_defects()
+    check_pins(defects)
+    page = read_text(PAGE)
+    written, mark, _ = page.partition(MARK)
+    if not mark:
+        raise InputError(f"{PAGE} lacks the line {MARK.strip()}")
+    current = f"{written}{MARK}\n{table(defects, releases)}"
+    if current != page and check:
+        raise SystemExit(f"{PAGE} is out of date: run `python -m tools.known_defects`")
+    if current != page:
+        write_atomically(PAGE, current)
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,80 @@
+"""The scheduled look at upstream: record the newest release, and compare a nightly with it."""
+
+import re
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from conformance.commands import _shared as shared
+from conformance.diff.reports import diff_reports
+from conformance.diff.views import code, print_diff, to_markdown
+from conformance.errors import InputError
+from conformance.files import write_atomically
+from conformance.releases.cache import uv
+from conformance.releases.running import Selection, report_on
+from conformance.report.json_file import to_json
+from conformance.results import Report
+from tools import known_defects
+from tools.project import CASES, REPORTS, run
+from tools.update import update_release
+
+SUMMARY = REPORTS / "upstream.md"
+_LONGEST_SUMMARY = 60_000  # GitHub refuses the body of a pull request past 65,536 characters
+
+
+def newest_release() -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        wanted = Path(folder, "requirements.in")
+        wanted.write_text("torch\n")
+        options = ("--no-deps", "--refresh-package=torch", f"--python={sys.executable}")
+        pinned = uv("pip", "compile", *options, wanted, purpose="find torch's newest release")
+    match = re.search(r"^torch==(\d+\.\d+\.\d+)", pinned, re.MULTILINE)
+    if match is None:
+        raise InputError(f"uv named no release of torch:\n{pinned}")
+    return match[1]
+
+
+def nightly_summary(release: Report, python: str, selection: Selection) -> str:
+    """A nightly that does not run is news too, and must not hold back the release's snapshots."""
+    try:
+        report = report_on(python, selection)
+        write_atomically(REPORTS / "nightly.json", to_json(report))
+        diff = diff_reports(release, report)
+    except InputError as error:
+        click.echo(f"the nightly did not run: {error}", err=True)
+        return f"## The nightly did not run\n\n{code(str(error))}\n"
+    print_diff(diff)
+    return to_markdown(diff)
+
+
+def joined(sections: Sequence[str]) -> str:
+    """Each section is cut at a line's end to its share of what a pull request can hold."""
+    share = _LONGEST_SUMMARY // len(sections)
+    note = "\n\nCut short: the reports of the run hold the rest.\n"
+    return "\n".join(
+        text if len(text) <= share else text[:share].rpartition("\n")[0] + note for text in sections
+    )
+
+
+@click.command()
+@click.argument("paths", nargs=-1, type=shared.PATH)
+@shared.pipeline_option
+@click.option("--release", metavar="VERSION", help="In place of the newest on the package index.")
+@click.option("--nightly", metavar="PYTHON", help="An interpreter that has a nightly torch.")
+def main(
+    paths: tuple[Path, ...], pipelines: tuple[str, ...], release: str | None, nightly: str | None
+) -> None:
+    """Regressions and refused cells go into reports/upstream.md, and do not fail the command."""
+    selection = Selection(paths or [CASES], pipelines)
+    outcome = update_release(release or newest_release(), selection)
+    known_defects.main([], standalone_mode=False)
+    sections = [nightly_summary(outcome.report, nightly, selection)] if nightly else []
+    write_atomically(SUMMARY, joined([outcome.markdown, *sections]))
+    click.echo(f"the summary is in {SUMMARY}")
+
+
+if __name__ == "__main__":
+    run(main)
