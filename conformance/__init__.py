@@ -1,7 +1,32 @@
 """Checks that FX node metadata stays true through PyTorch's compilers."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from conformance.case import Case, Mesh, Probe, Rejects, Tolerance
 from conformance.errors import InputError
 from conformance.expectations import Kernel, Node
 
-__all__ = ["Case", "InputError", "Kernel", "Mesh", "Node", "Probe", "Rejects", "Tolerance"]
+if TYPE_CHECKING:
+    from conformance.auditing.api import Audit, AuditError, audit
+
+__all__ = [
+    "Audit",
+    "AuditError",
+    "Case",
+    "InputError",
+    "Kernel",
+    "Mesh",
+    "Node",
+    "Probe",
+    "Rejects",
+    "Tolerance",
+    "audit",
+]
+
+
+def __getattr__(name: str) -> object:
+    # The audit brings most of the package with it, which a case file has no use for.
+    if name in __all__:
+        return getattr(importlib.import_module("conformance.auditing.api"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

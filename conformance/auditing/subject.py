@@ -1,0 +1,129 @@
+"""What is audited: a function that returns a model with its arguments, as a case."""
+
+import copy
+import importlib
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from conformance.case import Case, Pass
+from conformance.errors import InputError, unknown
+from conformance.loading import import_file
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    make: Callable[[], object]  # returns (model, args) or (model, args, kwargs)
+    pipelines: Sequence[str]
+    passes: Mapping[str, Sequence[Pass]] = field(default_factory=dict)
+
+    def case(self) -> Case:
+        latest = _Latest(self)
+        return Case(
+            model=latest.model,
+            inputs=lambda: latest.args,
+            kwargs=lambda: latest.kwargs,
+            pipelines=self.pipelines,
+            passes=self.passes,
+        )
+
+
+class _Latest:
+    """A case is asked for its model first, and then for the arguments that were made with it."""
+
+    def __init__(self, subject: Subject) -> None:
+        self._subject = subject
+        self.args: Any = ()
+        self.kwargs: Any = {}
+
+    def model(self) -> Any:
+        from conformance.auditing.annotating import annotate_submodules
+
+        model, self.args, self.kwargs = _own_copy(*_make(self._subject))
+        annotate_submodules(model)
+        return model
+
+
+def _make(subject: Subject) -> tuple[Any, Any, Any]:
+    from conformance.capture.frames import describe_exception
+
+    try:
+        made = subject.make()
+    except (InputError, MemoryError):
+        raise
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{subject.name} raised {describe_exception(error)}") from None
+    if not (isinstance(made, tuple) and len(made) in (2, 3) and callable(made[0])):
+        raise InputError(
+            f"{subject.name} must return (model, args) or (model, args, kwargs), "
+            f"not {_shape_of(made)}"
+        )
+    model, args, kwargs = (*made, {})[:3]
+    if not isinstance(args, tuple):
+        raise InputError(
+            f"{subject.name}: args must be a tuple, not {_shape_of(args)}; "
+            "for one argument write `(x,)`"
+        )
+    if not isinstance(kwargs, Mapping):
+        raise InputError(f"{subject.name}: kwargs must be a dict, not {_shape_of(kwargs)}")
+    return model, args, dict(kwargs)
+
+
+def _shape_of(value: object) -> str:
+    if type(value) is tuple:
+        return f"({', '.join(type(each).__name__ for each in value)})"
+    return type(value).__name__
+
+
+def _own_copy(*parts: Any) -> tuple[Any, ...]:
+    """The function may return the same model each time, and that one has to stay as it is."""
+    try:
+        return copy.deepcopy(parts)
+    except MemoryError:
+        raise
+    except Exception:
+        return parts  # such as a model under `weight_norm`, which its function has to build anew
+
+
+@dataclass(frozen=True)
+class Target:
+    """`FILE.py:FUNCTION` or `package.module:FUNCTION`. Unlike the function, it can be pickled."""
+
+    text: str
+
+    def __call__(self) -> object:
+        return _load(self.text)()
+
+
+@cache
+def _load(text: str) -> Callable[[], object]:
+    where, _, name = text.rpartition(":")
+    if not where or not name:
+        raise InputError(f"{text}: write FILE.py:FUNCTION or package.module:FUNCTION")
+    module = _import(where)
+    if not hasattr(module, name):
+        public = [key for key, value in vars(module).items() if callable(value)]
+        raise InputError(f"{where}: {unknown('function', name, public)}")
+    function: Callable[[], object] = getattr(module, name)
+    if not callable(function):
+        raise InputError(f"{text} must be a function, not {type(function).__name__}")
+    return function
+
+
+def _import(where: str) -> ModuleType:
+    from conformance.capture.frames import describe_exception
+
+    is_file = where.endswith(".py")
+    if is_file and not Path(where).is_file():
+        raise InputError(f"{where}: no such file")
+    # As `python -m` does, so that a project's own packages are found from its folder.
+    sys.path.append(str(Path.cwd()))
+    try:
+        return import_file(Path(where).resolve()) if is_file else importlib.import_module(where)
+    except (Exception, SystemExit) as error:
+        raise InputError(f"importing {where} raised {describe_exception(error)}") from None

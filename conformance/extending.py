@@ -1,0 +1,49 @@
+"""Everything that a package needs to add a pipeline or a rule. docs/your-model.md shows how.
+
+Import from here: the modules behind these names may move. `Capture`, `StageRun`, `Program`,
+`START` and `Instance` import torch when they are first used, and the others never do.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from conformance.checks.rule import CORRECT, UNJUDGED, Exempt, Fault, Outcome, Rule, Subject
+from conformance.errors import UnsupportedError
+from conformance.pipeline import Pipeline
+
+if TYPE_CHECKING:
+    from conformance.capture.instance import Instance
+    from conformance.capture.program import Program
+    from conformance.capture.session import START, Capture, StageRun
+
+__all__ = [
+    "CORRECT",
+    "START",
+    "UNJUDGED",
+    "Capture",
+    "Exempt",
+    "Fault",
+    "Instance",
+    "Outcome",
+    "Pipeline",
+    "Program",
+    "Rule",
+    "StageRun",
+    "Subject",
+    "UnsupportedError",
+]
+
+_NEED_TORCH = {
+    "Capture": "session",
+    "START": "session",
+    "StageRun": "session",
+    "Instance": "instance",
+    "Program": "program",
+}
+
+
+def __getattr__(name: str) -> object:
+    # A rule is a function of plain data, and its own tests need not wait for torch.
+    if name not in _NEED_TORCH:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"conformance.capture.{_NEED_TORCH[name]}"), name)

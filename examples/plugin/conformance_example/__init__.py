@@ -1,0 +1,1 @@
+"""An example of each way to extend fx-conformance."""
