@@ -1,6 +1,7 @@
 """Reading and writing the JSON report."""
 
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
 
@@ -12,7 +13,7 @@ LARGEST_REPORT = 1 << 30  # bytes
 
 
 class _Versioned(msgspec.Struct):
-    format: int
+    format: Annotated[int, msgspec.Meta(ge=1)]
 
 
 def to_json(report: Report) -> bytes:
@@ -25,10 +26,10 @@ def read_report(path: Path) -> Report:
     text = read_text(path)
     try:
         version = msgspec.json.decode(text, type=_Versioned).format
-        if version != REPORT_FORMAT:
+        if version > REPORT_FORMAT:
             raise InputError(f"{path}: report format {version} needs a newer fx-conformance")
         return msgspec.json.decode(text, type=Report)
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, RecursionError) as error:
         raise InputError(f"{path}: not a conformance report: {error}") from None
     except msgspec.DecodeError as error:
         raise InputError(f"{path}: cut short, or not JSON: {error}") from None

@@ -10,11 +10,12 @@ def to_junit(report: Report) -> str:
     def count(*statuses: Status) -> str:
         return str(sum(cell.status in statuses for cell in report.cells))
 
+    environment = report.environment
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(
         root,
         "testsuite",
-        name=f"fx-conformance torch {report.environment.torch} {report.environment.device}",
+        name=literal(f"fx-conformance torch {environment.torch} {environment.device}"),
         tests=str(len(report.cells)),
         failures=count(Status.FAILED),
         errors=count(Status.ERROR),
@@ -28,7 +29,10 @@ def to_junit(report: Report) -> str:
 
 def _testcase(cell: Cell) -> ElementTree.Element:
     case = ElementTree.Element(
-        "testcase", classname=literal(cell.case), name=cell.pipeline, time=f"{cell.seconds:.2f}"
+        "testcase",
+        classname=literal(cell.case),
+        name=literal(cell.pipeline),
+        time=f"{cell.seconds:.2f}",
     )
     if cell.status.is_bad:
         tag = "error" if cell.status is Status.ERROR else "failure"
@@ -36,7 +40,7 @@ def _testcase(cell: Cell) -> ElementTree.Element:
         ElementTree.SubElement(case, tag, message=literal(message)).text = failure_text(cell)
     elif cell.status is Status.KNOWN:
         ElementTree.SubElement(
-            case, "skipped", type="pytest.xfail", message=", ".join(known_slugs(cell))
+            case, "skipped", type="pytest.xfail", message=literal(", ".join(known_slugs(cell)))
         )
     elif cell.status is Status.UNSUPPORTED:
         ElementTree.SubElement(

@@ -5,13 +5,17 @@ from pathlib import Path
 
 from conformance.errors import InputError
 from conformance.files import write_atomically
+from conformance.report.html import to_html
 from conformance.report.json_file import to_json
 from conformance.report.junit import to_junit
+from conformance.report.markdown import to_markdown
 from conformance.results import Report
 
 # By option name: what the file is, and how to make it.
 FORMATS: dict[str, tuple[str, Callable[[Report], str | bytes]]] = {
     "json": ("the whole report as JSON", to_json),
+    "html": ("one self-contained web page", to_html),
+    "markdown": ("a summary for a pull-request comment", to_markdown),
     "junit": ("JUnit XML", to_junit),
 }
 

@@ -1,5 +1,6 @@
 """The closing summary of a run, for a terminal."""
 
+import io
 import sys
 from collections import Counter
 
@@ -9,7 +10,14 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from conformance.report.tables import Table, coverage_text, exemptions, field_table, status_table
-from conformance.report.wording import failure_text, findings_text, known_slugs, literal, totals
+from conformance.report.wording import (
+    failure_text,
+    findings_text,
+    known_slugs,
+    literal,
+    one_line,
+    totals,
+)
 from conformance.results import Cell, Report
 
 _STYLES = {
@@ -23,6 +31,8 @@ _STYLES = {
 
 def make_console() -> Console:
     """Users' text is never markup, and a log file never gets a table squeezed to 80 columns."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that is not UTF-8
     width = None if sys.stdout.isatty() else 200
     return Console(markup=False, emoji=False, highlight=False, width=width)
 
@@ -34,9 +44,9 @@ def say(console: Console, text: str, style: str | None = None) -> None:
 def print_table(console: Console, table: Table) -> None:
     drawn = RichTable(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
     for name in table.header:
-        drawn.add_column(literal(name), overflow="fold")
+        drawn.add_column(one_line(name), overflow="fold")
     for row in table.rows:
-        drawn.add_row(*(Text(literal(each), _STYLES.get(each, "")) for each in row))
+        drawn.add_row(*(Text(one_line(each), _STYLES.get(each, "")) for each in row))
     say(console, f"\n{table.title}", "bold")
     console.print(drawn)
 

@@ -8,7 +8,7 @@ from conformance.results import Cell, Finding, Report, Status
 
 # Control characters, and the marks that reorder text or that XML forbids.
 _INVISIBLE = re.compile(
-    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
 _SHOWN_PER_CELL = 8
 
@@ -16,6 +16,16 @@ _SHOWN_PER_CELL = 8
 def literal(text: str) -> str:
     """The user's text with what a terminal would obey spelled out, such as `\\x1b`."""
     return _INVISIBLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def one_line(text: str) -> str:
+    """`literal`, for a place such as a table where a line break or a tab would not survive."""
+    return literal(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def lines_of(text: str) -> list[str]:
+    """Unlike `splitlines`, this keeps a form feed or the like, for `literal` to spell out."""
+    return text.replace("\r\n", "\n").removesuffix("\n").split("\n") if text else []
 
 
 def value_text(value: object) -> str:
@@ -36,13 +46,13 @@ def headline(finding: Finding) -> str:
 
 
 def details(finding: Finding) -> Iterator[str]:
-    yield from finding.message.splitlines()
+    yield from lines_of(finding.message)
     if finding.source:
         where = f"  ({finding.file}:{finding.line})" if finding.file else ""
         yield f"source:   {finding.source}{where}"
     if finding.check not in ("snapshot", "known_defect"):
         yield f"expected: {value_text(finding.expected)}"
-        yield from f"actual:   {value_text(finding.actual)}".splitlines()[:12]
+        yield from lines_of(f"actual:   {value_text(finding.actual)}")[:12]
 
 
 def by_cause(findings: Iterable[Finding]) -> list[list[Finding]]:
@@ -68,11 +78,11 @@ def findings_text(findings: Sequence[Finding], limit: int | None = None) -> list
 
 def failure_text(cell: Cell) -> str:
     """Everything about a cell that failed or broke, and how to run it again."""
-    lines = [*(cell.reason or "").splitlines(), *findings_text(cell.unexplained, _SHOWN_PER_CELL)]
+    lines = [*lines_of(cell.reason or ""), *findings_text(cell.unexplained, _SHOWN_PER_CELL)]
     if cell.output.strip():
         lines += [
             "its last output:",
-            *(f"  {line}" for line in cell.output.strip().splitlines()[-15:]),
+            *(f"  {line}" for line in lines_of(cell.output.strip())[-15:]),
         ]
     if cell.rerun:
         lines.append(f"rerun: {cell.rerun}")
