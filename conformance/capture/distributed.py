@@ -51,5 +51,20 @@ def shard_like(whole: torch.Tensor, like: Any) -> Any:
 
 def wait_for_collective(op: Any, result: Any) -> None:
     """A collective's result holds garbage until it is waited for, and we are about to read it."""
-    if getattr(op, "namespace", None) == "_c10d_functional" and isinstance(result, torch.Tensor):
-        torch.ops._c10d_functional.wait_tensor(result)
+    if getattr(op, "namespace", None) == "_c10d_functional":
+        pending = pytree.tree_leaves(result)
+    else:  # an asynchronous `redistribute` hands on a wrapper that has yet to wait
+        local = result._local_tensor if is_dtensor(result) else result
+        pending = [local.elem] if type(local).__name__ == "AsyncCollectiveTensor" else []
+    for each in pending:
+        if isinstance(each, torch.Tensor):
+            torch.ops._c10d_functional.wait_tensor(each)
+
+
+def on_any_rank(fact: bool) -> bool:
+    """Ranks that run a model's collectives have to take the same decisions."""
+    if not (dist.is_available() and dist.is_initialized()):
+        return fact
+    facts = [fact] * dist.get_world_size()
+    dist.all_gather_object(facts, fact)
+    return any(facts)

@@ -116,13 +116,18 @@ class _Export:
             stage.add(program)
         stage.execute(partial(_call, root), backward=False, holder=root)
         for part, program in list(zip(parts, programs, strict=True))[1:]:
-            part.forward = lambda *args, program=program: stage.run(program, args)
+            part.forward = partial(_run_part, stage, program)
         stage.rehearse(lambda instance: stage.run(programs[0], _leaves(instance)), holder=root)
 
 
 def _has_own_graph(module: torch.nn.Module) -> bool:
     """True of the parts of an unflattened module; its GraphModules are subgraphs of those."""
-    return hasattr(module, "graph") and not isinstance(module, torch.fx.GraphModule)
+    graph = getattr(module, "graph", None)
+    return bool(graph and len(graph.nodes)) and not isinstance(module, torch.fx.GraphModule)
+
+
+def _run_part(stage: StageRun, program: Program, *args: Any, **kwargs: Any) -> Any:
+    return stage.run(program, [*args, *kwargs.values()])
 
 
 def _call(module: torch.nn.Module, instance: Instance) -> Any:

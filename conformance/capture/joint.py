@@ -18,6 +18,7 @@ from torch.fx.traceback import preserve_node_meta
 from conformance.capture.instance import Instance, execute
 from conformance.capture.program import Program, Recorder
 from conformance.capture.session import Capture, StageRun, Versions
+from conformance.trace import Role
 
 Boxed = Callable[[list[Any]], Any]
 
@@ -88,7 +89,7 @@ class Joint:
             self.needs_gradients = self._exported._aot_state.needs_autograd
             if self._capture.case.passes:
                 self._unedited = copy.deepcopy(graph)
-            role = "joint" if self.needs_gradients else "forward"
+            role: Role = "joint" if self.needs_gradients else "forward"
             self._versions = self._capture.versions("joint", graph, lambda g: Program(g, role))
             try:
                 self._compiled = aot_autograd.aot_compile_joint_with_descriptors(
@@ -113,7 +114,7 @@ class Joint:
             self._error = error
             return min_cut_rematerialization_partition(self._unedited, inputs, **options)
 
-    def _compile_half(self, module: fx.GraphModule, role: Any) -> Boxed:
+    def _compile_half(self, module: fx.GraphModule, role: Role) -> Boxed:
         self._halves[role] = Program(module, role)
         return boxed(lambda args: self._run_half(role, args))
 

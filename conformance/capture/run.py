@@ -1,13 +1,18 @@
 """From a case to its trace: the witness first, then the pipeline."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from unittest import mock
+
 import torch
 from msgspec.structs import replace
 
 from conformance.capture.distributed import device_mesh
 from conformance.capture.features import require
-from conformance.capture.frames import describe_exception
+from conformance.capture.frames import describe_exception, is_user_file
 from conformance.capture.instance import call_model, execute, on_device, seed
-from conformance.capture.observations import before, observe, visible
+from conformance.capture.observations import Visible, before, observe, visible
 from conformance.capture.session import Capture
 from conformance.capture.settings import HARNESS_CONFIG, configured
 from conformance.capture.traits import model_traits
@@ -29,31 +34,51 @@ def capture_trace(case: Case, pipeline: str, device: str, *, name_passes: bool =
 
 
 def watch_eager(capture: Capture) -> Witness:
-    """Run the witness, and leave its results in the capture as the reference."""
+    """Run the witness, and leave eager's results in the capture as the reference."""
     watcher = Watcher()
     traits: set[str] = set()
     for instance in capture.instances():
         traits.update(model_traits(instance))
         initial = before(instance)
         try:
-            outcome = watcher.watch(instance)
+            with _as_if_compiling(capture.pipeline != "eager") as asked:
+                results = visible(watcher.watch(instance), initial)
         except InputError:
             raise
         except Exception:
-            _blame_the_model(capture, instance.variant)
-            raise
-        capture.reference |= visible(outcome, initial)
-    observations = observe(capture.reference, {}, None)
-    return replace(
-        watcher.witness(), observations=tuple(observations), traits=tuple(sorted(traits))
-    )
+            _run_unwatched(capture, instance.variant)  # blames the model if it fails there too
+            if not asked:
+                raise
+        capture.reference |= _run_unwatched(capture, instance.variant) if asked else results
+    observations = tuple(observe(capture.reference, {}, None))
+    return replace(watcher.witness(), observations=observations, traits=tuple(sorted(traits)))
 
 
-def _blame_the_model(capture: Capture, variant: int) -> None:
-    """Raise if the model fails unwatched too. If it does not, the fault is the witness's."""
+@contextmanager
+def _as_if_compiling(answer: bool) -> Iterator[list[str]]:
+    """Models branch on `is_compiling()`, and the witness has to see the ops that get compiled.
+
+    Yields the files that asked. If any did, the results are not eager's own.
+    """
+    asked: list[str] = []
+    truth = torch.compiler.is_compiling
+
+    def is_compiling() -> bool:
+        file = sys._getframe(1).f_code.co_filename
+        if answer and is_user_file(file):
+            asked.append(file)
+            return True
+        return bool(truth())
+
+    with mock.patch.object(torch.compiler, "is_compiling", is_compiling):
+        yield asked
+
+
+def _run_unwatched(capture: Capture, variant: int) -> Visible:
     instance = capture.instance(variant)
+    initial = before(instance)
     try:
-        execute(instance, call_model, torch.autograd.backward)
+        return visible(execute(instance, call_model, torch.autograd.backward), initial)
     except MemoryError:
         raise
     except Exception as error:

@@ -20,6 +20,10 @@ def model_traits(instance: Instance) -> Iterator[str]:
     inputs = list(instance.inputs().values())
     if any(map(is_dtensor, [*inputs, *instance.state().values()])):
         yield "dtensor"
+    model = instance.model
+    paths = list(model.named_modules(remove_duplicate=False)) if hasattr(model, "modules") else []
+    if len({id(module) for _, module in paths}) < len(paths):
+        yield "shared-module"
     plain = [each for each in inputs if type(each) is torch.Tensor and each.layout == torch.strided]
     if len({id(each.untyped_storage()) for each in plain}) < len(plain):
         yield "aliased-inputs"

@@ -33,8 +33,10 @@ def judge_behaviour(stage: Stage, witness: Witness) -> Iterator[Finding]:
 def _difference(
     eager: Observation | None, ours: Observation | None
 ) -> tuple[str, str | None, str | None] | None:
-    if eager is None or ours is None:
-        return "leaked" if ours else "missing", eager and eager.form, ours and ours.form
+    if eager is None:
+        return "leaked", None, ours.form if ours else None
+    if ours is None:
+        return "missing", eager.form, None
     if eager.form != ours.form:
         return "missing" if ours.form == "None" else "wrong", eager.form, ours.form
     if ours.deviation is None:

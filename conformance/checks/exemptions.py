@@ -6,7 +6,7 @@ from conformance.trace import GraphNode
 
 ACCUMULATION = Exempt("gradient accumulation")
 _SIZE_ARITHMETIC = Exempt("size arithmetic or assertion")
-_SUBMODULE_CALL = Exempt("call of an unflattened submodule")
+_UNFLATTEN_PLUMBING = Exempt("call of an unflattened submodule")
 _MODE_SWITCH = Exempt("mode switch that Dynamo added")
 
 _MODE_SWITCHES = frozenset({"_set_grad_enabled", "_vmap_decrement_nesting"})
@@ -28,20 +28,21 @@ def compiler_made(subject: Subject) -> Exempt | None:
         return exempt
     if short_name(node.op) in _MODE_SWITCHES:
         return _MODE_SWITCH
-    producers = (each for name in node.inputs for each, _ in subject.tied.by_name[name])
-    if _calls_submodule(node) or (
-        node.op == "operator.getitem" and any(map(_calls_submodule, producers))
-    ):
-        return _SUBMODULE_CALL
-    return None
+    return _UNFLATTEN_PLUMBING if _is_plumbing(node, subject) else None
 
 
 def without_truth(subject: Subject) -> Outcome:
     return compiler_made(subject) or UNJUDGED
 
 
-def _calls_submodule(node: GraphNode) -> bool:
-    return node.op.startswith("module.Interpreter")
+def _is_plumbing(node: GraphNode, subject: Subject) -> bool:
+    """How unflatten calls a submodule: packing its arguments, the call, unpacking its results."""
+    if node.op == "operator.getitem":
+        named = (each for name in node.inputs for each in subject.graph.nodes if each.name == name)
+        return subject.tied.stage.name == "unflattened" and any(
+            _is_plumbing(each, subject) for each in named
+        )
+    return node.op.startswith(("module.Interpreter", "torch.tree_"))
 
 
 def size_arithmetic(node: GraphNode) -> Exempt | None:

@@ -53,13 +53,16 @@ def _best_origin(
     rules: dict[str, Rule], node: GraphNode, graph: Graph, tied: TiedStage, origins: Origins
 ) -> Judged:
     """A node's line, annotation and module must together be those of one origin."""
+    if not origins.steps:
+        subject = Subject(node, graph, tied, origins, None)
+        return Judged(subject, _apply(rules, subject))
     tried = []
-    for step in sorted(origins.steps, key=lambda step: step.frame != node.frame) or [None]:
+    for step in sorted(origins.steps, key=lambda step: step.frame != node.frame):
         subject = Subject(node, graph, tied, origins, step)
         tried.append(Judged(subject, _apply(rules, subject)))
         if not tried[-1].faults:
             return tried[-1]
-    return min(tried, key=_disagreement) if origins.steps else tried[0]
+    return min(tried, key=_disagreement)
 
 
 def _disagreement(judged: Judged) -> float:

@@ -99,6 +99,8 @@ class _Tier:
         ]
         exact = {op for op, same_shape in hits if same_shape and self._same_op(node, op, forwards)}
         ops = {op for op, _ in hits}
+        # Two transposes bring an old value back, so they say no more than passing it on does.
+        forwards |= not exact and family(node.op) == "permute"
         if not exact and not forwards:
             ops = {op for op in ops if not self.eager.ops[op].forwards} or ops
         self.matches[key] = _Match(frozenset(exact or ops), bool(exact), forwards)
@@ -113,12 +115,9 @@ class _Tier:
     def _find_consumers(self) -> dict[Key, list[Key]]:
         """The calls that read each node, in its own graph or, once it is saved, in a later one."""
         consumers: dict[Key, list[Key]] = defaultdict(list)
-        for (graph, name), node in self.nodes.items():
-            if (graph, name) in self.matches:
-                for each in node.inputs:
-                    consumers[self.followers.get((graph, each), (graph, each))].append(
-                        (graph, name)
-                    )
+        for key in self.matches:
+            for name in self.nodes[key].inputs:
+                consumers[self.followers.get((key[0], name), (key[0], name))].append(key)
         readers: dict[Value, list[Key]] = defaultdict(list)
         for graph, node in self.stage.nodes():
             if node.kind == "input" and graph.role == "backward":

@@ -7,6 +7,7 @@ import torch
 from torch import fx
 from torch._functorch.aot_autograd import aot_module_simplified
 from torch.fx.traceback import preserve_node_meta
+from torch.utils import _pytree as pytree
 
 from conformance.capture.instance import Instance
 from conformance.capture.joint import Boxed, boxed
@@ -35,7 +36,7 @@ class _Symbolic:
         program = Program(self._module)
         stage.add(program)
         stage.execute(
-            lambda instance: stage.run(program, self._positional(instance)),
+            lambda instance: _thawed(stage.run(program, self._positional(instance))),
             backward=True,
             holder=self._module,
         )
@@ -48,6 +49,7 @@ class _Symbolic:
 
             return compile_graph
 
+        spec = _flatten_output(self._module)
         with preserve_node_meta():
             compiled = aot_module_simplified(
                 self._module,
@@ -57,7 +59,7 @@ class _Symbolic:
                 keep_inference_input_mutations=True,
             )
         stage.execute(
-            lambda instance: compiled(*self._positional(instance)),
+            lambda instance: spec.unflatten(compiled(*self._positional(instance))),
             backward=True,
             holder=self._module,
         )
@@ -66,6 +68,24 @@ class _Symbolic:
         bound = inspect.signature(self._module.forward).bind(*instance.args, **instance.kwargs)
         bound.apply_defaults()
         return list(bound.arguments.values())
+
+
+def _flatten_output(module: fx.GraphModule) -> Any:
+    """AOTAutograd takes only a graph that returns a flat tuple. Returns the original structure."""
+    output = module.graph.output_node()
+    flat, spec = pytree.tree_flatten(_thawed(output.args[0]))
+    output.args = (tuple(flat),)
+    module.recompile()
+    return spec
+
+
+def _thawed(value: Any) -> Any:
+    """A graph stores its lists and dicts as immutable subclasses, but returns plain ones."""
+    if isinstance(value, dict):
+        return {key: _thawed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_thawed, value))
+    return tuple(map(_thawed, value)) if type(value) is tuple else value
 
 
 def _run(capture: Capture) -> None:

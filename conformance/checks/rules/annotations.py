@@ -13,7 +13,9 @@ def _judge(subject: Subject) -> Outcome | None:
     expected, actual = subject.truth.annotation, subject.node.annotation
     if actual == expected:
         return CORRECT
-    return Fault(annotation_fault(expected, actual), *map(annotation_json, (expected, actual)))
+    return Fault(
+        annotation_fault(expected, actual), annotation_json(expected), annotation_json(actual)
+    )
 
 
 def annotation_fault(expected: Annotation, actual: Annotation) -> str:

@@ -1,18 +1,19 @@
 """`val` or `example_value` is there, with the dtype, shape and device of the real value."""
 
+from conformance.checks.exemptions import compiler_made
 from conformance.checks.rule import CORRECT, UNJUDGED, Fault, Outcome, Rule, Subject
 from conformance.trace import TensorType
 
 
 def _judge(subject: Subject) -> Outcome | None:
     node = subject.node
-    real = [[value and value.type for value in run] for run in node.runs]
+    real = [[value.type if value else None for value in run] for run in node.runs]
     if node.kind not in ("call", "input") or (real and not any(map(any, real))):
         return None
     if not real:
         return UNJUDGED
     if node.declared is None:
-        return Fault("missing", _text(real[0]), None)
+        return compiler_made(subject) or Fault("missing", _text(real[0]), None)
     for run in real:
         if len(run) != len(node.declared) or not all(map(_agrees, node.declared, run)):
             return Fault("wrong", _text(run), _text(list(node.declared)))

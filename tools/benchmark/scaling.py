@@ -1,0 +1,91 @@
+"""The harness's own work on a large joint graph, against torch's and against a tenth the size."""
+
+import time
+import tracemalloc
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+from unittest import mock
+
+from conformance import Case
+from conformance.capture.warm import import_torch, warm
+from conformance.checks.run import check_trace
+from conformance.isolation import Limits, run_isolated
+from conformance.snapshots.text import render_trace
+from tools.benchmark.processes import Row
+
+_LAYERS = (3, 34)  # about 500 and 5,000 nodes
+
+
+@dataclass(frozen=True)
+class _Cost:
+    nodes: int
+    torch_seconds: float  # Dynamo's capture and the joint's
+    our_seconds: float  # all the rest but partitioning: the witness, each stage's run, the checks
+    our_mb: float
+
+
+def _measure(layers: int) -> _Cost:
+    from torch._dynamo import functional_export
+    from torch._functorch import aot_autograd
+
+    from conformance.capture.run import capture_trace, watch_eager
+    from conformance.capture.session import Capture
+    from tools.fault_models import Transformer, tokens
+
+    spent: Counter[str] = Counter()
+
+    def timed(name: str, function: Any, *args: Any, **kwargs: Any) -> Any:
+        start = time.process_time_ns()
+        result = function(*args, **kwargs)
+        spent[name] += time.process_time_ns() - start
+        return result
+
+    case = Case(partial(Transformer, layers), tokens, stop_after=["joint"])
+    with ExitStack() as stack:
+        for name, owner, attribute in (
+            ("torch", functional_export, "fullgraph_capture"),
+            ("torch", aot_autograd, "aot_export_joint_with_descriptors"),
+            ("partition", aot_autograd, "aot_compile_joint_with_descriptors"),
+        ):
+            watched = partial(timed, name, getattr(owner, attribute))
+            stack.enter_context(mock.patch.object(owner, attribute, watched))
+        trace = timed("all", capture_trace, case, "aot_joint", "cpu")
+    timed("all", lambda: (check_trace(trace, case), render_trace(trace)))
+
+    tracemalloc.start()  # apart from the timing, which it would slow
+    kept = watch_eager(Capture(case, "aot_joint", "cpu", None)), check_trace(trace, case)
+    render_trace(trace)
+    peak = tracemalloc.get_traced_memory()[1]
+    assert not kept[1].findings
+    ours = spent["all"] - spent["torch"] - spent["partition"]
+    nodes = len(trace.stages[-1].graphs[0].nodes)
+    return _Cost(nodes, spent["torch"] / 1e9, ours / 1e9, peak / 2**20)
+
+
+def _isolated(layers: int) -> _Cost:
+    result = run_isolated(partial(_measure, layers), Limits(3600))
+    if result.value is None:
+        raise SystemExit(f"the measurement {result.failure}\n{result.output}")
+    return result.value
+
+
+def measure() -> Iterator[Row]:
+    import_torch("cpu")
+    warm("aot_joint")
+    small, large = map(_isolated, _LAYERS)
+    for cost in (small, large):
+        figure = (
+            f"torch {cost.torch_seconds:.1f} s; ours {cost.our_seconds:.2f} s, {cost.our_mb:.1f} MB"
+        )
+        yield f"{cost.nodes} nodes", figure, ""
+    yield "ours / torch's capture", f"{large.our_seconds / large.torch_seconds:.0%}", "at most 30%"
+    per_ten = 10 * small.nodes / large.nodes
+    for what, growth in (
+        ("time", large.our_seconds / small.our_seconds),
+        ("memory", large.our_mb / small.our_mb),
+    ):
+        yield f"{what} at ten times the nodes", f"{growth * per_ten:.1f}", "at most 12"

@@ -1,0 +1,33 @@
+"""The whole suite, against an unchecked loop and against a fresh interpreter per cell."""
+
+import random
+import statistics
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from conformance.report.json_file import read_report
+from tools.benchmark.processes import Row, run_python
+
+_RUN = ("-m", "conformance", "run")
+_SAMPLE = 8
+
+
+def measure() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        cache, report = {"TORCHINDUCTOR_CACHE_DIR": f"{folder}/cache"}, Path(folder, "run.json")
+        cold = run_python(*_RUN, "-n", "2", **cache)
+        warm = run_python(*_RUN, "-n", "2", "--json", str(report), **cache)
+        plain = run_python("-m", "tools.benchmark.unchecked", **cache)
+        cells = read_report(report).cells
+        alone = statistics.mean(
+            run_python(*_RUN, f"cases/{cell.case}.py", "--pipeline", cell.pipeline, **cache).seconds
+            for cell in random.Random(0).sample(cells, _SAMPLE)
+        )
+    yield f"{len(cells)} cells on two workers, cold C++ cache", f"{cold.seconds:.0f} s", ""
+    yield "the same, warm", f"{warm.seconds:.0f} s", ""
+    yield "one unchecked process, warm", f"{plain.seconds:.0f} s", ""
+    yield "suite / unchecked process", f"{warm.seconds / plain.seconds:.2f}", "at most 1"
+    yield f"one cell alone, mean of {_SAMPLE}", f"{alone:.1f} s", ""
+    yield "fresh interpreters / suite", f"{alone * len(cells) / warm.seconds:.1f}", "at least 20"
+    yield "peak memory of a worker or its cell", f"{warm.peak_mb:.0f} MB", "at most 1024 MB"

@@ -1,0 +1,98 @@
+"""The baseline: the suite's compilations and runs in one process, with no checks or isolation.
+
+It leaves out passes, optional stages and real ranks, which only makes it harder to beat.
+"""
+
+import io
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import partial
+from typing import Any
+
+import torch
+from torch._dynamo.functional_export import dynamo_graph_capture_for_export
+from torch._functorch import aot_autograd
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch.fx.traceback import preserve_node_meta
+
+from conformance import Case, Probe
+from conformance.capture.distributed import device_mesh
+from conformance.capture.features import require
+from conformance.capture.instance import Instance, build, execute
+from conformance.capture.run import run_probe
+from conformance.capture.settings import HARNESS_CONFIG, configured, prepare_process
+from conformance.capture.wrapping import as_module, module_dynamic_shapes
+from conformance.loading import load_case
+from conformance.plan import pipelines_of
+from conformance.suite import Suite, shipped_cases
+
+
+def _run(instance: Instance, function: Any, *state: Any, backward: bool = True) -> None:
+    def call(each: Instance) -> Any:
+        return function(*state, *each.args, **each.kwargs)
+
+    execute(instance, call, torch.autograd.backward if backward else None)
+
+
+def _compile(backend: str, case: Case, instance: Instance) -> None:
+    _run(instance, torch.compile(instance.model, backend=backend, dynamic=case.dynamic))
+
+
+def _export(strict: bool, case: Case, instance: Instance) -> None:
+    shapes = module_dynamic_shapes(instance, case.dynamic_shapes)
+    with preserve_node_meta():
+        exported = torch.export.export(
+            as_module(instance.model),
+            instance.args,
+            instance.kwargs,
+            dynamic_shapes=shapes,
+            strict=strict,
+            **case.export_options,
+        )
+    _run(instance, exported.module(), backward=False)
+    _run(instance, exported.run_decompositions().module(), backward=False)
+    saved = io.BytesIO()
+    torch.export.save(exported, saved)
+    _run(instance, torch.export.load(io.BytesIO(saved.getvalue())).module(), backward=False)
+
+
+def _joint(_case: Case, instance: Instance) -> None:
+    with preserve_node_meta(), ExitStack() as stack:
+        module = dynamo_graph_capture_for_export(instance.model)(*instance.args, **instance.kwargs)
+        joint = aot_autograd.aot_export_joint_with_descriptors(
+            stack, module, instance.args, instance.kwargs, keep_inference_input_mutations=True
+        )
+        compiled = aot_autograd.aot_compile_joint_with_descriptors(
+            joint, partition_fn=min_cut_rematerialization_partition
+        )
+    _run(instance, module)
+    _run(instance, compiled, *module.parameters(), *module.buffers())
+
+
+_PIPELINES: dict[str, Callable[[Case, Instance], None]] = {
+    "eager": lambda _case, instance: _run(instance, instance.model),
+    "dynamo": partial(_compile, "eager"),
+    "export_strict": partial(_export, True),
+    "export_nonstrict": partial(_export, False),
+    "aot_joint": _joint,
+    "inductor": partial(_compile, "inductor"),
+}
+
+
+def _run_case(case: Case | Probe) -> None:
+    require(case.requires, "cpu")
+    if isinstance(case, Probe):
+        run_probe(case, "cpu")
+    elif not case.mesh or case.mesh.ranks == "fake":
+        with configured({**HARNESS_CONFIG, **case.config}), device_mesh(case.mesh, "cpu") as mesh:
+            for name in (each for each in pipelines_of(case) if each in _PIPELINES):
+                torch._dynamo.reset()
+                with suppress(Exception):  # the known defects
+                    _PIPELINES[name](case, build(case, "cpu", mesh, 0))
+
+
+if __name__ == "__main__":
+    prepare_process("cpu")
+    for file in Suite(shipped_cases()).files():
+        with suppress(Exception):
+            _run_case(load_case(file, "cpu"))
