@@ -1,8 +1,8 @@
 """Known torch defects: reading `known_defects.toml`, and matching its entries to findings."""
 
+import fnmatch
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -16,7 +16,7 @@ from conformance.errors import InputError, unknown
 from conformance.expectations import as_names
 from conformance.files import read_toml
 from conformance.ops import selects
-from conformance.pipeline import PROBE, check_pipeline_name
+from conformance.pipeline import PROBE, check_pipeline_name, pipeline_names
 from conformance.results import Environment, Finding
 
 DEFECTS_FILE = "known_defects.toml"
@@ -63,7 +63,9 @@ class Match(_Strict, frozen=True):
 
 
 def _allows(wanted: OneOf, actual: str | None) -> bool:
-    return wanted is None or any(fnmatchcase(actual or "", each) for each in as_names(wanted))
+    return wanted is None or any(
+        fnmatch.fnmatchcase(actual or "", each) for each in as_names(wanted)
+    )
 
 
 class Defect(_Strict, frozen=True):
@@ -82,6 +84,10 @@ class Defect(_Strict, frozen=True):
         return device in self.devices and SpecifierSet(self.torch).contains(release)
 
 
+class _Versioned(msgspec.Struct):
+    format: int = DEFECTS_FORMAT
+
+
 class _File(_Strict, frozen=True):
     format: int = DEFECTS_FORMAT
     inherit: bool = True  # whether the shipped suite's defects apply as well
@@ -97,9 +103,10 @@ def load_defects(own: Path, shipped: Path | None) -> tuple[Defect, ...]:
 
 
 def _read(path: Path) -> _File:
+    # First the format alone: a newer file has fields that would be refused as misspelt.
+    if (version := read_toml(path, _Versioned).format) != DEFECTS_FORMAT:
+        raise InputError(f"{path}: format {version} needs a newer fx-conformance")
     file = read_toml(path, _File)
-    if file.format != DEFECTS_FORMAT:
-        raise InputError(f"{path}: format {file.format} needs a newer fx-conformance")
     slugs = [defect.slug for defect in file.defect]
     for defect in file.defect:
         try:
@@ -113,8 +120,10 @@ def _read(path: Path) -> _File:
 
 def _validate(defect: Defect) -> None:
     SpecifierSet(defect.torch)
-    if defect.pipeline != PROBE:
-        check_pipeline_name(defect.pipeline)
+    matched = (name for match in defect.match for name in as_names(match.pipeline))
+    for name in (defect.pipeline, *matched):
+        if name != PROBE and not fnmatch.filter(pipeline_names(), name):
+            check_pipeline_name(name)
     for match in defect.match:
         re.compile(match.error or "")
         for check in as_names(match.check):
