@@ -12,7 +12,7 @@ from packaging.version import InvalidVersion, Version
 
 from conformance.commands import _shared as shared
 from conformance.diff.reports import Diff, diff_reports, few
-from conformance.diff.views import code, print_diff, to_markdown
+from conformance.diff.views import print_diff, span, to_markdown
 from conformance.errors import InputError
 from conformance.files import write_atomically
 from conformance.options import RunOptions
@@ -80,7 +80,7 @@ def record(report: Report, diff: Diff | None = None) -> Outcome:
         say(console, "\n".join(f"  {line}" for line in failure_text(cell).splitlines()))
     say(console, "\n" + "\n".join(closing), "bold red" if update.refused else "bold green")
 
-    items = [*map(code, changes + refusals[:_SHOWN]), *closing]
+    items = [*map(span, changes + refusals[:_SHOWN]), *closing]
     summary = "\n".join([f"## {title}", "", *(f"- {item}" for item in items), ""])
     return Outcome(report, update, f"{to_markdown(diff)}\n{summary}" if diff else summary)
 

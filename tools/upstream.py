@@ -10,7 +10,7 @@ import click
 
 from conformance.commands import _shared as shared
 from conformance.diff.reports import diff_reports
-from conformance.diff.views import code, print_diff, to_markdown
+from conformance.diff.views import print_diff, span, to_markdown
 from conformance.errors import InputError
 from conformance.files import write_atomically
 from conformance.releases.cache import uv
@@ -45,7 +45,7 @@ def nightly_summary(release: Report, python: str, selection: Selection) -> str:
         diff = diff_reports(release, report)
     except InputError as error:
         click.echo(f"the nightly did not run: {error}", err=True)
-        return f"## The nightly did not run\n\n{code(str(error))}\n"
+        return f"## The nightly did not run\n\n{span(str(error))}\n"
     print_diff(diff)
     return to_markdown(diff)
 

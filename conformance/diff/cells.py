@@ -58,6 +58,7 @@ def _diff_sides(old: Side, new: Side) -> list[Difference]:
     differences = [Difference("regression", finding=each) for each in came]
     differences += (Difference("fix", finding=each) for each in fixed)
     differences += (Difference("regression", finding=each) for each in _spread(old, new, came))
+    differences += (Difference("fix", finding=each) for each in _spread(new, old, gone))
     if not any(each.check == "capture" for each in came):  # which says why already
         differences += (
             Difference("regression", f"no longer checked: {t}") for t in _lost(old, new)
@@ -81,13 +82,32 @@ def _appeared(before: Side, after: Side) -> list[Finding]:
     for each in before.findings:
         earlier[before.subject(each)].append(each)
     unmatched = Counter((before.subject(f), _symptom(f), f.op) for f in before.findings)
-    appeared = []
+    rest = []
     for finding in after.findings:
-        subject = after.subject(finding)
-        unmatched[key := (subject, _symptom(finding), finding.op)] -= 1
-        if unmatched[key] < 0 and not _is_old_fault(finding, earlier[subject], before, after):
-            appeared.append(finding)
-    return appeared
+        unmatched[key := (after.subject(finding), _symptom(finding), finding.op)] -= 1
+        if unmatched[key] < 0:
+            rest.append(finding)
+
+    # A fused node may name any of its lines, and take its faults along from one to another.
+    departed: Counter[object] = Counter()
+    for (subject, symptom, op), count in (+unmatched).items():
+        left = before.nodes[subject.line, op] - after.nodes[subject.line, op]
+        departed[subject.on_any_line(), symptom, op] += max(min(count, left), 0)
+
+    def moved_here(finding: Finding) -> bool:
+        subject, op = after.subject(finding), finding.op
+        if after.nodes[subject.line, op] <= before.nodes[subject.line, op]:
+            return False
+        departed[key := (subject.on_any_line(), _symptom(finding), op)] -= 1
+        return departed[key] >= 0
+
+    return [
+        each
+        for each in rest
+        if not (
+            _is_old_fault(each, earlier[after.subject(each)], before, after) or moved_here(each)
+        )
+    ]
 
 
 def _is_old_fault(finding: Finding, earlier: list[Finding], before: Side, after: Side) -> bool:
@@ -107,11 +127,12 @@ def _is_old_fault(finding: Finding, earlier: list[Finding], before: Side, after:
     )
 
 
-def _spread(old: Side, new: Side, came: list[Finding]) -> Iterator[Finding]:
+def _spread(before: Side, after: Side, came: list[Finding]) -> Iterator[Finding]:
     """Nodes that were right, and now inherit an old fault: no finding tells of those."""
     blamed = {each.check for each in came}
-    for line, op, check in new.faulty - old.faulty:
-        if check not in blamed and new.right(line, op, check) < old.right(line, op, check):
+    for line, op, check in after.faulty - before.faulty:
+        was_right = after.right(line, op, check) < before.right(line, op, check)
+        if was_right and check not in blamed:
             yield Finding(check, "inherited", line.stage, op, line.source, "right", "faulty")
 
 
@@ -156,11 +177,18 @@ def _true_lines(stage: Stage, *graphs: Graph) -> set[Line]:
 
 
 def _other_ops(old: Side, new: Side) -> Iterator[str]:
-    for line in dict.fromkeys([*old.ops, *new.ops]):
-        if old.ran(line.stage) and new.ran(line.stage):
-            was, now = old.ops.get(line, Counter()), new.ops.get(line, Counter())
-            if was != now:
-                yield _exchange(set(was - now), set(now - was))
+    """Line by line, but without the ops that only passed from one line to another."""
+    for stage in filter(new.ran, filter(old.ran, old.stages)):
+        lines = [line for line in dict.fromkeys([*old.ops, *new.ops]) if line.stage == stage]
+        were, are = ([side.ops.get(line, Counter()) for line in lines] for side in (old, new))
+        before, after = (
+            Counter(op for ops in all_ for op in ops.elements()) for all_ in (were, are)
+        )
+        fewer, more = set(before - after), set(after - before)
+        for was, now in zip(were, are, strict=True):
+            removed, added = fewer.intersection(was - now), more.intersection(now - was)
+            if removed or added:
+                yield _exchange(removed, added)
 
 
 def _exchange(removed: set[str], added: set[str]) -> str:

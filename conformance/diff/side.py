@@ -27,6 +27,9 @@ class Subject(NamedTuple):
     field: str | None
     name: str
 
+    def on_any_line(self) -> "Subject":
+        return self._replace(line=self.line._replace(source=None))
+
 
 class Side:
     def __init__(self, cell: Cell) -> None:

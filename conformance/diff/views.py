@@ -9,7 +9,7 @@ import msgspec
 from conformance.diff.reports import Change, Diff, few
 from conformance.files import write_atomically
 from conformance.report.terminal import make_console, say
-from conformance.report.wording import literal
+from conformance.report.wording import one_line
 from conformance.results import Environment
 
 _HARMLESS_SHOWN = 15
@@ -40,7 +40,7 @@ def to_markdown(diff: Diff) -> str:
     lines = [f"## {_title(diff)}", "", f"**{verdict(diff)}**"]
     for heading, _, changes, hidden in _sections(diff):
         lines += ["", f"### {heading}", ""]
-        lines += (f"- {code(_line(each))}<br>{code(_where(each))}" for each in changes)
+        lines += (f"- {span(_line(each))}<br>{span(_where(each))}" for each in changes)
         lines += [f"- {hidden}"] if hidden else []
     return "\n".join(lines) + "\n"
 
@@ -54,10 +54,11 @@ def verdict(diff: Diff) -> str:
     return f"{', '.join(counts)}; {_count(diff.compared, 'cell', 'cells')} compared"
 
 
-def code(text: str) -> str:
-    """A Markdown code span, in which nothing that a user wrote is markup."""
+def span(text: str) -> str:
+    """A code span for a list item: nothing in it is markup, and it reads well unrendered too."""
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
-    return f"{fence} {' '.join(literal(text).split())} {fence}"
+    padding = " " * ("`" in text)
+    return f"{fence}{padding}{one_line(text)}{padding}{fence}"
 
 
 def _title(diff: Diff) -> str:
