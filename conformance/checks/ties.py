@@ -208,10 +208,13 @@ class _Tier:
 
     def _origins(self, key: Key) -> Origins:
         leader = self.followers.get(key, key)
-        steps = [self.eager.steps[index] for index in sorted(self.steps.get(leader, ()))]
-        if not steps:
+        if not self.steps.get(leader):
             return self._by_line(self.nodes[key])
         match = self.matches[leader]
+        # The ops with its very values come first: a node that claims nothing is blamed on them.
+        matched = self.eager.steps_of(match.ops)
+        indices = sorted(self.steps[leader], key=lambda index: (index not in matched, index))
+        steps = [self.eager.steps[index] for index in indices]
         stands_in = not match.exact or self.claims[leader[0], match.ops] > len(match.ops)
         related = (each for step in steps for each in self._related(leader, step, stands_in))
         return Origins("tied", (*steps, *related))
