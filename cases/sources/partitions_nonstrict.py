@@ -1,0 +1,8 @@
+"""After non-strict export, `get_source_partitions` gives one partition per call of a Linear."""
+
+import torch
+from _partitions import ONE_PER_CALL, partitions
+
+from conformance import Probe
+
+case = Probe(run=lambda: partitions([torch.nn.Linear], strict=False), expected=ONE_PER_CALL)
