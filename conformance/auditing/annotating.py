@@ -1,7 +1,6 @@
 """A synthetic annotation around each submodule call, so that any model exercises annotations."""
 
 import functools
-from types import MethodType
 from typing import Any
 
 import torch
@@ -16,15 +15,16 @@ def annotate_submodules(model: Any) -> None:
         return
     for path, module in model.named_modules():
         if path and not isinstance(module, torch.jit.ScriptModule):
-            # Not a pair of hooks: Dynamo needs a context to begin and end in one function.
-            module.forward = _annotated(module, path)
+            module.__class__ = _annotating(type(module), path)
 
 
-def _annotated(module: torch.nn.Module, path: str) -> MethodType:
-    own = module.forward
-    # Unbound: Dynamo names a module by the way it reached it, which would be through this closure.
-    is_method = getattr(own, "__self__", None) is module
-    original = own.__func__ if is_method else lambda _self, *args, **kwargs: own(*args, **kwargs)
+def _annotating(base: Any, path: str) -> type:
+    """A subclass of the same name, for one module.
+
+    Hooks will not do, as Dynamo needs a context to begin and end in one function. Nor will a
+    `forward` on the instance, which Dynamo would write into the path of every module below it.
+    """
+    original = base.forward
 
     def forward(self: torch.nn.Module, *args: Any, **kwargs: Any) -> Any:
         with fx_traceback.annotate({KEY: path}):
@@ -32,4 +32,5 @@ def _annotated(module: torch.nn.Module, path: str) -> MethodType:
 
     # Some models read the signature of their submodules' `forward`.
     functools.update_wrapper(forward, original, assigned=(), updated=())
-    return MethodType(forward, module)
+    names = {"__module__": base.__module__, "__qualname__": base.__qualname__}
+    return type(base.__name__, (base,), {"forward": forward, **names})

@@ -6,6 +6,7 @@ from functools import partial
 from conformance.auditing.subject import Subject
 from conformance.capture.warm import import_torch
 from conformance.cell import CellRequest, current_environment, run_cell
+from conformance.checks.rule import added_rules
 from conformance.isolation import Limits
 from conformance.pipeline import BACKEND_PREFIX, DEFAULT_PIPELINES, check_pipeline_name
 from conformance.plan import validate
@@ -55,6 +56,7 @@ def _refuse_bad_input(subject: Subject, device: str) -> None:
     """Once, not in each cell. The cells also inherit whatever building the model imports."""
     from conformance.capture.instance import build
 
+    added_rules()
     case = subject.case()
     validate(case)
     build(case, device, None, 0)

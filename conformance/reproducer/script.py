@@ -51,9 +51,13 @@ def write_script(file: Path, cell: Cell, finding: Finding, environment: Environm
         node=_node_lookup(graph, node) if graph and node else None,
         assertion=assertion(finding, node, cell.pipeline),
     )
-    standard = [f"import {name}" for name in _STANDARD_MODULES if re.search(rf"\b{name}\.", function)]
-    imports = _sorted([*source.imports, *standard, "from types import SimpleNamespace", "import torch"])
-    return f"{_header(finding, environment)}\n\n{imports}\n\n\n{source.body}\n\n\n{function}\n"
+    standard = [
+        f"import {name}" for name in _STANDARD_MODULES if re.search(rf"\b{name}\.", function)
+    ]
+    imports = _sorted(
+        [*source.imports, *standard, "from types import SimpleNamespace", "import torch"]
+    )
+    return f"{_header(finding, environment)}\n\n{imports}\n\n\n{source.body}\n\n\n{function}"
 
 
 def _template() -> jinja2.Template:
@@ -62,6 +66,7 @@ def _template() -> jinja2.Template:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        keep_trailing_newline=True,
     )
     environment.filters["repr"] = repr
     return environment.get_template("script.py.jinja")

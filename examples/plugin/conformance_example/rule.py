@@ -10,7 +10,7 @@ def judge(subject: Subject) -> Outcome | None:
     if not node.runs:
         return UNJUDGED
     dtypes = {value.type.dtype for run in node.runs for value in run if value}
-    return Fault("wrong", "at most f32", "f64") if "f64" in dtypes else CORRECT
+    return Fault("wrong", "at most float32", "float64") if "float64" in dtypes else CORRECT
 
 
 RULE = Rule(judge)
