@@ -126,6 +126,9 @@ def _validate(defect: Defect) -> None:
             check_pipeline_name(name)
     for match in defect.match:
         re.compile(match.error or "")
+        for kind in as_names(match.kind):
+            if not re.fullmatch(r"[a-z_*?-]+", kind):
+                raise InputError(f"a kind is one lower-case word, such as 'missing', not {kind!r}")
         for check in as_names(match.check):
             if check not in check_names():
                 raise unknown("check", check, check_names())

@@ -179,6 +179,10 @@ def _how_it_ended(code: int | None) -> str:
 
 
 def _resident_mb(pid: int) -> float:
-    with suppress(psutil.NoSuchProcess):  # it has just ended
-        return float(psutil.Process(pid).memory_info().rss) / 2**20
-    return 0
+    """Of the process, and of the ranks and compilers under it."""
+    total = 0
+    with suppress(psutil.NoSuchProcess):  # one has just ended; the next sample counts the rest
+        process = psutil.Process(pid)
+        for each in (process, *process.children(recursive=True)):
+            total += each.memory_info().rss
+    return total / 2**20

@@ -16,12 +16,13 @@ from conformance.plugin.results import Results
 from conformance.results import Report
 
 _ARGUMENTS = (
+    "--disable-plugin-autoload",
     *("-p", "xdist.plugin", "-p", "syrupy", "-p", "conformance.plugin", "-p", "no:cacheprovider"),
     *(f"--config-file={os.devnull}", "--noconftest", "--assert=plain", "-p", "no:warnings"),
     *("-o", "norecursedirs=.* _*", "--collect-in-virtualenv"),
     *("-q", "--no-header", "--no-summary", "--tb=line"),
 )
-_ENVIRONMENT = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": "", "PYTEST_PLUGINS": ""}
+_ENVIRONMENT = {"PYTEST_ADDOPTS": "", "PYTEST_PLUGINS": ""}
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 
+import psutil
 import pytest
 import torch
 from running import (
@@ -68,7 +69,7 @@ def faulty(tmp_path_factory):
     write(folder / "cases/a_first.py", case_text())
     write(folder / "cases/z_last.py", case_text())
     write(folder / "cases/noisy.py", probe_text(*SPAWN, r"os.write(1, b'\xff\x1b[2J' * 10**6)"))
-    cap = int(isolation._resident_mb(os.getpid())) + 600
+    cap = (psutil.Process().memory_info().rss >> 20) + 800
     ran = forked("run", "-n", 0, "--memory", cap, "--json", "report.json", cwd=folder)
     return folder, ran, read_cells(folder / "report.json")
 
