@@ -15,7 +15,9 @@ nox.options.reuse_venv = "yes"
 PROJECT = nox.project.load_toml("pyproject.toml")
 RECORDED = tomllib.loads(Path("snapshots/environments.toml").read_text(encoding="utf-8-sig"))
 RELEASES = sorted(RECORDED["releases"]["cpu"], key=lambda each: [*map(int, each.split("."))])
-DEPENDENCIES = [each for each in PROJECT["project"]["dependencies"] if not each.startswith("torch")]
+DEPENDENCIES = PROJECT["project"]["dependencies"]
+# torch is pinned apart, and uv is a program, which has to be on each session's PATH.
+LIBRARIES = [each for each in DEPENDENCIES if not each.startswith(("torch", "uv"))]
 
 _WHERE = "import sysconfig as s; print(s.get_config_var('SOABI'), s.get_path('purelib'))"
 
@@ -23,10 +25,9 @@ _WHERE = "import sysconfig as s; print(s.get_config_var('SOABI'), s.get_path('pu
 def install(session: nox.Session, *packages: str, torch: bool = True) -> None:
     """This package, with the default torch. With `--no-venv`, what is there is used as it is."""
     if session.venv_backend != "none":
-        share(session, *[f"torch=={RECORDED['default']}"] * torch, *DEPENDENCIES)
+        share(session, *[f"torch=={RECORDED['default']}"] * torch, *LIBRARIES)
         session.install("--no-deps", "-e", ".")
-        if packages:
-            session.install(*packages)
+        session.install("uv", *packages)
 
 
 def share(session: nox.Session, *packages: str) -> None:
@@ -35,9 +36,8 @@ def share(session: nox.Session, *packages: str) -> None:
     if not isinstance(where, str):  # --no-install
         return
     abi, site_packages = where.splitlines()[-1].split(maxsplit=1)
-    folder = (
-        session.cache_dir.resolve() / hashlib.sha256(repr((abi, packages)).encode()).hexdigest()
-    )
+    digest = hashlib.sha256(repr((abi, packages)).encode()).hexdigest()[:12]
+    folder = session.cache_dir.resolve() / digest
     if not folder.exists():
         unfinished = Path(session.create_tmp(), "packages").resolve()
         shutil.rmtree(unfinished, ignore_errors=True)
@@ -90,7 +90,7 @@ def release_tags(version: str) -> list[str]:
 @nox.parametrize("torch", [nox.param(each, id=each, tags=release_tags(each)) for each in RELEASES])
 def release(session: nox.Session, torch: str) -> None:
     """Run the cases on a recorded release. The tags `oldest` and `newest` select those two."""
-    install(session, "uv", torch=torch == RECORDED["default"])
+    install(session, torch=torch == RECORDED["default"])
     tool(session, "release", torch)
 
 
@@ -98,7 +98,7 @@ def release(session: nox.Session, torch: str) -> None:
 def update(session: nox.Session) -> None:
     """Record snapshots: of all releases, of those named, or from `--report FILE`."""
     applies = any(each.startswith("--report") for each in session.posargs)
-    install(session, "uv", torch=not applies)
+    install(session, torch=not applies)
     tool(session, "update")
 
 
@@ -112,7 +112,7 @@ def prune(session: nox.Session) -> None:
 @nox.session
 def upstream(session: nox.Session) -> None:
     """Record torch's newest release, and compare a nightly with it."""
-    install(session, "uv", torch=False)
+    install(session, torch=False)
     tool(session, "upstream")
 
 
