@@ -5,6 +5,7 @@ import platform
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from conformance.defects import Defect, explain
 from conformance.errors import InputError, UnsupportedError
 from conformance.loading import load_case
 from conformance.plain import json_value, stable_repr
+from conformance.report.json_file import encodable
 from conformance.results import Cell, Environment, Finding, Status, status_of
 from conformance.snapshots.text import render_trace
 from conformance.trace import Trace
@@ -41,15 +43,18 @@ def current_environment(device: str) -> Environment:
 
 
 def run_file(path: Path, request: CellRequest) -> Cell:
-    return run_cell(lambda: load_case(path, request.environment.device), request, str(path))
+    return run_cell(partial(load_case, path, request.environment.device), request, str(path))
 
 
 def run_cell(get_case: Callable[[], Case | Probe], request: CellRequest, origin: str = "") -> Cell:
     """Never raises for anything that a case does: that is an `error` cell."""
+    return encodable(_judged(get_case, request, origin))
+
+
+def _judged(get_case: Callable[[], Case | Probe], request: CellRequest, origin: str) -> Cell:
     empty = Cell(request.case, request.pipeline, Status.ERROR)
     try:
-        case = get_case()
-        cell = _run_probe(case, request) if isinstance(case, Probe) else _run_case(case, request)
+        cell = _run(get_case, request)
     except UnsupportedError as error:
         text = f"unsupported: {error}\n"
         return replace(empty, status=Status.UNSUPPORTED, reason=str(error), snapshot=text)
@@ -66,7 +71,20 @@ def run_cell(get_case: Callable[[], Case | Probe], request: CellRequest, origin:
     return replace(cell, findings=findings, status=status_of(findings))
 
 
+def _run(get_case: Callable[[], Case | Probe], request: CellRequest) -> Cell:
+    case = get_case()
+    if isinstance(case, Probe):
+        return _run_probe(case, request)
+    if case.mesh is None or case.mesh.ranks == "fake":
+        return _run_case(case, request)
+    from conformance.ranks.run import run_on_ranks
+
+    run = partial(_run_case, request=request)
+    return run_on_ranks(case, get_case, run, request.environment.device)
+
+
 def _run_case(case: Case, request: CellRequest) -> Cell:
+    from conformance.capture.distributed import on_any_rank
     from conformance.capture.run import capture_trace
 
     device = request.environment.device
@@ -74,7 +92,7 @@ def _run_case(case: Case, request: CellRequest) -> Cell:
     checked = check_trace(trace, case)
     if request.pipeline == "eager":
         _require_repeatable(checked)
-    if any(finding.stage == "post_grad" and finding.node for finding in checked.findings):
+    if on_any_rank(any(each.stage == "post_grad" and each.node for each in checked.findings)):
         trace = capture_trace(case, request.pipeline, device, name_passes=True)
         checked = check_trace(trace, case)
     return Cell(
