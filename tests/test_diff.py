@@ -202,6 +202,15 @@ def test_one_cause_in_many_cells_is_one_change():
     assert (len(change.cells), change.known) == (6, "addmm-bare")
 
 
+def test_unexplained_faults_are_grouped_by_the_fields_that_a_node_lost():
+    broken = {"sin": LOST, "cos": LOST, "tan": ("annotations", "stack_trace")}
+    new = cell(stage(*(node(op, faulty=checks) for op, checks in broken.items())))
+    assert outcome(cell(stage(*map(node, broken))), new)["regression"] == [
+        "annotations missing at joint on aten.sin.default, aten.cos.default",
+        "annotations, stack_trace missing at joint on aten.tan.default",
+    ]
+
+
 def test_markdown_shows_a_users_text_literally():
     source = "x  # <img src=x> `a` \x1b[31m"
     old, new = (report(cell(stage(node("mul", source, faulty)))) for faulty in ((), LOST))

@@ -40,7 +40,7 @@ def diff_reports(old: Report, new: Report) -> Diff:
     ]
 
     def changes(verdict: Verdict) -> tuple[Change, ...]:
-        return _by_cause((name, each) for name, each in found if each.verdict == verdict)
+        return _by_cause([(name, each) for name, each in found if each.verdict == verdict])
 
     if before.keys().isdisjoint(after):
         raise InputError("the two reports have no cell in common")
@@ -60,19 +60,27 @@ def diff_reports(old: Report, new: Report) -> Diff:
     )
 
 
-def _by_cause(found: Iterable[tuple[str, Difference]]) -> tuple[Change, ...]:
+def _by_cause(found: list[tuple[str, Difference]]) -> tuple[Change, ...]:
+    # A node that loses several fields at once has one cause for them all.
+    checks = defaultdict(set)
+    for name, each in found:
+        if each.finding and not each.finding.known:
+            checks[_place(name, each.finding)].add(each.finding.field or each.finding.check)
+
+    def cause(name: str, finding: Finding) -> object:
+        broken = frozenset(checks[_place(name, finding)])
+        culprit = (finding.stage, finding.inductor_pass, finding.pattern)
+        return finding.known or (broken, finding.kind, culprit, _error(finding))
+
     groups = defaultdict(list)
     for name, each in found:
-        groups[_cause(each.finding) if each.finding else each.text].append((name, each))
+        groups[cause(name, each.finding) if each.finding else each.text].append((name, each))
     changes = map(_change, groups.values())
     return tuple(sorted(changes, key=lambda each: (not each.example, -len(each.cells))))
 
 
-def _cause(finding: Finding) -> object:
-    """A node that loses several fields at once, or a pass that spoils several ops, is one cause."""
-    culprit = (finding.inductor_pass, finding.pattern) if finding.inductor_pass else finding.op
-    unplaced = None if finding.op else finding.check
-    return finding.known or (finding.kind, finding.stage, culprit, unplaced, _error(finding))
+def _place(cell: str, finding: Finding) -> object:
+    return cell, finding.stage, finding.graph, finding.node, finding.kind
 
 
 def _error(finding: Finding) -> str:

@@ -105,7 +105,8 @@ def _install_release(release: str, folder: Path) -> None:
     print(f"installing torch {release} in {folder}", file=sys.stderr)
     purpose = f"install torch {release}"
     uv("venv", "--no-project", "--python", sys.executable, folder, purpose=purpose)
-    packages = [f"torch=={release}", str(_requirements()["numpy"])]
+    # Inductor's C++ builds import setuptools, which torch 2.9 does not declare on Python 3.11.
+    packages = [f"torch=={release}", str(_requirements()["numpy"]), "setuptools"]
     uv("pip", "install", "--python", folder / "bin" / "python", *packages, purpose=purpose)
 
 
