@@ -243,6 +243,12 @@ def test_the_command_names_a_bad_report(files):
     assert (result.exit_code, "cut.json" in result.output) == (2, True)
 
 
+def test_the_command_does_not_overwrite_a_report(files):
+    result = CliRunner().invoke(main, ["diff", "right.json", "wrong.json", "--json", "wrong.json"])
+    assert result.exit_code == 2
+    assert (files / "wrong.json").read_bytes() == to_json(report(WRONG))
+
+
 def test_a_fix_exits_0_without_importing_torch(files):
     command = ["-X", "importtime", "-m", "conformance", "diff", "wrong.json", "right.json"]
     done = subprocess.run([sys.executable, *command], capture_output=True, text=True, check=True)

@@ -5,6 +5,7 @@ import click
 from conformance.commands import _shared as shared
 from conformance.diff.reports import diff_reports
 from conformance.diff.views import publish
+from conformance.errors import InputError
 from conformance.report.json_file import read_report
 
 
@@ -15,6 +16,9 @@ from conformance.report.json_file import read_report
 @click.option("--markdown", type=shared.FILE, help="Write the differences as Markdown.")
 def command(old: Path, new: Path, json: Path | None, markdown: Path | None) -> None:
     """Compare two JSON reports by meaning. Exits 1 if NEW has a regression."""
+    for output in filter(None, (json, markdown)):
+        if output.resolve() in (old.resolve(), new.resolve()):
+            raise InputError(f"{output} is one of the two reports; write the diff to another file")
     diff = diff_reports(read_report(old), read_report(new))
     publish(diff, json, markdown)
     raise SystemExit(1 if diff.regressions else 0)

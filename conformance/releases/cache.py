@@ -29,6 +29,8 @@ def entry(name: str) -> Path:
 def built(name: str, build: Callable[[Path], None]) -> Path:
     """The entry, built first unless an earlier build ran to its end."""
     folder = entry(name)
+    if (folder / _COMPLETE).exists():  # without waiting for the build of another entry
+        return folder
     with _locked():
         if not (folder / _COMPLETE).exists():
             shutil.rmtree(folder, ignore_errors=True)
