@@ -34,7 +34,14 @@ def boxed(function: Boxed) -> Boxed:
 
 
 class Joint:
-    def __init__(self, capture: Capture, make_module: Callable[[], torch.nn.Module]) -> None:
+    def __init__(
+        self,
+        capture: Capture,
+        make_module: Callable[[], torch.nn.Module],
+        traced: Instance | None = None,
+    ) -> None:
+        # Dynamo's context knows these very inputs. It would give any others dynamic sizes.
+        self._traced = traced
         self._capture = capture
         self._make_module = make_module
         self._module: torch.nn.Module
@@ -75,6 +82,7 @@ class Joint:
     def _export_and_compile(self) -> None:
         self._module = self._make_module()
         instance = self._capture.instance().held_by(self._module)
+        instance = self._traced or instance
         # Dynamo's own context knows the sizes that depend on data.
         context = getattr(self._module, "meta", {}).get("tracing_context")
         with preserve_node_meta(), torch._guards.tracing(context), ExitStack() as stack:

@@ -46,7 +46,8 @@ _PUBLIC_MODULES = {
     "torch._C._fft": "torch.fft",
 }
 _GETATTR = re.compile(r"getattr\(([^(),]*), '([^']*)'\)")
-_FRAME_VARIABLE = re.compile(r"^[LG]\['[^']*'\]")
+# The model is a variable of the frame or, under a decorator, the first of its `*args`.
+_FRAME_VARIABLE = re.compile(r"^L\['args'\]\[0\]|^[LG]\['[^']*'\]")
 _SUBSCRIPT = re.compile(r"\['?([^\]']*)'?\]")
 
 

@@ -111,7 +111,9 @@ class Recorder:
         if each.kind == "get_attr":
             return program.attributes[each.target]
         if each.kind == "call_method":
-            return getattr(args[0], each.target)(*args[1:], **kwargs)
+            result = getattr(args[0], each.target)(*args[1:], **kwargs)
+            wait_for_collective(each.target, result)
+            return result
         if each.kind == "call_module":
             return program.module.get_submodule(each.target)(*args, **kwargs)
         if isinstance(each.target, torch._ops.HigherOrderOperator):

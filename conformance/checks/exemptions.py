@@ -14,7 +14,12 @@ _SIZE_OPS = frozenset(
     {
         *("sym_size", "sym_stride", "sym_numel", "sym_storage_offset", "size"),
         *("sym_max", "sym_min", "sym_sum", "sym_not", "sym_ite", "sym_float", "sym_int"),
-        *("sym_constrain_range_for_size", "_assert_scalar", "_assert_tensor_metadata"),
+        *(
+            "sym_constrain_range_for_size",
+            "_check_is_size",
+            "_assert_scalar",
+            "_assert_tensor_metadata",
+        ),
     }
 )
 

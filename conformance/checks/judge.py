@@ -92,7 +92,11 @@ def node_finding(check: str, fault: Fault, subject: Subject, field: str | None =
         line=frame.line if frame else None,
         graph=subject.graph.name,
         node=node.name,
-        traits=(*_traits(node, subject.graph, truth), *fault.traits),
+        traits=(
+            *_traits(node, subject.graph, truth),
+            *fault.traits,
+            *subject.tied.eager.witness.traits,
+        ),
         inductor_pass=author.pass_name if author else None,
         pattern=author.pattern if author else None,
     )

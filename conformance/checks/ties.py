@@ -19,6 +19,8 @@ from conformance.values import same_values
 Key = tuple[str, str]  # the names of a graph and of a node in it
 Basis = Literal["tied", "line", "none"]
 
+# They put a tensor into, or take it out of, a batch or a subclass. Eager runs no op for that.
+_WRAPPERS = ("_add_batch_dim", "_remove_batch_dim", "flat_apply", "access_subclass_inner_tensor")
 # Decompositions use these so often that one may repeat an unrelated eager op by chance.
 _COMMONPLACE = frozenset({"full", "permute", "select", "slice", "expand", "to_copy"})
 
@@ -48,7 +50,7 @@ def _values(node: GraphNode) -> list[Value]:
 
 def _is_judged_by_line(node: GraphNode) -> bool:
     """Its values are garbage, or those of ops in the function that it wraps."""
-    wraps = bool(node.subgraphs) or short_name(node.op) in ("_add_batch_dim", "_remove_batch_dim")
+    wraps = bool(node.subgraphs) or short_name(node.op) in _WRAPPERS
     return wraps or is_uninitialised(node.op)
 
 

@@ -19,6 +19,7 @@ class _Captured:
     def __init__(self, capture: Capture) -> None:
         self._capture = capture
         self.module: Any = None
+        self.instance: Instance | None = None
 
     def run(self, stage: StageRun) -> None:
         if not stage.is_pass:
@@ -26,6 +27,7 @@ class _Captured:
             with preserve_node_meta():
                 tracer = functional_export.dynamo_graph_capture_for_export(instance.model)
                 self.module = tracer(*instance.args, **instance.kwargs)
+            self.instance = instance
         stage.apply_pass(self.module)
         program, graph = Program(self.module), self.module.graph
         stage.add(program)
@@ -50,7 +52,7 @@ def _run(capture: Capture) -> None:
         captured = _Captured(capture)
         parent = capture.record("captured", START, fields.DYNAMO, captured.run)
         supplies = fields.JOINT
-        joint = Joint(capture, lambda: captured.module)
+        joint = Joint(capture, lambda: captured.module, captured.instance)
     parent = capture.record("joint", parent, supplies, joint.run_joint)
     if joint.needs_gradients:
         capture.record("partitioned", parent, supplies, joint.run_partitioned)

@@ -40,13 +40,18 @@ def _judge(subject: Subject) -> Outcome | None:
 def _is_origin(subject: Subject, earlier: GraphNode, theirs: Origins | None) -> bool:
     ours = subject.origins
     if theirs is not None and ours.basis == theirs.basis == "tied":
-        return not {step.call for step in ours.steps}.isdisjoint(s.call for s in theirs.steps)
+        return not _calls(ours).isdisjoint(_calls(theirs))
     # Such as a higher-order op, whose line is further out on the stack of the ops inside it.
     lines = {line_key(frame) for step in ours.steps for frame in step.frames or [None]}
     their_frames = [step.frame for step in theirs.steps] if theirs else []
     return theirs is not None and not lines.isdisjoint(
         map(line_key, [earlier.frame, *their_frames])
     )
+
+
+def _calls(origins: Origins) -> set[int]:
+    """One node, such as DTensor's `redistribute`, can stand for a whole `autograd.Function`."""
+    return {s.call if s.custom_function is None else s.custom_function for s in origins.steps}
 
 
 RULE = Rule(_judge, judge_stage=judge_kernel_maps)
