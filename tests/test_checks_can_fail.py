@@ -225,7 +225,10 @@ FACTS = {
     ),
     "provenance": (sin(provenance=["create sin"]), sin(provenance=["create cos"])),
     "static": (weight("captured", static=True), weight("captured", static=False)),
-    "value": (sin(value="float32[4, 2]"), sin(value="float32[4, 3]")),
+    "value": (
+        Node("sin", stage="captured", value="float32[4, 2]"),
+        Node("sin", stage="captured", value="float32[4, 3]"),
+    ),
     "descriptor": (
         weight("joint", descriptor="parameter linear.weight"),
         weight("joint", descriptor="parameter linear.bias"),

@@ -20,7 +20,7 @@ from running import (
     read_cells,
     statuses,
 )
-from support import run_case, write
+from support import conformance, run_case, write
 
 from conformance import Case, isolation
 from conformance.errors import InputError
@@ -125,17 +125,7 @@ def test_a_killed_worker_costs_one_cell(tmp_path):
 def test_a_worker_that_cannot_start_is_not_restarted_for_ever(tmp_path):
     write(tmp_path / "cases/a.py", FINE)
     write(tmp_path / "broken/torch.py", "import os\nos._exit(3)\n")
-    broken = [str(tmp_path / "broken"), *sys.path]
-    code = f"import sys; sys.path[:] = {broken!r}; from conformance.cli import main; main()"
-    ran = subprocess.run(
-        [sys.executable, "-c", code, "run", "-n", "1"],
-        cwd=tmp_path,
-        env=os.environ | {"PYTHONPATH": broken[0]},
-        capture_output=True,
-        text=True,
-        timeout=300,
-        check=False,
-    )
+    ran = conformance("run", "-n", 1, cwd=tmp_path, PYTHONPATH=str(tmp_path / "broken"))
     assert ran.returncode == 2
     assert "a worker died while starting" in ran.stdout + ran.stderr
 

@@ -143,7 +143,7 @@ class CellItem(pytest.Item):
         rerun = collection.options.rerun_command(self.parent.file, self.parent.suite, self.pipeline)
         cell = replace(self._run(collection, baselines), rerun=rerun)
         met = {d.slug: d.summary for d in baselines.defects if d.slug in known_slugs(cell)}
-        folder = baselines.folder and str(baselines.folder)
+        folder = str(baselines.folder) if baselines.folder else None
         delivery = Delivery(cell, collection.environment, collection.shard, met, folder)
         self.delivery = msgspec.json.encode(delivery).decode()
         if cell.status.is_bad:
