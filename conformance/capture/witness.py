@@ -27,7 +27,6 @@ from conformance.capture.metadata import function_name, split_annotation
 from conformance.trace import Frame, ModuleCall, Phase, Step, Value, Witness
 
 _MODULE_CALL = torch.nn.Module._call_impl.__code__
-_FUNCTION_APPLY = torch.autograd.Function.apply.__func__.__code__
 _next_seq_nr: Callable[[], int] = torch.autograd._get_sequence_nr
 
 
@@ -43,7 +42,7 @@ class Watcher:
         self._paths: dict[int, str] = {}
         self._call_of_seq_nr: dict[int, int] = {}
         self._backward_steps: dict[object, int] = {}
-        self._applies: dict[int, int] = {}  # the step of each running Function.apply, by frame
+        self._applying: list[int | None] = []  # the step of each running Function.apply
         self._hooked: set[int] = set()
         self._finished: set[int] = set()  # autograd nodes; what runs after one is accumulation
         self._function: str | None = None  # the torch call that is running
@@ -107,15 +106,12 @@ class Watcher:
         """A forward step for the place that is running now."""
         frames: list[Frame] = []
         modules: list[ModuleCall] = []
-        custom_function = None
         frame: FrameType | None = sys._getframe(1)
         while frame is not None and (code := frame.f_code) is not execute.__code__:
             if code is _MODULE_CALL:
                 module = frame.f_locals["self"]
                 if (path := self._paths.get(id(module))) != "":
                     modules.append(ModuleCall(path, type(module).__name__))
-            elif code is _FUNCTION_APPLY:
-                custom_function = self._applies.get(id(frame), custom_function)
             elif is_user_file(code.co_filename):
                 frames.append(frame_at(code.co_filename, frame.f_lineno, code.co_name))
             frame = frame.f_back
@@ -126,7 +122,7 @@ class Watcher:
             frames=tuple(reversed(frames)),
             annotation=split_annotation(fx_traceback.get_current_meta().get("custom"))[0],
             modules=tuple(reversed(modules)),
-            custom_function=custom_function,
+            custom_function=self._applying[0] if self._applying else None,
         )
 
     def _add(self, step: Step) -> int:
@@ -180,28 +176,31 @@ class Watcher:
 
     @contextmanager
     def _tracing(self) -> Iterator[None]:
-        previous = sys.gettrace()
+        tracer, profiler = sys.gettrace(), sys.getprofile()
         sys.settrace(self._on_python_call)
+        sys.setprofile(self._on_builtin_call)
         try:
             yield
         finally:
-            sys.settrace(previous)
+            sys.setprofile(profiler if callable(profiler) else None)
+            sys.settrace(tracer)
 
     def _on_python_call(self, frame: FrameType, _event: str, _arg: object) -> Any:
-        if frame.f_code is _FUNCTION_APPLY:
-            self._on_function_apply(frame)
         return self._on_line if is_user_file(frame.f_code.co_filename) else None
 
-    def _on_function_apply(self, frame: FrameType) -> None:
-        # It is no torch function, so `on_torch_call` never brackets its autograd node.
-        self._applies.pop(id(frame), None)
-        if self._function is None and not self._in_backward:
-            step = self._here("apply")
-            outermost = step.call if step.custom_function is None else step.custom_function
-            self._applies[id(frame)] = outermost
-            self._call_of_seq_nr[_next_seq_nr()] = self._add(
-                replace(step, custom_function=outermost)
-            )
+    def _on_builtin_call(self, _frame: FrameType, event: str, builtin: Any) -> None:
+        """`Function.apply` makes an autograd node but is no torch function, so no mode sees it."""
+        if event[1] != "_" or builtin.__name__ != "apply":
+            return
+        if not isinstance(builtin.__self__, torch.autograd.function.FunctionMeta):
+            return
+        if event != "c_call":
+            self._applying.pop()
+        elif self._function is None and not self._in_backward:
+            self._applying.append(len(self._steps))
+            self._call_of_seq_nr[_next_seq_nr()] = self._add(self._here("apply"))
+        else:
+            self._applying.append(None)
 
     def _on_line(self, _frame: FrameType, _event: str, _arg: object) -> Any:
         if not self._in_backward:

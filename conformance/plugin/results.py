@@ -27,6 +27,10 @@ class Results:
         self._selected: set[str] = set()
         self._ready: set[object] = set()  # the workers that have loaded the cases
 
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:  # not a case's fault, which is a cell, but the harness's on this torch
+            self.notes.append(report.longreprtext)
+
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self._selected.update(item.nodeid for item in session.items)
 
