@@ -27,27 +27,19 @@ _SIZE_OPS = frozenset(
 def compiler_made(subject: Subject) -> Exempt | None:
     """For a node that stands for no call in the user's code, and claims none."""
     node = subject.node
+    if (subject.graph.name, node.name) in subject.tied.plumbing:
+        return _UNFLATTEN_PLUMBING
     if node.frames:
         return None
     if exempt := size_arithmetic(node):
         return exempt
     if short_name(node.op) in _MODE_SWITCHES:
         return _MODE_SWITCH
-    return _UNFLATTEN_PLUMBING if _is_plumbing(node, subject) else None
+    return None
 
 
 def without_truth(subject: Subject) -> Outcome:
     return compiler_made(subject) or UNJUDGED
-
-
-def _is_plumbing(node: GraphNode, subject: Subject) -> bool:
-    """How unflatten calls a submodule: packing its arguments, the call, unpacking its results."""
-    if node.op == "operator.getitem":
-        named = (each for name in node.inputs for each in subject.graph.nodes if each.name == name)
-        return subject.tied.stage.name == "unflattened" and any(
-            _is_plumbing(each, subject) for each in named
-        )
-    return node.op.startswith(("module.Interpreter", "torch.tree_"))
 
 
 def size_arithmetic(node: GraphNode) -> Exempt | None:

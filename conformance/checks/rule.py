@@ -8,6 +8,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from conformance.checks.eager_index import EagerIndex
+from conformance.checks.plumbing import plumbing_nodes
 from conformance.checks.ties import Key, Origins
 from conformance.extensions import extension_names, load_extension
 from conformance.results import Finding
@@ -55,6 +56,10 @@ class TiedStage:
     def pairs_backward(self) -> bool:
         """Whether AOTAutograd made this stage, and so keeps `fwd_` fields on backward nodes."""
         return "autograd_pairing" in self.stage.supplies
+
+    @cached_property
+    def plumbing(self) -> set[Key]:
+        return plumbing_nodes(self.stage)
 
     @cached_property
     def by_name(self) -> dict[str, list[tuple[GraphNode, Origins | None]]]:

@@ -12,6 +12,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from conformance.checks.eager_index import EagerIndex
+from conformance.checks.plumbing import plumbing_nodes
 from conformance.ops import family, is_uninitialised, short_name
 from conformance.trace import Graph, GraphNode, Stage, Step, Value
 from conformance.values import same_values
@@ -41,7 +42,7 @@ class _Match:
 
 
 def tie(eager: EagerIndex, stage: Stage) -> dict[Key, Origins]:
-    return _Tier(eager, stage).origins()
+    return _Tier(eager, stage).origins() | dict.fromkeys(plumbing_nodes(stage), Origins("none"))
 
 
 def _values(node: GraphNode) -> list[Value]:

@@ -13,8 +13,10 @@ def _judge(subject: Subject) -> Outcome | None:
     if node.kind != "call":
         return None
     if truth is None:
+        if exempt := compiler_made(subject):
+            return exempt
         if node.frame is None:
-            return compiler_made(subject) or Fault("missing", "a line of the model", None)
+            return Fault("missing", "a line of the model", None)
         # A subgraph that never ran, such as the other branch of a `cond`, has unseen lines.
         return Fault("wrong", "a line that ran", node.frame.text) if node.runs else UNJUDGED
     if truth.phase == "accumulation":

@@ -12,8 +12,10 @@ def _judge(subject: Subject) -> Outcome | None:
         return None
     if not real:
         return UNJUDGED
+    if exempt := compiler_made(subject):
+        return exempt
     if node.declared is None:
-        return compiler_made(subject) or Fault("missing", _text(real[0]), None)
+        return Fault("missing", _text(real[0]), None)
     for run in real:
         if len(run) != len(node.declared) or not all(map(_agrees, node.declared, run)):
             return Fault("wrong", _text(run), _text(list(node.declared)))
