@@ -93,7 +93,8 @@ def test_a_pass_that_drops_stack_traces_is_named_with_the_line():
     assert f"return self.linear(x).tanh()  ({__file__}:" in str(raised.value)
 
 
-def test_a_graph_break_in_a_submodule_is_no_finding():
+@needs_annotate
+def test_a_graph_break_in_one_submodule_leaves_the_others_annotated():
     class Breaks(Block):
         def forward(self, x):
             y = self.linear(x).sin()
@@ -101,7 +102,8 @@ def test_a_graph_break_in_a_submodule_is_no_finding():
             return y.cos()
 
     model = torch.nn.Sequential(Block(), Breaks(), Block())
-    (cell,) = audit(model, (torch.randn(2, 3),), pipelines=["dynamo"]).report.cells
+    (cell,) = audit(model, (torch.randn(2, 3),), pipelines=["dynamo"], check=False).report.cells
+    assert {each.op for each in cell.findings} <= {"Tensor.sin", "Tensor.cos"}
     assert {"Tensor.sin", "Tensor.cos"} <= {node.op for _, node in cell.stages[0].nodes()}
 
 
@@ -131,7 +133,8 @@ def test_an_inductor_finding_names_its_pattern():
     def make():
         from torch._inductor import config, pattern_matcher
 
-        patterns = config.post_grad_custom_post_pass = pattern_matcher.PatternMatcherPass()
+        patterns = pattern_matcher.PatternMatcherPass()
+        config.post_grad_custom_post_pass = patterns.apply
         negation = pattern_matcher.CallFunction(torch.ops.aten.neg.default, pattern_matcher.Arg())
 
         @pattern_matcher.register_graph_pattern(negation, pass_dict=patterns)

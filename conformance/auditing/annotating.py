@@ -30,6 +30,8 @@ def _annotating(base: Any, path: str) -> type:
         with fx_traceback.annotate({KEY: path}):
             return original(self, *args, **kwargs)
 
+    # Dynamo gives up on code, not on a function: one graph break must not affect every module.
+    forward.__code__ = forward.__code__.replace()
     # Some models read the signature of their submodules' `forward`.
     functools.update_wrapper(forward, original, assigned=(), updated=())
     names = {"__module__": base.__module__, "__qualname__": base.__qualname__}
