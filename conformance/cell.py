@@ -128,6 +128,6 @@ def _run_probe(probe: Probe, request: CellRequest) -> Cell:
     actual, expected = run_probe(probe, request.environment.device), stable_repr(probe.expected)
     findings: tuple[Finding, ...] = ()
     if actual != expected:
-        values = {"expected": json_value(expected), "actual": json_value(actual)}
-        findings = (Finding("expect", "wrong", "probe", **values),)
+        wanted, found = json_value(expected), json_value(actual)
+        findings = (Finding("expect", "wrong", "probe", expected=wanted, actual=found),)
     return Cell(request.case, request.pipeline, Status.PASSED, findings, snapshot=f"{actual}\n")

@@ -55,7 +55,7 @@ def _require_one_run(reports: Sequence[Named]) -> None:
             "device": environment.device,
             "number of shards": shard.count,
         }
-        if shard.selection or report.cells:  # a shard that got no cell does not know it
+        if shard.selection:  # unknown to a shard that got no cell, or whose workers all died
             facts["selection of cells"] = shard.selection
         for what, value in facts.items():
             other, expected = seen.setdefault(what, (path, value))

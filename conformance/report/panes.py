@@ -132,6 +132,7 @@ class _Builder:
         if stage.raised:
             rows += [Row("raised", "heading", mark="inherited"), *_text_rows(str(stage.raised))]
         labels = node_labels(stage)
+        key: NodeKey
         for graph in stage.graphs:
             within = f", in {' > '.join(graph.within)}" if graph.within else ""
             rows.append(Row(literal(f"graph {graph.name}{within}"), "heading"))

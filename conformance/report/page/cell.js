@@ -108,7 +108,9 @@ class CellPage {
     if (pane.root.hidden) this.show(pane, true);
     const relate = relationTo(row, pane === this.source);
     for (const each of this.panes) {
-      each.highlight((other) => relate(other, each === this.source), each === pane ? index : -1);
+      const chosen = each === pane ? index : -1;
+      each.highlight((other) => relate(other, each === this.source), chosen, isBackward(row));
+      each.draw();
     }
     this.current = pane;
     pane.list.focus();

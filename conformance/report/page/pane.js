@@ -1,7 +1,7 @@
 // One pane: a list that holds elements only for the rows in sight, however many it has.
 
 const ROW_HEIGHT = 20; // as in report.css
-const SPARE_ROWS = 10;
+const SPARE_ROWS = 4;
 const LONGEST_ROW = 400; // characters; the inspector shows the rest
 const TOKENS = new RegExp(
   [
@@ -13,6 +13,7 @@ const TOKENS = new RegExp(
 );
 
 const byId = (id) => document.getElementById(id);
+const isBackward = (row) => row.gutter === "bwd";
 
 // Strings become text nodes, so nothing in a report is ever read as markup.
 function element(tag, className, ...children) {
@@ -46,7 +47,7 @@ class Pane {
     this.count = element("span", "count");
     const heading = element("h2", "", title, element("span", "dim", subtitle), this.count);
     this.root = element("section", "pane card", heading, this.list);
-    this.list.addEventListener("scroll", () => this.draw());
+    this.list.addEventListener("scroll", () => this.firstToDraw !== this.drawn && this.draw());
     this.list.addEventListener("mousedown", (event) => {
       const row = event.target.closest(".row");
       if (!row) return;
@@ -59,8 +60,12 @@ class Pane {
     return Math.floor(this.list.clientHeight / ROW_HEIGHT);
   }
 
-  // `relate` gives "relative", "nearby" or nothing for a row.
-  highlight(relate, chosen) {
+  get firstToDraw() {
+    return Math.max(0, Math.floor(this.list.scrollTop / ROW_HEIGHT) - SPARE_ROWS);
+  }
+
+  // `relate` gives "relative", "nearby" or nothing for a row. Call `draw` afterwards.
+  highlight(relate, chosen, backward) {
     this.chosen = chosen;
     this.relations = new Map();
     this.rows.forEach((row, index) => {
@@ -70,10 +75,10 @@ class Pane {
     const all = [...this.relations.keys()];
     const close = all.filter((index) => this.relations.get(index) === "relative");
     this.relatives = close.length ? close : all;
-    this.count.textContent = close.length ? `${close.length} related` : "";
-    const target = chosen >= 0 ? chosen : this.relatives[0];
+    this.related = close.length;
+    const samePhase = this.relatives.find((index) => isBackward(this.rows[index]) === backward);
+    const target = chosen >= 0 ? chosen : (samePhase ?? this.relatives[0]);
     if (target !== undefined) this.reveal((this.cursor = target));
-    this.draw();
   }
 
   reveal(index) {
@@ -97,8 +102,9 @@ class Pane {
   }
 
   draw() {
-    const first = Math.max(0, Math.floor(this.list.scrollTop / ROW_HEIGHT) - SPARE_ROWS);
+    const first = (this.drawn = this.firstToDraw);
     const shown = this.rows.slice(first, first + this.rowsInSight + 2 * SPARE_ROWS);
+    this.count.textContent = this.related ? `${this.related} related` : "";
     this.sheet.replaceChildren(...shown.map((row, offset) => this.drawRow(row, first + offset)));
     if (this.chosen < 0) this.list.removeAttribute("aria-activedescendant");
     else this.list.setAttribute("aria-activedescendant", `${this.id}-${this.chosen}`);
