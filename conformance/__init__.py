@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from conformance.case import Case, Mesh, Probe, Rejects, Tolerance
-from conformance.errors import InputError
+from conformance.errors import InputError, UnsupportedError
 from conformance.expectations import Kernel, Node
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ __all__ = [
     "Probe",
     "Rejects",
     "Tolerance",
+    "UnsupportedError",
     "audit",
 ]
 

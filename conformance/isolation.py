@@ -123,7 +123,6 @@ def _child(
     os.dup2(output, 1)
     os.dup2(output, 2)
     sys.stdout = sys.stderr = os.fdopen(output, "w", 1, "utf-8", "backslashreplace")
-    sys.dont_write_bytecode = True
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core file is as large as torch
     stack = os.open(logs.stack, os.O_WRONLY | os.O_APPEND)
     faulthandler.enable(stack, all_threads=False)

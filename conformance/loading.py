@@ -5,6 +5,12 @@ import hashlib
 import importlib.util
 import sys
 from contextlib import suppress
+from importlib.machinery import (
+    EXTENSION_SUFFIXES,
+    ExtensionFileLoader,
+    FileFinder,
+    SourceFileLoader,
+)
 from pathlib import Path
 from types import ModuleType
 
@@ -25,6 +31,16 @@ class Description(Plain, frozen=True):
     any_pipeline: bool = False  # it names none, so `--pipeline` can add others to the defaults
 
 
+class _UncachedLoader(SourceFileLoader):
+    """Bytecode of cases and their helpers would litter the user's folders, or site-packages."""
+
+    def set_data(self, *_args: object, **_kwargs: object) -> None:
+        pass
+
+
+_LOADERS = ((ExtensionFileLoader, EXTENSION_SUFFIXES), (_UncachedLoader, [".py"]))
+
+
 def import_file(path: Path) -> ModuleType:
     """Dynamo imports a function's module by name, so the file gets one in `sys.modules`."""
     name = f"conformance_case_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
@@ -33,7 +49,7 @@ def import_file(path: Path) -> ModuleType:
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))  # last, so that no case can shadow a real module
-    # Compiled by hand: cached bytecode would litter the user's folders, or site-packages.
+    sys.path_importer_cache[str(path.parent)] = FileFinder(str(path.parent), *_LOADERS)
     exec(compile(path.read_bytes(), str(path), "exec", dont_inherit=True), vars(module))
     return module
 

@@ -3,8 +3,7 @@
 import torch
 from _changing import Factors, compiled
 
-from conformance import Probe
-from conformance.errors import UnsupportedError
+from conformance import Probe, UnsupportedError
 
 
 def calls():
