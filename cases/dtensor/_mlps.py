@@ -37,7 +37,8 @@ class TwoMLPs(torch.nn.Module):
 
 def tensor_parallel(model, mesh):
     plan = {"*.up": ColwiseParallel(), "*.down": RowwiseParallel()}
-    return parallelize_module(model, mesh["tp"], plan)
+    # Each rank cuts its shard from its own seeded copy: a fake group's scatter can return garbage.
+    return parallelize_module(model, mesh["tp"], plan, src_data_rank=None)
 
 
 def replicated_input(mesh):
