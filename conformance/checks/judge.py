@@ -106,6 +106,7 @@ def _traits(node: GraphNode, graph: Graph, truth: Step | None) -> list[str]:
     phase = truth.phase if truth else "backward" if graph.role == "backward" else node.tag
     flags = {
         "regenerated": node.regenerated,
+        "nested-frame": graph.nested_frame,
         "custom-function": truth is not None and truth.custom_function is not None,
         "aliased": truth is not None and bool(truth.aliases),
     }

@@ -81,7 +81,8 @@ def environment_for(python: Path) -> dict[str, str]:
     variables = {"PYTHONPATH": os.pathsep.join(str(each) for each in paths if each)}
     if not python.is_relative_to(cache_folder()):
         variables["PYTHONPYCACHEPREFIX"] = str(entry("bytecode"))
-    return dict(os.environ) | variables
+    # uv installs no bytecode, and without any, each import of torch takes several times as long.
+    return dict(os.environ) | variables | {"PYTHONDONTWRITEBYTECODE": ""}
 
 
 def _given(name: str) -> Path:
