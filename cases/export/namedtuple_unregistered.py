@@ -1,4 +1,4 @@
-"""Saving refuses a namedtuple whose type has no name to be saved under, and says how to give one."""
+"""Saving refuses a namedtuple whose type has no serialized name, and says how to give it one."""
 
 from collections import namedtuple
 
