@@ -150,7 +150,7 @@ def test_an_inductor_finding_names_its_pattern():
     result = audit(make, pipelines=["inductor"], check=False)
     (finding,) = (each for each in result.new if each.check == "stack_trace")
     assert finding.pattern == "times_minus_one"
-    assert finding.inductor_pass == "post_grad_custom_post_pass"
+    assert finding.inductor_pass == "pattern_matcher"
 
 
 @pytest.mark.parametrize(
