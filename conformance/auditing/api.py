@@ -113,7 +113,7 @@ def _can_fork() -> bool:
     """Where there is a GPU, neither CUDA nor autograd's threads survive a fork."""
     import torch
 
-    return sys.platform == "linux" and torch.cuda.device_count() == 0
+    return sys.platform == "linux" and not torch.cuda.device_count()
 
 
 def _run_forked(subject: Subject, timeout: float) -> Report:

@@ -63,7 +63,7 @@ def _make(subject: Subject) -> tuple[Any, Any, Any]:
             f"{subject.name} must return (model, args) or (model, args, kwargs), "
             f"not {_shape_of(made)}"
         )
-    model, args, kwargs = (*made, {})[:3]
+    model, args, kwargs = made[0], made[1], made[2] if len(made) == 3 else {}
     if not isinstance(args, tuple):
         raise InputError(
             f"{subject.name}: args must be a tuple, not {_shape_of(args)}; "
