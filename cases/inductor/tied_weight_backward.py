@@ -13,7 +13,7 @@ class Tied(torch.nn.Module):
 
     def forward(self, x):
         with annotate({"part": "body"}):
-            return x @ self.weight + self.weight.sin()
+            return (x @ self.weight) * self.weight.sin()
 
 
 case = Case(
