@@ -38,6 +38,8 @@ class Pipeline:
     stages: tuple[str, ...]
     optional_stages: tuple[str, ...] = ()
     pass_stages: tuple[str, ...] = ()
+    # The predicates of `torch.compiler` that a model finds true in this pipeline.
+    while_tracing: tuple[str, ...] = ("is_compiling",)
 
 
 @cache

@@ -12,7 +12,7 @@ from torch.utils import _pytree as pytree
 Body = Callable[..., Any]
 
 
-def _cond(predicate: Any, if_true: Body, if_false: Body, operands: Sequence[Any]) -> Any:
+def _cond(predicate: Any, if_true: Body, if_false: Body, operands: Sequence[Any], **_: Any) -> Any:
     return (if_true if predicate else if_false)(*operands)
 
 
@@ -47,7 +47,7 @@ def _scan(combine: Body, carry: Any, xs: Any, additional_inputs: Any = (), **_: 
     return [*carry, *_stack(rows)]
 
 
-def _map(body: Body, xs: Any, extra: Sequence[Any]) -> Any:
+def _map(body: Body, xs: Any, extra: Sequence[Any], **_: Any) -> Any:
     return _stack([body(*(x[index] for x in xs), *extra) for index in range(len(xs[0]))])
 
 

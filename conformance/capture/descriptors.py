@@ -13,6 +13,8 @@ _WORDS = {
     "IntermediateBaseAOTOutput": ("base of {}", "base_of"),
     "ViewBaseAOTInput": ("base of {}", "base_of"),
     "SyntheticBaseAOTInput": ("base of {}", "base_of"),
+    "SavedForBackwardsAOTOutput": ("saved", "idx"),
+    "SavedForBackwardsNoVcCheckAOTOutput": ("saved", "idx"),
     # A subclass's inner tensors go by the name of the tensor that wraps them.
     "SubclassGetAttrAOTInput": ("{}", "base"),
     "SubclassGetAttrAOTOutput": ("{}", "base"),

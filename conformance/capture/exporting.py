@@ -27,6 +27,7 @@ def export_pipeline(*, strict: bool) -> Pipeline:
         stages=("captured", "decomposed", "reloaded"),
         optional_stages=("reexported", "unflattened", "joint"),
         pass_stages=("captured", "decomposed", "joint"),
+        while_tracing=("is_compiling", "is_exporting"),
     )
 
 

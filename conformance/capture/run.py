@@ -1,8 +1,9 @@
 """From a case to its trace: the witness first, then the pipeline."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from unittest import mock
 
 import torch
@@ -41,7 +42,7 @@ def watch_eager(capture: Capture) -> Witness:
         traits.update(model_traits(instance))
         initial = before(instance)
         try:
-            with _as_if_compiling(capture.pipeline != "eager") as asked:
+            with _as_if_tracing(load_pipeline(capture.pipeline).while_tracing) as asked:
                 results = visible(watcher.watch(instance), initial)
         except InputError:
             raise
@@ -55,22 +56,24 @@ def watch_eager(capture: Capture) -> Witness:
 
 
 @contextmanager
-def _as_if_compiling(answer: bool) -> Iterator[list[str]]:
+def _as_if_tracing(predicates: tuple[str, ...]) -> Iterator[list[str]]:
     """Models branch on `is_compiling()`, and the witness has to see the ops that get compiled.
 
     Yields the files that asked. If any did, the results are not eager's own.
     """
     asked: list[str] = []
-    truth = torch.compiler.is_compiling
 
-    def is_compiling() -> bool:
+    def answer(truth: Callable[[], bool]) -> bool:
         file = sys._getframe(1).f_code.co_filename
-        if answer and is_user_file(file):
-            asked.append(file)
-            return True
-        return bool(truth())
+        if not is_user_file(file):
+            return truth()
+        asked.append(file)
+        return True
 
-    with mock.patch.object(torch.compiler, "is_compiling", is_compiling):
+    with ExitStack() as stack:
+        for name in predicates:
+            patched = partial(answer, getattr(torch.compiler, name))
+            stack.enter_context(mock.patch.object(torch.compiler, name, patched))
         yield asked
 
 

@@ -246,7 +246,9 @@ class Watcher:
         result = op(*args, **kwargs)
         wait_for_collective(op, result)
         written = _written(op, args, kwargs)
-        self._flow.record(name, step, inputs, _tensors(result) or written, written)
+        results = _tensors(result)
+        results += [each for each in written if not any(each is other for other in results)]
+        self._flow.record(name, step, inputs, results, written)
         if not self._in_backward:
             self._flow.track_memory(step, tensors, _tensors(result), written)
         return result
@@ -304,7 +306,10 @@ def _call_name(function: Any) -> str:
 
 def _written(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[torch.Tensor]:
     schema = getattr(op, "_schema", None)
-    if schema is None or not schema.is_mutable:
+    if schema is None or not (schema.is_mutable or schema.name.endswith("batch_norm")):
         return []
     given = dict(zip((each.name for each in schema.arguments), args, strict=False)) | kwargs
-    return _tensors([given.get(each.name) for each in schema.arguments if each.is_write])
+    names = [each.name for each in schema.arguments if each.is_write]
+    if given.get("training"):  # batch norm writes these, though its schema does not say so
+        names += ["running_mean", "running_var"]
+    return _tensors([given.get(name) for name in names])

@@ -78,6 +78,7 @@ class _Tier:
             for node in reversed(graph.nodes):
                 if (key := (graph.name, node.name)) in self.matches:
                     self.steps[key] = frozenset(self._settle(key))
+        self._share_with_recomputations()
         return {key: self._origins(key) for key, node in self.nodes.items() if node.kind == "call"}
 
     # First, by value alone.
@@ -157,11 +158,22 @@ class _Tier:
             )
         if match.forwards:  # the first or the last node of a neighbour's decomposition
             return steps | self._steps_of_all(consumers) | self._creators(key)
-        unexplained = [c for c in consumers if match.exact or not self._any_feeds(match.ops, c)]
+        commonplace = match.exact or family(self.nodes[key].op) in _COMMONPLACE
+        unexplained = [c for c in consumers if commonplace or not self._explains(match.ops, c)]
         return steps | self._steps_of_all(unexplained) | self._dropped_no_ops(key)
 
+    def _share_with_recomputations(self) -> None:
+        """A backward graph's copy of a forward node is that node, whoever reads it there."""
+        roles = {graph.name: graph.role for graph in self.stage.graphs}
+        originals: dict[object, frozenset[int]] = defaultdict(frozenset)
+        for key in (each for each in self.steps if roles[each[0]] == "forward"):
+            originals[self.nodes[key].op, self.nodes[key].runs] |= self.steps[key]
+        for key in (each for each in self.steps if roles[each[0]] == "backward"):
+            if self.steps[key]:
+                self.steps[key] |= originals[self.nodes[key].op, self.nodes[key].runs]
+
     def _same_place_in_chain(self, key: Key, ops: Collection[int]) -> set[int]:
-        """Of identical ops in a row, such as the two `detach`es of a saved tensor, the right one."""
+        """Of identical ops in a row, like the two `detach`es of a saved tensor, the right one."""
         match = self.matches[key]
         follows = any(self.matches.get((key[0], name)) == match for name in self.nodes[key].inputs)
         return {op for op in ops if follows != match.ops.isdisjoint(self.eager.ops[op].inputs)}
@@ -175,8 +187,14 @@ class _Tier:
         steps = self.steps[consumer]
         return not self.eager.reader_steps(op).isdisjoint(steps)
 
-    def _any_feeds(self, ops: frozenset[int], consumer: Key) -> bool:
-        return any(self._feeds(op, consumer) for op in ops)
+    def _explains(self, ops: frozenset[int], consumer: Key) -> bool:
+        """Not across phases: a backward op may compute again what eager's forward had saved."""
+        phases = {self.eager.steps[step].phase for step in self.steps[consumer]}
+        return any(
+            self._feeds(op, consumer)
+            and phases == {self.eager.steps[self.eager.ops[op].step].phase}
+            for op in ops
+        )
 
     def _steps_of_all(self, keys: list[Key]) -> set[int]:
         return set().union(*(self.steps[key] for key in keys))
@@ -231,6 +249,8 @@ class _Tier:
         if stands_in and step.phase == "accumulation":
             # Where a pass has made `x + x` into `x * 2`, a backward op does the summing.
             yield replace(forward, phase="backward")
+        if stands_in and step.phase == "backward" and not self.nodes[key].inputs:
+            yield forward  # equal constants are merged, and only backward may still need it
         if family(self.nodes[key].op) == "alias" and step.phase == "backward":
             # Under a checkpoint, eager detaches a saved tensor only when it recomputes it.
             matched = self.eager.steps_of(self.matches[key].ops)

@@ -105,6 +105,8 @@ class Results:
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         """For plain pytest, which has listed the failures itself. `conformance run` skips it."""
+        if terminalreporter.no_summary:
+            return
         if self.report and self.report.cells:
             console = make_console()
             with console.capture() as captured:

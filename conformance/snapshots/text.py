@@ -15,7 +15,7 @@ from conformance.trace import Frame, Graph, GraphNode, KernelMap, ModuleCall, St
 
 _REFERENCE = re.compile(r"%\{(\w+)\}")
 _SYMBOL = re.compile(r"\b(?:s|u|zf|zuf)\d+\b")
-_NUMBERED = re.compile(r"_\d+(?=')")
+_NUMBERED = re.compile(r"(_\d+)+(?=')")
 _ASSERTED_NODE = re.compile(r" on node '\w+'")
 _GROUP = re.compile(r"'\w+'$")
 
@@ -116,6 +116,8 @@ class _GraphText:
         labels = node_labels(Stage(stage.name, graphs=(graph,)))
         self._labels = {name: label for (_, name), label in labels.items()}
         self._partners = forward_partners(stage)
+        # Elsewhere they are left over from an inner trace, and describe its arguments.
+        self._has_descriptors = "descriptors" in stage.supplies
         self._symbols: dict[str, str] = {}
 
     def rows(self) -> Iterator[tuple[str | None, str]]:
@@ -123,16 +125,19 @@ class _GraphText:
             if node.kind == "call":
                 yield _context(node.frame, node.module_calls, node.annotation), self._call(node)
             elif node.kind == "output":
-                described = [each or "nothing" for each in node.descriptors]
+                described = [each or "nothing" for each in self._descriptors(node)]
                 yield None, _with_notes(f"return {self._arguments(node)}", described)
             else:
                 yield None, self._input(node)
+
+    def _descriptors(self, node: GraphNode) -> tuple[str | None, ...]:
+        return node.descriptors if self._has_descriptors else ()
 
     def _input(self, node: GraphNode) -> str:
         label = self._labels[node.name]
         if node.subgraphs:
             return f"{label} = {node.subgraphs[0]}"
-        notes = [f"described as {each}" for each in node.descriptors]
+        notes = [f"described as {each}" for each in self._descriptors(node)]
         if node.static:
             notes.append("static" if node.static == "static" else f"static ({node.static})")
         return _with_notes(f"{label}: {self._types(node)}", notes)

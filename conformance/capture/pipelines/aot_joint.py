@@ -59,5 +59,8 @@ def _run(capture: Capture) -> None:
 
 
 PIPELINE = Pipeline(
-    _run, stages=("captured", "joint", "partitioned"), pass_stages=("captured", "joint")
+    _run,
+    stages=("captured", "joint", "partitioned"),
+    pass_stages=("captured", "joint"),
+    while_tracing=("is_compiling", "is_exporting"),
 )

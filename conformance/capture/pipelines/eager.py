@@ -9,4 +9,4 @@ def _run(capture: Capture) -> None:
     capture.record("run", START, (), lambda stage: stage.execute(call_model, backward=True))
 
 
-PIPELINE = Pipeline(_run, stages=("run",))
+PIPELINE = Pipeline(_run, stages=("run",), while_tracing=())

@@ -94,4 +94,4 @@ def _run(capture: Capture) -> None:
     capture.record("aot", captured, _AOT, symbolic.run_aot)
 
 
-PIPELINE = Pipeline(_run, stages=("captured", "aot"), pass_stages=("captured",))
+PIPELINE = Pipeline(_run, stages=("captured", "aot"), pass_stages=("captured",), while_tracing=())
