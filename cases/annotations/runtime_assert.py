@@ -24,7 +24,7 @@ case = Case(
     expect=[
         Node(["item", "_local_scalar_dense"], count=1, annotation={"moe": "dispatch"}),
         Node("ge", annotation={"moe": "dispatch"}),
-        Node("_assert_scalar", annotation={"moe": "dispatch"}),
+        Node(["_assert_scalar", "_check"], annotation={"moe": "dispatch"}),
         Node("cat", count=1, annotation={}),
     ],
 )

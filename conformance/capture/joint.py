@@ -81,8 +81,8 @@ class Joint:
 
     def _export_and_compile(self) -> None:
         self._module = self._make_module()
-        instance = self._capture.instance().held_by(self._module)
-        instance = self._traced or instance
+        fresh = self._capture.instance().held_by(self._module)  # resets the module's state
+        instance = self._traced or fresh
         # Dynamo's own context knows the sizes that depend on data.
         context = getattr(self._module, "meta", {}).get("tracing_context")
         with preserve_node_meta(), torch._guards.tracing(context), ExitStack() as stack:
@@ -95,8 +95,11 @@ class Joint:
             )
             graph = self._exported.graph_module
             self.needs_gradients = self._exported._aot_state.needs_autograd
-            if self._capture.case.passes:
+            partitions = self.needs_gradients and self._capture.wants("partitioned")
+            if self._capture.case.passes and partitions:
                 self._unedited = copy.deepcopy(graph)
+            elif self._capture.case.passes:
+                graph = copy.deepcopy(graph)  # no stage follows, so spare the runtime the edits
             role: Role = "joint" if self.needs_gradients else "forward"
             self._versions = self._capture.versions("joint", graph, lambda g: Program(g, role))
             try:
@@ -107,7 +110,7 @@ class Joint:
                     bw_compiler=lambda module, _inputs: self._compile_half(module, "backward"),
                 )
             except Exception as error:
-                if not (self.needs_gradients and self._capture.wants("partitioned")):
+                if not partitions:
                     raise
                 self._error, self._runnable = self._error or error, False
 

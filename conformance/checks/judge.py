@@ -15,6 +15,7 @@ from conformance.checks.rule import (
     rules_at,
 )
 from conformance.checks.ties import Origins
+from conformance.claims import claims_backward
 from conformance.results import Coverage, FieldTally, Finding
 from conformance.trace import Graph, GraphNode, Step
 
@@ -69,8 +70,9 @@ def _disagreement(judged: Judged) -> float:
     node, truth = judged.subject.node, judged.subject.truth
     assert truth is not None
     # The phase decides which rules apply, so the one with fewest must not be the easy answer.
-    other_phase = (truth.phase == "accumulation") != node.accumulates or node.tag == (
-        "backward" if truth.phase == "forward" else "forward"
+    backward = claims_backward(judged.subject.graph, node)
+    other_phase = (truth.phase == "accumulation") != node.accumulates or (
+        (truth.phase != "forward") != backward and (backward or node.tag is not None)
     )
     return sum(_WEIGHTS.get(name, 1) for name in judged.faults) + 10 * other_phase
 
