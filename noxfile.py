@@ -95,6 +95,13 @@ def release(session: nox.Session, torch: str) -> None:
 
 
 @nox.session
+def fake_cuda(session: nox.Session) -> None:
+    """Test the device plumbing with fake CUDA tensors, on a CUDA build. It needs no GPU."""
+    install(session, torch=False)
+    tool(session, "fake_cuda")
+
+
+@nox.session
 def update(session: nox.Session) -> None:
     """Record snapshots: of all releases, of those named, or from `--report FILE`."""
     applies = any(each.startswith("--report") for each in session.posargs)
@@ -136,7 +143,7 @@ def lint(session: nox.Session) -> None:
 
 @nox.session
 def faults(session: nox.Session) -> None:
-    """Plant faults in graphs, and measure how many the rules catch."""
+    """Plant faults in graphs and in torch, and measure how many the rules catch."""
     install(session, *group("tests"))
     tool(session, "faults")
 

@@ -92,7 +92,7 @@ def run_target(target: Target) -> Cell:
 
 
 def _claims(node: GraphNode, check: str | None) -> object:
-    """What the node says in the field of one check; for a swap, about where it came from."""
+    """What the node says in the field of one check; with none, about where it came from."""
     return {
         None: (node.frame, node.annotation, node.module_calls, node.function, node.tag),
         "annotations": node.annotation,

@@ -141,7 +141,7 @@ FAULTS = (
     Planted("alter", "module stack", _alter(_renamed_module, *_MODULES), ("module_stack",)),
     Planted("alter", "source function", _alter(_other_function, *_FUNCTIONS), ("source_fn",)),
     Planted("alter", "seq_nr", _alter_seq_nr, _PAIRING),
-    Planted("alter", "phase tag", _alter(_other_tag, "partitioner_tag"), _PAIRING),
+    Planted("alter", "phase tag", _alter(_other_tag, "partitioner_tag")),
     Planted("alter", "from_node", _alter_provenance, ("provenance",)),
     Planted("alter", "value", _alter_value, ("value_meta",)),
     Planted("leak", "annotation", _leak, ("annotations",)),

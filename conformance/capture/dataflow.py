@@ -106,6 +106,12 @@ class Dataflow:
                 if any(memory is each for each in read):
                     memory.viewers.add(call)
 
+    def track_returned(self, tensors: Sequence[torch.Tensor]) -> None:
+        """A functional graph ends by rebuilding the returned views of any memory that it wrote."""
+        for memory in (each for each in map(self._memory, tensors) if each.writers):
+            for call in memory.viewers:
+                self.aliases[call] |= memory.viewers | memory.writers
+
     def _memory(self, tensor: torch.Tensor) -> _Memory:
         try:
             with torch._C.DisableTorchFunction():

@@ -51,6 +51,7 @@ def watch_eager(capture: Capture) -> Witness:
             if not asked:
                 raise
         capture.reference |= _run_unwatched(capture, instance.variant) if asked else results
+    traits.update(["autocast"] if watcher.saw_autocast else [])
     observations = tuple(observe(capture.reference, {}, None))
     return replace(watcher.witness(), observations=observations, traits=tuple(sorted(traits)))
 

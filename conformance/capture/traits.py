@@ -30,7 +30,12 @@ def model_traits(instance: Instance) -> Iterator[str]:
 
 
 def node_traits(node: fx.Node) -> tuple[str, ...]:
-    return ("replace-pattern",) if node in _replacements else ()
+    producers = (str(each.target) for each in node.all_input_nodes)
+    flags = {
+        "replace-pattern": node in _replacements,
+        "unpacks-mode-wrapper": any(each.startswith("wrap_with_") for each in producers),
+    }
+    return tuple(name for name, applies in flags.items() if applies)
 
 
 @contextmanager

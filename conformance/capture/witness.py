@@ -48,6 +48,7 @@ class Watcher:
         self._function: str | None = None  # the torch call that is running
         self._step: int | None = None  # its step, once it needs one
         self._in_backward = False
+        self.saw_autocast = False
 
     def watch(self, instance: Instance) -> Outcome:
         self._learn_modules(instance.model)
@@ -60,7 +61,7 @@ class Watcher:
         aliases = self._flow.aliases
         return Witness(
             steps=tuple(
-                replace(step, aliases=tuple(sorted(aliases[step.call] - {step.call})))
+                replace(step, aliases=tuple(sorted(aliases[step.call])))
                 if step.call in aliases
                 else step
                 for step in self._steps
@@ -89,7 +90,9 @@ class Watcher:
 
     def _forward(self, instance: Instance) -> Any:
         with self._tracing(), _TorchCalls(self), _AtenOps(self):
-            return call_model(instance)
+            outputs = call_model(instance)
+        self._flow.track_returned(list(numbered_tensors("output", outputs).values()))
+        return outputs
 
     def _backward(self, roots: list[torch.Tensor], tangents: list[torch.Tensor]) -> None:
         self._hook_autograd_nodes([root.grad_fn for root in roots])
@@ -218,6 +221,7 @@ class Watcher:
     def on_torch_call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         outer = self._function, self._step
         self._function, self._step = _call_name(function), None
+        self.saw_autocast |= torch.is_autocast_enabled("cpu") or torch.is_autocast_enabled("cuda")
         first_seq_nr = _next_seq_nr()
         try:
             result = function(*args, **kwargs)

@@ -9,7 +9,9 @@ _SIZE_ARITHMETIC = Exempt("size arithmetic or assertion")
 _UNFLATTEN_PLUMBING = Exempt("call of an unflattened submodule")
 _MODE_SWITCH = Exempt("mode switch that Dynamo added")
 
-_MODE_SWITCHES = frozenset({"_set_grad_enabled", "_vmap_decrement_nesting"})
+_MODE_SWITCHES = frozenset(
+    {"_enter_autocast", "_exit_autocast", "_set_grad_enabled", "_vmap_decrement_nesting"}
+)
 _SIZE_OPS = frozenset(
     {
         *("sym_size", "sym_stride", "sym_numel", "sym_storage_offset", "size"),

@@ -15,7 +15,7 @@ from conformance.checks.rule import (
     rules_at,
 )
 from conformance.checks.ties import Origins
-from conformance.claims import claims_backward
+from conformance.claims import claims_backward, provenance
 from conformance.results import Coverage, FieldTally, Finding
 from conformance.trace import Graph, GraphNode, Step
 
@@ -108,6 +108,7 @@ def _traits(node: GraphNode, graph: Graph, truth: Step | None) -> list[str]:
     phase = truth.phase if truth else "backward" if graph.role == "backward" else node.tag
     flags = {
         "regenerated": node.regenerated,
+        "from-mode-wrapper": any(each.target.startswith("wrap_with_") for each in provenance(node)),
         "nested-frame": graph.nested_frame,
         "custom-function": truth is not None and truth.custom_function is not None,
         "aliased": truth is not None and bool(truth.aliases),

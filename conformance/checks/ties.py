@@ -5,7 +5,7 @@ choice, all of the candidates are origins. docs/witness.md explains the method.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -147,9 +147,7 @@ class _Tier:
         claims = self.claims[key[0], match.ops]
         # With fewer nodes than ops, one node may stand for several and carry any one's metadata.
         merged = not match.exact or claims < len(match.ops)
-        ops: Collection[int] = match.ops if merged or not confirmed else confirmed
-        if not merged and claims == len(match.ops) > 1:
-            ops = self._same_place_in_chain(key, ops) or ops
+        ops = match.ops if merged or not confirmed else confirmed
         steps = self.eager.steps_of(ops).union(*map(self._fused_into, ops))
         if match.exact and claims <= len(match.ops):
             doubtful = [] if self._is_unmistakable(key, match) else consumers
@@ -171,12 +169,6 @@ class _Tier:
         for key in (each for each in self.steps if roles[each[0]] == "backward"):
             if self.steps[key]:
                 self.steps[key] |= originals[self.nodes[key].op, self.nodes[key].runs]
-
-    def _same_place_in_chain(self, key: Key, ops: Collection[int]) -> set[int]:
-        """Of identical ops in a row, like the two `detach`es of a saved tensor, the right one."""
-        match = self.matches[key]
-        follows = any(self.matches.get((key[0], name)) == match for name in self.nodes[key].inputs)
-        return {op for op in ops if follows != match.ops.isdisjoint(self.eager.ops[op].inputs)}
 
     def _is_unmistakable(self, key: Key, match: _Match) -> bool:
         """Computed from other tensors by the same op as in eager: no coincidence does that."""
@@ -242,19 +234,22 @@ class _Tier:
 
     def _related(self, key: Key, step: Step, stands_in: bool) -> Iterator[Step]:
         """The origins that eager has no op for. `stands_in`: the node is no eager op's twin."""
-        forward = self.eager.steps[step.call]
-        if stands_in or step.phase == "backward":
+        node, forward = self.nodes[key], self.eager.steps[step.call]
+        kind = family(node.op)
+        if stands_in or step.phase == "backward" or kind in _COMMONPLACE:
             # Functionalization rebuilds views where memory is written, and their backward too.
             yield from self.eager.aliases_of(step)
         if stands_in and step.phase == "accumulation":
             # Where a pass has made `x + x` into `x * 2`, a backward op does the summing.
             yield replace(forward, phase="backward")
-        if stands_in and step.phase == "backward" and not self.nodes[key].inputs:
+        if stands_in and step.phase == "backward" and kind == "add":
+            # An op that is decomposed before autograd accumulates within its own backward.
+            yield replace(forward, phase="accumulation", annotation={})
+        if stands_in and step.phase == "backward" and not node.inputs:
             yield forward  # equal constants are merged, and only backward may still need it
-        if family(self.nodes[key].op) == "alias" and step.phase == "backward":
-            # Under a checkpoint, eager detaches a saved tensor only when it recomputes it.
-            matched = self.eager.steps_of(self.matches[key].ops)
-            yield from [] if step.call in matched else [forward]
+        if kind == "alias" and self.has_backward:
+            # Checkpoints and in-place ops change how often autograd detaches a saved tensor.
+            yield replace(forward, phase="backward") if step.phase == "forward" else forward
 
     def _by_line(self, node: GraphNode) -> Origins:
         seen = self.eager.seen_at(node.frame)

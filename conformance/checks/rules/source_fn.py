@@ -38,7 +38,7 @@ def _judge(subject: Subject) -> Outcome | None:
 
 
 def _same_function(claimed: str, expected: str) -> bool:
-    if claimed == "getattr":  # Dynamo's name for a property
+    if claimed in ("getattr", "__get__"):  # Dynamo's and export's names for a property
         return expected in ("T", "mT", "H", "mH", "real", "imag", "data")
     return short_name(claimed) == expected
 

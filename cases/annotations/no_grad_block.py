@@ -1,0 +1,22 @@
+"""Ops under `no_grad` keep their own line and annotation in the subgraph that export makes."""
+
+import torch
+from torch.fx.traceback import annotate
+
+from conformance import Case, Node
+
+
+class Block(torch.nn.Module):
+    def forward(self, x):
+        with annotate({"pp_stage": 1}), torch.no_grad():
+            y = torch.mm(x, x)
+        return y.float().sin()
+
+
+case = Case(
+    model=Block,
+    inputs=lambda: (torch.randn(3, 3),),
+    requires=["annotate"],
+    pipelines=["eager", "dynamo", "export_strict", "export_nonstrict"],
+    expect=[Node("mm", count=1, line="y = torch.mm(x, x)", annotation={"pp_stage": 1})],
+)
