@@ -14,16 +14,22 @@ import torch
 from msgspec.structs import replace
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.fx import traceback as fx_traceback
-from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode, is_traceable_wrapper_subclass
 
 from conformance.capture.control_flow import plain_control_flow
 from conformance.capture.dataflow import Dataflow
 from conformance.capture.distributed import wait_for_collective
-from conformance.capture.fingerprint import fingerprint, leaves
+from conformance.capture.fingerprint import fingerprint
 from conformance.capture.frames import frame_at, is_user_file
 from conformance.capture.instance import Instance, Outcome, call_model, execute, numbered_tensors
 from conformance.capture.metadata import function_name, split_annotation
+from conformance.capture.modes import (
+    AtenOps,
+    TorchCalls,
+    call_name,
+    tensors_in,
+    tracing_fakes,
+    written_by,
+)
 from conformance.trace import Frame, ModuleCall, Phase, Step, Value, Witness
 
 _MODULE_CALL = torch.nn.Module._call_impl.__code__
@@ -89,7 +95,7 @@ class Watcher:
                 self._named[name].append(value)
 
     def _forward(self, instance: Instance) -> Any:
-        with self._tracing(), _TorchCalls(self), _AtenOps(self):
+        with self._tracing(), TorchCalls(self._on_torch_call), AtenOps(self._on_op):
             outputs = call_model(instance)
         self._flow.track_returned(list(numbered_tensors("output", outputs).values()))
         return outputs
@@ -98,7 +104,7 @@ class Watcher:
         self._hook_autograd_nodes([root.grad_fn for root in roots])
         self._in_backward = True
         try:
-            with self._tracing(), _AtenOps(self):
+            with self._tracing(), AtenOps(self._on_op):
                 torch.autograd.backward(roots, tangents)
         finally:
             self._in_backward = False
@@ -218,15 +224,15 @@ class Watcher:
 
     # Torch calls and their ops.
 
-    def on_torch_call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    def _on_torch_call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         outer = self._function, self._step
-        self._function, self._step = _call_name(function), None
+        self._function, self._step = call_name(function), None
         self.saw_autocast |= torch.is_autocast_enabled("cpu") or torch.is_autocast_enabled("cuda")
         first_seq_nr = _next_seq_nr()
         try:
             result = function(*args, **kwargs)
-            tensors = _tensors(result)
-            if tensors and self._step is None and not _tracing_fakes():
+            tensors = tensors_in(result)
+            if tensors and self._step is None and not tracing_fakes():
                 # Such as `contiguous` of a contiguous tensor: no op, but a node in many graphs.
                 step = self._forward_step(self._function)
                 self._flow.record(self._function, step, self._flow.read(tensors, step), tensors)
@@ -236,10 +242,10 @@ class Watcher:
         finally:
             self._function, self._step = outer
 
-    def on_op(self, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    def _on_op(self, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         name = function_name(op)
-        tensors = _tensors((*args, *kwargs.values()))
-        if _tracing_fakes() or any(isinstance(each, FakeTensor) for each in tensors):
+        tensors = tensors_in((*args, *kwargs.values()))
+        if tracing_fakes() or any(isinstance(each, FakeTensor) for each in tensors):
             return op(*args, **kwargs)
         if self._in_backward and torch.is_grad_enabled():
             return self._on_recomputed_op(name, op(*args, **kwargs))
@@ -249,71 +255,20 @@ class Watcher:
         inputs = self._flow.read(tensors, self._steps[step].call)
         result = op(*args, **kwargs)
         wait_for_collective(op, result)
-        written = _written(op, args, kwargs)
-        results = _tensors(result)
+        written = written_by(op, args, kwargs)
+        results = tensors_in(result)
         results += [each for each in written if not any(each is other for other in results)]
         self._flow.record(name, step, inputs, results, written)
         if not self._in_backward:
-            self._flow.track_memory(step, tensors, _tensors(result), written)
+            self._flow.track_memory(step, tensors, tensors_in(result), written)
         return result
 
     def _on_recomputed_op(self, name: str, result: Any) -> Any:
         """A checkpoint runs its forward again. That op is the forward's op, not a new one."""
         frame = self._here(name).frame
-        twins = self._flow.twins(name, _tensors(result))
+        twins = self._flow.twins(name, tensors_in(result))
         twin = next((t for t in twins if self._steps[self._flow.ops[t].step].frame == frame), None)
         if twin is not None:
-            self._flow.adopt(twin, _tensors(result))
+            self._flow.adopt(twin, tensors_in(result))
             self._call_of_seq_nr.setdefault(_next_seq_nr() - 1, self._flow.ops[twin].step)
         return result
-
-
-class _TorchCalls(TorchFunctionMode):
-    def __init__(self, watcher: Watcher) -> None:
-        super().__init__()
-        self.watcher = watcher
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        return self.watcher.on_torch_call(func, args, kwargs or {})
-
-
-class _AtenOps(TorchDispatchMode):
-    supports_higher_order_operators = True
-
-    def __init__(self, watcher: Watcher) -> None:
-        super().__init__()
-        self.watcher = watcher
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # nothing is compiled here, and the skipping wrapper would annotate
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if types and any(map(is_traceable_wrapper_subclass, leaves(args))):
-            return NotImplemented  # the subclass comes back with its local ops and collectives
-        return self.watcher.on_op(func, args, kwargs or {})
-
-
-def _tracing_fakes() -> bool:
-    return torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
-
-
-def _tensors(value: Any) -> list[torch.Tensor]:
-    return [leaf for leaf in leaves(value) if isinstance(leaf, torch.Tensor)]
-
-
-def _call_name(function: Any) -> str:
-    if getattr(function, "__name__", None) == "__get__":  # a property such as `x.T`
-        return f"Tensor.{getattr(function.__self__, '__name__', 'property')}"
-    return function_name(function)
-
-
-def _written(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[torch.Tensor]:
-    schema = getattr(op, "_schema", None)
-    if schema is None or not (schema.is_mutable or schema.name.endswith("batch_norm")):
-        return []
-    given = dict(zip((each.name for each in schema.arguments), args, strict=False)) | kwargs
-    names = [each.name for each in schema.arguments if each.is_write]
-    if given.get("training"):  # batch norm writes these, though its schema does not say so
-        names += ["running_mean", "running_var"]
-    return _tensors([given.get(name) for name in names])

@@ -1,8 +1,10 @@
 """The exemptions that several rules share. docs/rules.md gives the reason for each."""
 
+from collections.abc import Callable
+
 from conformance.checks.rule import UNJUDGED, Exempt, Outcome, Subject
 from conformance.ops import short_name
-from conformance.trace import GraphNode
+from conformance.trace import GraphNode, Step
 
 ACCUMULATION = Exempt("gradient accumulation")
 _SIZE_ARITHMETIC = Exempt("size arithmetic or assertion")
@@ -38,6 +40,17 @@ def compiler_made(subject: Subject) -> Exempt | None:
     if short_name(node.op) in _MODE_SWITCHES:
         return _MODE_SWITCH
     return None
+
+
+def against_truth(judge: Callable[[Subject, Step], Outcome]) -> Callable[[Subject], Outcome | None]:
+    """Makes a rule's judge out of one that is only for calls whose truth is known."""
+
+    def judge_any(subject: Subject) -> Outcome | None:
+        if subject.node.kind != "call":
+            return None
+        return judge(subject, subject.truth) if subject.truth else without_truth(subject)
+
+    return judge_any
 
 
 def without_truth(subject: Subject) -> Outcome:

@@ -8,8 +8,9 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from conformance.checks.eager_index import EagerIndex
+from conformance.checks.matching import Key
 from conformance.checks.plumbing import plumbing_nodes
-from conformance.checks.ties import Key, Origins
+from conformance.checks.ties import Origins
 from conformance.extensions import extension_names, load_extension
 from conformance.results import Finding
 from conformance.trace import Graph, GraphNode, Stage, Step

@@ -1,7 +1,7 @@
 """Tying each node of a stage to the eager calls that it may have come from: its origins.
 
 Only values, ops and dataflow decide this, never the metadata under test. Where they leave a
-choice, all of the candidates are origins. docs/witness.md explains the method.
+choice, all of the candidates are origins. docs/rules.md explains the method.
 """
 
 from collections import Counter, defaultdict
@@ -12,16 +12,13 @@ from typing import Literal
 from msgspec.structs import replace
 
 from conformance.checks.eager_index import EagerIndex
+from conformance.checks.matching import Key, Match, Matches, values_of
 from conformance.checks.plumbing import plumbing_nodes
-from conformance.ops import family, is_uninitialised, short_name
-from conformance.trace import Graph, GraphNode, Stage, Step, Value
-from conformance.values import same_values
+from conformance.ops import family
+from conformance.trace import GraphNode, Stage, Step, Value
 
-Key = tuple[str, str]  # the names of a graph and of a node in it
 Basis = Literal["tied", "line", "none"]
 
-# They put a tensor into, or take it out of, a batch or a subclass. Eager runs no op for that.
-_WRAPPERS = ("_add_batch_dim", "_remove_batch_dim", "flat_apply", "access_subclass_inner_tensor")
 # Decompositions use these so often that one may repeat an unrelated eager op by chance.
 _COMMONPLACE = frozenset({"full", "permute", "select", "slice", "expand", "to_copy"})
 
@@ -32,40 +29,17 @@ class Origins:
     steps: tuple[Step, ...] = ()
 
 
-@dataclass(frozen=True)
-class _Match:
-    """The eager ops that computed a node's values."""
-
-    ops: frozenset[int]
-    exact: bool  # they are also the same op, with the same shape
-    forwards: bool  # the node only passes on the values of an input
-
-
 def tie(eager: EagerIndex, stage: Stage) -> dict[Key, Origins]:
     return _Tier(eager, stage).origins() | dict.fromkeys(plumbing_nodes(stage), Origins("none"))
-
-
-def _values(node: GraphNode) -> list[Value]:
-    return [value for run in node.runs for value in run if value]
-
-
-def _is_judged_by_line(node: GraphNode) -> bool:
-    """Its values are garbage, or those of ops in the function that it wraps."""
-    wraps = bool(node.subgraphs) or short_name(node.op) in _WRAPPERS
-    return wraps or is_uninitialised(node.op)
 
 
 class _Tier:
     def __init__(self, eager: EagerIndex, stage: Stage) -> None:
         self.eager = eager
         self.stage = stage
-        self.has_backward = any(graph.role != "forward" for graph in stage.graphs)
-        self.nodes = {(graph.name, node.name): node for graph, node in stage.nodes()}
-        self.followers: dict[Key, Key] = {}
-        self.matches: dict[Key, _Match] = {}
-        for graph, node in stage.nodes():
-            if node.kind == "call":
-                self._match(graph, node)
+        found = Matches(eager, stage)
+        self.has_backward, self.nodes, self.matches = found.has_backward, found.nodes, found.of
+        self.leader = found.leader
         self.claims = Counter((key[0], m.ops) for key, m in self.matches.items() if m.exact)
         self.claimed = {op for match in self.matches.values() for op in match.ops}
         self.consumers = self._find_consumers()
@@ -81,60 +55,23 @@ class _Tier:
         self._share_with_recomputations()
         return {key: self._origins(key) for key, node in self.nodes.items() if node.kind == "call"}
 
-    # First, by value alone.
-
-    def _match(self, graph: Graph, node: GraphNode) -> None:
-        key = (graph.name, node.name)
-        if node.unpacks or short_name(node.op) == "wait_tensor":
-            producer = (graph.name, node.inputs[0])
-            if self.nodes[producer].kind == "call":  # it is the second half of its producer
-                self.followers[key] = self.followers.get(producer, producer)
-                return
-        values = _values(node)
-        if not values or _is_judged_by_line(node):
-            return
-        inputs = [v for name in node.inputs for v in _values(self.nodes[graph.name, name])]
-        forwards = any(same_values(values[0], each) for each in inputs)
-        hits = [
-            (op, found.type.shape == value.type.shape)
-            for value in values
-            for found, op in self.eager.by_value.find(value)
-            if self.has_backward or self.eager.steps[self.eager.ops[op].step].phase == "forward"
-        ]
-        exact = {op for op, same_shape in hits if same_shape and self._same_op(node, op, forwards)}
-        ops = {op for op, _ in hits}
-        # Two transposes bring an old value back, so they say no more than passing it on does.
-        forwards |= not exact and family(node.op) == "permute"
-        if not exact and not forwards:
-            ops = {op for op in ops if not self.eager.ops[op].forwards} or ops
-        self.matches[key] = _Match(frozenset(exact or ops), bool(exact), forwards)
-
-    def _same_op(self, node: GraphNode, index: int, forwards: bool) -> bool:
-        op = self.eager.ops[index]
-        step = self.eager.steps[op.step]
-        if family(node.op) == family(op.op) and forwards == op.forwards:
-            return True
-        return step.phase == "forward" and short_name(node.op) == short_name(step.function)
-
     def _find_consumers(self) -> dict[Key, list[Key]]:
         """The calls that read each node, in its own graph or, once it is saved, in a later one."""
         consumers: dict[Key, list[Key]] = defaultdict(list)
         for key in self.matches:
             for name in self.nodes[key].inputs:
-                consumers[self.followers.get((key[0], name), (key[0], name))].append(key)
+                consumers[self.leader((key[0], name))].append(key)
         readers: dict[Value, list[Key]] = defaultdict(list)
         for graph, node in self.stage.nodes():
             if node.kind == "input" and graph.role == "backward":
-                for value in _values(node):
+                for value in values_of(node):
                     readers[value] += consumers[graph.name, node.name]
         for graph in (each for each in self.stage.graphs if each.role == "forward"):
             for name in graph.nodes[-1].inputs:
                 key = (graph.name, name)
-                saved = [k for value in _values(self.nodes[key]) for k in readers.get(value, ())]
-                consumers[self.followers.get(key, key)] += saved
+                saved = [k for value in values_of(self.nodes[key]) for k in readers.get(value, ())]
+                consumers[self.leader(key)] += saved
         return consumers
-
-    # Then by dataflow.
 
     def _settle(self, key: Key) -> set[int]:
         match = self.matches[key]
@@ -155,10 +92,10 @@ class _Tier:
                 [c for c in doubtful if not any(self._feeds(op, c) for op in match.ops)]
             )
         if match.forwards:  # the first or the last node of a neighbour's decomposition
-            return steps | self._steps_of_all(consumers) | self._creators(key)
+            return steps | self._steps_of_all(consumers) | self._creators(match)
         commonplace = match.exact or family(self.nodes[key].op) in _COMMONPLACE
         unexplained = [c for c in consumers if commonplace or not self._explains(match.ops, c)]
-        return steps | self._steps_of_all(unexplained) | self._dropped_no_ops(key)
+        return steps | self._steps_of_all(unexplained) | self._dropped_no_ops(match)
 
     def _share_with_recomputations(self) -> None:
         """A backward graph's copy of a forward node is that node, whoever reads it there."""
@@ -170,7 +107,7 @@ class _Tier:
             if self.steps[key]:
                 self.steps[key] |= originals[self.nodes[key].op, self.nodes[key].runs]
 
-    def _is_unmistakable(self, key: Key, match: _Match) -> bool:
+    def _is_unmistakable(self, key: Key, match: Match) -> bool:
         """Computed from other tensors by the same op as in eager: no coincidence does that."""
         node = self.nodes[key]
         return not match.forwards and bool(node.inputs) and family(node.op) not in _COMMONPLACE
@@ -191,19 +128,12 @@ class _Tier:
     def _steps_of_all(self, keys: list[Key]) -> set[int]:
         return set().union(*(self.steps[key] for key in keys))
 
-    def _with_same_values(self, key: Key) -> list[int]:
-        found = (op for v in _values(self.nodes[key]) for _, op in self.eager.by_value.find(v))
-        steps, ops = self.eager.steps, self.eager.ops
-        return [op for op in found if self.has_backward or steps[ops[op].step].phase == "forward"]
+    def _creators(self, match: Match) -> set[int]:
+        return self.eager.steps_of(op for op in match.equal if not self.eager.ops[op].forwards)
 
-    def _creators(self, key: Key) -> set[int]:
-        ops = self._with_same_values(key)
-        return self.eager.steps_of(op for op in ops if not self.eager.ops[op].forwards)
-
-    def _dropped_no_ops(self, key: Key) -> set[int]:
+    def _dropped_no_ops(self, match: Match) -> set[int]:
         """A compiler that folds `x.mul(1)` into the node before it may keep the line of either."""
-        ops = self._with_same_values(key)
-        return self.eager.steps_of(op for op in ops if op not in self.claimed)
+        return self.eager.steps_of(match.equal - self.claimed)
 
     def _fused_into(self, op: int) -> frozenset[int]:
         """The steps upstream of an op whose results no node holds: it has absorbed them."""
@@ -217,10 +147,8 @@ class _Tier:
             self._hidden[op] = frozenset(self.eager.steps_of(hidden))
         return self._hidden[op]
 
-    # Last, what to do with a node that nothing ties.
-
     def _origins(self, key: Key) -> Origins:
-        leader = self.followers.get(key, key)
+        leader = self.leader(key)
         if not self.steps.get(leader):
             return self._by_line(self.nodes[key])
         match = self.matches[leader]

@@ -1,16 +1,15 @@
 """`meta["custom"]` is exactly the dict that was active when the op ran."""
 
-from conformance.checks.exemptions import without_truth
+from conformance.checks.exemptions import against_truth
 from conformance.checks.rule import CORRECT, Fault, Outcome, Rule, Subject
 from conformance.plain import Annotation, annotation_json
+from conformance.trace import Step
 
 
-def _judge(subject: Subject) -> Outcome | None:
-    if subject.node.kind != "call":
-        return None
-    if subject.truth is None:
-        return without_truth(subject)
-    expected, actual = subject.truth.annotation, subject.node.annotation
+@against_truth
+def _judge(subject: Subject, truth: Step) -> Outcome:
+    node = subject.node
+    expected, actual = truth.annotation, node.annotation
     if actual == expected:
         return CORRECT
     return Fault(

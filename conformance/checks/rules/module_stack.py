@@ -2,17 +2,14 @@
 
 from collections.abc import Sequence
 
-from conformance.checks.exemptions import ACCUMULATION, without_truth
+from conformance.checks.exemptions import ACCUMULATION, against_truth
 from conformance.checks.rule import CORRECT, Fault, Outcome, Rule, Subject
-from conformance.trace import ModuleCall
+from conformance.trace import ModuleCall, Step
 
 
-def _judge(subject: Subject) -> Outcome | None:
-    node, truth = subject.node, subject.truth
-    if node.kind != "call":
-        return None
-    if truth is None:
-        return without_truth(subject)
+@against_truth
+def _judge(subject: Subject, truth: Step) -> Outcome:
+    node = subject.node
     if truth.phase == "accumulation":
         return ACCUMULATION
     backward = truth.phase == "backward" and subject.tied.pairs_backward

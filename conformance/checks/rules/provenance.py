@@ -1,23 +1,20 @@
 """`from_node` leads back to a node that really is an origin of this one."""
 
 from conformance.checks.eager_index import line_key
-from conformance.checks.exemptions import size_arithmetic, without_truth
+from conformance.checks.exemptions import against_truth, size_arithmetic
 from conformance.checks.kernel_maps import judge_kernel_maps
 from conformance.checks.rule import CORRECT, Exempt, Fault, Outcome, Rule, Subject
 from conformance.checks.ties import Origins
 from conformance.claims import provenance, provenance_text
 from conformance.ops import short_name
-from conformance.trace import GraphNode
+from conformance.trace import GraphNode, Step
 
 _BACKWARD = Exempt("made by autograd, not from an earlier node")
 
 
-def _judge(subject: Subject) -> Outcome | None:
-    node, truth = subject.node, subject.truth
-    if node.kind != "call":
-        return None
-    if truth is None:
-        return without_truth(subject)
+@against_truth
+def _judge(subject: Subject, truth: Step) -> Outcome:
+    node = subject.node
     if truth.phase != "forward":
         return _BACKWARD
     expected = f"a node of {short_name(truth.function) or 'this line'}"

@@ -2,20 +2,18 @@
 
 from conformance.checks.exemptions import (
     ACCUMULATION,
+    against_truth,
     compiler_made,
     size_arithmetic,
-    without_truth,
 )
 from conformance.checks.rule import CORRECT, UNJUDGED, Fault, Outcome, Rule, Subject
 from conformance.ops import short_name
+from conformance.trace import Step
 
 
-def _judge(subject: Subject) -> Outcome | None:
-    node, truth = subject.node, subject.truth
-    if node.kind != "call":
-        return None
-    if truth is None:
-        return without_truth(subject)
+@against_truth
+def _judge(subject: Subject, truth: Step) -> Outcome:
+    node = subject.node
     if truth.phase == "accumulation":
         return ACCUMULATION
     backward = truth.phase == "backward" and subject.tied.pairs_backward

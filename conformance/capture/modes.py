@@ -1,0 +1,64 @@
+"""Intercepting torch calls and ATen ops, and reading what each one touches."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode, is_traceable_wrapper_subclass
+
+from conformance.capture.fingerprint import leaves
+from conformance.capture.metadata import function_name
+
+Handler = Callable[[Any, Sequence[Any], dict[str, Any]], Any]  # makes the call that it is given
+
+
+class TorchCalls(TorchFunctionMode):
+    def __init__(self, handler: Handler) -> None:
+        super().__init__()
+        self.handler = handler
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return self.handler(func, args, kwargs or {})
+
+
+class AtenOps(TorchDispatchMode):
+    supports_higher_order_operators = True
+
+    def __init__(self, handler: Handler) -> None:
+        super().__init__()
+        self.handler = handler
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # nothing is compiled here, and the skipping wrapper would annotate
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if types and any(map(is_traceable_wrapper_subclass, leaves(args))):
+            return NotImplemented  # the subclass comes back with its local ops and collectives
+        return self.handler(func, args, kwargs or {})
+
+
+def tracing_fakes() -> bool:
+    return torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
+
+
+def tensors_in(value: Any) -> list[torch.Tensor]:
+    return [leaf for leaf in leaves(value) if isinstance(leaf, torch.Tensor)]
+
+
+def call_name(function: Any) -> str:
+    if getattr(function, "__name__", None) == "__get__":  # a property such as `x.T`
+        return f"Tensor.{getattr(function.__self__, '__name__', 'property')}"
+    return function_name(function)
+
+
+def written_by(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[torch.Tensor]:
+    schema = getattr(op, "_schema", None)
+    if schema is None or not (schema.is_mutable or schema.name.endswith("batch_norm")):
+        return []
+    given = dict(zip((each.name for each in schema.arguments), args, strict=False)) | kwargs
+    names = [each.name for each in schema.arguments if each.is_write]
+    if given.get("training"):  # batch norm writes these, though its schema does not say so
+        names += ["running_mean", "running_var"]
+    return tensors_in([given.get(name) for name in names])
