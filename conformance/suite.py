@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from conformance.defects import DEFECTS_FILE, Defect, load_defects
-from conformance.errors import InputError
+from conformance.errors import InputError, unknown
 from conformance.snapshots.environments import ENVIRONMENTS_FILE
 
 _PACKAGE = Path(__file__).parent
@@ -59,6 +59,17 @@ class Suite:
         folder = self.root.parent / "snapshots"
         recorded = self.root.name == "cases" and (folder / ENVIRONMENTS_FILE).is_file()
         return folder if recorded else None
+
+
+def find_case(case: str) -> tuple[Path, Suite]:
+    """The file and suite of a case that is named by its id or by its path."""
+    if Path(case).is_file() or case.endswith(".py"):
+        return Path(case).resolve(), Suite.around(Path(case))
+    suite = Suite.around(default_cases())
+    files = {suite.case_id(file): file for file in suite.files()}
+    if case not in files:
+        raise unknown("case", case, files)
+    return files[case], suite
 
 
 def is_case_file(path: Path) -> bool:

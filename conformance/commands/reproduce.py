@@ -4,7 +4,6 @@ import click
 
 from conformance.cell import CellRequest, current_environment
 from conformance.commands import _shared as shared
-from conformance.commands.show import _find
 from conformance.devices import require_device
 from conformance.errors import InputError
 from conformance.files import write_atomically
@@ -14,6 +13,7 @@ from conformance.report.wording import headline, literal
 from conformance.reproducer.script import why_it_misses, write_script
 from conformance.results import Cell, Finding
 from conformance.runner import Runner
+from conformance.suite import find_case
 
 
 @click.command("reproduce")
@@ -36,7 +36,7 @@ def command(
 
     The script is run once. The exit status is 1 if it does not fail as the finding says.
     """
-    file, suite = _find(case)
+    file, suite = find_case(case)
     if output and output.resolve() == file:
         raise InputError(f"{output} is the case itself; name another file with -o")
     if pipeline != PROBE:

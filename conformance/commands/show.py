@@ -11,14 +11,14 @@ from rich.text import Text
 from conformance.cell import CellRequest, current_environment
 from conformance.commands import _shared as shared
 from conformance.devices import require_device
-from conformance.errors import InputError, unknown
+from conformance.errors import InputError
 from conformance.isolation import Limits
 from conformance.pipeline import PROBE, check_pipeline_name
 from conformance.report.terminal import make_console, say
 from conformance.report.wording import findings_text, literal
 from conformance.results import Cell
 from conformance.runner import Runner
-from conformance.suite import Suite, default_cases
+from conformance.suite import find_case
 
 _SIDE_BY_SIDE = 150  # columns; a narrower terminal gets the source above the stages
 
@@ -29,7 +29,7 @@ _SIDE_BY_SIDE = 150  # columns; a narrower terminal gets the source above the st
 @shared.device_option
 def command(case: str, pipelines: tuple[str, ...], device: str) -> None:
     """Show the stages of one case beside its source. CASE is an id or a file."""
-    file, suite = _find(case)
+    file, suite = find_case(case)
     for name in set(pipelines) - {PROBE}:
         check_pipeline_name(name)
     require_device(device)
@@ -44,16 +44,6 @@ def command(case: str, pipelines: tuple[str, ...], device: str) -> None:
         _show(console, file, cell)
         bad |= cell.status.is_bad
     raise SystemExit(int(bad))
-
-
-def _find(case: str) -> tuple[Path, Suite]:
-    if Path(case).is_file() or case.endswith(".py"):
-        return Path(case).resolve(), Suite.around(Path(case))
-    suite = Suite.around(default_cases())
-    files = {suite.case_id(file): file for file in suite.files()}
-    if case not in files:
-        raise unknown("case", case, files)
-    return files[case], suite
 
 
 def _show(console: Console, file: Path, cell: Cell) -> None:
