@@ -108,6 +108,7 @@ def _traits(node: GraphNode, graph: Graph, truth: Step | None) -> list[str]:
     phase = truth.phase if truth else "backward" if graph.role == "backward" else node.tag
     flags = {
         "regenerated": node.regenerated,
+        "marked-accumulation": node.accumulates,
         "from-mode-wrapper": any(each.target.startswith("wrap_with_") for each in provenance(node)),
         "nested-frame": graph.nested_frame,
         "custom-function": truth is not None and truth.custom_function is not None,
