@@ -14,8 +14,8 @@ Annotation = dict[str, str]
 """An annotation dict with each value as its `stable_repr`, so that 1, 1.0 and True differ."""
 
 
-class Plain(msgspec.Struct, frozen=True, omit_defaults=True):
-    """Frozen data that holds no torch object and converts to JSON."""
+class Plain(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """Frozen data that converts to JSON. It holds no torch object, and no cycle to collect."""
 
 
 def without_addresses(text: str) -> str:

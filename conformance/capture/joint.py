@@ -16,7 +16,7 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx.traceback import preserve_node_meta
 
 from conformance.capture.instance import Instance, execute
-from conformance.capture.program import Program, Recorder
+from conformance.capture.program import DryRun, Program
 from conformance.capture.session import Capture, StageRun, Versions
 from conformance.trace import Role
 
@@ -148,7 +148,7 @@ class Joint:
             if role == "backward":
                 named = zip(half.input_names, args, strict=True)
                 self._tangents[self._variant] = {n: a for n, a in named if n.startswith("tangents")}
-            return Recorder().run(half, args)
+            return DryRun().run(half, args)
 
         self._run_half = run_half
         for instance in self._capture.instances():

@@ -106,13 +106,16 @@ def function_name(target: Any) -> str:
     if isinstance(target, torch._ops.HigherOrderOperator):
         return f"higher_order.{target.name()}"
     if isinstance(target, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
-        return str(target)
+        return _op_text(target)
     name = getattr(target, "__name__", type(target).__name__)
     module = getattr(target, "__module__", None) or "torch"
     module = _PUBLIC_MODULES.get(module, module)
     if module in ("operator", "builtins", "math", *_PUBLIC_MODULES.values()):
         return f"{module}.{name}"
     return f"torch.{name}" if module.startswith("torch") else name
+
+
+_op_text = cache(str)
 
 
 def _unpacks(node: fx.Node) -> bool:

@@ -99,11 +99,14 @@ class Recorder:
             else:
                 call_args, kwargs = fx.node.map_arg((each.args, each.kwargs), values.__getitem__)
                 result = self._evaluate(program, each, call_args, kwargs)
-            self._runs[program, each.node.name][fingerprints(result)] = None
+            self._note(program, each.node, result)
             values[each.node] = result
             for used in program.last_uses.get(each.node, ()):
                 del values[used]
         return result
+
+    def _note(self, program: Program, node: fx.Node, result: Any) -> None:
+        self._runs[program, node.name][fingerprints(result)] = None
 
     def _evaluate(self, program: Program, each: _Instruction, args: Any, kwargs: Any) -> Any:
         if each.kind == "output":
@@ -173,6 +176,13 @@ class Recorder:
             holds=self._holds.get((program, node.name), ()),
             subgraphs=tuple(filter(None, map(body_of, named))),
         )
+
+
+class DryRun(Recorder):
+    """Runs programs only for their results."""
+
+    def _note(self, program: Program, node: fx.Node, result: Any) -> None:
+        pass
 
 
 def _is_attribute(node: GraphNode, target: str) -> bool:

@@ -1,5 +1,6 @@
 """The torch configuration under which a cell runs."""
 
+import gc
 import importlib
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -50,6 +51,8 @@ def configured(config: Mapping[str, object]) -> Iterator[None]:
 def prepare_process(device: str) -> None:
     """Settings for a process that runs cells and nothing else."""
     torch.set_num_threads(1)  # cells run in parallel, and a thread pool does not survive a fork
+    # Graphs are many long-lived objects, which the default of 700 would scan again and again.
+    gc.set_threshold(10_000)
     if device == "cuda":
         torch.backends.cudnn.allow_tf32 = False  # its rounding would untie convolutions
         torch.cuda.init()

@@ -6,7 +6,7 @@ Nothing here reads FX metadata. Lines and modules come from the live Python stac
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from types import FrameType
 from typing import Any
 
@@ -34,6 +34,18 @@ from conformance.trace import Frame, ModuleCall, Phase, Step, Value, Witness
 
 _MODULE_CALL = torch.nn.Module._call_impl.__code__
 _next_seq_nr: Callable[[], int] = torch.autograd._get_sequence_nr
+
+
+@contextmanager
+def _python_hooks(tracer: Any, profiler: Any) -> Iterator[None]:
+    outer_tracer, outer_profiler = sys.gettrace(), sys.getprofile()
+    sys.settrace(tracer)
+    sys.setprofile(profiler)
+    try:
+        yield
+    finally:
+        sys.setprofile(outer_profiler if callable(outer_profiler) else None)
+        sys.settrace(outer_tracer)
 
 
 class Watcher:
@@ -183,16 +195,8 @@ class Watcher:
 
     # Python lines, for the nodes that have no value to be tied by.
 
-    @contextmanager
-    def _tracing(self) -> Iterator[None]:
-        tracer, profiler = sys.gettrace(), sys.getprofile()
-        sys.settrace(self._on_python_call)
-        sys.setprofile(self._on_builtin_call)
-        try:
-            yield
-        finally:
-            sys.setprofile(profiler if callable(profiler) else None)
-            sys.settrace(tracer)
+    def _tracing(self) -> AbstractContextManager[None]:
+        return _python_hooks(self._on_python_call, self._on_builtin_call)
 
     def _on_python_call(self, frame: FrameType, _event: str, _arg: object) -> Any:
         return self._on_line if is_user_file(frame.f_code.co_filename) else None
@@ -249,18 +253,20 @@ class Watcher:
             return op(*args, **kwargs)
         if self._in_backward and torch.is_grad_enabled():
             return self._on_recomputed_op(name, op(*args, **kwargs))
-        step = self._backward_step() if self._in_backward else self._forward_step(name)
-        if step is None:
-            return op(*args, **kwargs)
-        inputs = self._flow.read(tensors, self._steps[step].call)
+        with _python_hooks(None, None):  # they would slow our own bookkeeping too
+            step = self._backward_step() if self._in_backward else self._forward_step(name)
+            inputs = [] if step is None else self._flow.read(tensors, self._steps[step].call)
         result = op(*args, **kwargs)
-        wait_for_collective(op, result)
-        written = written_by(op, args, kwargs)
-        results = tensors_in(result)
-        results += [each for each in written if not any(each is other for other in results)]
-        self._flow.record(name, step, inputs, results, written)
-        if not self._in_backward:
-            self._flow.track_memory(step, tensors, tensors_in(result), written)
+        if step is None:
+            return result
+        with _python_hooks(None, None):
+            wait_for_collective(op, result)
+            written = written_by(op, args, kwargs)
+            returned = tensors_in(result)
+            only_written = [each for each in written if not any(each is r for r in returned)]
+            self._flow.record(name, step, inputs, [*returned, *only_written], written)
+            if not self._in_backward:
+                self._flow.track_memory(step, tensors, returned, written)
         return result
 
     def _on_recomputed_op(self, name: str, result: Any) -> Any:

@@ -11,12 +11,10 @@ def gpt2() -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
     import torch
     from transformers import GPT2Config, GPT2LMHeadModel
 
+    model = GPT2LMHeadModel(GPT2Config(use_cache=False)).train()
+    model.loss_type = "ForCausalLM"  # or it logs a warning, which a full-graph capture refuses
     tokens = torch.randint(50257, (1, 128))
-    return (
-        GPT2LMHeadModel(GPT2Config(use_cache=False)).train(),
-        (tokens,),
-        {"labels": tokens.clone()},
-    )
+    return model, (tokens,), {"labels": tokens.clone()}
 
 
 def measure() -> Iterator[Row]:

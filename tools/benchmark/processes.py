@@ -1,11 +1,13 @@
 """Timing a Python command, and watching the memory of the processes under it."""
 
 import os
-import subprocess
+import re
 import sys
+import tempfile
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import psutil
 
@@ -21,12 +23,27 @@ class Usage:
 def run_python(*args: str, **environment: str) -> Usage:
     start, peak = time.monotonic(), 0
     command = [sys.executable, *args]
-    with psutil.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | environment) as process:
+    with (
+        tempfile.TemporaryFile("w+", errors="replace") as output,
+        psutil.Popen(
+            command, stdout=output, stderr=output, env=os.environ | environment
+        ) as process,
+    ):
         while process.poll() is None:
-            with suppress(psutil.NoSuchProcess):
-                family = [process, *process.children(recursive=True)]
-                peak = max(peak, *(p.memory_info().rss for p in family if "python" in p.name()), 0)
+            peak = max(peak, _peak_kb(process))
             time.sleep(0.1)
-    if process.returncode:
-        raise SystemExit(f"{' '.join(command)} exited with status {process.returncode}")
-    return Usage(time.monotonic() - start, peak / 2**20)
+        if process.returncode:
+            output.seek(0)
+            raise SystemExit(f"{output.read()[-4000:]}\n{' '.join(command)} failed")
+    return Usage(time.monotonic() - start, peak / 1024)
+
+
+def _peak_kb(process: psutil.Process) -> int:
+    """The kernel's high-water mark, so that a peak between two samples still counts."""
+    peaks = [0]
+    with suppress(psutil.NoSuchProcess, OSError):
+        for each in (process, *process.children(recursive=True)):
+            if "python" in each.name():
+                status = Path(f"/proc/{each.pid}/status").read_text()
+                peaks += map(int, re.findall(r"VmHWM:\s*(\d+)", status))
+    return max(peaks)
