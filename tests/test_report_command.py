@@ -9,7 +9,7 @@ import sys
 import pytest
 from click.testing import CliRunner
 from msgspec.structs import replace
-from reports import FORMAT_1, MARKUP, format_1, report_of, report_saying
+from sample_reports import FORMAT_1, MARKUP, format_1, report_of, report_saying
 from support import conformance
 
 from conformance.cli import main

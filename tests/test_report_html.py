@@ -5,7 +5,7 @@ import re
 import shutil
 
 import pytest
-from reports import CONTROLS, MARKUP, SPELLED, format_1, large_report, report_saying
+from sample_reports import CONTROLS, MARKUP, SPELLED, format_1, large_report, report_saying
 
 from conformance.report.html import to_html
 

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 from markdown_it import MarkdownIt
-from reports import CONTROLS, MARKUP, SPELLED, format_1, report_of, report_saying
+from sample_reports import CONTROLS, MARKUP, SPELLED, format_1, report_of, report_saying
 from support import run_case
 
 from conformance import Case
