@@ -56,7 +56,9 @@ def _is_forward_of(truth: Step, node: GraphNode, origins: Origins, ours: Origins
     if "tied" not in (origins.basis, ours.basis) or origins.basis != ours.basis:
         return line_key(node.frame) in map(line_key, truth.frames or [None])
     calls = {truth.call, *truth.aliases}
-    return any(step.call in calls or step.custom_function == truth.call for step in origins.steps)
+    # A backward node that lost its tag in an earlier stage passes for a forward one there.
+    forward = (step for step in origins.steps if step.phase == "forward")
+    return any(step.call in calls or step.custom_function == truth.call for step in forward)
 
 
 RULE = Rule(_judge, picks_origin=True)
