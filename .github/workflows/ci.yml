@@ -30,7 +30,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        session: [lint, tests]
+        session: [lint, tests, faults]
     steps:
       - uses: actions/checkout@v4
         with:

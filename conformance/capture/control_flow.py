@@ -56,6 +56,11 @@ def _autocast(device: str, dtype: Any, enabled: bool, cache: Any, body: Body, *a
         return body(*args)
 
 
+def _function_forward(forward: Body, _backward: Body, *args: Any, **options: Any) -> Any:
+    # The releases that pass this mask give the body a first input for `ctx`.
+    return forward(None, *args) if "args_tensor_mask" in options else forward(*args)
+
+
 # These compile their bodies even in eager mode, so the witness needs the plain forms too.
 _COMPILED_IN_EAGER: dict[str, Body] = {
     "cond": _cond,
@@ -72,7 +77,7 @@ PLAIN_FORMS: dict[str, Body] = {
     "wrap": lambda body, *args: body(*args),
     "wrap_with_set_grad_enabled": lambda _enabled, body, *args: body(*args),
     "wrap_with_autocast": _autocast,
-    "autograd_function_apply": lambda forward, _backward, *args, **_: forward(*args),
+    "autograd_function_apply": _function_forward,
 }
 
 

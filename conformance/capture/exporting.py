@@ -12,6 +12,7 @@ from torch.fx.traceback import preserve_node_meta
 from torch.utils import _pytree as pytree
 
 from conformance.capture import fields
+from conformance.capture.features import require
 from conformance.capture.instance import Instance
 from conformance.capture.joint import Joint
 from conformance.capture.metadata import SourceKey
@@ -44,6 +45,8 @@ class _Export:
         self._record("reloaded", captured, fields.ORIGIN, self._reload)
         self._record("reexported", captured, fields.ORIGIN, self._reexport)
         self.capture.record("unflattened", captured, fields.ORIGIN, self._run_unflattened)
+        if self.capture.wants("joint"):
+            require(["joint_capture"], self.capture.device)
         # AOTAutograd pairs `source_fn_stack` with backward nodes, but not `torch_fn`.
         supplies = fields.JOINT if self.strict else fields.without(fields.JOINT, "source_fn")
         joint = Joint(self.capture, lambda: self.programs["captured"].module())

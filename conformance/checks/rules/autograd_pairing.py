@@ -44,7 +44,8 @@ def _judge_partner(subject: Subject, truth: Step) -> Outcome:
         for node, origins in partners
         if any(step.call in tied.eager.differentiated for step in origins.steps)
     ]
-    expected = f"paired with {truth.function}"
+    partner = truth.function if subject.origins.basis == "tied" else "an op of this line"
+    expected = f"paired with {partner}"
     if rivals:
         return Fault("wrong", expected, f"paired with {rivals[0].op}", ("seq_nr",))
     if subject.graph.role == "joint":
