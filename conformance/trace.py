@@ -225,6 +225,7 @@ class Witness(Plain, frozen=True):
     ops: tuple[EagerOp, ...] = ()
     lines: tuple[Step, ...] = ()  # each line that ran, once per annotation and module
     module_names: dict[str, str] = {}  # every path of a module, to its name in named_modules()
+    model_type: str | None = None  # the class of the root module, which no step lists
     named_values: dict[str, tuple[Value, ...]] = {}  # such as "gradient of input 0"
     observations: tuple[Observation, ...] = ()
     traits: tuple[str, ...] = ()  # of the whole model, for known defects to match on

@@ -198,3 +198,36 @@ def test_code_that_only_runs_compiled_is_witnessed_but_results_stay_eagers():
     cell = run_case(Case(AsksWhetherCompiling, inputs), "dynamo")
     assert [finding.check for finding in cell.findings] == ["outputs"]
     assert cell.coverage[0].tied == 2
+
+
+def test_a_fused_node_that_lost_fields_is_still_blamed_on_its_own_line():
+    class Scaled(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.act = torch.nn.Tanh()
+
+        def forward(self, x):
+            y = x.sin()
+            with annotate({"stage": 1}):
+                return self.act(y)
+
+    def edit(module):
+        sin, tanh = named(module, "sin"), named(module, "tanh")
+        tanh.target, tanh.args = sin_tanh, sin.args
+        tanh.meta = {key: tanh.meta[key] for key in ("val", "stack_trace")}
+        module.graph.erase_node(sin)
+
+    def sin_tanh(x):
+        return x.sin().tanh()
+
+    case = Case(Scaled, inputs, pipelines=["export_strict"], passes={"decomposed": [edit]})
+    found = {(f.kind, f.source) for f in run_case(case, "export_strict").findings}
+    assert found == {("missing", "return self.act(y)")}
+
+
+def test_a_model_that_is_one_of_torchs_own_modules_is_a_true_source():
+    def inputs():
+        return (torch.randn(3, 2, 4),)
+
+    cell = run_case(Case(lambda: torch.nn.TransformerEncoderLayer(4, 2, 8), inputs), "dynamo")
+    assert cell.status == "passed"

@@ -1,5 +1,6 @@
 """Which Inductor pass, and which pattern, made each node or changed its metadata."""
 
+import inspect
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -99,5 +100,8 @@ def _running_code() -> tuple[str | None, str | None]:
 
 
 def _pattern_name(entry: Any) -> str | None:
-    handler = getattr(entry, "handler", None)
-    return getattr(entry, "pattern_name", None) or getattr(handler, "__name__", None)
+    function = getattr(entry, "handler", None)
+    if function is None and inspect.isfunction(entry.extra_check):
+        # Where `register_replacement` keeps no name, its check still closes over the pattern.
+        function = inspect.getclosurevars(entry.extra_check).nonlocals.get("search_fn")
+    return getattr(entry, "pattern_name", None) or getattr(function, "__name__", None)

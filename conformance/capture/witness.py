@@ -57,6 +57,7 @@ class Watcher:
         self._flow = Dataflow()
         self._named: dict[str, list[Value]] = defaultdict(list)
         self._module_names: dict[str, str] = {}
+        self._model_type: str | None = None
         self._paths: dict[int, str] = {}
         self._call_of_seq_nr: dict[int, int] = {}
         self._backward_steps: dict[object, int] = {}
@@ -87,11 +88,13 @@ class Watcher:
             ops=tuple(self._flow.ops),
             lines=tuple(self._lines.values()),
             module_names=self._module_names,
+            model_type=self._model_type,
             named_values={name: tuple(values) for name, values in self._named.items()},
         )
 
     def _learn_modules(self, model: Any) -> None:
         if isinstance(model, torch.nn.Module):
+            self._model_type = type(model).__name__
             self._paths = {id(module): path for path, module in model.named_modules()}
             for path, module in model.named_modules(remove_duplicate=False):
                 self._module_names[path] = self._paths[id(module)]

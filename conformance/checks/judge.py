@@ -21,6 +21,8 @@ from conformance.trace import Graph, GraphNode, Step
 
 # Of two origins that each leave one fault, prefer the one whose line the node names.
 _WEIGHTS = {"stack_trace": 1.5}
+# A field that the node lacks speaks less against an origin than one that contradicts it.
+_MISSING = 0.2
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,11 @@ def _disagreement(judged: Judged) -> float:
     other_phase = (truth.phase == "accumulation") != node.accumulates or (
         (truth.phase != "forward") != backward and (backward or node.tag is not None)
     )
-    return sum(_WEIGHTS.get(name, 1) for name in judged.faults) + 10 * other_phase
+    weights = (
+        _WEIGHTS.get(name, 1) * (_MISSING if fault.kind == "missing" else 1)
+        for name, fault in judged.faults.items()
+    )
+    return sum(weights) + 10 * other_phase
 
 
 def node_finding(check: str, fault: Fault, subject: Subject, field: str | None = None) -> Finding:

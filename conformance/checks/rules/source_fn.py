@@ -27,7 +27,7 @@ def _judge(subject: Subject, truth: Step) -> Outcome:
         )
     if subject.origins.basis == "line" or truth.is_custom_backward:
         return UNJUDGED  # a line runs many functions, and so does a custom Function's forward
-    module = truth.modules[-1].type if truth.modules else None
+    module = truth.modules[-1].type if truth.modules else subject.tied.eager.witness.model_type
     if claimed == module or _same_function(claimed, expected):
         return CORRECT
     if claimed == short_name(node.op) and node.op.startswith(("operator.", "torch.")):
