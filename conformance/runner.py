@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,6 +16,8 @@ from conformance.loading import Description, describe_file
 from conformance.pipeline import DEFAULT_PIPELINES
 from conformance.results import Cell, Status
 
+_SHARED_SECONDS = 10  # lost, if a file hangs on import
+
 
 @dataclass(frozen=True)
 class Runner:
@@ -24,8 +26,24 @@ class Runner:
     device: str
     limits: Limits
 
-    def describe(self, path: Path) -> Description:
+    def describe(self, paths: Sequence[Path]) -> dict[Path, Description]:
+        """A folder's files share one fork. Any that fails there gets another to itself."""
         import_torch(self.device)
+        found = {}
+        for folder in dict.fromkeys(path.parent for path in paths):
+            files = [path for path in paths if path.parent == folder]
+            shared = self._describe_together(files) if len(files) > 1 else {}
+            found |= {file: shared.get(file) or self._describe_alone(file) for file in files}
+        return found
+
+    def _describe_together(self, files: Sequence[Path]) -> dict[Path, Description]:
+        def work() -> dict[Path, Description]:
+            described = {file: describe_file(file, self.device) for file in files}
+            return {file: each for file, each in described.items() if not each.error}
+
+        return run_isolated(work, Limits(_SHARED_SECONDS, self.limits.memory_mb)).value or {}
+
+    def _describe_alone(self, path: Path) -> Description:
         # A limit meant for a hanging model should not also condemn a file that is slow to import.
         limits = Limits(max(self.limits.seconds, 30), self.limits.memory_mb)
         result = run_isolated(partial(describe_file, path, self.device), limits)

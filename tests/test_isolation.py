@@ -187,6 +187,13 @@ def test_leaked_state_changes_no_verdict_in_any_of_ten_orders(tmp_path):
         assert list(statuses(tmp_path / "report.json").values()) == ["passed"] * 4, ran.text
 
 
+def test_a_file_that_breaks_imports_does_not_break_its_neighbour(tmp_path):
+    write(tmp_path / "cases/a.py", f"{FINE}\nimport sys\nsys.modules['colorsys'] = None\n")
+    write(tmp_path / "cases/b.py", f"import colorsys\n{FINE}")
+    forked("run", "-n", 0, "--json", "report.json", cwd=tmp_path)
+    assert statuses(tmp_path / "report.json") == {(name, "probe"): "passed" for name in "ab"}
+
+
 @pytest.mark.parametrize("on_overflow", [signal.SIG_IGN, signal.SIG_DFL], ids=["full", "killed"])
 def test_an_update_that_is_cut_short_leaves_the_old_snapshot(tmp_path, on_overflow):
     write(tmp_path / "cases/a.py", probe_text("return 'x' * 9000", expected="x" * 9000))

@@ -18,9 +18,10 @@ def command(paths: tuple[Path, ...]) -> None:
     files = RunOptions(paths or (default_cases(),)).files()
     if not files:
         raise InputError(f"no case files in {', '.join(map(str, paths or ['cases']))}")
-    console, runner, errors = make_console(), Runner("cpu", Limits()), []
+    console, errors = make_console(), []
+    descriptions = Runner("cpu", Limits()).describe(list(files))
     for file, suite in files.items():
-        description = runner.describe(file)
+        description = descriptions[file]
         if description.error:
             errors.append(description.error)
             continue

@@ -11,14 +11,21 @@ from tools.benchmark.processes import Row, run_python
 
 _RUN = ("-m", "conformance", "run")
 _SAMPLE = 8
+_ROUNDS = 2  # the two sides take turns, and the faster run of each counts
 
 
 def measure() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         cache, report = {"TORCHINDUCTOR_CACHE_DIR": f"{folder}/cache"}, Path(folder, "run.json")
         cold = run_python(*_RUN, "-n", "2", **cache)
-        warm = run_python(*_RUN, "-n", "2", "--json", str(report), **cache)
-        plain = run_python("-m", "tools.benchmark.unchecked", **cache)
+        rounds = [
+            (
+                run_python(*_RUN, "-n", "2", "--json", str(report), **cache),
+                run_python("-m", "tools.benchmark.unchecked", **cache),
+            )
+            for _ in range(_ROUNDS)
+        ]
+        warm, plain = (min(runs, key=lambda run: run.seconds) for runs in zip(*rounds, strict=True))
         cells = read_report(report).cells
         alone = statistics.mean(
             run_python(*_RUN, f"cases/{cell.case}.py", "--pipeline", cell.pipeline, **cache).seconds
