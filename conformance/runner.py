@@ -29,7 +29,7 @@ class Runner:
     def describe(self, paths: Sequence[Path]) -> dict[Path, Description]:
         """A folder's files share one fork. Any that fails there gets another to itself."""
         import_torch(self.device)
-        found = {}
+        found: dict[Path, Description] = {}
         for folder in dict.fromkeys(path.parent for path in paths):
             files = [path for path in paths if path.parent == folder]
             shared = self._describe_together(files) if len(files) > 1 else {}
