@@ -4,7 +4,8 @@ from conformance.capture.warm import import_torch
 
 if __name__ == "__main__":
     import_torch("cpu")
-    from tools.graph_faults import run_graph_faults
+    from tools.graph_faults import run_graph_faults, run_on_shipped_cases
     from tools.torch_faults import run_torch_faults
 
-    raise SystemExit(0 if all([run_graph_faults(), run_torch_faults()]) else 1)
+    caught = [run_graph_faults(), run_on_shipped_cases(), run_torch_faults()]
+    raise SystemExit(0 if all(caught) else 1)

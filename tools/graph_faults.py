@@ -13,10 +13,12 @@ from typing import Any
 from conformance import Case
 from conformance.cell import CellRequest, current_environment, run_cell
 from conformance.isolation import Limits
+from conformance.loading import load_case
 from conformance.report.tables import Table
 from conformance.report.terminal import make_console, print_table
 from conformance.results import Cell
 from conformance.runner import Runner
+from conformance.suite import shipped_cases
 from conformance.trace import GraphNode, Stage
 from tools import fault_models as models
 from tools.planting import FAULTS, Planted
@@ -29,6 +31,7 @@ REQUIRED = {
     "swap with a neighbour": 0.80,
 }
 _STAGES = (("export_strict", "decomposed"), ("aot_joint", "joint"))
+_SHIPPED = ("annotations/linear_backward", "sources/repeated_op_pairing")
 
 
 @dataclass(frozen=True)
@@ -143,3 +146,19 @@ def run_graph_faults() -> bool:
     header = ["model", "stage", "call nodes", "false alarms", *REQUIRED]
     print_table(make_console(), Table("Faults planted in graphs, and caught", header, rows))
     return enough
+
+
+def _caught_in(name: str) -> set[Planted]:
+    case = load_case(shipped_cases() / f"{name}.py", "cpu")
+    assert isinstance(case, Case)
+    cell = run_target(Target(name, case.model, case.inputs, "aot_joint", "joint"))
+    return {fault for fault, _, _, found in outcomes(cell, "joint") if found}
+
+
+def run_on_shipped_cases() -> bool:
+    """The catalogue alone has to be enough to catch each fault."""
+    caught = set().union(*map(_caught_in, _SHIPPED))
+    print(f"\n{len(caught)} of {len(FAULTS)} faults in graphs caught in the shipped cases")
+    for fault in (each for each in FAULTS if each not in caught):
+        print(f"  MISSED {fault.family}: {fault.name}")
+    return len(caught) == len(FAULTS)

@@ -83,7 +83,7 @@ def _alter_seq_nr(node: fx.Node, true: dict[fx.Node, Meta], rng: random.Random) 
         for each in true.values()
         if each.get("fwd_source_fn_stack") and each["stack_trace"] != meta["stack_trace"]
     ]
-    return meta | {"seq_nr": rng.choice(others)}
+    return meta | {"seq_nr": rng.choice(others)} if others else None
 
 
 def _alter_provenance(node: fx.Node, true: dict[fx.Node, Meta], _: random.Random) -> Meta | None:
