@@ -2,9 +2,9 @@
 
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -26,24 +26,26 @@ class Runner:
     device: str
     limits: Limits
 
-    def describe(self, paths: Sequence[Path]) -> dict[Path, Description]:
+    def describer(self, files: Collection[Path]) -> Callable[[Path], Description]:
         """A folder's files share one fork. Any that fails there gets another to itself."""
-        import_torch(self.device)
-        found: dict[Path, Description] = {}
-        for folder in dict.fromkeys(path.parent for path in paths):
-            files = [path for path in paths if path.parent == folder]
-            shared = self._describe_together(files) if len(files) > 1 else {}
-            found |= {file: shared.get(file) or self._describe_alone(file) for file in files}
-        return found
 
-    def _describe_together(self, files: Sequence[Path]) -> dict[Path, Description]:
+        @cache
+        def shared(folder: Path) -> dict[Path, Description]:
+            together = [file for file in files if file.parent == folder]
+            return self._describe_together(together) if len(together) > 1 else {}
+
+        return lambda file: shared(file.parent).get(file) or self.describe(file)
+
+    def _describe_together(self, files: Collection[Path]) -> dict[Path, Description]:
         def work() -> dict[Path, Description]:
             described = {file: describe_file(file, self.device) for file in files}
             return {file: each for file, each in described.items() if not each.error}
 
+        import_torch(self.device)
         return run_isolated(work, Limits(_SHARED_SECONDS, self.limits.memory_mb)).value or {}
 
-    def _describe_alone(self, path: Path) -> Description:
+    def describe(self, path: Path) -> Description:
+        import_torch(self.device)
         # A limit meant for a hanging model should not also condemn a file that is slow to import.
         limits = Limits(max(self.limits.seconds, 30), self.limits.memory_mb)
         result = run_isolated(partial(describe_file, path, self.device), limits)

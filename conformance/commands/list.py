@@ -19,9 +19,9 @@ def command(paths: tuple[Path, ...]) -> None:
     if not files:
         raise InputError(f"no case files in {', '.join(map(str, paths or ['cases']))}")
     console, errors = make_console(), []
-    descriptions = Runner("cpu", Limits()).describe(list(files))
+    describe = Runner("cpu", Limits()).describer(files)
     for file, suite in files.items():
-        description = descriptions[file]
+        description = describe(file)
         if description.error:
             errors.append(description.error)
             continue

@@ -34,7 +34,7 @@ def command(case: str, pipelines: tuple[str, ...], device: str) -> None:
         check_pipeline_name(name)
     require_device(device)
     runner, console = Runner(device, Limits()), make_console()
-    description = runner.describe([file])[file]
+    description = runner.describe(file)
     if description.error:
         raise InputError(description.error)
     environment, bad = current_environment(device), False

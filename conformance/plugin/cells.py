@@ -52,10 +52,7 @@ class Collection:
         self.shard: Shard | None = None
         self.cells_per_pipeline: Counter[str] = Counter()
         self.baselines = cache(lambda suite: Baselines(suite, options, self.environment))
-        self.described_in = cache(self._describe_folder)
-
-    def _describe_folder(self, folder: Path) -> dict[Path, Description]:
-        return self.runner.describe([file for file in self.files if file.parent == folder])
+        self.describe = self.runner.describer(self.files)
 
     @cached_property
     def environment(self) -> Environment:
@@ -123,7 +120,7 @@ class CaseFile(pytest.File):
         self.suite = collection.files[self.file]
 
     def collect(self) -> Iterator[pytest.Item]:
-        description = self.collection.described_in(self.file.parent)[self.file]
+        description = self.collection.describe(self.file)
         case = self.suite.case_id(self.file)
         for pipeline in self.collection.pipelines(description):
             item = CellItem.from_parent(self, case=case, pipeline=pipeline, error=description.error)
