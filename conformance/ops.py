@@ -71,3 +71,8 @@ def selects(pattern: str, op: str) -> bool:
 def is_uninitialised(op: str) -> bool:
     """`empty` and its kin, whose results are whatever the memory held."""
     return short_name(op).startswith(("empty", "new_empty"))
+
+
+def is_mode_wrapper(target: str) -> bool:
+    """Export's higher-order op around a `no_grad` or `autocast` block."""
+    return target.startswith("wrap_with_")

@@ -12,6 +12,7 @@ from torch.fx import subgraph_rewriter
 
 from conformance.capture.distributed import is_dtensor
 from conformance.capture.instance import Instance
+from conformance.ops import is_mode_wrapper
 
 _replacements: WeakSet[fx.Node] = WeakSet()
 
@@ -33,7 +34,7 @@ def node_traits(node: fx.Node) -> tuple[str, ...]:
     producers = (str(each.target) for each in node.all_input_nodes)
     flags = {
         "replace-pattern": node in _replacements,
-        "unpacks-mode-wrapper": any(each.startswith("wrap_with_") for each in producers),
+        "unpacks-mode-wrapper": any(map(is_mode_wrapper, producers)),
     }
     return tuple(name for name, applies in flags.items() if applies)
 

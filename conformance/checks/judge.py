@@ -16,6 +16,7 @@ from conformance.checks.rule import (
 )
 from conformance.checks.ties import Origins
 from conformance.claims import claims_backward, provenance
+from conformance.ops import is_mode_wrapper
 from conformance.results import Coverage, FieldTally, Finding
 from conformance.trace import Graph, GraphNode, Step
 
@@ -115,7 +116,7 @@ def _traits(node: GraphNode, graph: Graph, truth: Step | None) -> list[str]:
     flags = {
         "regenerated": node.regenerated,
         "marked-accumulation": node.accumulates,
-        "from-mode-wrapper": any(each.target.startswith("wrap_with_") for each in provenance(node)),
+        "from-mode-wrapper": any(is_mode_wrapper(each.target) for each in provenance(node)),
         "nested-frame": graph.nested_frame,
         "custom-function": truth is not None and truth.custom_function is not None,
         "aliased": truth is not None and bool(truth.aliases),
