@@ -40,13 +40,13 @@ class _Export:
         self.programs: dict[str, ExportedProgram] = {}
 
     def run(self) -> None:
+        if self.capture.wants("joint"):
+            require(["joint_capture"], self.capture.device)
         captured = self._record("captured", START, fields.ORIGIN, self._export_model)
         self._record("decomposed", captured, fields.RETRACED, self._decompose)
         self._record("reloaded", captured, fields.ORIGIN, self._reload)
         self._record("reexported", captured, fields.ORIGIN, self._reexport)
         self.capture.record("unflattened", captured, fields.ORIGIN, self._run_unflattened)
-        if self.capture.wants("joint"):
-            require(["joint_capture"], self.capture.device)
         # AOTAutograd pairs `source_fn_stack` with backward nodes, but not `torch_fn`.
         supplies = fields.JOINT if self.strict else fields.without(fields.JOINT, "source_fn")
         joint = Joint(self.capture, lambda: self.programs["captured"].module())

@@ -100,8 +100,10 @@ def _running_code() -> tuple[str | None, str | None]:
 
 
 def _pattern_name(entry: Any) -> str | None:
+    if name := getattr(entry, "pattern_name", None):
+        return str(name)
     function = getattr(entry, "handler", None)
     if function is None and inspect.isfunction(entry.extra_check):
         # Where `register_replacement` keeps no name, its check still closes over the pattern.
         function = inspect.getclosurevars(entry.extra_check).nonlocals.get("search_fn")
-    return getattr(entry, "pattern_name", None) or getattr(function, "__name__", None)
+    return getattr(function, "__name__", None)
