@@ -73,6 +73,13 @@ def is_uninitialised(op: str) -> bool:
     return short_name(op).startswith(("empty", "new_empty"))
 
 
+@cache
+def is_collective(op: str) -> bool:
+    """Not a send or a receive, which can deadlock if it is waited for before its time."""
+    point_to_point = any(word in op for word in ("send", "recv", "p2p"))
+    return op.startswith(("_c10d_functional.", "c10d.")) and not point_to_point
+
+
 def is_mode_wrapper(target: str) -> bool:
     """Export's higher-order op around a `no_grad` or `autocast` block."""
     return target.startswith("wrap_with_")

@@ -200,6 +200,7 @@ class Step(Plain, frozen=True):
     modules: tuple[ModuleCall, ...]
     custom_function: int | None = None  # the `autograd.Function.apply` call that it is part of
     aliases: tuple[int, ...] = ()  # calls that viewed or wrote memory which this one depends on
+    entered: str | None = None  # the Python function by which its line entered torch
 
     @property
     def frame(self) -> Frame | None:

@@ -231,3 +231,33 @@ def test_a_model_that_is_one_of_torchs_own_modules_is_a_true_source():
 
     cell = run_case(Case(lambda: torch.nn.TransformerEncoderLayer(4, 2, 8), inputs), "dynamo")
     assert cell.status == "passed"
+
+
+@torch.library.custom_op("rules_test::cube", mutates_args=())
+def cube(x: torch.Tensor) -> torch.Tensor:
+    return x**3
+
+
+def cube_backward(ctx, gradient):
+    return gradient * 3 * ctx.saved_tensors[0] ** 2
+
+
+cube.register_fake(torch.empty_like)
+cube.register_autograd(
+    cube_backward, setup_context=lambda ctx, inputs, output: ctx.save_for_backward(*inputs)
+)
+
+
+def test_a_custom_ops_backward_may_have_its_forward_line_and_no_other():
+    class Cubed(torch.nn.Module):
+        def forward(self, x):
+            y = cube(x)
+            return y.cos()
+
+    def edit(module):
+        named(module, "pow_1").meta["stack_trace"] = named(module, "cos").meta["stack_trace"]
+
+    case = Case(Cubed, lambda: (torch.randn(4, 3, requires_grad=True),), passes={"joint": [edit]})
+    (finding,) = run_case(case, "aot_joint").unexplained
+    assert (finding.stage, finding.check, finding.node) == ("pass:edit", "stack_trace", "pow_1")
+    assert finding.actual == "return y.cos()"

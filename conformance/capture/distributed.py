@@ -11,6 +11,7 @@ import torch.distributed as dist
 from torch.utils import _pytree as pytree
 
 from conformance.case import Mesh
+from conformance.ops import is_collective
 
 
 @contextmanager
@@ -49,16 +50,26 @@ def shard_like(whole: torch.Tensor, like: Any) -> Any:
     return distribute_tensor(whole, like.device_mesh, placements, src_data_rank=None)
 
 
-def wait_for_collective(op: Any, result: Any) -> None:
+def wait_for_collective(op: str, result: Any) -> None:
     """A collective's result holds garbage until it is waited for, and we are about to read it."""
-    if getattr(op, "namespace", None) == "_c10d_functional":
-        pending = pytree.tree_leaves(result)
-    else:  # an asynchronous `redistribute` hands on a wrapper that has yet to wait
-        local = result._local_tensor if is_dtensor(result) else result
-        pending = [local.elem] if type(local).__name__ == "AsyncCollectiveTensor" else []
-    for each in pending:
+    if not is_collective(op):
+        return
+    for each in pytree.tree_leaves(result):
         if isinstance(each, torch.Tensor):
             torch.ops._c10d_functional.wait_tensor(each)
+        elif isinstance(each, torch.ScriptObject) and (work := dist.Work.unbox(each)):
+            work.wait()
+
+
+def wait_if_pending(wrapper: torch.Tensor) -> None:
+    """An AsyncCollectiveTensor waits on its first use, and taking its data out is not one."""
+    if type(wrapper).__name__ != "AsyncCollectiveTensor":
+        return
+    data = wrapper.elem
+    if type(data) is torch.Tensor:
+        # Unseen by modes and autograd, and the wrapper still does its own wait later.
+        with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+            torch.ops._c10d_functional.wait_tensor(data.detach())
 
 
 def on_any_rank(fact: bool) -> bool:

@@ -10,6 +10,7 @@ import torch
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
+from conformance.capture.distributed import wait_if_pending
 from conformance.trace import TensorType, Value, Values
 
 # Larger tensors are projected from a sample, so a fingerprint costs one pass and no copy.
@@ -29,9 +30,10 @@ def leaves(value: Any) -> Iterator[Any]:
 
 
 def inner_tensors(tensor: torch.Tensor) -> list[torch.Tensor]:
-    """The plain tensors that hold the data of a wrapper such as DTensor."""
+    """The plain tensors that hold the data of a wrapper such as DTensor, ready to read."""
     if type(tensor) is torch.Tensor or not is_traceable_wrapper_subclass(tensor):
         return [tensor]
+    wait_if_pending(tensor)
     parts = (getattr(tensor, name) for name in tensor.__tensor_flatten__()[0])
     return [
         inner for part in parts if isinstance(part, torch.Tensor) for inner in inner_tensors(part)

@@ -16,7 +16,7 @@ from torch.utils import _pytree as pytree
 from conformance.capture.control_flow import PLAIN_FORMS
 from conformance.capture.distributed import wait_for_collective
 from conformance.capture.fingerprint import fingerprints
-from conformance.capture.metadata import SourceKey, read_node
+from conformance.capture.metadata import SourceKey, function_name, read_node
 from conformance.ops import short_name
 from conformance.trace import Graph, GraphNode, Role, Values
 
@@ -114,9 +114,7 @@ class Recorder:
         if each.kind == "get_attr":
             return program.attributes[each.target]
         if each.kind == "call_method":
-            result = getattr(args[0], each.target)(*args[1:], **kwargs)
-            wait_for_collective(each.target, result)
-            return result
+            return getattr(args[0], each.target)(*args[1:], **kwargs)
         if each.kind == "call_module":
             return program.module.get_submodule(each.target)(*args, **kwargs)
         if isinstance(each.target, torch._ops.HigherOrderOperator):
@@ -124,7 +122,7 @@ class Recorder:
                 return PLAIN_FORMS["invoke_subgraph"](*self._with_bodies(program, args))
             self._look_inside(program, each.target.name(), args, kwargs)
         result = each.target(*args, **kwargs)
-        wait_for_collective(each.target, result)
+        wait_for_collective(function_name(each.target), result)
         return result
 
     def _look_inside(self, program: Program, op: str, args: Any, kwargs: Any) -> None:

@@ -130,6 +130,7 @@ class Watcher:
         """A forward step for the place that is running now."""
         frames: list[Frame] = []
         modules: list[ModuleCall] = []
+        entered = None
         frame: FrameType | None = sys._getframe(1)
         while frame is not None and (code := frame.f_code) is not execute.__code__:
             if code is _MODULE_CALL:
@@ -138,6 +139,8 @@ class Watcher:
                     modules.append(ModuleCall(path, type(module).__name__))
             elif is_user_file(code.co_filename):
                 frames.append(frame_at(code.co_filename, frame.f_lineno, code.co_name))
+            elif not frames:
+                entered = code.co_name
             frame = frame.f_back
         return Step(
             call=len(self._steps),
@@ -147,6 +150,7 @@ class Watcher:
             annotation=split_annotation(fx_traceback.get_current_meta().get("custom"))[0],
             modules=tuple(reversed(modules)),
             custom_function=self._applying[0] if self._applying else None,
+            entered=entered,
         )
 
     def _add(self, step: Step) -> int:
@@ -263,7 +267,7 @@ class Watcher:
         if step is None:
             return result
         with _python_hooks(None, None):
-            wait_for_collective(op, result)
+            wait_for_collective(name, result)
             written = written_by(op, args, kwargs)
             returned = tensors_in(result)
             only_written = [each for each in written if not any(each is r for r in returned)]

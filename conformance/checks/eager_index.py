@@ -6,6 +6,7 @@ from functools import cache
 
 from msgspec.structs import replace
 
+from conformance.ops import is_collective
 from conformance.trace import Frame, Step, Witness
 from conformance.values import ValueIndex
 
@@ -19,6 +20,9 @@ class EagerIndex:
             (value, index) for index, op in enumerate(self.ops) for value in op.values
         )
         self.differentiated = {step.call for step in self.steps if step.phase == "backward"}
+        self.collective_calls = {
+            self.steps[op.step].call for op in self.ops if is_collective(op.op)
+        }
         self._users: dict[int, list[int]] = defaultdict(list)
         for index, op in enumerate(self.ops):
             for producer in op.inputs:

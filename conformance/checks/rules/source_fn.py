@@ -7,7 +7,7 @@ from conformance.checks.exemptions import (
     size_arithmetic,
 )
 from conformance.checks.rule import CORRECT, UNJUDGED, Fault, Outcome, Rule, Subject
-from conformance.ops import short_name
+from conformance.ops import family, short_name
 from conformance.trace import Step
 
 
@@ -28,11 +28,21 @@ def _judge(subject: Subject, truth: Step) -> Outcome:
     if subject.origins.basis == "line" or truth.is_custom_backward:
         return UNJUDGED  # a line runs many functions, and so does a custom Function's forward
     module = truth.modules[-1].type if truth.modules else subject.tied.eager.witness.model_type
-    if claimed == module or _same_function(claimed, expected):
+    if claimed in (module, truth.entered) or _same_function(claimed, expected):
         return CORRECT
     if claimed == short_name(node.op) and node.op.startswith(("operator.", "torch.")):
         return CORRECT  # a Python call that Dynamo made on the way, as in unpacking a result
+    if _finishes_a_collective(subject, claimed, truth):
+        return CORRECT
     return Fault("wrong", expected, claimed)
+
+
+def _finishes_a_collective(subject: Subject, claimed: str, truth: Step) -> bool:
+    """Dynamo runs a collective as its functional form, a wait and, if it is in place, a copy."""
+    kind = family(subject.node.op)
+    if kind not in ("wait_tensor", "copy") or family(claimed) != kind:
+        return False
+    return truth.call in subject.tied.eager.collective_calls
 
 
 def _same_function(claimed: str, expected: str) -> bool:

@@ -23,8 +23,8 @@ def _judge(subject: Subject) -> Outcome | None:
         return ACCUMULATION
     if truth.frame is None and node.frame is None:
         return _NO_USER_CODE
-    # A custom `backward` has lines of its own, and also belongs to the line that applied it.
-    applied = subject.tied.eager.steps[truth.call] if truth.is_custom_backward else truth
+    # The user's backward of a Function or an op has lines of its own, and the forward call's too.
+    applied = subject.tied.eager.steps[truth.call]
     if line_key(node.frame) in (line_key(truth.frame), line_key(applied.frame)):
         return CORRECT
     traits = ("only-forward-frames",) if _keeps_only_forward(node.frame, truth) else ()
