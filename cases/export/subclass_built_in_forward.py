@@ -24,6 +24,7 @@ case = Case(
     pipelines=["eager", "export_strict", "export_nonstrict"],
     expect=[
         Node("higher_order.flat_apply", stage="captured", count=1, line="pair = TwoTensor(x, y)"),
+        Node("higher_order.flat_apply", stage="captured", source_fn="TwoTensor"),
         Node("aten.mul", stage="captured", count=1, line="scaled = pair * self.scales"),
         Node("aten.mul", stage="decomposed", count=2, line="scaled = pair * self.scales"),
         Node("aten.sub", count=1, line="return scaled.a - scaled.b"),
