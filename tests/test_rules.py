@@ -261,3 +261,14 @@ def test_a_custom_ops_backward_may_have_its_forward_line_and_no_other():
     (finding,) = run_case(case, "aot_joint").unexplained
     assert (finding.stage, finding.check, finding.node) == ("pass:edit", "stack_trace", "pow_1")
     assert finding.actual == "return y.cos()"
+
+
+def test_a_merged_zero_may_come_from_a_relu_that_masks_nothing():
+    def model(x):
+        positive = x.exp()
+        chosen = torch.where(positive > 0, positive, positive)
+        return chosen.relu()
+
+    case = Case(lambda: model, lambda: (torch.randn(4, 4, requires_grad=True),))
+    cell = run_case(case, "inductor")
+    assert (cell.reason, list(cell.unexplained)) == (None, [])

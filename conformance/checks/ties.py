@@ -88,9 +88,7 @@ class _Tier:
         steps = self.eager.steps_of(ops).union(*map(self._fused_into, ops))
         if match.exact and claims <= len(match.ops):
             doubtful = [] if self._is_unmistakable(key, match) else consumers
-            return steps | self._steps_of_all(
-                [c for c in doubtful if not any(self._feeds(op, c) for op in match.ops)]
-            )
+            return steps | self._steps_of_all([c for c in doubtful if self._may_own(c, key)])
         if match.forwards:  # the first or the last node of a neighbour's decomposition
             return steps | self._steps_of_all(consumers) | self._creators(match)
         commonplace = match.exact or family(self.nodes[key].op) in _COMMONPLACE
@@ -111,6 +109,12 @@ class _Tier:
         """Computed from other tensors by the same op as in eager: no coincidence does that."""
         node = self.nodes[key]
         return not match.forwards and bool(node.inputs) and family(node.op) not in _COMMONPLACE
+
+    def _may_own(self, consumer: Key, key: Key) -> bool:
+        """Whether the node may be part of its consumer's decomposition, and no eager op's twin."""
+        if not self.nodes[key].inputs and self.matches[consumer].forwards:
+            return True  # a constant without effect, as in a mask that masks nothing, fits any op
+        return not any(self._feeds(op, consumer) for op in self.matches[key].ops)
 
     def _feeds(self, op: int, consumer: Key) -> bool:
         steps = self.steps[consumer]
