@@ -192,7 +192,7 @@ Phase = Literal["forward", "backward", "accumulation"]
 class Step(Plain, frozen=True):
     """The truth about one torch call of the eager run, or about that call's backward."""
 
-    call: int  # the forward step; its own index if it is one
+    call: int  # the forward step; its own index if it is one; meaningless for a mere line
     phase: Phase
     function: str
     frames: tuple[Frame, ...]

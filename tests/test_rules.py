@@ -272,3 +272,16 @@ def test_a_merged_zero_may_come_from_a_relu_that_masks_nothing():
     case = Case(lambda: model, lambda: (torch.randn(4, 4, requires_grad=True),))
     cell = run_case(case, "inductor")
     assert (cell.reason, list(cell.unexplained)) == (None, [])
+
+
+class NextWidth(torch.nn.Module):
+    def forward(self, x):
+        return x.shape[1] + 1
+
+
+@pytest.mark.parametrize("pipeline", ["dynamo", "export_nonstrict"])
+def test_a_last_line_that_runs_no_op_is_judged_by_line(pipeline):
+    shapes = {"x": {1: torch.export.Dim("width")}}
+    cell = run_case(Case(NextWidth, lambda: (torch.randn(3, 2),), dynamic_shapes=shapes), pipeline)
+    assert (cell.reason, cell.findings) == (None, ())
+    assert "`return x.shape[1] + 1`" in cell.snapshot

@@ -24,7 +24,7 @@ def _judge(subject: Subject) -> Outcome | None:
     if truth.frame is None and node.frame is None:
         return _NO_USER_CODE
     # The user's backward of a Function or an op has lines of its own, and the forward call's too.
-    applied = subject.tied.eager.steps[truth.call]
+    applied = subject.tied.eager.steps[truth.call] if subject.origins.basis == "tied" else truth
     if line_key(node.frame) in (line_key(truth.frame), line_key(applied.frame)):
         return CORRECT
     traits = ("only-forward-frames",) if _keeps_only_forward(node.frame, truth) else ()
