@@ -3,9 +3,9 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from conformance.case import Case, Mesh, Probe, Rejects, Tolerance
-from conformance.errors import InputError, UnsupportedError
-from conformance.expectations import Kernel, Node
+from conformance.basics.errors import InputError, UnsupportedError
+from conformance.spec.case import Case, Mesh, Probe, Rejects, Tolerance
+from conformance.spec.expectations import Kernel, Node
 
 if TYPE_CHECKING:
     from conformance.auditing.api import Audit, AuditError, audit

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from conformance.errors import InputError
+from conformance.basics.errors import InputError
 from conformance.report.wording import literal
 
 _COMMANDS = Path(__file__).parent / "commands"

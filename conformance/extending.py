@@ -7,14 +7,14 @@ Import from here: the modules behind these names may move. `Capture`, `StageRun`
 import importlib
 from typing import TYPE_CHECKING
 
+from conformance.basics.errors import UnsupportedError
 from conformance.checks.rule import CORRECT, UNJUDGED, Exempt, Fault, Outcome, Rule, Subject
-from conformance.errors import UnsupportedError
-from conformance.pipeline import Pipeline
+from conformance.spec.pipelines import Pipeline
 
 if TYPE_CHECKING:
     from conformance.capture.instance import Instance
     from conformance.capture.program import Program
-    from conformance.capture.session import START, Capture, StageRun
+    from conformance.capture.stages import START, Capture, StageRun
 
 __all__ = [
     "CORRECT",
@@ -34,9 +34,9 @@ __all__ = [
 ]
 
 _NEED_TORCH = {
-    "Capture": "session",
-    "START": "session",
-    "StageRun": "session",
+    "Capture": "stages",
+    "START": "stages",
+    "StageRun": "stages",
     "Instance": "instance",
     "Program": "program",
 }

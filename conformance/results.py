@@ -1,122 +1,31 @@
-"""Findings, verdicts and the report that holds them. Their JSON form is a stored format."""
+"""Findings, verdicts and reports, under their public names."""
 
-from enum import StrEnum
-from typing import Any
+from conformance.data.results import (
+    LOAD,
+    REPORT_FORMAT,
+    Cell,
+    Coverage,
+    Environment,
+    FieldTally,
+    Finding,
+    Report,
+    Shard,
+    Status,
+    exit_status,
+    status_of,
+)
 
-from conformance.pipeline import LOAD
-from conformance.plain import Plain
-from conformance.trace import Stage
-
-REPORT_FORMAT = 1
-
-
-class Status(StrEnum):
-    PASSED = "passed"
-    KNOWN = "known"
-    UNSUPPORTED = "unsupported"
-    FAILED = "failed"
-    ERROR = "error"
-
-    @property
-    def is_bad(self) -> bool:
-        return self in (Status.FAILED, Status.ERROR)
-
-
-class Finding(Plain, frozen=True, omit_defaults=False):
-    """One fact that is not as it should be."""
-
-    check: str
-    kind: str
-    stage: str | None = None
-    op: str | None = None
-    source: str | None = None  # the text of the true source line
-    expected: Any = None
-    actual: Any = None
-    known: str | None = None  # the slug of the known defect that explains it
-    message: str = ""
-    field: str | None = None  # for `expect`: the check that the expected fact belongs to
-    file: str | None = None
-    line: int | None = None
-    graph: str | None = None
-    node: str | None = None
-    traits: tuple[str, ...] = ()  # circumstances that known defects can match on
-    inductor_pass: str | None = None
-    pattern: str | None = None
-
-
-class FieldTally(Plain, frozen=True):
-    """Of the nodes that should carry one field, how many do."""
-
-    correct: int = 0
-    faulty: int = 0
-    unjudged: int = 0
-    exempt: dict[str, int] = {}  # by reason
-
-
-class Coverage(Plain, frozen=True):
-    """How the call nodes of one stage were judged."""
-
-    stage: str
-    tied: int = 0
-    by_line: int = 0
-    exempt: int = 0
-    unjudged: int = 0
-    fields: dict[str, FieldTally] = {}
-
-
-class Cell(Plain, frozen=True, omit_defaults=False):
-    """The result of one case through one pipeline on one device."""
-
-    case: str
-    pipeline: str
-    status: Status
-    findings: tuple[Finding, ...] = ()
-    reason: str | None = None  # why it is `error` or `unsupported`
-    drift: tuple[Finding, ...] = ()  # differences that only fail in a recorded environment
-    coverage: tuple[Coverage, ...] = ()
-    stages: tuple[Stage, ...] = ()
-    sources: dict[str, str] = {}  # the text of the user's files that the nodes name
-    snapshot: str | None = None
-    rerun: str = ""
-    output: str = ""  # the end of what a bad cell printed
-    seconds: float = 0.0
-
-    @property
-    def unexplained(self) -> tuple[Finding, ...]:
-        return tuple(finding for finding in self.findings if finding.known is None)
-
-
-class Environment(Plain, frozen=True):
-    torch: str
-    python: str
-    device: str
-
-
-class Shard(Plain, frozen=True):
-    index: int  # from 1
-    count: int
-    selection: str  # a digest of the cells of all shards together
-
-
-class Report(Plain, frozen=True, omit_defaults=False):
-    format: int
-    environment: Environment
-    cells: tuple[Cell, ...]
-    partial: bool = False  # the run stopped before every selected cell had a result
-    filtered: bool = False  # it selected only some of its suite
-    shard: Shard | None = None
-    defects: dict[str, str] = {}  # the summary of each known defect that was met, by slug
-
-
-def status_of(findings: tuple[Finding, ...]) -> Status:
-    if any(finding.known is None for finding in findings):
-        return Status.FAILED
-    return Status.KNOWN if findings else Status.PASSED
-
-
-def exit_status(report: Report) -> int:
-    if not report.cells or any(cell.pipeline == LOAD for cell in report.cells):
-        return 2
-    if any(cell.status.is_bad for cell in report.cells):
-        return 1
-    return 2 if report.partial else 0
+__all__ = [
+    "LOAD",
+    "REPORT_FORMAT",
+    "Cell",
+    "Coverage",
+    "Environment",
+    "FieldTally",
+    "Finding",
+    "Report",
+    "Shard",
+    "Status",
+    "exit_status",
+    "status_of",
+]

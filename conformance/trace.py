@@ -1,248 +1,47 @@
-"""What a pipeline produced, as plain data: stages > graphs > nodes, beside the eager witness."""
-
-from collections.abc import Iterator
-from typing import Literal
-
-from conformance.plain import Annotation, Plain
-
-
-class Frame(Plain, frozen=True):
-    """A line of the user's code."""
-
-    file: str
-    line: int
-    function: str
-    text: str
-
-
-class ModuleCall(Plain, frozen=True):
-    """A running submodule. `path` is None for one that the model does not own."""
-
-    path: str | None
-    type: str
-
-
-class TensorType(Plain, frozen=True):
-    """A size that is not a number is a symbolic expression."""
-
-    dtype: str
-    shape: tuple[int | str, ...]
-    device: str
-
-    def __str__(self) -> str:
-        return f"{self.dtype}[{', '.join(map(str, self.shape))}]"
-
-
-class Value(Plain, frozen=True):
-    """A fingerprint of a real tensor. Close tensors have close fingerprints, whatever the shape."""
-
-    type: TensorType
-    size: int
-    norm: float
-    projections: tuple[float, float]
-
-
-Values = tuple[Value | None, ...]
-"""The leaves of one result, with None for each that is not a tensor."""
-
-
-class Source(Plain, frozen=True):
-    """One entry of `from_node`."""
-
-    name: str
-    target: str
-    pass_name: str = ""
-    action: str = ""
-    sources: tuple["Source", ...] = ()
-
-    def chain(self) -> Iterator["Source"]:
-        yield self
-        for source in self.sources:
-            yield from source.chain()
-
-
-class Author(Plain, frozen=True):
-    """The Inductor pass, and pattern, that made a node or changed one of its fields."""
-
-    pass_name: str
-    pattern: str | None = None
-
-
-class GraphNode(Plain, frozen=True):
-    """An FX node: its structure, what its metadata claims, and what it really computed."""
-
-    name: str
-    kind: Literal["input", "attribute", "call", "output"]
-    op: str
-    target: str = ""
-    inputs: tuple[str, ...] = ()
-    arguments: str = ""  # with each input as %{name}
-    subgraphs: tuple[str, ...] = ()
-    unpacks: bool = False  # takes one result out of its input's several
-
-    # The claims.
-    annotation: Annotation = {}
-    torch_annotation: Annotation = {}  # the keys that torch itself writes
-    frames: tuple[Frame, ...] = ()  # the user's, outermost first
-    modules: tuple[ModuleCall, ...] = ()
-    names_root: bool = False  # the stack has an entry for the model itself
-    fwd_modules: tuple[ModuleCall, ...] = ()
-    source_fn: str | None = None
-    fwd_source_fn: str | None = None
-    original_aten: str | None = None
-    seq_nr: int | None = None
-    tag: Literal["forward", "backward"] | None = None
-    accumulates: bool = False
-    regenerated: bool = False
-    sources: tuple[Source, ...] = ()
-    declared: tuple[TensorType | None, ...] | None = None
-    static: str | None = None
-    descriptors: tuple[str | None, ...] = ()
-
-    # The facts.
-    runs: tuple[Values, ...] = ()
-    holds: tuple[str, ...] = ()  # an input's real identity, such as "parameter lin.weight"
-    traits: tuple[str, ...] = ()  # of how it was made, for known defects to match on
-    authors: dict[str, Author] = {}  # by check, or "node" for its creation
-
-    # Filled in for reports.
-    call: int | None = None  # the witnessed forward call that it is tied to
-    true_frame: Frame | None = None
-    faulty: tuple[str, ...] = ()  # the rules that it breaks, here first or by inheritance
-
-    @property
-    def frame(self) -> Frame | None:
-        return self.frames[-1] if self.frames else None
-
-    @property
-    def backward(self) -> bool:
-        return self.tag == "backward"
-
-    @property
-    def module_calls(self) -> tuple[ModuleCall, ...]:
-        """The module stack in the field where torch keeps it for a node of this phase."""
-        return (self.fwd_modules or self.modules) if self.backward else self.modules
-
-    @property
-    def function(self) -> str | None:
-        """The source function in the field where torch keeps it for a node of this phase."""
-        return (self.fwd_source_fn or self.source_fn) if self.backward else self.source_fn
-
-
-Role = Literal["forward", "backward", "joint"]
-
-
-class Graph(Plain, frozen=True):
-    """A subgraph has its parent's role, and is `within` the higher-order ops that call it."""
-
-    name: str
-    role: Role
-    nodes: tuple[GraphNode, ...]
-    within: tuple[str, ...] = ()
-    nested_frame: bool = False  # Dynamo began it inside a submodule, after a graph break
-
-
-class KernelMap(Plain, frozen=True):
-    """What Inductor built for one post-grad graph, and its own account of where that came from."""
-
-    graph: str
-    built: tuple[str, ...] = ()  # the kernels that the generated code calls
-    kernel_to_post: dict[str, tuple[str, ...]] = {}
-    post_to_kernel: dict[str, tuple[str, ...]] = {}
-    pre_to_post: dict[str, tuple[str, ...]] = {}
-    post_to_pre: dict[str, tuple[str, ...]] = {}
-    code: str = ""
-
-
-class Observation(Plain, frozen=True):
-    """One thing that a caller can see after a run."""
-
-    check: Literal["outputs", "gradients", "mutations"]
-    name: str
-    form: str  # a container's type, a tensor's dtype and shape, or any other value's repr
-    deviation: tuple[str, str] | None = None  # eager's worst element and ours, past tolerance
-    changed: bool = False  # by the run; for mutations
-
-
-class Raised(Plain, frozen=True):
-    types: tuple[str, ...]  # the exception's class and its bases
-    message: str
-
-    def __str__(self) -> str:
-        return f"{self.types[0]}: {self.message}"
-
-
-class Stage(Plain, frozen=True):
-    name: str
-    parent: str | None = None
-    supplies: tuple[str, ...] = ()  # the rules whose fields torch fills in at this stage
-    graphs: tuple[Graph, ...] = ()
-    kernels: tuple[KernelMap, ...] = ()
-    observations: tuple[Observation, ...] | None = None  # None if the stage did not run
-    ran_backward: bool = False
-    raised: Raised | None = None
-
-    def nodes(self) -> Iterator[tuple[Graph, GraphNode]]:
-        return ((graph, node) for graph in self.graphs for node in graph.nodes)
-
-
-Phase = Literal["forward", "backward", "accumulation"]
-
-
-class Step(Plain, frozen=True):
-    """The truth about one torch call of the eager run, or about that call's backward."""
-
-    call: int  # the forward step; its own index if it is one; meaningless for a mere line
-    phase: Phase
-    function: str
-    frames: tuple[Frame, ...]
-    annotation: Annotation
-    modules: tuple[ModuleCall, ...]
-    custom_function: int | None = None  # the `autograd.Function.apply` call that it is part of
-    aliases: tuple[int, ...] = ()  # calls that viewed or wrote memory which this one depends on
-    entered: str | None = None  # the Python function by which its line entered torch
-
-    @property
-    def frame(self) -> Frame | None:
-        return self.frames[-1] if self.frames else None
-
-    @property
-    def is_custom_backward(self) -> bool:
-        return self.phase == "backward" and self.custom_function == self.call
-
-
-class EagerOp(Plain, frozen=True):
-    """An ATen op of the eager run, or a torch call that needed none."""
-
-    op: str
-    step: int
-    inputs: tuple[int, ...]  # the ops that produced its tensors
-    values: tuple[Value, ...]
-    forwards: bool = False  # its result has the values of one of its inputs
-
-
-class Witness(Plain, frozen=True):
-    steps: tuple[Step, ...] = ()
-    ops: tuple[EagerOp, ...] = ()
-    lines: tuple[Step, ...] = ()  # each line that ran, once per annotation and module
-    module_names: dict[str, str] = {}  # every path of a module, to its name in named_modules()
-    model_type: str | None = None  # the class of the root module, which no step lists
-    named_values: dict[str, tuple[Value, ...]] = {}  # such as "gradient of input 0"
-    observations: tuple[Observation, ...] = ()
-    traits: tuple[str, ...] = ()  # of the whole model, for known defects to match on
-
-
-class Trace(Plain, frozen=True):
-    pipeline: str
-    witness: Witness
-    stages: tuple[Stage, ...]
-    skipped: tuple[
-        str, ...
-    ] = ()  # asked for, but with nothing to do, as `partitioned` in inference
-
-    def ancestors(self, stage: Stage) -> Iterator[Stage]:
-        """The stages that this one derives from, nearest first."""
-        by_name = {each.name: each for each in self.stages}
-        while stage.parent is not None:
-            stage = by_name[stage.parent]
-            yield stage
+"""What a pipeline produced, under its public names."""
+
+from conformance.data.trace import (
+    Annotation,
+    Author,
+    EagerOp,
+    Frame,
+    Graph,
+    GraphNode,
+    KernelMap,
+    ModuleCall,
+    Observation,
+    Phase,
+    Raised,
+    Role,
+    Source,
+    Stage,
+    Step,
+    TensorType,
+    Trace,
+    Value,
+    Values,
+    Witness,
+)
+
+__all__ = [
+    "Annotation",
+    "Author",
+    "EagerOp",
+    "Frame",
+    "Graph",
+    "GraphNode",
+    "KernelMap",
+    "ModuleCall",
+    "Observation",
+    "Phase",
+    "Raised",
+    "Role",
+    "Source",
+    "Stage",
+    "Step",
+    "TensorType",
+    "Trace",
+    "Value",
+    "Values",
+    "Witness",
+]

@@ -11,8 +11,8 @@ from functools import partial
 import psutil
 
 from conformance import cli
-from conformance.capture.warm import import_torch, warm
-from conformance.isolation import Limits, run_isolated
+from conformance.execution.isolation import Limits, run_isolated
+from conformance.execution.warm import import_torch, warm
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
+from conformance.data.results import REPORT_FORMAT, Cell, Environment, Finding, Report, Status
+from conformance.data.trace import Frame, Graph, GraphNode, Stage
 from conformance.report.json_file import read_report
-from conformance.results import REPORT_FORMAT, Cell, Environment, Finding, Report, Status
-from conformance.trace import Frame, Graph, GraphNode, Stage
 
 # A real run's report. Never regenerate it: that it still opens is the promise of format 1.
-FORMAT_1 = Path(__file__).parent / "data" / "report_format_1.json"
+FORMAT_1 = Path(__file__).parent / "report" / "report_format_1.json"
 
 MARKUP = "</script><b id=x>*a*|\\|`` ```&amp; @team [red]:smile: {{7}} ]]> [a](b) שלום 日本語"
 CONTROLS, SPELLED = "\x1b[2J\x00\x0c\r\u202e", r"\x1b[2J\x00\x0c\r\u202e"

@@ -7,10 +7,10 @@ import textwrap
 from functools import partial
 from pathlib import Path
 
-from conformance.cell import CellRequest, current_environment, run_cell
-from conformance.isolation import Limits
-from conformance.runner import Runner
-from conformance.suite import Suite, shipped_cases
+from conformance.execution.cell import CellRequest, current_environment, run_cell
+from conformance.execution.isolation import Limits
+from conformance.execution.runner import Runner
+from conformance.records.suite import Suite, shipped_cases
 
 REPOSITORY = Path(__file__).parents[1]
 

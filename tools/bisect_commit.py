@@ -9,18 +9,18 @@ from pathlib import Path
 
 import click
 
+from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
-from conformance.diff.cells import is_checked
-from conformance.diff.reports import diff_reports
-from conformance.diff.views import print_diff
-from conformance.errors import InputError
-from conformance.options import RunOptions
-from conformance.pipeline import PROBE
-from conformance.releases.running import Selection, report_on
+from conformance.data.results import Report
+from conformance.records.options import RunOptions
+from conformance.records.suite import Suite
+from conformance.releases.other_torch import Selection, report_on
+from conformance.report.diff.cells import is_checked
+from conformance.report.diff.reports import diff_reports
+from conformance.report.diff.views import print_diff
 from conformance.report.json_file import read_report
 from conformance.report.wording import literal
-from conformance.results import Report
-from conformance.suite import Suite
+from conformance.spec.pipelines import PROBE
 
 # To git, every other status below 128 means "new" too, so a mistake of ours must not give one.
 OLD, NEW, SKIP, ABORT = 0, 1, 125, 128

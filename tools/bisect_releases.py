@@ -8,14 +8,14 @@ from pathlib import Path
 import click
 from packaging.version import Version
 
+from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
-from conformance.diff.reports import Diff, diff_reports
-from conformance.diff.views import print_diff
-from conformance.errors import InputError
-from conformance.options import RunOptions
+from conformance.data.results import Report
+from conformance.records.options import RunOptions
 from conformance.releases.interpreters import release_number
-from conformance.releases.running import Selection, report_on
-from conformance.results import Report
+from conformance.releases.other_torch import Selection, report_on
+from conformance.report.diff.reports import Diff, diff_reports
+from conformance.report.diff.views import print_diff
 from tools.project import EARLIER_RELEASES, recorded, run
 
 

@@ -9,5 +9,5 @@ from tools.project import recorded
 
 if __name__ == "__main__":
     python = interpreter_for(max(recorded().releases["cpu"], key=Version), "cuda")
-    command = [str(python), "-m", "pytest", "-n0", "tests/test_fake_cuda.py"]
+    command = [str(python), "-m", "pytest", "-n0", "tests/capture/test_fake_cuda.py"]
     raise SystemExit(subprocess.run(command, env=environment_for(python), check=False).returncode)

@@ -1,6 +1,6 @@
 """Proves that the harness detects: plants faults in graphs and in torch, with snapshots off."""
 
-from conformance.capture.warm import import_torch
+from conformance.execution.warm import import_torch
 
 if __name__ == "__main__":
     import_torch("cpu")

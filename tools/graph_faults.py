@@ -11,15 +11,15 @@ from functools import partial
 from typing import Any
 
 from conformance import Case
-from conformance.cell import CellRequest, current_environment, run_cell
-from conformance.isolation import Limits
-from conformance.loading import load_case
+from conformance.data.results import Cell
+from conformance.data.trace import GraphNode, Stage
+from conformance.execution.cell import CellRequest, current_environment, run_cell
+from conformance.execution.isolation import Limits
+from conformance.execution.loading import load_case
+from conformance.execution.runner import Runner
+from conformance.records.suite import shipped_cases
 from conformance.report.tables import Table
 from conformance.report.terminal import make_console, print_table
-from conformance.results import Cell
-from conformance.runner import Runner
-from conformance.suite import shipped_cases
-from conformance.trace import GraphNode, Stage
 from tools import fault_models as models
 from tools.planting import FAULTS, Planted
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import click
 
-from conformance.defects import DEFECTS_FILE, Defect
-from conformance.errors import InputError
-from conformance.files import read_text, write_atomically
-from conformance.snapshots.orphans import written_pipelines
-from conformance.suite import Suite
+from conformance.basics.errors import InputError
+from conformance.basics.files import read_text, write_atomically
+from conformance.records.defects import DEFECTS_FILE, Defect
+from conformance.records.orphans import written_pipelines
+from conformance.records.suite import Suite
 from tools.project import CASES, recorded, run
 
 PAGE = Path("docs/known-defects.md")

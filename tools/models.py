@@ -10,15 +10,15 @@ from typing import Any
 
 import click
 
-from conformance.auditing.running import audit_in_children, chosen_pipelines
+from conformance.auditing.auditor import audit_in_children, chosen_pipelines
 from conformance.auditing.subject import Subject
 from conformance.auditing.summary import summary_text
+from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
-from conformance.errors import InputError
-from conformance.isolation import Limits
+from conformance.data.results import Report
+from conformance.execution.isolation import Limits
 from conformance.report.outputs import write_outputs
 from conformance.report.tables import node_counts
-from conformance.results import Report
 
 LEAST_JUDGED = 0.98
 _VOCABULARY = 64

@@ -2,8 +2,8 @@
 
 import click
 
-from conformance.snapshots.orphans import find_orphans, prune
-from conformance.suite import Suite
+from conformance.records.orphans import find_orphans, prune
+from conformance.records.suite import Suite
 from tools.project import CASES, SNAPSHOTS, run
 
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from conformance.errors import InputError
+from conformance.basics.errors import InputError
+from conformance.records.snapshots.environments import ENVIRONMENTS_FILE, Recorded, read_recorded
 from conformance.report.wording import literal
-from conformance.snapshots.environments import ENVIRONMENTS_FILE, Recorded, read_recorded
 
 CASES = Path("cases")
 SNAPSHOTS = Path("snapshots")

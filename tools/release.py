@@ -2,7 +2,7 @@
 
 import click
 
-from conformance.releases.running import run_on
+from conformance.releases.other_torch import run_on
 from tools.project import run
 
 

@@ -16,13 +16,13 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from conformance.cell import CellRequest, current_environment, run_file
-from conformance.isolation import Limits
+from conformance.data.results import Cell, Status
+from conformance.execution.cell import CellRequest, current_environment, run_file
+from conformance.execution.isolation import Limits
+from conformance.execution.runner import Runner
+from conformance.records.suite import Suite, shipped_cases
 from conformance.report.tables import Table
 from conformance.report.terminal import make_console, print_table, say
-from conformance.results import Cell, Status
-from conformance.runner import Runner
-from conformance.suite import Suite, shipped_cases
 
 Change = Callable[[Any], Any]
 """From what torch has under a name, to what takes its place."""

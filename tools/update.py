@@ -10,24 +10,24 @@ import click
 from msgspec.structs import replace
 from packaging.version import InvalidVersion, Version
 
+from conformance.basics.errors import InputError
+from conformance.basics.files import write_atomically
 from conformance.commands import _shared as shared
-from conformance.diff.reports import Diff, diff_reports, few
-from conformance.diff.views import print_diff, span, to_markdown
-from conformance.errors import InputError
-from conformance.files import write_atomically
-from conformance.options import RunOptions
-from conformance.pipeline import LOAD, PROBE, pipeline_names
+from conformance.data.results import Cell, Report
+from conformance.records.drafts import draft_defects
+from conformance.records.options import RunOptions
+from conformance.records.snapshots.environments import Slot, slot_of
+from conformance.records.snapshots.store import Store
+from conformance.records.snapshots.update import Update, apply_report, require_release
+from conformance.records.suite import Suite
 from conformance.releases.interpreters import release_number
-from conformance.releases.running import Selection, report_on
+from conformance.releases.other_torch import Selection, report_on
+from conformance.report.diff.reports import Diff, diff_reports, few
+from conformance.report.diff.views import print_diff, span, to_markdown
 from conformance.report.json_file import read_report, to_json
 from conformance.report.terminal import make_console, say
 from conformance.report.wording import failure_text
-from conformance.results import Cell, Report
-from conformance.snapshots.drafts import draft_defects
-from conformance.snapshots.environments import Slot, slot_of
-from conformance.snapshots.store import Store
-from conformance.snapshots.update import Update, apply_report, require_release
-from conformance.suite import Suite
+from conformance.spec.pipelines import LOAD, PROBE, pipeline_names
 from tools.project import CASES, REPORTS, SNAPSHOTS, recorded, run
 
 _SHOWN = 20

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import click
 
+from conformance.basics.errors import InputError
+from conformance.basics.files import write_atomically
 from conformance.commands import _shared as shared
-from conformance.diff.reports import diff_reports
-from conformance.diff.views import print_diff, span, to_markdown
-from conformance.errors import InputError
-from conformance.files import write_atomically
+from conformance.data.results import Report
 from conformance.releases.cache import uv
-from conformance.releases.running import Selection, report_on
+from conformance.releases.other_torch import Selection, report_on
+from conformance.report.diff.reports import diff_reports
+from conformance.report.diff.views import print_diff, span, to_markdown
 from conformance.report.json_file import to_json
-from conformance.results import Report
 from tools import known_defects
 from tools.project import CASES, REPORTS, run
 from tools.update import update_release

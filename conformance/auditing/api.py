@@ -12,14 +12,14 @@ from functools import partial
 from typing import Any
 from unittest import mock
 
-from conformance.auditing.running import audit_in_children, audit_with, chosen_pipelines
+from conformance.auditing.auditor import audit_in_children, audit_with, chosen_pipelines
 from conformance.auditing.subject import Subject
 from conformance.auditing.summary import summary_text
-from conformance.case import Pass
-from conformance.devices import require_device
-from conformance.errors import InputError, unknown
-from conformance.isolation import Limits, run_isolated
-from conformance.results import Finding, Report
+from conformance.basics.errors import InputError, unknown
+from conformance.data.results import Finding, Report
+from conformance.execution.devices import require_device
+from conformance.execution.isolation import Limits, run_isolated
+from conformance.spec.case import Pass
 
 
 @dataclass(frozen=True, repr=False)

@@ -10,9 +10,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from conformance.case import Case, Pass
-from conformance.errors import InputError, unknown
-from conformance.loading import import_file
+from conformance.basics.errors import InputError, unknown
+from conformance.execution.loading import import_file
+from conformance.spec.case import Case, Pass
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class _Latest:
         self.kwargs: Any = {}
 
     def model(self) -> Any:
-        from conformance.auditing.annotating import annotate_submodules
+        from conformance.capture.annotating import annotate_submodules
 
         model, self.args, self.kwargs = _own_copy(*_make(self._subject))
         annotate_submodules(model)

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from conformance.pipeline import in_order
+from conformance.data.results import Cell, Finding, Report, Status
 from conformance.report.tables import coverage_text
 from conformance.report.wording import details, failure_text, headline, literal, totals
-from conformance.results import Cell, Finding, Report, Status
+from conformance.spec.pipelines import in_order
 
 _LINES_SHOWN = 4  # per cause, besides the one that is shown in full
 

@@ -10,8 +10,8 @@ import torch
 import torch.distributed as dist
 from torch.utils import _pytree as pytree
 
-from conformance.case import Mesh
-from conformance.ops import is_collective
+from conformance.data.ops import is_collective
+from conformance.spec.case import Mesh
 
 
 @contextmanager

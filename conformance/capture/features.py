@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 import torch
 
-from conformance.errors import UnsupportedError, unknown
+from conformance.basics.errors import UnsupportedError, unknown
 
 _PATHS = {
     "annotate": "torch.fx.traceback.annotate",

@@ -11,7 +11,7 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from conformance.capture.distributed import wait_if_pending
-from conformance.trace import TensorType, Value, Values
+from conformance.data.trace import TensorType, Value, Values
 
 # Larger tensors are projected from a sample, so a fingerprint costs one pass and no copy.
 _SAMPLE = 4096

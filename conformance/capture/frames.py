@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from conformance.trace import Frame
+from conformance.data.trace import Frame
 
 _PACKAGE = Path(__file__).parents[1]
 _TORCH = Path(torch.__file__).parent

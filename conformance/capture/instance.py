@@ -13,11 +13,11 @@ import numpy as np
 import torch
 from torch.utils import _pytree as pytree
 
+from conformance.basics.errors import InputError
 from conformance.capture.distributed import is_dtensor, shard_like
 from conformance.capture.fingerprint import inner_tensors
 from conformance.capture.frames import describe_exception
-from conformance.case import Case, Factory
-from conformance.errors import InputError
+from conformance.spec.case import Case, Factory
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ from typing import Any, Literal
 import torch
 from torch import fx
 
-from conformance.capture.descriptors import describe
+from conformance.capture.descriptor_words import describe
 from conformance.capture.fingerprint import leaves, tensor_type
 from conformance.capture.frames import user_frames
 from conformance.capture.traits import node_traits
-from conformance.plain import Annotation, stable_repr, to_annotation, without_addresses
-from conformance.trace import GraphNode, ModuleCall, Source, TensorType
+from conformance.data.plain import Annotation, stable_repr, to_annotation, without_addresses
+from conformance.data.trace import GraphNode, ModuleCall, Source, TensorType
 
 # The keys that torch itself writes into meta["custom"]. docs/rules.md lists them.
 TORCH_KEYS = frozenset(

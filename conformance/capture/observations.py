@@ -10,9 +10,9 @@ import torch
 from conformance.capture.distributed import is_dtensor
 from conformance.capture.fingerprint import fingerprint, inner_tensors, tensor_type
 from conformance.capture.instance import Instance, Outcome
-from conformance.case import Tolerance
-from conformance.plain import stable_repr
-from conformance.trace import Observation
+from conformance.data.plain import stable_repr
+from conformance.data.trace import Observation
+from conformance.spec.case import Tolerance
 
 Check = Literal["outputs", "gradients", "mutations"]
 

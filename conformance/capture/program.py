@@ -17,8 +17,8 @@ from conformance.capture.control_flow import PLAIN_FORMS
 from conformance.capture.distributed import wait_for_collective
 from conformance.capture.fingerprint import fingerprints
 from conformance.capture.metadata import SourceKey, function_name, read_node
-from conformance.ops import short_name
-from conformance.trace import Graph, GraphNode, Role, Values
+from conformance.data.ops import short_name
+from conformance.data.trace import Graph, GraphNode, Role, Values
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from conformance.errors import unknown
+from conformance.basics.errors import unknown
 
 _CONFIGS = {
     "dynamo": "torch._dynamo.config",

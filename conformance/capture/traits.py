@@ -12,7 +12,7 @@ from torch.fx import subgraph_rewriter
 
 from conformance.capture.distributed import is_dtensor
 from conformance.capture.instance import Instance
-from conformance.ops import is_mode_wrapper
+from conformance.data.ops import is_mode_wrapper
 
 _replacements: WeakSet[fx.Node] = WeakSet()
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from conformance.results import Finding
-from conformance.trace import Observation, Stage, Witness
+from conformance.data.results import Finding
+from conformance.data.trace import Observation, Stage, Witness
 
 
 def judge_behaviour(stage: Stage, witness: Witness) -> Iterator[Finding]:

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from conformance.checks.eager_index import line_key
 from conformance.checks.judge import Judged
 from conformance.checks.rule import Fault, Subject
-from conformance.ops import family
+from conformance.checks.tying.eager_index import line_key
+from conformance.data.ops import family
 
 _LOST = Fault("missing", None, None)
 

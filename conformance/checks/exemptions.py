@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from conformance.checks.rule import UNJUDGED, Exempt, Outcome, Subject
-from conformance.ops import short_name
-from conformance.trace import GraphNode, Step
+from conformance.data.ops import short_name
+from conformance.data.trace import GraphNode, Step
 
 ACCUMULATION = Exempt("gradient accumulation")
 _SIZE_ARITHMETIC = Exempt("size arithmetic or assertion")

@@ -7,13 +7,13 @@ from msgspec.structs import replace
 from conformance.checks.judge import Judged, node_finding
 from conformance.checks.rule import Fault, Subject
 from conformance.checks.rules.annotations import annotation_fault
-from conformance.claims import claims_backward, forward_partners, provenance, provenance_text
-from conformance.expectations import Expectation, Kernel, Node, as_names
-from conformance.ops import selects, short_name
-from conformance.pipeline import names_stage
-from conformance.plain import annotation_json, to_annotation
-from conformance.results import Finding
-from conformance.trace import Graph, GraphNode, Stage, Trace
+from conformance.data.claims import claims_backward, forward_partners, provenance, provenance_text
+from conformance.data.ops import selects, short_name
+from conformance.data.plain import annotation_json, to_annotation
+from conformance.data.results import Finding
+from conformance.data.trace import Graph, GraphNode, Stage, Trace
+from conformance.spec.expectations import Expectation, Kernel, Node, as_names
+from conformance.spec.pipelines import names_stage
 
 
 def applies(expectation: Expectation, pipeline: str, stage: Stage) -> bool:

@@ -14,11 +14,11 @@ from conformance.checks.rule import (
     TiedStage,
     rules_at,
 )
-from conformance.checks.ties import Origins
-from conformance.claims import claims_backward, provenance
-from conformance.ops import is_mode_wrapper
-from conformance.results import Coverage, FieldTally, Finding
-from conformance.trace import Graph, GraphNode, Step
+from conformance.checks.tying.ties import Origins
+from conformance.data.claims import claims_backward, provenance
+from conformance.data.ops import is_mode_wrapper
+from conformance.data.results import Coverage, FieldTally, Finding
+from conformance.data.trace import Graph, GraphNode, Step
 
 # Of two origins that each leave one fault, prefer the one whose line the node names.
 _WEIGHTS = {"stack_trace": 1.5}

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 
 from conformance.checks.rule import TiedStage
-from conformance.results import Finding
-from conformance.trace import KernelMap
+from conformance.data.results import Finding
+from conformance.data.trace import KernelMap
 
 Links = Mapping[str, tuple[str, ...]]
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
-from conformance.checks.eager_index import EagerIndex
-from conformance.checks.matching import Key
-from conformance.checks.plumbing import plumbing_nodes
-from conformance.checks.ties import Origins
-from conformance.extensions import extension_names, load_extension
-from conformance.results import Finding
-from conformance.trace import Graph, GraphNode, Stage, Step
+from conformance.basics.entry_points import extension_names, load_extension
+from conformance.checks.tying.eager_index import EagerIndex
+from conformance.checks.tying.matching import Key
+from conformance.checks.tying.plumbing import plumbing_nodes
+from conformance.checks.tying.ties import Origins
+from conformance.data.results import Finding
+from conformance.data.trace import Graph, GraphNode, Stage, Step
 
 _ENTRY_POINTS = "conformance.rules"
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import click
 
-from conformance.isolation import Limits
+from conformance.execution.isolation import Limits
 from conformance.report.outputs import FORMATS
 
 F = TypeVar("F", bound=Callable[..., Any])

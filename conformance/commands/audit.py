@@ -2,15 +2,15 @@ from pathlib import Path
 
 import click
 
-from conformance.auditing.running import audit_in_children, chosen_pipelines
+from conformance.auditing.auditor import audit_in_children, chosen_pipelines
 from conformance.auditing.subject import Subject, Target
 from conformance.auditing.summary import summary_text
 from conformance.commands import _shared as shared
-from conformance.devices import require_device
-from conformance.isolation import Limits
+from conformance.data.results import Cell, exit_status
+from conformance.execution.devices import require_device
+from conformance.execution.isolation import Limits
 from conformance.report.outputs import write_outputs
 from conformance.report.terminal import make_console, say
-from conformance.results import Cell, exit_status
 
 
 @click.command("audit")

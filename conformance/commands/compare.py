@@ -3,12 +3,12 @@ from pathlib import Path
 import click
 
 from conformance.commands import _shared as shared
-from conformance.diff.reports import diff_reports
-from conformance.diff.views import publish
-from conformance.options import RunOptions
+from conformance.records.options import RunOptions
+from conformance.records.suite import default_cases
 from conformance.releases.interpreters import check_torch
-from conformance.releases.running import Selection, report_on
-from conformance.suite import default_cases
+from conformance.releases.other_torch import Selection, report_on
+from conformance.report.diff.reports import diff_reports
+from conformance.report.diff.views import publish
 
 
 @click.command("compare")

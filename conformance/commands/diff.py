@@ -2,10 +2,10 @@ from pathlib import Path
 
 import click
 
+from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
-from conformance.diff.reports import diff_reports
-from conformance.diff.views import publish
-from conformance.errors import InputError
+from conformance.report.diff.reports import diff_reports
+from conformance.report.diff.views import publish
 from conformance.report.json_file import read_report
 
 

@@ -2,13 +2,13 @@ from pathlib import Path
 
 import click
 
+from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
-from conformance.errors import InputError
-from conformance.isolation import Limits
-from conformance.options import RunOptions
+from conformance.execution.isolation import Limits
+from conformance.execution.runner import Runner
+from conformance.records.options import RunOptions
+from conformance.records.suite import default_cases
 from conformance.report.terminal import make_console, say
-from conformance.runner import Runner
-from conformance.suite import default_cases
 
 
 @click.command("list")

@@ -2,13 +2,13 @@ from pathlib import Path
 
 import click
 
+from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
-from conformance.errors import InputError
+from conformance.data.results import exit_status
 from conformance.report.json_file import read_report
 from conformance.report.merge import merge_reports
 from conformance.report.outputs import write_outputs
 from conformance.report.terminal import make_console, print_report
-from conformance.results import exit_status
 
 
 @click.command("report")

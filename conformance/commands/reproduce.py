@@ -2,18 +2,18 @@ from pathlib import Path
 
 import click
 
-from conformance.cell import CellRequest, current_environment
+from conformance.basics.errors import InputError
+from conformance.basics.files import write_atomically
 from conformance.commands import _shared as shared
-from conformance.devices import require_device
-from conformance.errors import InputError
-from conformance.files import write_atomically
-from conformance.isolation import Limits
-from conformance.pipeline import PROBE, check_pipeline_name
+from conformance.data.results import Cell, Finding
+from conformance.execution.cell import CellRequest, current_environment
+from conformance.execution.devices import require_device
+from conformance.execution.isolation import Limits
+from conformance.execution.runner import Runner
+from conformance.records.suite import find_case
 from conformance.report.wording import headline, literal
 from conformance.reproducer.script import why_it_misses, write_script
-from conformance.results import Cell, Finding
-from conformance.runner import Runner
-from conformance.suite import find_case
+from conformance.spec.pipelines import PROBE, check_pipeline_name
 
 
 @click.command("reproduce")

@@ -2,16 +2,16 @@ from pathlib import Path
 
 import click
 
+from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
-from conformance.errors import InputError
-from conformance.isolation import Limits
-from conformance.options import RunOptions, parse_shard
-from conformance.pipeline import BACKEND_PREFIX
+from conformance.data.results import exit_status
+from conformance.execution.isolation import Limits
+from conformance.plugin.launch import run_session
+from conformance.records.options import RunOptions, parse_shard
+from conformance.records.suite import default_cases
 from conformance.report.outputs import write_outputs
 from conformance.report.terminal import make_console, print_report, say
-from conformance.results import exit_status
-from conformance.session import run_session
-from conformance.suite import default_cases
+from conformance.spec.pipelines import BACKEND_PREFIX
 
 
 @click.command("run")

@@ -8,17 +8,17 @@ from rich.syntax import Syntax
 from rich.table import Table
 from rich.text import Text
 
-from conformance.cell import CellRequest, current_environment
+from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
-from conformance.devices import require_device
-from conformance.errors import InputError
-from conformance.isolation import Limits
-from conformance.pipeline import PROBE, check_pipeline_name
+from conformance.data.results import Cell
+from conformance.execution.cell import CellRequest, current_environment
+from conformance.execution.devices import require_device
+from conformance.execution.isolation import Limits
+from conformance.execution.runner import Runner
+from conformance.records.suite import find_case
 from conformance.report.terminal import make_console, say
 from conformance.report.wording import findings_text, literal
-from conformance.results import Cell
-from conformance.runner import Runner
-from conformance.suite import find_case
+from conformance.spec.pipelines import PROBE, check_pipeline_name
 
 _SIDE_BY_SIDE = 150  # columns; a narrower terminal gets the source above the stages
 

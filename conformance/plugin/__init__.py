@@ -5,11 +5,11 @@ It has no entry point on purpose, so that installing the package changes no othe
 
 import pytest
 
-from conformance.devices import require_device
-from conformance.errors import InputError
-from conformance.plugin.cells import Collection
-from conformance.plugin.options import add_options, read_options
-from conformance.plugin.results import Results
+from conformance.basics.errors import InputError
+from conformance.execution.devices import require_device
+from conformance.plugin.arguments import add_options, read_options
+from conformance.plugin.collection import Collection
+from conformance.plugin.gathering import Results
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from conformance.errors import InputError
+from conformance.basics.errors import InputError
 
 FOLDER_VARIABLE = "CONFORMANCE_ENVS"
 # Names are ours alone, so that `remove` is safe in a folder that holds other things too.

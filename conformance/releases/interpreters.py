@@ -15,9 +15,9 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 import conformance
-from conformance.errors import InputError
+from conformance.basics.errors import InputError
+from conformance.records.suite import shipped_cases
 from conformance.releases.cache import built, cache_folder, entry, remove, uv
-from conformance.suite import shipped_cases
 
 _DISTRIBUTION = "fx-conformance"
 _RELEASE = re.compile(r"\d+\.\d+(\.\d+)?")

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import msgspec
 
-from conformance.pipeline import in_order
+from conformance.data.results import Cell, Report, Status
 from conformance.report.panes import cell_view
 from conformance.report.tables import coverage_text, exemptions, field_table
 from conformance.report.wording import headline, known_slugs, lines_of, one_line, totals
-from conformance.results import Cell, Report, Status
+from conformance.spec.pipelines import in_order
 
 _PAGE = Path(__file__).parent / "page"
 _SCRIPTS = ("pane.js", "cell.js", "overview.js")

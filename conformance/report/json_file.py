@@ -7,9 +7,9 @@ from typing import Annotated
 
 import msgspec
 
-from conformance.errors import InputError
-from conformance.files import read_text
-from conformance.results import REPORT_FORMAT, Cell, Report
+from conformance.basics.errors import InputError
+from conformance.basics.files import read_text
+from conformance.data.results import REPORT_FORMAT, Cell, Report
 
 LARGEST_REPORT = 1 << 30  # bytes
 

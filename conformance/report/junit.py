@@ -2,8 +2,8 @@
 
 from xml.etree import ElementTree
 
+from conformance.data.results import Cell, Report, Status
 from conformance.report.wording import failure_text, headline, known_slugs, literal
-from conformance.results import Cell, Report, Status
 
 
 def to_junit(report: Report) -> str:

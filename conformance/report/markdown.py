@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from conformance.data.results import Cell, Report, Status
 from conformance.report.tables import Table, coverage_text, field_table, status_table
 from conformance.report.wording import (
     failure_text,
@@ -13,7 +14,6 @@ from conformance.report.wording import (
     one_line,
     totals,
 )
-from conformance.results import Cell, Report, Status
 
 LONGEST_COMMENT = 65_000  # bytes; GitHub takes 65,536 characters
 _LONGEST_FAILURE = 4000  # characters

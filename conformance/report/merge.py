@@ -6,9 +6,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from conformance.errors import InputError
-from conformance.pipeline import in_order
-from conformance.results import Report, Shard
+from conformance.basics.errors import InputError
+from conformance.data.results import Report, Shard
+from conformance.spec.pipelines import in_order
 
 Named = tuple[Path, Report]
 

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from conformance.errors import InputError
-from conformance.files import write_atomically
+from conformance.basics.errors import InputError
+from conformance.basics.files import write_atomically
+from conformance.data.results import Report
 from conformance.report.html import to_html
 from conformance.report.json_file import to_json
 from conformance.report.junit import to_junit
 from conformance.report.markdown import to_markdown
-from conformance.results import Report
 
 # By option name: what the file is, and how to make it.
 FORMATS: dict[str, tuple[str, Callable[[Report], str | bytes]]] = {

@@ -12,12 +12,12 @@ from typing import Literal
 from msgspec.structs import replace
 
 from conformance.checks.kernel_maps import kernel_name
-from conformance.claims import claims_backward, provenance, provenance_text
-from conformance.plain import Plain, annotation_text
+from conformance.data.claims import claims_backward, provenance, provenance_text
+from conformance.data.plain import Plain, annotation_text
+from conformance.data.results import Cell, Finding
+from conformance.data.trace import Frame, Graph, GraphNode, KernelMap, Stage
+from conformance.records.snapshots.text import node_labels
 from conformance.report.wording import by_cause, details, headline, lines_of, literal
-from conformance.results import Cell, Finding
-from conformance.snapshots.text import node_labels
-from conformance.trace import Frame, Graph, GraphNode, KernelMap, Stage
 
 _REFERENCE = re.compile(r"%\{(\w+)\}")
 _KERNEL_WORD = re.compile(r"[\w.]+(?::\d+)?")

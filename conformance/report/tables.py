@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from conformance.pipeline import in_order
-from conformance.results import Report
+from conformance.data.results import Report
+from conformance.spec.pipelines import in_order
 
 _BASES = ("tied", "by_line", "exempt", "unjudged")
 

@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from conformance.data.results import Cell, Report
 from conformance.report.tables import Table, coverage_text, exemptions, field_table, status_table
 from conformance.report.wording import (
     failure_text,
@@ -18,7 +19,6 @@ from conformance.report.wording import (
     one_line,
     totals,
 )
-from conformance.results import Cell, Report
 
 _STYLES = {
     "passed": "green",

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from conformance.results import Cell, Finding, Report, Status
+from conformance.data.results import Cell, Finding, Report, Status
 
 # Control characters, and the marks that reorder text or that XML forbids.
 _INVISIBLE = re.compile(

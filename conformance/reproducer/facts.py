@@ -1,9 +1,9 @@
 """The statements that assert what a finding says should be true."""
 
-from conformance.errors import InputError
+from conformance.basics.errors import InputError
+from conformance.data.results import Finding
+from conformance.data.trace import GraphNode
 from conformance.report.wording import headline
-from conformance.results import Finding
-from conformance.trace import GraphNode
 
 _ANNOTATION = """
 custom = node.meta.get("custom", {{}})

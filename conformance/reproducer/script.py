@@ -9,13 +9,13 @@ from pathlib import Path
 
 import jinja2
 
-from conformance.errors import InputError
-from conformance.pipeline import BACKEND_PREFIX, PASS_PREFIX
+from conformance.basics.errors import InputError
+from conformance.data.results import Cell, Environment, Finding
+from conformance.data.trace import Graph, GraphNode
 from conformance.report.wording import details, headline, literal
 from conformance.reproducer.facts import BEHAVIOUR_CHECKS, assertion
 from conformance.reproducer.source import stand_alone
-from conformance.results import Cell, Environment, Finding
-from conformance.trace import Graph, GraphNode
+from conformance.spec.pipelines import BACKEND_PREFIX, PASS_PREFIX
 
 _DRIVERS = {
     "dynamo": "compile",

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from conformance.errors import InputError
-from conformance.files import read_text
+from conformance.basics.errors import InputError
+from conformance.basics.files import read_text
 
 # The fields of a case or a probe that decide what torch is given.
 _FIELDS = {

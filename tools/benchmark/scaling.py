@@ -11,10 +11,10 @@ from typing import Any
 from unittest import mock
 
 from conformance import Case
-from conformance.capture.warm import import_torch, warm
-from conformance.checks.run import check_trace
-from conformance.isolation import Limits, run_isolated
-from conformance.snapshots.text import render_trace
+from conformance.checks.checking import check_trace
+from conformance.execution.isolation import Limits, run_isolated
+from conformance.execution.warm import import_torch, warm
+from conformance.records.snapshots.text import render_trace
 from tools.benchmark.processes import Row
 
 _LAYERS = (3, 34)  # about 500 and 5,000 nodes
@@ -32,8 +32,8 @@ def _measure(layers: int) -> _Cost:
     from torch._dynamo import functional_export
     from torch._functorch import aot_autograd
 
-    from conformance.capture.run import capture_trace, watch_eager
-    from conformance.capture.session import Capture
+    from conformance.capture.stages import Capture
+    from conformance.capture.tracing import capture_trace, watch_eager
     from tools.fault_models import Transformer, tokens
 
     spent: Counter[str] = Counter()

@@ -19,12 +19,12 @@ from conformance import Case, Probe
 from conformance.capture.distributed import device_mesh
 from conformance.capture.features import require
 from conformance.capture.instance import Instance, build, execute
-from conformance.capture.run import run_probe
+from conformance.capture.pipelines._wrapping import as_module, module_dynamic_shapes
+from conformance.capture.plan import pipelines_of
 from conformance.capture.settings import HARNESS_CONFIG, configured, prepare_process
-from conformance.capture.wrapping import as_module, module_dynamic_shapes
-from conformance.loading import load_case
-from conformance.plan import pipelines_of
-from conformance.suite import Suite, shipped_cases
+from conformance.capture.tracing import run_probe
+from conformance.execution.loading import load_case
+from conformance.records.suite import Suite, shipped_cases
 
 
 def _run(instance: Instance, function: Any, *state: Any, backward: bool = True) -> None:

@@ -5,14 +5,14 @@ from typing import Any
 from torch._dynamo import functional_export
 from torch.fx.traceback import preserve_node_meta
 
-from conformance.capture import fields
 from conformance.capture.features import require
 from conformance.capture.instance import Instance
-from conformance.capture.joint import Joint
+from conformance.capture.pipelines import _fields as fields
+from conformance.capture.pipelines._joint import Joint
+from conformance.capture.pipelines._wrapping import as_module
 from conformance.capture.program import Program
-from conformance.capture.session import START, Capture, StageRun
-from conformance.capture.wrapping import as_module
-from conformance.pipeline import Pipeline
+from conformance.capture.stages import START, Capture, StageRun
+from conformance.spec.pipelines import Pipeline
 
 
 class _Captured:

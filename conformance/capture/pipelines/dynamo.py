@@ -1,9 +1,9 @@
 """Every graph that Dynamo hands to a backend, across graph breaks."""
 
-from conformance.capture import fields
-from conformance.capture.compiling import Compilation
-from conformance.capture.session import START, Capture
-from conformance.pipeline import Pipeline
+from conformance.capture.pipelines import _fields as fields
+from conformance.capture.pipelines._compiling import Compilation
+from conformance.capture.stages import START, Capture
+from conformance.spec.pipelines import Pipeline
 
 
 def _run(capture: Capture) -> None:

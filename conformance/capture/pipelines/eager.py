@@ -1,8 +1,8 @@
 """Plain eager, unwatched. It must repeat the witness's run, or nothing can be compared with it."""
 
 from conformance.capture.instance import call_model
-from conformance.capture.session import START, Capture
-from conformance.pipeline import Pipeline
+from conformance.capture.stages import START, Capture
+from conformance.spec.pipelines import Pipeline
 
 
 def _run(capture: Capture) -> None:

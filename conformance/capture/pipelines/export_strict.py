@@ -1,5 +1,5 @@
 """`torch.export`, traced by Dynamo."""
 
-from conformance.capture.exporting import export_pipeline
+from conformance.capture.pipelines._exporting import export_pipeline
 
 PIPELINE = export_pipeline(strict=True)

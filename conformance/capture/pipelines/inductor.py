@@ -10,16 +10,16 @@ from msgspec.structs import replace
 from torch import fx
 from torch._inductor import compile_fx, cpp_builder, exc
 
-from conformance.capture import fields
-from conformance.capture.compiling import Compilation, raise_later
-from conformance.capture.joint import Boxed, boxed
-from conformance.capture.kernels import read_kernels
-from conformance.capture.pass_log import PassLog
+from conformance.basics.errors import InputError
+from conformance.capture.lineage.pass_log import PassLog
+from conformance.capture.pipelines import _fields as fields
+from conformance.capture.pipelines._compiling import Compilation, raise_later
+from conformance.capture.pipelines._joint import Boxed, boxed
+from conformance.capture.pipelines._kernels import read_kernels
 from conformance.capture.program import Program
-from conformance.capture.session import START, Capture, StageRun, Versions
-from conformance.errors import InputError
-from conformance.pipeline import Pipeline
-from conformance.trace import KernelMap
+from conformance.capture.stages import START, Capture, StageRun, Versions
+from conformance.data.trace import KernelMap
+from conformance.spec.pipelines import Pipeline
 
 
 class _LoweringOnlyError(Exception):

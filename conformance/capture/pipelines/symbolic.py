@@ -10,11 +10,11 @@ from torch.fx.traceback import preserve_node_meta
 from torch.utils import _pytree as pytree
 
 from conformance.capture.instance import Instance
-from conformance.capture.joint import Boxed, boxed
+from conformance.capture.pipelines._joint import Boxed, boxed
 from conformance.capture.program import Program
-from conformance.capture.session import START, Capture, StageRun
-from conformance.pipeline import Pipeline
-from conformance.trace import Role
+from conformance.capture.stages import START, Capture, StageRun
+from conformance.data.trace import Role
+from conformance.spec.pipelines import Pipeline
 
 # `annotate` documents that it does not work with this tracer, which also computes no values.
 _TRACED = ("stack_trace", "module_stack")

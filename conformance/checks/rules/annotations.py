@@ -2,8 +2,8 @@
 
 from conformance.checks.exemptions import against_truth
 from conformance.checks.rule import CORRECT, Fault, Outcome, Rule, Subject
-from conformance.plain import Annotation, annotation_json
-from conformance.trace import Step
+from conformance.data.plain import Annotation, annotation_json
+from conformance.data.trace import Step
 
 
 @against_truth

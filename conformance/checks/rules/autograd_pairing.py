@@ -1,10 +1,10 @@
 """The phase tag is true, and `seq_nr` leads from a backward node to its own forward op."""
 
-from conformance.checks.eager_index import line_key
 from conformance.checks.exemptions import compiler_made, without_truth
 from conformance.checks.rule import CORRECT, UNJUDGED, Exempt, Fault, Outcome, Rule, Subject
-from conformance.checks.ties import Origins
-from conformance.trace import GraphNode, Step
+from conformance.checks.tying.eager_index import line_key
+from conformance.checks.tying.ties import Origins
+from conformance.data.trace import GraphNode, Step
 
 _UNPARTITIONED = Exempt("forward subgraph, which the partitioner never sees")
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from conformance.checks.rule import CORRECT, UNJUDGED, Fault, Outcome, Rule, Subject
-from conformance.trace import GraphNode, Value
-from conformance.values import same_values
+from conformance.data.trace import GraphNode, Value
+from conformance.data.values import same_values
 
 
 def _judge(subject: Subject) -> Outcome | None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from conformance.checks.exemptions import ACCUMULATION, against_truth
 from conformance.checks.rule import CORRECT, Fault, Outcome, Rule, Subject
-from conformance.trace import ModuleCall, Step
+from conformance.data.trace import ModuleCall, Step
 
 
 @against_truth

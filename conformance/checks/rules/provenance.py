@@ -1,13 +1,13 @@
 """`from_node` leads back to a node that really is an origin of this one."""
 
-from conformance.checks.eager_index import line_key
 from conformance.checks.exemptions import against_truth, size_arithmetic
 from conformance.checks.kernel_maps import judge_kernel_maps
 from conformance.checks.rule import CORRECT, Exempt, Fault, Outcome, Rule, Subject
-from conformance.checks.ties import Origins
-from conformance.claims import provenance, provenance_text
-from conformance.ops import short_name
-from conformance.trace import GraphNode, Step
+from conformance.checks.tying.eager_index import line_key
+from conformance.checks.tying.ties import Origins
+from conformance.data.claims import provenance, provenance_text
+from conformance.data.ops import short_name
+from conformance.data.trace import GraphNode, Step
 
 _BACKWARD = Exempt("made by autograd, not from an earlier node")
 

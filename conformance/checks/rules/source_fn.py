@@ -7,8 +7,8 @@ from conformance.checks.exemptions import (
     size_arithmetic,
 )
 from conformance.checks.rule import CORRECT, UNJUDGED, Fault, Outcome, Rule, Subject
-from conformance.ops import family, short_name
-from conformance.trace import Step
+from conformance.data.ops import family, short_name
+from conformance.data.trace import Step
 
 
 @against_truth

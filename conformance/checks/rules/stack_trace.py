@@ -1,9 +1,9 @@
 """`stack_trace` is there, and its innermost user frame is the line that ran the op."""
 
-from conformance.checks.eager_index import line_key
 from conformance.checks.exemptions import ACCUMULATION, compiler_made
 from conformance.checks.rule import CORRECT, UNJUDGED, Exempt, Fault, Outcome, Rule, Subject
-from conformance.trace import Frame, Step
+from conformance.checks.tying.eager_index import line_key
+from conformance.data.trace import Frame, Step
 
 _NO_USER_CODE = Exempt("run by torch's own modules, outside any user code")
 

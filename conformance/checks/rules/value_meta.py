@@ -2,7 +2,7 @@
 
 from conformance.checks.exemptions import compiler_made
 from conformance.checks.rule import CORRECT, UNJUDGED, Fault, Outcome, Rule, Subject
-from conformance.trace import TensorType
+from conformance.data.trace import TensorType
 
 
 def _judge(subject: Subject) -> Outcome | None:

@@ -1,0 +1,1 @@
+"""What any program has: errors, files and entry points."""

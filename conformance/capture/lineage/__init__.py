@@ -1,0 +1,1 @@
+"""Where each node comes from, observed while its graph is built."""

@@ -1,0 +1,203 @@
+"""What a pipeline works with: fresh instances of the case, and a record of each stage."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import fx
+
+from conformance.basics.errors import InputError, UnsupportedError
+from conformance.capture.instance import Backward, Call, Instance, build, execute
+from conformance.capture.observations import Visible, before, observe, visible
+from conformance.capture.plan import pass_stage, passes_at, planned_stages
+from conformance.capture.program import Program, Recorder
+from conformance.capture.traits import marking_replacements
+from conformance.data.trace import KernelMap, Observation, Raised, Stage
+from conformance.spec.case import Case, Pass
+
+Freeze = Callable[[fx.GraphModule], Program]
+
+START = ""
+"""The parent of a pipeline's first stage."""
+
+
+class Capture:
+    """One case on its way through one pipeline."""
+
+    def __init__(
+        self,
+        case: Case,
+        pipeline: str,
+        device: str,
+        mesh: Any,
+        *,
+        name_passes: bool = False,
+    ) -> None:
+        self.case = case
+        self.pipeline = pipeline
+        self.device = device
+        self.mesh = mesh
+        self.name_passes = name_passes
+        self.reference: Visible = {}
+        self.stages: list[Stage] = []
+        self._planned = planned_stages(case, pipeline)
+        self._changed_by: set[str] = set()
+
+    def instance(self, variant: int = 0) -> Instance:
+        return build(self.case, self.device, self.mesh, variant)
+
+    def instances(self) -> Iterator[Instance]:
+        """A fresh instance for `inputs`, then one for each of `more_inputs`."""
+        return map(self.instance, range(1 + len(self.case.more_inputs)))
+
+    def wants(self, stage: str) -> bool:
+        return stage in self._planned
+
+    def skipped(self) -> tuple[str, ...]:
+        """The wanted stages that did not run although no error stood in their way."""
+        if any(stage.raised for stage in self.stages):
+            return ()
+        ran = {stage.name for stage in self.stages}
+        return tuple(name for name in self._planned if name not in ran)
+
+    def record(
+        self,
+        name: str,
+        parent: str | None,
+        supplies: tuple[str, ...],
+        run: Callable[["StageRun"], object],
+    ) -> str | None:
+        """Call `run` for a stage, and again for each of the case's passes on it.
+
+        Returns the parent for the stages that derive from this one. That is None if this one
+        raised or was not wanted, and then they do not run.
+        """
+        if not self.wants(name):
+            return None
+        for fn in [None, *passes_at(self.case, self.pipeline, name)]:
+            if parent is None:
+                break
+            stage = self._run(
+                StageRun(self, pass_stage(fn) if fn else name, fn), run, parent, supplies
+            )
+            self.stages.append(stage)
+            if fn and not stage.raised and stage.name not in self._changed_by:
+                raise InputError(f"{stage.name} changed nothing in {self.pipeline}")
+            parent = None if stage.raised else stage.name
+        return parent
+
+    def _run(
+        self,
+        stage: "StageRun",
+        run: Callable[["StageRun"], object],
+        parent: str,
+        supplies: tuple[str, ...],
+    ) -> Stage:
+        raised = None
+        try:
+            run(stage)
+        except (InputError, UnsupportedError, MemoryError):
+            raise
+        except Exception as error:
+            raised = Raised(tuple(kind.__name__ for kind in type(error).__mro__[:-1]), str(error))
+        return Stage(
+            name=stage.name,
+            parent=parent or None,
+            supplies=supplies,
+            graphs=stage.graphs(),
+            kernels=tuple(stage.kernels),
+            observations=None if raised else stage.observations,
+            ran_backward=stage.ran_backward,
+            raised=raised,
+        )
+
+    def apply(self, fn: Pass, module: fx.GraphModule) -> None:
+        original = _contents(module)
+        with marking_replacements():
+            fn(module)
+        module.recompile()
+        if _contents(module) != original:
+            self._changed_by.add(pass_stage(fn))
+
+    def versions(self, stage: str, module: fx.GraphModule, freeze: Freeze) -> "Versions":
+        """Apply all of a stage's passes now, for a graph that a compiler is about to consume."""
+        programs = {stage: freeze(module)}
+        for fn in passes_at(self.case, self.pipeline, stage):
+            try:
+                self.apply(fn, module)
+                programs[pass_stage(fn)] = freeze(module)
+            except Exception as error:
+                return Versions(programs, error)
+        return Versions(programs)
+
+
+def _contents(module: fx.GraphModule) -> object:
+    """Enough to tell whether a pass did anything, to a field we read or to any other."""
+    return [
+        (Program(each).nodes, [{k: id(v) for k, v in n.meta.items()} for n in each.graph.nodes])
+        for each in module.modules()
+        if isinstance(each, fx.GraphModule)
+    ]
+
+
+@dataclass(frozen=True)
+class Versions:
+    """One graph at a stage and after each of its passes, up to one that raised."""
+
+    programs: dict[str, Program]
+    error: Exception | None = None
+
+    def at(self, stage: str) -> Program | None:
+        """None for a later stage, unless a pass raised: that blocks it."""
+        if stage not in self.programs and self.error:
+            raise self.error
+        return self.programs.get(stage)
+
+
+class StageRun(Recorder):
+    """One stage while it runs."""
+
+    def __init__(self, capture: Capture, name: str, fn: Pass | None = None) -> None:
+        super().__init__()
+        self.capture = capture
+        self.name = name
+        self.is_pass = fn is not None
+        self.kernels: list[KernelMap] = []
+        self.observations: tuple[Observation, ...] | None = None
+        self.ran_backward = False
+        self._fn = fn
+
+    def apply_pass(self, module: fx.GraphModule) -> None:
+        """Apply the case's pass, if this stage is one."""
+        if self._fn:
+            self.capture.apply(self._fn, module)
+
+    def execute(
+        self,
+        call: Call,
+        *,
+        backward: bool,
+        holder: torch.nn.Module | None = None,
+    ) -> None:
+        """Run what was compiled on each fresh instance, and compare the results with eager's.
+
+        `holder` is the module whose parameters and buffers it uses, if not the instance's own.
+        """
+        observations: list[Observation] = []
+        run_backward: Backward | None = torch.autograd.backward if backward else None
+        for fresh in self.capture.instances():
+            instance = fresh if holder is None else fresh.held_by(holder)
+            self.identities = instance.identities()
+            initial = before(instance)
+            found = visible(execute(instance, call, run_backward), initial)
+            observations += observe(found, self.capture.reference, self.capture.case.tolerance)
+        self.observations = tuple(observations)
+        self.ran_backward = backward
+
+    def rehearse(self, call: Call, *, holder: torch.nn.Module | None = None) -> None:
+        """Run on each fresh instance only for the values of the nodes, forward only."""
+        for fresh in self.capture.instances():
+            instance = fresh if holder is None else fresh.held_by(holder)
+            self.identities = instance.identities()
+            execute(instance, call, None)

@@ -1,0 +1,1 @@
+"""The eager run, watched: the truth that every node is judged against."""

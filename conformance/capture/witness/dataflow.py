@@ -1,0 +1,124 @@
+"""The eager run's ops, linked by the tensors and the memory that they share."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
+
+import torch
+from torch.utils.weak import WeakIdKeyDictionary
+
+from conformance.capture.fingerprint import fingerprint
+from conformance.data.ops import is_uninitialised
+from conformance.data.trace import EagerOp, Value
+from conformance.data.values import same_values
+from conformance.execution.isolation import check_graph_size
+
+
+@dataclass(frozen=True)
+class Known:
+    """What was last seen of one tensor."""
+
+    producer: int | None
+    value: Value | None
+    writes: int  # to its memory, by then
+
+
+@dataclass
+class _Memory:
+    viewers: set[int] = field(default_factory=set)  # calls
+    writers: set[int] = field(default_factory=set)  # calls
+    writes: list[int] = field(default_factory=list)  # ops
+
+
+class Dataflow:
+    def __init__(self) -> None:
+        self.ops: list[EagerOp] = []
+        self.aliases: dict[int, set[int]] = defaultdict(set)
+        self._known = WeakIdKeyDictionary()
+        self._memories: WeakKeyDictionary[object, _Memory] = WeakKeyDictionary()
+        self._by_result: dict[object, list[int]] = defaultdict(list)
+
+    def read(self, tensors: Sequence[torch.Tensor], call: int) -> list[Known]:
+        """What is known of an op's inputs. Ask before it runs: it may overwrite them."""
+        found = []
+        for tensor in tensors:
+            known, memory = self._known.get(tensor), self._memory(tensor)
+            if known is None:
+                known = self._known[tensor] = Known(None, fingerprint(tensor), len(memory.writes))
+            if known.writes < len(memory.writes):
+                # Written through an alias since. A functional graph rebuilds the view here.
+                self.aliases[call] |= memory.viewers | memory.writers
+                found.append(Known(known.producer, None, known.writes))
+                known = Known(memory.writes[-1], fingerprint(tensor), len(memory.writes))
+            found.append(known)
+        return found
+
+    def record(
+        self,
+        op: str,
+        step: int,
+        inputs: Sequence[Known],
+        results: Sequence[torch.Tensor],
+        written: Sequence[torch.Tensor] = (),
+    ) -> None:
+        index = len(self.ops)
+        check_graph_size(index + 1)
+        for tensor in written:
+            self._memory(tensor).writes.append(index)
+        values = [] if is_uninitialised(op) else self.adopt(index, results)
+        forwards = bool(values) and any(
+            known.value and same_values(known.value, values[0]) for known in inputs
+        )
+        # A functional graph follows a write through a view with the new value of its base.
+        bases = (fingerprint(each._base) for each in written if each._base is not None)
+        producers = dict.fromkeys(each.producer for each in inputs if each.producer is not None)
+        self.ops.append(
+            EagerOp(op, step, tuple(producers), (*values, *filter(None, bases)), forwards)
+        )
+        self._by_result[op, tuple(values)].append(index)
+
+    def adopt(self, producer: int, results: Sequence[torch.Tensor]) -> list[Value]:
+        values = [fingerprint(tensor) for tensor in results]
+        for tensor, value in zip(results, values, strict=True):
+            self._known[tensor] = Known(producer, value, len(self._memory(tensor).writes))
+        return [value for value in values if value]
+
+    def twins(self, op: str, results: Sequence[torch.Tensor]) -> list[int]:
+        """The recorded ops of this name that gave exactly these results, latest first."""
+        values = tuple(filter(None, map(fingerprint, results)))
+        return self._by_result.get((op, values), [])[::-1]
+
+    def track_memory(
+        self,
+        call: int,
+        inputs: Sequence[torch.Tensor],
+        results: Sequence[torch.Tensor],
+        written: Sequence[torch.Tensor],
+    ) -> None:
+        for memory in map(self._memory, written):
+            memory.writers.add(call)
+            if memory.viewers:
+                self.aliases[call] |= memory.viewers
+        if not written:
+            read = [self._memory(tensor) for tensor in inputs]
+            for memory in map(self._memory, results):
+                if any(memory is each for each in read):
+                    memory.viewers.add(call)
+
+    def track_returned(self, tensors: Sequence[torch.Tensor]) -> None:
+        """A functional graph ends by rebuilding the returned views of any memory that it wrote."""
+        for memory in (each for each in map(self._memory, tensors) if each.writers):
+            for call in memory.viewers:
+                self.aliases[call] |= memory.viewers | memory.writers
+
+    def _memory(self, tensor: torch.Tensor) -> _Memory:
+        try:
+            with torch._C.DisableTorchFunction():
+                storage = tensor.untyped_storage()
+        except (RuntimeError, NotImplementedError):  # sparse and batched tensors have none
+            return _Memory()
+        memory = self._memories.get(storage)
+        if memory is None:
+            memory = self._memories[storage] = _Memory()
+        return memory

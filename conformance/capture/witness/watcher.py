@@ -1,0 +1,287 @@
+"""The eager run, watched: the true line, annotation and module of every op, and its values.
+
+Nothing here reads FX metadata. Lines and modules come from the live Python stack.
+"""
+
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from types import FrameType
+from typing import Any
+
+import torch
+from msgspec.structs import replace
+from torch._subclasses.fake_tensor import FakeTensor
+from torch.fx import traceback as fx_traceback
+
+from conformance.capture.control_flow import plain_control_flow
+from conformance.capture.distributed import wait_for_collective
+from conformance.capture.fingerprint import fingerprint
+from conformance.capture.frames import frame_at, is_user_file
+from conformance.capture.instance import Instance, Outcome, call_model, execute, numbered_tensors
+from conformance.capture.metadata import function_name, split_annotation
+from conformance.capture.witness.dataflow import Dataflow
+from conformance.capture.witness.modes import (
+    AtenOps,
+    TorchCalls,
+    call_name,
+    tensors_in,
+    tracing_fakes,
+    written_by,
+)
+from conformance.data.trace import Frame, ModuleCall, Phase, Step, Value, Witness
+
+_MODULE_CALL = torch.nn.Module._call_impl.__code__
+_next_seq_nr: Callable[[], int] = torch.autograd._get_sequence_nr
+
+
+@contextmanager
+def _python_hooks(tracer: Any, profiler: Any) -> Iterator[None]:
+    outer_tracer, outer_profiler = sys.gettrace(), sys.getprofile()
+    sys.settrace(tracer)
+    sys.setprofile(profiler)
+    try:
+        yield
+    finally:
+        sys.setprofile(outer_profiler if callable(outer_profiler) else None)
+        sys.settrace(outer_tracer)
+
+
+class Watcher:
+    """Watches the executions of one case, and sums them up as a `Witness`."""
+
+    def __init__(self) -> None:
+        self._steps: list[Step] = []
+        self._lines: dict[object, Step] = {}
+        self._flow = Dataflow()
+        self._named: dict[str, list[Value]] = defaultdict(list)
+        self._module_names: dict[str, str] = {}
+        self._model_type: str | None = None
+        self._paths: dict[int, str] = {}
+        self._call_of_seq_nr: dict[int, int] = {}
+        self._backward_steps: dict[object, int] = {}
+        self._applying: list[int | None] = []  # the step of each running Function.apply
+        self._hooked: set[int] = set()
+        self._finished: set[int] = set()  # autograd nodes; what runs after one is accumulation
+        self._function: str | None = None  # the torch call that is running
+        self._step: int | None = None  # its step, once it needs one
+        self._in_backward = False
+        self.saw_autocast = False
+
+    def watch(self, instance: Instance) -> Outcome:
+        self._learn_modules(instance.model)
+        with plain_control_flow(), torch.autograd.set_multithreading_enabled(False):
+            outcome = execute(instance, self._forward, self._backward)
+        self._name_values(outcome)
+        return outcome
+
+    def witness(self) -> Witness:
+        aliases = self._flow.aliases
+        return Witness(
+            steps=tuple(
+                replace(step, aliases=tuple(sorted(aliases[step.call])))
+                if step.call in aliases
+                else step
+                for step in self._steps
+            ),
+            ops=tuple(self._flow.ops),
+            lines=tuple(self._lines.values()),
+            module_names=self._module_names,
+            model_type=self._model_type,
+            named_values={name: tuple(values) for name, values in self._named.items()},
+        )
+
+    def _learn_modules(self, model: Any) -> None:
+        if isinstance(model, torch.nn.Module):
+            self._model_type = type(model).__name__
+            self._paths = {id(module): path for path, module in model.named_modules()}
+            for path, module in model.named_modules(remove_duplicate=False):
+                self._module_names[path] = self._paths[id(module)]
+
+    def _name_values(self, outcome: Outcome) -> None:
+        named = {
+            **numbered_tensors("output", outcome.outputs),
+            **{f"tangent of {name}": each for name, each in outcome.tangents.items()},
+            **{f"gradient of {name}": each for name, each in (outcome.gradients or {}).items()},
+        }
+        for name, tensor in named.items():
+            if tensor is not None and (value := fingerprint(tensor)):
+                self._named[name].append(value)
+
+    def _forward(self, instance: Instance) -> Any:
+        with self._tracing(), TorchCalls(self._on_torch_call), AtenOps(self._on_op):
+            outputs = call_model(instance)
+        self._flow.track_returned(list(numbered_tensors("output", outputs).values()))
+        return outputs
+
+    def _backward(self, roots: list[torch.Tensor], tangents: list[torch.Tensor]) -> None:
+        self._hook_autograd_nodes([root.grad_fn for root in roots])
+        self._in_backward = True
+        try:
+            with self._tracing(), AtenOps(self._on_op):
+                torch.autograd.backward(roots, tangents)
+        finally:
+            self._in_backward = False
+
+    # Where are we?
+
+    def _here(self, function: str) -> Step:
+        """A forward step for the place that is running now."""
+        frames: list[Frame] = []
+        modules: list[ModuleCall] = []
+        entered = None
+        frame: FrameType | None = sys._getframe(1)
+        while frame is not None and (code := frame.f_code) is not execute.__code__:
+            if code is _MODULE_CALL:
+                module = frame.f_locals["self"]
+                if (path := self._paths.get(id(module))) != "":
+                    modules.append(ModuleCall(path, type(module).__name__))
+            elif is_user_file(code.co_filename):
+                frames.append(frame_at(code.co_filename, frame.f_lineno, code.co_name))
+            elif not frames:
+                entered = code.co_name
+            frame = frame.f_back
+        return Step(
+            call=len(self._steps),
+            phase="forward",
+            function=function,
+            frames=tuple(reversed(frames)),
+            annotation=split_annotation(fx_traceback.get_current_meta().get("custom"))[0],
+            modules=tuple(reversed(modules)),
+            custom_function=self._applying[0] if self._applying else None,
+            entered=entered,
+        )
+
+    def _add(self, step: Step) -> int:
+        self._steps.append(step)
+        return len(self._steps) - 1
+
+    def _forward_step(self, op: str) -> int:
+        if self._function is None:
+            return self._add(self._here(op))
+        if self._step is None:
+            self._step = self._add(self._here(self._function))
+        return self._step
+
+    def _in_backward_of(self, call: int, phase: Phase) -> Step:
+        """A backward op is its forward op's. Only a custom `backward` has lines of its own."""
+        forward, here = self._steps[call], self._here("")
+        return replace(
+            forward,
+            phase=phase,
+            frames=here.frames or forward.frames,
+            annotation={} if phase == "accumulation" else here.annotation | forward.annotation,
+        )
+
+    def _backward_step(self) -> int | None:
+        node = torch._C._current_autograd_node()
+        if node is None:
+            return None
+        self._hook_autograd_nodes([node])  # a reentrant backward brings nodes of its own
+        seq_nr = node._sequence_nr()
+        call = self._call_of_seq_nr.get(seq_nr)
+        if call is None:
+            return None
+        step = self._in_backward_of(
+            call, "accumulation" if seq_nr in self._finished else "backward"
+        )
+        key = (call, step.phase, step.frames, tuple(step.annotation.items()))
+        if key not in self._backward_steps:
+            self._backward_steps[key] = self._add(step)
+        return self._backward_steps[key]
+
+    def _hook_autograd_nodes(self, pending: list[Any]) -> None:
+        while pending:
+            node = pending.pop()
+            if node is None or (seq_nr := node._sequence_nr()) in self._hooked:
+                continue
+            self._hooked.add(seq_nr)
+            node.register_hook(lambda *_, seq_nr=seq_nr: self._finished.add(seq_nr))
+            pending += [each for each, _ in node.next_functions]
+
+    # Python lines, for the nodes that have no value to be tied by.
+
+    def _tracing(self) -> AbstractContextManager[None]:
+        return _python_hooks(self._on_python_call, self._on_builtin_call)
+
+    def _on_python_call(self, frame: FrameType, _event: str, _arg: object) -> Any:
+        return self._on_line if is_user_file(frame.f_code.co_filename) else None
+
+    def _on_builtin_call(self, _frame: FrameType, event: str, builtin: Any) -> None:
+        """`Function.apply` makes an autograd node but is no torch function, so no mode sees it."""
+        if event[1] != "_" or builtin.__name__ != "apply":
+            return
+        if not isinstance(builtin.__self__, torch.autograd.function.FunctionMeta):
+            return
+        if event != "c_call":
+            self._applying.pop()
+        elif self._function is None and not self._in_backward:
+            self._applying.append(len(self._steps))
+            self._call_of_seq_nr[_next_seq_nr()] = self._add(self._here("apply"))
+        else:
+            self._applying.append(None)
+
+    def _on_line(self, _frame: FrameType, _event: str, _arg: object) -> Any:
+        if not self._in_backward:
+            step = self._here("")
+        elif not torch.is_grad_enabled() and (index := self._backward_step()) is not None:
+            step = self._steps[index]
+        else:
+            return self._on_line
+        key = (step.phase, step.frames, tuple(step.annotation.items()), step.modules)
+        self._lines.setdefault(key, step)
+        return self._on_line
+
+    # Torch calls and their ops.
+
+    def _on_torch_call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        outer = self._function, self._step
+        self._function, self._step = call_name(function), None
+        self.saw_autocast |= torch.is_autocast_enabled("cpu") or torch.is_autocast_enabled("cuda")
+        first_seq_nr = _next_seq_nr()
+        try:
+            result = function(*args, **kwargs)
+            tensors = tensors_in(result)
+            if tensors and self._step is None and not tracing_fakes():
+                # Such as `contiguous` of a contiguous tensor: no op, but a node in many graphs.
+                step = self._forward_step(self._function)
+                self._flow.record(self._function, step, self._flow.read(tensors, step), tensors)
+            for seq_nr in range(first_seq_nr, _next_seq_nr()):
+                self._call_of_seq_nr.setdefault(seq_nr, self._forward_step(self._function))
+            return result
+        finally:
+            self._function, self._step = outer
+
+    def _on_op(self, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        name = function_name(op)
+        tensors = tensors_in((*args, *kwargs.values()))
+        if tracing_fakes() or any(isinstance(each, FakeTensor) for each in tensors):
+            return op(*args, **kwargs)
+        if self._in_backward and torch.is_grad_enabled():
+            return self._on_recomputed_op(name, op(*args, **kwargs))
+        with _python_hooks(None, None):  # they would slow our own bookkeeping too
+            step = self._backward_step() if self._in_backward else self._forward_step(name)
+            inputs = [] if step is None else self._flow.read(tensors, self._steps[step].call)
+        result = op(*args, **kwargs)
+        if step is None:
+            return result
+        with _python_hooks(None, None):
+            wait_for_collective(name, result)
+            written = written_by(op, args, kwargs)
+            returned = tensors_in(result)
+            only_written = [each for each in written if not any(each is r for r in returned)]
+            self._flow.record(name, step, inputs, [*returned, *only_written], written)
+            if not self._in_backward:
+                self._flow.track_memory(step, tensors, returned, written)
+        return result
+
+    def _on_recomputed_op(self, name: str, result: Any) -> Any:
+        """A checkpoint runs its forward again. That op is the forward's op, not a new one."""
+        frame = self._here(name).frame
+        twins = self._flow.twins(name, tensors_in(result))
+        twin = next((t for t in twins if self._steps[self._flow.ops[t].step].frame == frame), None)
+        if twin is not None:
+            self._flow.adopt(twin, tensors_in(result))
+            self._call_of_seq_nr.setdefault(_next_seq_nr() - 1, self._flow.ops[twin].step)
+        return result

@@ -1,0 +1,77 @@
+"""`capture`: a stage raised or captured nothing, unless the case says that it must refuse."""
+
+import re
+from collections.abc import Iterator
+
+from conformance.data.plain import without_addresses
+from conformance.data.results import Coverage, Finding
+from conformance.data.trace import Raised, Stage, Trace
+from conformance.spec.case import Case, Rejects
+from conformance.spec.pipelines import names_stage
+
+_LONGEST_MESSAGE = 2000
+
+
+def judge_capture(trace: Trace, case: Case) -> Iterator[Finding]:
+    for stage in trace.stages:
+        if stage.raised and not any(_excuses(each, trace, stage) for each in case.rejects):
+            error = without_addresses(str(stage.raised)).strip()[:_LONGEST_MESSAGE]
+            yield Finding(
+                "capture",
+                "raised",
+                stage.name,
+                expected="no error",
+                actual=error,
+                traits=_traits(trace, stage),
+            )
+        elif not stage.raised and _is_empty(trace, stage):
+            yield Finding(
+                "capture",
+                "empty",
+                stage.name,
+                expected="a graph",
+                actual="none",
+                traits=_traits(trace, stage),
+            )
+    for rejects in case.rejects:
+        stages = [stage for stage in trace.stages if _covers(rejects, trace, stage)]
+        if stages and not any(stage.raised for stage in stages):
+            expected = f"{rejects.error_name} matching {rejects.match!r}"
+            yield Finding(
+                "capture", "accepted", stages[0].name, expected=expected, actual="no error"
+            )
+
+
+def judge_coverage(coverage: Coverage) -> Iterator[Finding]:
+    """No empty pass: a stage whose nodes all escaped the rules has shown nothing."""
+    if coverage.unjudged and not coverage.tied and not coverage.by_line:
+        actual = f"none of {coverage.unjudged} call nodes"
+        yield Finding("capture", "unjudged", coverage.stage, expected="judged nodes", actual=actual)
+
+
+def _is_empty(trace: Trace, stage: Stage) -> bool:
+    """Eager computed something, and a stage that should hold graphs holds no call."""
+    first = stage.parent is None and bool(stage.supplies)
+    has_calls = any(node.kind == "call" for _, node in stage.nodes())
+    return first and not has_calls and bool(trace.witness.ops)
+
+
+def _covers(rejects: Rejects, trace: Trace, stage: Stage) -> bool:
+    pipeline = trace.pipeline
+    return rejects.where == pipeline or names_stage([rejects.where], pipeline, stage.name)
+
+
+def _excuses(rejects: Rejects, trace: Trace, stage: Stage) -> bool:
+    raised: Raised | None = stage.raised
+    return (
+        raised is not None
+        and _covers(rejects, trace, stage)
+        and rejects.error_name in raised.types
+        and re.search(rejects.match, raised.message) is not None
+    )
+
+
+def _traits(trace: Trace, stage: Stage) -> tuple[str, ...]:
+    """What sets this model apart, so that a known defect need not match on the error alone."""
+    nodes = [node for each in trace.ancestors(stage) for _, node in each.nodes()]
+    return (*trace.witness.traits, *dict.fromkeys(each for node in nodes for each in node.traits))

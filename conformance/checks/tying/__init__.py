@@ -1,0 +1,1 @@
+"""From a node to the calls of the eager run that it came from."""

@@ -1,0 +1,1 @@
+"""Frozen, serialisable data: traces, findings and reports, and the words that they share."""

@@ -1,0 +1,39 @@
+"""What nodes claim about one another, read the way a consumer of the metadata would read it."""
+
+import re
+from collections.abc import Iterator
+
+from conformance.data.ops import short_name
+from conformance.data.trace import Graph, GraphNode, Source, Stage
+
+_CALLABLE = re.compile(r"<(?:built-in )?(?:function|method) '?([\w.<>]+?)'?(?: of .*)?>")
+
+
+def forward_partners(stage: Stage) -> dict[int, GraphNode]:
+    """The forward node of each `seq_nr`. Ops without a gradient repeat the number before them."""
+    partners: dict[int, GraphNode] = {}
+    for _, node in stage.nodes():
+        if node.kind == "call" and node.tag == "forward" and node.seq_nr is not None:
+            partners.setdefault(node.seq_nr, node)
+    return partners
+
+
+def claims_backward(graph: Graph, node: GraphNode) -> bool:
+    return node.backward or (node.tag is None and graph.role == "backward")
+
+
+def source_op(source: Source) -> str:
+    """The op of an earlier node, from the `str(target)` that `from_node` keeps."""
+    match = _CALLABLE.fullmatch(source.target)
+    return short_name(match[1].rpartition(".")[2] if match else source.target)
+
+
+def provenance(node: GraphNode) -> Iterator[Source]:
+    """The whole `from_node` chain, each entry before its own sources."""
+    return (each for source in node.sources for each in source.chain())
+
+
+def provenance_text(source: Source) -> str:
+    """Such as `replace+create add by my_pass`."""
+    words = [source.action, source_op(source), f"by {source.pass_name}" * bool(source.pass_name)]
+    return " ".join(filter(None, words))

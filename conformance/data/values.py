@@ -1,0 +1,56 @@
+"""When two fingerprints are of the same values, and an index that finds such pairs quickly."""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Generic, TypeVar
+
+from conformance.data.trace import Value
+
+T = TypeVar("T")
+
+# Relative distances. Decompositions round differently from the ops that they replace.
+_TOLERANCES = {"float64": 1e-9, "complex128": 1e-9, "float16": 4e-3, "bfloat16": 2e-2}
+_DEFAULT_TOLERANCE = 1e-4
+_EXACT = 1e-12
+
+
+def _margin(value: Value) -> float:
+    dtype = value.type.dtype
+    inexact = "float" in dtype or "complex" in dtype
+    return value.norm * (_TOLERANCES.get(dtype, _DEFAULT_TOLERANCE) if inexact else _EXACT)
+
+
+def same_values(a: Value, b: Value) -> bool:
+    """The same dtype and elements in the same order, whatever the shape."""
+    if a.size != b.size or a.type.dtype != b.type.dtype:
+        return False
+    margin = _margin(a)
+    return (
+        abs(a.norm - b.norm) <= margin
+        and abs(a.projections[0] - b.projections[0]) <= margin
+        and abs(a.projections[1] - b.projections[1]) <= margin
+    )
+
+
+class ValueIndex(Generic[T]):
+    """Items by fingerprint. Sorted by one projection, so a look-up is a binary search."""
+
+    def __init__(self, entries: Iterable[tuple[Value, T]]) -> None:
+        self._items: dict[Value, list[T]] = defaultdict(list)
+        for value, item in entries:
+            self._items[value].append(item)
+        self._sorted: dict[tuple[str, int], list[Value]] = defaultdict(list)
+        for value in sorted(self._items, key=_position):
+            self._sorted[value.type.dtype, value.size].append(value)
+
+    def find(self, value: Value) -> list[tuple[Value, T]]:
+        row = self._sorted.get((value.type.dtype, value.size), [])
+        low = bisect_left(row, _position(value) - _margin(value), key=_position)
+        high = bisect_right(row, _position(value) + _margin(value), key=_position)
+        close = (each for each in row[low:high] if same_values(value, each))
+        return [(each, item) for each in close for item in self._items[each]]
+
+
+def _position(value: Value) -> float:
+    return value.projections[0]

@@ -1,0 +1,133 @@
+"""One cell, from a case to its verdict. This runs in a process of its own."""
+
+import linecache
+import platform
+import traceback
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from conformance.basics.errors import InputError, UnsupportedError
+from conformance.checks.checking import Checked, check_trace
+from conformance.data.plain import json_value, stable_repr
+from conformance.data.results import Cell, Environment, Finding, Status, status_of
+from conformance.data.trace import Trace
+from conformance.execution.loading import load_case
+from conformance.records.defects import Defect, explain
+from conformance.records.snapshots.text import render_trace
+from conformance.report.json_file import encodable
+from conformance.spec.case import Case, Probe
+
+
+@dataclass(frozen=True)
+class CellRequest:
+    case: str
+    pipeline: str
+    environment: Environment
+    defects: Sequence[Defect] = ()
+
+
+def current_environment(device: str) -> Environment:
+    """Read from package metadata where there is some, so that it costs no import of torch."""
+    try:
+        torch_version = version("torch")
+    except ModuleNotFoundError:
+        import torch
+
+        torch_version = str(torch.__version__)
+    return Environment(torch_version, platform.python_version(), device)
+
+
+def run_file(path: Path, request: CellRequest) -> Cell:
+    return run_cell(partial(load_case, path, request.environment.device), request, str(path))
+
+
+def run_cell(get_case: Callable[[], Case | Probe], request: CellRequest, origin: str = "") -> Cell:
+    """Never raises for anything that a case does: that is an `error` cell."""
+    return encodable(_judged(get_case, request, origin))
+
+
+def _judged(get_case: Callable[[], Case | Probe], request: CellRequest, origin: str) -> Cell:
+    empty = Cell(request.case, request.pipeline, Status.ERROR)
+    try:
+        cell = _run(get_case, request)
+    except UnsupportedError as error:
+        text = f"unsupported: {error}\n"
+        return replace(empty, status=Status.UNSUPPORTED, reason=str(error), snapshot=text)
+    except InputError as error:
+        named = not origin or str(error).startswith(origin)
+        return replace(empty, reason=str(error) if named else f"{origin}: {error}")
+    except MemoryError:
+        return replace(empty, reason="ran out of memory")
+    except Exception:
+        return replace(empty, reason=f"a bug in fx-conformance:\n{traceback.format_exc()}")
+    findings = explain(
+        cell.findings, request.defects, cell.case, cell.pipeline, request.environment
+    )
+    return replace(cell, findings=findings, status=status_of(findings))
+
+
+def _run(get_case: Callable[[], Case | Probe], request: CellRequest) -> Cell:
+    case = get_case()
+    if isinstance(case, Probe):
+        return _run_probe(case, request)
+    if case.mesh is None or case.mesh.ranks == "fake":
+        return _run_case(case, request)
+    from conformance.execution.ranks.sharded import run_on_ranks
+
+    run = partial(_run_case, request=request)
+    return run_on_ranks(case, get_case, run, request.environment.device)
+
+
+def _run_case(case: Case, request: CellRequest) -> Cell:
+    from conformance.capture.distributed import on_any_rank
+    from conformance.capture.tracing import capture_trace
+
+    device = request.environment.device
+    trace = capture_trace(case, request.pipeline, device)
+    checked = check_trace(trace, case)
+    if request.pipeline == "eager":
+        _require_repeatable(checked)
+    if on_any_rank(any(each.stage == "post_grad" and each.node for each in checked.findings)):
+        trace = capture_trace(case, request.pipeline, device, name_passes=True)
+        checked = check_trace(trace, case)
+    return Cell(
+        request.case,
+        request.pipeline,
+        Status.PASSED,
+        findings=checked.findings,
+        coverage=checked.coverage,
+        stages=checked.stages,
+        sources=_sources(trace),
+        snapshot=render_trace(trace),
+    )
+
+
+def _require_repeatable(checked: Checked) -> None:
+    for finding in checked.findings:
+        if finding.check == "capture":
+            raise InputError(f"the model fails in eager: {finding.actual}")
+        raise InputError(
+            f"eager does not repeat itself: {finding.message} was {finding.expected}, "
+            f"then {finding.actual}"
+        )
+
+
+def _sources(trace: Trace) -> dict[str, str]:
+    files = sorted({step.frame.file for step in trace.witness.steps if step.frame})
+    return {file: "".join(linecache.getlines(file)) for file in files}
+
+
+def _run_probe(probe: Probe, request: CellRequest) -> Cell:
+    from conformance.capture.tracing import run_probe
+
+    actual, expected = run_probe(probe, request.environment.device), stable_repr(probe.expected)
+    findings: tuple[Finding, ...] = ()
+    if actual != expected:
+        wanted, found = json_value(expected), json_value(actual)
+        findings = (Finding("expect", "wrong", "probe", expected=wanted, actual=found),)
+    return Cell(request.case, request.pipeline, Status.PASSED, findings, snapshot=f"{actual}\n")

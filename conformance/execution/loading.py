@@ -1,0 +1,126 @@
+"""Importing a case file, with a short message for each way in which that can go wrong."""
+
+import ast
+import hashlib
+import importlib.util
+import sys
+from contextlib import suppress
+from importlib.machinery import (
+    EXTENSION_SUFFIXES,
+    ExtensionFileLoader,
+    FileFinder,
+    SourceFileLoader,
+)
+from pathlib import Path
+from types import ModuleType
+
+from conformance.basics.errors import InputError, UnsupportedError
+from conformance.capture.plan import pipelines_of, validate
+from conformance.data.plain import Plain
+from conformance.spec.case import Case, Probe
+from conformance.spec.pipelines import DEFAULT_PIPELINES, PROBE
+
+
+class Description(Plain, frozen=True):
+    """What a run has to know about a case file before it runs any of its cells."""
+
+    pipelines: tuple[str, ...] = ()
+    summary: str = ""
+    tags: tuple[str, ...] = ()
+    error: str | None = None
+    any_pipeline: bool = False  # it names none, so `--pipeline` can add others to the defaults
+
+
+class _UncachedLoader(SourceFileLoader):
+    """Bytecode of cases and their helpers would litter the user's folders, or site-packages."""
+
+    def set_data(self, *_args: object, **_kwargs: object) -> None:
+        pass
+
+
+_LOADERS = ((ExtensionFileLoader, EXTENSION_SUFFIXES), (_UncachedLoader, [".py"]))
+
+
+def import_file(path: Path) -> ModuleType:
+    """Dynamo imports a function's module by name, so the file gets one in `sys.modules`."""
+    name = f"conformance_case_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))  # last, so that no case can shadow a real module
+    sys.path_importer_cache[str(path.parent)] = FileFinder(str(path.parent), *_LOADERS)
+    exec(compile(path.read_bytes(), str(path), "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def load_case(path: Path, device: str) -> Case | Probe:
+    from conformance.capture.features import require
+    from conformance.capture.frames import describe_exception
+
+    try:
+        module = import_file(path)
+        case = _find_case(module)
+        if isinstance(case, Case):
+            validate(case)
+    except SyntaxError as error:
+        line = f":{error.lineno}" if error.lineno else ""
+        raise InputError(f"{error.filename or path}{line}: SyntaxError: {error.msg}") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except (Exception, SystemExit) as error:
+        # A file that imports what this torch lacks is fine, if it says that it needs it.
+        if isinstance(error, ImportError | AttributeError):
+            with suppress(InputError):  # a misspelt feature excuses nothing
+                require(_written(path, "requires") or (), device)
+        raise InputError(f"{path}: {describe_exception(error)}") from None
+    return case
+
+
+def _find_case(module: ModuleType) -> Case | Probe:
+    case = getattr(module, "case", None)
+    if case is None:
+        raise InputError("no case here: assign one, as in `case = Case(model=..., inputs=...)`")
+    if not isinstance(case, Case | Probe):
+        raise InputError(f"`case` must be a Case or a Probe, not {type(case).__name__}")
+    return case
+
+
+def describe_file(path: Path, device: str) -> Description:
+    try:
+        case = load_case(path, device)
+    except InputError as error:
+        return Description(error=str(error))
+    except UnsupportedError:
+        is_probe = ast.unparse(_case_call(path).func).endswith("Probe")
+        pipelines = [PROBE] if is_probe else _written(path, "pipelines") or DEFAULT_PIPELINES
+        return Description(tuple(pipelines), _summary(path), _written(path, "tags") or ())
+    if isinstance(case, Probe):
+        return Description((PROBE,), _summary(path), tuple(case.tags))
+    return Description(
+        pipelines_of(case), _summary(path), tuple(case.tags), any_pipeline=case.pipelines is None
+    )
+
+
+def _summary(path: Path) -> str:
+    docstring = ast.get_docstring(ast.parse(path.read_bytes())) or ""
+    return " ".join(docstring.partition("\n\n")[0].split())
+
+
+def _case_call(path: Path) -> ast.Call:
+    for statement in ast.parse(path.read_bytes()).body:
+        match statement:
+            case ast.Assign(targets=[ast.Name(id="case")], value=ast.Call() as call):
+                return call
+    return ast.Call(ast.Name("Case"), [], [])
+
+
+def _written(path: Path, field: str) -> tuple[str, ...] | None:
+    """A list of names as the file spells it out, for a file that cannot be imported."""
+    for keyword in _case_call(path).keywords:
+        if keyword.arg == field:
+            try:
+                return tuple(ast.literal_eval(keyword.value))
+            except (ValueError, TypeError):
+                return None
+    return None

@@ -1,0 +1,124 @@
+"""A case on real ranks: each is checked, and together they must compute the unsharded model."""
+
+import dataclasses
+import math
+import multiprocessing
+import os
+import socket
+from collections.abc import Callable, Iterator
+from functools import partial
+from multiprocessing.context import SpawnProcess
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from msgspec.structs import replace
+
+from conformance.basics.errors import InputError, UnsupportedError
+from conformance.capture.distributed import device_mesh, is_dtensor
+from conformance.capture.features import require
+from conformance.capture.frames import describe_exception
+from conformance.capture.instance import build, call_model, execute, numbered_tensors
+from conformance.capture.observations import Check, Seen, Visible, observe
+from conformance.capture.settings import configured, prepare_process
+from conformance.data.results import Cell, Finding
+from conformance.execution.ranks.agreement import combine
+from conformance.execution.ranks.processes import Rank, run_ranks
+from conformance.spec.case import Case, Mesh
+
+GetCase = Callable[[], Any]  # a case holds lambdas, so a fresh interpreter has to load its own
+
+
+def run_on_ranks(case: Case, get_case: GetCase, run: Callable[[Case], Cell], device: str) -> Cell:
+    """`run` on every rank. Where cells cannot fork, it and `get_case` have to be picklable."""
+    # Ranks start in the way that their cell did.
+    fork = not isinstance(multiprocessing.current_process(), SpawnProcess)
+    assert case.mesh is not None
+    count = math.prod(case.mesh.dims.values())
+    require([*case.requires, "distributed"], device)
+    _require_backend(device, count)
+    (unsharded,) = run_ranks(partial(_unsharded, get_case, device), 1, fork=fork)
+    work = partial(_sharded, get_case, device, run, unsharded)
+    return combine(run_ranks(work, count, fork=fork))
+
+
+def _require_backend(device: str, count: int) -> None:
+    if device == "cuda" and not (dist.is_nccl_available() and torch.cuda.device_count() >= count):
+        raise UnsupportedError(f"needs NCCL and {count} GPUs")
+    if device == "cpu" and not dist.is_gloo_available():
+        raise UnsupportedError("needs gloo")
+
+
+def _join(rank: Rank, device: str) -> None:
+    loopback = next(name for _, name in socket.if_nameindex() if name in ("lo", "lo0"))
+    os.environ["GLOO_SOCKET_IFNAME"] = os.environ["NCCL_SOCKET_IFNAME"] = loopback
+    prepare_process(device)
+    if device == "cuda":
+        torch.cuda.set_device(rank.index)
+    dist.init_process_group(
+        "nccl" if device == "cuda" else "gloo",
+        store=dist.FileStore(rank.store, rank.count),
+        rank=rank.index,
+        world_size=rank.count,
+    )
+
+
+def _unsharded(get_case: GetCase, device: str, rank: Rank) -> Visible:
+    """On a mesh of one rank, the case's own factories give whole tensors."""
+    _join(rank, device)
+    case = get_case()
+    alone = Mesh(dict.fromkeys(case.mesh.dims, 1), ranks="real")
+    return _whole_results(dataclasses.replace(case, mesh=alone), device)
+
+
+def _sharded(
+    get_case: GetCase, device: str, run: Callable[[Case], Cell], unsharded: Visible, rank: Rank
+) -> Cell:
+    _join(rank, device)
+    case = get_case()
+    # Each stage is compared with this rank's eager run, so only that run needs the unsharded one.
+    findings = tuple(_compare(_whole_results(case, device), unsharded, case))
+    cell = run(case)
+    return replace(cell, findings=findings + cell.findings)
+
+
+def _whole_results(case: Case, device: str) -> Visible:
+    found: Visible = {}
+    with configured(case.config), device_mesh(case.mesh, device) as mesh:
+        for variant in range(1 + len(case.more_inputs)):
+            instance = build(case, device, mesh, variant)
+            try:
+                outcome = execute(instance, call_model, torch.autograd.backward)
+            except MemoryError:
+                raise
+            except Exception as error:
+                raise InputError(f"the model fails in eager: {describe_exception(error)}") from None
+            results: dict[Check, Any] = {
+                "outputs": numbered_tensors("output", outcome.outputs),
+                "gradients": outcome.gradients,
+            }
+            suffix = f" (more_inputs[{variant - 1}])" if variant else ""
+            for check, tensors in results.items():
+                found |= {(check, name + suffix): _whole(each) for name, each in tensors.items()}
+    return found
+
+
+def _whole(tensor: Any) -> Seen:
+    if tensor is None:
+        return Seen("None")
+    whole = tensor.full_tensor() if is_dtensor(tensor) else tensor
+    # A copy, which also waits for any collective that is still writing it.
+    plain = torch.empty(whole.shape, dtype=whole.dtype).copy_(whole.detach())
+    return Seen(f"{str(plain.dtype).removeprefix('torch.')}{list(plain.shape)}", plain)
+
+
+def _compare(sharded: Visible, unsharded: Visible, case: Case) -> Iterator[Finding]:
+    observed = {(o.check, o.name): o for o in observe(sharded, unsharded, case.tolerance)}
+    for key in unsharded | sharded:
+        forms = [side[key].form if key in side else None for side in (unsharded, sharded)]
+        difference = forms if forms[0] != forms[1] else observed[key].deviation
+        if difference:
+            check, name = key
+            expected, actual = difference
+            message = f"{name}, in eager, against the unsharded model"
+            yield Finding(check, "wrong", expected=expected, actual=actual, message=message)

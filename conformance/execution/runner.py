@@ -1,0 +1,85 @@
+"""Describing and running case files, each time in a process of its own."""
+
+import sys
+import time
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from conformance.data.results import Cell, Status
+from conformance.execution.cell import CellRequest, run_file
+from conformance.execution.isolation import Isolated, Limits, run_isolated
+from conformance.execution.loading import Description, describe_file
+from conformance.execution.warm import import_torch, warm
+from conformance.spec.pipelines import DEFAULT_PIPELINES
+
+_SHARED_SECONDS = 10  # lost, if a file hangs on import
+
+
+@dataclass(frozen=True)
+class Runner:
+    """This process imports torch and warms it, but never any code of a case."""
+
+    device: str
+    limits: Limits
+
+    def describer(self, files: Collection[Path]) -> Callable[[Path], Description]:
+        """A folder's files share one fork. Any that fails there gets another to itself."""
+
+        @cache
+        def shared(folder: Path) -> dict[Path, Description]:
+            together = [file for file in files if file.parent == folder]
+            return self._describe_together(together) if len(together) > 1 else {}
+
+        return lambda file: shared(file.parent).get(file) or self.describe(file)
+
+    def _describe_together(self, files: Collection[Path]) -> dict[Path, Description]:
+        def work() -> dict[Path, Description]:
+            described = {file: describe_file(file, self.device) for file in files}
+            return {file: each for file, each in described.items() if not each.error}
+
+        import_torch(self.device)
+        return run_isolated(work, Limits(_SHARED_SECONDS, self.limits.memory_mb)).value or {}
+
+    def describe(self, path: Path) -> Description:
+        import_torch(self.device)
+        # A limit meant for a hanging model should not also condemn a file that is slow to import.
+        limits = Limits(max(self.limits.seconds, 30), self.limits.memory_mb)
+        result = run_isolated(partial(describe_file, path, self.device), limits)
+        return result.value or Description(error=f"{path}: importing it {result.failure}")
+
+    def run(self, path: Path, request: CellRequest, *, worth_warming: bool = False) -> Cell:
+        return self.run_work(partial(run_file, path, request), request, worth_warming=worth_warming)
+
+    def run_work(
+        self, work: Callable[[], Cell], request: CellRequest, *, worth_warming: bool = False
+    ) -> Cell:
+        """Where cells cannot fork, `work` has to be picklable."""
+        import_torch(self.device)
+        if self.forks and worth_warming and request.pipeline in DEFAULT_PIPELINES:
+            warm(request.pipeline)
+        start = time.monotonic()
+        result = run_isolated(partial(_prepared, self.device, work), self.limits, fork=self.forks)
+        return replace(_as_cell(result, request), seconds=round(time.monotonic() - start, 2))
+
+    @property
+    def forks(self) -> bool:
+        # CUDA does not survive a fork, and neither do macOS's system libraries.
+        return self.device == "cpu" and sys.platform == "linux"
+
+
+def _prepared(device: str, work: Callable[[], Cell]) -> Cell:
+    from conformance.capture.settings import prepare_process
+
+    prepare_process(device)
+    return work()
+
+
+def _as_cell(result: Isolated[Cell], request: CellRequest) -> Cell:
+    if result.value is not None:
+        return result.value
+    reason = f"the cell {result.failure}"
+    return Cell(request.case, request.pipeline, Status.ERROR, reason=reason, output=result.output)

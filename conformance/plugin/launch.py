@@ -1,0 +1,80 @@
+"""Starting the pytest run behind the command line, untouched by any project's pytest settings."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from unittest import mock
+
+import pytest
+
+from conformance.basics.errors import InputError
+from conformance.data.results import Report
+from conformance.execution.devices import require_device
+from conformance.plugin.arguments import to_arguments
+from conformance.plugin.gathering import Results
+from conformance.records.options import RunOptions
+from conformance.spec.pipelines import DEFAULT_PIPELINES
+
+_ARGUMENTS = (
+    "--disable-plugin-autoload",
+    *("-p", "xdist.plugin", "-p", "syrupy", "-p", "conformance.plugin", "-p", "no:cacheprovider"),
+    *(f"--config-file={os.devnull}", "--noconftest", "--assert=plain", "-p", "no:warnings"),
+    *("-o", "norecursedirs=.* _*", "--collect-in-virtualenv"),
+    *("-q", "--no-header", "--no-summary", "--tb=line"),
+)
+_ENVIRONMENT = {"PYTEST_ADDOPTS": "", "PYTEST_PLUGINS": ""}
+
+
+@dataclass(frozen=True)
+class Finished:
+    report: Report
+    notes: Sequence[str]
+    error: InputError | None  # from updating snapshots; the report is still whole
+
+
+class _Receiver:
+    results: Results | None = None
+
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        self.results = session.config.pluginmanager.get_plugin("conformance-results")
+
+
+def run_session(
+    options: RunOptions,
+    *,
+    workers: int | None = None,
+    exit_first: bool = False,
+    remote: Sequence[str] = (),
+) -> Finished:
+    options.validate()
+    files = options.files()
+    if not files:
+        raise InputError(f"no case files in {', '.join(map(str, options.paths))}")
+    if not remote:
+        require_device(options.device)
+    root = os.path.commonpath([suite.root for suite in files.values()])
+    arguments = [*_ARGUMENTS, f"--rootdir={root}", f"--confcutdir={root}", *["-x"] * exit_first]
+    arguments += _distribution(options, len(files), workers, remote)
+    receiver = _Receiver()
+    with mock.patch.dict(os.environ, _ENVIRONMENT):
+        status = pytest.main([*arguments, *to_arguments(options)], plugins=[receiver])
+    results = receiver.results
+    refused = status in (pytest.ExitCode.USAGE_ERROR, pytest.ExitCode.INTERNAL_ERROR)
+    if results is None or results.report is None or (refused and not results.report.cells):
+        raise InputError("pytest could not start the run; its message is above")
+    return Finished(results.report, results.notes, results.error)
+
+
+def _distribution(
+    options: RunOptions, files: int, workers: int | None, remote: Sequence[str]
+) -> list[str]:
+    # A worker that dies costs one cell, however many of them do.
+    shared = ["--dist=load", "--maxschedchunk=2", "--max-worker-restart=1000"]
+    if remote:
+        return [*(f"--tx={spec}" for spec in remote), *shared]
+    if workers is None:
+        # A worker pays for importing torch, which takes several cells to earn back.
+        cells = files * len(options.pipelines or DEFAULT_PIPELINES)
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        workers = min(cores or 1, (cells + 3) // 4)
+    return [f"-n{workers}", *shared] if workers else []

@@ -1,0 +1,1 @@
+"""What is stored beside cases: the suite, its known defects and its snapshots."""

@@ -1,0 +1,188 @@
+"""Known torch defects: reading `known_defects.toml`, and matching its entries to findings."""
+
+import fnmatch
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec.structs import replace
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.version import Version
+
+from conformance.basics.errors import InputError, unknown
+from conformance.basics.files import read_toml
+from conformance.checks.rule import check_names
+from conformance.data.ops import selects
+from conformance.data.results import Environment, Finding
+from conformance.spec.expectations import as_names
+from conformance.spec.pipelines import PROBE, check_pipeline_name, pipeline_names
+
+DEFECTS_FILE = "known_defects.toml"
+DEFECTS_FORMAT = 1
+
+OneOf = str | Annotated[tuple[str, ...], msgspec.Meta(min_length=1)] | None
+Text = Annotated[str, msgspec.Meta(min_length=1)]
+
+
+class _Strict(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Match(_Strict, frozen=True):
+    """A finding matches if it agrees with every field that is given."""
+
+    check: OneOf
+    pipeline: OneOf = None
+    stage: OneOf = None
+    op: OneOf = None
+    kind: OneOf = None
+    error: str | None = None  # a regular expression, searched in the actual value
+    traits: tuple[str, ...] = ()
+    inductor_pass: OneOf = None
+    pattern: OneOf = None
+    case: OneOf = None  # for what has no node to tell it by, such as a probe's result
+
+    def covers(self, finding: Finding, case: str, pipeline: str) -> bool:
+        exact = (
+            (self.case, case),
+            (self.pipeline, pipeline),
+            (self.stage, finding.stage),
+            (self.kind, finding.kind),
+            (self.inductor_pass, finding.inductor_pass),
+            (self.pattern, finding.pattern),
+        )
+        return (
+            not {finding.check, finding.field}.isdisjoint(as_names(self.check))
+            and all(_allows(wanted, actual) for wanted, actual in exact)
+            and (self.op is None or any(selects(op, finding.op or "") for op in as_names(self.op)))
+            and (self.error is None or re.search(self.error, str(finding.actual)) is not None)
+            and set(self.traits) <= set(finding.traits)
+        )
+
+
+def _allows(wanted: OneOf, actual: str | None) -> bool:
+    return wanted is None or any(
+        fnmatch.fnmatchcase(actual or "", each) for each in as_names(wanted)
+    )
+
+
+class Defect(_Strict, frozen=True):
+    slug: Annotated[str, msgspec.Meta(pattern=r"^[a-z0-9]+(-[a-z0-9]+)*$")]
+    summary: Text
+    torch: Text  # a version specifier, such as ">=2.11,<2.16"
+    case: Text  # with `pipeline`, the cell that pins it
+    pipeline: Text
+    match: Annotated[tuple[Match, ...], msgspec.Meta(min_length=1)]
+    devices: tuple[Literal["cpu", "cuda"], ...] = ("cpu", "cuda")
+    upstream: str | None = None
+
+    def affects(self, torch: str, device: str) -> bool:
+        # A nightly or a source build counts as the release that it leads up to.
+        release = Version(torch).base_version
+        return device in self.devices and SpecifierSet(self.torch).contains(release)
+
+
+class _Versioned(msgspec.Struct):
+    format: int = DEFECTS_FORMAT
+
+
+class _File(_Strict, frozen=True):
+    format: int = DEFECTS_FORMAT
+    inherit: bool = True  # whether the shipped suite's defects apply as well
+    defect: tuple[Defect, ...] = ()
+
+
+def load_defects(own: Path, shipped: Path | None) -> tuple[Defect, ...]:
+    """A suite's own entries, then those of the shipped suite that they do not replace."""
+    file = _read(own) if own.exists() else _File()
+    inherited = _read(shipped).defect if shipped and file.inherit else ()
+    slugs = {defect.slug for defect in file.defect}
+    return (*file.defect, *(defect for defect in inherited if defect.slug not in slugs))
+
+
+def _read(path: Path) -> _File:
+    # First the format alone: a newer file has fields that would be refused as misspelt.
+    if (version := read_toml(path, _Versioned).format) != DEFECTS_FORMAT:
+        raise InputError(f"{path}: format {version} needs a newer fx-conformance")
+    file = read_toml(path, _File)
+    slugs = [defect.slug for defect in file.defect]
+    for defect in file.defect:
+        try:
+            if slugs.count(defect.slug) > 1:
+                raise InputError("the slug is used twice")
+            _validate(defect)
+        except (InputError, InvalidSpecifier, re.error) as error:
+            raise InputError(f"{path}: {defect.slug}: {error}") from None
+    return file
+
+
+def _validate(defect: Defect) -> None:
+    SpecifierSet(defect.torch)
+    matched = (name for match in defect.match for name in as_names(match.pipeline))
+    for name in (defect.pipeline, *matched):
+        if name != PROBE and not fnmatch.filter(pipeline_names(), name):
+            check_pipeline_name(name)
+    for match in defect.match:
+        re.compile(match.error or "")
+        for kind in as_names(match.kind):
+            if not re.fullmatch(r"[a-z_*?-]+", kind):
+                raise InputError(f"a kind is one lower-case word, such as 'missing', not {kind!r}")
+        for check in as_names(match.check):
+            if check not in check_names():
+                raise unknown("check", check, check_names())
+        if not (
+            match.op
+            or match.error
+            or match.traits
+            or match.inductor_pass
+            or match.pattern
+            or match.case
+            or match.stage
+        ):
+            raise InputError("a match needs a stage, op, error, trait, pass, pattern or case")
+
+
+def explain(
+    findings: Iterable[Finding],
+    defects: Sequence[Defect],
+    case: str,
+    pipeline: str,
+    environment: Environment,
+) -> tuple[Finding, ...]:
+    """The findings, each with the slug of the first defect that covers it."""
+    current = [each for each in defects if each.affects(environment.torch, environment.device)]
+    # The defect that this cell pins comes first, so that an overlapping one cannot mask it.
+    current.sort(key=lambda each: (each.case, each.pipeline) != (case, pipeline))
+
+    def slug(finding: Finding) -> str | None:
+        covering = (d for d in current if any(m.covers(finding, case, pipeline) for m in d.match))
+        return next((defect.slug for defect in covering), None)
+
+    return tuple(replace(finding, known=slug(finding)) for finding in findings)
+
+
+def vanished(
+    findings: Sequence[Finding],
+    defects: Iterable[Defect],
+    case: str,
+    pipeline: str,
+    environment: Environment,
+) -> Iterator[Finding]:
+    """A finding for each defect that this cell pins and no longer shows."""
+    shown = {finding.known for finding in findings}
+    for defect in defects:
+        pinned = (defect.case, defect.pipeline) == (case, pipeline)
+        if (
+            pinned
+            and defect.slug not in shown
+            and defect.affects(environment.torch, environment.device)
+        ):
+            yield Finding(
+                "known_defect",
+                "vanished",
+                expected=defect.slug,
+                message=f"torch {environment.torch} does not show it: edit `torch` in the entry "
+                f"{defect.slug!r} of {DEFECTS_FILE}",
+            )

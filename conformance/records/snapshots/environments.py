@@ -1,0 +1,106 @@
+"""The list of recorded environments: those in which a snapshot that differs is a failure."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from packaging.version import InvalidVersion, Version
+
+from conformance.basics.errors import InputError
+from conformance.basics.files import read_toml, write_atomically
+from conformance.data.results import Environment
+
+ENVIRONMENTS_FILE = "environments.toml"
+SNAPSHOT_FORMAT = 1
+
+_HEADER = """\
+# The torch releases whose snapshots are recorded here, by device.
+# The base files are those of the default release, on its first device.
+"""
+
+
+class Slot(msgspec.Struct, frozen=True, order=True):
+    """What tells baselines apart: the device, and torch's minor version."""
+
+    device: str
+    minor: tuple[int, int]
+
+    @classmethod
+    def of(cls, torch: str, device: str) -> "Slot":
+        version = Version(torch)
+        return cls(device, (version.major, version.minor))
+
+    def __str__(self) -> str:
+        return f"{self.device}-{self.minor[0]}.{self.minor[1]}"
+
+
+class Recorded(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    default: str
+    releases: Annotated[dict[Literal["cpu", "cuda"], tuple[str, ...]], msgspec.Meta(min_length=1)]
+    format: int = SNAPSHOT_FORMAT
+
+    @property
+    def slots(self) -> list[Slot]:
+        return [Slot.of(each, device) for device, all_ in self.releases.items() for each in all_]
+
+    @property
+    def base(self) -> Slot:
+        return Slot.of(self.default, next(iter(self.releases)))
+
+    def includes(self, environment: Environment) -> bool:
+        """A nightly or a source build is never a recorded release, whatever its number."""
+        return is_release(environment) and slot_of(environment) in self.slots
+
+    def nearest(self, slot: Slot) -> Slot:
+        """The newest recorded release that is not newer, on the same device if there is one."""
+        return min(
+            self.slots or [self.base],
+            key=lambda each: (
+                each.device != slot.device,
+                each.minor > slot.minor,
+                abs(each.minor[0] - slot.minor[0]) * 1000 + abs(each.minor[1] - slot.minor[1]),
+            ),
+        )
+
+    def adding(self, environment: Environment) -> "Recorded":
+        """A patch release takes the place of the one whose snapshots it shares."""
+        device: Literal["cpu", "cuda"] = "cuda" if environment.device == "cuda" else "cpu"
+        slot, release = slot_of(environment), Version(environment.torch).base_version
+        others = (each for each in self.releases.get(device, ()) if Slot.of(each, device) != slot)
+        releases = {**self.releases, device: tuple(sorted([*others, release], key=Version))}
+        return Recorded(release if self.releases and slot == self.base else self.default, releases)
+
+
+def slot_of(environment: Environment) -> Slot:
+    return Slot.of(environment.torch, environment.device)
+
+
+def is_release(environment: Environment) -> bool:
+    return not Version(environment.torch).is_prerelease
+
+
+def only(environment: Environment) -> Recorded:
+    """The list for a folder in which nothing has been recorded yet."""
+    return Recorded(Version(environment.torch).base_version, {}).adding(environment)
+
+
+def read_recorded(folder: Path) -> Recorded | None:
+    path = folder / ENVIRONMENTS_FILE
+    if not path.exists():
+        return None
+    recorded = read_toml(path, Recorded)
+    if recorded.format != SNAPSHOT_FORMAT:
+        raise InputError(f"{path}: format {recorded.format} needs a newer fx-conformance")
+    try:
+        if recorded.base not in recorded.slots:
+            raise InputError(f"{path}: the default, {recorded.default}, is not among the releases")
+    except InvalidVersion as error:
+        raise InputError(f"{path}: {error}") from None
+    return recorded
+
+
+def write_recorded(folder: Path, recorded: Recorded) -> None:
+    lines = [f"format = {recorded.format}", f'default = "{recorded.default}"', "", "[releases]"]
+    lines += [f"{device} = {json.dumps(each)}" for device, each in recorded.releases.items()]
+    write_atomically(folder / ENVIRONMENTS_FILE, _HEADER + "\n".join(lines) + "\n")

@@ -1,0 +1,50 @@
+"""Recording a report's snapshots. Nothing else writes to a snapshot folder."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from conformance.basics.errors import InputError
+from conformance.data.results import Cell, Environment, Report, Status
+from conformance.records.snapshots.environments import is_release, write_recorded
+from conformance.records.snapshots.store import Store
+
+
+@dataclass(frozen=True)
+class Update:
+    written: tuple[Cell, ...]
+    refused: tuple[Cell, ...]  # they have an error or an unexplained finding
+    recorded_environment: bool  # this update added its environment to the list
+
+
+def is_acceptable(cell: Cell) -> bool:
+    """A new snapshot can answer a `snapshot` finding, and no other."""
+    unexplained = [finding for finding in cell.unexplained if finding.check != "snapshot"]
+    return cell.status is not Status.ERROR and not unexplained
+
+
+def require_release(environment: Environment) -> None:
+    if not is_release(environment):
+        raise InputError(f"torch {environment.torch} is not a release, so it gets no snapshots")
+
+
+def apply_report(report: Report, folder: Path) -> Update:
+    require_release(report.environment)
+    store = Store(folder, report.environment)
+    refused = tuple(cell for cell in report.cells if not is_acceptable(cell))
+    whole = not (report.partial or report.filtered or report.shard or refused)
+    with store.locked():
+        if store.is_new:
+            write_recorded(folder, store.recorded)
+        written = tuple(
+            cell
+            for cell in report.cells
+            if is_acceptable(cell)
+            and cell.snapshot is not None
+            and store.write(cell.case, cell.pipeline, cell.snapshot)
+        )
+        # Only a whole run shows that every cell of a new environment has its right baseline.
+        listed = store.recorded.adding(report.environment)
+        adds = whole and listed != store.recorded
+        if adds:
+            write_recorded(folder, listed)
+    return Update(written, refused, adds)

@@ -1,0 +1,200 @@
+"""The differences between two results of one cell."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from conformance.data.ops import short_name
+from conformance.data.results import Cell, Finding, Status
+from conformance.data.trace import Graph, Stage
+from conformance.report.diff.side import Line, Side, Subject, line_of
+
+Verdict = Literal["regression", "fix", "harmless", "unchecked"]
+
+
+@dataclass(frozen=True)
+class Difference:
+    """About a finding, or else described by `text`."""
+
+    verdict: Verdict
+    text: str = ""
+    finding: Finding | None = None
+
+
+def is_checked(cell: Cell | None) -> bool:
+    return cell is not None and cell.status not in (Status.ERROR, Status.UNSUPPORTED)
+
+
+def diff_cell(old: Cell | None, new: Cell | None) -> list[Difference]:
+    if old and new and is_checked(old) and is_checked(new):
+        return _diff_sides(Side(old), Side(new))
+    if new and is_checked(new):
+        verdict: Verdict = "fix" if old and old.status is Status.ERROR else "harmless"
+        found = (Difference("regression", finding=each) for each in Side(new).findings)
+        return [Difference(verdict, f"checked now, and before {_state(old)}"), *found]
+    broke = (
+        new is not None
+        and new.status is Status.ERROR
+        and (not old or old.status is not Status.ERROR)
+    )
+    if is_checked(old) or broke:
+        return [Difference("regression", f"no longer checked: {_state(new)}")]
+    return [Difference("unchecked", _state(new or old))]
+
+
+def _state(cell: Cell | None) -> str:
+    if cell is None:
+        return "not in the report"
+    reason = (cell.reason or "").strip().partition("\n")[0]
+    return f"{cell.status} ({reason})" if reason else cell.status
+
+
+def _diff_sides(old: Side, new: Side) -> list[Difference]:
+    came, gone = _appeared(old, new), _appeared(new, old)
+    replaced = {(new.subject(each), each.op) for each in came}
+    # A fault that gave way to another, or whose stage is not reached any more, is not fixed.
+    fixed = [f for f in gone if new.ran(f.stage) and (old.subject(f), f.op) not in replaced]
+    differences = [Difference("regression", finding=each) for each in came]
+    differences += (Difference("fix", finding=each) for each in fixed)
+    differences += (Difference("regression", finding=each) for each in _spread(old, new, came))
+    differences += (Difference("fix", finding=each) for each in _spread(new, old, gone))
+    if not any(each.check == "capture" for each in came):  # which says why already
+        differences += (
+            Difference("regression", f"no longer checked: {t}") for t in _lost(old, new)
+        )
+    if not any(each.check == "capture" for each in gone):
+        differences += (Difference("fix", f"checked now: {text}") for text in _lost(new, old))
+    differences += (Difference("harmless", text) for text in _other_ops(old, new))
+    if not differences and old.cell.snapshot != new.cell.snapshot:
+        return [Difference("harmless", "the same ops and verdicts, with other arguments or fields")]
+    return differences
+
+
+def _symptom(finding: Finding) -> tuple[str, str]:
+    """An error is told by its type: its message is reworded between releases."""
+    return finding.kind, str(finding.actual).partition(":")[0] if finding.kind == "raised" else ""
+
+
+def _appeared(before: Side, after: Side) -> list[Finding]:
+    """The findings of `after` that are not `before`'s in any form."""
+    earlier: dict[Subject, list[Finding]] = defaultdict(list)
+    for each in before.findings:
+        earlier[before.subject(each)].append(each)
+    unmatched = Counter((before.subject(f), _symptom(f), f.op) for f in before.findings)
+    rest = []
+    for finding in after.findings:
+        unmatched[key := (after.subject(finding), _symptom(finding), finding.op)] -= 1
+        if unmatched[key] < 0:
+            rest.append(finding)
+
+    # A fused node may name any of its lines, and take its faults along from one to another.
+    departed: Counter[object] = Counter()
+    for (subject, symptom, op), count in (+unmatched).items():
+        left = before.nodes[subject.line, op] - after.nodes[subject.line, op]
+        departed[subject.on_any_line(), symptom, op] += max(min(count, left), 0)
+
+    def moved_here(finding: Finding) -> bool:
+        subject, op = after.subject(finding), finding.op
+        if after.nodes[subject.line, op] <= before.nodes[subject.line, op]:
+            return False
+        departed[key := (subject.on_any_line(), _symptom(finding), op)] -= 1
+        return departed[key] >= 0
+
+    return [
+        each
+        for each in rest
+        if not (
+            _is_old_fault(each, earlier[after.subject(each)], before, after) or moved_here(each)
+        )
+    ]
+
+
+def _is_old_fault(finding: Finding, earlier: list[Finding], before: Side, after: Side) -> bool:
+    line, op, check = after.subject(finding).line, finding.op, finding.field or finding.check
+    if finding.node is None:
+        return False
+    inherited = before.faulty[line, op, check] >= after.faulty[line, op, check] > 0
+    if inherited and finding.check != "expect" and all(each.op != op for each in earlier):
+        return True  # the node was as faulty, but an earlier stage took the blame
+    if after.right(line, op, check) < before.right(line, op, check):
+        return False
+    # The same fault on the same line, now in more nodes or in ops that replace the faulty one.
+    return any(
+        each.op == op or after.nodes[line, each.op] < before.nodes[line, each.op]
+        for each in earlier
+        if _symptom(each) == _symptom(finding)
+    )
+
+
+def _spread(before: Side, after: Side, came: list[Finding]) -> Iterator[Finding]:
+    """Nodes that were right, and now inherit an old fault: no finding tells of those."""
+    blamed = {each.check for each in came}
+    for line, op, check in after.faulty - before.faulty:
+        was_right = after.right(line, op, check) < before.right(line, op, check)
+        if was_right and check not in blamed:
+            yield Finding(check, "inherited", line.stage, op, line.source, "right", "faulty")
+
+
+def _lost(before: Side, after: Side) -> Iterator[str]:
+    """What `before` checked and `after` does not."""
+    for name, stage in before.stages.items():
+        if stage.raised:
+            continue
+        if not after.ran(name):
+            yield f"the stage {name}"
+        elif graphs := list(_lost_graphs(stage, after.stages[name])):
+            yield from dict.fromkeys(f"a {graph.role} graph of {name}" for graph in graphs)
+        elif stage.parent is None:
+            # Later stages fuse lines away, but what the first does not hold runs in eager.
+            lost = _true_lines(stage, *stage.graphs) - _lines(after.stages[name])
+            yield from (f"`{line.source}` at {name}" for line in sorted(lost))
+    tallies = {(each.stage, f): t for each in after.cell.coverage for f, t in each.fields.items()}
+    for coverage in before.cell.coverage:
+        for field, was in coverage.fields.items():
+            now = tallies.get((coverage.stage, field))
+            if was.correct and now and now.unjudged and not now.correct and not now.faulty:
+                yield f"{field} at {coverage.stage}"
+
+
+def _lost_graphs(before: Stage, after: Stage) -> Iterator[Graph]:
+    """Graphs that were merged into others, as when a graph break goes, are not lost."""
+    if len(after.graphs) < len(before.graphs):
+        kept = _lines(after)
+        for graph in before.graphs:
+            lines = _true_lines(before, graph)
+            if lines and kept.isdisjoint(lines):
+                yield graph
+
+
+def _lines(stage: Stage) -> set[Line]:
+    return {line_of(stage, graph, node) for graph, node in stage.nodes()}
+
+
+def _true_lines(stage: Stage, *graphs: Graph) -> set[Line]:
+    calls = ((graph, node) for graph in graphs for node in graph.nodes if node.kind == "call")
+    return {line_of(stage, graph, node) for graph, node in calls if node.true_frame}
+
+
+def _other_ops(old: Side, new: Side) -> Iterator[str]:
+    """Line by line, but without the ops that only passed from one line to another."""
+    for stage in filter(new.ran, filter(old.ran, old.stages)):
+        lines = [line for line in dict.fromkeys([*old.ops, *new.ops]) if line.stage == stage]
+        were, are = ([side.ops.get(line, Counter()) for line in lines] for side in (old, new))
+        before, after = (
+            Counter(op for ops in all_ for op in ops.elements()) for all_ in (were, are)
+        )
+        fewer, more = set(before - after), set(after - before)
+        for was, now in zip(were, are, strict=True):
+            removed, added = fewer.intersection(was - now), more.intersection(now - was)
+            if removed or added:
+                yield _exchange(removed, added)
+
+
+def _exchange(removed: set[str], added: set[str]) -> str:
+    were, are = (", ".join(sorted({*map(short_name, ops)})) for ops in (removed, added))
+    if were == are:
+        were, are = ", ".join(sorted(removed)), ", ".join(sorted(added))
+    if were and are:
+        return f"other ops: {are} in place of {were}"
+    return f"more ops: {are}" if are else f"fewer ops: {were}"

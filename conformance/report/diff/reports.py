@@ -1,0 +1,114 @@
+"""The differences between two reports, with one entry for each cause. Its JSON form is stored."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from conformance.basics.errors import InputError
+from conformance.data.plain import Plain
+from conformance.data.results import Environment, Finding, Report
+from conformance.report.diff.cells import Difference, Verdict, diff_cell, is_checked
+
+DIFF_FORMAT = 1
+_NAMED = 4
+
+
+class Change(Plain, frozen=True, omit_defaults=False):
+    """One cause, and every cell that shows it."""
+
+    summary: str
+    cells: tuple[str, ...]  # such as "mutations/row_view [inductor]"
+    known: str | None = None  # the slug of the known defect that it is
+    example: Finding | None = None
+
+
+class Diff(Plain, frozen=True, omit_defaults=False):
+    format: int
+    old: Environment
+    new: Environment
+    compared: int  # the cells that both sides checked
+    regressions: tuple[Change, ...]
+    fixes: tuple[Change, ...]
+    harmless: tuple[Change, ...]
+    unchecked: tuple[Change, ...]  # by either side
+
+
+def diff_reports(old: Report, new: Report) -> Diff:
+    before, after = ({f"{c.case} [{c.pipeline}]": c for c in each.cells} for each in (old, new))
+    names = sorted({*before, *after})
+    found = [
+        (name, each) for name in names for each in diff_cell(before.get(name), after.get(name))
+    ]
+
+    def changes(verdict: Verdict) -> tuple[Change, ...]:
+        return _by_cause([(name, each) for name, each in found if each.verdict == verdict])
+
+    if before.keys().isdisjoint(after):
+        raise InputError("the two reports have no cell in common")
+    if not any(map(is_checked, (*old.cells, *new.cells))):
+        raise InputError(f"neither side checked any cell: {found[0][0]}: {found[0][1].text}")
+    return Diff(
+        DIFF_FORMAT,
+        old.environment,
+        new.environment,
+        compared=sum(
+            is_checked(before.get(name)) and is_checked(after.get(name)) for name in names
+        ),
+        regressions=changes("regression"),
+        fixes=changes("fix"),
+        harmless=changes("harmless"),
+        unchecked=changes("unchecked"),
+    )
+
+
+def _by_cause(found: list[tuple[str, Difference]]) -> tuple[Change, ...]:
+    # A node that loses several fields at once has one cause for them all.
+    checks = defaultdict(set)
+    for name, each in found:
+        if each.finding and not each.finding.known:
+            checks[_place(name, each.finding)].add(each.finding.field or each.finding.check)
+
+    def cause(name: str, finding: Finding) -> object:
+        broken = frozenset(checks[_place(name, finding)])
+        culprit = (finding.stage, finding.inductor_pass, finding.pattern)
+        return finding.known or (broken, finding.kind, culprit, _error(finding))
+
+    groups = defaultdict(list)
+    for name, each in found:
+        groups[cause(name, each.finding) if each.finding else each.text].append((name, each))
+    changes = map(_change, groups.values())
+    return tuple(sorted(changes, key=lambda each: (not each.example, -len(each.cells))))
+
+
+def _place(cell: str, finding: Finding) -> object:
+    return cell, finding.stage, finding.graph, finding.node, finding.kind
+
+
+def _error(finding: Finding) -> str:
+    return str(finding.actual).partition("\n")[0][:120] if finding.kind == "raised" else ""
+
+
+def _change(group: list[tuple[str, Difference]]) -> Change:
+    cells = tuple(dict.fromkeys(name for name, _ in group))
+    findings = [each.finding for _, each in group if each.finding]
+    if not findings:
+        return Change(group[0][1].text, cells)
+    return Change(_summary(findings), cells, findings[0].known, findings[0])
+
+
+def _summary(findings: list[Finding]) -> str:
+    """Such as `annotations, stack_trace missing at post_grad on aten.addmm.default`."""
+    first = findings[0]
+    checks = ", ".join(sorted({each.field or each.check for each in findings}))
+    kinds = " or ".join(sorted({each.kind for each in findings}))
+    stages, ops = few(f.stage for f in findings), few(f.op for f in findings)
+    words = [checks, kinds, f"at {stages}" * bool(stages), f"on {ops}" * bool(ops)]
+    if first.inductor_pass and all(f.inductor_pass == first.inductor_pass for f in findings):
+        words.append(f"(Inductor pass {first.inductor_pass})")
+    return ": ".join(filter(None, [" ".join(filter(None, words)), _error(first)]))
+
+
+def few(names: Iterable[str | None]) -> str:
+    """The first few different names, and how many more there are."""
+    unique = list(dict.fromkeys(filter(None, names)))
+    more = f" and {len(unique) - _NAMED} more" if len(unique) > _NAMED else ""
+    return ", ".join(unique[:_NAMED]) + more

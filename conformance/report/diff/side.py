@@ -1,0 +1,72 @@
+"""One cell, indexed by what stays the same from one torch to the next: source lines and ops."""
+
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+from conformance.data.claims import claims_backward
+from conformance.data.results import Cell, Finding
+from conformance.data.trace import Graph, GraphNode, Stage
+
+# The checks whose findings have no node, and name what they are about in their message.
+_NAMED_BY_MESSAGE = ("outputs", "gradients", "mutations", "expect")
+
+
+class Line(NamedTuple):
+    """The nodes of one stage that truly come from one source line, in one direction."""
+
+    stage: str | None
+    source: str | None
+    backward: bool = False
+
+
+class Subject(NamedTuple):
+    """What a finding is about, whatever op that is spelled with."""
+
+    line: Line
+    check: str
+    field: str | None
+    name: str
+
+    def on_any_line(self) -> "Subject":
+        return self._replace(line=self.line._replace(source=None))
+
+
+class Side:
+    def __init__(self, cell: Cell) -> None:
+        self.cell = cell
+        self.stages = {stage.name: stage for stage in cell.stages}
+        # These two compare a run with the project's records, and say nothing of torch.
+        self.findings = [f for f in cell.findings if f.check not in ("snapshot", "known_defect")]
+        self.ops: dict[Line, Counter[str]] = defaultdict(Counter)  # of the call nodes
+        self.nodes: Counter[tuple[Line, str | None]] = Counter()
+        self.faulty: Counter[tuple[Line, str | None, str]] = Counter()  # by line, op and check
+        self._lines: dict[tuple[str | None, ...], Line] = {}
+        for stage in cell.stages:
+            for graph, node in stage.nodes():
+                line = self._lines[stage.name, graph.name, node.name] = line_of(stage, graph, node)
+                self.nodes[line, node.op] += 1
+                self.faulty.update((line, node.op, check) for check in node.faulty)
+                if node.kind == "call":
+                    self.ops[line][node.op] += 1
+
+    def subject(self, finding: Finding) -> Subject:
+        named = Line(finding.stage, finding.source)
+        line = self._lines.get((finding.stage, finding.graph, finding.node), named)
+        name = finding.message if finding.check in _NAMED_BY_MESSAGE else ""
+        return Subject(line, finding.check, finding.field, name)
+
+    def right(self, line: Line, op: str | None, check: str) -> int:
+        """How many nodes with this line and op do not break this rule."""
+        return self.nodes[line, op] - self.faulty[line, op, check]
+
+    def ran(self, stage: str | None) -> bool:
+        """False for a stage that raised, and for one that an error before it kept from running."""
+        if not self.stages:  # a probe
+            return True
+        found = self.stages.get(stage or "")
+        return found is not None and found.raised is None
+
+
+def line_of(stage: Stage, graph: Graph, node: GraphNode) -> Line:
+    frame = node.true_frame or node.frame
+    return Line(stage.name, frame.text if frame else None, claims_backward(graph, node))

@@ -1,0 +1,94 @@
+"""A diff for the terminal, as Markdown and as JSON."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from conformance.basics.files import write_atomically
+from conformance.data.results import Environment
+from conformance.report.diff.reports import Change, Diff, few
+from conformance.report.terminal import make_console, say
+from conformance.report.wording import one_line
+
+_HARMLESS_SHOWN = 15
+
+
+def publish(diff: Diff, json: Path | None = None, markdown: Path | None = None) -> None:
+    print_diff(diff)
+    if json:
+        write_atomically(json, msgspec.json.encode(diff) + b"\n")
+    if markdown:
+        write_atomically(markdown, to_markdown(diff))
+
+
+def print_diff(diff: Diff) -> None:
+    console = make_console()
+    say(console, _title(diff), "bold")
+    for heading, style, changes, hidden in _sections(diff):
+        say(console, f"\n{heading}", style)
+        for change in changes:
+            say(console, f"  {_line(change)}")
+            say(console, f"      {_where(change)}", "dim")
+        if hidden:
+            say(console, f"  {hidden}")
+    say(console, f"\n{verdict(diff)}", "bold red" if diff.regressions else "bold green")
+
+
+def to_markdown(diff: Diff) -> str:
+    lines = [f"## {_title(diff)}", "", f"**{verdict(diff)}**"]
+    for heading, _, changes, hidden in _sections(diff):
+        lines += ["", f"### {heading}", ""]
+        lines += (f"- {span(_line(each))}<br>{span(_where(each))}" for each in changes)
+        lines += [f"- {hidden}"] if hidden else []
+    return "\n".join(lines) + "\n"
+
+
+def verdict(diff: Diff) -> str:
+    counts = [
+        _count(len(diff.regressions), "regression", "regressions"),
+        _count(len(diff.fixes), "fix", "fixes"),
+        _count(len(diff.harmless), "harmless change", "harmless changes"),
+    ]
+    return f"{', '.join(counts)}; {_count(diff.compared, 'cell', 'cells')} compared"
+
+
+def span(text: str) -> str:
+    """A code span for a list item: nothing in it is markup, and it reads well unrendered too."""
+    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    padding = " " * ("`" in text)
+    return f"{fence}{padding}{one_line(text)}{padding}{fence}"
+
+
+def _title(diff: Diff) -> str:
+    def name(environment: Environment) -> str:
+        return f"torch {environment.torch} ({environment.device})"
+
+    return f"From {name(diff.old)} to {name(diff.new)}"
+
+
+def _sections(diff: Diff) -> Iterator[tuple[str, str, tuple[Change, ...], str]]:
+    for heading, style, changes, limit in (
+        ("Regressions", "bold red", diff.regressions, None),
+        ("Fixes", "bold green", diff.fixes, None),
+        ("Harmless changes", "bold", diff.harmless, _HARMLESS_SHOWN),
+        ("Checked on neither side", "bold yellow", diff.unchecked, None),
+    ):
+        hidden = len(changes) - len(changes[:limit])
+        if changes:
+            yield heading, style, changes[:limit], f"and {hidden} more" if hidden else ""
+
+
+def _line(change: Change) -> str:
+    known = f" [known: {change.known}]" if change.known else ""
+    return f"{change.summary}{known} ({_count(len(change.cells), 'cell', 'cells')})"
+
+
+def _where(change: Change) -> str:
+    source = change.example and change.example.source
+    return few(change.cells) + (f"; first at `{source}`" if source else "")
+
+
+def _count(number: int, one: str, many: str) -> str:
+    return f"{number} {one if number == 1 else many}"

@@ -1,0 +1,1 @@
+"""What users declare: cases, expectations, pipelines' names and a run's options."""

@@ -1,0 +1,86 @@
+"""What a pipeline is, and where pipelines are found. Listing their names imports no torch."""
+
+import importlib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from conformance.basics.entry_points import extension_names, load_extension
+from conformance.basics.errors import unknown
+
+if TYPE_CHECKING:
+    from conformance.capture.stages import Capture
+
+DEFAULT_PIPELINES = (
+    "eager",
+    "dynamo",
+    "export_strict",
+    "export_nonstrict",
+    "aot_joint",
+    "inductor",
+)
+PROBE = "probe"
+LOAD = "load"  # the one cell of a file that does not load
+BACKEND_PREFIX = "backend-"
+PASS_PREFIX = "pass:"
+
+_ENTRY_POINTS = "conformance.pipelines"
+_FOLDER = Path(__file__).parents[1] / "capture" / "pipelines"
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """A way to compile a case. `run` records each of its stages in the capture it is given."""
+
+    run: Callable[["Capture"], None]
+    stages: tuple[str, ...]
+    optional_stages: tuple[str, ...] = ()
+    pass_stages: tuple[str, ...] = ()
+    # The predicates of `torch.compiler` that a model finds true in this pipeline.
+    while_tracing: tuple[str, ...] = ("is_compiling",)
+
+
+@cache
+def _built_in_names() -> tuple[str, ...]:
+    return tuple(sorted(path.stem for path in _FOLDER.glob("[!_]*.py")))
+
+
+def pipeline_names() -> list[str]:
+    return in_order([*_built_in_names(), *extension_names(_ENTRY_POINTS)])
+
+
+def in_order(names: Iterable[str]) -> list[str]:
+    """Pipeline names as tables show them: the default ones first."""
+    rank = {name: index for index, name in enumerate(DEFAULT_PIPELINES)}
+    return sorted(set(names), key=lambda name: (rank.get(name, len(rank)), name))
+
+
+def check_pipeline_name(name: str) -> None:
+    if not name.startswith(BACKEND_PREFIX) and name not in pipeline_names():
+        raise unknown("pipeline", name, pipeline_names())
+
+
+def load_pipeline(name: str) -> Pipeline:
+    check_pipeline_name(name)
+    if name.startswith(BACKEND_PREFIX):
+        from conformance.capture.pipelines._backend import backend_pipeline
+
+        return backend_pipeline(name.removeprefix(BACKEND_PREFIX))
+    if name not in _built_in_names():
+        return load_extension(_ENTRY_POINTS, name, Pipeline)
+    pipeline: Pipeline = importlib.import_module(f"conformance.capture.pipelines.{name}").PIPELINE
+    return pipeline
+
+
+def split_stage(reference: str) -> tuple[str | None, str]:
+    """`pipeline:stage` as its two parts; the pipeline is None where only a stage is named."""
+    pipeline, colon, stage = reference.partition(":")
+    if not colon or reference.startswith(PASS_PREFIX):
+        return None, reference
+    return pipeline, stage
+
+
+def names_stage(references: Iterable[str], pipeline: str, stage: str) -> bool:
+    return any(split_stage(each) in ((None, stage), (pipeline, stage)) for each in references)
