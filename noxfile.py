@@ -132,12 +132,13 @@ def tests(session: nox.Session) -> None:
 
 @nox.session
 def lint(session: nox.Session) -> None:
-    """ruff, strict mypy, orphaned snapshots, and whether the table of known defects is current."""
+    """ruff, mypy, the layers, orphaned snapshots, and whether the table of defects is current."""
     install(session, *group("lint"), torch=False)
     session.run("ruff", "check", ".")
     session.run("ruff", "format", "--check", ".")
     session.run("python", "-m", "tools.orphans")
     session.run("python", "-m", "tools.known_defects", "--check")
+    session.run("lint-imports", "--no-cache", "--no-logo")
     session.run("mypy")
 
 

@@ -1,7 +1,7 @@
 """What a pipeline produced, under its public names."""
 
+from conformance.data.plain import Annotation
 from conformance.data.trace import (
-    Annotation,
     Author,
     EagerOp,
     Frame,

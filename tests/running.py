@@ -11,8 +11,9 @@ from functools import partial
 import psutil
 
 from conformance import cli
-from conformance.execution.isolation import Limits, run_isolated
+from conformance.execution.isolation import run_isolated
 from conformance.execution.warm import import_torch, warm
+from conformance.spec.limits import Limits
 
 
 @dataclass(frozen=True)

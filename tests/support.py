@@ -8,9 +8,9 @@ from functools import partial
 from pathlib import Path
 
 from conformance.execution.cell import CellRequest, current_environment, run_cell
-from conformance.execution.isolation import Limits
 from conformance.execution.runner import Runner
 from conformance.records.suite import Suite, shipped_cases
+from conformance.spec.limits import Limits
 
 REPOSITORY = Path(__file__).parents[1]
 

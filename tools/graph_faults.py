@@ -14,12 +14,12 @@ from conformance import Case
 from conformance.data.results import Cell
 from conformance.data.trace import GraphNode, Stage
 from conformance.execution.cell import CellRequest, current_environment, run_cell
-from conformance.execution.isolation import Limits
 from conformance.execution.loading import load_case
 from conformance.execution.runner import Runner
 from conformance.records.suite import shipped_cases
 from conformance.report.tables import Table
 from conformance.report.terminal import make_console, print_table
+from conformance.spec.limits import Limits
 from tools import fault_models as models
 from tools.planting import FAULTS, Planted
 

@@ -16,9 +16,9 @@ from conformance.auditing.summary import summary_text
 from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
 from conformance.data.results import Report
-from conformance.execution.isolation import Limits
 from conformance.report.outputs import write_outputs
 from conformance.report.tables import node_counts
+from conformance.spec.limits import Limits
 
 LEAST_JUDGED = 0.98
 _VOCABULARY = 64

@@ -18,11 +18,11 @@ from unittest import mock
 
 from conformance.data.results import Cell, Status
 from conformance.execution.cell import CellRequest, current_environment, run_file
-from conformance.execution.isolation import Limits
 from conformance.execution.runner import Runner
 from conformance.records.suite import Suite, shipped_cases
 from conformance.report.tables import Table
 from conformance.report.terminal import make_console, print_table, say
+from conformance.spec.limits import Limits
 
 Change = Callable[[Any], Any]
 """From what torch has under a name, to what takes its place."""

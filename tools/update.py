@@ -13,7 +13,7 @@ from packaging.version import InvalidVersion, Version
 from conformance.basics.errors import InputError
 from conformance.basics.files import write_atomically
 from conformance.commands import _shared as shared
-from conformance.data.results import Cell, Report
+from conformance.data.results import LOAD, Cell, Report
 from conformance.records.drafts import draft_defects
 from conformance.records.options import RunOptions
 from conformance.records.snapshots.environments import Slot, slot_of
@@ -27,7 +27,7 @@ from conformance.report.diff.views import print_diff, span, to_markdown
 from conformance.report.json_file import read_report, to_json
 from conformance.report.terminal import make_console, say
 from conformance.report.wording import failure_text
-from conformance.spec.pipelines import LOAD, PROBE, pipeline_names
+from conformance.spec.pipelines import PROBE, pipeline_names
 from tools.project import CASES, REPORTS, SNAPSHOTS, recorded, run
 
 _SHOWN = 20

@@ -2,24 +2,21 @@
 
 import copy
 import math
-import os
-import random
-import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
-from unittest import mock
 
 from conformance.auditing.auditor import audit_in_children, audit_with, chosen_pipelines
 from conformance.auditing.subject import Subject
 from conformance.auditing.summary import summary_text
 from conformance.basics.errors import InputError, unknown
 from conformance.data.results import Finding, Report
+from conformance.execution.caller import can_fork, restoring_state
 from conformance.execution.devices import require_device
-from conformance.execution.isolation import Limits, run_isolated
+from conformance.execution.isolation import run_isolated
 from conformance.spec.case import Pass
+from conformance.spec.limits import Limits
 
 
 @dataclass(frozen=True, repr=False)
@@ -84,7 +81,7 @@ def audit(
     name = getattr(model, "__name__", type(model).__name__)
     chosen = chosen_pipelines(pipelines, backends)
     subject = Subject(name, _factory(model, args, kwargs), chosen, passes or {})
-    result = Audit(_run_forked(subject, timeout) if _can_fork() else _run_here(subject, device))
+    result = Audit(_run_forked(subject, timeout) if can_fork() else _run_here(subject, device))
     if check and not result.ok:
         raise AuditError(result)
     return result
@@ -109,13 +106,6 @@ def _copied(*parts: Any) -> object:
         ) from None
 
 
-def _can_fork() -> bool:
-    """Where there is a GPU, neither CUDA nor autograd's threads survive a fork."""
-    import torch
-
-    return sys.platform == "linux" and not torch.cuda.device_count()
-
-
 def _run_forked(subject: Subject, timeout: float) -> Report:
     """A fork has the caller's closures, and keeps our threads, seeds and settings from it."""
 
@@ -134,23 +124,5 @@ def _run_forked(subject: Subject, timeout: float) -> Report:
 
 
 def _run_here(subject: Subject, device: str) -> Report:
-    with _restoring_state():
+    with restoring_state():
         return audit_with(lambda work, _request: work(), subject, device)
-
-
-@contextmanager
-def _restoring_state() -> Iterator[None]:
-    import numpy as np
-    import torch
-
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    tf32 = torch.backends.cudnn.allow_tf32
-    try:
-        torch.backends.cudnn.allow_tf32 = False  # its rounding would untie convolutions
-        with mock.patch.dict(os.environ), torch.random.fork_rng(range(torch.cuda.device_count())):
-            yield
-    finally:
-        torch.backends.cudnn.allow_tf32 = tf32
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)
-        torch.compiler.reset()

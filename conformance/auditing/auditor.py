@@ -8,10 +8,10 @@ from conformance.capture.plan import validate
 from conformance.checks.rule import added_rules
 from conformance.data.results import REPORT_FORMAT, Cell, Report
 from conformance.execution.cell import CellRequest, current_environment, run_cell
-from conformance.execution.isolation import Limits
 from conformance.execution.runner import Runner
 from conformance.execution.warm import import_torch
 from conformance.records.suite import Suite, shipped_cases
+from conformance.spec.limits import Limits
 from conformance.spec.pipelines import BACKEND_PREFIX, DEFAULT_PIPELINES, check_pipeline_name
 
 RunWork = Callable[[Callable[[], Cell], CellRequest], Cell]

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 
 from conformance.basics.errors import InputError, unknown
+from conformance.capture.registry import load_pipeline
 from conformance.spec.case import Case, Pass
 from conformance.spec.expectations import as_names
 from conformance.spec.pipelines import (
     DEFAULT_PIPELINES,
     PASS_PREFIX,
     check_pipeline_name,
-    load_pipeline,
     names_stage,
     pipeline_names,
     split_stage,

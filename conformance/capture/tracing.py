@@ -15,6 +15,7 @@ from conformance.capture.features import require
 from conformance.capture.frames import describe_exception, is_user_file
 from conformance.capture.instance import call_model, execute, on_device, seed
 from conformance.capture.observations import Visible, before, observe, visible
+from conformance.capture.registry import load_pipeline
 from conformance.capture.settings import HARNESS_CONFIG, configured
 from conformance.capture.stages import Capture
 from conformance.capture.traits import model_traits
@@ -22,7 +23,6 @@ from conformance.capture.witness.watcher import Watcher
 from conformance.data.plain import stable_repr
 from conformance.data.trace import Trace, Witness
 from conformance.spec.case import Case, Probe
-from conformance.spec.pipelines import load_pipeline
 
 
 def capture_trace(case: Case, pipeline: str, device: str, *, name_passes: bool = False) -> Trace:

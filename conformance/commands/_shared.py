@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 import click
 
-from conformance.execution.isolation import Limits
 from conformance.report.outputs import FORMATS
+from conformance.spec.limits import Limits
 
 F = TypeVar("F", bound=Callable[..., Any])
 

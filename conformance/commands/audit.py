@@ -8,9 +8,9 @@ from conformance.auditing.summary import summary_text
 from conformance.commands import _shared as shared
 from conformance.data.results import Cell, exit_status
 from conformance.execution.devices import require_device
-from conformance.execution.isolation import Limits
 from conformance.report.outputs import write_outputs
 from conformance.report.terminal import make_console, say
+from conformance.spec.limits import Limits
 
 
 @click.command("audit")

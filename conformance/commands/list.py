@@ -4,11 +4,11 @@ import click
 
 from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
-from conformance.execution.isolation import Limits
 from conformance.execution.runner import Runner
 from conformance.records.options import RunOptions
 from conformance.records.suite import default_cases
 from conformance.report.terminal import make_console, say
+from conformance.spec.limits import Limits
 
 
 @click.command("list")

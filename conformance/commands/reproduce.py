@@ -8,11 +8,11 @@ from conformance.commands import _shared as shared
 from conformance.data.results import Cell, Finding
 from conformance.execution.cell import CellRequest, current_environment
 from conformance.execution.devices import require_device
-from conformance.execution.isolation import Limits
 from conformance.execution.runner import Runner
 from conformance.records.suite import find_case
 from conformance.report.wording import headline, literal
 from conformance.reproducer.script import why_it_misses, write_script
+from conformance.spec.limits import Limits
 from conformance.spec.pipelines import PROBE, check_pipeline_name
 
 

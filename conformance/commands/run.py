@@ -5,12 +5,12 @@ import click
 from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
 from conformance.data.results import exit_status
-from conformance.execution.isolation import Limits
 from conformance.plugin.launch import run_session
 from conformance.records.options import RunOptions, parse_shard
 from conformance.records.suite import default_cases
 from conformance.report.outputs import write_outputs
 from conformance.report.terminal import make_console, print_report, say
+from conformance.spec.limits import Limits
 from conformance.spec.pipelines import BACKEND_PREFIX
 
 

@@ -13,11 +13,11 @@ from conformance.commands import _shared as shared
 from conformance.data.results import Cell
 from conformance.execution.cell import CellRequest, current_environment
 from conformance.execution.devices import require_device
-from conformance.execution.isolation import Limits
 from conformance.execution.runner import Runner
 from conformance.records.suite import find_case
 from conformance.report.terminal import make_console, say
 from conformance.report.wording import findings_text, literal
+from conformance.spec.limits import Limits
 from conformance.spec.pipelines import PROBE, check_pipeline_name
 
 _SIDE_BY_SIDE = 150  # columns; a narrower terminal gets the source above the stages

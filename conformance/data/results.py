@@ -5,9 +5,9 @@ from typing import Any
 
 from conformance.data.plain import Plain
 from conformance.data.trace import Stage
-from conformance.spec.pipelines import LOAD
 
 REPORT_FORMAT = 1
+LOAD = "load"  # the one cell of a file that does not load
 
 
 class Status(StrEnum):

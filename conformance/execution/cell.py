@@ -13,13 +13,13 @@ from msgspec.structs import replace
 
 from conformance.basics.errors import InputError, UnsupportedError
 from conformance.checks.checking import Checked, check_trace
+from conformance.data.encoding import encodable
 from conformance.data.plain import json_value, stable_repr
 from conformance.data.results import Cell, Environment, Finding, Status, status_of
 from conformance.data.trace import Trace
 from conformance.execution.loading import load_case
 from conformance.records.defects import Defect, explain
 from conformance.records.snapshots.text import render_trace
-from conformance.report.json_file import encodable
 from conformance.spec.case import Case, Probe
 
 

@@ -20,11 +20,9 @@ from typing import Any, Generic, TypeVar
 
 import psutil
 
-from conformance.basics.errors import InputError
+from conformance.spec.limits import Limits
 
 T = TypeVar("T")
-
-LARGEST_GRAPH = 500_000  # ops in one eager run, forward and backward
 
 _KEPT_OUTPUT = 4000  # bytes, from the end
 _KEPT_FRAMES = 8  # of a crash or a hang, from the innermost
@@ -38,24 +36,10 @@ _GUARD = ["/bin/sh", "-c", 'read line; /bin/rm -rf "$0"; kill -s KILL 0']
 
 
 @dataclass(frozen=True)
-class Limits:
-    seconds: float = 300
-    memory_mb: int | None = None
-
-
-@dataclass(frozen=True)
 class Isolated(Generic[T]):
     value: T | None
     failure: str | None  # how the process ended, if it gave no value
     output: str
-
-
-def check_graph_size(ops: int) -> None:
-    if ops > LARGEST_GRAPH:
-        raise InputError(
-            f"the model runs more than {LARGEST_GRAPH:,} ops, the limit for one case; "
-            "check fewer layers or steps at a time"
-        )
 
 
 def run_isolated(work: Callable[[], T], limits: Limits, *, fork: bool = True) -> Isolated[T]:

@@ -11,9 +11,10 @@ from msgspec.structs import replace
 
 from conformance.data.results import Cell, Status
 from conformance.execution.cell import CellRequest, run_file
-from conformance.execution.isolation import Isolated, Limits, run_isolated
+from conformance.execution.isolation import Isolated, run_isolated
 from conformance.execution.loading import Description, describe_file
 from conformance.execution.warm import import_torch, warm
+from conformance.spec.limits import Limits
 from conformance.spec.pipelines import DEFAULT_PIPELINES
 
 _SHARED_SECONDS = 10  # lost, if a file hangs on import

@@ -17,7 +17,8 @@ def import_torch(device: str) -> None:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
     importlib.import_module("conformance.capture.tracing")
     importlib.import_module("conformance.capture.settings").prepare_process("cpu")
-    from conformance.spec.pipelines import DEFAULT_PIPELINES, load_pipeline
+    from conformance.capture.registry import load_pipeline
+    from conformance.spec.pipelines import DEFAULT_PIPELINES
 
     for name in DEFAULT_PIPELINES:
         load_pipeline(name)

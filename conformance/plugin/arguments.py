@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from conformance.execution.isolation import Limits
 from conformance.records.options import RunOptions, parse_shard
 from conformance.records.suite import case_files
+from conformance.spec.limits import Limits
 
 
 def add_options(parser: pytest.Parser) -> None:

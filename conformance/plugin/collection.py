@@ -15,14 +15,14 @@ from msgspec.structs import replace
 
 from conformance.basics.errors import InputError
 from conformance.data.plain import Plain
-from conformance.data.results import Cell, Environment, Shard, Status
+from conformance.data.results import LOAD, Cell, Environment, Shard, Status
 from conformance.execution.cell import CellRequest, current_environment
 from conformance.execution.loading import Description
 from conformance.execution.runner import Runner
 from conformance.records.baselines import Baselines
 from conformance.records.options import RunOptions
 from conformance.report.wording import failure_text, known_slugs
-from conformance.spec.pipelines import LOAD, PROBE
+from conformance.spec.pipelines import PROBE
 
 # Warming a pipeline costs about as much as running this many of its cells cold.
 _WORTH_WARMING = 4

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from conformance.basics.errors import InputError
-from conformance.execution.isolation import Limits
+from conformance.data.results import LOAD
 from conformance.records.snapshots.environments import read_recorded
 from conformance.records.suite import Suite, case_files
-from conformance.spec.pipelines import LOAD, PROBE, check_pipeline_name
+from conformance.spec.limits import Limits
+from conformance.spec.pipelines import PROBE, check_pipeline_name
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,6 @@ import msgspec
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-import conformance
 from conformance.basics.errors import InputError
 from conformance.records.suite import shipped_cases
 from conformance.releases.cache import built, cache_folder, entry, remove, uv
@@ -146,7 +145,7 @@ def _dependencies(python: Path) -> Path:
 
 def _package_alone() -> Path:
     """A folder of links to this package. Its real folder may hold another torch beside it."""
-    package = Path(conformance.__file__).parent
+    package = Path(__file__).parents[1]
 
     def link(folder: Path) -> None:
         folder.mkdir()

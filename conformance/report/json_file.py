@@ -1,7 +1,5 @@
 """Reading and writing the JSON report."""
 
-import json
-import re
 from pathlib import Path
 from typing import Annotated
 
@@ -9,11 +7,9 @@ import msgspec
 
 from conformance.basics.errors import InputError
 from conformance.basics.files import read_text
-from conformance.data.results import REPORT_FORMAT, Cell, Report
+from conformance.data.results import REPORT_FORMAT, Report
 
 LARGEST_REPORT = 1 << 30  # bytes
-
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class _Versioned(msgspec.Struct):
@@ -22,17 +18,6 @@ class _Versioned(msgspec.Struct):
 
 def to_json(report: Report) -> bytes:
     return msgspec.json.encode(report) + b"\n"
-
-
-def encodable(cell: Cell) -> Cell:
-    """With lone surrogates spelled out. Python's text can hold them, but UTF-8 cannot."""
-    try:
-        msgspec.json.encode(cell)
-    except UnicodeEncodeError:
-        text = json.dumps(msgspec.to_builtins(cell), ensure_ascii=False)
-        spelled = _SURROGATE.sub(lambda match: rf"\\u{ord(match[0]):x}", text)
-        return msgspec.convert(json.loads(spelled), Cell)
-    return cell
 
 
 def read_report(path: Path) -> Report:

@@ -1,17 +1,13 @@
 """What a pipeline is, and where pipelines are found. Listing their names imports no torch."""
 
-import importlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
-from conformance.basics.entry_points import extension_names, load_extension
+from conformance.basics.entry_points import extension_names
 from conformance.basics.errors import unknown
-
-if TYPE_CHECKING:
-    from conformance.capture.stages import Capture
 
 DEFAULT_PIPELINES = (
     "eager",
@@ -22,19 +18,18 @@ DEFAULT_PIPELINES = (
     "inductor",
 )
 PROBE = "probe"
-LOAD = "load"  # the one cell of a file that does not load
 BACKEND_PREFIX = "backend-"
 PASS_PREFIX = "pass:"
 
-_ENTRY_POINTS = "conformance.pipelines"
+ENTRY_POINTS = "conformance.pipelines"
 _FOLDER = Path(__file__).parents[1] / "capture" / "pipelines"
 
 
 @dataclass(frozen=True)
 class Pipeline:
-    """A way to compile a case. `run` records each of its stages in the capture it is given."""
+    """A way to compile a case. `run` records each of its stages in the `Capture` it is given."""
 
-    run: Callable[["Capture"], None]
+    run: Callable[[Any], None]
     stages: tuple[str, ...]
     optional_stages: tuple[str, ...] = ()
     pass_stages: tuple[str, ...] = ()
@@ -43,12 +38,12 @@ class Pipeline:
 
 
 @cache
-def _built_in_names() -> tuple[str, ...]:
+def built_in_names() -> tuple[str, ...]:
     return tuple(sorted(path.stem for path in _FOLDER.glob("[!_]*.py")))
 
 
 def pipeline_names() -> list[str]:
-    return in_order([*_built_in_names(), *extension_names(_ENTRY_POINTS)])
+    return in_order([*built_in_names(), *extension_names(ENTRY_POINTS)])
 
 
 def in_order(names: Iterable[str]) -> list[str]:
@@ -60,18 +55,6 @@ def in_order(names: Iterable[str]) -> list[str]:
 def check_pipeline_name(name: str) -> None:
     if not name.startswith(BACKEND_PREFIX) and name not in pipeline_names():
         raise unknown("pipeline", name, pipeline_names())
-
-
-def load_pipeline(name: str) -> Pipeline:
-    check_pipeline_name(name)
-    if name.startswith(BACKEND_PREFIX):
-        from conformance.capture.pipelines._backend import backend_pipeline
-
-        return backend_pipeline(name.removeprefix(BACKEND_PREFIX))
-    if name not in _built_in_names():
-        return load_extension(_ENTRY_POINTS, name, Pipeline)
-    pipeline: Pipeline = importlib.import_module(f"conformance.capture.pipelines.{name}").PIPELINE
-    return pipeline
 
 
 def split_stage(reference: str) -> tuple[str | None, str]:

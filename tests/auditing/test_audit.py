@@ -68,7 +68,7 @@ def process_state():
 @needs_annotate
 @pytest.mark.parametrize("forks", [True, False])
 def test_annotates_each_submodule_and_leaves_no_trace(forks, monkeypatch):
-    monkeypatch.setattr(api, "_can_fork", lambda: forks)
+    monkeypatch.setattr(api, "can_fork", lambda: forks)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "7")
     model, x = Net(), torch.randn(2, 3, requires_grad=True)
     before = process_state()

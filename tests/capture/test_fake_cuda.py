@@ -8,8 +8,9 @@ from conformance import Case, InputError
 from conformance.capture.instance import build
 from conformance.capture.program import Program, Recorder
 from conformance.data.trace import Stage, Trace, Witness
-from conformance.execution.isolation import Limits, run_isolated
+from conformance.execution.isolation import run_isolated
 from conformance.records.snapshots.text import render_trace
+from conformance.spec.limits import Limits
 
 pytestmark = pytest.mark.skipif(
     not torch.backends.cuda.is_built(),

@@ -24,10 +24,11 @@ from support import conformance, run_case, write
 
 from conformance import Case
 from conformance.basics.errors import InputError
-from conformance.execution import isolation
-from conformance.execution.isolation import Limits, run_isolated
+from conformance.execution.isolation import run_isolated
 from conformance.records.snapshots.update import apply_report
 from conformance.report.json_file import read_report
+from conformance.spec import limits
+from conformance.spec.limits import Limits
 
 # Leaves a process of its own behind, and says which two must be gone afterwards.
 SPAWN = (
@@ -233,7 +234,7 @@ def test_a_model_past_the_size_limit_is_refused(monkeypatch):
         while True:
             x = x.sin()
 
-    monkeypatch.setattr(isolation, "LARGEST_GRAPH", 50)
+    monkeypatch.setattr(limits, "LARGEST_GRAPH", 50)
     cell = run_case(Case(lambda: endless, lambda: (torch.randn(3),)), "dynamo")
     assert cell.status == "error"
     assert "more than 50 ops" in cell.reason

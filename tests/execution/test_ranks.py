@@ -18,10 +18,10 @@ from conformance import Case, Mesh
 from conformance.basics.errors import InputError
 from conformance.data.results import Cell, Finding, Status
 from conformance.execution.cell import CellRequest, current_environment, run_cell
-from conformance.execution.isolation import Limits
 from conformance.execution.ranks import processes
 from conformance.execution.ranks.agreement import combine
 from conformance.execution.runner import Runner
+from conformance.spec.limits import Limits
 
 
 class MLP(torch.nn.Module):

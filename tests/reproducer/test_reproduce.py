@@ -12,12 +12,13 @@ from support import conformance, write
 from conformance import InputError
 from conformance.data.results import Finding
 from conformance.execution.cell import CellRequest, current_environment
-from conformance.execution.isolation import Limits, run_isolated
+from conformance.execution.isolation import run_isolated
 from conformance.execution.runner import Runner
 from conformance.records.suite import Suite, shipped_cases
 from conformance.reproducer.facts import assertion
 from conformance.reproducer.script import why_it_misses, write_script
 from conformance.reproducer.source import stand_alone
+from conformance.spec.limits import Limits
 
 SUITE = Suite(shipped_cases())
 ENVIRONMENT = current_environment("cpu")

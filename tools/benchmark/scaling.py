@@ -12,9 +12,10 @@ from unittest import mock
 
 from conformance import Case
 from conformance.checks.checking import check_trace
-from conformance.execution.isolation import Limits, run_isolated
+from conformance.execution.isolation import run_isolated
 from conformance.execution.warm import import_torch, warm
 from conformance.records.snapshots.text import render_trace
+from conformance.spec.limits import Limits
 from tools.benchmark.processes import Row
 
 _LAYERS = (3, 34)  # about 500 and 5,000 nodes

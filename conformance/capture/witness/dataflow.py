@@ -12,7 +12,7 @@ from conformance.capture.fingerprint import fingerprint
 from conformance.data.ops import is_uninitialised
 from conformance.data.trace import EagerOp, Value
 from conformance.data.values import same_values
-from conformance.execution.isolation import check_graph_size
+from conformance.spec.limits import check_graph_size
 
 
 @dataclass(frozen=True)
