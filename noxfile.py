@@ -4,6 +4,7 @@ import hashlib
 import os
 import shutil
 import subprocess
+import tempfile
 import tomllib
 from pathlib import Path
 
@@ -22,28 +23,30 @@ LIBRARIES = [each for each in DEPENDENCIES if not each.startswith(("torch", "uv"
 _WHERE = "import sysconfig as s; print(s.get_config_var('SOABI'), s.get_path('purelib'))"
 
 
-def install(session: nox.Session, *packages: str, torch: bool = True) -> None:
+def install(session: nox.Session, *packages: str, torch: bool = True, device: str = "cpu") -> None:
     """This package, with the default torch. With `--no-venv`, what is there is used as it is."""
     if session.venv_backend != "none":
-        share(session, *[f"torch=={RECORDED['default']}"] * torch, *LIBRARIES)
+        share(session, *[f"torch=={RECORDED['default']}"] * torch, *LIBRARIES, device=device)
         session.install("--no-deps", "-e", ".")
         session.install("uv", *packages)
 
 
-def share(session: nox.Session, *packages: str) -> None:
+def share(session: nox.Session, *packages: str, device: str) -> None:
     """Install packages once for all sessions, in a folder that each puts on its path."""
     where = session.run_install("python", "-c", _WHERE, silent=True, log=False)
     if not isinstance(where, str):  # --no-install
         return
     abi, site_packages = where.splitlines()[-1].split(maxsplit=1)
-    digest = hashlib.sha256(repr((abi, packages)).encode()).hexdigest()[:12]
+    # By device too: one version of torch is a CPU or a CUDA build, as the index has it.
+    digest = hashlib.sha256(repr((abi, device, packages)).encode()).hexdigest()[:12]
     folder = session.cache_dir.resolve() / digest
     if not folder.exists():
-        unfinished = Path(session.create_tmp(), "packages").resolve()
-        shutil.rmtree(unfinished, ignore_errors=True)
-        session.install("--target", str(unfinished), *packages)
-        if not folder.exists():  # another nox may have been faster
-            unfinished.rename(folder)
+        # Not `session.create_tmp()`, which moves TMPDIR into the checkout for all that follows.
+        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            unfinished = Path(scratch, "packages")
+            session.install("--target", str(unfinished), *packages)
+            if not folder.exists():  # another nox may have been faster
+                unfinished.rename(folder)
     Path(site_packages, "shared-packages.pth").write_text(f"{folder}\n", encoding="utf-8")
 
 
@@ -68,7 +71,7 @@ def cuda(session: nox.Session) -> None:
     if reason := why_no_gpu():
         stop = session.error if os.environ.get("CONFORMANCE_REQUIRE_CUDA") == "1" else session.skip
         stop(f"no CUDA GPU: {reason}")
-    install(session)
+    install(session, device="cuda")
     session.run("python", "-m", "conformance", "run", "--device", "cuda", *session.posargs)
 
 

@@ -30,7 +30,8 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        session: [lint, tests, faults]
+        # Each is the first command in a clone of its own.
+        session: [tests, lint, faults]
     steps:
       - uses: actions/checkout@v4
         with:

@@ -80,6 +80,7 @@ def test_an_unrelated_pytest_run_never_loads_the_package(site, tmp_path):
             assert not {"conformance", "torch"} & set(sys.modules)
     """
     write(tmp_path / "test_other.py", test)
+    write(tmp_path / "pytest.ini", "[pytest]")  # or it takes the settings of a project above TMPDIR
     write(tmp_path / "cases" / "data.py", "raise SystemExit('collected')")
     ran = subprocess.run(
         [sys.executable, "-m", "pytest", "-q"],
