@@ -17,7 +17,8 @@ from conformance.data.plain import Plain, annotation_text
 from conformance.data.results import Cell, Finding
 from conformance.data.trace import Frame, Graph, GraphNode, KernelMap, Stage
 from conformance.records.snapshots.text import node_labels
-from conformance.report.wording import by_cause, details, headline, lines_of, literal
+from conformance.report.causes import by_cause
+from conformance.report.wording import details, headline, lines_of, literal
 
 _REFERENCE = re.compile(r"%\{(\w+)\}")
 _KERNEL_WORD = re.compile(r"[\w.]+(?::\d+)?")

@@ -1,16 +1,18 @@
 """Findings and totals in words, for every view that shows them."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
 from conformance.data.results import Cell, Finding, Report, Status
+from conformance.report.causes import by_cause
 
 # Control characters, and the marks that reorder text or that XML forbids.
 _INVISIBLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
 _SHOWN_PER_CELL = 8
+_PLACES_SHOWN = 4  # per cause, besides the one that is shown in full
 
 
 def literal(text: str) -> str:
@@ -55,14 +57,18 @@ def details(finding: Finding) -> Iterator[str]:
         yield from lines_of(f"actual:   {value_text(finding.actual)}")[:12]
 
 
-def by_cause(findings: Iterable[Finding]) -> list[list[Finding]]:
-    """Findings that differ only in their node, and so probably have one cause."""
-    groups = defaultdict(list)
-    for each in findings:
-        about = None if each.check in ("outputs", "gradients", "mutations") else each.message
-        cause = (each.check, each.field, each.kind, each.stage, each.inductor_pass, each.pattern)
-        groups[each.known or (*cause, each.op, about)].append(each)
-    return list(groups.values())
+def other_places(group: Sequence[Finding]) -> Iterator[str]:
+    """Where the findings of one cause are, besides the first."""
+    places = [each for each in dict.fromkeys(map(_place, group)) if each][bool(_place(group[0])) :]
+    yield from (f"also:     {place}" for place in places[:_PLACES_SHOWN])
+    if len(places) > _PLACES_SHOWN:
+        yield f"and {len(places) - _PLACES_SHOWN} more places"
+
+
+def _place(finding: Finding) -> str:
+    if finding.source:
+        return f"{finding.op} from {finding.source}  ({finding.file}:{finding.line})"
+    return finding.op or finding.message
 
 
 def findings_text(findings: Sequence[Finding], limit: int | None = None) -> list[str]:
@@ -70,7 +76,8 @@ def findings_text(findings: Sequence[Finding], limit: int | None = None) -> list
     lines = []
     for group in groups[:limit]:
         more = f", and {len(group) - 1} more like it" if len(group) > 1 else ""
-        lines += [headline(group[0]) + more, *(f"  {line}" for line in details(group[0]))]
+        lines.append(headline(group[0]) + more)
+        lines += (f"  {line}" for line in (*details(group[0]), *other_places(group)))
     if hidden := sum(map(len, groups[limit:] if limit else [])):
         lines.append(f"and {hidden} more findings, which --json and --html hold")
     return lines

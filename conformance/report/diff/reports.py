@@ -1,11 +1,12 @@
 """The differences between two reports, with one entry for each cause. Its JSON form is stored."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 
 from conformance.basics.errors import InputError
 from conformance.data.plain import Plain
 from conformance.data.results import Environment, Finding, Report
+from conformance.report.causes import by_cause_across, error_of
 from conformance.report.diff.cells import Difference, Verdict, diff_cell, is_checked
 
 DIFF_FORMAT = 1
@@ -40,7 +41,7 @@ def diff_reports(old: Report, new: Report) -> Diff:
     ]
 
     def changes(verdict: Verdict) -> tuple[Change, ...]:
-        return _by_cause([(name, each) for name, each in found if each.verdict == verdict])
+        return _changes([(name, each) for name, each in found if each.verdict == verdict])
 
     if before.keys().isdisjoint(after):
         raise InputError("the two reports have no cell in common")
@@ -60,38 +61,35 @@ def diff_reports(old: Report, new: Report) -> Diff:
     )
 
 
-def _by_cause(found: list[tuple[str, Difference]]) -> tuple[Change, ...]:
-    # A node that loses several fields at once has one cause for them all.
-    checks = defaultdict(set)
+def _changes(found: list[tuple[str, Difference]]) -> tuple[Change, ...]:
+    findings = [(name, each.finding) for name, each in found if each.finding]
+    cells_by_text: dict[str, dict[str, None]] = defaultdict(dict)
     for name, each in found:
-        if each.finding and not each.finding.known:
-            checks[_place(name, each.finding)].add(each.finding.field or each.finding.check)
-
-    def cause(name: str, finding: Finding) -> object:
-        broken = frozenset(checks[_place(name, finding)])
-        culprit = (finding.stage, finding.inductor_pass, finding.pattern)
-        return finding.known or (broken, finding.kind, culprit, _error(finding))
-
-    groups = defaultdict(list)
-    for name, each in found:
-        groups[cause(name, each.finding) if each.finding else each.text].append((name, each))
-    changes = map(_change, groups.values())
+        if not each.finding:
+            cells_by_text[each.text][name] = None
+    changes = [
+        *map(_change, by_cause_across(findings, _lost_together(findings))),
+        *(Change(text, tuple(cells)) for text, cells in cells_by_text.items()),
+    ]
     return tuple(sorted(changes, key=lambda each: (not each.example, -len(each.cells))))
+
+
+def _lost_together(findings: list[tuple[str, Finding]]) -> Callable[[str, Finding], Hashable]:
+    """A change's summary names several checks, so the fields that one node loses are one."""
+    checks = defaultdict(set)
+    for name, each in findings:
+        if not each.known:
+            checks[_place(name, each)].add(each.field or each.check)
+    return lambda name, finding: frozenset(checks[_place(name, finding)])
 
 
 def _place(cell: str, finding: Finding) -> object:
     return cell, finding.stage, finding.graph, finding.node, finding.kind
 
 
-def _error(finding: Finding) -> str:
-    return str(finding.actual).partition("\n")[0][:120] if finding.kind == "raised" else ""
-
-
-def _change(group: list[tuple[str, Difference]]) -> Change:
+def _change(group: list[tuple[str, Finding]]) -> Change:
     cells = tuple(dict.fromkeys(name for name, _ in group))
-    findings = [each.finding for _, each in group if each.finding]
-    if not findings:
-        return Change(group[0][1].text, cells)
+    findings = [finding for _, finding in group]
     return Change(_summary(findings), cells, findings[0].known, findings[0])
 
 
@@ -104,7 +102,7 @@ def _summary(findings: list[Finding]) -> str:
     words = [checks, kinds, f"at {stages}" * bool(stages), f"on {ops}" * bool(ops)]
     if first.inductor_pass and all(f.inductor_pass == first.inductor_pass for f in findings):
         words.append(f"(Inductor pass {first.inductor_pass})")
-    return ": ".join(filter(None, [" ".join(filter(None, words)), _error(first)]))
+    return ": ".join(filter(None, [" ".join(filter(None, words)), error_of(first)]))
 
 
 def few(names: Iterable[str | None]) -> str:
