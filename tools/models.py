@@ -16,6 +16,7 @@ from conformance.auditing.summary import summary_text
 from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
 from conformance.data.results import Report
+from conformance.report import kinds
 from conformance.report.outputs import write_outputs
 from conformance.report.tables import node_counts
 from conformance.spec.limits import Limits
@@ -110,6 +111,8 @@ def shortfalls(report: Report) -> list[str]:
 @click.option("--reports", type=shared.FOLDER, help="Write each model's JSON report here.")
 def main(names: tuple[str, ...], pipelines: tuple[str, ...], reports: Path | None) -> None:
     failures = []
+    for name in (names or MODELS) if reports else ():
+        shared.Output(kinds.JSON).convert(f"{reports}/{name}.json", None, None)
     for name in names or MODELS:
         try:
             subject = Subject(name, MODELS[name], chosen_pipelines(pipelines, ()))

@@ -169,7 +169,7 @@ def _releases(named: list[str], device: str) -> list[str]:
 @shared.device_option
 @click.option("-k", "keyword", default="", metavar="EXPR", help="Select by id, pipeline or tag.")
 @click.option("-n", "workers", type=click.IntRange(min=0), help="Workers; one per core by default.")
-@click.option("--markdown", type=shared.FILE, help="Write the summary as Markdown.")
+@click.option("--markdown", type=shared.UPDATE_SUMMARY, help="Write the summary as Markdown.")
 def main(
     targets: tuple[str, ...],
     files: tuple[Path, ...],

@@ -1,6 +1,8 @@
 """Reading files as people save them, and writing them so that no crash leaves half of one."""
 
 import os
+import re
+import sys
 import tomllib
 from pathlib import Path
 from typing import TypeVar
@@ -29,11 +31,29 @@ def read_toml(path: Path, kind: type[T]) -> T:
         raise InputError(f"{path}: {error}") from None
 
 
+def is_stream(path: Path) -> bool:
+    """Such as a pipe, or /dev/stdout wherever that leads. It is written to, and never replaced."""
+    return _descriptor(path) is not None or (path.exists() and not path.is_file())
+
+
+def _descriptor(path: Path) -> int | None:
+    numbered = re.fullmatch(r"/(?:dev|proc/self)/fd/(\d+)", str(path))
+    return int(numbered[1]) if numbered else {"/dev/stdout": 1, "/dev/stderr": 2}.get(str(path))
+
+
+def _write_stream(path: Path, data: bytes) -> None:
+    descriptor = _descriptor(path)
+    sys.stdout.flush()
+    # Opening it by name would empty a file that the shell has redirected it to.
+    with path.open("wb") if descriptor is None else os.fdopen(os.dup(descriptor), "wb") as stream:
+        stream.write(data)
+
+
 def write_atomically(path: Path, content: str | bytes) -> None:
     data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
     try:
-        if path.exists() and not path.is_file():  # such as /dev/stdout, which must not be replaced
-            path.write_bytes(data)
+        if is_stream(path):
+            _write_stream(path, data)
             return
         target = path.resolve()  # a link stays a link
         temporary = target.with_name(f".{target.name}.{os.getpid()}.tmp")

@@ -1,12 +1,17 @@
 """The options that several subcommands take."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
+from conformance.basics.errors import InputError
+from conformance.basics.files import is_stream
+from conformance.report import kinds
 from conformance.report.outputs import FORMATS
+from conformance.report.wording import literal
 from conformance.spec.limits import Limits
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -14,6 +19,32 @@ F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
 FILE = click.Path(path_type=Path, dir_okay=False)
 FOLDER = click.Path(path_type=Path, file_okay=False)
+
+
+class Output(click.Path):
+    """A file to write. All that it may replace is a file of its own kind."""
+
+    def __init__(self, kind: kinds.Kind) -> None:
+        super().__init__(path_type=Path, dir_okay=False, readable=False)
+        self._kind = kind
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        path = Path(os.fsdecode(super().convert(value, param, ctx)))
+        try:
+            kinds.require_replaceable(path, self._kind)
+        except InputError as error:
+            self.fail(literal(str(error)), param, ctx)
+        if ctx and param and not is_stream(path):
+            first = ctx.meta.setdefault(__name__, {}).setdefault(os.path.realpath(path), param)
+            if first is not param:
+                self.fail(literal(f"{first.opts[0]} names {path} too"), param, ctx)
+        return path
+
+
+DIFF_JSON = Output(kinds.DIFF_JSON)
+DIFF_MARKDOWN = Output(kinds.DIFF_MARKDOWN)
+SCRIPT = Output(kinds.SCRIPT)
+UPDATE_SUMMARY = Output(kinds.UPDATE)
 
 pipeline_option = click.option(
     "--pipeline", "pipelines", metavar="NAME", multiple=True, help="Only this pipeline; repeatable."
@@ -43,6 +74,6 @@ memory_option = click.option(
 
 def output_options(function: F) -> F:
     """`--json FILE` and the like. Each arrives as a keyword argument of its own name."""
-    for name, (what, _) in reversed(FORMATS.items()):
-        function = click.option(f"--{name}", type=FILE, help=f"Write {what}.")(function)
+    for name, (what, _, kind) in reversed(FORMATS.items()):
+        function = click.option(f"--{name}", type=Output(kind), help=f"Write {what}.")(function)
     return function

@@ -20,8 +20,8 @@ from conformance.report.diff.views import publish
 @click.option("-k", "keyword", default="", metavar="EXPR", help="Select by id, pipeline or tag.")
 @click.option("-n", "workers", type=click.IntRange(min=0), help="Workers; one per core by default.")
 @shared.timeout_option
-@click.option("--json", type=shared.FILE, help="Write the differences as JSON.")
-@click.option("--markdown", type=shared.FILE, help="Write the differences as Markdown.")
+@click.option("--json", type=shared.DIFF_JSON, help="Write the differences as JSON.")
+@click.option("--markdown", type=shared.DIFF_MARKDOWN, help="Write the differences as Markdown.")
 def command(
     old: str,
     new: str,

@@ -2,7 +2,6 @@ from pathlib import Path
 
 import click
 
-from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
 from conformance.report.diff.reports import diff_reports
 from conformance.report.diff.views import publish
@@ -12,13 +11,10 @@ from conformance.report.json_file import read_report
 @click.command("diff")
 @click.argument("old", type=shared.FILE)
 @click.argument("new", type=shared.FILE)
-@click.option("--json", type=shared.FILE, help="Write the differences as JSON.")
-@click.option("--markdown", type=shared.FILE, help="Write the differences as Markdown.")
+@click.option("--json", type=shared.DIFF_JSON, help="Write the differences as JSON.")
+@click.option("--markdown", type=shared.DIFF_MARKDOWN, help="Write the differences as Markdown.")
 def command(old: Path, new: Path, json: Path | None, markdown: Path | None) -> None:
     """Compare two JSON reports by meaning. Exits 1 if NEW has a regression."""
-    for output in filter(None, (json, markdown)):
-        if output.resolve() in (old.resolve(), new.resolve()):
-            raise InputError(f"{output} is one of the two reports; write the diff to another file")
     diff = diff_reports(read_report(old), read_report(new))
     publish(diff, json, markdown)
     raise SystemExit(1 if diff.regressions else 0)

@@ -26,7 +26,7 @@ from conformance.spec.pipelines import PROBE, check_pipeline_name
     metavar="N",
     help="Which finding; by default the first new one, or else the first.",
 )
-@click.option("-o", "output", type=shared.FILE, help="Write the script here, not to stdout.")
+@click.option("-o", "output", type=shared.SCRIPT, help="Write the script here, not to stdout.")
 @shared.device_option
 @shared.timeout_option
 def command(

@@ -2,21 +2,30 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from conformance.basics.errors import InputError
 from conformance.basics.files import write_atomically
 from conformance.data.results import Report
+from conformance.report import kinds
 from conformance.report.html import to_html
 from conformance.report.json_file import to_json
 from conformance.report.junit import to_junit
 from conformance.report.markdown import to_markdown
 
-# By option name: what the file is, and how to make it.
-FORMATS: dict[str, tuple[str, Callable[[Report], str | bytes]]] = {
-    "json": ("the whole report as JSON", to_json),
-    "html": ("one self-contained web page", to_html),
-    "markdown": ("a summary for a pull-request comment", to_markdown),
-    "junit": ("JUnit XML", to_junit),
+
+class Format(NamedTuple):
+    what: str
+    render: Callable[[Report], str | bytes]
+    kind: kinds.Kind
+
+
+# By option name.
+FORMATS = {
+    "json": Format("the whole report as JSON", to_json, kinds.JSON),
+    "html": Format("one self-contained web page", to_html, kinds.HTML),
+    "markdown": Format("a summary for a pull-request comment", to_markdown, kinds.MARKDOWN),
+    "junit": Format("JUnit XML", to_junit, kinds.JUNIT),
 }
 
 
@@ -26,7 +35,7 @@ def write_outputs(report: Report, paths: Mapping[str, Path | None]) -> None:
     for name, path in paths.items():
         try:
             if path is not None:
-                write_atomically(path, FORMATS[name][1](report))
+                write_atomically(path, FORMATS[name].render(report))
         except InputError as error:
             errors.append(str(error))
     if errors:

@@ -1,0 +1,45 @@
+"""Telling the files that we write from all others, so that an output replaces only its like."""
+
+import codecs
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from conformance.basics.errors import InputError
+from conformance.basics.files import is_stream
+
+_HEAD = 4096  # bytes
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    start: str  # a regular expression for how such a file begins, from any release
+
+
+_FORMAT = r'\s*\{\s*"format":\s*\d+,\s*'
+
+JSON = Kind("a JSON report", _FORMAT + '"environment":')
+HTML = Kind("an HTML report", r"<!doctype html>[\s\S]*<title>fx-conformance: ")
+MARKDOWN = Kind("a Markdown report", "### fx-conformance: ")
+JUNIT = Kind("a JUnit report", r'<\?xml .*\?>\s*<testsuites>\s*<testsuite name="fx-conformance ')
+DIFF_JSON = Kind("a JSON diff", _FORMAT + '"old":')
+DIFF_MARKDOWN = Kind("a Markdown diff", r"## From torch \S+ \(\w+\) to torch ")
+UPDATE = Kind("the summary of an update", rf"({DIFF_MARKDOWN.start}|## Snapshots of torch \S+ \()")
+SCRIPT = Kind("a reproducer", r"# Fails on torch \S+, \w+: ")
+
+
+def require_replaceable(path: Path, kind: Kind) -> None:
+    """Raise unless writing to `path` loses nothing but an earlier file of this kind."""
+    try:
+        if is_stream(path) or not path.exists():
+            return
+        with path.open("rb") as file:
+            head = file.read(_HEAD).removeprefix(codecs.BOM_UTF8)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    if head and not re.match(kind.start, head.decode(errors="replace")):
+        raise InputError(
+            f"{path} exists and is not {kind.name} of fx-conformance; "
+            "name another file, or delete it first"
+        )
