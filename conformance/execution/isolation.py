@@ -2,7 +2,6 @@
 
 import faulthandler
 import logging
-import multiprocessing
 import os
 import resource
 import signal
@@ -11,15 +10,17 @@ import sys
 import tempfile
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from multiprocessing.connection import Connection, wait
+from functools import partial
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import psutil
 
+from conformance.basics.notes import listening
+from conformance.execution.supervisor import Child, DiedError, Start, supervise
 from conformance.spec.limits import Limits
 
 T = TypeVar("T")
@@ -27,7 +28,6 @@ T = TypeVar("T")
 _KEPT_OUTPUT = 4000  # bytes, from the end
 _KEPT_FRAMES = 8  # of a crash or a hang, from the innermost
 _LARGEST_OUTPUT = 64 * 1024 * 1024
-_POLL_SECONDS = 0.1
 
 # The leader of the child's process group. When its input closes, which happens even if we are
 # killed outright, it removes the child's logs and kills the whole group: the child, and any
@@ -42,27 +42,23 @@ class Isolated(Generic[T]):
     output: str
 
 
-def run_isolated(work: Callable[[], T], limits: Limits, *, fork: bool = True) -> Isolated[T]:
-    """With `fork=False` the child is a fresh interpreter, and `work` has to be picklable."""
-    context: Any = multiprocessing.get_context("fork" if fork else "spawn")
-    receiver, sender = context.Pipe(duplex=False)
+def run_isolated(work: Callable[[], T], limits: Limits, *, start: Start = "fork") -> Isolated[T]:
+    """`work` can `tell` other `Limits`, which then count from that moment."""
     logs = _Logs.create()
-    with (
-        subprocess.Popen([*_GUARD, logs.folder], stdin=subprocess.PIPE, process_group=0) as guard,
-        receiver,
-    ):
+    warden = _Warden(logs, limits)
+    command = [*_GUARD, str(logs.folder)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, process_group=0) as guard:
         assert guard.stdin is not None
-        inherited = guard.stdin.fileno() if fork else None
-        child = context.Process(target=_child, args=(work, sender, guard.pid, inherited, logs))
-        child.start()
-        sender.close()
+        inherited = None if start == "fresh" else guard.stdin.fileno()
+        confined = partial(_confined, work, guard.pid, inherited, logs)
         try:
-            value, failure = _await(child, receiver, limits, logs)
-            return Isolated(value, failure, logs.ending())
-        finally:
-            child.kill()
-            guard.stdin.close()
-            child.join()
+            with listening(Limits, warden.allow):
+                (value,) = supervise([confined], start, warden.inspect)
+        except DiedError as death:
+            return Isolated(None, logs.flood() or _how_it_ended(death.code), logs.ending())
+        except _PastLimitError as error:
+            return Isolated(None, str(error), logs.ending())
+        return Isolated(value, None, logs.ending())
 
 
 @dataclass(frozen=True)
@@ -86,6 +82,10 @@ class _Logs:
     def stack(self) -> Path:
         return self.folder / "stack"
 
+    def flood(self) -> str | None:
+        too_much = self.output.stat().st_size > _LARGEST_OUTPUT
+        return f"printed more than {_LARGEST_OUTPUT >> 20} MB of output" if too_much else None
+
     def ending(self) -> str:
         with self.output.open("rb") as output:
             output.seek(max(0, self.output.stat().st_size - _KEPT_OUTPUT))
@@ -96,9 +96,7 @@ class _Logs:
         return printed + "\n".join(where)
 
 
-def _child(
-    work: Callable[[], object], sender: Connection, group: int, inherited: int | None, logs: _Logs
-) -> None:
+def _confined(work: Callable[[], T], group: int, inherited: int | None, logs: _Logs) -> T:
     os.setpgid(0, group)
     if inherited is not None:
         os.close(inherited)  # or the guard would wait for us too
@@ -112,7 +110,7 @@ def _child(
     faulthandler.enable(stack, all_threads=False)
     faulthandler.register(signal.SIGUSR1, stack, all_threads=False, chain=True)
     _forget_pytest()
-    sender.send(work())
+    return work()
 
 
 def _forget_pytest() -> None:
@@ -126,30 +124,34 @@ def _forget_pytest() -> None:
     warnings.resetwarnings()
 
 
-def _await(child: Any, receiver: Connection, limits: Limits, logs: _Logs) -> tuple[Any, str | None]:
-    deadline = time.monotonic() + limits.seconds
-    while True:
-        ended = wait([receiver], _POLL_SECONDS) or not child.is_alive()
-        # Also once it has ended, or the verdict on a flood would depend on when we looked.
-        if logs.output.stat().st_size > _LARGEST_OUTPUT:
-            return None, f"printed more than {_LARGEST_OUTPUT >> 20} MB of output"
-        if ended:
-            return _result(child, receiver)
-        if time.monotonic() > deadline:
-            os.kill(child.pid, signal.SIGUSR1)  # it writes its stack, and dies
-            child.join(1)
-            return None, f"timed out after {limits.seconds:g} s"
-        if limits.memory_mb and _resident_mb(child.pid) > limits.memory_mb:
-            return None, f"exceeded the memory limit of {limits.memory_mb} MB"
+class _PastLimitError(Exception):
+    pass
 
 
-def _result(child: Any, receiver: Connection) -> tuple[Any, str | None]:
-    try:
-        if receiver.poll():
-            return receiver.recv(), None
-    except (EOFError, OSError):
-        child.join(5)
-    return None, _how_it_ended(child.exitcode)
+class _Warden:
+    """Holds a child to its limits."""
+
+    def __init__(self, logs: _Logs, limits: Limits) -> None:
+        self._logs = logs
+        self.allow(limits)
+
+    def allow(self, limits: Limits) -> None:
+        self._limits, self._deadline = limits, time.monotonic() + limits.seconds
+
+    def inspect(self, children: Sequence[Child]) -> None:
+        (child,), limits = children, self._limits
+        # Also once it is done, or the verdict on a flood would depend on when we looked.
+        if flood := self._logs.flood():
+            raise _PastLimitError(flood)
+        if child.done:
+            return
+        if time.monotonic() > self._deadline:
+            with suppress(psutil.NoSuchProcess):
+                child.process.send_signal(signal.SIGUSR1)  # it writes its stack, and dies
+            child.has_ended(within=1)
+            raise _PastLimitError(f"timed out after {limits.seconds:g} s")
+        if limits.memory_mb and _resident_mb(child.process) > limits.memory_mb:
+            raise _PastLimitError(f"exceeded the memory limit of {limits.memory_mb} MB")
 
 
 def _how_it_ended(code: int | None) -> str:
@@ -161,11 +163,10 @@ def _how_it_ended(code: int | None) -> str:
     return f"crashed with {names.get(-code, f'signal {-code}')} ({signal.strsignal(-code)})"
 
 
-def _resident_mb(pid: int) -> float:
+def _resident_mb(process: psutil.Process) -> float:
     """Of the process, and of the ranks and compilers under it."""
     total = 0
     with suppress(psutil.NoSuchProcess):  # one has just ended; the next sample counts the rest
-        process = psutil.Process(pid)
         for each in (process, *process.children(recursive=True)):
             total += each.memory_info().rss
     return total / 2**20

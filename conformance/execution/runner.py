@@ -63,7 +63,8 @@ class Runner:
         if self.forks and worth_warming and request.pipeline in DEFAULT_PIPELINES:
             warm(request.pipeline)
         start = time.monotonic()
-        result = run_isolated(partial(_prepared, self.device, work), self.limits, fork=self.forks)
+        prepared = partial(_prepared, self.device, work)
+        result = run_isolated(prepared, self.limits, start="fork" if self.forks else "fresh")
         return replace(_as_cell(result, request), seconds=round(time.monotonic() - start, 2))
 
     @property

@@ -225,8 +225,8 @@ def test_an_update_that_is_cut_short_leaves_the_old_snapshot(tmp_path, on_overfl
 
 
 def test_a_fresh_interpreter_is_isolated_as_a_fork_is():
-    assert run_isolated(os.getpid, Limits(), fork=False).value not in (None, os.getpid())
-    assert "SIGABRT" in run_isolated(os.abort, Limits(), fork=False).failure
+    assert run_isolated(os.getpid, Limits(), start="fresh").value not in (None, os.getpid())
+    assert "SIGABRT" in run_isolated(os.abort, Limits(), start="fresh").failure
 
 
 def test_a_model_past_the_size_limit_is_refused(monkeypatch):

@@ -18,7 +18,8 @@ from conformance import Case, Mesh
 from conformance.basics.errors import InputError
 from conformance.data.results import Cell, Finding, Status
 from conformance.execution.cell import CellRequest, current_environment, run_cell
-from conformance.execution.ranks import processes
+from conformance.execution.isolation import run_isolated
+from conformance.execution.ranks import group
 from conformance.execution.ranks.agreement import combine
 from conformance.execution.runner import Runner
 from conformance.spec.limits import Limits
@@ -154,9 +155,9 @@ def test_ranks_end_with_a_cell_that_is_killed(tmp_path):
 
 
 def test_a_rank_left_waiting_by_the_others_is_named(monkeypatch):
-    monkeypatch.setattr(processes, "_PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr(group, "_PATIENCE_SECONDS", 0.2)
     with pytest.raises(InputError, match="rank 1 of 2 hung after rank 0 had finished"):
-        processes.run_ranks(lambda rank: time.sleep(600 * rank.index), 2, fork=True)
+        group.run_ranks(lambda rank: time.sleep(600 * rank.index), 2)
 
 
 def test_more_ranks_than_gpus_is_unsupported_by_name():
@@ -164,3 +165,8 @@ def test_more_ranks_than_gpus_is_unsupported_by_name():
     request = CellRequest("case", "eager", current_environment("cuda"))
     cell = Runner("cpu", Limits()).run_work(partial(run_cell, lambda: case, request), request)
     assert (cell.status, cell.reason) == (Status.UNSUPPORTED, "needs NCCL and 1024 GPUs")
+
+
+def test_the_ranks_of_a_fresh_interpreter_are_fresh_too():
+    work = partial(group.run_ranks, str, 2)
+    assert run_isolated(work, Limits(), start="fresh").value == ["rank 0 of 2", "rank 1 of 2"]

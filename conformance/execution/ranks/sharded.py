@@ -2,12 +2,10 @@
 
 import dataclasses
 import math
-import multiprocessing
 import os
 import socket
 from collections.abc import Callable, Iterator
 from functools import partial
-from multiprocessing.context import SpawnProcess
 from typing import Any
 
 import torch
@@ -23,7 +21,7 @@ from conformance.capture.observations import Check, Seen, Visible, observe
 from conformance.capture.settings import configured, prepare_process
 from conformance.data.results import Cell, Finding
 from conformance.execution.ranks.agreement import combine
-from conformance.execution.ranks.processes import Rank, run_ranks
+from conformance.execution.ranks.group import Rank, run_ranks
 from conformance.spec.case import Case, Mesh
 
 GetCase = Callable[[], Any]  # a case holds lambdas, so a fresh interpreter has to load its own
@@ -31,15 +29,13 @@ GetCase = Callable[[], Any]  # a case holds lambdas, so a fresh interpreter has 
 
 def run_on_ranks(case: Case, get_case: GetCase, run: Callable[[Case], Cell], device: str) -> Cell:
     """`run` on every rank. Where cells cannot fork, it and `get_case` have to be picklable."""
-    # Ranks start in the way that their cell did.
-    fork = not isinstance(multiprocessing.current_process(), SpawnProcess)
     assert case.mesh is not None
     count = math.prod(case.mesh.dims.values())
     require([*case.requires, "distributed"], device)
     _require_backend(device, count)
-    (unsharded,) = run_ranks(partial(_unsharded, get_case, device), 1, fork=fork)
+    (unsharded,) = run_ranks(partial(_unsharded, get_case, device), 1)
     work = partial(_sharded, get_case, device, run, unsharded)
-    return combine(run_ranks(work, count, fork=fork))
+    return combine(run_ranks(work, count))
 
 
 def _require_backend(device: str, count: int) -> None:
