@@ -9,8 +9,8 @@ import click
 from conformance.basics.errors import InputError
 from conformance.basics.files import read_text, write_atomically
 from conformance.records.defects import DEFECTS_FILE, Defect
-from conformance.records.orphans import written_pipelines
 from conformance.records.suite import Suite
+from conformance.records.syntax import read_written
 from tools.project import CASES, recorded, run
 
 PAGE = Path("docs/known-defects.md")
@@ -49,7 +49,7 @@ def check_pins(defects: Sequence[Defect]) -> None:
         file, entry = CASES / f"{defect.case}.py", f"{CASES / DEFECTS_FILE}: {defect.slug}"
         if not file.is_file():
             raise InputError(f"{entry}: there is no case {defect.case}")
-        if defect.pipeline not in (written_pipelines(file) or [defect.pipeline]):
+        if defect.pipeline not in (read_written(file).pipelines or [defect.pipeline]):
             raise InputError(f"{entry}: {defect.case} does not run {defect.pipeline}")
 
 

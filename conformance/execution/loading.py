@@ -1,6 +1,5 @@
 """Importing a case file, with a short message for each way in which that can go wrong."""
 
-import ast
 import hashlib
 import importlib.util
 import sys
@@ -17,6 +16,7 @@ from types import ModuleType
 from conformance.basics.errors import InputError, UnsupportedError
 from conformance.capture.plan import pipelines_of, validate
 from conformance.data.plain import Plain
+from conformance.records.syntax import read_written
 from conformance.spec.case import Case, Probe
 from conformance.spec.pipelines import DEFAULT_PIPELINES, PROBE
 
@@ -72,7 +72,7 @@ def load_case(path: Path, device: str) -> Case | Probe:
         # A file that imports what this torch lacks is fine, if it says that it needs it.
         if isinstance(error, ImportError | AttributeError):
             with suppress(InputError):  # a misspelt feature excuses nothing
-                require(_written(path, "requires") or (), device)
+                require(read_written(path).names("requires") or (), device)
         raise InputError(f"{path}: {describe_exception(error)}") from None
     return case
 
@@ -87,40 +87,16 @@ def _find_case(module: ModuleType) -> Case | Probe:
 
 
 def describe_file(path: Path, device: str) -> Description:
+    written = read_written(path)
     try:
         case = load_case(path, device)
     except InputError as error:
         return Description(error=str(error))
     except UnsupportedError:
-        is_probe = ast.unparse(_case_call(path).func).endswith("Probe")
-        pipelines = [PROBE] if is_probe else _written(path, "pipelines") or DEFAULT_PIPELINES
-        return Description(tuple(pipelines), _summary(path), _written(path, "tags") or ())
+        named = (PROBE,) if written.is_probe else written.names("pipelines")
+        return Description(named or DEFAULT_PIPELINES, written.summary, written.names("tags") or ())
     if isinstance(case, Probe):
-        return Description((PROBE,), _summary(path), tuple(case.tags))
+        return Description((PROBE,), written.summary, tuple(case.tags))
     return Description(
-        pipelines_of(case), _summary(path), tuple(case.tags), any_pipeline=case.pipelines is None
+        pipelines_of(case), written.summary, tuple(case.tags), any_pipeline=case.pipelines is None
     )
-
-
-def _summary(path: Path) -> str:
-    docstring = ast.get_docstring(ast.parse(path.read_bytes())) or ""
-    return " ".join(docstring.partition("\n\n")[0].split())
-
-
-def _case_call(path: Path) -> ast.Call:
-    for statement in ast.parse(path.read_bytes()).body:
-        match statement:
-            case ast.Assign(targets=[ast.Name(id="case")], value=ast.Call() as call):
-                return call
-    return ast.Call(ast.Name("Case"), [], [])
-
-
-def _written(path: Path, field: str) -> tuple[str, ...] | None:
-    """A list of names as the file spells it out, for a file that cannot be imported."""
-    for keyword in _case_call(path).keywords:
-        if keyword.arg == field:
-            try:
-                return tuple(ast.literal_eval(keyword.value))
-            except (ValueError, TypeError):
-                return None
-    return None

@@ -1,13 +1,12 @@
 """Files in a snapshot folder that no cell reads. No case is imported to find them."""
 
-import ast
 from collections.abc import Iterable
 from pathlib import Path
 
 from conformance.basics.errors import InputError
 from conformance.records.snapshots.environments import ENVIRONMENTS_FILE, read_recorded
 from conformance.records.suite import Suite
-from conformance.spec.pipelines import DEFAULT_PIPELINES, PROBE
+from conformance.records.syntax import read_written
 
 
 def find_orphans(suite: Suite, folder: Path) -> dict[Path, str]:
@@ -15,7 +14,7 @@ def find_orphans(suite: Suite, folder: Path) -> dict[Path, str]:
     recorded = read_recorded(folder)
     if recorded is None:
         raise InputError(f"{folder} is no snapshot folder: it has no {ENVIRONMENTS_FILE}")
-    cases = {suite.case_id(file): written_pipelines(file) for file in suite.files()}
+    cases = {suite.case_id(file): read_written(file).pipelines for file in suite.files()}
     if not cases:
         raise InputError(f"no case files in {suite.root}")
     slots = {"", *map(str, recorded.slots)}
@@ -42,31 +41,3 @@ def prune(orphans: Iterable[Path], folder: Path) -> None:
             if parent == folder or any(parent.iterdir()):
                 break
             parent.rmdir()
-
-
-def written_pipelines(file: Path) -> tuple[str, ...] | None:
-    """The pipelines as the file spells them out. None if only running it would tell."""
-    try:
-        statements = ast.parse(file.read_bytes()).body
-    except (SyntaxError, ValueError):
-        return None
-    for statement in reversed(statements):
-        match statement:
-            case ast.Assign(targets=[ast.Name(id="case")], value=value):
-                return _pipelines(value)
-    return None
-
-
-def _pipelines(value: ast.expr) -> tuple[str, ...] | None:
-    match value:
-        case ast.Call(func=ast.Name(id="Probe")):
-            return (PROBE,)
-        case ast.Call(func=ast.Name(id="Case"), keywords=keywords):
-            given = {keyword.arg: keyword.value for keyword in keywords}
-            if "pipelines" not in given:
-                return None if None in given else DEFAULT_PIPELINES  # None is a `**`
-            try:
-                return tuple(ast.literal_eval(given["pipelines"]))
-            except (ValueError, TypeError):
-                return None
-    return None

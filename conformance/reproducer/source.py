@@ -7,13 +7,13 @@ from pathlib import Path
 
 from conformance.basics.errors import InputError
 from conformance.basics.files import read_text
+from conformance.records.syntax import case_call
 
 # The fields of a case or a probe that decide what torch is given.
 _FIELDS = {
     *("model", "inputs", "kwargs", "passes", "mesh", "config", "run", "expected"),
     *("dynamic", "dynamic_shapes", "export_options"),
 }
-_POSITIONAL = {"Case": ("model", "inputs"), "Probe": ("run", "expected")}
 _MESH = 'def Mesh(dims, ranks="fake"):\n    return dims'
 _DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
 
@@ -92,14 +92,13 @@ def _package(tree: ast.stmt) -> str:
 
 def _fields(declared: _Statement | None, file: Path) -> dict[str, str]:
     text = declared.text if declared else "pass"
-    match ast.parse(text).body[0]:
-        case ast.Assign(value=ast.Call(ast.Name(kind) | ast.Attribute(attr=kind), args, named)) if (
-            kind in _POSITIONAL and all(each.arg for each in named)
-        ):
-            given = dict(zip(_POSITIONAL[kind], args, strict=False))
-            given |= {each.arg: each.value for each in named if each.arg in _FIELDS and each.arg}
-            return {name: ast.get_source_segment(text, each) or "" for name, each in given.items()}
-    raise InputError(f"{file}: a reproducer needs `case = Case(...)` with its fields written out")
+    call = case_call(ast.parse(text).body[0])
+    if call is None or not call.is_whole:
+        raise InputError(
+            f"{file}: a reproducer needs `case = Case(...)` with its fields written out"
+        )
+    given = {name: each for name, each in call.fields.items() if name in _FIELDS}
+    return {name: ast.get_source_segment(text, each) or "" for name, each in given.items()}
 
 
 def _needed(statements: list[_Statement]) -> list[_Statement]:

@@ -1,0 +1,75 @@
+"""What a case file spells out, read from its syntax tree. Nothing here runs the file."""
+
+import ast
+from dataclasses import dataclass
+from pathlib import Path
+
+from conformance.spec.pipelines import DEFAULT_PIPELINES, PROBE
+
+_POSITIONAL = {"Case": ("model", "inputs"), "Probe": ("run", "expected")}
+
+
+@dataclass(frozen=True)
+class Call:
+    """The right side of a `case = ...`."""
+
+    kind: str  # the name that it calls, if it calls one
+    fields: dict[str, ast.expr]
+    is_whole: bool  # a Case or a Probe, and no `**` hides fields
+
+
+@dataclass(frozen=True)
+class Written:
+    summary: str = ""
+    calls: tuple[Call, ...] = ()  # the last one first, since that one counts
+
+    @property
+    def is_probe(self) -> bool:
+        return any(call.kind.endswith("Probe") for call in self.calls)
+
+    def names(self, field: str) -> tuple[str, ...] | None:
+        """A field that is a literal list of names."""
+        values = (call.fields[field] for call in self.calls if field in call.fields)
+        try:
+            return tuple(ast.literal_eval(next(values)))
+        except (StopIteration, ValueError, TypeError):
+            return None
+
+    @property
+    def pipelines(self) -> tuple[str, ...] | None:
+        """None if only running the file would tell."""
+        match self.calls:
+            case [Call("Probe"), *_]:
+                return (PROBE,)
+            case [Call("Case", fields), *_] if "pipelines" in fields:
+                return self.names("pipelines")
+            case [Call("Case", is_whole=True), *_]:
+                return DEFAULT_PIPELINES
+        return None
+
+
+def read_written(file: Path) -> Written:
+    """A file that does not parse spells out nothing. Importing it says what is wrong."""
+    try:
+        tree = ast.parse(file.read_bytes())
+    except (SyntaxError, ValueError, OSError):
+        return Written()
+    summary = " ".join((ast.get_docstring(tree) or "").partition("\n\n")[0].split())
+    return Written(summary, tuple(filter(None, map(case_call, reversed(tree.body)))))
+
+
+def case_call(statement: ast.stmt) -> Call | None:
+    """None unless the statement assigns `case`."""
+    match statement:
+        case ast.Assign([ast.Name("case")], value) | ast.AnnAssign(ast.Name("case"), value=value):
+            return _call(value)
+    return None
+
+
+def _call(value: ast.expr | None) -> Call:
+    match value:
+        case ast.Call(ast.Name(kind) | ast.Attribute(attr=kind), args, keywords):
+            fields = dict(zip(_POSITIONAL.get(kind, ()), args, strict=False))
+            fields |= {each.arg: each.value for each in keywords if each.arg}
+            return Call(kind, fields, kind in _POSITIONAL and all(each.arg for each in keywords))
+    return Call("", {}, is_whole=False)
