@@ -12,14 +12,14 @@ import click
 from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
 from conformance.data.results import Report
-from conformance.records.options import RunOptions
-from conformance.records.suite import Suite
+from conformance.records.selection import resolve
 from conformance.releases.other_torch import Selection, report_on
 from conformance.report.diff.cells import is_checked
 from conformance.report.diff.reports import diff_reports
 from conformance.report.diff.views import print_diff
 from conformance.report.json_file import read_report
 from conformance.report.wording import literal
+from conformance.spec.options import RunOptions
 from conformance.spec.pipelines import PROBE
 
 # To git, every other status below 128 means "new" too, so a mistake of ours must not give one.
@@ -41,8 +41,8 @@ def _skip(reason: str) -> int:
 
 def _baseline(file: Path, case: Path, pipelines: tuple[str, ...]) -> Report:
     """The report's cells of this case."""
-    RunOptions((case,), pipelines=pipelines, no_snapshots=True).validate()
-    report, name = read_report(file), Suite.around(case).case_id(case.resolve())
+    run = resolve(RunOptions((case,), pipelines=pipelines, no_snapshots=True))
+    report, name = read_report(file), run.cases[0].id
     cells = [cell for cell in report.cells if cell.case == name and is_checked(cell)]
     cells = [cell for cell in cells if not pipelines or cell.pipeline in (*pipelines, PROBE)]
     if not cells:

@@ -11,11 +11,12 @@ from packaging.version import Version
 from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
 from conformance.data.results import Report
-from conformance.records.options import RunOptions
+from conformance.records.selection import resolve
 from conformance.releases.interpreters import release_number
 from conformance.releases.other_torch import Selection, report_on
 from conformance.report.diff.reports import Diff, diff_reports
 from conformance.report.diff.views import print_diff
+from conformance.spec.options import RunOptions
 from tools.project import EARLIER_RELEASES, recorded, run
 
 
@@ -53,7 +54,7 @@ def first_change(releases: Sequence[str], report: Callable[[str], Report]) -> in
 @shared.device_option
 def main(old: str, new: str, case: Path, pipelines: tuple[str, ...], device: str) -> None:
     """Bisect the releases from OLD to NEW on CASE. Exits 1 if it does not change."""
-    RunOptions((case,), pipelines=pipelines, no_snapshots=True).validate()
+    resolve(RunOptions((case,), pipelines=pipelines, no_snapshots=True))
     listed = [*EARLIER_RELEASES, *(each for all_ in recorded().releases.values() for each in all_)]
     releases = releases_between(release_number(old), release_number(new), listed)
     report = cache(partial(report_on, selection=Selection([case], pipelines, device, ["-n0"])))

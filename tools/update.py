@@ -15,10 +15,10 @@ from conformance.basics.files import write_atomically
 from conformance.commands import _shared as shared
 from conformance.data.results import LOAD, Cell, Report
 from conformance.records.drafts import draft_defects
-from conformance.records.options import RunOptions
+from conformance.records.selection import resolve
 from conformance.records.snapshots.environments import Slot, slot_of
-from conformance.records.snapshots.store import Store
-from conformance.records.snapshots.update import Update, apply_report, require_release
+from conformance.records.snapshots.store import open_store
+from conformance.records.snapshots.update import NOT_LISTED, Update, apply_report, require_release
 from conformance.records.suite import Suite
 from conformance.releases.interpreters import release_number
 from conformance.releases.other_torch import Selection, report_on
@@ -27,6 +27,7 @@ from conformance.report.diff.views import print_diff, span, to_markdown
 from conformance.report.json_file import read_report, to_json
 from conformance.report.terminal import make_console, say
 from conformance.report.wording import failure_text
+from conformance.spec.options import RunOptions
 from conformance.spec.pipelines import PROBE, pipeline_names
 from tools.project import CASES, REPORTS, SNAPSHOTS, recorded, run
 
@@ -62,7 +63,7 @@ def _diff_with_neighbour(release: str, report: Report, selection: Selection) -> 
 def record(report: Report, diff: Diff | None = None) -> Outcome:
     """Write the report's snapshots, and say what that changed and what was refused."""
     report = _for_this_checkout(report)
-    store = Store(SNAPSHOTS, report.environment)
+    store = open_store(SNAPSHOTS, report.environment)
     before = {(c.case, c.pipeline): store.baseline(c.case, c.pipeline) for c in report.cells}
     if diff:
         print_diff(diff)
@@ -142,8 +143,8 @@ def _closing(report: Report, update: Update) -> Iterator[str]:
         yield f"known-defect entries for the refused cells are drafted in {file}"
     if update.recorded_environment:
         yield "added to the recorded releases: rerun `python -m tools.known_defects`"
-    elif not recorded().includes(report.environment):
-        yield "not added to the recorded releases: that takes a whole run with no cell refused"
+    elif not update.is_listed:
+        yield NOT_LISTED
 
 
 def _name(cell: Cell) -> str:
@@ -190,7 +191,7 @@ def main(
     else:
         named = [each for each in targets if each[:1].isdigit()]
         paths = tuple(Path(each) for each in targets if each not in named) or (CASES,)
-        RunOptions(paths, pipelines=pipelines, no_snapshots=True).validate()
+        resolve(RunOptions(paths, pipelines=pipelines, no_snapshots=True))
         options = ["-k", keyword, *[f"-n{workers}"] * (workers is not None)]
         selection = Selection(paths, pipelines, device, options)
         outcomes = [update_release(release, selection) for release in _releases(named, device)]

@@ -3,12 +3,13 @@ from pathlib import Path
 import click
 
 from conformance.commands import _shared as shared
-from conformance.records.options import RunOptions
-from conformance.records.suite import default_cases
+from conformance.commands._suite import default_cases
+from conformance.records.selection import resolve
 from conformance.releases.interpreters import check_torch
 from conformance.releases.other_torch import Selection, report_on
 from conformance.report.diff.reports import diff_reports
 from conformance.report.diff.views import publish
+from conformance.spec.options import RunOptions
 
 
 @click.command("compare")
@@ -40,7 +41,7 @@ def command(
     """
     paths = paths or (default_cases(),)
     # Installing a release takes minutes, so all that can be refused is refused first.
-    RunOptions(paths, pipelines=pipelines, no_snapshots=True).validate()
+    resolve(RunOptions(paths, pipelines=pipelines, no_snapshots=True))
     check_torch(old)
     check_torch(new)
     options = ["-k", keyword, f"--timeout={timeout}", *[f"-n{workers}"] * (workers is not None)]

@@ -4,9 +4,10 @@ import click
 
 from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
+from conformance.commands._suite import default_cases
 from conformance.execution.runner import Runner
-from conformance.records.options import RunOptions
-from conformance.records.suite import default_cases
+from conformance.records.selection import select_cases
+from conformance.records.suite import locate
 from conformance.report.terminal import make_console, say
 from conformance.spec.limits import Limits
 
@@ -15,17 +16,18 @@ from conformance.spec.limits import Limits
 @click.argument("paths", nargs=-1, type=shared.PATH)
 def command(paths: tuple[Path, ...]) -> None:
     """List cases, with what each pins and its pipelines."""
-    files = RunOptions(paths or (default_cases(),)).files()
-    if not files:
-        raise InputError(f"no case files in {', '.join(map(str, paths or ['cases']))}")
+    paths = paths or (default_cases(),)
+    cases = {case.file: case for path in paths for case in select_cases(*locate(path))}
+    if not cases:
+        raise InputError(f"no case files in {', '.join(map(str, paths))}")
     console, errors = make_console(), []
-    describe = Runner("cpu", Limits()).describer(files)
-    for file, suite in files.items():
+    describe = Runner("cpu", Limits()).describer(cases)
+    for file, case in cases.items():
         description = describe(file)
         if description.error:
             errors.append(description.error)
             continue
-        say(console, f"{suite.case_id(file)}  [{', '.join(description.pipelines)}]", "bold")
+        say(console, f"{case.id}  [{', '.join(description.pipelines)}]", "bold")
         if description.summary:
             say(console, f"    {description.summary}")
     if errors:

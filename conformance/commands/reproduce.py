@@ -5,11 +5,11 @@ import click
 from conformance.basics.errors import InputError
 from conformance.basics.files import write_atomically
 from conformance.commands import _shared as shared
+from conformance.commands._suite import named_case
 from conformance.data.results import Cell, Finding
 from conformance.execution.cell import CellRequest, current_environment
 from conformance.execution.devices import require_device
 from conformance.execution.runner import Runner
-from conformance.records.suite import find_case
 from conformance.report.wording import headline, literal
 from conformance.reproducer.script import why_it_misses, write_script
 from conformance.spec.limits import Limits
@@ -36,8 +36,8 @@ def command(
 
     The script is run once. The exit status is 1 if it does not fail as the finding says.
     """
-    file, suite = find_case(case)
-    if output and output.resolve() == file:
+    file, suite = named_case(case, err=True)
+    if output and output.resolve() == file.resolve():
         raise InputError(f"{output} is the case itself; name another file with -o")
     if pipeline != PROBE:
         check_pipeline_name(pipeline)

@@ -4,13 +4,13 @@ import click
 
 from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
+from conformance.commands._suite import default_cases
 from conformance.data.results import exit_status
 from conformance.plugin.launch import run_session
-from conformance.records.options import RunOptions, parse_shard
-from conformance.records.suite import default_cases
 from conformance.report.outputs import write_outputs
 from conformance.report.terminal import make_console, print_report, say
 from conformance.spec.limits import Limits
+from conformance.spec.options import RunOptions, parse_shard
 from conformance.spec.pipelines import BACKEND_PREFIX
 
 
@@ -28,6 +28,7 @@ from conformance.spec.pipelines import BACKEND_PREFIX
 @click.option("--snapshots", type=shared.FOLDER, help="The folder of snapshots.")
 @click.option("--no-snapshots", is_flag=True, help="Judge by rules and expectations alone.")
 @click.option("--snapshot-update", is_flag=True, help="Record the snapshots that changed.")
+@click.option("--strict", is_flag=True, help="Let no known defect excuse a finding.")
 @click.option("--shard", metavar="I/N", help="Run the I-th of N equal parts.")
 @click.option("--shuffle", type=int, metavar="SEED", help="Run the cells in a random order.")
 @click.option("--root", type=shared.FOLDER, help="The folder from which case ids are taken.")
@@ -45,6 +46,7 @@ def command(
     snapshots: Path | None,
     no_snapshots: bool,
     snapshot_update: bool,
+    strict: bool,
     shard: str | None,
     shuffle: int | None,
     root: Path | None,
@@ -62,6 +64,7 @@ def command(
         snapshots=snapshots,
         no_snapshots=no_snapshots,
         update=snapshot_update,
+        strict=strict,
         shard=parse_shard(shard),
         shuffle=shuffle,
     )

@@ -10,11 +10,11 @@ from rich.text import Text
 
 from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
+from conformance.commands._suite import named_case
 from conformance.data.results import Cell
 from conformance.execution.cell import CellRequest, current_environment
 from conformance.execution.devices import require_device
 from conformance.execution.runner import Runner
-from conformance.records.suite import find_case
 from conformance.report.terminal import make_console, say
 from conformance.report.wording import findings_text, literal
 from conformance.spec.limits import Limits
@@ -29,7 +29,7 @@ _SIDE_BY_SIDE = 150  # columns; a narrower terminal gets the source above the st
 @shared.device_option
 def command(case: str, pipelines: tuple[str, ...], device: str) -> None:
     """Show the stages of one case beside its source. CASE is an id or a file."""
-    file, suite = find_case(case)
+    file, suite = named_case(case)
     for name in set(pipelines) - {PROBE}:
         check_pipeline_name(name)
     require_device(device)

@@ -47,9 +47,10 @@ def import_file(path: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))  # last, so that no case can shadow a real module
-    sys.path_importer_cache[str(path.parent)] = FileFinder(str(path.parent), *_LOADERS)
+    for folder in (str(path.parent), str(path.resolve().parent)):  # at either end of a link
+        if folder not in sys.path:
+            sys.path.append(folder)  # last, so that no case can shadow a real module
+        sys.path_importer_cache[folder] = FileFinder(folder, *_LOADERS)
     exec(compile(path.read_bytes(), str(path), "exec", dont_inherit=True), vars(module))
     return module
 

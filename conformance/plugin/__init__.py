@@ -3,6 +3,8 @@
 It has no entry point on purpose, so that installing the package changes no other pytest run.
 """
 
+import os
+
 import pytest
 
 from conformance.basics.errors import InputError
@@ -10,6 +12,8 @@ from conformance.execution.devices import require_device
 from conformance.plugin.arguments import add_options, read_options
 from conformance.plugin.collection import Collection
 from conformance.plugin.gathering import Results
+from conformance.plugin.handover import Handover, handed_over
+from conformance.records.selection import Run, resolve
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -17,16 +21,25 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    is_worker = hasattr(config, "workerinput")  # pytest-xdist's workers only run cells
+    run = handed_over(config) or _read_run(config)
+    if run.options.only_cases:
+        # Relative, since pytest would take a `[` in any folder's name for a parameter.
+        here = config.invocation_params.dir
+        config.args[:] = [os.path.relpath(path, here) for path in run.options.paths]
+    config.pluginmanager.register(Collection(run), "conformance-collection")
+    if not hasattr(config, "workerinput"):  # pytest-xdist's workers only run cells
+        config.pluginmanager.register(Handover(run), "conformance-handover")
+        config.pluginmanager.register(Results(run), "conformance-results")
+
+
+def _read_run(config: pytest.Config) -> Run:
     try:
-        options = read_options(config)
-        if options.paths and not is_worker and not _has_remote_workers(config):
-            require_device(options.device)
-        config.pluginmanager.register(Collection(options), "conformance-collection")
+        run = resolve(read_options(config))
+        if run.cases and not _has_remote_workers(config):
+            require_device(run.options.device)
     except InputError as error:
         raise pytest.UsageError(str(error)) from None
-    if not is_worker:
-        config.pluginmanager.register(Results(options), "conformance-results")
+    return run
 
 
 def _has_remote_workers(config: pytest.Config) -> bool:

@@ -1,13 +1,12 @@
-"""Run options as pytest's command line, in both directions."""
+"""Run options as pytest's command line."""
 
-import os
 from pathlib import Path
 
 import pytest
 
-from conformance.records.options import RunOptions, parse_shard
-from conformance.records.suite import case_files
+from conformance.records.links import is_within
 from conformance.spec.limits import Limits
+from conformance.spec.options import RunOptions, parse_shard
 
 
 def add_options(parser: pytest.Parser) -> None:
@@ -21,6 +20,7 @@ def add_options(parser: pytest.Parser) -> None:
     add("--cell-memory", type=int, help="megabytes allowed for a cell")
     add("--snapshots", help="the folder of snapshots")
     add("--no-snapshots", action="store_true", help="judge by rules and expectations alone")
+    add("--strict-defects", action="store_true", help="known defects excuse nothing")
     add("--shard", metavar="I/N", help="run the I-th of N equal parts")
     add("--shuffle", type=int, metavar="SEED", help="run the cells in a random order")
 
@@ -28,7 +28,7 @@ def add_options(parser: pytest.Parser) -> None:
 def read_options(config: pytest.Config) -> RunOptions:
     given = config.option
     here = config.invocation_params.dir
-    options = RunOptions(
+    return RunOptions(
         paths=tuple(_case_paths(config)),
         root=here / given.cases_root if given.cases_root else None,
         pipelines=tuple(given.pipeline),
@@ -38,45 +38,18 @@ def read_options(config: pytest.Config) -> RunOptions:
         snapshots=here / given.snapshots if given.snapshots else None,
         no_snapshots=given.no_snapshots,
         update=getattr(given, "update_snapshots", False),  # syrupy's --snapshot-update
+        strict=given.strict_defects,
         shard=parse_shard(given.shard),
         shuffle=given.shuffle,
+        only_cases=bool(given.case_paths),
     )
-    options.validate()
-    return options
 
 
 def _case_paths(config: pytest.Config) -> list[Path]:
     here = config.invocation_params.dir
     if config.option.case_paths:
-        paths = [(here / each).resolve() for each in config.option.case_paths]
-        # Relative, since pytest would take a `[` in any folder's name for a parameter.
-        config.args[:] = [os.path.relpath(path, here) for path in paths]
-        return paths
-    paths = [(here / arg.partition("::")[0]).resolve() for arg in config.args]
-    folders = [folder.resolve() for folder in config.getini("conformance_cases")]
-    inside = [path for path in paths if any(map(path.is_relative_to, folders))]
-    return inside + [folder for folder in folders if any(map(folder.is_relative_to, paths))]
-
-
-def to_arguments(options: RunOptions) -> list[str]:
-    """Paths are absolute, because remote workers start in other folders.
-
-    None is an argument of its own: pytest-xdist refuses to send those to a remote worker.
-    """
-    values = {
-        "--cases-root": options.root and options.root.resolve(),
-        "--device": options.device,
-        "--cell-timeout": options.limits.seconds,
-        "--cell-memory": options.limits.memory_mb,
-        "--snapshots": options.snapshots and options.snapshots.resolve(),
-        "--shard": options.shard and "{}/{}".format(*options.shard),
-        "--shuffle": options.shuffle,
-    }
-    flags = {"--no-snapshots": options.no_snapshots, "--snapshot-update": options.update}
-    return [
-        *(f"{name}={value}" for name, value in values.items() if value is not None),
-        *(name for name, given in flags.items() if given),
-        *(f"--pipeline={name}" for name in options.pipelines),
-        *([f"-k={options.keyword}"] if options.keyword else []),
-        *(f"--cases={path.resolve()}" for path in options.paths if any(case_files(path))),
-    ]
+        return [here / each for each in config.option.case_paths]
+    paths = [here / arg.partition("::")[0] for arg in config.args]
+    folders = config.getini("conformance_cases")
+    inside = [path for path in paths if is_within(path, folders)]
+    return inside + [folder for folder in folders if is_within(folder, paths)]

@@ -5,7 +5,7 @@ import random
 import re
 from collections import Counter
 from collections.abc import Generator, Iterator
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,9 @@ from conformance.execution.cell import CellRequest, current_environment
 from conformance.execution.loading import Description
 from conformance.execution.runner import Runner
 from conformance.records.baselines import Baselines
-from conformance.records.options import RunOptions
+from conformance.records.links import is_within, spellings
+from conformance.records.selection import Run, SelectedCase
+from conformance.records.suite import Suite
 from conformance.report.wording import failure_text, known_slugs
 from conformance.spec.pipelines import PROBE
 
@@ -34,9 +36,10 @@ class Delivery(Plain, frozen=True):
 
     cell: Cell
     environment: Environment
-    shard: Shard | None
-    defects: dict[str, str]
-    snapshots: str | None
+    shard: Shard | None = None
+    filtered: bool = False  # pytest's own options left out some cells
+    defects: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
+    comparison: str = ""  # whether snapshots were compared, and with what
 
 
 def cell_named(nodeid: str) -> tuple[str, str] | None:
@@ -45,37 +48,43 @@ def cell_named(nodeid: str) -> tuple[str, str] | None:
 
 
 class Collection:
-    def __init__(self, options: RunOptions) -> None:
-        self.options = options
-        self.files = options.files()
-        self.runner = Runner(options.device, options.limits)
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.options = run.options
+        self.cases = {case.file: case for case in run.cases}
+        self.runner = Runner(run.options.device, run.options.limits)
+        self.describe = self.runner.describer(self.cases)
         self.shard: Shard | None = None
         self.cells_per_pipeline: Counter[str] = Counter()
-        self.baselines = cache(lambda suite: Baselines(suite, options, self.environment))
-        self.describe = self.runner.describer(self.files)
+        self.offered: dict[str, list[str]] = {}  # the pipelines of each case that was collected
+        self.filtered = False
+        self._other_shards: set[tuple[str, str]] = set()
 
     @cached_property
     def environment(self) -> Environment:
         return current_environment(self.options.device)
+
+    @cached_property
+    def baselines(self) -> dict[Suite, Baselines]:
+        return {
+            each.suite: Baselines(self.run, each, self.environment) for each in self.run.records
+        }
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collect_file(
         self, file_path: Path, parent: pytest.Collector
     ) -> Generator[None, list[pytest.Collector], list[pytest.Collector]]:
         others = yield
-        if self.case_file(file_path):
+        # A link inside a suite is a case under the link's own name.
+        if case := next(filter(None, map(self.cases.get, spellings(file_path))), None):
             # In place of pytest's own collector, which would import the file into this process.
-            return [CaseFile.from_parent(parent, path=file_path, collection=self)]
-        return [] if parent.config.option.case_paths else others
-
-    def case_file(self, path: Path) -> Path | None:
-        """A link inside a suite is a case under the link's own name."""
-        return next((each for each in (path, path.resolve()) if each in self.files), None)
+            return [CaseFile.from_parent(parent, path=file_path, case=case, collection=self)]
+        return [] if self.options.only_cases else others
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collect_directory(self, path: Path, parent: pytest.Collector) -> pytest.Dir | None:
         """Never as a package, whose `__init__.py` pytest would import into this process."""
-        ours = parent.config.option.case_paths or any(map(path.is_relative_to, self.options.paths))
+        ours = self.options.only_cases or is_within(path, self.options.paths)
         return pytest.Dir.from_parent(parent, path=path) if ours else None
 
     @pytest.hookimpl(trylast=True)
@@ -86,11 +95,19 @@ class Collection:
             random.Random(self.options.shuffle).shuffle(items)
         self.cells_per_pipeline.update(i.pipeline for i in items if isinstance(i, CellItem))
 
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        """pytest has many ways to leave out a cell, such as `--deselect`, so see what is left."""
+        kept = {(i.pipeline, i.case) for i in session.items if isinstance(i, CellItem)}
+        offered = {(each, case) for case, pipelines in self.offered.items() for each in pipelines}
+        left_out = offered - kept - self._other_shards
+        self.filtered = bool(left_out) or len(self.offered) < len(self.cases)
+
     def _take_shard(self, items: list[pytest.Item], index: int, count: int) -> list[pytest.Item]:
         """Dealt out pipeline by pipeline, so that each shard gets its share of the slow ones."""
         cells = sorted((i.pipeline, i.case) for i in items if isinstance(i, CellItem))
         self.shard = Shard(index, count, hashlib.sha256(repr(cells).encode()).hexdigest()[:16])
         ours = set(cells[index - 1 :: count])
+        self._other_shards = set(cells) - ours
         return [i for i in items if not isinstance(i, CellItem) or (i.pipeline, i.case) in ours]
 
     @pytest.hookimpl(wrapper=True)
@@ -113,16 +130,15 @@ class Collection:
 
 
 class CaseFile(pytest.File):
-    def __init__(self, *, collection: Collection, **kwargs: Any) -> None:
+    def __init__(self, *, case: SelectedCase, collection: Collection, **kwargs: Any) -> None:
         super().__init__(**kwargs)
+        self.case = case
         self.collection = collection
-        self.file = collection.case_file(self.path) or self.path
-        self.suite = collection.files[self.file]
 
     def collect(self) -> Iterator[pytest.Item]:
-        description = self.collection.describe(self.file)
-        case = self.suite.case_id(self.file)
-        for pipeline in self.collection.pipelines(description):
+        description, case = self.collection.describe(self.case.file), self.case.id
+        self.collection.offered[case] = self.collection.pipelines(description)
+        for pipeline in self.collection.offered[case]:
             item = CellItem.from_parent(self, case=case, pipeline=pipeline, error=description.error)
             item.extra_keyword_matches.update(description.tags)
             yield item
@@ -139,13 +155,19 @@ class CellItem(pytest.Item):
         self.delivery: str | None = None
 
     def runtest(self) -> None:
-        collection = self.parent.collection
-        baselines = collection.baselines(self.parent.suite)
-        rerun = collection.options.rerun_command(self.parent.file, self.parent.suite, self.pipeline)
+        collection, case = self.parent.collection, self.parent.case
+        baselines = collection.baselines[case.suite]
+        rerun = collection.run.rerun_command(case, self.pipeline)
         cell = replace(self._run(collection, baselines), rerun=rerun)
-        met = {d.slug: d.summary for d in baselines.defects if d.slug in known_slugs(cell)}
-        folder = str(baselines.folder) if baselines.folder else None
-        delivery = Delivery(cell, collection.environment, collection.shard, met, folder)
+        met = {d.slug: d.summary for d in baselines.records.defects if d.slug in known_slugs(cell)}
+        delivery = Delivery(
+            cell,
+            collection.environment,
+            collection.shard,
+            collection.filtered,
+            met,
+            baselines.comparison,
+        )
         self.delivery = msgspec.json.encode(delivery).decode()
         if cell.status.is_bad:
             pytest.fail(failure_text(cell), pytrace=False)
@@ -157,9 +179,10 @@ class CellItem(pytest.Item):
     def _run(self, collection: Collection, baselines: Baselines) -> Cell:
         if self.load_error:
             return Cell(self.case, self.pipeline, Status.ERROR, reason=self.load_error)
-        request = CellRequest(self.case, self.pipeline, collection.environment, baselines.defects)
+        defects = baselines.records.defects
+        request = CellRequest(self.case, self.pipeline, collection.environment, defects)
         many = collection.cells_per_pipeline[self.pipeline] >= _WORTH_WARMING
-        cell = collection.runner.run(self.parent.file, request, worth_warming=many)
+        cell = collection.runner.run(self.parent.case.file, request, worth_warming=many)
         try:
             return baselines.settle(cell)
         except InputError as error:  # an unreadable snapshot

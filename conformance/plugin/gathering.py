@@ -1,7 +1,6 @@
 """Gathering the cells' results into one report, in the one process that writes files."""
 
 from collections import defaultdict
-from pathlib import Path
 
 import msgspec
 import pytest
@@ -11,15 +10,17 @@ from conformance.basics.errors import InputError
 from conformance.data.results import REPORT_FORMAT, Cell, Report, Shard, Status
 from conformance.execution.cell import current_environment
 from conformance.plugin.collection import Delivery, cell_named
-from conformance.records.options import RunOptions
-from conformance.records.snapshots.update import apply_report
+from conformance.records.selection import Run
+from conformance.records.snapshots.update import NOT_LISTED, apply_report
 from conformance.report.terminal import make_console, print_report
 from conformance.spec.pipelines import in_order
 
 
 class Results:
-    def __init__(self, options: RunOptions) -> None:
-        self.options = options
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.options = run.options
+        self._cases = {case.id: case for case in run.cases}
         self.report: Report | None = None
         self.notes: list[str] = []
         self.error: InputError | None = None
@@ -50,22 +51,18 @@ class Results:
         elif report.failed and self._is_cell(report.nodeid):
             cell = self._lost_cell(report)
             environment = current_environment(self.options.device)
-            self._deliveries.setdefault(report.nodeid, Delivery(cell, environment, None, {}, None))
+            self._deliveries.setdefault(report.nodeid, Delivery(cell, environment))
 
     def _lost_cell(self, report: pytest.TestReport) -> Cell:
         """For a cell that delivered no result, as when its worker was killed."""
         case, pipeline = cell_named(report.nodeid) or ("", "")
-        reruns = (
-            self.options.rerun_command(file, suite, pipeline)
-            for file, suite in self.options.files().items()
-            if suite.case_id(file) == case
-        )
+        rerun = self.run.rerun_command(self._cases[case], pipeline)
         reason = str(report.longrepr)
-        return Cell(case, pipeline, Status.ERROR, reason=reason, rerun=next(reruns, ""))
+        return Cell(case, pipeline, Status.ERROR, reason=reason, rerun=rerun)
 
     def _is_cell(self, nodeid: str) -> bool:
-        named = cell_named(nodeid)
-        return named is not None and nodeid.partition("::")[0].endswith(f"{named[0]}.py")
+        case, _ = cell_named(nodeid) or ("", "")
+        return case in self._cases
 
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
         deliveries = list(self._deliveries.values())
@@ -79,13 +76,14 @@ class Results:
             else current_environment(self.options.device),
             cells=tuple(each.cell for each in deliveries),
             partial=unfinished or (exitstatus == pytest.ExitCode.INTERRUPTED and not deliveries),
-            filtered=self.options.is_filtered,
+            filtered=self.run.filtered or any(each.filtered for each in deliveries),
             shard=self._shard(deliveries),
             defects={slug: text for each in deliveries for slug, text in each.defects.items()},
         )
+        self.notes += dict.fromkeys(each.comparison for each in deliveries if each.comparison)
         if self.options.update:
             try:
-                self._update_snapshots(self.report, deliveries)
+                self._update_snapshots(self.report)
             except InputError as error:
                 self.error, session.exitstatus = error, pytest.ExitCode.USAGE_ERROR
 
@@ -93,15 +91,19 @@ class Results:
         empty = Shard(*self.options.shard, selection="") if self.options.shard else None
         return next((each.shard for each in deliveries if each.shard), empty)
 
-    def _update_snapshots(self, report: Report, deliveries: list[Delivery]) -> None:
+    def _update_snapshots(self, report: Report) -> None:
+        folders = {each.suite: each.snapshots for each in self.run.records}
         by_folder = defaultdict(list)
-        for each in deliveries:
-            by_folder[each.snapshots].append(each.cell)
-        lost = by_folder.pop(None, [])  # their worker died
+        for cell in report.cells:
+            if folder := folders[self._cases[cell.case].suite]:
+                by_folder[folder].append(cell)
         for folder, cells in by_folder.items():
-            update = apply_report(replace(report, cells=(*cells, *lost)), Path(folder or ""))
+            update = apply_report(replace(report, cells=tuple(cells)), folder)
             refused = f"; {len(update.refused)} refused, as they fail" if update.refused else ""
-            self.notes.append(f"{len(update.written)} snapshots written to {folder}{refused}")
+            written = f"{len(update.written)} snapshots written to {self.run.short(folder)}"
+            self.notes.append(written + refused)
+            if not update.is_listed:
+                self.notes.append(f"torch {report.environment.torch} is {NOT_LISTED}")
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         """For plain pytest, which has listed the failures itself. `conformance run` skips it."""

@@ -10,9 +10,10 @@ import pytest
 from conformance.basics.errors import InputError
 from conformance.data.results import Report
 from conformance.execution.devices import require_device
-from conformance.plugin.arguments import to_arguments
 from conformance.plugin.gathering import Results
-from conformance.records.options import RunOptions
+from conformance.plugin.handover import RUN
+from conformance.records.selection import Run, resolve
+from conformance.spec.options import RunOptions
 from conformance.spec.pipelines import DEFAULT_PIPELINES
 
 _ARGUMENTS = (
@@ -32,8 +33,16 @@ class Finished:
     error: InputError | None  # from updating snapshots; the report is still whole
 
 
-class _Receiver:
-    results: Results | None = None
+class _Caller:
+    """Hands the run to the plugin, and takes its results."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.results: Results | None = None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_configure(self, config: pytest.Config) -> None:
+        config.stash[RUN] = self.run
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         self.results = session.config.pluginmanager.get_plugin("conformance-results")
@@ -46,19 +55,19 @@ def run_session(
     exit_first: bool = False,
     remote: Sequence[str] = (),
 ) -> Finished:
-    options.validate()
-    files = options.files()
-    if not files:
+    run = resolve(options)
+    if not run.cases:
         raise InputError(f"no case files in {', '.join(map(str, options.paths))}")
     if not remote:
         require_device(options.device)
-    root = os.path.commonpath([suite.root for suite in files.values()])
+    root = os.path.commonpath([each.suite.root for each in run.records])
     arguments = [*_ARGUMENTS, f"--rootdir={root}", f"--confcutdir={root}", *["-x"] * exit_first]
-    arguments += _distribution(options, len(files), workers, remote)
-    receiver = _Receiver()
+    arguments += _distribution(options, len(run.cases), workers, remote)
+    arguments += [f"-k={options.keyword}"] if options.keyword else []
+    caller = _Caller(run)
     with mock.patch.dict(os.environ, _ENVIRONMENT):
-        status = pytest.main([*arguments, *to_arguments(options)], plugins=[receiver])
-    results = receiver.results
+        status = pytest.main(arguments, plugins=[caller])
+    results = caller.results
     refused = status in (pytest.ExitCode.USAGE_ERROR, pytest.ExitCode.INTERNAL_ERROR)
     if results is None or results.report is None or (refused and not results.report.cells):
         raise InputError("pytest could not start the run; its message is above")

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from conformance.basics.errors import InputError, unknown
 from conformance.records.defects import DEFECTS_FILE, Defect, load_defects
-from conformance.records.snapshots.environments import ENVIRONMENTS_FILE
+from conformance.records.links import spellings
+from conformance.records.snapshots.folder import is_snapshot_folder
 
 _PACKAGE = Path(__file__).parents[1]
 
@@ -17,10 +18,6 @@ def shipped_cases() -> Path:
     return installed if installed.is_dir() else _PACKAGE.parent / "cases"
 
 
-def default_cases() -> Path:
-    return Path("cases") if Path("cases").is_dir() else shipped_cases()
-
-
 @dataclass(frozen=True)
 class Suite:
     """A folder of case files. Their ids are their paths from `root`."""
@@ -29,16 +26,7 @@ class Suite:
 
     @classmethod
     def around(cls, path: Path) -> "Suite":
-        """The nearest folder that is named `cases` or has a defects file, else `path`'s own."""
-        if not path.exists():
-            raise InputError(f"{path}: no such file or folder")
-        if path.is_file() and path.suffix != ".py":
-            raise InputError(f"{path}: a case is a .py file")
-        folder = path.resolve() if path.is_dir() else path.resolve().parent
-        for each in (folder, *folder.parents):
-            if each.name == "cases" or (each / DEFECTS_FILE).is_file():
-                return cls(each)
-        return cls(folder)
+        return locate(path)[1]
 
     def case_id(self, file: Path) -> str:
         return file.relative_to(self.root).with_suffix("").as_posix()
@@ -55,17 +43,47 @@ class Suite:
 
     @property
     def snapshots(self) -> Path | None:
-        """The folder of snapshots beside a folder named `cases`, if it has been recorded."""
-        folder = self.root.parent / "snapshots"
-        recorded = self.root.name == "cases" and (folder / ENVIRONMENTS_FILE).is_file()
-        return folder if recorded else None
+        """The folder of snapshots beside `cases`, which may be a link or the target of one."""
+        beside = (
+            each.parent / "snapshots" for each in spellings(self.root) if each.name == "cases"
+        )
+        return next(filter(is_snapshot_folder, beside), None)
 
 
-def find_case(case: str) -> tuple[Path, Suite]:
-    """The file and suite of a case that is named by its id or by its path."""
-    if Path(case).is_file() or case.endswith(".py"):
-        return Path(case).resolve(), Suite.around(Path(case))
-    suite = Suite.around(default_cases())
+def locate(path: Path, root: Path | None = None) -> tuple[Path, Suite]:
+    """The suite of a file or folder, and its absolute name in that suite.
+
+    The suite is the nearest folder that is named `cases` or has a defects file, else `path`'s own.
+    Either end of a link may lie in one; one that has snapshots goes first.
+    """
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder")
+    if path.is_file() and path.suffix != ".py":
+        raise InputError(f"{path}: a case is a .py file")
+    names = list(spellings(path))
+    found = [_inside(each, name) for name in names if (each := _root_of(name, root))]
+    if found:
+        return next((each for each in found if each[1].snapshots), found[0])
+    if root:
+        raise InputError(f"{path} is not inside the root, {root}")
+    return _inside(names[-1] if path.is_dir() else names[-1].parent, names[-1])
+
+
+def _root_of(path: Path, given: Path | None) -> Path | None:
+    def is_root(folder: Path) -> bool:
+        if given:
+            return given.is_dir() and folder.samefile(given)
+        return folder.name == "cases" or (folder / DEFECTS_FILE).is_file()
+
+    return next(filter(is_root, filter(Path.is_dir, (path, *path.parents))), None)
+
+
+def _inside(root: Path, path: Path) -> tuple[Path, Suite]:
+    suite = Suite(root.parent.resolve() / root.name)  # links above a suite do not make it another
+    return suite.root / path.relative_to(root), suite
+
+
+def find_case(case: str, suite: Suite) -> tuple[Path, Suite]:
     files = {suite.case_id(file): file for file in suite.files()}
     if case not in files:
         raise unknown("case", case, files)
@@ -81,12 +99,15 @@ def case_files(path: Path) -> Iterator[Path]:
     if path.is_file():
         yield path
         return
+    if path.is_symlink() and path.is_dir() and any(map(path.samefile, path.parents)):
+        raise InputError(f"{path}: a link to a folder that holds it")
     try:
         children = sorted(path.iterdir())
     except OSError as error:  # such as a link to nothing, which must not pass for no case
         raise InputError(f"{path}: {error.strerror}") from None
     for child in children:
-        if is_case_file(child) or (child.is_dir() and not _is_private(child.name)):
+        may_be_folder = child.is_dir() or not (child.suffix or child.exists())
+        if is_case_file(child) or (may_be_folder and not _is_private(child.name)):
             yield from case_files(child)
 
 

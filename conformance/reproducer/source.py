@@ -80,8 +80,8 @@ def _imported(tree: ast.ImportFrom, file: Path, seen: set[Path]) -> Iterator[_St
 
 
 def _helper(module: str, file: Path) -> Path | None:
-    path = file.with_name(f"{module}.py")
-    return path if module.startswith("_") and path.is_file() else None
+    beside = (each.with_name(f"{module}.py") for each in (file, file.resolve()))
+    return next(filter(Path.is_file, beside), None) if module.startswith("_") else None
 
 
 def _package(tree: ast.stmt) -> str:

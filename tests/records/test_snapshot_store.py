@@ -14,7 +14,7 @@ from conformance.data.results import Cell, Environment, Finding, Report, Shard, 
 from conformance.records.orphans import find_orphans, prune
 from conformance.records.snapshots import store as store_module
 from conformance.records.snapshots.environments import Recorded, read_recorded, write_recorded
-from conformance.records.snapshots.store import Store
+from conformance.records.snapshots.store import open_store
 from conformance.records.snapshots.update import apply_report
 from conformance.records.suite import Suite
 
@@ -35,7 +35,7 @@ def record(folder, environment, *cells, **fields):
 
 
 def resolved(folder, environment, case="a"):
-    return Store(folder, environment).baseline(case, "dynamo")
+    return open_store(folder, environment).baseline(case, "dynamo")
 
 
 def names(folder):

@@ -1,9 +1,5 @@
 """A folder of snapshots: one base file per cell, and one more wherever an environment differs."""
 
-import fcntl
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from conformance.basics.files import write_atomically
@@ -15,14 +11,11 @@ from conformance.records.snapshots.extension import GraphSnapshots
 class Store:
     """The folder as one environment sees it."""
 
-    def __init__(self, folder: Path, environment: Environment) -> None:
+    def __init__(self, folder: Path, recorded: Recorded, slot: Slot) -> None:
         self.folder = folder
-        self.slot = slot_of(environment)
+        self.recorded = recorded
+        self.slot = slot
         self._files = GraphSnapshots()
-        found = read_recorded(folder)
-        self.recorded: Recorded = found or only(environment)
-        self.is_new = found is None
-        self.is_recorded = self.recorded.includes(environment)
 
     def path(self, case: str, pipeline: str, slot: Slot | None = None) -> Path:
         name = pipeline if slot is None else f"{pipeline}.{slot}"
@@ -75,14 +68,6 @@ class Store:
                 path.unlink()
         return True
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Two updates at once would each move the base from under the other."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        handle = os.open(self.folder, os.O_RDONLY)
-        try:
-            fcntl.flock(handle, fcntl.LOCK_EX)
-            self.recorded = read_recorded(self.folder) or self.recorded
-            yield
-        finally:
-            os.close(handle)
+
+def open_store(folder: Path, environment: Environment) -> Store:
+    return Store(folder, read_recorded(folder) or only(environment), slot_of(environment))

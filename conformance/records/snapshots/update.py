@@ -5,8 +5,11 @@ from pathlib import Path
 
 from conformance.basics.errors import InputError
 from conformance.data.results import Cell, Environment, Report, Status
-from conformance.records.snapshots.environments import is_release, write_recorded
-from conformance.records.snapshots.store import Store
+from conformance.records.snapshots.environments import is_release, read_recorded, write_recorded
+from conformance.records.snapshots.folder import locked, require_listing
+from conformance.records.snapshots.store import open_store
+
+NOT_LISTED = "not added to the recorded releases: that takes a whole run with no cell refused"
 
 
 @dataclass(frozen=True)
@@ -14,6 +17,7 @@ class Update:
     written: tuple[Cell, ...]
     refused: tuple[Cell, ...]  # they have an error or an unexplained finding
     recorded_environment: bool  # this update added its environment to the list
+    is_listed: bool
 
 
 def is_acceptable(cell: Cell) -> bool:
@@ -29,11 +33,12 @@ def require_release(environment: Environment) -> None:
 
 def apply_report(report: Report, folder: Path) -> Update:
     require_release(report.environment)
-    store = Store(folder, report.environment)
     refused = tuple(cell for cell in report.cells if not is_acceptable(cell))
     whole = not (report.partial or report.filtered or report.shard or refused)
-    with store.locked():
-        if store.is_new:
+    with locked(folder, writing=True):
+        require_listing(folder)
+        store = open_store(folder, report.environment)
+        if read_recorded(folder) is None:
             write_recorded(folder, store.recorded)
         written = tuple(
             cell
@@ -47,4 +52,4 @@ def apply_report(report: Report, folder: Path) -> Update:
         adds = whole and listed != store.recorded
         if adds:
             write_recorded(folder, listed)
-    return Update(written, refused, adds)
+    return Update(written, refused, adds, adds or store.recorded.includes(report.environment))

@@ -1,0 +1,112 @@
+"""A run's options, resolved against the file system once. Bad input is refused here."""
+
+import shlex
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from conformance.basics.errors import InputError
+from conformance.data.results import LOAD
+from conformance.records.defects import Defect
+from conformance.records.snapshots.environments import Recorded, read_recorded
+from conformance.records.snapshots.folder import require_listing, require_writable
+from conformance.records.suite import Suite, case_files, locate
+from conformance.spec.limits import Limits
+from conformance.spec.options import RunOptions
+from conformance.spec.pipelines import PROBE, check_pipeline_name
+
+
+@dataclass(frozen=True)
+class SelectedCase:
+    id: str
+    file: Path
+    suite: Suite
+
+
+@dataclass(frozen=True)
+class SuiteRecords:
+    """What one suite has on record, as far as this run heeds it."""
+
+    suite: Suite
+    defects: tuple[Defect, ...]  # those that excuse findings
+    pinned: tuple[Defect, ...]  # those that its cases must still show
+    snapshots: Path | None
+    recorded: Recorded | None  # also without snapshots, it says where a vanished defect fails
+
+
+@dataclass(frozen=True)
+class Run:
+    """All that a worker needs, on this machine or another. Every path is absolute."""
+
+    options: RunOptions
+    here: Path  # where the run was started
+    cases: tuple[SelectedCase, ...]
+    records: tuple[SuiteRecords, ...]
+    filtered: bool  # its options leave out some cells of its suites
+
+    def rerun_command(self, case: SelectedCase, pipeline: str) -> str:
+        """The command that runs one cell alone, as this run does."""
+        options, limits = self.options, self.options.limits
+        words = ["conformance", "run", self.short(case.file)]
+        words += ["--pipeline", pipeline] if pipeline != LOAD else []
+        if Suite.around(case.file) != case.suite:
+            words += ["--root", self.short(case.suite.root)]
+        words += ["--device", options.device] if options.device != "cpu" else []
+        words += ["--snapshots", self.short(options.snapshots)] if options.snapshots else []
+        words += ["--no-snapshots"] if options.no_snapshots else []
+        words += ["--strict"] if options.strict else []
+        words += ["--timeout", f"{limits.seconds:g}"] if limits.seconds != Limits().seconds else []
+        words += ["--memory", str(limits.memory_mb)] if limits.memory_mb else []
+        return shlex.join(words)
+
+    def short(self, path: Path) -> str:
+        return str(path.relative_to(self.here) if path.is_relative_to(self.here) else path)
+
+
+def resolve(options: RunOptions) -> Run:
+    for name in set(options.pipelines) - {PROBE}:
+        check_pipeline_name(name)
+    if options.no_snapshots and (options.update or options.snapshots):
+        raise InputError("--no-snapshots contradicts --snapshots and --snapshot-update")
+    located = dict(locate(path, options.root) for path in options.paths)
+    by_path = {path: select_cases(path, suite) for path, suite in located.items()}
+    # A case may be named twice, also through a link.
+    once = {(case.id, case.file.resolve()): case for each in by_path.values() for case in each}
+    cases = tuple(once.values())
+    _require_distinct(cases)
+    options = replace(
+        options,
+        paths=tuple(path for path, each in by_path.items() if set(each) & set(cases)),
+        root=options.root and options.root.absolute(),
+        snapshots=options.snapshots and options.snapshots.absolute(),
+    )
+    suites = dict.fromkeys(case.suite for case in cases)
+    whole = {case.file for case in cases} >= {file for each in suites for file in each.files()}
+    filtered = bool(options.pipelines or options.keyword) or not whole
+    records = tuple(_records(suite, options) for suite in suites)
+    return Run(options, Path.cwd(), cases, records, filtered)
+
+
+def select_cases(path: Path, suite: Suite) -> list[SelectedCase]:
+    return [SelectedCase(suite.case_id(file), file, suite) for file in case_files(path)]
+
+
+def _require_distinct(cases: tuple[SelectedCase, ...]) -> None:
+    ids = Counter(case.id for case in cases)
+    if twice := [case for case, count in ids.items() if count > 1]:
+        raise InputError(f"two files have the id {twice[0]!r}; pass a folder that holds both")
+
+
+def _records(suite: Suite, options: RunOptions) -> SuiteRecords:
+    defects = ((), ()) if options.strict else (suite.defects(), suite.own_defects())
+    folder = options.snapshots or suite.snapshots
+    if folder is None:
+        if options.update:
+            raise InputError(f"{suite.root} has no snapshots; name a folder with --snapshots")
+        return SuiteRecords(suite, *defects, None, None)
+    if options.no_snapshots:
+        return SuiteRecords(suite, *defects, None, read_recorded(folder))
+    require_listing(folder)
+    if options.update:
+        require_writable(folder)
+    return SuiteRecords(suite, *defects, folder, read_recorded(folder))

@@ -1,0 +1,82 @@
+"""A snapshot folder as a whole: what its files are called, and whether it can be used."""
+
+import fcntl
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from conformance.basics.errors import InputError
+from conformance.records.snapshots.environments import ENVIRONMENTS_FILE
+from conformance.spec.pipelines import BACKEND_PREFIX, PROBE, pipeline_names
+
+_NAME = re.compile(r"(.+?)(?:\.diff|(?:\.((?:cpu|cuda)-\d+\.\d+))?\.txt)")
+
+
+@dataclass(frozen=True)
+class SnapshotFile:
+    path: Path
+    pipeline: str
+    slot: str | None  # of a file that holds one environment's whole text
+
+
+def snapshot_files(folder: Path, pattern: str = "*") -> Iterator[SnapshotFile]:
+    for path in sorted(folder.glob(pattern)):
+        if (name := _NAME.fullmatch(path.name)) and path.is_file():
+            yield SnapshotFile(path, name[1], name[2])
+
+
+def is_snapshot_folder(folder: Path) -> bool:
+    """Also one that has lost its list, or is a link to nothing: neither may pass for none."""
+    lost = folder.is_symlink() and not folder.exists()
+    return lost or os.path.lexists(folder / ENVIRONMENTS_FILE) or _holds_snapshots(folder)
+
+
+def _holds_snapshots(folder: Path) -> bool:
+    """Other tools have folders named `snapshots` too."""
+    names = {*pipeline_names(), PROBE}
+    found = (each.pipeline for each in snapshot_files(folder, "*/**/*"))
+    return any(name in names or name.startswith(BACKEND_PREFIX) for name in found)
+
+
+def require_listing(folder: Path) -> None:
+    """Only a folder in which nothing is recorded yet may lack the list of environments."""
+    for path in (folder, folder / ENVIRONMENTS_FILE):
+        if os.path.islink(path) and not path.exists():  # noqa: PTH114 (it never raises)
+            raise InputError(f"{path} is a link to nothing")
+    if not os.path.lexists(folder / ENVIRONMENTS_FILE) and _holds_snapshots(folder):
+        raise InputError(
+            f"{folder} has snapshots but no {ENVIRONMENTS_FILE}, which says whose they are: "
+            "restore that file, delete the folder to record anew, or pass --no-snapshots"
+        )
+
+
+def require_writable(folder: Path) -> None:
+    """So that a long run is not wasted. Writing can still fail, and then says why."""
+    existing = next(filter(os.path.exists, (folder, *folder.parents)))
+    if not existing.is_dir():
+        raise InputError(f"cannot write snapshots to {folder}: {existing} is not a folder")
+    if not os.access(existing, os.W_OK | os.X_OK):
+        raise InputError(f"cannot write snapshots to {folder}: {existing} is read-only")
+
+
+@contextmanager
+def locked(folder: Path, *, writing: bool) -> Iterator[None]:
+    """A cell has several files, so an update takes turns with other updates and with readers."""
+    try:
+        if writing:
+            folder.mkdir(parents=True, exist_ok=True)
+        elif not folder.exists():
+            yield
+            return
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX if writing else fcntl.LOCK_SH)
+            yield
+        finally:
+            os.close(handle)
+    except OSError as error:
+        verb = "write" if writing else "read"
+        raise InputError(f"cannot {verb} {error.filename or folder}: {error.strerror}") from None
