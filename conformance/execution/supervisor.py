@@ -117,9 +117,8 @@ def _start(work: Callable[[], object], start: Start) -> Child:
         if start == "fork":
             return Child(_fork(work, ours, theirs), ours)
         with ThreadPoolExecutor(1) as thread:  # torch's config is in the context
-            return Child(
-                thread.submit(copy_context().run, _fork, work, ours, theirs).result(), ours
-            )
+            forked = thread.submit(copy_context().run, _fork, work, ours, theirs)
+            return Child(forked.result(), ours)
 
 
 def _fork(work: Callable[[], object], ours: Connection, theirs: Connection) -> psutil.Process:
@@ -127,10 +126,10 @@ def _fork(work: Callable[[], object], ours: Connection, theirs: Connection) -> p
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)  # of threads; see caller.py
         pid = os.fork()
-    if pid:
-        return psutil.Process(pid)
-    ours.close()
-    _serve(work, theirs, "fork")
+    if not pid:
+        ours.close()
+        _serve(work, theirs, "fork")
+    return psutil.Process(pid)
 
 
 def _launch(work: bytes, ours: Connection, theirs: Connection) -> psutil.Process:
