@@ -116,7 +116,7 @@ def update(session: nox.Session) -> None:
 def prune(session: nox.Session) -> None:
     """Delete the snapshots that no cell reads."""
     install(session, torch=False)
-    tool(session, "orphans", "--prune")
+    session.run("python", "-m", "conformance", "prune", *session.posargs)
 
 
 @nox.session
@@ -139,7 +139,7 @@ def lint(session: nox.Session) -> None:
     install(session, *group("lint"), torch=False)
     session.run("ruff", "check", ".")
     session.run("ruff", "format", "--check", ".")
-    session.run("python", "-m", "tools.orphans")
+    session.run("python", "-m", "conformance", "prune", "--check")
     session.run("python", "-m", "tools.known_defects", "--check")
     session.run("lint-imports", "--no-cache", "--no-logo")
     session.run("mypy")

@@ -17,7 +17,8 @@ from conformance.data.results import LOAD, Cell, Report
 from conformance.records.drafts import draft_defects
 from conformance.records.selection import resolve
 from conformance.records.snapshots.environments import Slot, slot_of
-from conformance.records.snapshots.store import open_store
+from conformance.records.snapshots.formats import comparable
+from conformance.records.snapshots.store import Store, open_store
 from conformance.records.snapshots.update import NOT_LISTED, Update, apply_report, require_release
 from conformance.records.suite import Suite
 from conformance.releases.interpreters import release_number
@@ -64,7 +65,7 @@ def record(report: Report, diff: Diff | None = None) -> Outcome:
     """Write the report's snapshots, and say what that changed and what was refused."""
     report = _for_this_checkout(report)
     store = open_store(SNAPSHOTS, report.environment)
-    before = {(c.case, c.pipeline): store.baseline(c.case, c.pipeline) for c in report.cells}
+    before = {(c.case, c.pipeline): _before(store, c) for c in report.cells}
     if diff:
         print_diff(diff)
     update = apply_report(report, SNAPSHOTS)
@@ -84,6 +85,11 @@ def record(report: Report, diff: Diff | None = None) -> Outcome:
     items = [*map(span, changes + refusals[:_SHOWN]), *closing]
     summary = "\n".join([f"## {title}", "", *(f"- {item}" for item in items), ""])
     return Outcome(report, update, f"{to_markdown(diff)}\n{summary}" if diff else summary)
+
+
+def _before(store: Store, cell: Cell) -> str | None:
+    layers = store.layers(cell.case, cell.pipeline)
+    return layers.text_if_intact(str(store.source(layers)))
 
 
 def _for_this_checkout(report: Report) -> Report:
@@ -116,22 +122,21 @@ def _changes(written: tuple[Cell, ...], before: dict[tuple[str, str], str | None
     groups = defaultdict(list)
     for cell in written:
         old = before[cell.case, cell.pipeline]
-        if old != cell.snapshot:
-            what = "new" if old is None else _first_difference(old, cell.snapshot or "")
-            groups[what].append(_name(cell))
+        groups["new" if old is None else _change(old, cell.snapshot or "")].append(_name(cell))
     for what, names in sorted(groups.items(), key=lambda group: -len(group[1]))[:_SHOWN]:
         yield f"{few(names)}: {what}"
     if len(groups) > _SHOWN:
         yield f"and {len(groups) - _SHOWN} more changes: see `git diff {SNAPSHOTS}`"
 
 
-def _first_difference(old: str, new: str) -> str:
-    was, now = old.splitlines(), new.splitlines()
+def _change(old: str, new: str) -> str:
+    """The first rows that differ."""
+    was, now = map(str.splitlines, comparable(old, new))
     for tag, i, j, k, m in difflib.SequenceMatcher(None, was, now, autojunk=False).get_opcodes():
         if tag != "equal":
             sides = (("-", was[i:j]), ("+", now[k:m]))
             return "  ".join(f"{sign} {lines[0].strip()}" for sign, lines in sides if lines)
-    return "line ends"
+    return "another format"
 
 
 def _closing(report: Report, update: Update) -> Iterator[str]:

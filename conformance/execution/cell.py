@@ -103,7 +103,7 @@ def _run_case(case: Case, request: CellRequest) -> Cell:
         coverage=checked.coverage,
         stages=checked.stages,
         sources=_sources(trace),
-        snapshot=render_trace(trace),
+        snapshot=render_trace(trace, checked),
     )
 
 

@@ -221,7 +221,7 @@ def test_an_update_that_is_cut_short_leaves_the_old_snapshot(tmp_path, on_overfl
         assert contents(tmp_path / "snapshots") == before
     assert snapshot.read_text() == "old\n"
     assert forked(*args, cwd=tmp_path).status == 0
-    assert "x" * 9000 in snapshot.read_text()
+    assert snapshot.read_text().count("x") == 9000
 
 
 def test_a_fresh_interpreter_is_isolated_as_a_fork_is():

@@ -1,19 +1,23 @@
 """Layered snapshots, updates that are filtered or cut short, and orphans."""
 
+import codecs
 import itertools
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
+from running import contents
 from support import write
 
 from conformance.basics.errors import InputError
 from conformance.data.results import Cell, Environment, Finding, Report, Shard, Status
 from conformance.records.orphans import find_orphans, prune
-from conformance.records.snapshots import store as store_module
 from conformance.records.snapshots.environments import Recorded, read_recorded, write_recorded
+from conformance.records.snapshots.formats import agree, with_header
 from conformance.records.snapshots.store import open_store
 from conformance.records.snapshots.update import apply_report
 from conformance.records.suite import Suite
@@ -39,7 +43,7 @@ def resolved(folder, environment, case="a"):
 
 
 def names(folder):
-    return sorted(path.name for path in folder.rglob("*.txt"))
+    return sorted(path.name for path in folder.glob("*/*"))
 
 
 def on(torch):
@@ -53,19 +57,107 @@ def folder(tmp_path):
     return tmp_path / "snapshots"
 
 
-@settings(max_examples=40, deadline=None, database=None, derandomize=True)
-@given(st.lists(st.tuples(st.sampled_from(ALL), st.sampled_from(["x\n", "y\n", "z\n"]))))
+ROWS = st.sampled_from(
+    ["x", "y", "", " ", "-x", "for cpu-2.11", "@@ row 1", "a, b" * 60, "z" * 300]
+)
+ROWS |= st.sampled_from(["a = f(b, c)", "a = g(b, c)", "a = f(b, c)  [-d-]{+e+}"])
+TEXTS = st.lists(ROWS, max_size=8).map(lambda rows: "\n".join([*rows, "end\n"]))
+
+
+@settings(max_examples=150, deadline=None, database=None, derandomize=True)
+@given(st.lists(st.tuples(st.sampled_from([*ALL, on("2.12.0")]), TEXTS, st.booleans())))
 def test_recording_one_environment_never_changes_another(updates):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         write_recorded(folder, LISTED)
         record(folder, BASE, cell("x\n"))
         expected = dict.fromkeys(ALL, "x\n")
-        for environment, text in updates:
-            record(folder, environment, cell(text))
-            expected[environment] = text
-            assert {each: resolved(folder, each) for each in ALL} == expected
-            assert len(names(folder)) == 1 + sum(t != expected[BASE] for t in expected.values())
+        for environment, text, newer in updates:
+            text = with_header(text) if newer else text
+            record(folder, environment, cell(text), filtered=True)
+            if newer or not agree(text, expected.get(environment)):
+                expected[environment] = text
+            assert {each: resolved(folder, each) for each in expected} == expected
+            assert set(names(folder)) <= {"dynamo.txt", "dynamo.diff"}
+        lines = [line for path in folder.glob("a/*") for line in path.read_text().split("\n")]
+        assert max(map(len, lines)) <= 120
+
+
+def test_a_difference_is_stored_once_for_all_who_share_it(folder):
+    record(folder, BASE, cell("== joint ==\na\nb\nc\nd\ne\n"))
+    for each, row in ((OLD, "C"), (NEW, "C"), (GPU, "c")):
+        record(folder, each, cell(f"== joint ==\na\nb\n{row}\nd\ne\n"))
+    stored = "for cpu-2.11, cpu-2.16\n@@ row 4, in joint\n-c\n+C\n"
+    assert (folder / "a/dynamo.diff").read_text() == stored
+    for path in folder.glob("a/*"):
+        path.write_bytes(codecs.BOM_UTF8 + path.read_bytes().replace(b"\n", b"\r\n"))
+    assert resolved(folder, OLD) == "== joint ==\na\nb\nC\nd\ne\n"
+
+
+def test_a_row_that_differs_in_a_word_takes_one_line(folder):
+    record(folder, BASE, cell("a = f(b)  | from c\n"))
+    record(folder, OLD, cell("a = f(b)  | from d\n"))
+    assert "\n~a = f(b)  | from [-c-]{+d+}\n" in (folder / "a/dynamo.diff").read_text()
+
+
+def test_a_difference_that_no_longer_applies_is_an_error_until_the_base_is_back(folder):
+    record(folder, OLD, cell("old\n"))
+    write(folder / "a/dynamo.txt", "edited\n")
+    before = contents(folder)
+    for attempt in (partial(resolved, folder, OLD), partial(record, folder, BASE, cell("new\n"))):
+        with pytest.raises(InputError, match=r"cpu-2\.11 does not apply to dynamo\.txt"):
+            attempt()
+    assert contents(folder) == before
+    record(folder, BASE, cell("base\n"))
+    assert [resolved(folder, each) for each in ALL] == ["old\n", "base\n", "base\n", "base\n"]
+
+
+def test_a_merge_conflict_in_a_difference_is_an_error(folder):
+    write(folder / "a/dynamo.diff", "for cpu-2.11\n<<<<<<< HEAD\n")
+    with pytest.raises(InputError, match=r"dynamo\.diff: '<<<<<<< HEAD' is no part"):
+        resolved(folder, OLD)
+
+
+def test_a_release_that_is_recorded_in_part_reads_what_it_recorded(folder):
+    record(folder, NEW, cell("new\n"))
+    record(folder, on("2.17.0"), cell("base\n"), filtered=True)
+    assert resolved(folder, on("2.17.0")) == "base\n"
+    record(folder, NEW, cell("base\n"))
+    assert record(folder, on("2.17.0"), cell("base\n")).recorded_environment
+    assert names(folder) == ["dynamo.txt"]
+
+
+MARKED = with_header("row  !! rejected by annotations\n")
+
+
+def differs(folder, environment, text):
+    return open_store(folder, environment).compare(cell(text)) is not None
+
+
+def test_format_1_is_held_to_no_marks_until_each_environment_is_recorded_again(tmp_path):
+    write_recorded(tmp_path, replace(LISTED, format=1))
+    write(tmp_path / "a/dynamo.txt", "row\n")
+    write(tmp_path / "a/dynamo.cpu-2.11.txt", "old\n")
+    assert not differs(tmp_path, BASE, MARKED)
+    assert differs(tmp_path, OLD, MARKED)
+
+    record(tmp_path, BASE, cell(MARKED))
+    assert (read_recorded(tmp_path).format, names(tmp_path)) == (2, ["dynamo.diff", "dynamo.txt"])
+    assert [resolved(tmp_path, each) for each in ALL] == ["old\n", MARKED, "row\n", "row\n"]
+    assert [differs(tmp_path, each, with_header("row\n")) for each in (BASE, NEW)] == [True, False]
+
+
+def test_a_report_of_format_1_keeps_the_marks_unless_it_differs(folder):
+    record(folder, BASE, cell(MARKED))
+    assert record(folder, BASE, cell("row\n")).written == ()
+    assert resolved(folder, BASE) == MARKED
+    record(folder, BASE, cell("other\n"))
+    assert resolved(folder, BASE) == "other\n"
+
+
+def test_a_folder_that_cannot_be_written_is_an_error(tmp_path):
+    with pytest.raises(InputError, match=r"cannot write .*file"):
+        record(write(tmp_path / "file", "") / "snapshots", BASE, cell("x\n"))
 
 
 def test_an_unchanged_snapshot_is_not_rewritten(folder):
@@ -74,29 +166,33 @@ def test_an_unchanged_snapshot_is_not_rewritten(folder):
     assert (folder / "a/dynamo.txt").stat().st_ino == before.st_ino
 
 
-def test_an_update_cut_short_at_any_write_harms_no_other_environment(tmp_path, monkeypatch):
-    real = store_module.write_atomically
+def test_an_update_cut_short_at_any_step_harms_no_other_environment(tmp_path, monkeypatch):
     for allowed in itertools.count():
-        folder, writes = tmp_path / str(allowed), itertools.count()
+        folder, steps = tmp_path / str(allowed), itertools.count()
         write_recorded(folder, LISTED)
         record(folder, BASE, cell("base\n"))
         record(folder, NEW, cell("new\n"))
+        write(folder / "a/dynamo.cpu-2.11.txt", "old\n")
 
-        def interrupted(path, text, writes=writes, allowed=allowed):
-            if next(writes) == allowed:
-                raise KeyboardInterrupt
-            real(path, text)
+        def interrupted(real, steps=steps, allowed=allowed):
+            def step(*args, **kwargs):
+                if next(steps) == allowed:
+                    raise KeyboardInterrupt
+                return real(*args, **kwargs)
+
+            return step
 
         try:
             with monkeypatch.context() as patch:
-                patch.setattr(store_module, "write_atomically", interrupted)
+                for name in ("replace", "unlink"):
+                    patch.setattr(Path, name, interrupted(getattr(Path, name)))
                 record(folder, BASE, cell("new\n"))
             break
         except KeyboardInterrupt:
-            assert [resolved(folder, each) for each in ALL] == ["base\n"] * 2 + ["new\n", "base\n"]
+            assert [resolved(folder, e) for e in (OLD, NEW, GPU)] == ["old\n", "new\n", "base\n"]
         record(folder, BASE, cell("new\n"))
-        assert names(folder) == ["dynamo.cpu-2.11.txt", "dynamo.cuda-2.13.txt", "dynamo.txt"]
-    assert allowed == 3
+        assert names(folder) == ["dynamo.diff", "dynamo.txt"]
+    assert allowed > 6
 
 
 @pytest.mark.parametrize(
@@ -141,17 +237,26 @@ def test_orphans_are_found_without_running_a_case_and_go_only_when_pruned(folder
     write(cases / "unpacked.py", "case = Case(**shared)")
     write(cases / "typo.py", "case = Case(")
     live = ["a/dynamo.txt", "a/eager.cuda-2.13.txt", "few/eager.txt", "probe/probe.txt"]
-    live += ["computed/symbolic.txt", "unpacked/symbolic.txt", "typo/dynamo.txt", "README.md"]
+    live += ["computed/symbolic.txt", "unpacked/symbolic.txt", "typo/dynamo.txt", "notes.txt"]
     dead = ["gone/b/eager.txt", "few/dynamo.txt", "a/symbolic.txt", "a/dynamo.cpu-2.12.txt"]
-    dead += ["probe/eager.txt", "a/.dynamo.txt.77.tmp"]
+    dead += ["probe/eager.diff", "a/.dynamo.txt.77.tmp"]
     for name in live + dead:
         write(folder / name, "text")
     orphans = find_orphans(Suite(cases), folder)
-    assert set(orphans) == {folder / name for name in dead}
-    assert all(path.exists() for path in orphans)
+    assert {each.path for each in orphans} == {folder / name for name in dead}
+    assert all(each.path.exists() for each in orphans)
     prune(orphans, folder)
     assert [name for name in live + dead if (folder / name).exists()] == live
     assert not (folder / "gone").exists()
+
+
+def test_pruning_a_release_leaves_the_difference_that_others_share(folder):
+    write(folder.parent / "cases/a.py", "case = Case(model=m, inputs=i)")
+    for each in (OLD, on("2.12.0")):
+        record(folder, each, cell("old\n"), filtered=True)
+    prune(find_orphans(Suite(folder.parent / "cases"), folder), folder)
+    assert (folder / "a/dynamo.diff").read_text().startswith("for cpu-2.11\n")
+    assert resolved(folder, OLD) == "old\n"
 
 
 def test_an_empty_suite_does_not_orphan_every_snapshot(folder):

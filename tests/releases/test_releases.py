@@ -24,7 +24,7 @@ from conformance.records.snapshots.environments import Recorded, read_recorded, 
 from conformance.releases import cache
 from conformance.releases.interpreters import environment_for, interpreter_for
 from conformance.report.json_file import read_report, to_json
-from tools import bisect_commit, bisect_releases, known_defects, orphans, update, upstream
+from tools import bisect_commit, bisect_releases, known_defects, update, upstream
 
 INSTALLED = Version(importlib.metadata.version("torch"))
 HERE = INSTALLED.base_version
@@ -280,8 +280,8 @@ def test_the_table_of_defects_follows_the_entries(checkout):
 
 def test_an_orphan_fails_until_it_is_pruned(checkout):
     write(checkout / "snapshots/gone/eager.txt", "")
-    steps = [[], [], ["--prune"], []]
-    assert [invoke(orphans.main, *each).exit_code for each in steps] == [1, 1, 0, 0]
+    steps = [["--check"], ["--check"], [], ["--check"]]
+    assert [invoke(main, "prune", *each).exit_code for each in steps] == [1, 1, 0, 0]
 
 
 def nox(*arguments, **variables):

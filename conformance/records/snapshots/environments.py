@@ -10,9 +10,9 @@ from packaging.version import InvalidVersion, Version
 from conformance.basics.errors import InputError
 from conformance.basics.files import read_toml, write_atomically
 from conformance.data.results import Environment
+from conformance.records.snapshots.formats import SNAPSHOT_FORMAT
 
 ENVIRONMENTS_FILE = "environments.toml"
-SNAPSHOT_FORMAT = 1
 
 _HEADER = """\
 # The torch releases whose snapshots are recorded here, by device.
@@ -33,6 +33,10 @@ class Slot(msgspec.Struct, frozen=True, order=True):
 
     def __str__(self) -> str:
         return f"{self.device}-{self.minor[0]}.{self.minor[1]}"
+
+
+class _Versioned(msgspec.Struct):
+    format: Annotated[int, msgspec.Meta(ge=1)] = 1
 
 
 class Recorded(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -89,9 +93,10 @@ def read_recorded(folder: Path) -> Recorded | None:
     path = folder / ENVIRONMENTS_FILE
     if not path.exists():
         return None
+    # First the format alone: a newer file has fields that would be refused as misspelt.
+    if (number := read_toml(path, _Versioned).format) > SNAPSHOT_FORMAT:
+        raise InputError(f"{path}: format {number} needs a newer fx-conformance")
     recorded = read_toml(path, Recorded)
-    if recorded.format != SNAPSHOT_FORMAT:
-        raise InputError(f"{path}: format {recorded.format} needs a newer fx-conformance")
     try:
         if recorded.base not in recorded.slots:
             raise InputError(f"{path}: the default, {recorded.default}, is not among the releases")

@@ -5,8 +5,9 @@ Nothing that torch numbers gets in: nodes, symbols and subgraphs are named here,
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from conformance.checks.checking import Checked
 from conformance.checks.kernel_maps import kernel_name
 from conformance.data.claims import forward_partners, provenance, provenance_text, source_op
 from conformance.data.ops import short_name
@@ -21,6 +22,7 @@ from conformance.data.trace import (
     Trace,
     Witness,
 )
+from conformance.records.snapshots.formats import in_format, with_header
 
 _REFERENCE = re.compile(r"%\{(\w+)\}")
 _SYMBOL = re.compile(r"\b(?:s|u|zf|zuf)\d+\b")
@@ -29,18 +31,49 @@ _ASSERTED_NODE = re.compile(r" on node '\w+'")
 _GROUP = re.compile(r"'\w+'$")
 
 Labels = dict[tuple[str, str], str]
+# The rules that reject a row, by its stage, graph, and node or kernel.
+Rejections = dict[tuple[str | None, ...], tuple[str, ...]]
 
 
-def render_trace(trace: Trace) -> str:
+def render_trace(trace: Trace, checked: Checked | None = None) -> str:
+    """With `checked`, each row that a rule rejects says so, whether or not a defect is known."""
+    if trace.pipeline == "eager":  # its text is as format 1 had it, and needs no header
+        return _sections({stage.name: list(_witness(trace.witness)) for stage in trace.stages})
+    rejected = _rejections(checked) if checked else {}
+    bodies = {stage.name: list(_stage(trace, stage, rejected)) for stage in trace.stages}
+    return with_header(_sections(bodies))
+
+
+def _sections(bodies: dict[str, list[str]]) -> str:
     sections = []
-    bodies: dict[str, list[str]] = {}
-    for stage in trace.stages:
-        body = list(_witness(trace.witness) if trace.pipeline == "eager" else _stage(trace, stage))
-        same = next((name for name, other in bodies.items() if other == body and body), None)
-        bodies[stage.name] = body
-        lines = [f"the same as {same}"] if same else body or ["nothing"]
-        sections.append("\n".join([f"== {stage.name} ==", *lines]))
+    first: dict[str, str] = {}
+    for name, body in bodies.items():
+        # Stages are the same if format 1 finds them so, or its texts would no longer agree.
+        same = first.setdefault(in_format(with_header("\n".join([*body, ""])), 1), name)
+        if body and same != name:
+            other = Counter(body) - Counter(bodies[same])
+            lines = [f"the same as {same}", *(f"!! but {row.strip()}" for row in other.elements())]
+        else:
+            lines = body or ["nothing"]
+        sections.append("\n".join([f"== {name} ==", *lines]))
     return "\n\n".join(sections) + "\n"
+
+
+def _rejections(checked: Checked) -> Rejections:
+    rejected: Rejections = {
+        (stage.name, graph.name, node.name): node.faulty
+        for stage in checked.stages
+        for graph, node in stage.nodes()
+    }
+    with_kernels = {stage.name for stage in checked.stages if stage.kernels}
+    for each in checked.findings:
+        if each.stage in with_kernels and each.check == "provenance":
+            rejected[each.stage, each.graph, each.op] = (each.check,)
+    return rejected
+
+
+def _marked(row: str, rules: Sequence[str] | None) -> str:
+    return f"{row}  !! rejected by {', '.join(sorted(rules))}" if rules else row
 
 
 def _context(frame: Frame | None, modules: tuple[ModuleCall, ...], annotation: Annotation) -> str:
@@ -84,14 +117,14 @@ def _witness(witness: Witness) -> Iterator[str]:
         yield from (f"  {each.name}: {each.form}" for each in seen)
 
 
-def _stage(trace: Trace, stage: Stage) -> Iterator[str]:
+def _stage(trace: Trace, stage: Stage, rejected: Rejections) -> Iterator[str]:
     if stage.raised:
         yield f"raises {stage.raised.types[0]}"  # its message holds paths and generated names
     for graph in stage.graphs:
         yield f"graph {graph.name}" + (f", in {' > '.join(graph.within)}" if graph.within else "")
-        yield from _grouped(_GraphText(stage, graph).rows())
+        yield from _grouped(_GraphText(stage, graph).rows(rejected))
     for kernels in stage.kernels:
-        yield from _kernels(kernels, node_labels(next(trace.ancestors(stage))))
+        yield from _kernels(stage, kernels, node_labels(next(trace.ancestors(stage))), rejected)
 
 
 def node_labels(stage: Stage) -> Labels:
@@ -121,6 +154,7 @@ def _base_label(node: GraphNode) -> str:
 
 class _GraphText:
     def __init__(self, stage: Stage, graph: Graph) -> None:
+        self._stage = stage.name
         self._graph = graph
         labels = node_labels(Stage(stage.name, graphs=(graph,)))
         self._labels = {name: label for (_, name), label in labels.items()}
@@ -129,15 +163,18 @@ class _GraphText:
         self._has_descriptors = "descriptors" in stage.supplies
         self._symbols: dict[str, str] = {}
 
-    def rows(self) -> Iterator[tuple[str | None, str]]:
+    def rows(self, rejected: Rejections) -> Iterator[tuple[str | None, str]]:
         for node in self._graph.nodes:
-            if node.kind == "call":
-                yield _context(node.frame, node.module_calls, node.annotation), self._call(node)
-            elif node.kind == "output":
-                described = [each or "nothing" for each in self._descriptors(node)]
-                yield None, _with_notes(f"return {self._arguments(node)}", described)
-            else:
-                yield None, self._input(node)
+            context, row = self._row(node)
+            yield context, _marked(row, rejected.get((self._stage, self._graph.name, node.name)))
+
+    def _row(self, node: GraphNode) -> tuple[str | None, str]:
+        if node.kind == "call":
+            return _context(node.frame, node.module_calls, node.annotation), self._call(node)
+        if node.kind == "output":
+            described = [each or "nothing" for each in self._descriptors(node)]
+            return None, _with_notes(f"return {self._arguments(node)}", described)
+        return None, self._input(node)
 
     def _descriptors(self, node: GraphNode) -> tuple[str | None, ...]:
         return node.descriptors if self._has_descriptors else ()
@@ -197,14 +234,18 @@ def _with_notes(text: str, notes: list[str]) -> str:
     return f"{text}  | {', '.join(notes)}" if notes else text
 
 
-def _kernels(kernels: KernelMap, labels: Labels) -> Iterator[str]:
-    def kind(name: str) -> str:
+def _kernels(
+    stage: Stage, kernels: KernelMap, labels: Labels, rejected: Rejections
+) -> Iterator[str]:
+    def row(name: str, nodes: Sequence[str]) -> str:
         # A generated kernel's name has a counter, and tells C++ from Triton.
-        return name if "." in name else "generated kernel"
+        text = f"  {name if '.' in name else 'generated kernel'}: {', '.join(nodes) or 'unmapped'}"
+        return _marked(text, rejected.get((stage.name, kernels.graph, name)))
 
-    yield f"kernels of graph {kernels.graph}"
+    of_the_whole = rejected.get((stage.name, kernels.graph, None))
+    yield _marked(f"kernels of graph {kernels.graph}", of_the_whole)
     for key, names in kernels.kernel_to_post.items():
         nodes = sorted(labels.get((kernels.graph, name), "a node of a subgraph") for name in names)
-        yield f"  {kind(kernel_name(key))}: {', '.join(nodes) or 'unmapped'}"
+        yield row(kernel_name(key), nodes)
     mapped = set(map(kernel_name, kernels.kernel_to_post))
-    yield from (f"  {kind(name)}: unmapped" for name in kernels.built if name not in mapped)
+    yield from (row(name, ()) for name in kernels.built if name not in mapped)

@@ -3,11 +3,14 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from conformance.basics.errors import InputError
 from conformance.data.results import Cell, Environment, Report, Status
 from conformance.records.snapshots.environments import is_release, read_recorded, write_recorded
 from conformance.records.snapshots.folder import locked, require_listing
-from conformance.records.snapshots.store import open_store
+from conformance.records.snapshots.formats import SNAPSHOT_FORMAT
+from conformance.records.snapshots.store import Store, open_store
 
 NOT_LISTED = "not added to the recorded releases: that takes a whole run with no cell refused"
 
@@ -37,9 +40,7 @@ def apply_report(report: Report, folder: Path) -> Update:
     whole = not (report.partial or report.filtered or report.shard or refused)
     with locked(folder, writing=True):
         require_listing(folder)
-        store = open_store(folder, report.environment)
-        if read_recorded(folder) is None:
-            write_recorded(folder, store.recorded)
+        store = _migrated(open_store(folder, report.environment))
         written = tuple(
             cell
             for cell in report.cells
@@ -48,8 +49,18 @@ def apply_report(report: Report, folder: Path) -> Update:
             and store.write(cell.case, cell.pipeline, cell.snapshot)
         )
         # Only a whole run shows that every cell of a new environment has its right baseline.
-        listed = store.recorded.adding(report.environment)
-        adds = whole and listed != store.recorded
+        listed = store.recorded.adding(report.environment) if whole else store.recorded
+        adds = listed != store.recorded
         if adds:
             write_recorded(folder, listed)
-    return Update(written, refused, adds, adds or store.recorded.includes(report.environment))
+            for cell in report.cells:
+                Store(folder, listed, store.slot).tidy(cell.case, cell.pipeline)
+    return Update(written, refused, adds, listed.includes(report.environment))
+
+
+def _migrated(store: Store) -> Store:
+    """The list goes first, so that an older fx-conformance refuses the files that follow."""
+    current = replace(store.recorded, format=SNAPSHOT_FORMAT)
+    if read_recorded(store.folder) != current:
+        write_recorded(store.folder, current)
+    return Store(store.folder, current, store.slot)

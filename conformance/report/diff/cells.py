@@ -8,6 +8,7 @@ from typing import Literal
 from conformance.data.ops import short_name
 from conformance.data.results import Cell, Finding, Status
 from conformance.data.trace import Graph, Stage
+from conformance.records.snapshots.formats import agree
 from conformance.report.diff.side import Line, Side, Subject, line_of
 
 Verdict = Literal["regression", "fix", "harmless", "unchecked"]
@@ -66,7 +67,7 @@ def _diff_sides(old: Side, new: Side) -> list[Difference]:
     if not any(each.check == "capture" for each in gone):
         differences += (Difference("fix", f"checked now: {text}") for text in _lost(new, old))
     differences += (Difference("harmless", text) for text in _other_ops(old, new))
-    if not differences and old.cell.snapshot != new.cell.snapshot:
+    if not differences and not agree(old.cell.snapshot, new.cell.snapshot):
         return [Difference("harmless", "the same ops and verdicts, with other arguments or fields")]
     return differences
 

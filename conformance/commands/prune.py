@@ -1,0 +1,43 @@
+from pathlib import Path
+
+import click
+
+from conformance.basics.errors import InputError
+from conformance.commands import _shared as shared
+from conformance.commands._suite import CASES
+from conformance.records.orphans import find_orphans, prune
+from conformance.records.suite import Suite, locate
+from conformance.report.wording import literal
+
+
+@click.command("prune")
+@click.argument("path", type=shared.PATH, default=CASES)
+@click.option("--snapshots", type=shared.FOLDER, help="The folder of snapshots.")
+@click.option("--root", type=shared.FOLDER, help="The folder from which case ids are taken.")
+@click.option("--check", is_flag=True, help="Delete nothing; exit 1 if there are orphans.")
+def command(path: Path, snapshots: Path | None, root: Path | None, check: bool) -> None:
+    """Delete the snapshots whose case, pipeline or release is gone.
+
+    It takes the whole suite that PATH is in, by default cases/ here, and runs no case.
+    """
+    _, suite = locate(path, root)
+    folder = snapshots or suite.snapshots
+    if folder is None:
+        raise InputError(f"{suite.root} has no snapshots; name a folder with --snapshots")
+    orphans = find_orphans(suite, folder)
+    if orphans and snapshots:
+        _require_own(suite, snapshots)
+    for orphan in orphans:
+        click.echo(literal(f"{orphan.path}: {orphan.reason}"))
+    if not check:
+        prune(orphans, folder)
+        click.echo(f"{len(orphans)} orphans deleted")
+    elif orphans:
+        click.echo(f"{len(orphans)} orphans: `conformance prune` deletes them", err=True)
+        raise SystemExit(1)
+
+
+def _require_own(suite: Suite, folder: Path) -> None:
+    """Against another suite or root, every snapshot looks like an orphan."""
+    if not any((folder / suite.case_id(file)).is_dir() for file in suite.files()):
+        raise InputError(f"{folder} has snapshots of no case in {suite.root}; nothing was deleted")

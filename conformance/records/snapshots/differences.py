@@ -1,0 +1,117 @@
+"""A text as its difference from the base, and the file that holds a cell's differences."""
+
+import difflib
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from conformance.records.snapshots.formats import format_of, in_format
+from conformance.records.snapshots.hunk_lines import LINE, after, before, changed_lines
+
+_SECTION = re.compile(r"for ([\w.-]+(?:, [\w.-]+)*)(?: \(format (\d+)\))?")
+_HUNK = re.compile(r"@@ row ([1-9]\d*)(?:, in (.*))?")
+
+
+@dataclass(frozen=True)
+class Hunk:
+    start: int  # the first row of the base that it covers, from 0
+    stage: str  # for the reader
+    lines: tuple[str, ...]
+
+    @property
+    def old(self) -> list[str]:
+        return [row for row in map(before, self.lines) if row is not None]
+
+    @property
+    def new(self) -> list[str]:
+        return [row for row in map(after, self.lines) if row is not None]
+
+    @property
+    def span(self) -> tuple[int, int]:
+        return self.start, self.start + len(self.old)
+
+    def __str__(self) -> str:
+        place = f"@@ row {self.start + 1}" + (f", in {self.stage}" if self.stage else "")
+        return "\n".join([place, *self.lines])
+
+
+@dataclass(frozen=True)
+class Difference:
+    hunks: tuple[Hunk, ...] = ()
+    format: int | None = None  # the text's, if it is older than the base
+
+    @classmethod
+    def between(cls, base: str, text: str) -> "Difference":
+        older = in_format(base, format_of(text))
+        hunks = tuple(_hunks(_rows(older), _rows(text)))
+        return cls(hunks, None if older == base else format_of(text))
+
+    def applied_to(self, base: str) -> str | None:
+        """None if the base no longer has the rows that this was made from."""
+        rows = _rows(in_format(base, self.format) if self.format else base)
+        for hunk in reversed(self.hunks):
+            place = slice(*hunk.span)
+            if rows[place] != hunk.old:
+                return None
+            rows[place] = hunk.new
+        return "".join(f"{row}\n" for row in rows) or None
+
+
+def _rows(text: str) -> list[str]:
+    return text.split("\n")[:-1]
+
+
+def _hunks(old: list[str], new: list[str]) -> Iterator[Hunk]:
+    for tag, i, j, k, m in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
+        if tag == "equal":
+            continue
+        # Rows that are only added need the row above them, to show that they still fit there.
+        start = max(i - 1, 0) if tag == "insert" else i
+        stages = (row.strip("= ") for row in reversed(old[: start + 1]) if row.startswith("== "))
+        lines = (*(f" {row}" for row in old[start:i]), *changed_lines(old[i:j], new[k:m]))
+        yield Hunk(start, next(stages, ""), lines)
+
+
+def differences_text(differences: Mapping[str, Difference]) -> str:
+    """Each hunk once, under all the environments that share it."""
+    sharing = defaultdict(list)
+    for slot, difference in sorted(differences.items()):
+        for hunk in difference.hunks or [None]:
+            sharing[difference.format, hunk].append(slot)
+    sections: dict[str, list[str]] = defaultdict(list)
+    for (older, hunk), slots in sharing.items():
+        title = f"for {', '.join(slots)}" + (f" (format {older})" if older else "")
+        sections[title] += [f"{hunk}\n"] if hunk else []
+    return "\n".join(f"{title}\n{''.join(hunks)}" for title, hunks in sections.items())
+
+
+def parse_differences(text: str) -> dict[str, Difference]:
+    """By environment. Raises ValueError for a line that has no place in such a file."""
+    differences: dict[str, Difference] = {}
+    for section in filter(str.strip, re.split(r"\n(?=for )", text)):
+        title, *hunks = re.split(r"\n(?=@@ )", section.strip("\n"))
+        slots, older = _parts(_SECTION, title)
+        for slot in slots.split(", "):
+            known = differences.get(slot, Difference()).hunks
+            together = tuple(sorted([*known, *map(_parse_hunk, hunks)], key=lambda each: each.span))
+            differences[slot] = Difference(together, int(older) if older else None)
+    return differences
+
+
+def _parse_hunk(text: str) -> Hunk:
+    place, *rest = text.split("\n")
+    row, stage = _parts(_HUNK, place)
+    lines = tuple(line or " " for line in rest)  # editors strip the space of an empty row
+    for line in lines:
+        _parts(LINE, line)
+    return Hunk(int(row) - 1, stage, lines)
+
+
+def _parts(pattern: re.Pattern[str], text: str) -> tuple[str, ...]:
+    """The groups of a text that has to be one line of that pattern."""
+    first, _, more = text.partition("\n")
+    match = pattern.fullmatch(first)
+    if not match or more:
+        raise ValueError(f"{(more if match else first)[:60]!r} is no part of a difference")
+    return match.groups("")

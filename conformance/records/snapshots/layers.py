@@ -1,0 +1,114 @@
+"""The files of one cell: a base text, and what overrides it for some environments."""
+
+import glob
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from conformance.basics.errors import InputError
+from conformance.basics.files import read_text, write_atomically
+from conformance.records.snapshots.differences import (
+    Difference,
+    differences_text,
+    parse_differences,
+)
+from conformance.records.snapshots.extension import GraphSnapshots
+from conformance.records.snapshots.folder import snapshot_files
+from conformance.records.snapshots.wrapping import unwrap, wrap
+
+
+@dataclass(frozen=True)
+class Layers:
+    """An environment reads its whole file, else the base with its difference, else the base.
+
+    Whole files are format 1's overrides. An update also writes them while it replaces the base.
+    """
+
+    stem: Path  # <folder>/<case>/<pipeline>
+    base: str | None
+    differences: Mapping[str, Difference]
+    whole: Mapping[str, str]
+
+    @classmethod
+    def read(cls, stem: Path) -> "Layers":
+        files = snapshot_files(stem.parent, f"{glob.escape(stem.name)}.*.txt")
+        whole = {f.slot: _read(f.path) or "" for f in files if f.slot and f.pipeline == stem.name}
+        return cls(stem, _read(base_path(stem)), read_differences(_diff_path(stem)), whole)
+
+    @property
+    def overridden(self) -> set[str]:
+        return {*self.differences, *self.whole}
+
+    def text_if_intact(self, slot: str) -> str | None:
+        if slot in self.whole:
+            return self.whole[slot]
+        if slot in self.differences:
+            return self.differences[slot].applied_to(self.base or "")
+        return self.base
+
+    def text(self, slot: str) -> str | None:
+        text = self.text_if_intact(slot)
+        if text is not None or slot not in self.differences:
+            return text
+        raise InputError(
+            f"{_diff_path(self.stem)}: the difference for {slot} does not apply to "
+            f"{base_path(self.stem).name}, so one of them was edited by hand. Restore it, "
+            f"or delete the difference and record {slot} again"
+        )
+
+    def replace_with(self, base: str | None, overrides: Mapping[str, str]) -> None:
+        """After every single step, each environment reads either its old text or its new one."""
+        whole = set(self.whole)
+        if base != self.base:
+            # No difference applies to both bases, so whole files stand in for a moment.
+            for slot in sorted({*overrides, *self.differences}):
+                _write(_whole_path(self.stem, slot), overrides.get(slot) or base or "")
+                whole.add(slot)
+        if base is not None:
+            _write(base_path(self.stem), base)
+        differences = {slot: Difference.between(base or "", t) for slot, t in overrides.items()}
+        write_differences(_diff_path(self.stem), differences)
+        for slot in sorted(whole):
+            _whole_path(self.stem, slot).unlink()
+
+
+def base_path(stem: Path) -> Path:
+    return Path(f"{stem}.txt")
+
+
+def _diff_path(stem: Path) -> Path:
+    return Path(f"{stem}.diff")
+
+
+def _whole_path(stem: Path, slot: str) -> Path:
+    return Path(f"{stem}.{slot}.txt")
+
+
+def read_differences(path: Path) -> dict[str, Difference]:
+    try:
+        return parse_differences(_read(path) or "")
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def write_differences(path: Path, differences: Mapping[str, Difference]) -> None:
+    if differences:
+        _write(path, differences_text(differences))
+    else:
+        path.unlink(missing_ok=True)
+
+
+def as_stored(text: str) -> str:
+    """What reading gives back once the text is written."""
+    return unwrap(text.replace("\r\n", "\n").replace("\r", "\n")).rstrip("\n") + "\n"
+
+
+def _read(path: Path) -> str | None:
+    text = GraphSnapshots().read_snapshot_data_from_location(snapshot_location=str(path))
+    return text and unwrap(text)
+
+
+def _write(path: Path, text: str) -> None:
+    wrapped = wrap(text)
+    if not path.is_file() or read_text(path) != wrapped:
+        write_atomically(path, wrapped)
