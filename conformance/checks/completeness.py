@@ -24,12 +24,12 @@ def judge_capture(trace: Trace, case: Case) -> Iterator[Finding]:
                 actual=error,
                 traits=_traits(trace, stage),
             )
-        elif not stage.raised and _is_empty(trace, stage):
+        elif not stage.raised and (lacking := _lacking(trace, stage)):
             yield Finding(
                 "capture",
                 "empty",
                 stage.name,
-                expected="a graph",
+                expected=lacking,
                 actual="none",
                 traits=_traits(trace, stage),
             )
@@ -49,11 +49,25 @@ def judge_coverage(coverage: Coverage) -> Iterator[Finding]:
         yield Finding("capture", "unjudged", coverage.stage, expected="judged nodes", actual=actual)
 
 
-def _is_empty(trace: Trace, stage: Stage) -> bool:
-    """Eager computed something, and a stage that should hold graphs holds no call."""
-    first = stage.parent is None and bool(stage.supplies)
-    has_calls = any(node.kind == "call" for _, node in stage.nodes())
-    return first and not has_calls and bool(trace.witness.ops)
+def _lacking(trace: Trace, stage: Stage) -> str | None:
+    """What a stage should hold, given what came before it, and does not."""
+    if not stage.supplies:  # it only has results
+        return None
+    parent = next(trace.ancestors(stage), None)
+    if parent is None:
+        return "a graph" if trace.witness.ops and not _graphs_with_calls(stage) else None
+    if (trace.pipeline, stage.name) == ("inductor", "kernels"):
+        built = {each.graph for each in stage.kernels}
+        unbuilt = [name for name in _graphs_with_calls(parent) if name not in built]
+        return f"the kernels of {', '.join(unbuilt)}" if unbuilt else None
+    # A later graph may have no call left, where all that the model did has no effect.
+    is_empty = not stage.graphs and not stage.kernels
+    return "a graph" if is_empty and _graphs_with_calls(parent) else None
+
+
+def _graphs_with_calls(stage: Stage) -> list[str]:
+    calling = (graph for graph in stage.graphs if any(n.kind == "call" for n in graph.nodes))
+    return [graph.name for graph in calling if not graph.within]
 
 
 def _covers(rejects: Rejects, trace: Trace, stage: Stage) -> bool:

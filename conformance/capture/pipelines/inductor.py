@@ -16,7 +16,7 @@ from conformance.capture.pipelines import _fields as fields
 from conformance.capture.pipelines._compiling import Compilation, raise_later
 from conformance.capture.pipelines._joint import Boxed, boxed
 from conformance.capture.pipelines._kernels import read_kernels
-from conformance.capture.program import Program
+from conformance.capture.program import Program, Recorder
 from conformance.capture.stages import START, Capture, StageRun, Versions
 from conformance.data.trace import KernelMap
 from conformance.spec.pipelines import Pipeline
@@ -31,7 +31,8 @@ class _Inductor:
         self._capture = capture
         self._log = PassLog()
         self._compilation = Compilation(capture, "pre_grad", self._compile)
-        self._graph_names: dict[Program, str] = {}
+        self._graph_names: set[str] = set()
+        self._lowered = Recorder()  # the graphs whose kernels ran
 
     def run(self) -> None:
         capture = self._capture
@@ -44,7 +45,7 @@ class _Inductor:
         # Such a graph only runs as kernels. Its remaining nodes are judged by their lines.
         with suppress(_LoweringOnlyError):
             self._compilation.run(stage)
-        self._graph_names = stage.graph_names()
+        self._graph_names = set(stage.graph_names().values())
 
     def _compile(self, module: fx.GraphModule, inputs: list[Any]) -> Any:
         if not self._capture.wants("post_grad"):
@@ -101,8 +102,10 @@ class _Inductor:
             program = versions.at(stage.name)
             if program is not None:
                 return _interpret(stage, program, args)
-            name = self._graph_names.get(list(versions.programs.values())[-1])
-            if kernels and name and all(each.graph != name for each in stage.kernels):
+            # Named by its turn: Dynamo compiles anew for a model whose classes are made anew.
+            self._lowered.add(lowered := list(versions.programs.values())[-1])
+            name = self._lowered.graph_names()[lowered]
+            if kernels and name in self._graph_names and all(each.graph != name for each in stage.kernels):
                 stage.kernels.append(replace(kernels, graph=name))
             return run_kernels(args)
 
