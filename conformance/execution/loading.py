@@ -16,6 +16,7 @@ from types import ModuleType
 from conformance.basics.errors import InputError, UnsupportedError
 from conformance.capture.plan import pipelines_of, validate
 from conformance.data.plain import Plain
+from conformance.execution.project import add_project
 from conformance.records.syntax import read_written
 from conformance.spec.case import Case, Probe
 from conformance.spec.pipelines import DEFAULT_PIPELINES, PROBE
@@ -51,6 +52,7 @@ def import_file(path: Path) -> ModuleType:
         if folder not in sys.path:
             sys.path.append(folder)  # last, so that no case can shadow a real module
         sys.path_importer_cache[folder] = FileFinder(folder, *_LOADERS)
+    add_project(path)
     exec(compile(path.read_bytes(), str(path), "exec", dont_inherit=True), vars(module))
     return module
 
