@@ -19,6 +19,8 @@ from conformance.capture.fingerprint import inner_tensors
 from conformance.capture.frames import describe_exception
 from conformance.spec.case import Case, Factory
 
+_RUN_SEED = 1000
+
 
 @dataclass(frozen=True)
 class Instance:
@@ -125,7 +127,8 @@ def on_device(device: str) -> AbstractContextManager[object]:
 def build(case: Case, device: str, mesh: Any, variant: int) -> Instance:
     def make(field: str, factory: Factory) -> Any:
         try:
-            with on_device(device):
+            # A case's `context` may be inference mode, whose tensors keep no count of writes.
+            with on_device(device), torch.inference_mode(False):
                 return factory(mesh) if case.mesh else factory()
         except InputError:
             raise
@@ -148,6 +151,7 @@ def build(case: Case, device: str, mesh: Any, variant: int) -> Instance:
         raise InputError(f"`kwargs` must return a dict, not {type(kwargs).__name__}")
     instance = Instance(model, args, kwargs, variant)
     _require_device(instance, device)
+    seed(_RUN_SEED + variant)  # a tracer keeps what Python's or NumPy's generator gives it
     return instance
 
 
@@ -181,7 +185,7 @@ def execute(instance: Instance, call: Call, backward: Backward | None) -> Outcom
         for name, tensor in (instance.state() | instance.inputs()).items()
         if tensor.requires_grad and tensor.is_leaf
     }
-    seed(1000 + instance.variant)
+    seed(_RUN_SEED + instance.variant)
     outputs = call(instance)
     if backward is None:
         return Outcome(instance, outputs, {}, None)

@@ -2,13 +2,16 @@
 
 import gc
 import importlib
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
 
-from conformance.basics.errors import unknown
+from conformance.basics.errors import InputError, unknown
+from conformance.capture.frames import describe_exception
+from conformance.spec.case import Case
 
 _CONFIGS = {
     "dynamo": "torch._dynamo.config",
@@ -46,6 +49,43 @@ def configured(config: Mapping[str, object]) -> Iterator[None]:
             module, key = resolve(setting)
             stack.enter_context(module.patch(key, value))
         yield
+
+
+def changed_settings() -> dict[str, object]:
+    """Those that this process has set, by the names that `resolve` takes."""
+    return {
+        f"{prefix}.{key}": value
+        for prefix, name in _CONFIGS.items()
+        if name in sys.modules
+        for key, value in sys.modules[name]._get_dict(skip_default=True).items()
+    }
+
+
+@contextmanager
+def surroundings(case: Case) -> Iterator[None]:
+    """Around eager and the compilation alike, or they would not compute the same."""
+    with configured({**HARNESS_CONFIG, **case.config}), ExitStack() as stack:
+        if case.inference:
+            stack.enter_context(torch.no_grad())
+        own = ExitStack()  # apart, so that it is not shown errors, which it could swallow
+        if case.context:
+            with _blaming_context():
+                own.enter_context(case.context())
+        try:
+            yield
+        finally:
+            with _blaming_context():
+                own.close()
+
+
+@contextmanager
+def _blaming_context() -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"`context` raised {describe_exception(error)}") from None
 
 
 def prepare_process(device: str) -> None:

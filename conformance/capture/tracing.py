@@ -16,7 +16,7 @@ from conformance.capture.frames import describe_exception, is_user_file
 from conformance.capture.instance import call_model, execute, on_device, seed
 from conformance.capture.observations import Visible, before, observe, visible
 from conformance.capture.registry import load_pipeline
-from conformance.capture.settings import HARNESS_CONFIG, configured
+from conformance.capture.settings import configured, surroundings
 from conformance.capture.stages import Capture
 from conformance.capture.traits import model_traits
 from conformance.capture.witness.watcher import Watcher
@@ -27,7 +27,7 @@ from conformance.spec.case import Case, Probe
 
 def capture_trace(case: Case, pipeline: str, device: str, *, name_passes: bool = False) -> Trace:
     require([*case.requires, *(["distributed"] if case.mesh else [])], device)
-    with configured({**HARNESS_CONFIG, **case.config}), device_mesh(case.mesh, device) as mesh:
+    with surroundings(case), device_mesh(case.mesh, device) as mesh:
         capture = Capture(case, pipeline, device, mesh, name_passes=name_passes)
         witness = watch_eager(capture)
         load_pipeline(pipeline).run(capture)

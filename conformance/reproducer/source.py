@@ -12,7 +12,7 @@ from conformance.records.syntax import case_call
 # The fields of a case or a probe that decide what torch is given.
 _FIELDS = {
     *("model", "inputs", "kwargs", "passes", "mesh", "config", "run", "expected"),
-    *("dynamic", "dynamic_shapes", "export_options"),
+    *("dynamic", "dynamic_shapes", "export_options", "inference", "context"),
 }
 _MESH = 'def Mesh(dims, ranks="fake"):\n    return dims'
 _DEFINITIONS = (ast.FunctionDef, ast.ClassDef)

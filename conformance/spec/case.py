@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
@@ -88,6 +89,8 @@ class Case(_Described):
     joint_from: Literal["dynamo", "module"] = "dynamo"
     mesh: Mesh | None = None
     tolerance: Tolerance | None = None
+    inference: bool = False
+    context: Callable[[], AbstractContextManager[object]] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -105,6 +108,10 @@ class Case(_Described):
         self._require("export_options", Mapping, "a dict")
         self._require("mesh", Mesh | None, "a Mesh")
         self._require("tolerance", Tolerance | None, "a Tolerance")
+        self._require("inference", bool, "True or False")
+        if isinstance(self.context, AbstractContextManager):
+            raise InputError("`context` is entered more than once: write `lambda: manager(...)`")
+        self._require("context", Callable | None, "a function that returns a context manager")
         if self.pipelines is not None:
             self._require_list("pipelines", str, "pipeline names")
         if self.joint_from not in ("dynamo", "module"):

@@ -18,7 +18,7 @@ from conformance.capture.features import require
 from conformance.capture.frames import describe_exception
 from conformance.capture.instance import build, call_model, execute, numbered_tensors
 from conformance.capture.observations import Check, Seen, Visible, observe
-from conformance.capture.settings import configured, prepare_process
+from conformance.capture.settings import prepare_process, surroundings
 from conformance.data.results import Cell, Finding
 from conformance.execution.ranks.agreement import combine
 from conformance.execution.ranks.group import Rank, run_ranks
@@ -80,7 +80,7 @@ def _sharded(
 
 def _whole_results(case: Case, device: str) -> Visible:
     found: Visible = {}
-    with configured(case.config), device_mesh(case.mesh, device) as mesh:
+    with surroundings(case), device_mesh(case.mesh, device) as mesh:
         for variant in range(1 + len(case.more_inputs)):
             instance = build(case, device, mesh, variant)
             try:
