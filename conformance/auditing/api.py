@@ -1,21 +1,21 @@
 """`audit`, for scripts, notebooks and tests."""
 
 import copy
-import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
-from conformance.auditing.auditor import audit_in_children, audit_with, chosen_pipelines
+from conformance.auditing.auditor import audit_in_children, chosen_pipelines
+from conformance.auditing.progress import showing_progress
 from conformance.auditing.subject import Subject
 from conformance.auditing.summary import summary_text
 from conformance.basics.errors import InputError, unknown
 from conformance.data.results import Finding, Report
-from conformance.execution.caller import can_fork, restoring_state
 from conformance.execution.devices import require_device
-from conformance.execution.isolation import run_isolated
-from conformance.spec.case import Pass
+from conformance.spec.case import Factory, Mesh, Pass, Tolerance
+from conformance.spec.expectations import Expectation
 from conformance.spec.limits import Limits
 
 
@@ -64,39 +64,87 @@ def audit(
     device: str = "cpu",
     timeout: float = Limits().seconds,
     check: bool = True,
+    strict: bool = False,
+    progress: bool = False,
+    inference: bool = False,
+    context: Callable[[], AbstractContextManager[object]] | None = None,
+    config: Mapping[str, object] | None = None,
+    dynamic: bool = False,
+    dynamic_shapes: Any = None,
+    tolerance: Tolerance | None = None,
+    more_inputs: Sequence[Factory | tuple[Any, ...]] = (),
+    export_options: Mapping[str, object] | None = None,
+    stages: Sequence[str] = (),
+    stop_after: Sequence[str] = (),
+    joint_from: Literal["dynamo", "module"] = "dynamo",
+    mesh: Mesh | None = None,
+    expect: Sequence[Expectation] = (),
 ) -> Audit:
     """Run a model through the pipelines, and judge every node against the eager run.
 
     `model` is a module or a function, to be called with `args` and `kwargs`. Without those it is
-    a function that returns `(model, args)` or `(model, args, kwargs)`.
+    a function that returns `(model, args)` or `(model, args, kwargs)`. `passes`, and the arguments
+    from `inference` on, are the fields of `Case`.
 
     Raises AuditError unless the result is `ok` or `check` is false, and InputError for bad input.
     """
     __tracebackhide__ = True  # pytest shows the findings, and not this function
     if isinstance(pipelines, str) or isinstance(backends, str):
         raise InputError("`pipelines` and `backends` take a list of names, not one name")
+    if not (isinstance(timeout, int | float) and timeout > 0):
+        raise InputError(f"`timeout` must be a number of seconds above 0, not {timeout!r}")
     if device not in ("cpu", "cuda"):
         raise unknown("device", device, ["cpu", "cuda"])
     require_device(device)
+    options = {
+        "passes": passes or {},
+        "inference": inference,
+        "context": context,
+        "config": config or {},
+        "dynamic": dynamic,
+        "dynamic_shapes": dynamic_shapes,
+        "tolerance": tolerance,
+        "more_inputs": _input_factories(more_inputs),
+        "export_options": export_options or {},
+        "stages": stages,
+        "stop_after": stop_after,
+        "joint_from": joint_from,
+        "mesh": mesh,
+        "expect": expect,
+    }
     name = getattr(model, "__name__", type(model).__name__)
     chosen = chosen_pipelines(pipelines, backends)
-    subject = Subject(name, _factory(model, args, kwargs), chosen, passes or {})
-    result = Audit(_run_forked(subject, timeout) if can_fork() else _run_here(subject, device))
+    subject = Subject(name, _factory(model, args, kwargs), chosen, options)
+    with showing_progress() if progress else nullcontext():
+        result = Audit(audit_in_children(subject, device, Limits(timeout), strict=strict))
     if check and not result.ok:
         raise AuditError(result)
     return result
 
 
-def _factory(model: Any, args: Any, kwargs: Any) -> Callable[[], object]:
+def _factory(model: Factory, args: Any, kwargs: Any) -> Factory:
     if args is not None or kwargs is not None:
-        return partial(_copied, model, () if args is None else args, kwargs or {})
+        return partial(_given_model, model, () if args is None else args, kwargs or {})
     if hasattr(model, "named_modules"):
         raise InputError("a module needs its arguments, as in `audit(model, (x,))`")
-    factory: Callable[[], object] = model
-    return factory
+    return model
 
 
-def _copied(*parts: Any) -> object:
+def _given_model(model: Any, args: Any, kwargs: Any, *_mesh: object) -> object:
+    from conformance.capture.precompiled import unwrapped
+
+    return _copied((unwrapped(model), args, kwargs))  # a wrapper's copy would call the original
+
+
+def _input_factories(more_inputs: object) -> list[Factory]:
+    if not isinstance(more_inputs, list | tuple) or not all(
+        callable(each) or isinstance(each, tuple) for each in more_inputs
+    ):
+        raise InputError("`more_inputs` must be a list of tuples like `args`, or their factories")
+    return [each if callable(each) else partial(_copied, each) for each in more_inputs]
+
+
+def _copied(parts: object, *_mesh: object) -> object:
     try:
         return copy.deepcopy(parts)
     except Exception as error:
@@ -104,25 +152,3 @@ def _copied(*parts: Any) -> object:
             f"cannot copy the model and its arguments ({error}); "
             "pass a function that builds them and returns (model, args)"
         ) from None
-
-
-def _run_forked(subject: Subject, timeout: float) -> Report:
-    """A fork has the caller's closures, and keeps our threads, seeds and settings from it."""
-
-    def work() -> Report | InputError:
-        try:
-            return audit_in_children(subject, "cpu", Limits(timeout))
-        except InputError as error:
-            return error
-
-    result = run_isolated(work, Limits(math.inf))
-    if result.value is None:
-        raise InputError(f"preparing {subject.name} {result.failure}\n{result.output}".strip())
-    if isinstance(result.value, InputError):
-        raise result.value
-    return result.value
-
-
-def _run_here(subject: Subject, device: str) -> Report:
-    with restoring_state():
-        return audit_with(lambda work, _request: work(), subject, device)

@@ -12,24 +12,24 @@ from typing import Any
 
 from conformance.basics.errors import InputError, unknown
 from conformance.execution.loading import import_file
-from conformance.spec.case import Case, Pass
+from conformance.spec.case import Case
 
 
 @dataclass(frozen=True)
 class Subject:
     name: str
-    make: Callable[[], object]  # returns (model, args) or (model, args, kwargs)
+    make: Callable[..., object]  # returns (model, args) or (model, args, kwargs)
     pipelines: Sequence[str]
-    passes: Mapping[str, Sequence[Pass]] = field(default_factory=dict)
+    options: Mapping[str, Any] = field(default_factory=dict)  # other fields of `Case`
 
     def case(self) -> Case:
         latest = _Latest(self)
         return Case(
             model=latest.model,
-            inputs=lambda: latest.args,
-            kwargs=lambda: latest.kwargs,
+            inputs=lambda *_mesh: latest.args,
+            kwargs=lambda *_mesh: latest.kwargs,
             pipelines=self.pipelines,
-            passes=self.passes,
+            **self.options,
         )
 
 
@@ -41,19 +41,23 @@ class _Latest:
         self.args: Any = ()
         self.kwargs: Any = {}
 
-    def model(self) -> Any:
+    def model(self, *mesh: object) -> Any:
         from conformance.capture.annotating import annotate_submodules
+        from conformance.capture.precompiled import unwrapped
 
-        model, self.args, self.kwargs = _own_copy(*_make(self._subject))
+        made, args, kwargs = _make(self._subject, mesh)
+        parts = (unwrapped(made), args, kwargs)
+        # A sharded model is built anew for each mesh, and a copy would lose its process groups.
+        model, self.args, self.kwargs = parts if mesh else _own_copy(*parts)
         annotate_submodules(model)
         return model
 
 
-def _make(subject: Subject) -> tuple[Any, Any, Any]:
+def _make(subject: Subject, mesh: tuple[object, ...]) -> tuple[Any, Any, Any]:
     from conformance.capture.frames import describe_exception
 
     try:
-        made = subject.make()
+        made = subject.make(*mesh)
     except (InputError, MemoryError):
         raise
     except (Exception, SystemExit) as error:
@@ -96,12 +100,12 @@ class Target:
 
     text: str
 
-    def __call__(self) -> object:
-        return _load(self.text)()
+    def __call__(self, *arguments: object) -> object:
+        return _load(self.text)(*arguments)
 
 
 @cache
-def _load(text: str) -> Callable[[], object]:
+def _load(text: str) -> Callable[..., object]:
     where, _, name = text.rpartition(":")
     if not where or not name:
         raise InputError(f"{text}: write FILE.py:FUNCTION or package.module:FUNCTION")
@@ -109,7 +113,7 @@ def _load(text: str) -> Callable[[], object]:
     if not hasattr(module, name):
         public = [key for key, value in vars(module).items() if callable(value)]
         raise InputError(f"{where}: {unknown('function', name, public)}")
-    function: Callable[[], object] = getattr(module, name)
+    function: Callable[..., object] = getattr(module, name)
     if not callable(function):
         raise InputError(f"{text} must be a function, not {type(function).__name__}")
     return function

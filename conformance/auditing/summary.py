@@ -27,6 +27,7 @@ def summary_text(report: Report) -> str:
         "New findings": new,
         "Errors": list(_errors(report)),
         "Known torch defects": known,
+        "Notes": list(report.notes),
         "Pipelines": [_verdict(cell) for cell in report.cells],
     }
     blocks = ["\n  ".join([title, *lines]) for title, lines in sections.items() if lines]
@@ -60,5 +61,5 @@ def _errors(report: Report) -> Iterator[str]:
 
 
 def _verdict(cell: Cell) -> str:
-    reason = f": {cell.reason}" if cell.status is Status.UNSUPPORTED else ""
+    reason = f": {cell.reason}" if cell.reason and cell.status is not Status.ERROR else ""
     return f"{cell.pipeline:<17} {cell.status}{reason}"

@@ -8,11 +8,14 @@ import torch
 from torch import fx
 
 from conformance.basics.errors import InputError, UnsupportedError
+from conformance.basics.notes import tell
 from conformance.capture.instance import Backward, Call, Instance, build, execute
 from conformance.capture.observations import Visible, before, observe, visible
 from conformance.capture.plan import pass_stage, passes_at, planned_stages
 from conformance.capture.program import Program, Recorder
+from conformance.capture.refusals import refusal
 from conformance.capture.traits import marking_replacements
+from conformance.data.progress import Progress
 from conformance.data.trace import KernelMap, Observation, Raised, Stage
 from conformance.spec.case import Case, Pass
 
@@ -95,12 +98,14 @@ class Capture:
         supplies: tuple[str, ...],
     ) -> Stage:
         raised = None
+        tell(Progress(self.pipeline, stage.name))
         try:
             run(stage)
         except (InputError, UnsupportedError, MemoryError):
             raise
         except Exception as error:
-            raised = Raised(tuple(kind.__name__ for kind in type(error).__mro__[:-1]), str(error))
+            types = tuple(kind.__name__ for kind in type(error).__mro__[:-1])
+            raised = Raised(types, str(error), refusal(error))
         return Stage(
             name=stage.name,
             parent=parent or None,

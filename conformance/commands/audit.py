@@ -1,14 +1,16 @@
-from pathlib import Path
+from typing import Any
 
 import click
 
 from conformance.auditing.auditor import audit_in_children, chosen_pipelines
+from conformance.auditing.progress import showing_progress
 from conformance.auditing.subject import Subject, Target
 from conformance.auditing.summary import summary_text
 from conformance.commands import _shared as shared
-from conformance.data.results import Cell, exit_status
+from conformance.commands._case_options import case_options
+from conformance.data.results import exit_status
 from conformance.execution.devices import require_device
-from conformance.report.outputs import write_outputs
+from conformance.report.outputs import FORMATS, write_outputs
 from conformance.report.terminal import make_console, say
 from conformance.spec.limits import Limits
 
@@ -20,6 +22,8 @@ from conformance.spec.limits import Limits
 @shared.device_option
 @shared.timeout_option
 @shared.memory_option
+@click.option("--strict", is_flag=True, help="Known defects excuse nothing.")
+@case_options
 @shared.output_options
 def command(
     target: str,
@@ -28,20 +32,19 @@ def command(
     device: str,
     timeout: float,
     memory: int | None,
-    **outputs: Path | None,
+    strict: bool,
+    **options: Any,
 ) -> None:
     """Check your own model, with no case file and no snapshots.
 
     FUNCTION() returns (model, args) or (model, args, kwargs). In place of FILE.py you can name a
     module, as in package.module:FUNCTION.
     """
-    subject = Subject(target, Target(target), chosen_pipelines(pipelines, backends))
+    outputs = {name: options.pop(name) for name in FORMATS}
+    subject = Subject(target, Target(target), chosen_pipelines(pipelines, backends), options)
     require_device(device)
-    report = audit_in_children(subject, device, Limits(timeout, memory), _show_progress)
+    with showing_progress():
+        report = audit_in_children(subject, device, Limits(timeout, memory), strict=strict)
     say(make_console(), summary_text(report))
     write_outputs(report, outputs)
     raise SystemExit(exit_status(report))
-
-
-def _show_progress(cell: Cell) -> None:
-    click.echo(f"{cell.pipeline}: {cell.status} in {cell.seconds:.1f} s", err=True)

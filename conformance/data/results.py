@@ -106,6 +106,7 @@ class Report(Plain, frozen=True, omit_defaults=False):
     filtered: bool = False  # it selected only some of its suite
     shard: Shard | None = None
     defects: dict[str, str] = {}  # the summary of each known defect that was met, by slug
+    notes: tuple[str, ...] = ()  # what an audit did to the model
 
 
 def status_of(findings: tuple[Finding, ...]) -> Status:

@@ -167,6 +167,7 @@ class Observation(Plain, frozen=True):
 class Raised(Plain, frozen=True):
     types: tuple[str, ...]  # the exception's class and its bases
     message: str
+    refusal: str | None = None  # torch's reason and the user's line, if it declined on purpose
 
     def __str__(self) -> str:
         return f"{self.types[0]}: {self.message}"

@@ -1,6 +1,5 @@
 """Describing and running case files, each time in a process of its own."""
 
-import sys
 import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from conformance.data.results import Cell, Status
+from conformance.execution.caller import forks_at_all
 from conformance.execution.cell import CellRequest, run_file
 from conformance.execution.isolation import Isolated, run_isolated
 from conformance.execution.loading import Description, describe_file
@@ -69,8 +69,7 @@ class Runner:
 
     @property
     def forks(self) -> bool:
-        # CUDA does not survive a fork, and neither do macOS's system libraries.
-        return self.device == "cpu" and sys.platform == "linux"
+        return forks_at_all(self.device)
 
 
 def _prepared(device: str, work: Callable[[], Cell]) -> Cell:

@@ -12,7 +12,7 @@ import torch
 from support import REPOSITORY, conformance, write
 
 from conformance import AuditError, InputError, audit
-from conformance.auditing import api
+from conformance.auditing import auditor
 from conformance.auditing.subject import Target
 from conformance.auditing.summary import summary_text
 from conformance.data.results import Cell, Coverage, Environment, Finding, Report, Status
@@ -68,7 +68,7 @@ def process_state():
 @needs_annotate
 @pytest.mark.parametrize("forks", [True, False])
 def test_annotates_each_submodule_and_leaves_no_trace(forks, monkeypatch):
-    monkeypatch.setattr(api, "can_fork", lambda: forks)
+    monkeypatch.setattr(auditor, "forks_safely", lambda _device: forks)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "7")
     model, x = Net(), torch.randn(2, 3, requires_grad=True)
     before = process_state()

@@ -105,7 +105,8 @@ class _Inductor:
             # Named by its turn: Dynamo compiles anew for a model whose classes are made anew.
             self._lowered.add(lowered := list(versions.programs.values())[-1])
             name = self._lowered.graph_names()[lowered]
-            if kernels and name in self._graph_names and all(each.graph != name for each in stage.kernels):
+            is_new = all(each.graph != name for each in stage.kernels)
+            if kernels and is_new and name in self._graph_names:
                 stage.kernels.append(replace(kernels, graph=name))
             return run_kernels(args)
 

@@ -1,0 +1,26 @@
+"""An audit's progress on standard error: a line for each pipeline, which grows by its stages."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+
+from conformance.basics.notes import listening
+from conformance.data.progress import Progress
+from conformance.report.wording import one_line
+
+
+@contextmanager
+def showing_progress() -> Iterator[None]:
+    line: list[Progress] = []
+
+    def show(note: Progress) -> None:
+        if note in line:  # from another rank, or from a second compilation
+            return
+        start = "" if line else f"{note.pipeline}:"
+        text = f"{start} {note.stage}" if note.stage else f"{start} - {note.verdict}"
+        click.echo(one_line(text), nl=not note.stage, err=True)
+        line[:] = [*line, note] if note.stage else []
+
+    with listening(Progress, show):
+        yield

@@ -1,0 +1,39 @@
+"""Telling an error by which torch declines a model on purpose from one by which it fails."""
+
+import traceback
+
+from torch._dynamo import exc
+from torch._subclasses import fake_tensor
+from torch.fx.experimental import symbolic_shapes
+from torch.fx.proxy import TraceError
+
+from conformance.capture.frames import frame_at, is_user_file
+from conformance.data.plain import without_addresses
+
+_DELIBERATE = (
+    exc.Unsupported,  # a graph break, where one whole graph is needed
+    exc.UserError,
+    exc.UncapturedHigherOrderOpError,
+    symbolic_shapes.GuardOnDataDependentSymNode,
+    symbolic_shapes.ConstraintViolationError,
+    fake_tensor.DataDependentOutputException,
+    fake_tensor.DynamicOutputShapeException,
+    fake_tensor.UnsupportedFakeTensorException,
+    fake_tensor.UnsupportedOperatorException,
+    TraceError,
+)
+_LONGEST_REASON = 200
+
+
+def refusal(error: Exception) -> str | None:
+    """torch's reason and the user's line, in one line. None for any other error."""
+    passed = traceback.extract_tb(error.__traceback__)
+    if not isinstance(error, _DELIBERATE) or is_user_file(passed[-1].filename):
+        return None
+    reason = without_addresses(str(error)).strip().partition("\n")[0][:_LONGEST_REASON].strip()
+    # Dynamo reads the model's code and does not run it, so it keeps that stack itself.
+    stack = [*passed, *(getattr(error, "real_stack", None) or ())]
+    own = [frame_at(each.filename, each.lineno or 0, "") for each in stack]
+    own = [each for each in own if is_user_file(each.file)]
+    where = f", at `{own[-1].text}` ({own[-1].file}:{own[-1].line})" if own else ""
+    return (reason or type(error).__name__) + where

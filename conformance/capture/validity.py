@@ -1,0 +1,69 @@
+"""Trying a case out before its cells run, in which a mistake would read as a verdict."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.export import dynamic_shapes
+
+from conformance.basics.errors import InputError, unknown
+from conformance.capture.distributed import device_mesh
+from conformance.capture.features import has_feature
+from conformance.capture.frames import describe_exception
+from conformance.capture.instance import Instance, build, call_model, seed
+from conformance.capture.plan import pipelines_of, validate
+from conformance.capture.settings import surroundings
+from conformance.spec.case import Case, Mesh
+from conformance.spec.pipelines import BACKEND_PREFIX
+
+_OUR_EXPORT_OPTIONS = {"mod", "args", "kwargs", "dynamic_shapes", "strict"}
+
+
+def try_out(get_case: Callable[[], Case], device: str, *, run: bool) -> None:
+    """Raise an InputError for the first mistake. With `run`, failing in eager is one."""
+    seed(0)  # for what the model's file draws when it is imported
+    case = get_case()
+    validate(case)
+    _check_export_options(case)
+    # Real ranks are a cell's to start. What is wrong with a model is wrong on fake ones too.
+    fake = case.mesh and Mesh(case.mesh.dims)
+    if fake and not has_feature("distributed", device):
+        raise InputError("`mesh` needs a torch that has torch.distributed")
+    with surroundings(case), device_mesh(fake, device) as mesh:
+        first, *_ = [build(case, device, mesh, n) for n in range(1 + len(case.more_inputs))]
+        _check_dynamic_shapes(first, case.dynamic_shapes)
+        if run:
+            _run_eagerly(first)
+    for pipeline in pipelines_of(case):  # last, as building the model may register one
+        _check_backend(pipeline)
+
+
+def _check_backend(pipeline: str) -> None:
+    registered = torch._dynamo.list_backends(exclude_tags=())
+    name = pipeline.removeprefix(BACKEND_PREFIX)
+    if name != pipeline and name not in registered:
+        raise unknown("backend", name, registered)
+
+
+def _check_export_options(case: Case) -> None:
+    known = set(inspect.signature(torch.export.export).parameters) - _OUR_EXPORT_OPTIONS
+    for name in set(case.export_options) - known:
+        raise unknown("export option", name, known)
+
+
+def _check_dynamic_shapes(instance: Instance, shapes: Any) -> None:
+    if not isinstance(shapes, dict | list | tuple):  # none, or one of torch's builders of them
+        return
+    try:
+        arguments = dynamic_shapes._combine_args(instance.model, instance.args, instance.kwargs)
+        dynamic_shapes._check_dynamic_shapes(arguments, shapes)
+    except (torch._dynamo.exc.UserError, TypeError) as error:
+        raise InputError(f"`dynamic_shapes` does not fit the arguments: {error}") from None
+
+
+def _run_eagerly(instance: Instance) -> None:
+    try:
+        call_model(instance)
+    except Exception as error:
+        raise InputError(f"the model fails in eager: {describe_exception(error)}") from None

@@ -1,0 +1,71 @@
+"""Where torch declines a model on purpose, an audit's cell is unsupported."""
+
+import pytest
+import torch
+from support import run_case
+
+from conformance import Case, audit
+from conformance.auditing.verdicts import audited
+from conformance.data.results import Cell, Finding, Status, exit_status
+from conformance.data.trace import Raised, Stage
+
+X = (torch.ones(3),)
+
+
+def branches(x):
+    if x.sum() > 0:
+        return x.sin()
+    return x
+
+
+def test_a_guard_on_data_is_unsupported_with_the_users_line_and_fails_only_a_case():
+    result = audit(branches, X, pipelines=["export_strict", "export_nonstrict"])
+    assert exit_status(result.report) == 0
+    for cell in result.report.cells:
+        assert (cell.status, cell.findings) == (Status.UNSUPPORTED, ())
+        assert f"at `if x.sum() > 0:` ({__file__}:" in cell.reason
+        assert "\n" not in cell.reason and cell.reason in repr(result)
+    assert run_case(Case(lambda: branches, lambda: X), "export_strict").status is Status.FAILED
+
+
+def declining(_module):
+    torch.export.export(torch.nn.LSTM(1, 1), (torch.ones(1, 1),), dynamic_shapes=("no", "fit"))
+
+
+def test_an_error_in_a_pass_is_a_finding_whatever_its_type():
+    passes = {"captured": [declining]}
+    (finding,) = audit(lambda x: -x, X, pipelines=["dynamo"], passes=passes, check=False).new
+    assert (finding.stage, finding.actual[:10]) == ("pass:declining", "UserError:")
+
+
+def test_an_internal_error_of_torchs_is_a_finding():
+    def make():
+        torch.export.ExportedProgram.run_decompositions = lambda self: torch.ones(1)[2]
+        return (lambda x: -x), X
+
+    (finding,) = audit(make, pipelines=["export_nonstrict"], check=False).new
+    assert (finding.kind, finding.stage) == ("raised", "decomposed")
+
+
+NEW = Finding("stack_trace", "missing", "captured")
+OLD = Finding("stack_trace", "missing", "captured", known="old")
+RAISED = Finding("capture", "raised", "joint")
+PINNED = Finding("capture", "raised", "joint", known="pinned")
+
+
+@pytest.mark.parametrize(
+    ("parent", "findings", "strict", "status", "left"),
+    [
+        ("captured", (NEW, RAISED), False, Status.FAILED, (NEW,)),
+        ("captured", (OLD, RAISED), False, Status.UNSUPPORTED, (OLD,)),
+        ("captured", (OLD, RAISED), True, Status.FAILED, (NEW,)),
+        ("captured", (RAISED,), True, Status.UNSUPPORTED, ()),
+        ("captured", (PINNED,), False, Status.KNOWN, (PINNED,)),
+        ("captured", (PINNED,), True, Status.FAILED, (RAISED,)),
+        ("pass:mine", (RAISED,), False, Status.FAILED, (RAISED,)),
+    ],
+)
+def test_a_refusal_hides_nothing(parent, findings, strict, status, left):
+    stages = (Stage(parent), Stage("joint", parent, raised=Raised(("UserError",), "no", "no")))
+    cell = audited(Cell("m", "aot_joint", Status.FAILED, findings, stages=stages), strict=strict)
+    assert (cell.status, cell.findings) == (status, left)
