@@ -93,6 +93,8 @@ def _print_reasons(console: Console, report: Report) -> None:
     skipped = Counter(cell.reason for cell in report.cells if cell.status == "unsupported")
     for reason, count in skipped.items():
         say(console, f"Unsupported ({_cells(count)}): {reason}")
+    for note in report.notes:
+        say(console, f"Note: {note}")
 
 
 def _cells(count: int) -> str:

@@ -155,13 +155,13 @@ def command(tmp_path, arguments):
 def test_the_command_takes_them_and_shows_progress(tmp_path):
     ran = command(
         tmp_path,
-        "m.py:make --pipeline export_nonstrict --stop-after captured --stage unflattened"
+        "m.py:make --pipeline export_nonstrict --stop-after captured --stage reexported"
         " --inference --dynamic --config dynamo.verbose=false --tolerance 0.1 0.1 --json r.json"
         " --export-option prefer_deferred_runtime_asserts_over_guards=True"
         " --more-inputs m.py:other --context m.py:wide",
     )
     assert ran.status == 0, ran.text
-    assert "export_nonstrict: captured unflattened - passed in " in ran.text
+    assert "export_nonstrict: captured reexported - passed in " in ran.text
     (cell,) = read_cells(tmp_path / "r.json").values()
     assert "float64" in cell["snapshot"]
 

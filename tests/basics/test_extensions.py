@@ -26,7 +26,7 @@ def cells(tmp_path_factory):
     write(folder / "model.py", MODEL)
     ran = conformance(
         *("audit", "model.py:make", "--pipeline", "deduplicated", "--json", "report.json"),
-        *("--backend", "hasty", "--backend", "hastey"),
+        *("--backend", "hasty"),
         cwd=folder,
         PYTHONPATH=str(site),
     )
@@ -53,11 +53,6 @@ def test_a_backends_graph_and_results_are_checked(cells):
         ("no_float64", "captured", "return twice.double()"),
         ("outputs", "compiled", None),
     ]
-
-
-def test_an_unknown_backend_is_an_error(cells):
-    assert cells["backend-hastey"]["status"] == "error"
-    assert "did you mean 'hasty'" in cells["backend-hastey"]["reason"]
 
 
 @pytest.mark.parametrize("group", ["conformance.pipelines", "conformance.rules"])

@@ -113,6 +113,18 @@ def test_a_script_passes_once_the_fault_is_mended(pipeline, stage, check, damage
     assert outcome(script.replace(damage, "pass"), tmp_path / "mended.py") == "passes"
 
 
+def test_a_script_keeps_the_cases_context_and_inference(tmp_path):
+    damage = 'node.meta.pop("stack_trace")'
+    when = 'if torch.is_autocast_enabled("cpu") and not torch.is_grad_enabled(): '
+    text = SPOILT.format(
+        stage="captured", damage=f'node.meta["seen"] = 1\n            {when}{damage}'
+    )
+    fields = 'inference=True, context=lambda: torch.autocast("cpu"), passes='
+    file = write(tmp_path / "spoilt.py", text.replace("passes=", fields))
+    script = script_for(file, "dynamo", lambda f: f.check == "stack_trace")
+    assert outcome(script, tmp_path / "script.py").startswith("AssertionError")
+
+
 def test_the_command_writes_and_tries_the_script(tmp_path):
     case = ("mutations/returns_none", "--pipeline", "export_nonstrict")
     ran = conformance("reproduce", *case, "-o", "bug.py", cwd=tmp_path)
