@@ -3,6 +3,7 @@
 from conformance.data.plain import Annotation
 from conformance.data.trace import (
     Author,
+    Culprit,
     EagerOp,
     Frame,
     Graph,
@@ -26,6 +27,7 @@ from conformance.data.trace import (
 __all__ = [
     "Annotation",
     "Author",
+    "Culprit",
     "EagerOp",
     "Frame",
     "Graph",

@@ -70,12 +70,3 @@ def wait_if_pending(wrapper: torch.Tensor) -> None:
         # Unseen by modes and autograd, and the wrapper still does its own wait later.
         with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
             torch.ops._c10d_functional.wait_tensor(data.detach())
-
-
-def on_any_rank(fact: bool) -> bool:
-    """Ranks that run a model's collectives have to take the same decisions."""
-    if not (dist.is_available() and dist.is_initialized()):
-        return fact
-    facts = [fact] * dist.get_world_size()
-    dist.all_gather_object(facts, fact)
-    return any(facts)

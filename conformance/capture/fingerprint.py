@@ -46,8 +46,15 @@ def dtype_name(dtype: torch.dtype) -> str:
 
 
 def tensor_type(tensor: torch.Tensor) -> TensorType:
-    shape = tuple(size if isinstance(size, int) else _symbolic(size) for size in tensor.shape)
-    return TensorType(dtype_name(tensor.dtype), shape, tensor.device.type)
+    dtype, shape, device = dtype_name(tensor.dtype), _sizes(tensor.shape), tensor.device.type
+    if tensor.layout != torch.strided:
+        return TensorType(dtype, shape, device)
+    offset = _symbolic(tensor.storage_offset())
+    return TensorType(dtype, shape, device, _sizes(tensor.stride()), offset)
+
+
+def _sizes(sizes: Any) -> tuple[int | str, ...]:
+    return tuple([size if type(size) is int else _symbolic(size) for size in sizes])
 
 
 def _symbolic(size: Any) -> int | str:

@@ -11,14 +11,14 @@ import torch
 from conformance.data.trace import Frame
 
 _PACKAGE = Path(__file__).parents[1]
-_TORCH = Path(torch.__file__).parent
+TORCH = Path(torch.__file__).parent
 _STANDARD_LIBRARY = Path(sysconfig.get_paths()["stdlib"])
 # Models that ship inside those packages are still somebody's model.
-_MODELS = (_PACKAGE / "shipped", _TORCH / "_export" / "db" / "examples")
+_MODELS = (_PACKAGE / "shipped", TORCH / "_export" / "db" / "examples")
 # torch calls through these on its way from the user's line to an op.
 _TORCH_DEPENDENCIES = {"numpy", "sympy", "typing_extensions.py"}
 # Generated code, and the made-up frames that export gives to the nodes it adds.
-_GENERATED = ("<eval_with_key>", "<frozen ", "<string>", "<torch_", "<invalid>", "torch/")
+_GENERATED = ("<eval_with_key>", "<frozen ", "<torch_", "<invalid>", "torch/")
 _FRAME = re.compile(r'^\s*File "(.*)", line (\d+), in (.*)$', re.MULTILINE)
 
 
@@ -27,16 +27,17 @@ def is_user_file(file: str) -> bool:
     path = Path(file)
     if any(map(path.is_relative_to, _MODELS)):
         return True
-    if file.startswith(_GENERATED) or path.is_relative_to(_PACKAGE) or path.is_relative_to(_TORCH):
+    if file.startswith(_GENERATED) or path.is_relative_to(_PACKAGE) or path.is_relative_to(TORCH):
         return False
-    if path.is_relative_to(_TORCH.parent) and _TORCH_DEPENDENCIES.intersection(path.parts):
+    if path.is_relative_to(TORCH.parent) and _TORCH_DEPENDENCIES.intersection(path.parts):
         return False
     return not path.is_relative_to(_STANDARD_LIBRARY) or "site-packages" in path.parts
 
 
 @cache
 def frame_at(file: str, line: int, function: str) -> Frame:
-    return Frame(file, line, function, linecache.getline(file, line).strip())
+    """A model that has no file, as under `python -c`, has only its line numbers."""
+    return Frame(file, line, function, linecache.getline(file, line).strip() or f"line {line}")
 
 
 @cache

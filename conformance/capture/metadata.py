@@ -48,6 +48,7 @@ _PUBLIC_MODULES = {
 _GETATTR = re.compile(r"getattr\(([^(),]*), '([^']*)'\)")
 # The model is a variable of the frame or, under a decorator, the first of its `*args`.
 _FRAME_VARIABLE = re.compile(r"^L\['args'\]\[0\]|^[LG]\['[^']*'\]")
+_CALL_INDEX = re.compile(r"@(\d+)$")
 _SUBSCRIPT = re.compile(r"\['?([^\]']*)'?\]")
 
 
@@ -80,6 +81,9 @@ def read_node(node: fx.Node, owner: torch.nn.Module, source_key: SourceKey) -> G
         static=meta.get("tensor_dict", {}).get("_dynamo_static_input_type"),
         traits=node_traits(node),
         descriptors=tuple(map(describe, leaves(meta["desc"]))) if "desc" in meta else (),
+        recompute=getattr(meta.get("recompute"), "name", None),
+        marked_backward=bool(meta.get("autograd_backward")),
+        views=_views(node.target),
     )
 
 
@@ -125,6 +129,13 @@ def _unpacks(node: fx.Node) -> bool:
     return isinstance(meta.get("val", meta.get("example_value")), list | tuple)
 
 
+def _views(target: Any) -> bool:
+    if not isinstance(target, torch._ops.OpOverload):
+        return False
+    name = target.overloadpacket.__name__
+    return target.is_view or name in ("copy", "copy_") or name.endswith("_scatter")
+
+
 def _arguments(node: fx.Node) -> str:
     named = (f"{name}={_argument(value)}" for name, value in node.kwargs.items())
     return ", ".join([*map(_argument, node.args), *named])
@@ -150,13 +161,14 @@ def _argument(value: Any) -> str:
 
 
 def _modules(stack: Any) -> tuple[ModuleCall, ...]:
-    calls = (_module_call(*entry) for entry in (stack or {}).values())
+    calls = (_module_call(key, *entry) for key, entry in (stack or {}).items())
     return tuple(call for call in calls if call.path)  # the root is on every stack, or on none
 
 
 @cache
-def _module_call(path: str, kind: type | str) -> ModuleCall:
-    return ModuleCall(dotted_path(path), _last_name(kind))
+def _module_call(key: str, path: str, kind: type | str) -> ModuleCall:
+    index = _CALL_INDEX.search(str(key))
+    return ModuleCall(dotted_path(path), _last_name(kind), int(index[1]) if index else 0)
 
 
 def dotted_path(path: str) -> str:

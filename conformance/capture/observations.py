@@ -1,6 +1,8 @@
 """Everything that a caller can see after an execution, measured against the eager run."""
 
 import dataclasses
+import inspect
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -34,6 +36,7 @@ class Seen:
     form: str
     tensor: torch.Tensor | None = None
     changed: bool = False
+    detail: bool = False
 
 
 Visible = dict[tuple[Check, str], Seen]
@@ -54,16 +57,30 @@ def visible(outcome: Outcome, initial: Before) -> Visible:
     variant = outcome.instance.variant
     suffix = f" (more_inputs[{variant - 1}])" if variant else ""
     found: Visible = {}
+    inputs = defaultdict(list)
+    for name, tensor in outcome.instance.inputs().items():
+        inputs[_storage(tensor)].append(name)
     for name, seen in _walk("output", outcome.outputs, layout=False):
         found["outputs", name + suffix] = seen
+        if seen.tensor is not None:
+            shared = ", ".join(inputs.get(_storage(seen.tensor), ())) or "no input"
+            found["outputs", f"memory of {name}{suffix}"] = Seen(
+                f"shared with {shared}", detail=True
+            )
     for name, gradient in (outcome.gradients or {}).items():
         found["gradients", name + suffix] = next(_walk(name, gradient, layout=False))[1]
     for name, seen in _mutable(outcome.instance):
         changed = initial.get(name) != _summary(seen)
         # An untouched parameter is not worth keeping a second model in memory for.
         tensor = seen.tensor if changed or not name.startswith("parameter") else None
-        found["mutations", name + suffix] = Seen(seen.form, _detached(tensor), changed)
+        found["mutations", name + suffix] = Seen(seen.form, _detached(tensor), changed, seen.detail)
     return found
+
+
+def _storage(tensor: torch.Tensor) -> object:
+    """Equal for tensors that share their memory."""
+    data = inner_tensors(tensor)[0]
+    return data.untyped_storage()._cdata if torch._C._has_storage(data) else object()
 
 
 def _detached(tensor: torch.Tensor | None) -> torch.Tensor | None:
@@ -87,10 +104,28 @@ def _walk(name: str, value: Any, layout: bool) -> Iterator[tuple[str, Seen]]:
     if children is None:
         simple = isinstance(value, int | float | complex | str | torch.dtype | None)
         yield name, Seen(stable_repr(value) if simple else type(value).__name__)
+        for path, tensor in _tensors_inside(name, value, set()):
+            yield path, dataclasses.replace(next(_walk(path, tensor, layout))[1], detail=True)
         return
     yield name, Seen(type(value).__name__)
     for key, child in children.items():
         yield from _walk(name + key, child, layout)
+
+
+def _tensors_inside(name: str, value: Any, seen: set[int]) -> Iterator[tuple[str, torch.Tensor]]:
+    """Those that any object holds, as a key-value cache does. Modules and code are not data."""
+    if isinstance(value, torch.Tensor):
+        yield name, value
+    elif id(value) not in seen and not callable(value) and not inspect.ismodule(value):
+        seen.add(id(value))
+        for key, child in (_children(value) or _attributes(value)).items():
+            yield from _tensors_inside(name + key, child, seen)
+
+
+def _attributes(value: Any) -> dict[str, Any]:
+    slots = (name for kind in type(value).__mro__ for name in vars(kind).get("__slots__", ()))
+    named = {name: getattr(value, name, None) for name in slots} | getattr(value, "__dict__", {})
+    return {f".{name}": each for name, each in named.items()}
 
 
 def _children(value: Any) -> dict[str, Any] | None:
@@ -119,7 +154,9 @@ def observe(found: Visible, reference: Visible, given: Tolerance | None) -> list
     for (check, name), seen in found.items():
         eager = reference.get((check, name))
         deviation = _deviation(eager, seen, given) if eager and eager.form == seen.form else None
-        observations.append(Observation(check, name, seen.form, deviation, seen.changed))
+        observations.append(
+            Observation(check, name, seen.form, deviation, seen.changed, seen.detail)
+        )
     return observations
 
 

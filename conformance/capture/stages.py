@@ -5,16 +5,20 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from msgspec.structs import replace
 from torch import fx
+from torch.export import ExportedProgram
 
 from conformance.basics.errors import InputError, UnsupportedError
 from conformance.basics.notes import tell
 from conformance.capture.instance import Backward, Call, Instance, build, execute
+from conformance.capture.lineage.culprits import culprit_of, culprit_of_error
 from conformance.capture.observations import Visible, before, observe, visible
+from conformance.capture.passes import apply_pass, require_graph, with_current_names
 from conformance.capture.plan import pass_stage, passes_at, planned_stages
-from conformance.capture.program import Program, Recorder
+from conformance.capture.program import Program
+from conformance.capture.recorder import Recorder
 from conformance.capture.refusals import refusal
-from conformance.capture.traits import marking_replacements
 from conformance.data.progress import Progress
 from conformance.data.trace import KernelMap, Observation, Raised, Stage
 from conformance.spec.case import Case, Pass
@@ -35,14 +39,14 @@ class Capture:
         device: str,
         mesh: Any,
         *,
-        name_passes: bool = False,
+        name_passes: bool = False,  # without effect: passes are always named
     ) -> None:
         self.case = case
         self.pipeline = pipeline
         self.device = device
         self.mesh = mesh
-        self.name_passes = name_passes
         self.reference: Visible = {}
+        self.draws_random_numbers = False
         self.stages: list[Stage] = []
         self._planned = planned_stages(case, pipeline)
         self._changed_by: set[str] = set()
@@ -105,45 +109,38 @@ class Capture:
             raise
         except Exception as error:
             types = tuple(kind.__name__ for kind in type(error).__mro__[:-1])
-            raised = Raised(types, str(error), refusal(error))
+            raised = Raised(types, str(error), refusal(error), culprit_of_error(error))
+        graphs, stream = stage.recorded()
         return Stage(
             name=stage.name,
             parent=parent or None,
             supplies=supplies,
-            graphs=stage.graphs(),
+            graphs=graphs,
             kernels=tuple(stage.kernels),
             observations=None if raised else stage.observations,
             ran_backward=stage.ran_backward,
             raised=raised,
+            stream=stream,
+            culprit=stage.culprit,
         )
 
-    def apply(self, fn: Pass, module: fx.GraphModule) -> None:
-        original = _contents(module)
-        with marking_replacements():
-            fn(module)
-        module.recompile()
-        if _contents(module) != original:
+    def apply(self, fn: Pass, module: fx.GraphModule) -> ExportedProgram | None:
+        """Afterwards `module` is what the pass returned, unless that is a whole program."""
+        changed, program = apply_pass(fn, module)
+        if changed:
             self._changed_by.add(pass_stage(fn))
+        return program
 
     def versions(self, stage: str, module: fx.GraphModule, freeze: Freeze) -> "Versions":
         """Apply all of a stage's passes now, for a graph that a compiler is about to consume."""
         programs = {stage: freeze(module)}
         for fn in passes_at(self.case, self.pipeline, stage):
             try:
-                self.apply(fn, module)
+                require_graph(fn, self.apply(fn, module))
                 programs[pass_stage(fn)] = freeze(module)
             except Exception as error:
                 return Versions(programs, error)
         return Versions(programs)
-
-
-def _contents(module: fx.GraphModule) -> object:
-    """Enough to tell whether a pass did anything, to a field we read or to any other."""
-    return [
-        (Program(each).nodes, [{k: id(v) for k, v in n.meta.items()} for n in each.graph.nodes])
-        for each in module.modules()
-        if isinstance(each, fx.GraphModule)
-    ]
 
 
 @dataclass(frozen=True)
@@ -171,12 +168,23 @@ class StageRun(Recorder):
         self.kernels: list[KernelMap] = []
         self.observations: tuple[Observation, ...] | None = None
         self.ran_backward = False
+        self.culprit = culprit_of(fn) if fn else None
+        self.compares_numbers = True
         self._fn = fn
 
     def apply_pass(self, module: fx.GraphModule) -> None:
         """Apply the case's pass, if this stage is one."""
         if self._fn:
-            self.capture.apply(self._fn, module)
+            require_graph(self._fn, self.capture.apply(self._fn, module))
+
+    def apply_pass_to(self, exported: ExportedProgram) -> ExportedProgram:
+        """The program that goes on after the case's pass, if this stage is one."""
+        if self._fn is None:
+            return exported
+        # The signature names the graph's outputs, so it has to follow their replacement.
+        with exported.graph_module._set_replace_hook(exported.graph_signature.get_replace_hook()):
+            returned = self.capture.apply(self._fn, exported.graph_module)
+        return returned or with_current_names(exported)
 
     def execute(
         self,
@@ -197,6 +205,8 @@ class StageRun(Recorder):
             initial = before(instance)
             found = visible(execute(instance, call, run_backward), initial)
             observations += observe(found, self.capture.reference, self.capture.case.tolerance)
+        if not self.compares_numbers:
+            observations = [replace(each, deviation=None) for each in observations]
         self.observations = tuple(observations)
         self.ran_backward = backward
 

@@ -14,6 +14,7 @@ from conformance.capture.distributed import device_mesh
 from conformance.capture.features import require
 from conformance.capture.frames import describe_exception, is_user_file
 from conformance.capture.instance import call_model, execute, on_device, seed
+from conformance.capture.lineage.observer import observing
 from conformance.capture.observations import Visible, before, observe, visible
 from conformance.capture.registry import load_pipeline
 from conformance.capture.settings import configured, surroundings
@@ -25,12 +26,13 @@ from conformance.data.trace import Trace, Witness
 from conformance.spec.case import Case, Probe
 
 
-def capture_trace(case: Case, pipeline: str, device: str, *, name_passes: bool = False) -> Trace:
+def capture_trace(case: Case, pipeline: str, device: str) -> Trace:
     require([*case.requires, *(["distributed"] if case.mesh else [])], device)
     with surroundings(case), device_mesh(case.mesh, device) as mesh:
-        capture = Capture(case, pipeline, device, mesh, name_passes=name_passes)
+        capture = Capture(case, pipeline, device, mesh)
         witness = watch_eager(capture)
-        load_pipeline(pipeline).run(capture)
+        with observing():
+            load_pipeline(pipeline).run(capture)
     return Trace(pipeline, witness, tuple(capture.stages), capture.skipped())
 
 
@@ -51,7 +53,8 @@ def watch_eager(capture: Capture) -> Witness:
             if not asked:
                 raise
         capture.reference |= _run_unwatched(capture, instance.variant) if asked else results
-    traits.update(["autocast"] if watcher.saw_autocast else [])
+    traits.update(watcher.traits)
+    capture.draws_random_numbers = watcher.draws_random_numbers
     observations = tuple(observe(capture.reference, {}, None))
     return replace(watcher.witness(), observations=observations, traits=tuple(sorted(traits)))
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from conformance.data.claims import made_by_replace_pattern
 from conformance.data.plain import without_addresses
 from conformance.data.results import Coverage, Finding
 from conformance.data.trace import Raised, Stage, Trace
@@ -88,4 +89,6 @@ def _excuses(rejects: Rejects, trace: Trace, stage: Stage) -> bool:
 def _traits(trace: Trace, stage: Stage) -> tuple[str, ...]:
     """What sets this model apart, so that a known defect need not match on the error alone."""
     nodes = [node for each in trace.ancestors(stage) for _, node in each.nodes()]
-    return (*trace.witness.traits, *dict.fromkeys(each for node in nodes for each in node.traits))
+    replaced = ["replace-pattern"] * any(map(made_by_replace_pattern, nodes))
+    of_nodes = dict.fromkeys(each for node in nodes for each in node.traits)
+    return (*trace.witness.traits, *replaced, *of_nodes)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from conformance.checks.rule import UNJUDGED, Exempt, Outcome, Subject
+from conformance.checks.rule import UNJUDGED, Exempt, Fault, Outcome, Subject
 from conformance.data.ops import short_name
 from conformance.data.trace import GraphNode, Step
 
@@ -42,19 +42,20 @@ def compiler_made(subject: Subject) -> Exempt | None:
     return None
 
 
-def against_truth(judge: Callable[[Subject, Step], Outcome]) -> Callable[[Subject], Outcome | None]:
+def against_truth(
+    judge: Callable[[Subject, Step], Outcome | None],
+) -> Callable[[Subject], Outcome | None]:
     """Makes a rule's judge out of one that is only for calls whose truth is known."""
 
     def judge_any(subject: Subject) -> Outcome | None:
         if subject.node.kind != "call":
             return None
-        return judge(subject, subject.truth) if subject.truth else without_truth(subject)
+        if subject.truth is None:
+            return compiler_made(subject) or UNJUDGED
+        outcome = judge(subject, subject.truth)
+        return (compiler_made(subject) or outcome) if isinstance(outcome, Fault) else outcome
 
     return judge_any
-
-
-def without_truth(subject: Subject) -> Outcome:
-    return compiler_made(subject) or UNJUDGED
 
 
 def size_arithmetic(node: GraphNode) -> Exempt | None:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 
 from conformance.checks.exemptions import compiler_made
 from conformance.checks.rule import (
@@ -14,11 +15,11 @@ from conformance.checks.rule import (
     TiedStage,
     rules_at,
 )
-from conformance.checks.tying.ties import Origins
-from conformance.data.claims import claims_backward, provenance
+from conformance.checks.tying.origins import Origins
+from conformance.data.claims import claims_backward, made_by_replace_pattern, provenance
 from conformance.data.ops import is_mode_wrapper
 from conformance.data.results import Coverage, FieldTally, Finding
-from conformance.data.trace import Graph, GraphNode, Step
+from conformance.data.trace import Graph, GraphNode
 
 # Of two origins that each leave one fault, prefer the one whose line the node names.
 _WEIGHTS = {"stack_trace": 1.5}
@@ -31,7 +32,7 @@ class Judged:
     subject: Subject
     outcomes: dict[str, Outcome]
 
-    @property
+    @cached_property
     def faults(self) -> dict[str, Fault]:
         return {name: each for name, each in self.outcomes.items() if isinstance(each, Fault)}
 
@@ -102,21 +103,24 @@ def node_finding(check: str, fault: Fault, subject: Subject, field: str | None =
         graph=subject.graph.name,
         node=node.name,
         traits=(
-            *_traits(node, subject.graph, truth),
+            *_traits(subject),
             *fault.traits,
             *subject.tied.eager.witness.traits,
         ),
-        inductor_pass=author.pass_name if author else None,
+        inductor_pass=(author.pass_name or None) if author else None,
         pattern=author.pattern if author else None,
+        culprit=author.culprit if author else None,
     )
 
 
-def _traits(node: GraphNode, graph: Graph, truth: Step | None) -> list[str]:
+def _traits(subject: Subject) -> list[str]:
+    node, graph, truth = subject.node, subject.graph, subject.truth
     phase = truth.phase if truth else "backward" if graph.role == "backward" else node.tag
     flags = {
         "regenerated": node.regenerated,
         "marked-accumulation": node.accumulates,
         "from-mode-wrapper": any(is_mode_wrapper(each.target) for each in provenance(node)),
+        "replace-pattern": made_by_replace_pattern(node),
         "nested-frame": graph.nested_frame,
         "custom-function": truth is not None and truth.custom_function is not None,
         "aliased": truth is not None and bool(truth.aliases),
@@ -124,6 +128,7 @@ def _traits(node: GraphNode, graph: Graph, truth: Step | None) -> list[str]:
     within = (f"in:{op}" for op in dict.fromkeys(graph.within))
     return [
         phase or "forward",
+        *["with-backward"] * subject.tied.has_backward,
         *within,
         *node.traits,
         *(name for name, applies in flags.items() if applies),
@@ -131,21 +136,19 @@ def _traits(node: GraphNode, graph: Graph, truth: Step | None) -> list[str]:
 
 
 def coverage(stage: str, judged: list[Judged]) -> Coverage:
-    bases = Counter(_basis(each.subject) for each in judged if each.subject.node.kind == "call")
+    calls = [each.subject for each in judged if each.subject.node.kind == "call"]
+    untied = [each for each in calls if not each.origins.steps]
+    exempt = [reason.reason for reason in map(compiler_made, untied) if reason]
+    unjudged = [each.origins.how for each in untied if not compiler_made(each)]
     checks = sorted({name for each in judged for name in each.outcomes})
     return Coverage(
         stage,
-        tied=bases["tied"],
-        by_line=bases["line"],
-        exempt=bases["exempt"],
-        unjudged=bases["none"],
+        tied=len(calls) - len(untied),
+        exempt=len(exempt),
+        unjudged=len(unjudged),
         fields={name: _tally([each.outcomes.get(name) for each in judged]) for name in checks},
+        untied=dict(Counter([*exempt, *unjudged])),
     )
-
-
-def _basis(subject: Subject) -> str:
-    basis = subject.origins.basis
-    return "exempt" if basis == "none" and compiler_made(subject) else basis
 
 
 def _tally(outcomes: list[Outcome | None]) -> FieldTally:

@@ -9,9 +9,8 @@ from pathlib import Path
 
 from conformance.basics.entry_points import extension_names, load_extension
 from conformance.checks.tying.eager_index import EagerIndex
-from conformance.checks.tying.matching import Key
+from conformance.checks.tying.origins import Key, Origins
 from conformance.checks.tying.plumbing import plumbing_nodes
-from conformance.checks.tying.ties import Origins
 from conformance.data.results import Finding
 from conformance.data.trace import Graph, GraphNode, Stage, Step
 
@@ -53,10 +52,71 @@ class TiedStage:
     origins: dict[Key, Origins]
     ancestors: tuple["TiedStage", ...]  # nearest first
 
+    def parents(self, graph: Graph, node: GraphNode) -> list[GraphNode]:
+        """The nodes that it came from: as observed, or else its likes in the stage before."""
+        observed = [
+            each.by_id[parent.id]
+            for parent in node.parents
+            for each in self.ancestors
+            if parent.id in each.by_id
+        ]
+        if observed or not self.ancestors:
+            return observed
+        likes = (
+            self.ancestors[0].by_likeness.get(each, ()) for each in self._likeness(graph, node)
+        )
+        return next(filter(None, map(list, likes)), [])
+
+    def _likeness(self, graph: Graph, node: GraphNode) -> list[object]:
+        """The closest first."""
+        if node.kind != "call":
+            return [*node.holds, node.name]
+        calls = tuple(step.call for step in self.origins[graph.name, node.name].steps)
+        return [(node.op, calls, node.name), (node.op, calls), (node.op, node.name)]
+
+    @cached_property
+    def by_likeness(self) -> dict[object, list[GraphNode]]:
+        alike = defaultdict(list)
+        for graph, node in self.stage.nodes():
+            for likeness in self._likeness(graph, node):
+                alike[likeness].append(node)
+        return dict(alike)
+
+    @cached_property
+    def by_key(self) -> dict[Key, GraphNode]:
+        return {(graph.name, node.name): node for graph, node in self.stage.nodes()}
+
+    @cached_property
+    def by_id(self) -> dict[int, GraphNode]:
+        return {node.id: node for _, node in self.stage.nodes()}
+
+    @cached_property
+    def begins_inside(self) -> bool:
+        """Whether Dynamo began a graph below the model's outermost frame, after a graph break."""
+        stages = (self, *self.ancestors)
+        return any(g.inner_frame or g.nested_frame for each in stages for g in each.stage.graphs)
+
+    @cached_property
+    def call_numbers(self) -> dict[tuple[str, str | None], set[tuple[int, int]]]:
+        """By graph and module: which of eager's calls its nodes give which number."""
+        numbers = defaultdict(set)
+        for graph, node in self.stage.nodes():
+            steps = self.origins.get((graph.name, node.name), Origins("none")).steps
+            if len({step.modules for step in steps}) == 1:
+                for claimed, true in zip(
+                    node.module_calls[::-1], steps[0].modules[::-1], strict=False
+                ):
+                    numbers[graph.name, claimed.path].add((true.index, claimed.index))
+        return dict(numbers)
+
     @property
     def pairs_backward(self) -> bool:
         """Whether AOTAutograd made this stage, and so keeps `fwd_` fields on backward nodes."""
         return "autograd_pairing" in self.stage.supplies
+
+    @cached_property
+    def has_backward(self) -> bool:
+        return any(graph.role != "forward" for graph in self.stage.graphs)
 
     @cached_property
     def plumbing(self) -> set[Key]:

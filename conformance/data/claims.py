@@ -37,3 +37,8 @@ def provenance_text(source: Source) -> str:
     """Such as `replace+create add by my_pass`."""
     words = [source.action, source_op(source), f"by {source.pass_name}" * bool(source.pass_name)]
     return " ".join(filter(None, words))
+
+
+def made_by_replace_pattern(node: GraphNode) -> bool:
+    maker = node.authors.get("node")
+    return bool(maker and maker.culprit and maker.culprit.function == "_replace_pattern")

@@ -4,7 +4,7 @@ from enum import StrEnum
 from typing import Any
 
 from conformance.data.plain import Plain
-from conformance.data.trace import Stage
+from conformance.data.trace import Culprit, Stage
 
 REPORT_FORMAT = 1
 LOAD = "load"  # the one cell of a file that does not load
@@ -42,6 +42,7 @@ class Finding(Plain, frozen=True, omit_defaults=False):
     traits: tuple[str, ...] = ()  # circumstances that known defects can match on
     inductor_pass: str | None = None
     pattern: str | None = None
+    culprit: Culprit | None = None
 
 
 class FieldTally(Plain, frozen=True):
@@ -58,10 +59,11 @@ class Coverage(Plain, frozen=True):
 
     stage: str
     tied: int = 0
-    by_line: int = 0
+    by_line: int = 0  # only in older reports, which judged some nodes by their own claim
     exempt: int = 0
     unjudged: int = 0
     fields: dict[str, FieldTally] = {}
+    untied: dict[str, int] = {}  # the exempt and unjudged nodes, by reason
 
 
 class Cell(Plain, frozen=True, omit_defaults=False):
@@ -80,6 +82,8 @@ class Cell(Plain, frozen=True, omit_defaults=False):
     rerun: str = ""
     output: str = ""  # the end of what a bad cell printed
     seconds: float = 0.0
+    eager_ops: int | None = None  # the ATen ops that eager ran forward
+    captured_ops: int | None = None  # those of them that a graph of the first stage holds
 
     @property
     def unexplained(self) -> tuple[Finding, ...]:

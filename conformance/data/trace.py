@@ -20,6 +20,7 @@ class ModuleCall(Plain, frozen=True):
 
     path: str | None
     type: str
+    index: int = 0  # of this call among the module's calls: the `@1` in a stack's key
 
 
 class TensorType(Plain, frozen=True):
@@ -28,6 +29,8 @@ class TensorType(Plain, frozen=True):
     dtype: str
     shape: tuple[int | str, ...]
     device: str
+    strides: tuple[int | str, ...] | None = None
+    offset: int | str = 0
 
     def __str__(self) -> str:
         return f"{self.dtype}[{', '.join(map(str, self.shape))}]"
@@ -61,11 +64,33 @@ class Source(Plain, frozen=True):
             yield from source.chain()
 
 
+class Culprit(Plain, frozen=True):
+    """The code that made a node, changed a field or raised."""
+
+    file: str
+    function: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.function} ({self.file}:{self.line})"
+
+
 class Author(Plain, frozen=True):
-    """The Inductor pass, and pattern, that made a node or changed one of its fields."""
+    """Who made a node or changed one of its fields; in Inductor, with the pass and pattern."""
 
     pass_name: str
     pattern: str | None = None
+    culprit: Culprit | None = None
+
+
+Phase = Literal["forward", "backward", "accumulation"]
+
+
+class Parent(Plain, frozen=True):
+    """A node of an earlier stage. With another phase than `forward`, autograd stands between."""
+
+    id: int
+    phase: Phase = "forward"
 
 
 class GraphNode(Plain, frozen=True):
@@ -109,6 +134,17 @@ class GraphNode(Plain, frozen=True):
     call: int | None = None  # the witnessed forward call that it is tied to
     true_frame: Frame | None = None
     faulty: tuple[str, ...] = ()  # the rules that it breaks, here first or by inheritance
+    tie: str = ""  # how it was tied, or why it was not
+
+    # More claims.
+    recompute: str | None = None  # the checkpoint policy, such as "PREFER_RECOMPUTE"
+    marked_backward: bool = False  # `autograd_backward`
+
+    # Its lineage, as observed while the graph was built.
+    id: int = 0
+    parents: tuple[Parent, ...] = ()
+    derived: str = ""  # how it came from them: kept, copied, traced, differentiated or replaced
+    views: bool = False  # its op makes a view, or writes one back
 
     @property
     def frame(self) -> Frame | None:
@@ -140,6 +176,7 @@ class Graph(Plain, frozen=True):
     nodes: tuple[GraphNode, ...]
     within: tuple[str, ...] = ()
     nested_frame: bool = False  # Dynamo began it inside a submodule, after a graph break
+    inner_frame: bool = False  # Dynamo began it in a frame that the user's code had called
 
 
 class KernelMap(Plain, frozen=True):
@@ -162,15 +199,27 @@ class Observation(Plain, frozen=True):
     form: str  # a container's type, a tensor's dtype and shape, or any other value's repr
     deviation: tuple[str, str] | None = None  # eager's worst element and ours, past tolerance
     changed: bool = False  # by the run; for mutations
+    detail: bool = False  # of another observation, as a tensor inside an object; in no snapshot
 
 
 class Raised(Plain, frozen=True):
     types: tuple[str, ...]  # the exception's class and its bases
     message: str
     refusal: str | None = None  # torch's reason and the user's line, if it declined on purpose
+    culprit: Culprit | None = None
 
     def __str__(self) -> str:
         return f"{self.types[0]}: {self.message}"
+
+
+class Event(Plain, frozen=True):
+    """An ATen op that a node ran. With no `op`, a node that ran none."""
+
+    graph: str
+    node: str
+    role: Role  # which of eager's ops it may be: those of one direction, or of both
+    op: str = ""
+    value: Value | None = None
 
 
 class Stage(Plain, frozen=True):
@@ -182,18 +231,17 @@ class Stage(Plain, frozen=True):
     observations: tuple[Observation, ...] | None = None  # None if the stage did not run
     ran_backward: bool = False
     raised: Raised | None = None
+    stream: tuple[Event, ...] = ()  # of the graphs whose making was not observed
+    culprit: Culprit | None = None  # the user's pass, if this stage is one
 
     def nodes(self) -> Iterator[tuple[Graph, GraphNode]]:
         return ((graph, node) for graph in self.graphs for node in graph.nodes)
 
 
-Phase = Literal["forward", "backward", "accumulation"]
-
-
 class Step(Plain, frozen=True):
     """The truth about one torch call of the eager run, or about that call's backward."""
 
-    call: int  # the forward step; its own index if it is one; meaningless for a mere line
+    call: int  # the forward step; its own index if it is one; negative for a mere line
     phase: Phase
     function: str
     frames: tuple[Frame, ...]
@@ -202,6 +250,7 @@ class Step(Plain, frozen=True):
     custom_function: int | None = None  # the `autograd.Function.apply` call that it is part of
     aliases: tuple[int, ...] = ()  # calls that viewed or wrote memory which this one depends on
     entered: str | None = None  # the Python function by which its line entered torch
+    checkpoint: Literal["whole", "selective"] | None = None  # the kind of region that it is in
 
     @property
     def frame(self) -> Frame | None:
@@ -220,6 +269,7 @@ class EagerOp(Plain, frozen=True):
     inputs: tuple[int, ...]  # the ops that produced its tensors
     values: tuple[Value, ...]
     forwards: bool = False  # its result has the values of one of its inputs
+    dispatched: bool = True  # false for a torch call that needed no ATen op
 
 
 class Witness(Plain, frozen=True):
@@ -231,6 +281,7 @@ class Witness(Plain, frozen=True):
     named_values: dict[str, tuple[Value, ...]] = {}  # such as "gradient of input 0"
     observations: tuple[Observation, ...] = ()
     traits: tuple[str, ...] = ()  # of the whole model, for known defects to match on
+    visits: tuple[tuple[int, int], ...] = ()  # how many ops had run, and the line that ran then
 
 
 class Trace(Plain, frozen=True):

@@ -84,7 +84,6 @@ def _run(get_case: Callable[[], Case | Probe], request: CellRequest) -> Cell:
 
 
 def _run_case(case: Case, request: CellRequest) -> Cell:
-    from conformance.capture.distributed import on_any_rank
     from conformance.capture.tracing import capture_trace
 
     device = request.environment.device
@@ -92,9 +91,6 @@ def _run_case(case: Case, request: CellRequest) -> Cell:
     checked = check_trace(trace, case)
     if request.pipeline == "eager":
         _require_repeatable(checked)
-    if on_any_rank(any(each.stage == "post_grad" and each.node for each in checked.findings)):
-        trace = capture_trace(case, request.pipeline, device, name_passes=True)
-        checked = check_trace(trace, case)
     return Cell(
         request.case,
         request.pipeline,
@@ -103,6 +99,8 @@ def _run_case(case: Case, request: CellRequest) -> Cell:
         coverage=checked.coverage,
         stages=checked.stages,
         sources=_sources(trace),
+        eager_ops=checked.eager_ops,
+        captured_ops=checked.captured_ops,
         snapshot=render_trace(trace, checked),
     )
 

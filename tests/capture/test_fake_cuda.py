@@ -6,7 +6,8 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 
 from conformance import Case, InputError
 from conformance.capture.instance import build
-from conformance.capture.program import Program, Recorder
+from conformance.capture.program import Program
+from conformance.capture.recorder import Recorder
 from conformance.data.trace import Stage, Trace, Witness
 from conformance.execution.isolation import run_isolated
 from conformance.records.snapshots.text import render_trace

@@ -9,7 +9,8 @@ import torch
 from torch import fx
 from torch.export.dynamic_shapes import _combine_args, _tree_map_with_path
 
-from conformance.capture.instance import Instance
+from conformance.capture.frames import is_user_file
+from conformance.capture.instance import Instance, execute
 from conformance.capture.program import Program
 from conformance.capture.stages import Capture, StageRun
 
@@ -45,7 +46,7 @@ class Compilation:
     def _compile(self, module: fx.GraphModule, inputs: list[Any]) -> Callable[..., Any]:
         nested = _inside_submodule(self._model)
         self.had_nested_frame |= nested
-        freeze = partial(Program, nested_frame=nested)
+        freeze = partial(Program, nested_frame=nested, inner_frame=_inside_user_code())
         versions = self._capture.versions(self._first_stage, module, freeze)
         later = None if versions.error else self._compile_further(module, inputs)
 
@@ -81,6 +82,16 @@ def _inside_submodule(model: Any) -> bool:
             module = frame.f_locals["self"]
             if module is not model and not isinstance(module, torch._dynamo.OptimizedModule):
                 return True
+        frame = frame.f_back
+    return False
+
+
+def _inside_user_code() -> bool:
+    """Whether a frame of the model's has called the one that Dynamo is compiling."""
+    frame = sys._getframe().f_back
+    while frame is not None and frame.f_code is not execute.__code__:
+        if is_user_file(frame.f_code.co_filename):
+            return True
         frame = frame.f_back
     return False
 

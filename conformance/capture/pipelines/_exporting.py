@@ -62,12 +62,8 @@ class _Export:
         def run(stage: StageRun) -> None:
             if not stage.is_pass:
                 self.programs[name] = make()
-            exported = self.programs[name]
-            # The signature names the graph's outputs, so it has to follow their replacement.
-            follow = exported.graph_signature.get_replace_hook()
-            with exported.graph_module._set_replace_hook(follow):
-                stage.apply_pass(exported.graph_module)
-            self._run_exported(stage, exported)
+            self.programs[name] = stage.apply_pass_to(self.programs[name])
+            self._run_exported(stage, self.programs[name])
 
         return self.capture.record(name, parent, supplies, run)
 

@@ -1,9 +1,14 @@
 """Which rules apply where: the fields that torch supplies at each kind of stage."""
 
+from torch.fx import traceback as fx_traceback
+
+# Not a rule, but a field of `checkpoint_marks` that older releases do not have.
+_BACKWARD_MARK = ("autograd_backward",) * hasattr(fx_traceback, "_mark_autograd_backward")
+
 ORIGIN = ("annotations", "stack_trace", "module_stack", "source_fn", "value_meta")
 DYNAMO = (*ORIGIN, "static_inputs")
 RETRACED = (*ORIGIN, "provenance")
-JOINT = (*RETRACED, "autograd_pairing", "descriptors")
+JOINT = (*RETRACED, "autograd_pairing", "descriptors", "checkpoint_marks", *_BACKWARD_MARK)
 POST_GRAD = (*RETRACED, "autograd_pairing", "static_inputs")
 
 

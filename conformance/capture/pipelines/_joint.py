@@ -16,7 +16,8 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx.traceback import preserve_node_meta
 
 from conformance.capture.instance import Instance, execute
-from conformance.capture.program import DryRun, Program
+from conformance.capture.program import Program
+from conformance.capture.recorder import DryRun
 from conformance.capture.stages import Capture, StageRun, Versions
 from conformance.data.trace import Role
 
@@ -65,7 +66,7 @@ class Joint:
         assert program is not None
         stage.add(program)
         if not self._runnable:
-            return  # `partitioned` reports why; these nodes are judged by their lines
+            return  # `partitioned` reports why; lineage ties these nodes without values
         if self.needs_gradients and not self._tangents:
             self._collect_tangents()
         self._run_half = lambda role, args: self._run_whole(stage, program, role, args)

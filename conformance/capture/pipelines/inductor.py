@@ -1,17 +1,16 @@
 """Inductor: the graph it is given, the graphs it lowers, and the kernels it builds and runs."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from functools import partial
 from typing import Any
 from unittest import mock
 
 from msgspec.structs import replace
 from torch import fx
-from torch._inductor import compile_fx, cpp_builder, exc
+from torch._inductor import compile_fx, config, cpp_builder, exc
 
 from conformance.basics.errors import InputError
-from conformance.capture.lineage.pass_log import PassLog
 from conformance.capture.pipelines import _fields as fields
 from conformance.capture.pipelines._compiling import Compilation, raise_later
 from conformance.capture.pipelines._joint import Boxed, boxed
@@ -29,23 +28,26 @@ class _LoweringOnlyError(Exception):
 class _Inductor:
     def __init__(self, capture: Capture) -> None:
         self._capture = capture
-        self._log = PassLog()
         self._compilation = Compilation(capture, "pre_grad", self._compile)
         self._graph_names: set[str] = set()
         self._lowered = Recorder()  # the graphs whose kernels ran
 
     def run(self) -> None:
         capture = self._capture
-        with self._log.watching() if capture.name_passes else nullcontext():
-            stage = capture.record("pre_grad", START, fields.DYNAMO, self._compilation.run)
-            stage = capture.record("post_grad", stage, fields.POST_GRAD, self._run_post_grad)
-            capture.record("kernels", stage, ("provenance",), self._compilation.run)
+        stage = capture.record("pre_grad", START, fields.DYNAMO, self._compilation.run)
+        stage = capture.record("post_grad", stage, fields.POST_GRAD, self._run_post_grad)
+        capture.record("kernels", stage, ("provenance",), self._run_lowered)
 
     def _run_post_grad(self, stage: StageRun) -> None:
-        # Such a graph only runs as kernels. Its remaining nodes are judged by their lines.
+        # Such a graph only runs as kernels. Lineage ties its remaining nodes without values.
         with suppress(_LoweringOnlyError):
-            self._compilation.run(stage)
+            self._run_lowered(stage)
         self._graph_names = set(stage.graph_names().values())
+
+    def _run_lowered(self, stage: StageRun) -> None:
+        # Inductor's own generator gives other random numbers than eager's.
+        stage.compares_numbers = config.fallback_random or not self._capture.draws_random_numbers
+        self._compilation.run(stage)
 
     def _compile(self, module: fx.GraphModule, inputs: list[Any]) -> Any:
         if not self._capture.wants("post_grad"):
@@ -82,14 +84,8 @@ class _Inductor:
         def freeze(graph: fx.GraphModule) -> Program:
             program = Program(graph, "backward" if backward else "forward", nested_frame=nested)
             program.nodes = [
-                replace(
-                    node,
-                    static="static" if index in static else None,
-                    authors=dict(self._log.authors.get(each.node, {})),
-                )
-                for index, (node, each) in enumerate(
-                    zip(program.nodes, program.instructions, strict=True)
-                )
+                replace(node, static="static" if index in static else None)
+                for index, node in enumerate(program.nodes)
             ]
             return program
 

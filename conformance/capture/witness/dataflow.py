@@ -61,6 +61,8 @@ class Dataflow:
         inputs: Sequence[Known],
         results: Sequence[torch.Tensor],
         written: Sequence[torch.Tensor] = (),
+        *,
+        dispatched: bool = True,
     ) -> None:
         index = len(self.ops)
         check_graph_size(index + 1)
@@ -73,8 +75,9 @@ class Dataflow:
         # A functional graph follows a write through a view with the new value of its base.
         bases = (fingerprint(each._base) for each in written if each._base is not None)
         producers = dict.fromkeys(each.producer for each in inputs if each.producer is not None)
+        results_and_bases = (*values, *filter(None, bases))
         self.ops.append(
-            EagerOp(op, step, tuple(producers), (*values, *filter(None, bases)), forwards)
+            EagerOp(op, step, tuple(producers), results_and_bases, forwards, dispatched)
         )
         self._by_result[op, tuple(values)].append(index)
 

@@ -3,18 +3,21 @@
 Nothing here reads FX metadata. Lines and modules come from the live Python stack.
 """
 
+import inspect
 import sys
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from types import FrameType
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from msgspec.structs import replace
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.fx import traceback as fx_traceback
+from torch.utils import checkpoint
 
+from conformance.capture.autograd import Engine, next_seq_nr
 from conformance.capture.control_flow import plain_control_flow
 from conformance.capture.distributed import wait_for_collective
 from conformance.capture.fingerprint import fingerprint
@@ -33,7 +36,7 @@ from conformance.capture.witness.modes import (
 from conformance.data.trace import Frame, ModuleCall, Phase, Step, Value, Witness
 
 _MODULE_CALL = torch.nn.Module._call_impl.__code__
-_next_seq_nr: Callable[[], int] = torch.autograd._get_sequence_nr
+_CHECKPOINT = inspect.unwrap(checkpoint.checkpoint).__code__
 
 
 @contextmanager
@@ -48,12 +51,19 @@ def _python_hooks(tracer: Any, profiler: Any) -> Iterator[None]:
         sys.settrace(outer_tracer)
 
 
+def _random_state() -> list[bytes]:
+    on_gpus = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
+    return [each.numpy().tobytes() for each in (torch.get_rng_state(), *on_gpus)]
+
+
 class Watcher:
     """Watches the executions of one case, and sums them up as a `Witness`."""
 
     def __init__(self) -> None:
         self._steps: list[Step] = []
-        self._lines: dict[object, Step] = {}
+        self._lines: dict[object, tuple[int, Step]] = {}
+        self._visits: dict[tuple[int, int], None] = {}
+        self._module_calls: Counter[int] = Counter()
         self._flow = Dataflow()
         self._named: dict[str, list[Value]] = defaultdict(list)
         self._module_names: dict[str, str] = {}
@@ -62,15 +72,16 @@ class Watcher:
         self._call_of_seq_nr: dict[int, int] = {}
         self._backward_steps: dict[object, int] = {}
         self._applying: list[int | None] = []  # the step of each running Function.apply
-        self._hooked: set[int] = set()
-        self._finished: set[int] = set()  # autograd nodes; what runs after one is accumulation
+        self._engine = Engine()
         self._function: str | None = None  # the torch call that is running
         self._step: int | None = None  # its step, once it needs one
         self._in_backward = False
-        self.saw_autocast = False
+        self.traits: set[str] = set()
+        self.draws_random_numbers = False
 
     def watch(self, instance: Instance) -> Outcome:
         self._learn_modules(instance.model)
+        self._module_calls.clear()
         with plain_control_flow(), torch.autograd.set_multithreading_enabled(False):
             outcome = execute(instance, self._forward, self._backward)
         self._name_values(outcome)
@@ -86,7 +97,8 @@ class Watcher:
                 for step in self._steps
             ),
             ops=tuple(self._flow.ops),
-            lines=tuple(self._lines.values()),
+            lines=tuple(step for _, step in self._lines.values()),
+            visits=tuple(self._visits),
             module_names=self._module_names,
             model_type=self._model_type,
             named_values={name: tuple(values) for name, values in self._named.items()},
@@ -110,13 +122,15 @@ class Watcher:
                 self._named[name].append(value)
 
     def _forward(self, instance: Instance) -> Any:
+        generators = _random_state()
         with self._tracing(), TorchCalls(self._on_torch_call), AtenOps(self._on_op):
             outputs = call_model(instance)
+        self.draws_random_numbers |= _random_state() != generators
         self._flow.track_returned(list(numbered_tensors("output", outputs).values()))
         return outputs
 
     def _backward(self, roots: list[torch.Tensor], tangents: list[torch.Tensor]) -> None:
-        self._hook_autograd_nodes([root.grad_fn for root in roots])
+        self._engine.watch(root.grad_fn for root in roots)
         self._in_backward = True
         try:
             with self._tracing(), AtenOps(self._on_op):
@@ -131,12 +145,17 @@ class Watcher:
         frames: list[Frame] = []
         modules: list[ModuleCall] = []
         entered = None
+        region: Literal["whole", "selective"] | None = None
         frame: FrameType | None = sys._getframe(1)
         while frame is not None and (code := frame.f_code) is not execute.__code__:
             if code is _MODULE_CALL:
                 module = frame.f_locals["self"]
                 if (path := self._paths.get(id(module))) != "":
-                    modules.append(ModuleCall(path, type(module).__name__))
+                    index = max(self._module_calls[id(module)] - 1, 0)
+                    modules.append(ModuleCall(path, type(module).__name__, index))
+            elif code is _CHECKPOINT:
+                plain = frame.f_locals["context_fn"] is checkpoint.noop_context_fn
+                region = region or ("whole" if plain else "selective")
             elif is_user_file(code.co_filename):
                 frames.append(frame_at(code.co_filename, frame.f_lineno, code.co_name))
             elif not frames:
@@ -151,6 +170,7 @@ class Watcher:
             modules=tuple(reversed(modules)),
             custom_function=self._applying[0] if self._applying else None,
             entered=entered,
+            checkpoint=region,
         )
 
     def _add(self, step: Step) -> int:
@@ -170,42 +190,29 @@ class Watcher:
         return replace(
             forward,
             phase=phase,
-            frames=here.frames or forward.frames,
+            frames=forward.frames + here.frames,
             annotation={} if phase == "accumulation" else here.annotation | forward.annotation,
         )
 
     def _backward_step(self) -> int | None:
-        node = torch._C._current_autograd_node()
-        if node is None:
-            return None
-        self._hook_autograd_nodes([node])  # a reentrant backward brings nodes of its own
-        seq_nr = node._sequence_nr()
+        seq_nr, phase = self._engine.running() or (-1, "backward")
         call = self._call_of_seq_nr.get(seq_nr)
         if call is None:
             return None
-        step = self._in_backward_of(
-            call, "accumulation" if seq_nr in self._finished else "backward"
-        )
+        step = self._in_backward_of(call, phase)
         key = (call, step.phase, step.frames, tuple(step.annotation.items()))
         if key not in self._backward_steps:
             self._backward_steps[key] = self._add(step)
         return self._backward_steps[key]
 
-    def _hook_autograd_nodes(self, pending: list[Any]) -> None:
-        while pending:
-            node = pending.pop()
-            if node is None or (seq_nr := node._sequence_nr()) in self._hooked:
-                continue
-            self._hooked.add(seq_nr)
-            node.register_hook(lambda *_, seq_nr=seq_nr: self._finished.add(seq_nr))
-            pending += [each for each, _ in node.next_functions]
-
-    # Python lines, for the nodes that have no value to be tied by.
+    # Python lines, for the nodes that run no op.
 
     def _tracing(self) -> AbstractContextManager[None]:
         return _python_hooks(self._on_python_call, self._on_builtin_call)
 
     def _on_python_call(self, frame: FrameType, _event: str, _arg: object) -> Any:
+        if frame.f_code is _MODULE_CALL:
+            self._module_calls[id(frame.f_locals["self"])] += 1
         return self._on_line if is_user_file(frame.f_code.co_filename) else None
 
     def _on_builtin_call(self, _frame: FrameType, event: str, builtin: Any) -> None:
@@ -218,7 +225,7 @@ class Watcher:
             self._applying.pop()
         elif self._function is None and not self._in_backward:
             self._applying.append(len(self._steps))
-            self._call_of_seq_nr[_next_seq_nr()] = self._add(self._here("apply"))
+            self._call_of_seq_nr[next_seq_nr()] = self._add(self._here("apply"))
         else:
             self._applying.append(None)
 
@@ -230,7 +237,10 @@ class Watcher:
         else:
             return self._on_line
         key = (step.phase, step.frames, tuple(step.annotation.items()), step.modules)
-        self._lines.setdefault(key, step)
+        if key not in self._lines:
+            number = len(self._lines)
+            self._lines[key] = number, replace(step, call=-1 - number, function="")
+        self._visits[len(self._flow.ops), self._lines[key][0]] = None
         return self._on_line
 
     # Torch calls and their ops.
@@ -238,16 +248,18 @@ class Watcher:
     def _on_torch_call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         outer = self._function, self._step
         self._function, self._step = call_name(function), None
-        self.saw_autocast |= torch.is_autocast_enabled("cpu") or torch.is_autocast_enabled("cuda")
-        first_seq_nr = _next_seq_nr()
+        if torch.is_autocast_enabled("cpu") or torch.is_autocast_enabled("cuda"):
+            self.traits.add("autocast")
+        first_seq_nr = next_seq_nr()
         try:
             result = function(*args, **kwargs)
             tensors = tensors_in(result)
             if tensors and self._step is None and not tracing_fakes():
                 # Such as `contiguous` of a contiguous tensor: no op, but a node in many graphs.
                 step = self._forward_step(self._function)
-                self._flow.record(self._function, step, self._flow.read(tensors, step), tensors)
-            for seq_nr in range(first_seq_nr, _next_seq_nr()):
+                inputs = self._flow.read(tensors, step)
+                self._flow.record(self._function, step, inputs, tensors, dispatched=False)
+            for seq_nr in range(first_seq_nr, next_seq_nr()):
                 self._call_of_seq_nr.setdefault(seq_nr, self._forward_step(self._function))
             return result
         finally:
@@ -283,5 +295,5 @@ class Watcher:
         twin = next((t for t in twins if self._steps[self._flow.ops[t].step].frame == frame), None)
         if twin is not None:
             self._flow.adopt(twin, tensors_in(result))
-            self._call_of_seq_nr.setdefault(_next_seq_nr() - 1, self._flow.ops[twin].step)
+            self._call_of_seq_nr.setdefault(next_seq_nr() - 1, self._flow.ops[twin].step)
         return result

@@ -49,7 +49,7 @@ _CHECKABLE = ("output", "gradient", "tangent of output", "parameter", "buffer", 
 
 
 def _is_one_of(value: Value, values: tuple[Value, ...]) -> bool:
-    return any(same_values(value, each) and value.type == each.type for each in values)
+    return any(same_values(value, each) and value.type.shape == each.type.shape for each in values)
 
 
 RULE = Rule(_judge)

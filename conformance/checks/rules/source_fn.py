@@ -3,12 +3,15 @@
 from conformance.checks.exemptions import (
     ACCUMULATION,
     against_truth,
-    compiler_made,
     size_arithmetic,
 )
-from conformance.checks.rule import CORRECT, UNJUDGED, Fault, Outcome, Rule, Subject
+from conformance.checks.rule import CORRECT, UNJUDGED, Exempt, Fault, Outcome, Rule, Subject
 from conformance.data.ops import family, short_name
 from conformance.data.trace import Step
+
+_ENTERED = Exempt("names the function of torch that its line called, not the one inside that")
+_UNPACKS = Exempt("getitem that unpacks a result, and names itself")
+_FINISHES = Exempt("wait or copy that finishes a collective, and names itself")
 
 
 @against_truth
@@ -20,20 +23,20 @@ def _judge(subject: Subject, truth: Step) -> Outcome:
     claimed = node.fwd_source_fn if backward else node.source_fn
     expected = short_name(truth.function)
     if claimed is None:
-        return (
-            compiler_made(subject)
-            or size_arithmetic(node)
-            or Fault("missing", expected or "a function", None)
-        )
-    if subject.origins.basis == "line" or truth.is_custom_backward:
-        return UNJUDGED  # a line runs many functions, and so does a custom Function's forward
+        return size_arithmetic(node) or Fault("missing", expected or "a function", None)
     module = truth.modules[-1].type if truth.modules else subject.tied.eager.witness.model_type
-    if claimed in (module, truth.entered) or _same_function(claimed, expected):
+    if claimed == module or _same_function(claimed, expected):
         return CORRECT
-    if claimed == short_name(node.op) and node.op.startswith(("operator.", "torch.")):
-        return CORRECT  # a Python call that Dynamo made on the way, as in unpacking a result
+    if not expected or truth.is_custom_backward:
+        return UNJUDGED  # a line runs many functions, and so does a custom Function's forward
+    if exempt := size_arithmetic(node):
+        return exempt
+    if node.unpacks and claimed == "getitem":
+        return _UNPACKS
+    if claimed == truth.entered:
+        return _ENTERED
     if _finishes_a_collective(subject, claimed, truth):
-        return CORRECT
+        return _FINISHES
     return Fault("wrong", expected, claimed)
 
 

@@ -1,41 +1,45 @@
-"""`stack_trace` is there, and its innermost user frame is the line that ran the op."""
+"""`stack_trace` is there, and its user frames are the lines that were running, outermost first."""
 
-from conformance.checks.exemptions import ACCUMULATION, compiler_made
-from conformance.checks.rule import CORRECT, UNJUDGED, Exempt, Fault, Outcome, Rule, Subject
+from collections.abc import Sequence
+
+from conformance.checks.exemptions import ACCUMULATION, against_truth
+from conformance.checks.rule import CORRECT, Exempt, Fault, Outcome, Rule, Subject
 from conformance.checks.tying.eager_index import line_key
 from conformance.data.trace import Frame, Step
 
 _NO_USER_CODE = Exempt("run by torch's own modules, outside any user code")
+_OUTER_FRAMES = Exempt("frames outside the one that Dynamo compiled after a graph break")
 
 
-def _judge(subject: Subject) -> Outcome | None:
-    node, truth = subject.node, subject.truth
-    if node.kind != "call":
-        return None
-    if truth is None:
-        if exempt := compiler_made(subject):
-            return exempt
-        if node.frame is None:
-            return Fault("missing", "a line of the model", None)
-        # A subgraph that never ran, such as the other branch of a `cond`, has unseen lines.
-        return Fault("wrong", "a line that ran", node.frame.text) if node.runs else UNJUDGED
-    if truth.phase == "accumulation":
-        return ACCUMULATION
-    if truth.frame is None and node.frame is None:
+@against_truth
+def _judge(subject: Subject, truth: Step) -> Outcome:
+    node = subject.node
+    claimed, true = _lines(node.frames), _lines(truth.frames)
+    if not claimed and not true:
         return _NO_USER_CODE
-    # The user's backward of a Function or an op has lines of its own, and the forward call's too.
-    applied = subject.tied.eager.steps[truth.call] if subject.origins.basis == "tied" else truth
-    if line_key(node.frame) in (line_key(truth.frame), line_key(applied.frame)):
+    if claimed == true:
         return CORRECT
-    traits = ("only-forward-frames",) if _keeps_only_forward(node.frame, truth) else ()
+    if not claimed and truth.phase == "accumulation":
+        return ACCUMULATION
+    if claimed and subject.tied.begins_inside and claimed == true[-len(claimed) :]:
+        parents = subject.tied.parents(subject.graph, node)
+        if not parents or any(len(each.frames) <= len(claimed) for each in parents):
+            return _OUTER_FRAMES
+    kept = _lines([frame for frame in truth.frames if frame.function == "forward"])
+    traits = ("only-forward-frames",) if claimed == kept else ()
+    if claimed[-1:] == true[-1:]:
+        kind = "missing" if set(claimed) < set(true) else "wrong"
+        return Fault(kind, _stack(truth.frames), _stack(node.frames), (*traits, "outer-frames"))
     expected, actual = _distinct(truth.frame, node.frame)
-    return Fault("wrong" if node.frame else "missing", expected, actual, traits)
+    return Fault("wrong" if claimed else "missing", expected, actual, traits)
 
 
-def _keeps_only_forward(claimed: Frame | None, truth: Step) -> bool:
-    """The claim is what is left of the true stack once frames not named `forward` are dropped."""
-    kept = [frame for frame in truth.frames if frame.function == "forward"]
-    return line_key(claimed) == line_key(kept[-1] if kept else None)
+def _lines(frames: Sequence[Frame]) -> list[object]:
+    return list(map(line_key, frames))
+
+
+def _stack(frames: Sequence[Frame]) -> list[str]:
+    return [f"{frame.text} (line {frame.line})" for frame in frames]
 
 
 def _distinct(expected: Frame | None, actual: Frame | None) -> tuple[str | None, str | None]:

@@ -1,17 +1,19 @@
-"""`val` or `example_value` is there, with the dtype, shape and device of the real value."""
+"""`val` or `example_value` is there, with the dtype, shape, device and layout of the real value."""
 
 from conformance.checks.exemptions import compiler_made
-from conformance.checks.rule import CORRECT, UNJUDGED, Fault, Outcome, Rule, Subject
-from conformance.data.trace import TensorType
+from conformance.checks.rule import CORRECT, UNJUDGED, Exempt, Fault, Outcome, Rule, Subject
+from conformance.data.trace import GraphNode, TensorType
+
+_OTHER_INPUTS = Exempt("layout that follows from inputs with another layout than declared")
 
 
 def _judge(subject: Subject) -> Outcome | None:
     node = subject.node
     real = [[value.type if value else None for value in run] for run in node.runs]
-    if node.kind not in ("call", "input") or (real and not any(map(any, real))):
+    if node.kind == "output" or (real and not any(map(any, real))):
         return None
     if not real:
-        return UNJUDGED
+        return None if node.subgraphs and node.kind == "attribute" else UNJUDGED
     if exempt := compiler_made(subject):
         return exempt
     if node.declared is None:
@@ -19,7 +21,39 @@ def _judge(subject: Subject) -> Outcome | None:
     for run in real:
         if len(run) != len(node.declared) or not all(map(_agrees, node.declared, run)):
             return Fault("wrong", _text(run), _text(list(node.declared)))
-    return CORRECT
+    return _judge_layout(subject)
+
+
+def _judge_layout(subject: Subject) -> Outcome:
+    """A layout follows from those of the inputs, so only the first that differs is a fault."""
+    node = subject.node
+    differing = _differing_layouts(node)
+    if not differing:
+        return CORRECT
+    inputs = (subject.tied.by_key[subject.graph.name, name] for name in node.inputs)
+    if any(map(_differing_layouts, inputs)) or (node.kind == "input" and not node.holds):
+        return _OTHER_INPUTS
+    declared, real = differing[0]
+    return Fault("wrong", _layout_text(real), _layout_text(declared), ("layout",))
+
+
+def _differing_layouts(node: GraphNode) -> list[tuple[TensorType, TensorType]]:
+    """In the first run, on the inputs that the graph was made for."""
+    pairs = zip(node.declared or (), node.runs[0] if node.runs else (), strict=False)
+    return [(a, b.type) for a, b in pairs if a and b and not _same_layout(a, b.type)]
+
+
+def _same_layout(declared: TensorType, real: TensorType) -> bool:
+    if declared.strides is None or real.strides is None or 0 in real.shape:
+        return True
+    # No element is reached by the stride of a dimension of size one.
+    strides = zip(real.shape, declared.strides, real.strides, strict=False)
+    pairs = [(declared.offset, real.offset), *((a, b) for size, a, b in strides if size != 1)]
+    return all(isinstance(a, str) or a == b for a, b in pairs)
+
+
+def _layout_text(type_: TensorType) -> str:
+    return f"{type_} with strides {list(type_.strides or ())} at offset {type_.offset}"
 
 
 def _agrees(declared: TensorType | None, real: TensorType | None) -> bool:

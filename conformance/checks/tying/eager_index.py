@@ -1,13 +1,13 @@
 """The witness, indexed for the questions that tying asks."""
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable
-from functools import cache
+from functools import cached_property
 
 from msgspec.structs import replace
 
 from conformance.data.ops import is_collective
-from conformance.data.trace import Frame, Step, Witness
+from conformance.data.trace import Frame, Phase, Step, Value, Witness
 from conformance.data.values import ValueIndex
 
 
@@ -16,47 +16,65 @@ class EagerIndex:
         self.witness = witness
         self.ops = witness.ops
         self.steps = witness.steps
-        self.by_value = ValueIndex(
-            (value, index) for index, op in enumerate(self.ops) for value in op.values
-        )
         self.differentiated = {step.call for step in self.steps if step.phase == "backward"}
         self.collective_calls = {
             self.steps[op.step].call for op in self.ops if is_collective(op.op)
         }
-        self._users: dict[int, list[int]] = defaultdict(list)
-        for index, op in enumerate(self.ops):
-            for producer in op.inputs:
-                self._users[producer].append(index)
-        self._by_line: dict[object, dict[object, Step]] = defaultdict(dict)
-        calls = sorted((s for s in self.steps if s.phase == "forward"), key=lambda s: not s.aliases)
-        for step in (*calls, *witness.lines):
-            context = (step.phase, step.frames, tuple(step.annotation.items()), step.modules)
-            self._by_line[line_key(step.frame)].setdefault(context, step)
-        self.reader_steps = cache(self._reader_steps)
+        self.annotation_keys = {
+            k for step in (*self.steps, *witness.lines) for k in step.annotation
+        }
+        self.values_of_call: dict[int | None, list[Value]] = defaultdict(list)
+        for op in self.ops:
+            self.values_of_call[self.steps[op.step].call] += op.values
+        self._written_backward: dict[int, list[Step]] = defaultdict(list)
+        for step in self.steps:
+            if step.phase == "backward" and step.frames != self.steps[step.call].frames:
+                self._written_backward[step.call].append(step)
+        self._lines_by_stack: dict[tuple[Frame, ...], list[Step]] = defaultdict(list)
+        for line in witness.lines:
+            self._lines_by_stack[line.frames].append(line)
 
-    def steps_of(self, ops: Iterable[int]) -> set[int]:
+    @cached_property
+    def by_value(self) -> ValueIndex[int]:
+        return ValueIndex(
+            (value, index) for index, op in enumerate(self.ops) for value in op.values
+        )
+
+    def step_of(self, op: int) -> Step:
+        return self.steps[self.ops[op].step]
+
+    def steps_of(self, ops: set[int]) -> set[int]:
         return {self.ops[op].step for op in ops}
 
-    def _reader_steps(self, op: int) -> frozenset[int]:
-        """The steps that read this op's result, directly or through ops that only pass it on."""
-        found: set[int] = set()
-        pending, seen = [op], {op}
-        while pending:
-            for user in self._users[pending.pop()]:
-                found.add(self.ops[user].step)
-                if self.ops[user].forwards and user not in seen:
-                    seen.add(user)
-                    pending.append(user)
-        return frozenset(found)
-
-    def seen_at(self, frame: Frame | None) -> list[Step]:
-        """Every way in which eager ran this line. None stands for torch's own modules."""
-        return list(self._by_line.get(line_key(frame), {}).values())
+    def in_phase(self, step: Step, phase: Phase) -> list[Step]:
+        """A backward op is its forward op's, or from a line of the user's own `backward`."""
+        if phase == "forward" or step.phase == phase:
+            return [step]
+        if phase == "accumulation":
+            return [replace(step, phase=phase, annotation={})]
+        return [replace(step, phase=phase), *self._written_backward.get(step.call, ())]
 
     def aliases_of(self, step: Step) -> list[Step]:
         if step.phase == "accumulation":
             return []
         return [replace(self.steps[call], phase=step.phase) for call in step.aliases]
+
+    def lines_between(self, after: int, before: int) -> list[Step]:
+        """The lines that were running at any time from one op to a later one."""
+        visits = self.witness.visits
+        low, high = bisect_left(visits, (after + 1,)), bisect_right(visits, (before + 1,))
+        lines = [self.witness.lines[line] for _, line in visits[low:high]]
+        return [*reversed(lines), *(self._callers(self.step_of(after)) if after >= 0 else ())]
+
+    def _callers(self, step: Step) -> list[Step]:
+        """The lines that go on when a call returns. Python reports no new visit to them."""
+        return [
+            line
+            for depth in range(len(step.frames), 0, -1)
+            for line in self._lines_by_stack.get(step.frames[:depth], ())
+            if line.modules == step.modules[: len(line.modules)]
+            and line.annotation.items() <= step.annotation.items()
+        ]
 
 
 def line_key(frame: Frame | None) -> tuple[str, int] | None:

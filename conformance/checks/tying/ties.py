@@ -1,198 +1,140 @@
 """Tying each node of a stage to the eager calls that it may have come from: its origins.
 
-Only values, ops and dataflow decide this, never the metadata under test. Where they leave a
-choice, all of the candidates are origins. docs/rules.md explains the method.
+Observed lineage and aligned op streams decide this, and values cross-check them. The metadata
+under test plays no part. docs/rules.md explains the method.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Literal
 
-from msgspec.structs import replace
-
+from conformance.checks.tying.alignment import Alignment
 from conformance.checks.tying.eager_index import EagerIndex
-from conformance.checks.tying.matching import Key, Match, Matches, values_of
+from conformance.checks.tying.origins import Key, Origins, tied_to
 from conformance.checks.tying.plumbing import plumbing_nodes
-from conformance.data.ops import family
+from conformance.data.ops import family, short_name
 from conformance.data.trace import GraphNode, Stage, Step, Value
-
-Basis = Literal["tied", "line", "none"]
-
-# Decompositions use these so often that one may repeat an unrelated eager op by chance.
-_COMMONPLACE = frozenset({"full", "permute", "select", "slice", "expand", "to_copy"})
+from conformance.data.values import same_values
 
 
 @dataclass(frozen=True)
-class Origins:
-    basis: Basis
-    steps: tuple[Step, ...] = ()
+class Ancestor:
+    """A node of an earlier stage, as its descendants need it."""
+
+    origins: Origins
+    inside: tuple[Step, ...]  # the origins of the nodes in its subgraphs
 
 
-def tie(eager: EagerIndex, stage: Stage) -> dict[Key, Origins]:
-    return _Tier(eager, stage).origins() | dict.fromkeys(plumbing_nodes(stage), Origins("none"))
+class Ties:
+    def __init__(self, eager: EagerIndex, stage: Stage, earlier: Mapping[int, Ancestor]) -> None:
+        self._eager = eager
+        self._earlier = earlier
+        self._nodes = {(graph.name, node.name): node for graph, node in stage.nodes()}
+        self._graphs = {graph.name: graph for graph in stage.graphs}
+        self._has_backward = any(graph.role != "forward" for graph in stage.graphs)
+        self.alignment = Alignment(eager, stage)
+        calls = {key: node for key, node in self._nodes.items() if node.kind == "call"}
+        self.origins = {key: self._observed(key, node) for key, node in calls.items()}
+        self._tie_unseen([key for key in calls if self._is_unseen(key)])
+        for key, node in calls.items():
+            self.origins[key] = self._completed(key, node)
+        self.origins |= dict.fromkeys(plumbing_nodes(stage), Origins("none"))
 
+    def ancestors(self) -> dict[int, Ancestor]:
+        return {
+            self._nodes[key].id: Ancestor(origins, tuple(self._inside(self._nodes[key])))
+            for key, origins in self.origins.items()
+        }
 
-class _Tier:
-    def __init__(self, eager: EagerIndex, stage: Stage) -> None:
-        self.eager = eager
-        self.stage = stage
-        found = Matches(eager, stage)
-        self.has_backward, self.nodes, self.matches = found.has_backward, found.nodes, found.of
-        self.leader = found.leader
-        self.claims = Counter((key[0], m.ops) for key, m in self.matches.items() if m.exact)
-        self.claimed = {op for match in self.matches.values() for op in match.ops}
-        self.consumers = self._find_consumers()
-        self.steps: dict[Key, frozenset[int]] = {}
-        self._hidden: dict[int, frozenset[int]] = {}
+    def _observed(self, key: Key, node: GraphNode) -> Origins:
+        if not node.parents:
+            why = "unknown" if node.runs else "never ran"
+            return self.alignment.origins.get(key, Origins("none", (), why))
+        steps: list[Step] = []
+        why = "unknown"
+        for parent in node.parents:
+            if ancestor := self._earlier.get(parent.id):
+                why = ancestor.origins.how
+                is_same = node.subgraphs or node.derived == "kept"
+                for step in (*(() if is_same else ancestor.inside), *ancestor.origins.steps):
+                    steps += self._eager.in_phase(step, parent.phase)
+        if node.derived in ("traced", "differentiated"):
+            steps = self._with_aliases(node, steps)
+        return tied_to(steps, node.derived, why)
 
-    def origins(self) -> dict[Key, Origins]:
-        # Consumers come first: they settle the origins of their inputs.
-        for graph in reversed(self.stage.graphs):
-            for node in reversed(graph.nodes):
-                if (key := (graph.name, node.name)) in self.matches:
-                    self.steps[key] = frozenset(self._settle(key))
-        self._share_with_recomputations()
-        return {key: self._origins(key) for key, node in self.nodes.items() if node.kind == "call"}
+    def _with_aliases(self, node: GraphNode, steps: list[Step]) -> list[Step]:
+        """Functionalization rebuilds a view where its memory is written, or next read."""
+        aliases = (each for step in steps for each in self._eager.aliases_of(step))
+        return [*steps, *aliases] if node.views else steps
 
-    def _find_consumers(self) -> dict[Key, list[Key]]:
-        """The calls that read each node, in its own graph or, once it is saved, in a later one."""
-        consumers: dict[Key, list[Key]] = defaultdict(list)
-        for key in self.matches:
-            for name in self.nodes[key].inputs:
-                consumers[self.leader((key[0], name))].append(key)
-        readers: dict[Value, list[Key]] = defaultdict(list)
-        for graph, node in self.stage.nodes():
-            if node.kind == "input" and graph.role == "backward":
-                for value in values_of(node):
-                    readers[value] += consumers[graph.name, node.name]
-        for graph in (each for each in self.stage.graphs if each.role == "forward"):
-            for name in graph.nodes[-1].inputs:
-                key = (graph.name, name)
-                saved = [k for value in values_of(self.nodes[key]) for k in readers.get(value, ())]
-                consumers[self.leader(key)] += saved
-        return consumers
+    def _inside(self, node: GraphNode) -> Iterator[Step]:
+        for name in node.subgraphs:
+            for inner in self._graphs[name].nodes:
+                if origins := self.origins.get((name, inner.name)):
+                    yield from (step for step in origins.steps if step.phase == "forward")
+                    yield from self._inside(inner)
 
-    def _settle(self, key: Key) -> set[int]:
-        match = self.matches[key]
-        consumers = [each for each in self.consumers[key] if each in self.steps]
-        if not match.ops:
-            # The inside of a decomposition, or a value that rounding has carried too far.
-            known = all(self.steps[each] for each in consumers)
-            return self._steps_of_all(consumers) if known else set()
-        confirmed = {op for op in match.ops if any(self._feeds(op, c) for c in consumers)}
-        claims = self.claims[key[0], match.ops]
-        # With fewer nodes than ops, one node may stand for several and carry any one's metadata.
-        merged = not match.exact or claims < len(match.ops)
-        ops = match.ops if merged or not confirmed else confirmed
-        steps = self.eager.steps_of(ops).union(*map(self._fused_into, ops))
-        if match.exact and claims <= len(match.ops):
-            doubtful = [] if self._is_unmistakable(key, match) else consumers
-            return steps | self._steps_of_all([c for c in doubtful if self._may_own(c, key)])
-        if match.forwards:  # the first or the last node of a neighbour's decomposition
-            return steps | self._steps_of_all(consumers) | self._creators(match)
-        commonplace = match.exact or family(self.nodes[key].op) in _COMMONPLACE
-        unexplained = [c for c in consumers if commonplace or not self._explains(match.ops, c)]
-        return steps | self._steps_of_all(unexplained) | self._dropped_no_ops(match)
+    # Nodes that nobody was seen to make from another.
 
-    def _share_with_recomputations(self) -> None:
-        """A backward graph's copy of a forward node is that node, whoever reads it there."""
-        roles = {graph.name: graph.role for graph in self.stage.graphs}
-        originals: dict[object, frozenset[int]] = defaultdict(frozenset)
-        for key in (each for each in self.steps if roles[each[0]] == "forward"):
-            originals[self.nodes[key].op, self.nodes[key].runs] |= self.steps[key]
-        for key in (each for each in self.steps if roles[each[0]] == "backward"):
-            if self.steps[key]:
-                self.steps[key] |= originals[self.nodes[key].op, self.nodes[key].runs]
+    def _is_unseen(self, key: Key) -> bool:
+        node, origins = self._nodes[key], self.origins[key]
+        return not (origins.steps or node.parents or node.unpacks) and origins.how != "never ran"
 
-    def _is_unmistakable(self, key: Key, match: Match) -> bool:
-        """Computed from other tensors by the same op as in eager: no coincidence does that."""
-        node = self.nodes[key]
-        return not match.forwards and bool(node.inputs) and family(node.op) not in _COMMONPLACE
+    def _tie_unseen(self, keys: list[Key]) -> None:
+        users: dict[Key, list[Key]] = defaultdict(list)
+        for key, node in self._nodes.items() if keys else ():
+            for name in node.inputs:
+                users[key[0], name].append(key)
+        for key in reversed(keys):
+            node = self._nodes[key]
+            equal = [self._eager.step_of(op) for op in self._equal_ops(node)]
+            # What has no users acts on its inputs, as an assertion or a write does.
+            acts = not users[key] or short_name(node.op).endswith("_")
+            beside = [(key[0], name) for name in node.inputs] if acts else users[key]
+            served = [
+                s for each in beside if each in self.origins for s in self.origins[each].steps
+            ]
+            steps = [*served, *equal] if acts else [*equal, *served]
+            self.origins[key] = tied_to(
+                self._with_aliases(node, steps), "serves" if acts or not equal else "values"
+            )
 
-    def _may_own(self, consumer: Key, key: Key) -> bool:
-        """Whether the node may be part of its consumer's decomposition, and no eager op's twin."""
-        if not self.nodes[key].inputs and self.matches[consumer].forwards:
-            return True  # a constant without effect, as in a mask that masks nothing, fits any op
-        return not any(self._feeds(op, consumer) for op in self.matches[key].ops)
-
-    def _feeds(self, op: int, consumer: Key) -> bool:
-        steps = self.steps[consumer]
-        return not self.eager.reader_steps(op).isdisjoint(steps)
-
-    def _explains(self, ops: frozenset[int], consumer: Key) -> bool:
-        """Not across phases: a backward op may compute again what eager's forward had saved."""
-        phases = {self.eager.steps[step].phase for step in self.steps[consumer]}
-        return any(
-            self._feeds(op, consumer)
-            and phases == {self.eager.steps[self.eager.ops[op].step].phase}
-            for op in ops
+    def _equal_ops(self, node: GraphNode) -> list[int]:
+        found = (op for value in _values(node) for _, op in self._eager.by_value.find(value))
+        return sorted(
+            op for op in found if self._has_backward or self._eager.step_of(op).phase == "forward"
         )
 
-    def _steps_of_all(self, keys: list[Key]) -> set[int]:
-        return set().union(*(self.steps[key] for key in keys))
+    # The last word on each node.
 
-    def _creators(self, match: Match) -> set[int]:
-        return self.eager.steps_of(op for op in match.equal if not self.eager.ops[op].forwards)
+    def _completed(self, key: Key, node: GraphNode) -> Origins:
+        own = self.origins[key]
+        if node.unpacks and node.derived in ("", "replaced"):
+            leader = key[0], node.inputs[0]
+            if leader in self.origins:
+                theirs = self.origins[leader]
+                steps = [*own.steps, *self._inside(self._nodes[leader]), *theirs.steps]
+                return tied_to(steps, "unpacks", theirs.how)
+        return Origins("none", (), "disagrees") if self._disagrees(key, node, own) else own
 
-    def _dropped_no_ops(self, match: Match) -> set[int]:
-        """A compiler that folds `x.mul(1)` into the node before it may keep the line of either."""
-        return self.eager.steps_of(match.equal - self.claimed)
+    def _disagrees(self, key: Key, node: GraphNode, origins: Origins) -> bool:
+        """It computes just what the same op did in another call, and nothing that its own did."""
+        values = _values(node)
+        if not (origins.steps and values and node.inputs) or node.views or node.derived == "":
+            return False
+        calls = {call for step in origins.steps for call in (step.call, step.custom_function)}
+        own = (each for call in calls for each in self._eager.values_of_call.get(call, ()))
+        inputs = (each for name in node.inputs for each in _values(self._nodes[key[0], name]))
+        value = values[0]
+        if not value.norm or any(same_values(value, each) for each in (*own, *inputs)):
+            return False
+        return any(
+            found.projections == value.projections
+            and family(self._eager.ops[op].op) == family(node.op)
+            and self._eager.step_of(op).phase == origins.steps[0].phase
+            for found, op in self._eager.by_value.find(value)
+        )
 
-    def _fused_into(self, op: int) -> frozenset[int]:
-        """The steps upstream of an op whose results no node holds: it has absorbed them."""
-        if op not in self._hidden:
-            hidden: set[int] = set()
-            pending = [op]
-            while pending:
-                fresh = set(self.eager.ops[pending.pop()].inputs) - self.claimed - hidden
-                hidden |= fresh
-                pending += fresh
-            self._hidden[op] = frozenset(self.eager.steps_of(hidden))
-        return self._hidden[op]
 
-    def _origins(self, key: Key) -> Origins:
-        leader = self.leader(key)
-        if not self.steps.get(leader):
-            return self._by_line(self.nodes[key])
-        match = self.matches[leader]
-        # The ops with its very values come first: a node that claims nothing is blamed on them.
-        matched = self.eager.steps_of(match.ops)
-        indices = sorted(self.steps[leader], key=lambda index: (index not in matched, index))
-        steps = [self.eager.steps[index] for index in indices]
-        stands_in = not match.exact or self.claims[leader[0], match.ops] > len(match.ops)
-        related = (each for step in steps for each in self._related(leader, step, stands_in))
-        return Origins("tied", (*steps, *related))
-
-    def _related(self, key: Key, step: Step, stands_in: bool) -> Iterator[Step]:
-        """The origins that eager has no op for. `stands_in`: the node is no eager op's twin."""
-        node, forward = self.nodes[key], self.eager.steps[step.call]
-        kind = family(node.op)
-        if stands_in or step.phase == "backward" or kind in _COMMONPLACE:
-            # Functionalization rebuilds views where memory is written, and their backward too.
-            yield from self.eager.aliases_of(step)
-        if stands_in and step.phase == "accumulation":
-            # Where a pass has made `x + x` into `x * 2`, a backward op does the summing.
-            yield replace(forward, phase="backward")
-        if stands_in and step.phase == "backward" and kind == "add":
-            # An op that is decomposed before autograd accumulates within its own backward.
-            yield replace(forward, phase="accumulation", annotation={})
-        if stands_in and step.phase == "backward" and not node.inputs:
-            yield forward  # equal constants are merged, and only backward may still need it
-        if kind == "alias" and self.has_backward:
-            # Checkpoints and in-place ops change how often autograd detaches a saved tensor.
-            yield replace(forward, phase="backward") if step.phase == "forward" else forward
-
-    def _by_line(self, node: GraphNode) -> Origins:
-        seen = self.eager.seen_at(node.frame)
-        if self.has_backward:
-            phases: list[Literal["backward", "accumulation"]] = ["backward"]
-            phases += ["accumulation"] if node.accumulates else []
-            seen += [
-                replace(
-                    step, phase=phase, annotation={} if phase == "accumulation" else step.annotation
-                )
-                for step in seen
-                for phase in phases
-            ]
-        return Origins("line", tuple(seen)) if seen else Origins("none")
+def _values(node: GraphNode) -> list[Value]:
+    return [value for run in node.runs for value in run if value]

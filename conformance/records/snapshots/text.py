@@ -111,7 +111,7 @@ def _witness(witness: Witness) -> Iterator[str]:
     yield "ops"
     yield from _grouped(rows())
     for check in ("outputs", "gradients", "mutations"):
-        seen = [each for each in witness.observations if each.check == check]
+        seen = [each for each in witness.observations if each.check == check and not each.detail]
         seen = [each for each in seen if each.changed or check != "mutations"]
         yield from [check] if seen else []
         yield from (f"  {each.name}: {each.form}" for each in seen)

@@ -1,0 +1,84 @@
+"""Naming the code at work, from the Python stack, past the machinery that everything runs through."""
+
+import functools
+import inspect
+import re
+import sys
+from functools import cache
+from pathlib import Path
+from types import CodeType, FrameType
+from typing import Any, Literal
+
+from conformance.capture.frames import TORCH, is_user_file
+from conformance.data.trace import Culprit
+
+Kind = Literal["machinery", "tracer", "torch", "user", "generated"]
+
+# It dispatches, decomposes or records ops for somebody else, and decides nothing about metadata.
+_MACHINERY = re.compile(
+    r"""fx/(graph|graph_module|node|proxy|interpreter|_symbolic_trace|_lazy_graph_module)\.py
+    | fx/experimental/(proxy_tensor|sym_node|recording|symbolic_shapes)\.py
+    | (_ops|_tensor|_compile|_jit_internal|overrides|functional|library|__init__)\.py
+    | (nn|_decomp|_refs|_prims|_prims_common|_library|_logging|amp)/
+    | utils/_(stats|pytree|python_dispatch|contextlib|device)\.py
+    | _(dynamo/eval_frame|inductor/decomposition|functorch/predispatch)\.py""",
+    re.VERBOSE,
+)
+_DISPATCHERS = ("__torch_dispatch__", "__torch_function__")
+
+
+@cache
+def kind_of(file: str, function: str) -> Kind:
+    if file.startswith("<eval_with_key>"):
+        return "generated"
+    if is_user_file(file):
+        return "user"
+    if not Path(file).is_relative_to(TORCH) or function.endswith(_DISPATCHERS):
+        return "machinery"
+    if not _MACHINERY.match(Path(file).relative_to(TORCH).as_posix()):
+        return "torch"
+    return "tracer" if function == "TracerBase.create_node" else "machinery"
+
+
+def culprit_at(frame: FrameType) -> Culprit:
+    code = frame.f_code
+    return culprit(code.co_filename, code.co_name, frame.f_lineno)
+
+
+@cache
+def culprit(file: str, function: str, line: int) -> Culprit:
+    """An installed package's file goes by its path in the package, which every machine shares."""
+    path = Path(file)
+    installed = (Path(each) for each in sys.path if each.endswith("-packages"))
+    root = next(filter(path.is_relative_to, [TORCH.parent, *installed]), None)
+    return Culprit(path.relative_to(root).as_posix() if root else file, function, line)
+
+
+def code_of(function: Any) -> CodeType | None:
+    """The code that a pass begins in: a function's, or the `call` of a pass object."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    method = getattr(function, "call", None) or type(function).__call__
+    candidates = (getattr(inspect.unwrap(each), "__code__", None) for each in (function, method))
+    return next(filter(None, candidates), None)
+
+
+def culprit_of(function: Any) -> Culprit:
+    code = code_of(function)
+    if code is None:
+        return Culprit("", getattr(function, "__name__", type(function).__name__), 0)
+    return culprit(code.co_filename, code.co_name, code.co_firstlineno)
+
+
+def culprit_of_error(error: BaseException) -> Culprit | None:
+    """Where it was first raised: compilers wrap what they catch."""
+    inner = getattr(error, "inner_exception", None) or error.__cause__
+    if isinstance(inner, BaseException) and (found := culprit_of_error(inner)):
+        return found
+    found, link = None, error.__traceback__
+    while link is not None:
+        code = link.tb_frame.f_code
+        if kind_of(code.co_filename, code.co_qualname) in ("torch", "user"):
+            found = culprit(code.co_filename, code.co_name, link.tb_lineno)
+        link = link.tb_next
+    return found

@@ -1,0 +1,260 @@
+"""Watching graphs being built. Each hook calls what it wraps, and changes nothing of torch's."""
+
+import linecache
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from types import CodeType, FrameType
+from typing import Any
+from unittest import mock
+
+import torch
+from torch import fx
+from torch._inductor.pattern_matcher import ReplacementPatternEntry
+from torch.fx import subgraph_rewriter
+from torch.fx import traceback as fx_traceback
+from torch.fx.passes.graph_transform_observer import GraphTransformObserver
+
+from conformance.capture.autograd import Engine, next_seq_nr
+from conformance.capture.lineage.culprits import code_of, culprit_at, culprit_of, kind_of
+from conformance.capture.lineage.descent import Descent, Parents, Record
+from conformance.capture.lineage.edits import review
+from conformance.capture.lineage.inductor_passes import pass_and_pattern
+from conformance.data.trace import Author, Culprit, Parent, Phase
+
+# The node of the view that functionalization is rebuilding, which it finds by the tensor.
+_stale_view: Callable[[], Any] = getattr(fx_traceback, "get_current_replay_node", lambda: None)
+_ASSIGNED = re.compile(r"\s*(\w+)")
+
+
+@dataclass(frozen=True)
+class _Rewriter:
+    """A user's pass, or a function that torch offers to passes. It answers for all it calls."""
+
+    function: Any
+    code: CodeType | None
+    made: list[fx.Node] = field(default_factory=list)
+
+
+class Observer:
+    def __init__(self) -> None:
+        self.descent = Descent()
+        self._engine = Engine()
+        self._running: list[fx.Node | None] = []  # interpreted nodes; None for autograd's engine
+        self._differentiates: dict[int, Record] = {}  # by sequence number
+        self._rewriters: list[_Rewriter] = []
+        self._passes: list[Author] = []  # Inductor's
+        self._names: dict[fx.Graph, dict[str, fx.Node]] = {}
+
+    def hooks(self) -> Iterator[tuple[Any, str, Callable[..., Any]]]:
+        yield fx.Graph, "create_node", self._create_node
+        yield fx.Graph, "node_copy", self._node_copy
+        yield fx.Graph, "erase_node", self._erase_node
+        yield fx.Interpreter, "run_node", self._run_node
+        yield torch.autograd, "_engine_run_backward", self._run_backward
+        yield GraphTransformObserver, "__enter__", self._enter_pass
+        yield GraphTransformObserver, "__exit__", self._exit_pass
+        yield subgraph_rewriter, "_replace_pattern", self._rewrite
+        yield ReplacementPatternEntry, "replace_with_graph", self._rewrite
+
+    # Where a node comes from.
+
+    def _create_node(self, create: Any, /, *args: Any, **kwargs: Any) -> fx.Node:
+        node: fx.Node = create(*args, **kwargs)
+        author, generated = self._survey(node)
+        source, phases = (None, ()) if node.op == "placeholder" else self._source(generated)
+        if source is None:
+            self.descent.made(node, frozenset(), "").authors = {"node": author}
+            return node
+        parents = frozenset(
+            each if phase == "forward" else Parent(each.id, phase)
+            for each in source.parents
+            for phase in phases
+        )
+        derived = "traced" if "forward" in phases else "differentiated"
+        record = self.descent.made(node, parents, derived)
+        # Tracing only hands on what a pass did to the node that is traced.
+        record.authors = source.authors
+        if source.derived != "replaced":
+            record.authors = record.authors | {"node": author}
+        return node
+
+    def _node_copy(self, node_copy: Any, /, graph: Any, node: Any, *args: Any, **kw: Any) -> Any:
+        if node.graph is not graph:
+            self.descent.settle(node.graph)
+        copy = node_copy(graph, node, *args, **kw)
+        original, inserter = self.descent.of(node), self.descent.of(copy).authors["node"]
+        record = self.descent.copied(copy, node)
+        record.authors = {"node": inserter} | original.authors
+        record.inserter, record.fields = inserter, original.fields
+        if original.derived == "replaced":
+            record.derived = original.derived
+        return copy
+
+    def _erase_node(self, erase: Any, /, graph: fx.Graph, to_erase: fx.Node) -> Any:
+        if not to_erase._erased:
+            self.descent.erasing(to_erase)
+        return erase(graph, to_erase)
+
+    def _run_node(self, run: Any, /, interpreter: fx.Interpreter, n: fx.Node) -> Any:
+        self.descent.settle(n.graph)
+        record = self.descent.of(n)
+        if not record.parents:  # a helper graph, which works for whatever runs it
+            return run(interpreter, n)
+        first = next_seq_nr()
+        self._running.append(n)
+        try:
+            return run(interpreter, n)
+        finally:
+            self._running.pop()
+            for seq_nr in range(first, next_seq_nr()):
+                self._differentiates.setdefault(seq_nr, record)
+
+    def _run_backward(self, run: Any, /, outputs: Any, *args: Any, **kwargs: Any) -> Any:
+        if not torch._guards.detect_fake_mode():  # real tensors, and nothing is being traced
+            return run(outputs, *args, **kwargs)
+        self._engine.watch(getattr(each, "grad_fn", None) for each in outputs)
+        self._running.append(None)
+        try:
+            return run(outputs, *args, **kwargs)
+        finally:
+            self._running.pop()
+
+    def _source(self, generated: FrameType | None) -> tuple[Record | None, tuple[Phase, ...]]:
+        """The node that is being run, rebuilt or differentiated, and in which phases."""
+        if stale := _stale_view():
+            return self.descent.of(stale), ("forward",)
+        at_work = self._engine.running() if None in self._running else None
+        differentiated = self._differentiates.get(at_work[0]) if at_work else None
+        backward = (at_work[1],) if at_work and differentiated else ()
+        running = generated and self._generating(generated)
+        if running and torch.is_grad_enabled():
+            self._differentiates.setdefault(next_seq_nr() - 1, running)
+        if not running and self._running and self._running[-1]:
+            running = self.descent.of(self._running[-1])
+        # A backward may run its forward again, and that is then part of both.
+        return (running, ("forward", *backward)) if running else (differentiated, backward)
+
+    def _generating(self, frame: FrameType) -> Record | None:
+        """The node behind the running line of a GraphModule's generated `forward`."""
+        graph = getattr(frame.f_locals.get("self"), "graph", None)
+        line = linecache.getline(frame.f_code.co_filename, frame.f_lineno, frame.f_globals)
+        if graph is None or not (name := _ASSIGNED.match(line)):
+            return None
+        self.descent.settle(graph)
+        node = self._names.get(graph, {}).get(name[1])
+        if node is None or node._erased:
+            self._names[graph] = {each.name: each for each in graph.nodes}
+            node = self._names[graph].get(name[1])
+        return self.descent.of(node) if node and self.descent.of(node).parents else None
+
+    # Who made it.
+
+    def _survey(self, node: fx.Node) -> tuple[Author, FrameType | None]:
+        """The node's author, and the generated code that is running inside the innermost hook."""
+        maker = tracer = generated = None
+        frame: FrameType | None = sys._getframe(3)
+        while frame is not None and id(code := frame.f_code) not in _BOUNDARIES:
+            kind = kind_of(code.co_filename, code.co_qualname)
+            if kind == "generated":
+                generated = frame
+                break
+            if maker is None and kind != "machinery":
+                # A model that is being traced makes no nodes: its tracer does.
+                tracer = frame if kind == "tracer" else tracer
+                maker = None if kind == "tracer" else tracer if kind == "user" and tracer else frame
+            frame = frame.f_back
+        return self._author(node, maker or tracer), generated
+
+    def _author(self, node: fx.Node, maker: FrameType | None) -> Author:
+        found = maker and culprit_at(maker)
+        name, pattern = "", None
+        if self._passes or self._rewriters or (found and _is_inductors(found.file)):
+            name, pattern = pass_and_pattern(sys._getframe())
+        if self._rewriters:
+            self._rewriters[-1].made.append(node)
+            found = _working_line(self._rewriters[-1])
+        return Author(self._passes[-1].pass_name if self._passes else name, pattern, found)
+
+    # Who changed it.
+
+    def _enter_pass(self, enter: Any, /, observer: Any) -> Any:
+        self._review_for_pass(observer)
+        caller = sys._getframe(2)
+        function = caller.f_locals.get("pass_fn")
+        found = culprit_of(function) if function else culprit_at(caller)
+        self._passes.append(Author(observer.passname, None, found))
+        return enter(observer)
+
+    def _exit_pass(self, leave: Any, /, observer: Any, *error: Any) -> Any:
+        self._review_for_pass(observer)
+        self._passes.pop()
+        return leave(observer, *error)
+
+    def _review_for_pass(self, observer: Any) -> None:
+        if not self._rewriters and isinstance(observer.gm, fx.GraphModule):
+            author = self._passes[-1] if self._passes else None
+            review(self.descent, observer.gm.graph.nodes, author)
+
+    def _rewrite(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        self._rewriters.append(_Rewriter(function, code_of(function)))
+        try:
+            return function(*args, **kwargs)
+        finally:
+            made = self._rewriters.pop().made
+            if self._rewriters:  # what becomes of them from here on is the calling pass's doing
+                review(self.descent, made, None)
+
+    @contextmanager
+    def user_pass(self, function: Any) -> Iterator[None]:
+        self._rewriters.append(_Rewriter(function, code_of(function)))
+        try:
+            yield
+        finally:
+            self._rewriters.pop()
+
+    def review_user_pass(self, function: Any, graph: fx.Graph) -> None:
+        review(self.descent, graph.nodes, Author("", None, culprit_of(function)))
+
+
+_BOUNDARIES = {id(Observer._run_node.__code__), id(Observer._run_backward.__code__)}
+_observers: list[Observer] = []
+
+
+def current() -> Observer:
+    """Outside `observing`, one that has seen nothing."""
+    return _observers[-1] if _observers else Observer()
+
+
+@contextmanager
+def observing() -> Iterator[None]:
+    observer = Observer()
+    with ExitStack() as stack:
+        for owner, name, hook in observer.hooks():
+            stack.enter_context(mock.patch.object(owner, name, _wrapped(owner, name, hook)))
+        _observers.append(observer)
+        stack.callback(_observers.pop)
+        yield
+
+
+def _wrapped(owner: Any, name: str, hook: Callable[..., Any]) -> Any:
+    original = getattr(owner, name)
+
+    def observed(*args: Any, **kwargs: Any) -> Any:
+        return hook(original, *args, **kwargs)
+
+    observed.__wrapped__ = original  # type: ignore[attr-defined]
+    return staticmethod(observed) if isinstance(vars(owner)[name], staticmethod) else observed
+
+
+def _is_inductors(file: str) -> bool:
+    return file.startswith(("torch/_inductor/", "torch/_functorch/partitioners.py"))
+
+
+def _working_line(rewriter: _Rewriter) -> Culprit:
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_code is not rewriter.code:
+        frame = frame.f_back
+    return culprit_at(frame) if frame else culprit_of(rewriter.function)

@@ -1,0 +1,65 @@
+"""The ATen ops that a graph's nodes run, in order, to be aligned with eager's."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from conformance.capture.distributed import wait_for_collective
+from conformance.capture.fingerprint import fingerprint, fingerprints
+from conformance.capture.metadata import function_name
+from conformance.capture.program import Instruction, Program
+from conformance.capture.witness.modes import AtenOps, tensors_in, tracing_fakes
+from conformance.data.ops import is_uninitialised
+from conformance.data.trace import Event, Role, Value, Values
+
+
+class Stream:
+    def __init__(self) -> None:
+        self._events: list[tuple[Program, str, Role, str, Value | None]] = []
+        self._last: tuple[torch.Tensor, Value | None] | None = None
+
+    def mark(
+        self, program: Program, each: Instruction, op: str = "", value: Value | None = None
+    ) -> None:
+        in_backward = torch._C._current_autograd_node() is not None
+        role: Role = (
+            "joint" if program.role == "joint" else "backward" if in_backward else "forward"
+        )
+        if each.kind.startswith("call"):
+            self._events.append((program, each.name, role, op, value))
+
+    def record(self, program: Program, each: Instruction, evaluate: Callable[[], Any]) -> Any:
+        def on_op(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+            result = op(*args, **kwargs)
+            if not tracing_fakes():
+                name = function_name(op)
+                wait_for_collective(name, result)
+                self.mark(
+                    program, each, name, None if is_uninitialised(name) else self._first(result)
+                )
+            return result
+
+        count = len(self._events)
+        with AtenOps(on_op):
+            result = evaluate()
+        if len(self._events) == count:
+            self.mark(program, each, "", self._first(result))
+        return result
+
+    def _first(self, result: Any) -> Value | None:
+        tensors = tensors_in(result)
+        self._last = (tensors[0], fingerprint(tensors[0])) if tensors else None
+        return self._last[1] if self._last else None
+
+    def fingerprints(self, result: Any) -> Values:
+        """Of a node's result, which is often the tensor that its last op has just given."""
+        last, self._last = self._last, None
+        return (last[1],) if last and last[0] is result else fingerprints(result)
+
+    def events(self, graph_names: Mapping[Program, str]) -> tuple[Event, ...]:
+        return tuple(
+            Event(graph_names[program], *rest)
+            for program, *rest in self._events
+            if program in graph_names
+        )
