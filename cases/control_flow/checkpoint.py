@@ -34,6 +34,8 @@ case = Case(
     expect=[
         Node("sigmoid", annotation=GATE, line="y = x.sigmoid()", modules=["gate"]),
         Node("sigmoid", stage=["partitioned", "post_grad"], graph="backward", count=1),
+        Node("sigmoid", stage="joint", recompute="PREFER_RECOMPUTE"),
+        Node("sub", stage="joint", source="y - 1", recompute=""),
         Node("sin", count=1, annotation={"pp_stage": 0}),
         Node("cos", stage=["joint", "partitioned", "post_grad"], annotation={"pp_stage": 0}),
         Node("sub", source="y - 1", count=1, annotation={}),

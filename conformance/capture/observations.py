@@ -13,7 +13,7 @@ from conformance.capture.distributed import is_dtensor
 from conformance.capture.fingerprint import fingerprint, inner_tensors, tensor_type
 from conformance.capture.instance import Instance, Outcome
 from conformance.data.plain import stable_repr
-from conformance.data.trace import Observation
+from conformance.data.trace import NO_INPUT, Observation
 from conformance.spec.case import Tolerance
 
 Check = Literal["outputs", "gradients", "mutations"]
@@ -63,10 +63,9 @@ def visible(outcome: Outcome, initial: Before) -> Visible:
     for name, seen in _walk("output", outcome.outputs, layout=False):
         found["outputs", name + suffix] = seen
         if seen.tensor is not None:
-            shared = ", ".join(inputs.get(_storage(seen.tensor), ())) or "no input"
-            found["outputs", f"memory of {name}{suffix}"] = Seen(
-                f"shared with {shared}", detail=True
-            )
+            shared = inputs.get(_storage(seen.tensor))
+            form = f"shared with {', '.join(shared)}" if shared else NO_INPUT
+            found["outputs", f"memory of {name}{suffix}"] = Seen(form, detail=True)
     for name, gradient in (outcome.gradients or {}).items():
         found["gradients", name + suffix] = next(_walk(name, gradient, layout=False))[1]
     for name, seen in _mutable(outcome.instance):

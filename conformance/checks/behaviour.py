@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from conformance.data.results import Finding
-from conformance.data.trace import Observation, Stage, Witness
+from conformance.data.trace import NO_INPUT, Observation, Stage, Witness
 
 
 def judge_behaviour(stage: Stage, witness: Witness) -> Iterator[Finding]:
@@ -19,6 +19,8 @@ def judge_behaviour(stage: Stage, witness: Witness) -> Iterator[Finding]:
         difference = _difference(wanted.get((check, name)), found.get((check, name)))
         if difference:
             kind, expected, actual = difference
+            memory = wanted.get((check, f"memory of {name}"))
+            is_view = memory is not None and memory.form != NO_INPUT
             yield Finding(
                 check,
                 kind,
@@ -26,7 +28,7 @@ def judge_behaviour(stage: Stage, witness: Witness) -> Iterator[Finding]:
                 expected=expected,
                 actual=actual,
                 message=name,
-                traits=witness.traits,
+                traits=(*witness.traits, *["view-of-input"] * is_view),
             )
 
 

@@ -98,6 +98,7 @@ def _faults(
     paired = node.backward and not node.accumulates and node.seq_nr is not None
     partner = partners.get(node.seq_nr or 0) if paired else None
     types = ", ".join(map(str, node.declared)) if node.declared else None
+    first = node.declared[0] if node.declared else None
     function = node.function and short_name(node.function)
     static = bool(node.static) if isinstance(expected.static, bool) else node.static
     for field, wanted, actual, same in (
@@ -115,6 +116,11 @@ def _faults(
         ("static_inputs", expected.static, static, _equal),
         ("value_meta", expected.value, types, _equal),
         ("descriptors", expected.descriptor, ", ".join(map(str, node.descriptors)), _equal),
+        ("stack_trace", expected.stack, [frame.text for frame in node.frames], _equal),
+        ("module_stack", expected.calls, [each.index for each in node.module_calls], _equal),
+        ("value_meta", expected.strides, first and list(first.strides or ()), _equal),
+        ("value_meta", expected.offset, first and first.offset, _equal),
+        ("checkpoint_marks", expected.recompute, node.recompute or "", _equal),
     ):
         if wanted is not None and not same(wanted, actual):
             yield (

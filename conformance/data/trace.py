@@ -71,6 +71,11 @@ class Culprit(Plain, frozen=True):
     function: str
     line: int
 
+    @property
+    def name(self) -> str:
+        """Without the line, which changes from release to release."""
+        return f"{self.file}:{self.function}"
+
     def __str__(self) -> str:
         return f"{self.function} ({self.file}:{self.line})"
 
@@ -189,6 +194,10 @@ class KernelMap(Plain, frozen=True):
     pre_to_post: dict[str, tuple[str, ...]] = {}
     post_to_pre: dict[str, tuple[str, ...]] = {}
     code: str = ""
+
+
+NO_INPUT = "shared with no input"
+"""The form of the memory of an output that is no view of an input."""
 
 
 class Observation(Plain, frozen=True):

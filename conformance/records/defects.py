@@ -20,7 +20,7 @@ from conformance.spec.expectations import as_names
 from conformance.spec.pipelines import PROBE, check_pipeline_name, pipeline_names
 
 DEFECTS_FILE = "known_defects.toml"
-DEFECTS_FORMAT = 1
+DEFECTS_FORMAT = 2
 
 OneOf = str | Annotated[tuple[str, ...], msgspec.Meta(min_length=1)] | None
 Text = Annotated[str, msgspec.Meta(min_length=1)]
@@ -43,6 +43,7 @@ class Match(_Strict, frozen=True):
     inductor_pass: OneOf = None
     pattern: OneOf = None
     case: OneOf = None  # for what has no node to tell it by, such as a probe's result
+    culprit: OneOf = None  # `file:function`
 
     def covers(self, finding: Finding, case: str, pipeline: str) -> bool:
         exact = (
@@ -52,6 +53,7 @@ class Match(_Strict, frozen=True):
             (self.kind, finding.kind),
             (self.inductor_pass, finding.inductor_pass),
             (self.pattern, finding.pattern),
+            (self.culprit, finding.culprit and finding.culprit.name),
         )
         return (
             not {finding.check, finding.field}.isdisjoint(as_names(self.check))
@@ -83,15 +85,35 @@ class Defect(_Strict, frozen=True):
         release = Version(torch).base_version
         return device in self.devices and SpecifierSet(self.torch).contains(release)
 
+    def covers(self, finding: Finding, case: str, pipeline: str) -> bool:
+        """A case's expectation is its author's word, which only that case's own entry overrules."""
+        about_a_probe = pipeline == PROBE  # its matches name the cases
+        if finding.check == "expect" and case != self.case and not about_a_probe:
+            return False
+        return self.matches(finding, case, pipeline)
+
+    def matches(self, finding: Finding, case: str, pipeline: str) -> bool:
+        return any(match.covers(finding, case, pipeline) for match in self.match)
+
+
+class _Format1Defect(Defect, frozen=True):
+    def covers(self, finding: Finding, case: str, pipeline: str) -> bool:
+        """In this format an entry explains any case's expectation."""
+        return self.matches(finding, case, pipeline)
+
 
 class _Versioned(msgspec.Struct):
-    format: int = DEFECTS_FORMAT
+    format: int = 1
 
 
 class _File(_Strict, frozen=True):
     format: int = DEFECTS_FORMAT
     inherit: bool = True  # whether the shipped suite's defects apply as well
     defect: tuple[Defect, ...] = ()
+
+
+class _Format1File(_File, frozen=True):
+    defect: tuple[_Format1Defect, ...] = ()
 
 
 def load_defects(own: Path, shipped: Path | None) -> tuple[Defect, ...]:
@@ -104,9 +126,9 @@ def load_defects(own: Path, shipped: Path | None) -> tuple[Defect, ...]:
 
 def _read(path: Path) -> _File:
     # First the format alone: a newer file has fields that would be refused as misspelt.
-    if (version := read_toml(path, _Versioned).format) != DEFECTS_FORMAT:
+    if (version := read_toml(path, _Versioned).format) not in (1, DEFECTS_FORMAT):
         raise InputError(f"{path}: format {version} needs a newer fx-conformance")
-    file = read_toml(path, _File)
+    file = read_toml(path, _Format1File if version == 1 else _File)
     slugs = [defect.slug for defect in file.defect]
     for defect in file.defect:
         try:
@@ -132,16 +154,13 @@ def _validate(defect: Defect) -> None:
         for check in as_names(match.check):
             if check not in check_names():
                 raise unknown("check", check, check_names())
-        if not (
-            match.op
-            or match.error
-            or match.traits
-            or match.inductor_pass
-            or match.pattern
-            or match.case
-            or match.stage
-        ):
-            raise InputError("a match needs a stage, op, error, trait, pass, pattern or case")
+        if any(":" not in each for each in as_names(match.culprit)):
+            raise InputError("a culprit is `file:function`, in which `*` is a wildcard")
+        places = (match.op, match.error, match.traits, match.inductor_pass, match.pattern)
+        if not any((*places, match.case, match.stage, match.culprit)):
+            raise InputError(
+                "a match needs a stage, op, error, trait, pass, pattern or case, or a culprit"
+            )
 
 
 def explain(
@@ -157,7 +176,7 @@ def explain(
     current.sort(key=lambda each: (each.case, each.pipeline) != (case, pipeline))
 
     def slug(finding: Finding) -> str | None:
-        covering = (d for d in current if any(m.covers(finding, case, pipeline) for m in d.match))
+        covering = (d for d in current if d.covers(finding, case, pipeline))
         return next((defect.slug for defect in covering), None)
 
     return tuple(replace(finding, known=slug(finding)) for finding in findings)

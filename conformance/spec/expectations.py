@@ -54,6 +54,11 @@ class Node(_Expectation):
     static: str | bool | None = None
     value: str | None = None
     descriptor: str | None = None
+    stack: Sequence[str] | None = None
+    calls: Sequence[int] | None = None
+    strides: Sequence[int] | None = None
+    offset: int | None = None
+    recompute: str | None = None
 
     def __post_init__(self) -> None:
         if self.phase not in (None, "forward", "backward"):
@@ -62,7 +67,7 @@ class Node(_Expectation):
             raise unknown("graph", str(self.graph), ["forward", "backward", "joint"])
         self._require("annotation", Mapping | None, "a dict")
         self._require("count", int | None, "a whole number")
-        for name in ("annotations", "modules", "provenance"):
+        for name in ("annotations", "modules", "provenance", "stack", "calls", "strides"):
             self._require(name, list | tuple | None, "a list")
 
 

@@ -1,9 +1,10 @@
-"""Naming the code at work, from the Python stack, past the machinery that everything runs through."""
+"""Naming the code at work, from the Python stack, past the machinery that all runs through."""
 
 import functools
 import inspect
 import re
 import sys
+import traceback
 from functools import cache
 from pathlib import Path
 from types import CodeType, FrameType
@@ -75,10 +76,12 @@ def culprit_of_error(error: BaseException) -> Culprit | None:
     inner = getattr(error, "inner_exception", None) or error.__cause__
     if isinstance(inner, BaseException) and (found := culprit_of_error(inner)):
         return found
-    found, link = None, error.__traceback__
-    while link is not None:
-        code = link.tb_frame.f_code
-        if kind_of(code.co_filename, code.co_qualname) in ("torch", "user"):
-            found = culprit(code.co_filename, code.co_name, link.tb_lineno)
-        link = link.tb_next
-    return found
+    lines = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    deciding = [
+        e for e in lines if kind_of(e[0].co_filename, e[0].co_qualname) in ("torch", "user")
+    ]
+    in_torch = [each for each in lines if Path(each[0].co_filename).is_relative_to(TORCH)]
+    if not (deciding or in_torch):
+        return None
+    code, line = (deciding or in_torch)[-1]
+    return culprit(code.co_filename, code.co_name, line)

@@ -19,7 +19,7 @@ from torch.fx.passes.graph_transform_observer import GraphTransformObserver
 
 from conformance.capture.autograd import Engine, next_seq_nr
 from conformance.capture.lineage.culprits import code_of, culprit_at, culprit_of, kind_of
-from conformance.capture.lineage.descent import Descent, Parents, Record
+from conformance.capture.lineage.descent import Descent, Record
 from conformance.capture.lineage.edits import review
 from conformance.capture.lineage.inductor_passes import pass_and_pattern
 from conformance.data.trace import Author, Culprit, Parent, Phase
@@ -46,6 +46,7 @@ class Observer:
         self._differentiates: dict[int, Record] = {}  # by sequence number
         self._rewriters: list[_Rewriter] = []
         self._passes: list[Author] = []  # Inductor's
+        self._last_author = Author("")
         self._names: dict[fx.Graph, dict[str, fx.Node]] = {}
 
     def hooks(self) -> Iterator[tuple[Any, str, Callable[..., Any]]]:
@@ -63,7 +64,11 @@ class Observer:
 
     def _create_node(self, create: Any, /, *args: Any, **kwargs: Any) -> fx.Node:
         node: fx.Node = create(*args, **kwargs)
-        author, generated = self._survey(node)
+        maker, generated = _survey()
+        author = self._last_author = self._author(node, maker)
+        if maker and (original := _copied_by_hand(node, maker)):
+            self._note_copy(node, original, author)
+            return node
         source, phases = (None, ()) if node.op == "placeholder" else self._source(generated)
         if source is None:
             self.descent.made(node, frozenset(), "").authors = {"node": author}
@@ -82,16 +87,18 @@ class Observer:
         return node
 
     def _node_copy(self, node_copy: Any, /, graph: Any, node: Any, *args: Any, **kw: Any) -> Any:
-        if node.graph is not graph:
-            self.descent.settle(node.graph)
         copy = node_copy(graph, node, *args, **kw)
-        original, inserter = self.descent.of(node), self.descent.of(copy).authors["node"]
-        record = self.descent.copied(copy, node)
+        self._note_copy(copy, node, self._last_author)
+        return copy
+
+    def _note_copy(self, copy: fx.Node, node: fx.Node, inserter: Author) -> None:
+        if node.graph is not copy.graph:
+            self.descent.settle(node.graph)
+        original, record = self.descent.of(node), self.descent.copied(copy, node)
         record.authors = {"node": inserter} | original.authors
         record.inserter, record.fields = inserter, original.fields
         if original.derived == "replaced":
             record.derived = original.derived
-        return copy
 
     def _erase_node(self, erase: Any, /, graph: fx.Graph, to_erase: fx.Node) -> Any:
         if not to_erase._erased:
@@ -152,26 +159,10 @@ class Observer:
 
     # Who made it.
 
-    def _survey(self, node: fx.Node) -> tuple[Author, FrameType | None]:
-        """The node's author, and the generated code that is running inside the innermost hook."""
-        maker = tracer = generated = None
-        frame: FrameType | None = sys._getframe(3)
-        while frame is not None and id(code := frame.f_code) not in _BOUNDARIES:
-            kind = kind_of(code.co_filename, code.co_qualname)
-            if kind == "generated":
-                generated = frame
-                break
-            if maker is None and kind != "machinery":
-                # A model that is being traced makes no nodes: its tracer does.
-                tracer = frame if kind == "tracer" else tracer
-                maker = None if kind == "tracer" else tracer if kind == "user" and tracer else frame
-            frame = frame.f_back
-        return self._author(node, maker or tracer), generated
-
     def _author(self, node: fx.Node, maker: FrameType | None) -> Author:
         found = maker and culprit_at(maker)
         name, pattern = "", None
-        if self._passes or self._rewriters or (found and _is_inductors(found.file)):
+        if self._passes or (found and _is_inductors(found.file)):
             name, pattern = pass_and_pattern(sys._getframe())
         if self._rewriters:
             self._rewriters[-1].made.append(node)
@@ -247,6 +238,38 @@ def _wrapped(owner: Any, name: str, hook: Callable[..., Any]) -> Any:
 
     observed.__wrapped__ = original  # type: ignore[attr-defined]
     return staticmethod(observed) if isinstance(vars(owner)[name], staticmethod) else observed
+
+
+def _survey() -> tuple[FrameType | None, FrameType | None]:
+    """The frame that is making a node, and any generated code running inside the innermost hook."""
+    maker = tracer = None
+    frame: FrameType | None = sys._getframe(3)
+    while frame is not None and id(code := frame.f_code) not in _BOUNDARIES:
+        kind = kind_of(code.co_filename, code.co_qualname)
+        if kind == "generated":
+            return maker or tracer, frame
+        if maker is None and kind == "tracer":
+            tracer = frame
+        elif maker is None and kind != "machinery":
+            # A model that is being traced makes no nodes: its tracer does.
+            maker = tracer if kind == "user" and tracer else frame
+        frame = frame.f_back
+    return maker or tracer, None
+
+
+def _copied_by_hand(node: fx.Node, maker: FrameType) -> fx.Node | None:
+    """A loop that rebuilds a graph, as `split_module` does, holds the original in a variable."""
+    caller = sys._getframe(3)
+    if caller is not maker or not node.op.startswith("call"):
+        return None
+    likes = {
+        each
+        for each in maker.f_locals.values()
+        if isinstance(each, fx.Node) and each.graph is not node.graph and each.target == node.target
+    }
+    if len(likes) > 1:
+        likes = {each for each in likes if each.name == node.name}
+    return likes.pop() if len(likes) == 1 else None
 
 
 def _is_inductors(file: str) -> bool:

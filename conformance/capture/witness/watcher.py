@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.fx import traceback as fx_traceback
 from torch.utils import checkpoint
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from conformance.capture.autograd import Engine, next_seq_nr
 from conformance.capture.control_flow import plain_control_flow
@@ -126,7 +127,10 @@ class Watcher:
         with self._tracing(), TorchCalls(self._on_torch_call), AtenOps(self._on_op):
             outputs = call_model(instance)
         self.draws_random_numbers |= _random_state() != generators
-        self._flow.track_returned(list(numbered_tensors("output", outputs).values()))
+        returned = list(numbered_tensors("output", outputs).values())
+        self._flow.track_returned(returned)
+        if any(map(is_traceable_wrapper_subclass, returned)):
+            self.traits.add("subclass-output")
         return outputs
 
     def _backward(self, roots: list[torch.Tensor], tangents: list[torch.Tensor]) -> None:
