@@ -8,8 +8,7 @@ from conformance import Case, Node
 
 
 def step(state, row):
-    state = state + row
-    return state, state.sin()
+    return state + row, (state * row).sin()
 
 
 class Recurrence(torch.nn.Module):

@@ -29,6 +29,7 @@ class Subject:
             inputs=lambda *_mesh: latest.args,
             kwargs=lambda *_mesh: latest.kwargs,
             pipelines=self.pipelines,
+            label_modules=True,
             **self.options,
         )
 
@@ -42,14 +43,12 @@ class _Latest:
         self.kwargs: Any = {}
 
     def model(self, *mesh: object) -> Any:
-        from conformance.capture.annotating import annotate_submodules
         from conformance.capture.precompiled import unwrapped
 
         made, args, kwargs = _make(self._subject, mesh)
         parts = (unwrapped(made), args, kwargs)
         # A sharded model is built anew for each mesh, and a copy would lose its process groups.
         model, self.args, self.kwargs = parts if mesh else _own_copy(*parts)
-        annotate_submodules(model)
         return model
 
 

@@ -66,9 +66,9 @@ def read_node(node: fx.Node, owner: torch.nn.Module, source_key: SourceKey) -> G
         annotation=annotation,
         torch_annotation=torch_annotation,
         frames=user_frames(meta.get("stack_trace") or ""),
-        modules=_modules(meta.get("nn_module_stack")),
+        modules=module_calls(meta.get("nn_module_stack")),
         names_root=any(path == "" for path, _ in (meta.get("nn_module_stack") or {}).values()),
-        fwd_modules=_modules(meta.get("fwd_nn_module_stack")),
+        fwd_modules=module_calls(meta.get("fwd_nn_module_stack")),
         source_fn=_source_fn(meta.get(source_key)),
         fwd_source_fn=_source_fn(meta.get("fwd_source_fn_stack")),
         original_aten=str(meta["original_aten"]) if meta.get("original_aten") else None,
@@ -160,7 +160,7 @@ def _argument(value: Any) -> str:
     return function_name(value) if callable(value) else type(value).__name__
 
 
-def _modules(stack: Any) -> tuple[ModuleCall, ...]:
+def module_calls(stack: Any) -> tuple[ModuleCall, ...]:
     calls = (_module_call(key, *entry) for key, entry in (stack or {}).items())
     return tuple(call for call in calls if call.path)  # the root is on every stack, or on none
 

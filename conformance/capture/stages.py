@@ -12,6 +12,7 @@ from torch.export import ExportedProgram
 from conformance.basics.errors import InputError, UnsupportedError
 from conformance.basics.notes import tell
 from conformance.capture.instance import Backward, Call, Instance, build, execute
+from conformance.capture.labels import label_modules
 from conformance.capture.lineage.culprits import culprit_of, culprit_of_error
 from conformance.capture.observations import Visible, before, observe, visible
 from conformance.capture.passes import apply_pass, require_graph, with_current_names
@@ -50,6 +51,7 @@ class Capture:
         self.stages: list[Stage] = []
         self._planned = planned_stages(case, pipeline)
         self._changed_by: set[str] = set()
+        self._supplies: tuple[str, ...] = ()  # of the stage that is running
 
     def instance(self, variant: int = 0) -> Instance:
         return build(self.case, self.device, self.mesh, variant)
@@ -101,7 +103,7 @@ class Capture:
         parent: str,
         supplies: tuple[str, ...],
     ) -> Stage:
-        raised = None
+        raised, self._supplies = None, supplies
         tell(Progress(self.pipeline, stage.name))
         try:
             run(stage)
@@ -131,8 +133,13 @@ class Capture:
             self._changed_by.add(pass_stage(fn))
         return program
 
+    def label(self, stage: str, module: fx.GraphModule) -> None:
+        if self.case.label_modules and stage == self._planned[0] and "annotations" in self._supplies:
+            label_modules(module)
+
     def versions(self, stage: str, module: fx.GraphModule, freeze: Freeze) -> "Versions":
         """Apply all of a stage's passes now, for a graph that a compiler is about to consume."""
+        self.label(stage, module)
         programs = {stage: freeze(module)}
         for fn in passes_at(self.case, self.pipeline, stage):
             try:
@@ -174,11 +181,13 @@ class StageRun(Recorder):
 
     def apply_pass(self, module: fx.GraphModule) -> None:
         """Apply the case's pass, if this stage is one."""
+        self.capture.label(self.name, module)
         if self._fn:
             require_graph(self._fn, self.capture.apply(self._fn, module))
 
     def apply_pass_to(self, exported: ExportedProgram) -> ExportedProgram:
         """The program that goes on after the case's pass, if this stage is one."""
+        self.capture.label(self.name, exported.graph_module)
         if self._fn is None:
             return exported
         # The signature names the graph's outputs, so it has to follow their replacement.

@@ -119,6 +119,12 @@ class TiedStage:
         return any(graph.role != "forward" for graph in self.stage.graphs)
 
     @cached_property
+    def has_tags(self) -> bool:
+        """Whether some node has a key in `custom` that no `annotate` of the model uses."""
+        used = self.eager.annotation_keys
+        return any(node.annotation.keys() - used for _, node in self.stage.nodes())
+
+    @cached_property
     def plumbing(self) -> set[Key]:
         return plumbing_nodes(self.stage)
 

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from conformance.data.ops import short_name
 from conformance.data.trace import Graph, GraphNode, Source, Stage
 
+MODULE_LABEL = "audit_module"  # the key with which an audit annotates the first graph
+
 _CALLABLE = re.compile(r"<(?:built-in )?(?:function|method) '?([\w.<>]+?)'?(?: of .*)?>")
 
 

@@ -79,6 +79,7 @@ class Defect(_Strict, frozen=True):
     match: Annotated[tuple[Match, ...], msgspec.Meta(min_length=1)]
     devices: tuple[Literal["cpu", "cuda"], ...] = ("cpu", "cuda")
     upstream: str | None = None
+    any_expectation: bool = False  # it explains those of other cases too, as all did in format 1
 
     def affects(self, torch: str, device: str) -> bool:
         # A nightly or a source build counts as the release that it leads up to.
@@ -87,19 +88,11 @@ class Defect(_Strict, frozen=True):
 
     def covers(self, finding: Finding, case: str, pipeline: str) -> bool:
         """A case's expectation is its author's word, which only that case's own entry overrules."""
-        about_a_probe = pipeline == PROBE  # its matches name the cases
-        if finding.check == "expect" and case != self.case and not about_a_probe:
+        # The matches of a probe's entry name their cases.
+        allowed = self.any_expectation or case == self.case or pipeline == PROBE
+        if finding.check == "expect" and not allowed:
             return False
-        return self.matches(finding, case, pipeline)
-
-    def matches(self, finding: Finding, case: str, pipeline: str) -> bool:
         return any(match.covers(finding, case, pipeline) for match in self.match)
-
-
-class _Format1Defect(Defect, frozen=True):
-    def covers(self, finding: Finding, case: str, pipeline: str) -> bool:
-        """In this format an entry explains any case's expectation."""
-        return self.matches(finding, case, pipeline)
 
 
 class _Versioned(msgspec.Struct):
@@ -110,10 +103,6 @@ class _File(_Strict, frozen=True):
     format: int = DEFECTS_FORMAT
     inherit: bool = True  # whether the shipped suite's defects apply as well
     defect: tuple[Defect, ...] = ()
-
-
-class _Format1File(_File, frozen=True):
-    defect: tuple[_Format1Defect, ...] = ()
 
 
 def load_defects(own: Path, shipped: Path | None) -> tuple[Defect, ...]:
@@ -128,7 +117,9 @@ def _read(path: Path) -> _File:
     # First the format alone: a newer file has fields that would be refused as misspelt.
     if (version := read_toml(path, _Versioned).format) not in (1, DEFECTS_FORMAT):
         raise InputError(f"{path}: format {version} needs a newer fx-conformance")
-    file = read_toml(path, _Format1File if version == 1 else _File)
+    file = read_toml(path, _File)
+    if version == 1:
+        file = replace(file, defect=tuple(replace(d, any_expectation=True) for d in file.defect))
     slugs = [defect.slug for defect in file.defect]
     for defect in file.defect:
         try:

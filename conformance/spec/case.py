@@ -91,6 +91,7 @@ class Case(_Described):
     tolerance: Tolerance | None = None
     inference: bool = False
     context: Callable[[], AbstractContextManager[object]] | None = None
+    label_modules: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -15,7 +15,8 @@ from conformance.capture.pipelines import _fields as fields
 from conformance.capture.pipelines._compiling import Compilation, raise_later
 from conformance.capture.pipelines._joint import Boxed, boxed
 from conformance.capture.pipelines._kernels import read_kernels
-from conformance.capture.program import Program, Recorder
+from conformance.capture.program import Program
+from conformance.capture.recorder import Recorder
 from conformance.capture.stages import START, Capture, StageRun, Versions
 from conformance.data.trace import KernelMap
 from conformance.spec.pipelines import Pipeline

@@ -2,47 +2,47 @@
 
 from conformance.checks.exemptions import against_truth
 from conformance.checks.rule import CORRECT, Fault, Outcome, Rule, Subject
+from conformance.data.claims import MODULE_LABEL
 from conformance.data.plain import Annotation, annotation_json
 from conformance.data.trace import GraphNode, Step
 
 
 def _judge(subject: Subject) -> Outcome | None:
     if subject.node.kind in ("input", "attribute"):
-        tagged = any(_tags(subject, each) for each in _parents(subject))
-        return _compare(subject, {}, _tags(subject, subject.node)) if tagged else None
+        parents = _parents(subject)
+        if not any(_tags(subject, each) for each in parents):
+            return None
+        return _compare(subject, {}, _tags(subject, subject.node), parents)
     return _judge_call(subject)
 
 
 @against_truth
 def _judge_call(subject: Subject, truth: Step) -> Outcome:
-    if truth.phase == "accumulation":
-        return _compare(subject, {}, subject.node.annotation, inherits=False)
-    return _compare(subject, truth.annotation, subject.node.annotation)
+    node = subject.node
+    # The sum of two gradients is no op's, and so takes nothing from the op that it came after.
+    is_new_sum = truth.phase == "accumulation" and node.derived == "differentiated"
+    parents = [] if is_new_sum else _parents(subject)
+    return _compare(subject, truth.annotation, node.annotation, parents)
 
 
-def _compare(
-    subject: Subject, true: Annotation, actual: Annotation, inherits: bool = True
-) -> Outcome:
+def _compare(subject: Subject, true: Annotation, actual: Annotation, parents: list[GraphNode]) -> Outcome:
     """A pass may add or change its own tags. Those of a parent must be there."""
-    own = _tags(subject, subject.node)
-    is_pass = subject.tied.stage.culprit is not None
-    parents = _parents(subject) if inherits or subject.node.derived != "differentiated" else []
-    choices = [true | _tags(subject, parent) | (own if is_pass else {}) for parent in parents] or [
-        true | own if is_pass else true
-    ]
+    own, stage = _tags(subject, subject.node), subject.tied.stage
+    added = {key: value for key, value in own.items() if stage.culprit and key != MODULE_LABEL}
+    if MODULE_LABEL in own and not parents and not subject.node.parents:
+        added[MODULE_LABEL] = own[MODULE_LABEL]  # where an audit's label begins, it is the truth
+    choices = [true | _tags(subject, each) | added for each in parents] or [true | added]
     if actual in choices:
         return CORRECT
-    expected = choices[0]
     traits = ("pass-tag",) if actual.items() - own.items() == true.items() else ()
-    kind = annotation_fault(expected, actual)
-    return Fault(kind, annotation_json(expected), annotation_json(actual), traits)
+    kind = annotation_fault(choices[0], actual)
+    return Fault(kind, annotation_json(choices[0]), annotation_json(actual), traits)
 
 
 def _parents(subject: Subject) -> list[GraphNode]:
-    """Only a pass makes tags, so there are none to look for where none has run."""
     tied = subject.tied
-    after_a_pass = any(each.stage.culprit for each in tied.ancestors)
-    return tied.parents(subject.graph, subject.node) if after_a_pass else []
+    has_tags = any(each.has_tags for each in tied.ancestors)
+    return tied.parents(subject.graph, subject.node) if has_tags else []
 
 
 def _tags(subject: Subject, node: GraphNode) -> Annotation:
