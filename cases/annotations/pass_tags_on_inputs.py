@@ -1,4 +1,4 @@
-"""Later stages keep a key that a pass adds to the `custom` of a placeholder."""
+"""Later stages keep a key that a pass adds to the `custom` of an input or of a lifted constant."""
 
 import torch
 
@@ -6,8 +6,12 @@ from conformance import Case, Node
 
 
 class Wave(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.phase = torch.ones(3)
+
     def forward(self, x):
-        return x.sin()
+        return x + self.phase
 
 
 def shard(module):
@@ -15,14 +19,14 @@ def shard(module):
         node.meta["custom"] = {"sharding": "rows"}
 
 
+EXPORTED = ["export_strict:pass:shard", "decomposed", "reloaded"]
+
 case = Case(
     model=Wave,
     inputs=lambda: (torch.randn(4, 3),),
     pipelines=["export_strict", "aot_joint", "inductor"],
     stop_after=["post_grad"],
     passes={"captured": [shard], "pre_grad": [shard]},
-    expect=[
-        Node(holds="input 0", stage=["pass:shard", "reloaded"], annotation={"sharding": "rows"})
-    ],
+    expect=[Node("input", stage=EXPORTED, count=2, annotation={"sharding": "rows"})],
     upstream=["https://github.com/pytorch/pytorch/issues/151476"],
 )

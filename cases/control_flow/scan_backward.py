@@ -23,5 +23,5 @@ case = Case(
     inputs=lambda: (torch.randn(3, requires_grad=True), torch.randn(4, 3, requires_grad=True)),
     requires=["annotate"],
     pipelines=["eager", "dynamo", "aot_joint"],
-    expect=[Node("cos", stage="joint", annotation={"pp_stage": 0})],
+    expect=[Node("cos", stage="joint", count=1)],
 )

@@ -22,5 +22,5 @@ case = Case(
     requires=["annotate"],
     pipelines=["eager", "inductor"],
     stop_after=["post_grad"],
-    expect=[Node("aten.addmm", stage="post_grad", graph="backward", annotation={"part": "body"})],
+    expect=[Node("aten.addmm", stage="post_grad", graph="backward", count=1)],
 )

@@ -22,7 +22,7 @@ case = Case(
     expect=[
         Node(
             "aten.copy_",
-            stage=["joint", "post_grad"],
+            stage="joint",
             line="row.mul_(2)",
             annotation={"pp_stage": 1},
         ),

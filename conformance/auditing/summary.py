@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from conformance.data.results import Cell, Finding, Report, Status
 from conformance.report.causes import by_cause_across
-from conformance.report.tables import coverage_text
+from conformance.report.tables import coverage_text, unseen_text
 from conformance.report.wording import (
     details,
     failure_text,
@@ -62,4 +62,5 @@ def _errors(report: Report) -> Iterator[str]:
 
 def _verdict(cell: Cell) -> str:
     reason = f": {cell.reason}" if cell.reason and cell.status is not Status.ERROR else ""
-    return f"{cell.pipeline:<17} {cell.status}{reason}"
+    unseen = f" ({text})" if (text := unseen_text(cell)) else ""
+    return f"{cell.pipeline:<17} {cell.status}{unseen}{reason}"

@@ -13,7 +13,9 @@ def audited(cell: Cell, *, strict: bool) -> Cell:
     refusals = _refusals(cell)
 
     def is_refusal(finding: Finding) -> bool:  # what a known defect explains was not on purpose
-        return finding.kind == "raised" and finding.stage in refusals and not finding.known
+        return (
+            finding.kind in ("raised", "empty") and finding.stage in refusals and not finding.known
+        )
 
     refused = [each.stage or "" for each in cell.findings if is_refusal(each)]
     findings = tuple(each for each in cell.findings if not is_refusal(each))
@@ -35,8 +37,9 @@ def _refusals(cell: Cell) -> dict[str, str]:
         is_pass = stage.name.startswith(PASS_PREFIX)
         return is_pass or (stage.parent is not None and follows_pass(stages[stage.parent]))
 
-    return {
-        stage.name: stage.raised.refusal
+    ended = {
+        stage.name: stage.raised or (None if stage.parent else stage.last_break)
         for stage in cell.stages
-        if stage.raised and stage.raised.refusal and not follows_pass(stage)
+        if not follows_pass(stage)
     }
+    return {name: why.refusal for name, why in ended.items() if why and why.refusal}

@@ -1,5 +1,6 @@
 """One fresh, seeded copy of a case's model and inputs, and one execution of it."""
 
+import copy
 import dataclasses
 import operator
 import random
@@ -34,6 +35,12 @@ class Instance:
         """Parameters, buffers and tensor attributes, by names such as "buffer norm.mean"."""
         own = dict(_module_state(self.model))
         return {name: _held(self.holder, name, tensor) for name, tensor in own.items()}
+
+    def unheld(self) -> set[str]:
+        """The model's tensor attributes that `holder` lacks."""
+        own = _module_state(self.model) if self.holder is not None else ()
+        attributes = ((name, each) for name, each in own if name.startswith("attribute"))
+        return {name for name, each in attributes if _held(self.holder, name, None) is None}
 
     def inputs(self) -> dict[str, torch.Tensor]:
         return numbered_tensors("input", (self.args, self.kwargs))
@@ -80,7 +87,7 @@ def _module_state(model: Any) -> Iterator[tuple[str, torch.Tensor]]:
                 yield f"attribute {path}.{name}" if path else f"attribute {name}", value
 
 
-def _held(holder: torch.nn.Module | None, name: str, own: torch.Tensor) -> torch.Tensor:
+def _held(holder: torch.nn.Module | None, name: str, own: torch.Tensor | None) -> torch.Tensor:
     try:
         held = operator.attrgetter(name.partition(" ")[2])(holder)
     except AttributeError:
@@ -150,9 +157,21 @@ def build(case: Case, device: str, mesh: Any, variant: int) -> Instance:
     if not isinstance(kwargs, dict):
         raise InputError(f"`kwargs` must return a dict, not {type(kwargs).__name__}")
     instance = Instance(model, args, kwargs, variant)
+    _materialise(instance)
     _require_device(instance, device)
     seed(_RUN_SEED + variant)  # a tracer keeps what Python's or NumPy's generator gives it
     return instance
+
+
+def _materialise(instance: Instance) -> None:
+    """A lazy module gets its parameters in a first call, which torch asks for before tracing."""
+    if any(map(torch.nn.parameter.is_lazy, instance.state().values())):
+        args, kwargs = copy.deepcopy((instance.args, instance.kwargs))
+        try:
+            with torch.inference_mode(False), torch.no_grad():
+                instance.model(*args, **kwargs)
+        except Exception as error:
+            raise InputError(f"the model fails in eager: {describe_exception(error)}") from None
 
 
 def _require_device(instance: Instance, device: str) -> None:

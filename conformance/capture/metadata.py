@@ -48,8 +48,9 @@ _PUBLIC_MODULES = {
 _GETATTR = re.compile(r"getattr\(([^(),]*), '([^']*)'\)")
 # The model is a variable of the frame or, under a decorator, the first of its `*args`.
 _FRAME_VARIABLE = re.compile(r"^L\['args'\]\[0\]|^[LG]\['[^']*'\]")
+_EXPRESSION = re.compile(r"(^|\()[LG]\['")
 _CALL_INDEX = re.compile(r"@(\d+)$")
-_SUBSCRIPT = re.compile(r"\['?([^\]']*)'?\]")
+_SUBSCRIPT = re.compile(r"\['([^']*)'\]|\[([^\]']*)\]")
 
 
 def read_node(node: fx.Node, owner: torch.nn.Module, source_key: SourceKey) -> GraphNode:
@@ -173,10 +174,12 @@ def _module_call(key: str, path: str, kind: type | str) -> ModuleCall:
 
 def dotted_path(path: str) -> str:
     """`blocks.0` for the Python expressions by which Dynamo reaches that module."""
+    if not _EXPRESSION.search(path):
+        return path
     while (plain := _GETATTR.sub(r"\1.\2", path)) != path:
         path = plain
-    path = _SUBSCRIPT.sub(r".\1", _FRAME_VARIABLE.sub("", path))
-    return ".".join(part for part in path.split(".") if part not in ("", "_modules"))
+    path = _SUBSCRIPT.sub(r".\1\2", _FRAME_VARIABLE.sub("", path))
+    return ".".join(part for part in path.split(".") if part not in ("", "_modules", "__dict__"))
 
 
 def _last_name(target: Any) -> str:

@@ -13,7 +13,7 @@ from conformance.capture.distributed import is_dtensor
 from conformance.capture.fingerprint import fingerprint, inner_tensors, tensor_type
 from conformance.capture.instance import Instance, Outcome
 from conformance.data.plain import stable_repr
-from conformance.data.trace import NO_INPUT, Observation
+from conformance.data.trace import NO_INPUT, NOT_HELD, Observation
 from conformance.spec.case import Tolerance
 
 Check = Literal["outputs", "gradients", "mutations"]
@@ -74,6 +74,17 @@ def visible(outcome: Outcome, initial: Before) -> Visible:
         tensor = seen.tensor if changed or not name.startswith("parameter") else None
         found["mutations", name + suffix] = Seen(seen.form, _detached(tensor), changed, seen.detail)
     return found
+
+
+def without_unheld(found: Visible, instance: Instance) -> Visible:
+    """A captured module has no attribute that the model only assigns, so no caller can see one."""
+    unheld = instance.unheld()
+    return {
+        (check, name): Seen(NOT_HELD, detail=True)
+        if check == "mutations" and name.partition(" (more_inputs")[0] in unheld
+        else seen
+        for (check, name), seen in found.items()
+    }
 
 
 def _storage(tensor: torch.Tensor) -> object:

@@ -28,7 +28,7 @@ _LONGEST_REASON = 200
 def refusal(error: Exception) -> str | None:
     """torch's reason and the user's line, in one line. None for any other error."""
     passed = traceback.extract_tb(error.__traceback__)
-    if not isinstance(error, _DELIBERATE) or is_user_file(passed[-1].filename):
+    if not isinstance(error, _DELIBERATE) or (passed and is_user_file(passed[-1].filename)):
         return None
     reason = without_addresses(str(error)).strip().partition("\n")[0][:_LONGEST_REASON].strip()
     # Dynamo reads the model's code and does not run it, so it keeps that stack itself.

@@ -14,7 +14,8 @@ from conformance.basics.notes import tell
 from conformance.capture.instance import Backward, Call, Instance, build, execute
 from conformance.capture.labels import label_modules
 from conformance.capture.lineage.culprits import culprit_of, culprit_of_error
-from conformance.capture.observations import Visible, before, observe, visible
+from conformance.capture.lineage.observer import current
+from conformance.capture.observations import Visible, before, observe, visible, without_unheld
 from conformance.capture.passes import apply_pass, require_graph, with_current_names
 from conformance.capture.plan import pass_stage, passes_at, planned_stages
 from conformance.capture.program import Program
@@ -124,6 +125,7 @@ class Capture:
             raised=raised,
             stream=stream,
             culprit=stage.culprit,
+            last_break=current().last_break,
         )
 
     def apply(self, fn: Pass, module: fx.GraphModule) -> ExportedProgram | None:
@@ -134,7 +136,11 @@ class Capture:
         return program
 
     def label(self, stage: str, module: fx.GraphModule) -> None:
-        if self.case.label_modules and stage == self._planned[0] and "annotations" in self._supplies:
+        if (
+            self.case.label_modules
+            and stage == self._planned[0]
+            and "annotations" in self._supplies
+        ):
             label_modules(module)
 
     def versions(self, stage: str, module: fx.GraphModule, freeze: Freeze) -> "Versions":
@@ -213,6 +219,7 @@ class StageRun(Recorder):
             self.identities = instance.identities()
             initial = before(instance)
             found = visible(execute(instance, call, run_backward), initial)
+            found = without_unheld(found, instance)
             observations += observe(found, self.capture.reference, self.capture.case.tolerance)
         if not self.compares_numbers:
             observations = [replace(each, deviation=None) for each in observations]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from conformance.data.results import Finding
-from conformance.data.trace import NO_INPUT, Observation, Stage, Witness
+from conformance.data.trace import NO_INPUT, NOT_HELD, Observation, Stage, Witness
 
 
 def judge_behaviour(stage: Stage, witness: Witness) -> Iterator[Finding]:
@@ -28,8 +28,17 @@ def judge_behaviour(stage: Stage, witness: Witness) -> Iterator[Finding]:
                 expected=expected,
                 actual=actual,
                 message=name,
-                traits=(*witness.traits, *["view-of-input"] * is_view),
+                traits=(*witness.traits, *["view-of-input"] * is_view, *_graph_traits(stage)),
             )
+
+
+def _graph_traits(stage: Stage) -> list[str]:
+    """Whether a forward graph hands its backward an input that it has overwritten."""
+    for graph in (each for each in stage.graphs if each.role == "forward" and not each.within):
+        written = {node.inputs[0] for node in graph.nodes if node.op == "aten.copy_.default"}
+        if written.intersection(graph.nodes[-1].inputs):
+            return ["saves-written-input"]
+    return []
 
 
 def _difference(
@@ -39,6 +48,8 @@ def _difference(
         return "leaked", None, ours.form if ours else None
     if ours is None:
         return "missing", eager.form, None
+    if ours.form == NOT_HELD:
+        return None
     if eager.form != ours.form:
         return "missing" if ours.form == "None" else "wrong", eager.form, ours.form
     if ours.deviation is None:

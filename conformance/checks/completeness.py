@@ -32,6 +32,7 @@ def judge_capture(trace: Trace, case: Case) -> Iterator[Finding]:
                 stage.name,
                 expected=lacking,
                 actual="none",
+                culprit=stage.last_break.culprit if stage.last_break and not stage.parent else None,
                 traits=_traits(trace, stage),
             )
     for rejects in case.rejects:
@@ -45,7 +46,7 @@ def judge_capture(trace: Trace, case: Case) -> Iterator[Finding]:
 
 def judge_coverage(coverage: Coverage) -> Iterator[Finding]:
     """No empty pass: a stage whose nodes all escaped the rules has shown nothing."""
-    if coverage.unjudged and not coverage.tied and not coverage.by_line:
+    if coverage.unjudged and not coverage.tied:
         actual = f"none of {coverage.unjudged} call nodes"
         yield Finding("capture", "unjudged", coverage.stage, expected="judged nodes", actual=actual)
 

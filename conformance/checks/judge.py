@@ -123,6 +123,7 @@ def _traits(subject: Subject) -> list[str]:
         "replace-pattern": made_by_replace_pattern(node),
         "nested-frame": graph.nested_frame,
         "custom-function": truth is not None and truth.custom_function is not None,
+        "in-place": truth is not None and truth.call in subject.tied.eager.writing_calls,
         "aliased": truth is not None and bool(truth.aliases),
     }
     within = (f"in:{op}" for op in dict.fromkeys(graph.within))

@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from conformance.basics.errors import InputError
+from conformance.checks.tying.origins import SENTENCES
 from conformance.commands import _shared as shared
 from conformance.commands._suite import named_case
 from conformance.data.results import Cell
@@ -20,6 +21,7 @@ from conformance.records.snapshots.environments import Slot, read_recorded
 from conformance.records.snapshots.folder import locked, require_listing, snapshot_files
 from conformance.records.snapshots.store import Store
 from conformance.records.suite import Suite
+from conformance.report.tables import unseen_text
 from conformance.report.terminal import make_console, say
 from conformance.report.wording import findings_text, literal
 from conformance.spec.limits import Limits
@@ -111,8 +113,13 @@ def _show(console: Console, file: Path, cell: Cell) -> None:
         console.print(table)
     else:
         console.print(source, stages)
+    ties = {(s.name, g.name, n.name): n.tie for s in cell.stages for g, n in s.nodes()}
     for finding in cell.findings:
         label = f"known ({finding.known})" if finding.known else "NEW"
         say(console, f"{label}: " + "\n".join(findings_text([finding])))
+        if tie := ties.get((finding.stage, finding.graph, finding.node)):
+            say(console, f"  tie:      {SENTENCES[tie]}")
+    if unseen := unseen_text(cell):
+        say(console, unseen)
     if cell.reason:
         say(console, cell.reason)

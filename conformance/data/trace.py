@@ -199,6 +199,9 @@ class KernelMap(Plain, frozen=True):
 NO_INPUT = "shared with no input"
 """The form of the memory of an output that is no view of an input."""
 
+NOT_HELD = "not in the captured module"
+"""The form of a tensor attribute that no graph reads."""
+
 
 class Observation(Plain, frozen=True):
     """One thing that a caller can see after a run."""
@@ -242,6 +245,7 @@ class Stage(Plain, frozen=True):
     raised: Raised | None = None
     stream: tuple[Event, ...] = ()  # of the graphs whose making was not observed
     culprit: Culprit | None = None  # the user's pass, if this stage is one
+    last_break: Raised | None = None  # why and where Dynamo last gave up
 
     def nodes(self) -> Iterator[tuple[Graph, GraphNode]]:
         return ((graph, node) for graph in self.graphs for node in graph.nodes)

@@ -39,7 +39,7 @@ class Match(_Strict, frozen=True):
     op: OneOf = None
     kind: OneOf = None
     error: str | None = None  # a regular expression, searched in the actual value
-    traits: tuple[str, ...] = ()
+    traits: tuple[str | tuple[str, ...], ...] = ()  # all of them, and one of each inner list
     inductor_pass: OneOf = None
     pattern: OneOf = None
     case: OneOf = None  # for what has no node to tell it by, such as a probe's result
@@ -60,7 +60,7 @@ class Match(_Strict, frozen=True):
             and all(_allows(wanted, actual) for wanted, actual in exact)
             and (self.op is None or any(selects(op, finding.op or "") for op in as_names(self.op)))
             and (self.error is None or re.search(self.error, str(finding.actual)) is not None)
-            and set(self.traits) <= set(finding.traits)
+            and all(set(as_names(each)) & set(finding.traits) for each in self.traits)
         )
 
 

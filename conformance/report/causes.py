@@ -11,8 +11,12 @@ Where = TypeVar("Where")
 
 def cause_of(finding: Finding, symptom: Hashable) -> Hashable:
     """Equal for findings that probably have one cause, whatever their nodes, ops and cells."""
-    origin = (finding.stage, finding.inductor_pass, finding.pattern)
+    origin = (finding.stage, finding.inductor_pass, finding.pattern, _culprit(finding))
     return finding.known or (origin, finding.kind, error_of(finding), symptom)
+
+
+def _culprit(finding: Finding) -> str | None:
+    return finding.culprit.name if finding.culprit else None
 
 
 def error_of(finding: Finding) -> str:

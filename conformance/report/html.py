@@ -10,7 +10,7 @@ import msgspec
 
 from conformance.data.results import Cell, Report, Status
 from conformance.report.panes import cell_view
-from conformance.report.tables import coverage_text, exemptions, field_table
+from conformance.report.tables import coverage_text, exemptions, field_table, unseen_lines
 from conformance.report.wording import headline, known_slugs, lines_of, one_line, totals
 from conformance.spec.pipelines import in_order
 
@@ -43,6 +43,7 @@ def to_html(report: Report) -> str:
         known=sorted(Counter(slug for cell in report.cells for slug in known_slugs(cell)).items()),
         fields=field_table(report),
         coverage=coverage_text(report),
+        unseen=unseen_lines(report),
         exemptions=exemptions(report).most_common(),
         views=(_packed(cell, report) for cell in report.cells),
         style=style,

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from conformance.data.results import Cell, Report, Status
-from conformance.report.tables import Table, coverage_text, field_table, status_table
+from conformance.report.tables import Table, coverage_text, field_table, status_table, unseen_lines
 from conformance.report.wording import (
     failure_text,
     findings_text,
@@ -58,6 +58,8 @@ def _parts(report: Report) -> Iterator[str]:
     if any(cell.coverage for cell in report.cells):
         fields = field_table(report)
         yield _folded(fields.title, f"{_table(fields)}\n\n{coverage_text(report)}")
+    if unseen := unseen_lines(report):
+        yield _folded("Not wholly captured", _fenced("\n".join(unseen)))
     if report.cells:
         yield _folded(statuses.title, _table(statuses))
 

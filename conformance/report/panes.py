@@ -12,6 +12,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from conformance.checks.kernel_maps import kernel_name
+from conformance.checks.tying.origins import SENTENCES
 from conformance.data.claims import claims_backward, provenance, provenance_text
 from conformance.data.plain import Plain, annotation_text
 from conformance.data.results import Cell, Finding
@@ -247,6 +248,7 @@ def _facts(node: GraphNode) -> Iterator[tuple[str, str]]:
     """What the node claims, and what eager says where that differs."""
     absent = "none" * (node.kind == "call")
     yield "FX name", node.name
+    yield "tie", SENTENCES.get(node.tie, node.tie)
     yield "stack trace", _frame_text(node.frame) or absent
     if _frame_text(node.true_frame) != _frame_text(node.frame):
         yield "eager's line", _frame_text(node.true_frame)

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from conformance.data.results import Report
+from conformance.data.results import Cell, Report
 from conformance.spec.pipelines import in_order
 
 _BASES = ("tied", "by_line", "exempt", "unjudged")
@@ -76,5 +76,28 @@ def coverage_text(report: Report) -> str:
     counts = node_counts(report)
     total = counts.total()
     words = ("tied to eager ops", "judged by line", "exempt", "unjudged")
-    shares = (f"{counts[b] / (total or 1):.1%} {w}" for b, w in zip(_BASES, words, strict=True))
+    shares = (
+        f"{counts[basis] / (total or 1):.1%} {word}"
+        for basis, word in zip(_BASES, words, strict=True)
+        if counts[basis] or basis != "by_line"  # only a stored report has those
+    )
     return f"{total} call nodes: {', '.join(shares)}"
+
+
+def unseen_text(cell: Cell) -> str | None:
+    """For a cell whose first graphs hold fewer ops than eager ran."""
+    if cell.captured_ops is None or cell.captured_ops == cell.eager_ops:
+        return None
+    return f"its graphs hold {cell.captured_ops} of eager's {cell.eager_ops} ops"
+
+
+def unseen_lines(report: Report) -> list[str]:
+    """One line for the pipelines of a case that captured equally much."""
+    pipelines: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for cell in report.cells:
+        if text := unseen_text(cell):
+            pipelines[cell.case, text].append(cell.pipeline)
+    return [
+        f"{case} [{', '.join(in_order(names))}]: {text}"
+        for (case, text), names in sorted(pipelines.items())
+    ]

@@ -10,7 +10,14 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from conformance.data.results import Cell, Report
-from conformance.report.tables import Table, coverage_text, exemptions, field_table, status_table
+from conformance.report.tables import (
+    Table,
+    coverage_text,
+    exemptions,
+    field_table,
+    status_table,
+    unseen_lines,
+)
 from conformance.report.wording import (
     failure_text,
     findings_text,
@@ -62,6 +69,9 @@ def print_report(console: Console, report: Report, *, failures: bool = True) -> 
         say(console, f"\n{coverage_text(report)}")
         for reason, count in exemptions(report).most_common():
             say(console, f"  {count} fields exempt: {reason}")
+    if unseen := unseen_lines(report):
+        say(console, "\nNot wholly captured", "bold")
+        say(console, _indented(unseen))
     _print_reasons(console, report)
     bad = any(cell.status.is_bad for cell in report.cells)
     say(console, f"\n{totals(report)}", "bold red" if bad or report.partial else "bold green")

@@ -52,6 +52,8 @@ def details(finding: Finding) -> Iterator[str]:
     if finding.source:
         where = f"  ({finding.file}:{finding.line})" if finding.file else ""
         yield f"source:   {finding.source}{where}"
+    if finding.culprit:
+        yield f"culprit:  {finding.culprit}"
     if finding.check not in ("snapshot", "known_defect"):
         yield f"expected: {value_text(finding.expected)}"
         yield from lines_of(f"actual:   {value_text(finding.actual)}")[:12]

@@ -13,19 +13,26 @@ from typing import Any, Literal
 from conformance.capture.frames import TORCH, is_user_file
 from conformance.data.trace import Culprit
 
-Kind = Literal["machinery", "tracer", "torch", "user", "generated"]
+Kind = Literal["machinery", "tracer", "compiler", "library", "user", "generated"]
 
 # It dispatches, decomposes or records ops for somebody else, and decides nothing about metadata.
 _MACHINERY = re.compile(
     r"""fx/(graph|graph_module|node|proxy|interpreter|_symbolic_trace|_lazy_graph_module)\.py
     | fx/experimental/(proxy_tensor|sym_node|recording|symbolic_shapes)\.py
-    | (_ops|_tensor|_compile|_jit_internal|overrides|functional|library|__init__)\.py
-    | (nn|_decomp|_refs|_prims|_prims_common|_library|_logging|amp)/
+    | (_ops|_tensor|nn/functional|_compile|_jit_internal|overrides|functional|library|__init__)\.py
+    | (_decomp|_refs|_prims|_prims_common|_library|_logging|amp)/
     | utils/_(stats|pytree|python_dispatch|contextlib|device)\.py
     | _(dynamo/eval_frame|inductor/decomposition|functorch/predispatch)\.py""",
     re.VERBOSE,
 )
-_DISPATCHERS = ("__torch_dispatch__", "__torch_function__")
+_BYSTANDERS = ("machinery", "tracer", "generated")
+_DISPATCHERS = ("__torch_dispatch__", "__torch_function__", "_special_op_to_decompose_cia")
+# The rest of torch is a library that models call, and that is traced as they are.
+_COMPILERS = re.compile(
+    r"""(_dynamo|_export|_functorch|_higher_order_ops|_inductor|_subclasses|export|fx)/
+    | (_utils|autograd/graph)\.py""",
+    re.VERBOSE,
+)
 
 
 @cache
@@ -36,8 +43,9 @@ def kind_of(file: str, function: str) -> Kind:
         return "user"
     if not Path(file).is_relative_to(TORCH) or function.endswith(_DISPATCHERS):
         return "machinery"
-    if not _MACHINERY.match(Path(file).relative_to(TORCH).as_posix()):
-        return "torch"
+    inside = Path(file).relative_to(TORCH).as_posix()
+    if not _MACHINERY.match(inside):
+        return "compiler" if _COMPILERS.match(inside) else "library"
     return "tracer" if function == "TracerBase.create_node" else "machinery"
 
 
@@ -77,9 +85,7 @@ def culprit_of_error(error: BaseException) -> Culprit | None:
     if isinstance(inner, BaseException) and (found := culprit_of_error(inner)):
         return found
     lines = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-    deciding = [
-        e for e in lines if kind_of(e[0].co_filename, e[0].co_qualname) in ("torch", "user")
-    ]
+    deciding = [e for e in lines if kind_of(e[0].co_filename, e[0].co_qualname) not in _BYSTANDERS]
     in_torch = [each for each in lines if Path(each[0].co_filename).is_relative_to(TORCH)]
     if not (deciding or in_torch):
         return None

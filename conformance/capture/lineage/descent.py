@@ -7,6 +7,7 @@ from typing import Any
 
 from torch import fx
 
+from conformance.capture.lineage.fields import CHECKS, differing, fields
 from conformance.data.trace import Author, Parent
 
 Parents = frozenset[Parent]
@@ -60,6 +61,16 @@ class Descent:
         self._notice_edits(node)
         self._unsettled.add(node.graph)
 
+    def review(self, nodes: Iterable[fx.Node], author: Author | None) -> None:
+        """Put the fields that have changed since the last review down to `author`."""
+        for node in nodes:
+            record, now = self.of(node), fields(node)
+            if author and record.fields is not None and now != record.fields:
+                record.authors = record.authors | dict.fromkeys(
+                    differing(now, record.fields), author
+                )
+            record.fields = now
+
     def freeze(self, node: fx.Node) -> tuple[int, Record]:
         """An id for the node as it is now, and its past. What follows descends from that id."""
         past, number = self.of(node), next(_ids)
@@ -90,7 +101,7 @@ class Descent:
             return
         if node.target is not record.target:  # rewritten in place, perhaps into a fused op
             gone = [each for each in _nodes(record.arguments) if not each.users]
-            record.parents |= self._with_absorbed(gone)
+            record.parents |= self._parents_of(self._with_absorbed(gone))
         self._compare(node, record.arguments)
         record.target, record.arguments = node.target, (node._args, node._kwargs)
 
@@ -111,7 +122,8 @@ class Descent:
     ) -> None:
         """`new` stands for `old`, and so do the other new nodes that compute it."""
         group = [new, *self._new_producers(new, heirs, helpers)]
-        parents = self._with_absorbed([old]) if old.op != "placeholder" else frozenset()
+        gone = self._with_absorbed([old]) if old.op != "placeholder" else []
+        parents = self._parents_of(gone)
         if any(old in each._input_nodes for each in group):  # inserted between the two
             parents |= self.of(user).parents
         for node in group if parents else ():
@@ -119,6 +131,18 @@ class Descent:
             record.parents, record.derived = record.parents | parents, "replaced"
             if record.inserter:
                 record.authors = record.authors | {"node": record.inserter}
+            record.authors = self._earlier_authors(node, old, gone) | record.authors
+
+    def _earlier_authors(
+        self, node: fx.Node, old: fx.Node, gone: list[fx.Node]
+    ) -> dict[str, Author]:
+        """A field that is as on every node it replaces is not the pass's doing."""
+        authors = self.of(old).authors
+        kept = set(CHECKS).difference(*(differing(fields(node), fields(each)) for each in gone))
+        return {check: by for check in kept if (by := authors.get(check, authors.get("node")))}
+
+    def _parents_of(self, nodes: list[fx.Node]) -> Parents:
+        return frozenset().union(*(self.of(each).parents for each in nodes))
 
     def _new_producers(
         self, node: fx.Node, heirs: set[fx.Node], helpers: set[fx.Node]
@@ -133,8 +157,8 @@ class Descent:
                     pending.append(each)
                     yield each
 
-    def _with_absorbed(self, nodes: list[fx.Node]) -> Parents:
-        """Their parents, and those of the nodes that fed only them and have no heir."""
+    def _with_absorbed(self, nodes: list[fx.Node]) -> list[fx.Node]:
+        """These, and the nodes that fed only them and have no heir."""
         pending, seen = list(nodes), set(nodes)
         while pending:
             for each in _nodes(self.of(pending.pop()).arguments):
@@ -142,7 +166,7 @@ class Descent:
                 if unused and each not in seen and not self.of(each).replaced:
                     seen.add(each)
                     pending.append(each)
-        return frozenset().union(*(self.of(each).parents for each in seen))
+        return list(seen)
 
 
 def _nodes(arguments: Any) -> list[fx.Node]:

@@ -12,6 +12,7 @@ from unittest import mock
 
 import torch
 from torch import fx
+from torch._dynamo.exc import Unsupported
 from torch._inductor.pattern_matcher import ReplacementPatternEntry
 from torch.fx import subgraph_rewriter
 from torch.fx import traceback as fx_traceback
@@ -20,9 +21,9 @@ from torch.fx.passes.graph_transform_observer import GraphTransformObserver
 from conformance.capture.autograd import Engine, next_seq_nr
 from conformance.capture.lineage.culprits import code_of, culprit_at, culprit_of, kind_of
 from conformance.capture.lineage.descent import Descent, Record
-from conformance.capture.lineage.edits import review
 from conformance.capture.lineage.inductor_passes import pass_and_pattern
-from conformance.data.trace import Author, Culprit, Parent, Phase
+from conformance.capture.refusals import refusal
+from conformance.data.trace import Author, Culprit, Parent, Phase, Raised
 
 # The node of the view that functionalization is rebuilding, which it finds by the tensor.
 _stale_view: Callable[[], Any] = getattr(fx_traceback, "get_current_replay_node", lambda: None)
@@ -47,6 +48,7 @@ class Observer:
         self._rewriters: list[_Rewriter] = []
         self._passes: list[Author] = []  # Inductor's
         self._last_author = Author("")
+        self.last_break: Raised | None = None  # why and where Dynamo last gave up
         self._names: dict[fx.Graph, dict[str, fx.Node]] = {}
 
     def hooks(self) -> Iterator[tuple[Any, str, Callable[..., Any]]]:
@@ -59,6 +61,14 @@ class Observer:
         yield GraphTransformObserver, "__exit__", self._exit_pass
         yield subgraph_rewriter, "_replace_pattern", self._rewrite
         yield ReplacementPatternEntry, "replace_with_graph", self._rewrite
+        yield Unsupported, "__init__", self._give_up
+
+    def _give_up(self, initialise: Any, /, error: Exception, *args: Any, **kwargs: Any) -> None:
+        initialise(error, *args, **kwargs)
+        frame = sys._getframe(2)
+        while frame.f_back and frame.f_globals is vars(torch._dynamo.exc):
+            frame = frame.f_back
+        self.last_break = Raised(("Unsupported",), "", refusal(error), culprit_at(frame))
 
     # Where a node comes from.
 
@@ -187,7 +197,7 @@ class Observer:
     def _review_for_pass(self, observer: Any) -> None:
         if not self._rewriters and isinstance(observer.gm, fx.GraphModule):
             author = self._passes[-1] if self._passes else None
-            review(self.descent, observer.gm.graph.nodes, author)
+            self.descent.review(observer.gm.graph.nodes, author)
 
     def _rewrite(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         self._rewriters.append(_Rewriter(function, code_of(function)))
@@ -196,7 +206,7 @@ class Observer:
         finally:
             made = self._rewriters.pop().made
             if self._rewriters:  # what becomes of them from here on is the calling pass's doing
-                review(self.descent, made, None)
+                self.descent.review(made, None)
 
     @contextmanager
     def user_pass(self, function: Any) -> Iterator[None]:
@@ -207,7 +217,7 @@ class Observer:
             self._rewriters.pop()
 
     def review_user_pass(self, function: Any, graph: fx.Graph) -> None:
-        review(self.descent, graph.nodes, Author("", None, culprit_of(function)))
+        self.descent.review(graph.nodes, Author("", None, culprit_of(function)))
 
 
 _BOUNDARIES = {id(Observer._run_node.__code__), id(Observer._run_backward.__code__)}
@@ -252,7 +262,7 @@ def _survey() -> tuple[FrameType | None, FrameType | None]:
             tracer = frame
         elif maker is None and kind != "machinery":
             # A model that is being traced makes no nodes: its tracer does.
-            maker = tracer if kind == "user" and tracer else frame
+            maker = tracer if kind != "compiler" and tracer else frame
         frame = frame.f_back
     return maker or tracer, None
 

@@ -4,6 +4,7 @@ Nothing here reads FX metadata. Lines and modules come from the live Python stac
 """
 
 import inspect
+import random
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -123,10 +124,12 @@ class Watcher:
                 self._named[name].append(value)
 
     def _forward(self, instance: Instance) -> Any:
-        generators = _random_state()
+        generators, pythons = _random_state(), random.getstate()
         with self._tracing(), TorchCalls(self._on_torch_call), AtenOps(self._on_op):
             outputs = call_model(instance)
         self.draws_random_numbers |= _random_state() != generators
+        if random.getstate() != pythons:
+            self.traits.add("python-random")
         returned = list(numbered_tensors("output", outputs).values())
         self._flow.track_returned(returned)
         if any(map(is_traceable_wrapper_subclass, returned)):
@@ -160,6 +163,8 @@ class Watcher:
             elif code is _CHECKPOINT:
                 plain = frame.f_locals["context_fn"] is checkpoint.noop_context_fn
                 region = region or ("whole" if plain else "selective")
+            elif code.co_name == "__torch_dispatch__":
+                frames.clear()  # a subclass's own code implements the op, as a kernel would
             elif is_user_file(code.co_filename):
                 frames.append(frame_at(code.co_filename, frame.f_lineno, code.co_name))
             elif not frames:

@@ -9,7 +9,7 @@ from conformance.data.trace import GraphNode, Step
 
 def _judge(subject: Subject) -> Outcome | None:
     if subject.node.kind in ("input", "attribute"):
-        parents = _parents(subject)
+        parents = [each for each in _parents(subject) if each.kind != "call"]
         if not any(_tags(subject, each) for each in parents):
             return None
         return _compare(subject, {}, _tags(subject, subject.node), parents)
@@ -20,12 +20,14 @@ def _judge(subject: Subject) -> Outcome | None:
 def _judge_call(subject: Subject, truth: Step) -> Outcome:
     node = subject.node
     # The sum of two gradients is no op's, and so takes nothing from the op that it came after.
-    is_new_sum = truth.phase == "accumulation" and node.derived == "differentiated"
+    is_new_sum = truth.phase == "accumulation" and any(p.phase == truth.phase for p in node.parents)
     parents = [] if is_new_sum else _parents(subject)
     return _compare(subject, truth.annotation, node.annotation, parents)
 
 
-def _compare(subject: Subject, true: Annotation, actual: Annotation, parents: list[GraphNode]) -> Outcome:
+def _compare(
+    subject: Subject, true: Annotation, actual: Annotation, parents: list[GraphNode]
+) -> Outcome:
     """A pass may add or change its own tags. Those of a parent must be there."""
     own, stage = _tags(subject, subject.node), subject.tied.stage
     added = {key: value for key, value in own.items() if stage.culprit and key != MODULE_LABEL}
@@ -35,8 +37,16 @@ def _compare(subject: Subject, true: Annotation, actual: Annotation, parents: li
     if actual in choices:
         return CORRECT
     traits = ("pass-tag",) if actual.items() - own.items() == true.items() else ()
+    traits += ("callers-region",) * _set_by_a_caller(subject, dict(true.items() - actual.items()))
     kind = annotation_fault(choices[0], actual)
     return Fault(kind, annotation_json(choices[0]), annotation_json(actual), traits)
+
+
+def _set_by_a_caller(subject: Subject, lost: Annotation) -> bool:
+    """Whether all that is lost was active outside the frame at which the node's graph begins."""
+    outside = subject.truth.frames[: -len(subject.node.frames)] if subject.truth else ()
+    lines = subject.tied.eager.lines_by_stack.get(outside, ())
+    return bool(lost) and any(lost.items() <= line.annotation.items() for line in lines)
 
 
 def _parents(subject: Subject) -> list[GraphNode]:

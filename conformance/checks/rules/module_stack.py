@@ -41,7 +41,7 @@ def _judge(subject: Subject, truth: Step) -> Outcome:
 def _judge_numbers(
     subject: Subject, claimed: Sequence[ModuleCall], true: Sequence[ModuleCall]
 ) -> Outcome | None:
-    """`unflatten` tells a module's calls apart by these numbers, so they must be in eager's order."""
+    """`unflatten` tells a module's calls apart by these numbers, so they keep eager's order."""
     differing = [(a, b) for a, b in zip(claimed, true, strict=True) if a.index != b.index]
     for ours, eagers in differing:
         for call, number in subject.tied.call_numbers.get((subject.graph.name, ours.path), ()):

@@ -31,7 +31,9 @@ def _judge_layout(subject: Subject) -> Outcome:
     if not differing:
         return CORRECT
     inputs = (subject.tied.by_key[subject.graph.name, name] for name in node.inputs)
-    if any(map(_differing_layouts, inputs)) or (node.kind == "input" and not node.holds):
+    # What an earlier graph hands on has the layout that its kernels would have chosen.
+    handed_on = node.kind == "input" and (not node.holds or subject.graph.role == "backward")
+    if handed_on or any(map(_differing_layouts, inputs)):
         return _OTHER_INPUTS
     declared, real = differing[0]
     return Fault("wrong", _layout_text(real), _layout_text(declared), ("layout",))

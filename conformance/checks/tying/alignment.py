@@ -58,7 +58,7 @@ class Alignment:
         self._place(events, [(i, ops[j]) for i, j in pairs], role)
 
     def _came_with_its_input(self, event: Event) -> bool:
-        """A tracer that computes values unpacks results at once. Another waits for the user's line."""
+        """A tracer that computes values unpacks results at once. Another waits for their line."""
         return self._unpacks_at_once and self._nodes[event.graph, event.node].unpacks
 
     def _tokens_of_event(self, event: Event) -> tuple[Hashable, Hashable]:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from conformance.data.ops import is_collective
+from conformance.data.ops import is_collective, short_name
 from conformance.data.trace import Frame, Phase, Step, Value, Witness
 from conformance.data.values import ValueIndex
 
@@ -20,6 +20,11 @@ class EagerIndex:
         self.collective_calls = {
             self.steps[op.step].call for op in self.ops if is_collective(op.op)
         }
+        self.writing_calls = {
+            self.steps[op.step].call
+            for op in self.ops
+            if short_name(op.op).endswith("_") and self.steps[op.step].phase == "forward"
+        }
         self.annotation_keys = {
             k for step in (*self.steps, *witness.lines) for k in step.annotation
         }
@@ -30,9 +35,9 @@ class EagerIndex:
         for step in self.steps:
             if step.phase == "backward" and step.frames != self.steps[step.call].frames:
                 self._written_backward[step.call].append(step)
-        self._lines_by_stack: dict[tuple[Frame, ...], list[Step]] = defaultdict(list)
+        self.lines_by_stack: dict[tuple[Frame, ...], list[Step]] = defaultdict(list)
         for line in witness.lines:
-            self._lines_by_stack[line.frames].append(line)
+            self.lines_by_stack[line.frames].append(line)
 
     @cached_property
     def by_value(self) -> ValueIndex[int]:
@@ -71,7 +76,7 @@ class EagerIndex:
         return [
             line
             for depth in range(len(step.frames), 0, -1)
-            for line in self._lines_by_stack.get(step.frames[:depth], ())
+            for line in self.lines_by_stack.get(step.frames[:depth], ())
             if line.modules == step.modules[: len(line.modules)]
             and line.annotation.items() <= step.annotation.items()
         ]

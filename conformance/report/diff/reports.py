@@ -102,6 +102,8 @@ def _summary(findings: list[Finding]) -> str:
     words = [checks, kinds, f"at {stages}" * bool(stages), f"on {ops}" * bool(ops)]
     if first.inductor_pass and all(f.inductor_pass == first.inductor_pass for f in findings):
         words.append(f"(Inductor pass {first.inductor_pass})")
+    if first.culprit and not first.known:
+        words.append(f"by {first.culprit.function}")
     return ": ".join(filter(None, [" ".join(filter(None, words)), error_of(first)]))
 
 

@@ -1,12 +1,10 @@
-"""Who last changed each field of a node: its metadata is compared as each pass begins and ends."""
+"""A node's metadata in a form that shows, by the rules' names, which fields a pass has changed."""
 
 import copy
-from collections.abc import Iterable
 
 from torch import fx
 
-from conformance.capture.lineage.descent import Descent
-from conformance.data.trace import Author
+Fields = dict[str, object]
 
 _CHECKS = {
     "custom": "annotations",
@@ -24,19 +22,14 @@ _CHECKS = {
     "val": "value_meta",
     "example_value": "value_meta",
 }
+CHECKS = frozenset(_CHECKS.values())
 
 
-def review(descent: Descent, nodes: Iterable[fx.Node], author: Author | None) -> None:
-    """Put what has changed since the last review down to `author`."""
-    for node in nodes:
-        record, now = descent.of(node), _fields(node)
-        if author and record.fields is not None and now != record.fields:
-            changed = (key for key in _CHECKS if now.get(key) != record.fields.get(key))
-            record.authors = record.authors | {_CHECKS[key]: author for key in changed}
-        record.fields = now
+def differing(a: Fields, b: Fields) -> set[str]:
+    return {check for key, check in _CHECKS.items() if a.get(key) != b.get(key)}
 
 
-def _fields(node: fx.Node) -> dict[str, object]:
+def fields(node: fx.Node) -> Fields:
     """Containers are copied, as passes edit them in place. Tensors have no equality to use."""
     return {
         key: id(value) if _CHECKS[key] == "value_meta" else copy.copy(value)

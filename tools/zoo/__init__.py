@@ -1,0 +1,1 @@
+"""Real architectures, built small from their libraries' configs. Each is a target for an audit."""
