@@ -45,8 +45,6 @@ class Block(nn.Module):
 
 
 class Transformer(nn.Module):
-    """The model that tying was tuned on."""
-
     def __init__(self, layers: int, width: int = 16) -> None:
         super().__init__()
         self.embedding = nn.Embedding(32, width)
@@ -60,6 +58,27 @@ class Transformer(nn.Module):
             with annotate({"pp_stage": index}):
                 x = block(x)
         return self.head(self.norm(x)).log_softmax(-1)
+
+
+def zero_initialised() -> nn.Module:
+    """Each branch gives zeros, so the residual stream has one value from end to end."""
+    return _with_branches_scaled(0)
+
+
+def with_faint_branches() -> nn.Module:
+    return _with_branches_scaled(1e-6)
+
+
+def _with_branches_scaled(factor: float) -> nn.Module:
+    model = Transformer(3)
+    for block in model.blocks:
+        for parameter in (*block.attention.out.parameters(), *block.down.parameters()):
+            parameter.data.mul_(factor)
+    return model
+
+
+def in_bfloat16() -> nn.Module:
+    return Transformer(3).bfloat16()
 
 
 def tokens() -> tuple[torch.Tensor]:
@@ -94,8 +113,6 @@ class RecurrentCell(nn.Module):
 
 
 class ConvolutionalRecurrent(nn.Module):
-    """The held-out model: tying must not be tuned on it, or its rates would mean nothing."""
-
     def __init__(self, channels: int = 8) -> None:
         super().__init__()
         self.stem = nn.Conv2d(3, channels, 3, padding=1)

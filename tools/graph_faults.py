@@ -16,7 +16,7 @@ from conformance.data.trace import GraphNode, Stage
 from conformance.execution.cell import CellRequest, current_environment, run_cell
 from conformance.execution.loading import load_case
 from conformance.execution.runner import Runner
-from conformance.records.suite import shipped_cases
+from conformance.records.suite import Suite, shipped_cases
 from conformance.report.tables import Table
 from conformance.report.terminal import make_console, print_table
 from conformance.spec.limits import Limits
@@ -27,8 +27,8 @@ REQUIRED = {
     "drop": 1.0,
     "alter": 1.0,
     "leak": 1.0,
-    "swap with a random node": 0.99,
-    "swap with a neighbour": 0.80,
+    "swap with a random node": 1.0,
+    "swap with a neighbour": 0.99,
 }
 _STAGES = (("export_strict", "decomposed"), ("aot_joint", "joint"))
 _SHIPPED = ("annotations/linear_backward", "sources/repeated_op_pairing")
@@ -46,7 +46,19 @@ class Target:
 TARGETS = (
     Target("transformer", partial(models.Transformer, 6), models.tokens, *_STAGES[0]),
     Target("transformer", partial(models.Transformer, 4), models.tokens, *_STAGES[1]),
-    *(Target("held-out", models.ConvolutionalRecurrent, models.images, *each) for each in _STAGES),
+    *(
+        Target("convolutional, recurrent", models.ConvolutionalRecurrent, models.images, *each)
+        for each in _STAGES
+    ),
+    *(
+        Target(name, model, models.tokens, *each)
+        for name, model in (
+            ("zero-initialised", models.zero_initialised),
+            ("bfloat16", models.in_bfloat16),
+            ("branches times 1e-6", models.with_faint_branches),
+        )
+        for each in _STAGES
+    ),
 )
 
 
@@ -87,14 +99,15 @@ def run_target(target: Target) -> Cell:
         stop_after=[target.stage],
         passes={target.stage: list(_passes())},
     )
-    request = CellRequest(target.name, target.pipeline, current_environment("cpu"))
+    defects = Suite(shipped_cases()).defects()
+    request = CellRequest(target.name, target.pipeline, current_environment("cpu"), defects)
     cell = Runner("cpu", Limits(900)).run_work(partial(run_cell, lambda: case, request), request)
     if cell.reason:
         raise SystemExit(f"{target.name} at {target.stage}: {cell.reason}")
     return cell
 
 
-def _claims(node: GraphNode, check: str | None) -> object:
+def claims(node: GraphNode, check: str | None) -> object:
     """What the node says in the field of one check; with none, about where it came from."""
     return {
         None: (node.frame, node.annotation, node.module_calls, node.function, node.tag),
@@ -104,6 +117,7 @@ def _claims(node: GraphNode, check: str | None) -> object:
         "source_fn": node.function,
         "autograd_pairing": node.tag and (node.tag, node.seq_nr),
         "provenance": node.sources,
+        "checkpoint_marks": (node.recompute, node.marked_backward),
         "value_meta": node.declared if any(node.declared or ()) else None,
     }[check]
 
@@ -112,13 +126,13 @@ def outcomes(cell: Cell, stage: str) -> Iterator[tuple[Planted, GraphNode, Graph
     """Each node whose claims a fault changed, before and after, and whether it was caught."""
     stages: dict[str, Stage] = {each.name: each for each in cell.stages}
     caught = defaultdict(set)
-    for finding in cell.findings:
+    for finding in cell.unexplained:
         caught[finding.stage, finding.node].add(finding.check)
     for index, fault in enumerate(FAULTS):
         name, check = f"pass:fault_{index}", next(iter(fault.checks), None)
         pairs = zip(stages[stage].nodes(), stages[name].nodes(), strict=True)
         for (_, before), (_, after) in pairs:
-            if not before.faulty and _claims(before, check) != _claims(after, check):
+            if not before.faulty and claims(before, check) != claims(after, check):
                 checks = caught[name, after.name]
                 yield fault, before, after, check in checks if check else bool(checks)
 
@@ -131,8 +145,8 @@ def run_graph_faults() -> bool:
             (fault.family, found) for fault, _, _, found in outcomes(cell, target.stage)
         )
         coverage = next(each for each in cell.coverage if each.stage == target.stage)
-        calls = coverage.tied + coverage.by_line + coverage.exempt + coverage.unjudged
-        false_alarms = sum("fault_" not in (each.stage or "") for each in cell.findings)
+        calls = coverage.tied + coverage.exempt + coverage.unjudged
+        false_alarms = sum("fault_" not in (each.stage or "") for each in cell.unexplained)
         row = [target.name, target.stage, str(calls), str(false_alarms)]
         enough &= not false_alarms
         for family, required in REQUIRED.items():

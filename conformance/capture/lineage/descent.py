@@ -65,10 +65,9 @@ class Descent:
         """Put the fields that have changed since the last review down to `author`."""
         for node in nodes:
             record, now = self.of(node), fields(node)
-            if author and record.fields is not None and now != record.fields:
-                record.authors = record.authors | dict.fromkeys(
-                    differing(now, record.fields), author
-                )
+            by = author or record.inserter  # outside any pass, only its copier has had it
+            if by and record.fields is not None and now != record.fields:
+                record.authors = record.authors | dict.fromkeys(differing(now, record.fields), by)
             record.fields = now
 
     def freeze(self, node: fx.Node) -> tuple[int, Record]:

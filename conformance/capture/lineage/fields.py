@@ -6,7 +6,7 @@ from torch import fx
 
 Fields = dict[str, object]
 
-_CHECKS = {
+CHECK_OF_KEY = {
     "custom": "annotations",
     "stack_trace": "stack_trace",
     "nn_module_stack": "module_stack",
@@ -22,17 +22,17 @@ _CHECKS = {
     "val": "value_meta",
     "example_value": "value_meta",
 }
-CHECKS = frozenset(_CHECKS.values())
+CHECKS = frozenset(CHECK_OF_KEY.values())
 
 
 def differing(a: Fields, b: Fields) -> set[str]:
-    return {check for key, check in _CHECKS.items() if a.get(key) != b.get(key)}
+    return {check for key, check in CHECK_OF_KEY.items() if a.get(key) != b.get(key)}
 
 
 def fields(node: fx.Node) -> Fields:
     """Containers are copied, as passes edit them in place. Tensors have no equality to use."""
     return {
-        key: id(value) if _CHECKS[key] == "value_meta" else copy.copy(value)
+        key: id(value) if CHECK_OF_KEY[key] == "value_meta" else copy.copy(value)
         for key, value in node.meta.items()
-        if key in _CHECKS
+        if key in CHECK_OF_KEY
     }

@@ -1,0 +1,131 @@
+"""Proves each known defect narrow: in its own cell, it excuses no other culprit's damage.
+
+Where the entry is about a node, a neighbour at the same stage is given what that node has in the
+field. An error or a result has no neighbour, so there the finding itself is put down to a pass, and
+a probe's to another case.
+"""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+from unittest import mock
+
+from msgspec.structs import replace
+
+from conformance.capture.lineage import descent
+from conformance.capture.lineage.culprits import culprit_of
+from conformance.capture.lineage.fields import CHECK_OF_KEY
+from conformance.data.results import Cell, Finding
+from conformance.data.trace import Author, GraphNode
+from conformance.execution.cell import CellRequest, current_environment, run_file
+from conformance.execution.runner import Runner
+from conformance.records.defects import Defect, explain
+from conformance.records.suite import Suite, shipped_cases
+from conformance.spec.limits import Limits
+from conformance.spec.pipelines import PROBE
+from tools.graph_faults import claims
+
+_TRIES = 4  # a neighbour that shares an origin with the node is not damaged by its metadata
+
+
+@dataclass(frozen=True)
+class _Damage:
+    node_id: int
+    model: str  # the name of the node whose field it gets
+    check: str
+
+
+def _imitate(node: Any, damage: _Damage) -> None:
+    model = next(each for each in node.graph.nodes if each.name == damage.model)
+    keys = {key for key, check in CHECK_OF_KEY.items() if check == damage.check}
+    own = {key: value for key, value in node.meta.items() if key not in keys}
+    node.meta = own | {key: value for key, value in model.meta.items() if key in keys}
+
+
+def _damaged(damage: _Damage | None, request: CellRequest) -> Cell:
+    """Nodes are numbered as they are frozen, so a number leads to the same one in each run."""
+    freeze, numbers = descent.Descent.freeze, itertools.count(1)
+
+    def damage_and_freeze(self: descent.Descent, node: Any) -> object:
+        if damage and next(numbers) == damage.node_id:
+            self.review([node], None)
+            _imitate(node, damage)
+            self.review([node], Author("", None, culprit_of(_imitate)))
+        return freeze(self, node)
+
+    with (
+        mock.patch.object(descent, "_ids", itertools.count(1)),
+        mock.patch.object(descent.Descent, "freeze", damage_and_freeze),
+    ):
+        return run_file(shipped_cases() / f"{request.case}.py", request)
+
+
+def _run(request: CellRequest, damage: _Damage | None = None) -> Cell:
+    work = partial(_damaged, damage, request)
+    return Runner("cpu", Limits()).run_work(work, request, worth_warming=True)
+
+
+def _neighbours(cell: Cell, finding: Finding) -> list[GraphNode]:
+    """The sound nodes of its graph that say something else in the field, nearest first."""
+    stage = next(each for each in cell.stages if each.name == finding.stage)
+    nodes = [node for graph, node in stage.nodes() if graph.name == finding.graph]
+    at = next(index for index, node in enumerate(nodes) if node.name == finding.node)
+    check = finding.check
+    return [
+        node
+        for _, node in sorted(enumerate(nodes), key=lambda each: abs(each[0] - at))
+        if node.kind == "call" and check not in node.faulty
+        if claims(node, check) != claims(nodes[at], check)
+    ]
+
+
+def _on_neighbours(request: CellRequest, cell: Cell, found: list[Finding]) -> Iterator[Finding]:
+    """For each field that the entry explains, the finding on one damaged neighbour."""
+    on_nodes = [each for each in found if each.node and each.check in CHECK_OF_KEY.values()]
+    for check in dict.fromkeys(each.check for each in on_nodes):
+        pairs = ((f, n) for f in on_nodes if f.check == check for n in _neighbours(cell, f))
+        for finding, node in itertools.islice(pairs, _TRIES):
+            damaged = _run(request, _Damage(node.id, finding.node or "", check))
+            place = check, finding.stage, finding.graph, node.name
+            if new := [f for f in damaged.findings if (f.check, f.stage, f.graph, f.node) == place]:
+                yield new[0]
+                break
+
+
+def _blamed_elsewhere(request: CellRequest, found: list[Finding]) -> tuple[Finding, ...]:
+    if request.pipeline != PROBE:
+        found = [replace(each, stage="pass:mine", culprit=culprit_of(_imitate)) for each in found]
+    return explain(found, request.defects, "another", request.pipeline, request.environment)
+
+
+def outcome(defect: Defect, defects: tuple[Defect, ...]) -> str:
+    request = CellRequest(defect.case, defect.pipeline, current_environment("cpu"), defects)
+    cell = _run(request)
+    found = [each for each in cell.findings if each.known == defect.slug]
+    if not found:
+        return "FAILED: its cell does not show it"
+    planted = list(_on_neighbours(request, cell, found))
+    for finding in (*planted, *_blamed_elsewhere(request, found)):
+        if finding.known:
+            return f"FAILED: {finding.known} excuses {finding.check} at {finding.stage}"
+    return "with a neighbour damaged" if planted else "with its own finding blamed on another"
+
+
+def run_narrowness() -> bool:
+    defects, environment = Suite(shipped_cases()).defects(), current_environment("cpu")
+    current = [each for each in defects if each.affects(environment.torch, "cpu")]
+    outcomes = {each.slug: outcome(each, defects) for each in current}
+    failed = {slug: text for slug, text in outcomes.items() if text.startswith("FAILED")}
+    print(f"\n{len(current) - len(failed)} of this torch's {len(current)} known defects are narrow")
+    for text, count in Counter(t for slug, t in outcomes.items() if slug not in failed).items():
+        print(f"  {count} {text}")
+    for slug, text in failed.items():
+        print(f"  {slug} {text}")
+    return not failed
+
+
+if __name__ == "__main__":
+    raise SystemExit(not run_narrowness())

@@ -1,0 +1,374 @@
+"""Faults to plant in the default torch, each with the cell that has to catch it, and where."""
+
+import dataclasses
+import inspect
+import pkgutil
+import textwrap
+import traceback
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass
+from types import CodeType
+from typing import Any
+
+Change = Callable[[Any], Any]
+"""From what torch has under a name, to what takes its place."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    name: str
+    target: str  # as `module:attribute`
+    change: Change
+    case: str
+    pipeline: str
+    stage: str
+    check: str
+
+
+def returning(value: object) -> Change:
+    return lambda _original: lambda *_args, **_kwargs: value
+
+
+def without(item: str) -> Change:
+    return lambda original: [each for each in original if each != item]
+
+
+def then(edit: Callable[[Any], object]) -> Change:
+    """The original function, whose result is then edited in place."""
+
+    def change(original: Any) -> Any:
+        def call(*args: Any, **kwargs: Any) -> Any:
+            result = original(*args, **kwargs)
+            edit(result)
+            return result
+
+        return call
+
+    return change
+
+
+def edited(old: str, new: str) -> Change:
+    """For a function's `__code__`: the same, with a piece of its source replaced."""
+
+    def change(code: CodeType) -> CodeType:
+        source = inspect.getsource(code)
+        if old not in source:
+            raise LookupError(f"{code.co_name} no longer has {old!r}")
+        text = "\n" * (code.co_firstlineno - 1) + textwrap.dedent(source.replace(old, new))
+        constants = compile(text, code.co_filename, "exec").co_consts
+        function = next(each for each in constants if isinstance(each, CodeType))
+        return function.replace(co_qualname=code.co_qualname)
+
+    return change
+
+
+def _first_line_of_function(translator: Any) -> traceback.FrameSummary:
+    code = translator.f_code
+    return traceback.FrameSummary(code.co_filename, code.co_firstlineno, code.co_name)
+
+
+def _never_leave(_original: Any) -> Any:
+    from torch._dynamo.variables import ConstantVariable
+
+    return lambda *_args: ConstantVariable.create(None)
+
+
+def _drop_annotations(graph: Any) -> None:
+    for node in graph.nodes:
+        node.meta.pop("custom", None)
+
+
+def _also_dropping_stack_traces(original: Any) -> Any:
+    def run(graph: Any) -> None:
+        original(graph)
+        for node in graph.nodes:
+            node.meta.pop("stack_trace", None)
+
+    return run
+
+
+def _as_double(original: Any) -> Any:
+    from torch._export.serde.schema import ScalarType
+
+    return lambda self, meta: original(self, dataclasses.replace(meta, dtype=ScalarType.DOUBLE))
+
+
+_LINEAR = "annotations/linear_backward"
+_NESTED = "annotations/nested"
+_MATCHER = "patterns/inductor_matcher"
+_AOT = "torch._functorch._aot_autograd"
+_PROXY_TENSOR = "torch.fx.experimental.proxy_tensor"
+_SERDE = "torch._export.serde.serialize"
+
+_MECHANISMS = (
+    Fault(
+        "new nodes do not take the annotation",
+        "torch.fx.proxy:_COPY_META_FIELDS",
+        without("custom"),
+        *(_NESTED, "dynamo", "captured", "annotations"),
+    ),
+    Fault(
+        "a region is never left",
+        "torch._dynamo.variables.ctx_manager:FxTracebackAnnotateVariable.exit",
+        _never_leave,
+        *(_NESTED, "dynamo", "captured", "annotations"),
+    ),
+    Fault(
+        "frames name their function's first line",
+        "torch._dynamo.symbolic_convert:InstructionTranslatorBase.frame_summary",
+        lambda _original: _first_line_of_function,
+        *(_NESTED, "dynamo", "captured", "stack_trace"),
+    ),
+    Fault(
+        "module calls are not recorded",
+        "torch._dynamo.variables.nn_module:record_nn_module_stack",
+        returning(nullcontext()),
+        *(_LINEAR, "dynamo", "captured", "module_stack"),
+    ),
+    Fault(
+        "source functions are not recorded",
+        "torch._dynamo.output_graph:SubgraphTracer.create_proxy",
+        then(lambda proxy: proxy.node.meta.pop("source_fn_stack", None)),
+        *(_NESTED, "dynamo", "captured", "source_fn"),
+    ),
+    Fault(
+        "static marks do not reach placeholders",
+        "torch._dynamo.variables.builder:_extract_tensor_dict",
+        returning({}),
+        *(_LINEAR, "dynamo", "captured", "static_inputs"),
+    ),
+    Fault(
+        "retracing does not set from_node",
+        "torch.fx.proxy:_COPY_META_FIELDS",
+        without("from_node"),
+        *(_LINEAR, "aot_joint", "joint", "provenance"),
+    ),
+    Fault(
+        "forward metadata is not copied to backward",
+        f"{_AOT}.graph_capture:copy_fwd_metadata_to_bw_nodes",
+        returning(None),
+        *(_LINEAR, "aot_joint", "joint", "module_stack"),
+    ),
+    Fault(
+        "autograd nodes get no stack trace hooks",
+        f"{_AOT}.graph_capture_wrappers:setup_stacktrace_preservation_hooks",
+        returning(None),
+        *(_LINEAR, "aot_joint", "joint", "stack_trace"),
+    ),
+    Fault(
+        "backward seq_nr is off by one",
+        "torch.fx.traceback:set_grad_fn_seq_nr",
+        lambda original: lambda seq_nr: original(seq_nr + 1),
+        *(_LINEAR, "aot_joint", "joint", "autograd_pairing"),
+    ),
+    Fault(
+        "a parameter's descriptor names another",
+        "torch._functorch.aot_autograd:ParamAOTInput",
+        lambda original: lambda name: original(name.replace("weight", "bias")),
+        *(_LINEAR, "aot_joint", "joint", "descriptors"),
+    ),
+    Fault(
+        "gradients' descriptors name the input",
+        f"{_AOT}.graph_capture_wrappers:GradAOTOutput",
+        lambda original: (
+            lambda _of: original(pkgutil.resolve_name(f"{_AOT}.descriptors:PlainAOTInput")(0))
+        ),
+        *(_LINEAR, "aot_joint", "joint", "descriptors"),
+    ),
+    Fault(
+        "the partitioner drops annotations",
+        "torch._functorch.partitioners:_extract_graph_with_inputs_outputs",
+        then(_drop_annotations),
+        *(_LINEAR, "aot_joint", "partitioned", "annotations"),
+    ),
+    Fault(
+        "the tracer keeps no module stack",
+        f"{_PROXY_TENSOR}:_ModuleStackTracer.call_module",
+        lambda original: (
+            lambda tracer, module, forward, args, kwargs: (
+                forward(*args, **kwargs)
+                if type(module).__name__ == "Linear"
+                else original(tracer, module, forward, args, kwargs)
+            )
+        ),
+        *(_LINEAR, "export_nonstrict", "captured", "module_stack"),
+    ),
+    Fault(
+        "decomposition does not hand metadata on",
+        "torch.fx.traceback:set_current_meta",
+        returning(nullcontext()),
+        *(_LINEAR, "export_nonstrict", "decomposed", "annotations"),
+    ),
+    Fault(
+        "saving leaves out annotations",
+        f"{_SERDE}:GraphModuleSerializer.serialize_metadata",
+        then(lambda saved: saved.pop("custom", None)),
+        *(_NESTED, "export_strict", "reloaded", "annotations"),
+    ),
+    Fault(
+        "loading leaves out stack traces",
+        f"{_SERDE}:GraphModuleDeserializer.deserialize_metadata",
+        then(lambda loaded: loaded.pop("stack_trace", None)),
+        *(_NESTED, "export_strict", "reloaded", "stack_trace"),
+    ),
+    Fault(
+        "loading gives val another dtype",
+        f"{_SERDE}:GraphModuleDeserializer.deserialize_tensor_meta",
+        _as_double,
+        *(_NESTED, "export_strict", "reloaded", "value_meta"),
+    ),
+    Fault(
+        "no input is passed on as static",
+        "torch._inductor.compile_fx:get_static_input_idxs",
+        returning([]),
+        *(_LINEAR, "inductor", "post_grad", "static_inputs"),
+    ),
+    Fault(
+        "the matcher does not transfer metadata",
+        "torch._inductor.pattern_matcher:_transfer_meta",
+        returning(None),
+        *(_MATCHER, "inductor", "pass:double", "stack_trace"),
+    ),
+    Fault(
+        "C++ kernels are not mapped to nodes",
+        "torch._inductor.codegen.cpp:set_kernel_post_grad_provenance_tracing",
+        returning(None),
+        *(_NESTED, "inductor", "kernels", "provenance"),
+    ),
+    Fault(
+        "kernels are mapped in one direction only",
+        "torch._inductor.debug:create_node_mapping_kernel_to_post_grad",
+        then(lambda mappings: mappings["postToCppCode"].clear()),
+        *(_NESTED, "inductor", "kernels", "provenance"),
+    ),
+    Fault(
+        "nodes are not mapped to pre-grad ones",
+        "torch._inductor.compile_fx:create_mapping_pre_post_grad_nodes",
+        returning({"preToPost": {}, "postToPre": {}}),
+        *(_NESTED, "inductor", "kernels", "provenance"),
+    ),
+)
+
+_PATTERNS = "torch._inductor.pattern_matcher"
+_OBSERVER = "torch.fx.passes.graph_transform_observer:GraphTransformObserver"
+
+# Each undoes a fix of torch's that a case is there to pin.
+_FIXES = (
+    Fault(
+        "a mutation's copy_ gets no stack trace",
+        f"{_AOT}.graph_capture:propagate_input_mutation_stacktraces",
+        returning(None),
+        *("mutations/direct", "aot_joint", "joint", "stack_trace"),
+    ),
+    Fault(
+        "gradient accumulation takes an annotation",
+        f"{_AOT}.utils:_copy_metadata_to_bw_nodes_in_subgraph.__code__",
+        edited('node.meta.get("is_gradient_acc", False)', "False"),
+        *("annotations/gradient_accumulation", "aot_joint", "joint", "annotations"),
+    ),
+    Fault(
+        "backward nodes are not marked autograd_backward",
+        "torch.fx.traceback:_mark_autograd_backward",
+        returning(None),
+        *("control_flow/checkpoint", "aot_joint", "joint", "checkpoint_marks"),
+    ),
+    Fault(
+        "runtime asserts get no annotation",
+        "torch.fx.passes.runtime_assert:insert_deferred_runtime_asserts.__code__",
+        edited("if custom is not None:", "if False:"),
+        *("annotations/runtime_assert", "dynamo", "captured", "annotations"),
+    ),
+    Fault(
+        "decomposition drops a constant's tags",
+        "torch._export.utils:placeholder_naming_pass.__code__",
+        edited("if base_name in custom_meta:", "if False:"),
+        *("annotations/pass_tags_on_inputs", "export_strict", "decomposed", "annotations"),
+    ),
+    Fault(
+        "a fusion does not take its last node's metadata",
+        f"{_PATTERNS}:ReplacementPatternEntry.replace_with_graph.__code__",
+        edited('_transfer_meta(new.meta, old, pass_name=pass_name or "")', "pass"),
+        *("provenance/mm_plus_bias", "inductor", "post_grad", "stack_trace"),
+    ),
+    Fault(
+        "replace_by_example hands nothing to its inner nodes",
+        f"{_PATTERNS}:Match.replace_by_example.__code__",
+        edited("if len(self.nodes) == 1:", "if False:"),
+        *("provenance/by_example_one_to_many", "inductor", "pass:rewrite", "stack_trace"),
+    ),
+    Fault(
+        "register_replacement hands nothing to its inner nodes",
+        f"{_PATTERNS}:register_replacement.__code__",
+        edited("if len(match.nodes) == 1:", "if False:"),
+        *("provenance/registered_one_to_many", "inductor", "pass:rewrite", "stack_trace"),
+    ),
+    Fault(
+        "replacing a node leaves no from_node",
+        f"{_OBSERVER}.get_node_replace_hook",
+        returning(lambda **_: None),
+        *("provenance/observer_replace_with_new", "probe", "probe", "expect"),
+    ),
+    Fault(
+        "the observer leaves its hooks behind",
+        f"{_OBSERVER}.__exit__.__code__",
+        edited("gm._unregister_create_node_hook(self._node_creation_hook)", "pass"),
+        *("provenance/observer_leaves_no_hooks", "probe", "probe", "expect"),
+    ),
+    Fault(
+        "export's wrapper stays in module stacks",
+        "torch._dynamo.functional_export:clean_nn_module_stack_and_source_fn",
+        returning(None),
+        *("sources/no_export_wrapper", "export_strict", "captured", "module_stack"),
+    ),
+    Fault(
+        "export refuses a namedtuple as args",
+        "torch.export._trace:_process_export_inputs.__code__",
+        edited("if pytree.is_namedtuple_instance(args):", "if False:"),
+        *("namedtuples/as_args", "export_nonstrict", "captured", "capture"),
+    ),
+    Fault(
+        "an exported module wants its dict in order",
+        "torch.export._unlift:eq_spec",
+        lambda _original: lambda ours, theirs: ours == theirs,
+        *("export/dict_order", "probe", "probe", "expect"),
+    ),
+    Fault(
+        "keyword arguments are bound by position",
+        "torch.export._unlift:reorder_kwargs",
+        lambda _original: (
+            lambda kwargs, spec: dict(zip(spec.context or (), kwargs.values(), strict=False))
+        ),
+        *("export/kwargs_order_reloaded", "probe", "probe", "expect"),
+    ),
+    Fault(
+        "source partitions ignore torch_fn",
+        "torch.fx.passes.utils.source_matcher_utils:get_source_partitions.__code__",
+        edited("if torch_fn is not None:", "if False:"),
+        *("sources/partitions_by_name", "probe", "probe", "expect"),
+    ),
+)
+
+# Each does the damage of a known defect, in the cell that pins it, from another place in torch.
+_BESIDE_KNOWN_DEFECTS = (
+    Fault(
+        "a pass after reinplacing drops stack traces",
+        "torch._inductor.fx_passes.post_grad:decompose_auto_functionalized",
+        _also_dropping_stack_traces,
+        *("mutations/row_view", "inductor", "post_grad", "stack_trace"),
+    ),
+    Fault(
+        "the partitioner drops annotations around a written view",
+        "torch._functorch.partitioners:_extract_graph_with_inputs_outputs",
+        then(_drop_annotations),
+        *("mutations/view_write_backward", "aot_joint", "partitioned", "annotations"),
+    ),
+    Fault(
+        "loading drops stack traces around a mode wrapper",
+        f"{_SERDE}:GraphModuleDeserializer.deserialize_metadata",
+        then(lambda loaded: loaded.pop("stack_trace", None)),
+        *("control_flow/autograd_function", "export_strict", "reloaded", "stack_trace"),
+    ),
+)
+
+FAULTS = (*_MECHANISMS, *_FIXES, *_BESIDE_KNOWN_DEFECTS)
