@@ -70,7 +70,7 @@ def with_faint_branches() -> nn.Module:
 
 
 def _with_branches_scaled(factor: float) -> nn.Module:
-    model = Transformer(3)
+    model = Transformer(2)
     for block in model.blocks:
         for parameter in (*block.attention.out.parameters(), *block.down.parameters()):
             parameter.data.mul_(factor)
@@ -78,7 +78,7 @@ def _with_branches_scaled(factor: float) -> nn.Module:
 
 
 def in_bfloat16() -> nn.Module:
-    return Transformer(3).bfloat16()
+    return Transformer(2).bfloat16()
 
 
 def tokens() -> tuple[torch.Tensor]:

@@ -1,5 +1,7 @@
 """Proves that the harness detects: plants faults in graphs and in torch, with known defects on."""
 
+from concurrent.futures import ProcessPoolExecutor
+
 from conformance.execution.warm import import_torch
 
 if __name__ == "__main__":
@@ -8,5 +10,7 @@ if __name__ == "__main__":
     from tools.narrowness import run_narrowness
     from tools.torch_faults import run_torch_faults
 
-    caught = [run_graph_faults(), run_on_shipped_cases(), run_torch_faults(), run_narrowness()]
+    parts = (run_graph_faults, run_narrowness, run_torch_faults, run_on_shipped_cases)
+    with ProcessPoolExecutor(2) as pool:
+        caught = [each.result() for each in [pool.submit(part) for part in parts]]
     raise SystemExit(0 if all(caught) else 1)

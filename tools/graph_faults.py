@@ -44,8 +44,8 @@ class Target:
 
 
 TARGETS = (
-    Target("transformer", partial(models.Transformer, 6), models.tokens, *_STAGES[0]),
-    Target("transformer", partial(models.Transformer, 4), models.tokens, *_STAGES[1]),
+    Target("transformer", partial(models.Transformer, 3), models.tokens, *_STAGES[0]),
+    Target("transformer", partial(models.Transformer, 3), models.tokens, *_STAGES[1]),
     *(
         Target("convolutional, recurrent", models.ConvolutionalRecurrent, models.images, *each)
         for each in _STAGES

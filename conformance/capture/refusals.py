@@ -1,5 +1,6 @@
 """Telling an error by which torch declines a model on purpose from one by which it fails."""
 
+import re
 import traceback
 
 from torch._dynamo import exc
@@ -22,13 +23,19 @@ _DELIBERATE = (
     fake_tensor.UnsupportedOperatorException,
     TraceError,
 )
+# An output that no pytree describes is declined on purpose too, but with no type of its own.
+_UNREGISTERED_OUTPUT = re.compile(
+    r"Found <class .*> in output, which is not a known type"
+    r"|Encountered unrecognized type .* at output"
+)
 _LONGEST_REASON = 200
 
 
 def refusal(error: Exception) -> str | None:
     """torch's reason and the user's line, in one line. None for any other error."""
     passed = traceback.extract_tb(error.__traceback__)
-    if not isinstance(error, _DELIBERATE) or (passed and is_user_file(passed[-1].filename)):
+    deliberate = isinstance(error, _DELIBERATE) or _UNREGISTERED_OUTPUT.match(str(error))
+    if not deliberate or (passed and is_user_file(passed[-1].filename)):
         return None
     reason = without_addresses(str(error)).strip().partition("\n")[0][:_LONGEST_REASON].strip()
     # Dynamo reads the model's code and does not run it, so it keeps that stack itself.

@@ -18,6 +18,7 @@ from conformance.capture.lineage.observer import current
 from conformance.capture.observations import Visible, before, observe, visible, without_unheld
 from conformance.capture.passes import apply_pass, require_graph, with_current_names
 from conformance.capture.plan import pass_stage, passes_at, planned_stages
+from conformance.capture.precision import in_float64, is_half, is_rounding
 from conformance.capture.program import Program
 from conformance.capture.recorder import Recorder
 from conformance.capture.refusals import refusal
@@ -51,6 +52,7 @@ class Capture:
         self.draws_random_numbers = False
         self.stages: list[Stage] = []
         self._planned = planned_stages(case, pipeline)
+        self._wide: dict[int, Visible] = {}  # eager's results in float64, by variant
         self._changed_by: set[str] = set()
         self._supplies: tuple[str, ...] = ()  # of the stage that is running
 
@@ -60,6 +62,18 @@ class Capture:
     def instances(self) -> Iterator[Instance]:
         """A fresh instance for `inputs`, then one for each of `more_inputs`."""
         return map(self.instance, range(1 + len(self.case.more_inputs)))
+
+    def compare(self, found: Visible, variant: int) -> Iterator[Observation]:
+        """Against eager's results. A case's own tolerance is the last word."""
+        for each in observe(found, self.reference, self.case.tolerance):
+            key = each.check, each.name
+            fixed = self.case.tolerance or self.draws_random_numbers
+            if each.deviation and is_half(found[key]) and not fixed:
+                if variant not in self._wide:
+                    self._wide[variant] = in_float64(self.instance(variant))
+                if is_rounding(found[key], self.reference[key], self._wide[variant].get(key)):
+                    each = replace(each, deviation=None)
+            yield each
 
     def wants(self, stage: str) -> bool:
         return stage in self._planned
@@ -220,7 +234,7 @@ class StageRun(Recorder):
             initial = before(instance)
             found = visible(execute(instance, call, run_backward), initial)
             found = without_unheld(found, instance)
-            observations += observe(found, self.capture.reference, self.capture.case.tolerance)
+            observations += self.capture.compare(found, instance.variant)
         if not self.compares_numbers:
             observations = [replace(each, deviation=None) for each in observations]
         self.observations = tuple(observations)

@@ -3,11 +3,11 @@
 import time
 import tracemalloc
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 from unittest import mock
 
 from conformance import Case
@@ -19,6 +19,8 @@ from conformance.spec.limits import Limits
 from tools.benchmark.processes import Row
 
 _LAYERS = (3, 34)  # about 500 and 5,000 nodes
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -67,8 +69,26 @@ def _measure(layers: int) -> _Cost:
     return _Cost(nodes, spent["torch"] / 1e9, ours / 1e9, peak / 2**20)
 
 
-def _isolated(layers: int) -> _Cost:
-    result = run_isolated(partial(_measure, layers), Limits(3600))
+def _chain_seconds(length: int) -> float:
+    """A whole cell of `length` views, which all have one value to tell them apart by."""
+    import torch
+
+    from conformance.capture.tracing import capture_trace
+
+    def chain(x: torch.Tensor) -> torch.Tensor:
+        for _ in range(length):
+            x = x.view(-1)
+        return x
+
+    case = Case(lambda: chain, lambda: (torch.randn(8),))
+    start = time.process_time()
+    checked = check_trace(capture_trace(case, "export_strict", "cpu"), case)
+    assert not checked.findings and all(each.tied == length for each in checked.coverage)
+    return time.process_time() - start
+
+
+def _isolated(work: Callable[[int], Result], size: int) -> Result:
+    result = run_isolated(partial(work, size), Limits(3600))
     if result.value is None:
         raise SystemExit(f"the measurement {result.failure}\n{result.output}")
     return result.value
@@ -77,7 +97,7 @@ def _isolated(layers: int) -> _Cost:
 def measure() -> Iterator[Row]:
     import_torch("cpu")
     warm("aot_joint")
-    small, large = map(_isolated, _LAYERS)
+    small, large = (_isolated(_measure, each) for each in _LAYERS)
     for cost in (small, large):
         figure = (
             f"torch {cost.torch_seconds:.1f} s; ours {cost.our_seconds:.2f} s, {cost.our_mb:.1f} MB"
@@ -90,3 +110,7 @@ def measure() -> Iterator[Row]:
         ("memory", large.our_mb / small.our_mb),
     ):
         yield f"{what} at ten times the nodes", f"{growth * per_ten:.1f}", "at most 12"
+    warm("export_strict")
+    short, long = (_isolated(_chain_seconds, each) for each in (200, 2000))
+    figure = f"{long:.1f} s / {short:.1f} s = {long / short:.1f}"
+    yield "a chain of 2,000 views / of 200", figure, "at most 12"

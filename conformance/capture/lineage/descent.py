@@ -135,9 +135,10 @@ class Descent:
     def _earlier_authors(
         self, node: fx.Node, old: fx.Node, gone: list[fx.Node]
     ) -> dict[str, Author]:
-        """A field that is as on every node it replaces is not the pass's doing."""
-        authors = self.of(old).authors
-        kept = set(CHECKS).difference(*(differing(fields(node), fields(each)) for each in gone))
+        """A field is not the pass's doing if all that it replaces had it so, or another set it."""
+        authors, ours = self.of(old).authors, fields(node)
+        kept = set(CHECKS).difference(*(differing(ours, fields(each)) for each in gone))
+        kept |= (CHECKS & authors.keys()) - differing(ours, fields(old))
         return {check: by for check in kept if (by := authors.get(check, authors.get("node")))}
 
     def _parents_of(self, nodes: list[fx.Node]) -> Parents:

@@ -9,6 +9,7 @@ from conformance.checks.rule import CORRECT, UNJUDGED, Exempt, Fault, Outcome, R
 from conformance.data.ops import family, short_name
 from conformance.data.trace import Step
 
+_PROPERTIES = {"numpy_T": "T", "matrix_H": "H"}  # by the names of their ATen ops
 _ENTERED = Exempt("names the function of torch that its line called, not the one inside that")
 _UNPACKS = Exempt("getitem that unpacks a result, and names itself")
 _FINISHES = Exempt("wait or copy that finishes a collective, and names itself")
@@ -51,7 +52,7 @@ def _finishes_a_collective(subject: Subject, claimed: str, truth: Step) -> bool:
 def _same_function(claimed: str, expected: str) -> bool:
     if claimed in ("getattr", "__get__"):  # Dynamo's and export's names for a property
         return expected in ("T", "mT", "H", "mH", "real", "imag", "data")
-    return short_name(claimed) == expected
+    return _PROPERTIES.get(claimed, short_name(claimed)) == expected
 
 
 RULE = Rule(_judge, picks_origin=True)

@@ -1,0 +1,109 @@
+"""Code that is unusual and right raises no alarm, and is still checked."""
+
+import pytest
+import torch
+from support import run_case
+from torch import nn
+
+from conformance import Case, audit
+from conformance.capture.metadata import dotted_path
+
+
+class Assigns(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.last = torch.zeros(3, 4)
+
+    def forward(self, x):
+        self.last = x.sin()
+        return x.cos()
+
+
+class Transposes(nn.Module):
+    def forward(self, x):
+        return x @ x.T
+
+
+class Box:
+    def __init__(self, tensor):
+        self.tensor = tensor
+
+
+class Recurrent(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.ModuleList([nn.LSTM(4, 4), nn.Linear(4, 2)])
+
+    def forward(self, x):
+        return self.layers[1](self.layers[0](x)[0])
+
+
+def deep():
+    model = nn.Linear(4, 4)
+    for _ in range(40):
+        model = nn.Sequential(model)
+    return model
+
+
+@pytest.mark.parametrize(
+    "model", [Assigns, Transposes, deep, lambda: nn.Sequential(nn.LazyLinear(2))]
+)
+def test_it_passes(model):
+    result = audit(model(), (torch.randn(3, 4),), pipelines=["dynamo", "export_strict"])
+    coverages = [each for cell in result.report.cells for each in cell.coverage]
+    assert coverages
+    assert all(each.tied and not each.unjudged for each in coverages)
+
+
+@pytest.mark.parametrize(
+    ("model", "pipeline", "reason"),
+    [
+        (Recurrent(), "dynamo", "RNN, GRU, or LSTM"),
+        (lambda x: Box(x.sin()), "export_nonstrict", "not a known type"),
+    ],
+)
+def test_what_torch_declines_is_unsupported(model, pipeline, reason):
+    (cell,) = audit(model, (torch.randn(3, 4),), pipelines=[pipeline]).report.cells
+    assert cell.status == "unsupported"
+    assert reason in cell.reason
+
+
+@pytest.mark.parametrize(
+    ("expression", "path"),
+    [
+        ("L['self'].heads._modules['head[0]']", "heads.head[0]"),
+        ("L['fn'].0.__dict__['_modules']['base']", "0.base"),
+        ("getattr(L['self'].blocks, '1').norm", "blocks.1.norm"),
+        ("heads._modules['a']", "heads._modules['a']"),  # export promises a plain path
+    ],
+)
+def test_dynamos_expressions_are_read_as_paths(expression, path):
+    assert dotted_path(expression) == path
+
+
+def cancels(x):
+    y = x * 1.01
+    return (y - x * 0.96) * 100
+
+
+def in_float32(scale):
+    def rewrite(module):
+        graph = module.graph
+        (x,), output = graph.find_nodes(op="placeholder"), graph.output_node()
+        with graph.inserting_after(x):
+            wide = graph.call_method("float", (x,))
+        x.replace_all_uses_with(wide, lambda user: user is not wide)
+        with graph.inserting_before(output):
+            scaled = graph.call_method("mul", (output.args[0][0], scale))
+            output.args = ((graph.call_method("bfloat16", (scaled,)),),)
+
+    return rewrite
+
+
+@pytest.mark.parametrize(("scale", "is_wrong"), [(1, False), (1.3, True)])
+def test_half_precision_is_measured_against_float64(scale, is_wrong):
+    passes = {"captured": [in_float32(scale)]}
+    case = Case(lambda: cancels, lambda: (torch.randn(256).bfloat16(),), passes=passes)
+    cell = run_case(case, "dynamo")
+    assert len(cell.stages) == 2
+    assert any(each.check == "outputs" for each in cell.findings) == is_wrong
