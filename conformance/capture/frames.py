@@ -4,6 +4,7 @@ import linecache
 import re
 import sysconfig
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 
 import torch
@@ -40,11 +41,19 @@ def frame_at(file: str, line: int, function: str) -> Frame:
     return Frame(file, line, function, linecache.getline(file, line).strip() or f"line {line}")
 
 
+def implements_ops(file: str, function: str) -> bool:
+    """A tensor subclass's own code stands where a kernel would: its frames are no op's source."""
+    return function.endswith(("__torch_dispatch__", "__torch_function__")) and is_user_file(file)
+
+
 @cache
 def user_frames(stack_trace: str) -> tuple[Frame, ...]:
+    outside = takewhile(
+        lambda each: not implements_ops(each[0], each[2]), _FRAME.findall(stack_trace)
+    )
     return tuple(
         frame_at(file, int(line), function)
-        for file, line, function in _FRAME.findall(stack_trace)
+        for file, line, function in outside
         if is_user_file(file)
     )
 

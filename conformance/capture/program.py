@@ -12,7 +12,7 @@ from torch import fx
 
 from conformance.capture.lineage.observer import current
 from conformance.capture.metadata import SourceKey, read_node
-from conformance.data.trace import GraphNode, Role
+from conformance.data.trace import Frame, GraphNode, Role
 
 
 @dataclass(frozen=True)
@@ -35,12 +35,14 @@ class Program:
         *,
         source_key: SourceKey = "source_fn_stack",
         nested_frame: bool = False,
-        inner_frame: bool = False,
+        callers: tuple[Frame, ...] = (),
+        inference: bool = False,
     ) -> None:
         self.module = module
         self.role = role
         self.nested_frame = nested_frame
-        self.inner_frame = inner_frame
+        self.callers = callers
+        self.inference = inference
         self.instructions = [
             Instruction(node, node.name, node.op, node.target, node.args, node.kwargs)
             for node in module.graph.nodes
@@ -52,7 +54,14 @@ class Program:
             if each.kind == "get_attr"
         }
         self.subprograms = {
-            target: Program(value, role, source_key=source_key, nested_frame=nested_frame)
+            target: Program(
+                value,
+                role,
+                source_key=source_key,
+                nested_frame=nested_frame,
+                callers=callers,
+                inference=inference,
+            )
             for target, value in self.attributes.items()
             if isinstance(value, fx.GraphModule)
         }

@@ -136,7 +136,15 @@ class Recorder:
         nodes = tuple(self._with_facts(program, node, bodies.get) for node in program.nodes)
         yield (
             program,
-            Graph(name, program.role, nodes, within, program.nested_frame, program.inner_frame),
+            Graph(
+                name,
+                program.role,
+                nodes,
+                within,
+                program.nested_frame,
+                program.callers,
+                program.inference,
+            ),
         )
         for target, sub in program.subprograms.items():
             body = next((bodies[n.name] for n in nodes if _is_attribute(n, target)), None)

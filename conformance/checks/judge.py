@@ -129,7 +129,7 @@ def _traits(subject: Subject) -> list[str]:
     within = (f"in:{op}" for op in dict.fromkeys(graph.within))
     return [
         phase or "forward",
-        *["with-backward"] * subject.tied.has_backward,
+        *["with-backward"] * subject.has_backward,
         *within,
         *node.traits,
         *(name for name, applies in flags.items() if applies),

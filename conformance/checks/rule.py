@@ -12,7 +12,7 @@ from conformance.checks.tying.eager_index import EagerIndex
 from conformance.checks.tying.origins import Key, Origins
 from conformance.checks.tying.plumbing import plumbing_nodes
 from conformance.data.results import Finding
-from conformance.data.trace import Graph, GraphNode, Stage, Step
+from conformance.data.trace import Frame, Graph, GraphNode, Stage, Step
 
 _ENTRY_POINTS = "conformance.rules"
 
@@ -91,10 +91,10 @@ class TiedStage:
         return {node.id: node for _, node in self.stage.nodes()}
 
     @cached_property
-    def begins_inside(self) -> bool:
-        """Whether Dynamo began a graph below the model's outermost frame, after a graph break."""
-        stages = (self, *self.ancestors)
-        return any(g.inner_frame or g.nested_frame for each in stages for g in each.stage.graphs)
+    def callers(self) -> tuple[Frame, ...]:
+        """The lines that called the frames which Dynamo compiled for the first stage."""
+        first = self.ancestors[-1].stage.graphs if self.ancestors else ()
+        return tuple({frame: None for graph in first for frame in graph.callers})
 
     @cached_property
     def call_numbers(self) -> dict[tuple[str, str | None], set[tuple[int, int]]]:
@@ -153,6 +153,10 @@ class Subject:
     tied: TiedStage
     origins: Origins
     truth: Step | None
+
+    @property
+    def has_backward(self) -> bool:
+        return self.tied.has_backward and not self.graph.inference
 
 
 @dataclass(frozen=True)

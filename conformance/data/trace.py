@@ -181,7 +181,8 @@ class Graph(Plain, frozen=True):
     nodes: tuple[GraphNode, ...]
     within: tuple[str, ...] = ()
     nested_frame: bool = False  # Dynamo began it inside a submodule, after a graph break
-    inner_frame: bool = False  # Dynamo began it in a frame that the user's code had called
+    callers: tuple[Frame, ...] = ()  # the user's lines outside the frame at which Dynamo began it
+    inference: bool = False  # no backward was made for it, whatever was for its stage's others
 
 
 class KernelMap(Plain, frozen=True):

@@ -2,6 +2,7 @@
 
 import torch
 from torch import nn
+from torch.optim.adamw import adamw
 
 from tools.zoo.parts import VOCABULARY, Example, tokens, with_labels
 from tools.zoo.text import decoder
@@ -78,15 +79,22 @@ def llama_checkpointed() -> Example:
     return with_labels(model)
 
 
+class AdamWStep(nn.Module):
+    """torch's own update, with the weights and the optimizer's state as buffers."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.weight = nn.Buffer(torch.randn(4, 3))
+        self.mean = nn.Buffer(torch.randn(4, 3))
+        self.square = nn.Buffer(torch.rand(4, 3))
+        self.step = nn.Buffer(torch.ones(()))
+
+    def forward(self, gradient: torch.Tensor) -> torch.Tensor:
+        state = [self.weight], [gradient], [self.mean], [self.square], [], [self.step]
+        settings = {"beta1": 0.9, "beta2": 0.99, "lr": 0.1, "weight_decay": 0.01, "eps": 1e-8}
+        adamw(*state, amsgrad=False, maximize=False, foreach=False, **settings)
+        return self.weight.norm()
+
+
 def adamw_step() -> Example:
-    parameters = [nn.Parameter(torch.randn(4, 3)), nn.Parameter(torch.randn(3))]
-    for each in parameters:
-        each.grad = torch.randn_like(each)
-    optimizer = torch.optim.AdamW(parameters, lr=torch.tensor(0.1))
-    optimizer.step()  # which makes its state
-
-    def step(scale: torch.Tensor) -> list[torch.Tensor]:
-        optimizer.step()
-        return [each.detach() * scale for each in parameters]
-
-    return step, (torch.ones(()),), {}
+    return AdamWStep(), (torch.randn(4, 3),), {}

@@ -20,7 +20,7 @@ _MACHINERY = re.compile(
     r"""fx/(graph|graph_module|node|proxy|interpreter|_symbolic_trace|_lazy_graph_module)\.py
     | fx/experimental/(proxy_tensor|sym_node|recording|symbolic_shapes)\.py
     | (_ops|_tensor|nn/functional|_compile|_jit_internal|overrides|functional|library|__init__)\.py
-    | (_decomp|_refs|_prims|_prims_common|_library|_logging|amp)/
+    | (_subclasses|_decomp|_refs|_prims|_prims_common|_library|_logging|amp)/
     | utils/_(stats|pytree|python_dispatch|contextlib|device)\.py
     | _(dynamo/eval_frame|inductor/decomposition|functorch/predispatch)\.py""",
     re.VERBOSE,
@@ -29,7 +29,7 @@ _BYSTANDERS = ("machinery", "tracer", "generated")
 _DISPATCHERS = ("__torch_dispatch__", "__torch_function__", "_special_op_to_decompose_cia")
 # The rest of torch is a library that models call, and that is traced as they are.
 _COMPILERS = re.compile(
-    r"""(_dynamo|_export|_functorch|_higher_order_ops|_inductor|_subclasses|export|fx)/
+    r"""(_dynamo|_export|_functorch|_higher_order_ops|_inductor|export|fx)/
     | (_utils|autograd/graph)\.py""",
     re.VERBOSE,
 )

@@ -9,10 +9,11 @@ import torch
 from torch import fx
 from torch.export.dynamic_shapes import _combine_args, _tree_map_with_path
 
-from conformance.capture.frames import is_user_file
+from conformance.capture.frames import frame_at, is_user_file
 from conformance.capture.instance import Instance, execute
 from conformance.capture.program import Program
 from conformance.capture.stages import Capture, StageRun
+from conformance.data.trace import Frame
 
 Compiler = Callable[[fx.GraphModule, list[Any]], Callable[..., Any]]
 
@@ -46,7 +47,7 @@ class Compilation:
     def _compile(self, module: fx.GraphModule, inputs: list[Any]) -> Callable[..., Any]:
         nested = _inside_submodule(self._model)
         self.had_nested_frame |= nested
-        freeze = partial(Program, nested_frame=nested, inner_frame=_inside_user_code())
+        freeze = partial(Program, nested_frame=nested, callers=_callers())
         versions = self._capture.versions(self._first_stage, module, freeze)
         later = None if versions.error else self._compile_further(module, inputs)
 
@@ -86,14 +87,15 @@ def _inside_submodule(model: Any) -> bool:
     return False
 
 
-def _inside_user_code() -> bool:
-    """Whether a frame of the model's has called the one that Dynamo is compiling."""
+def _callers() -> tuple[Frame, ...]:
+    """The lines of the model that have called the frame that Dynamo is compiling."""
+    frames = []
     frame = sys._getframe().f_back
-    while frame is not None and frame.f_code is not execute.__code__:
-        if is_user_file(frame.f_code.co_filename):
-            return True
+    while frame is not None and (code := frame.f_code) is not execute.__code__:
+        if is_user_file(code.co_filename):
+            frames.append(frame_at(code.co_filename, frame.f_lineno, code.co_name))
         frame = frame.f_back
-    return False
+    return tuple(frames)
 
 
 def _mark_dynamic(instance: Instance, dynamic_shapes: Any) -> None:

@@ -18,7 +18,7 @@ from conformance.capture.pipelines._kernels import read_kernels
 from conformance.capture.program import Program
 from conformance.capture.recorder import Recorder
 from conformance.capture.stages import START, Capture, StageRun, Versions
-from conformance.data.trace import KernelMap
+from conformance.data.trace import KernelMap, Role
 from conformance.spec.pipelines import Pipeline
 
 
@@ -83,7 +83,9 @@ class _Inductor:
         static = () if backward else options.get("static_input_idxs", ())
 
         def freeze(graph: fx.GraphModule) -> Program:
-            program = Program(graph, "backward" if backward else "forward", nested_frame=nested)
+            role: Role = "backward" if backward else "forward"
+            inference = options.get("is_inference", False)
+            program = Program(graph, role, nested_frame=nested, inference=inference)
             program.nodes = [
                 replace(node, static="static" if index in static else None)
                 for index, node in enumerate(program.nodes)

@@ -23,7 +23,7 @@ from conformance.capture.autograd import Engine, next_seq_nr
 from conformance.capture.control_flow import plain_control_flow
 from conformance.capture.distributed import wait_for_collective
 from conformance.capture.fingerprint import fingerprint
-from conformance.capture.frames import frame_at, is_user_file
+from conformance.capture.frames import frame_at, implements_ops, is_user_file
 from conformance.capture.instance import Instance, Outcome, call_model, execute, numbered_tensors
 from conformance.capture.metadata import function_name, split_annotation
 from conformance.capture.witness.dataflow import Dataflow
@@ -163,8 +163,8 @@ class Watcher:
             elif code is _CHECKPOINT:
                 plain = frame.f_locals["context_fn"] is checkpoint.noop_context_fn
                 region = region or ("whole" if plain else "selective")
-            elif code.co_name == "__torch_dispatch__":
-                frames.clear()  # a subclass's own code implements the op, as a kernel would
+            elif implements_ops(code.co_filename, code.co_name):
+                frames.clear()
             elif is_user_file(code.co_filename):
                 frames.append(frame_at(code.co_filename, frame.f_lineno, code.co_name))
             elif not frames:

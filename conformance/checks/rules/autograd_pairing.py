@@ -9,7 +9,7 @@ _UNPARTITIONED = Exempt("forward subgraph, which the partitioner never sees")
 
 
 def _judge(subject: Subject) -> Outcome | None:
-    return _judge_call(subject) if subject.tied.has_backward else None
+    return _judge_call(subject) if subject.has_backward else None
 
 
 @against_truth

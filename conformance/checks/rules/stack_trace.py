@@ -1,6 +1,7 @@
 """`stack_trace` is there, and its user frames are the lines that were running, outermost first."""
 
 from collections.abc import Sequence
+from itertools import dropwhile
 
 from conformance.checks.exemptions import ACCUMULATION, against_truth
 from conformance.checks.rule import CORRECT, Exempt, Fault, Outcome, Rule, Subject
@@ -21,7 +22,8 @@ def _judge(subject: Subject, truth: Step) -> Outcome:
         return CORRECT
     if not claimed and truth.phase == "accumulation":
         return ACCUMULATION
-    if claimed and subject.tied.begins_inside and claimed == true[-len(claimed) :]:
+    inner = _inside(subject, claimed)
+    if inner == _inside(subject, true):
         parents = subject.tied.parents(subject.graph, node)
         if not parents or any(len(each.frames) <= len(claimed) for each in parents):
             return _OUTER_FRAMES
@@ -31,7 +33,13 @@ def _judge(subject: Subject, truth: Step) -> Outcome:
         kind = "missing" if set(claimed) < set(true) else "wrong"
         return Fault(kind, _stack(truth.frames), _stack(node.frames), (*traits, "outer-frames"))
     expected, actual = _distinct(truth.frame, node.frame)
-    return Fault("wrong" if claimed else "missing", expected, actual, traits)
+    return Fault("wrong" if inner else "missing", expected, actual, traits)
+
+
+def _inside(subject: Subject, lines: list[object]) -> list[object]:
+    """Without the lines that had called the compiled frame, which Dynamo never sees."""
+    callers = _lines(subject.graph.callers or subject.tied.callers)
+    return list(dropwhile(callers.__contains__, lines))
 
 
 def _lines(frames: Sequence[Frame]) -> list[object]:
