@@ -161,8 +161,8 @@ def exportdb(session: nox.Session) -> None:
 
 @nox.session
 def models(session: nox.Session) -> None:
-    """Check real models."""
-    install(session, "transformers")
+    """Audit real architectures: all of tools/zoo, or those named after `--`."""
+    install(session, *group("zoo"), torch=False)
     tool(session, "models")
 
 

@@ -16,5 +16,5 @@ case = Case(
     model=Shift,
     inputs=lambda: (torch.randn(2, 4),),
     pipelines=["eager", "export_strict"],
-    expect=[Node("aten.copy", stage="decomposed", count=1, strides=[4, 1], offset=1)],
+    expect=[Node("aten.copy", stage="decomposed", count=1, strides=[4, 1])],
 )

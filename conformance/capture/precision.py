@@ -1,7 +1,8 @@
-"""Telling rounding from error in half precision, where eager itself is far from the true result.
+"""Telling rounding from error where eager itself is far from the true result.
 
-A compiler that keeps intermediates in float32 differs from eager by more than any fixed tolerance
-can allow for. So both are measured against the same model in float64.
+In a deep model or in half precision, a compiler that reorders sums or keeps wider intermediates
+differs from eager by more than a fixed tolerance can allow for. So both are measured against the
+same model in float64.
 """
 
 import dataclasses
@@ -13,13 +14,13 @@ from torch.utils import _pytree as pytree
 from conformance.capture.instance import Instance, call_model, execute
 from conformance.capture.observations import Seen, Visible, before, visible
 
-_HALVES = (torch.float16, torch.bfloat16)
+_NARROW = (torch.float16, torch.bfloat16, torch.float32)
 _TIMES_EAGERS_ERROR = 3
 _LARGEST_ROUNDING = 0.1  # of the result's norm; beyond it the wide run computed something else
 
 
-def is_half(seen: Seen) -> bool:
-    return seen.tensor is not None and seen.tensor.dtype in _HALVES
+def is_narrow(seen: Seen) -> bool:
+    return seen.tensor is not None and seen.tensor.dtype in _NARROW
 
 
 def in_float64(instance: Instance) -> Visible:

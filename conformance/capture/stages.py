@@ -18,10 +18,11 @@ from conformance.capture.lineage.observer import current
 from conformance.capture.observations import Visible, before, observe, visible, without_unheld
 from conformance.capture.passes import apply_pass, require_graph, with_current_names
 from conformance.capture.plan import pass_stage, passes_at, planned_stages
-from conformance.capture.precision import in_float64, is_half, is_rounding
+from conformance.capture.precision import in_float64, is_narrow, is_rounding
 from conformance.capture.program import Program
 from conformance.capture.recorder import Recorder
 from conformance.capture.refusals import refusal
+from conformance.capture.twins import Twins
 from conformance.data.progress import Progress
 from conformance.data.trace import KernelMap, Observation, Raised, Stage
 from conformance.spec.case import Case, Pass
@@ -53,6 +54,7 @@ class Capture:
         self.stages: list[Stage] = []
         self._planned = planned_stages(case, pipeline)
         self._wide: dict[int, Visible] = {}  # eager's results in float64, by variant
+        self._twins = Twins()
         self._changed_by: set[str] = set()
         self._supplies: tuple[str, ...] = ()  # of the stage that is running
 
@@ -68,7 +70,7 @@ class Capture:
         for each in observe(found, self.reference, self.case.tolerance):
             key = each.check, each.name
             fixed = self.case.tolerance or self.draws_random_numbers
-            if each.deviation and is_half(found[key]) and not fixed:
+            if each.deviation and is_narrow(found[key]) and not fixed:
                 if variant not in self._wide:
                     self._wide[variant] = in_float64(self.instance(variant))
                 if is_rounding(found[key], self.reference[key], self._wide[variant].get(key)):
@@ -119,6 +121,7 @@ class Capture:
         supplies: tuple[str, ...],
     ) -> Stage:
         raised, self._supplies = None, supplies
+        self._twins.begin_stage()
         tell(Progress(self.pipeline, stage.name))
         try:
             run(stage)
@@ -160,11 +163,11 @@ class Capture:
     def versions(self, stage: str, module: fx.GraphModule, freeze: Freeze) -> "Versions":
         """Apply all of a stage's passes now, for a graph that a compiler is about to consume."""
         self.label(stage, module)
-        programs = {stage: freeze(module)}
+        programs = {stage: self._twins.numbered(stage, freeze(module))}
         for fn in passes_at(self.case, self.pipeline, stage):
             try:
                 require_graph(fn, self.apply(fn, module))
-                programs[pass_stage(fn)] = freeze(module)
+                programs[pass_stage(fn)] = self._twins.numbered(pass_stage(fn), freeze(module))
             except Exception as error:
                 return Versions(programs, error)
         return Versions(programs)

@@ -1,11 +1,12 @@
 """`expect`: the facts that the case has written down."""
 
+import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from conformance.checks.judge import Judged, node_finding
-from conformance.checks.rule import Fault, Subject
+from conformance.checks.rule import Fault
 from conformance.checks.rules.annotations import annotation_fault
 from conformance.data.claims import claims_backward, forward_partners, provenance, provenance_text
 from conformance.data.ops import selects, short_name
@@ -30,12 +31,12 @@ def judge_expectation(
     if isinstance(expectation, Kernel):
         findings = _judge_kernel(expectation, trace, stage)
     else:
-        findings = _judge_nodes(expectation, stage, [each.subject for each in judged])
+        findings = _judge_nodes(expectation, stage, judged)
     return (replace(finding, message=str(expectation)) for finding in findings)
 
 
-def _judge_nodes(expected: Node, stage: Stage, subjects: list[Subject]) -> Iterator[Finding]:
-    selected = [each for each in subjects if _is_selected(expected, each.graph, each.node)]
+def _judge_nodes(expected: Node, stage: Stage, judged: Sequence[Judged]) -> Iterator[Finding]:
+    selected = [e for e in judged if _is_selected(expected, e.subject.graph, e.subject.node)]
     count = expected.count if expected.annotations is None else len(expected.annotations)
     if len(selected) != count and (count is not None or not selected):
         yield Finding(
@@ -49,11 +50,14 @@ def _judge_nodes(expected: Node, stage: Stage, subjects: list[Subject]) -> Itera
         )
         return
     partners = forward_partners(stage)
-    for index, subject in enumerate(selected):
+    for index, each in enumerate(selected):
+        subject = each.subject
         annotation = expected.annotations[index] if expected.annotations else expected.annotation
         faults = _faults(expected, subject.node, partners)
         for field, fault in [*_annotation_faults(annotation, subject.node), *faults]:
-            yield node_finding("expect", fault, subject, field)
+            # The rule for the field knows the circumstances, if it objects too.
+            traits = each.faults[field].traits if field in each.faults else ()
+            yield node_finding("expect", dataclasses.replace(fault, traits=traits), subject, field)
 
 
 def _nodes(count: int) -> str:

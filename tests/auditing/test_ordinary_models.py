@@ -107,3 +107,16 @@ def test_half_precision_is_measured_against_float64(scale, is_wrong):
     cell = run_case(case, "dynamo")
     assert len(cell.stages) == 2
     assert any(each.check == "outputs" for each in cell.findings) == is_wrong
+
+
+def test_a_model_that_dynamo_compiles_anew_in_each_stage_stays_tied():
+    def model():
+        return nn.Sequential(nn.utils.parametrizations.weight_norm(nn.Linear(4, 4)))
+
+    case = Case(model, lambda: (torch.randn(3, 4),), stop_after=["post_grad"])
+    cell = run_case(case, "inductor")
+    assert not cell.status.is_bad
+    assert [(each.stage, each.unjudged) for each in cell.coverage] == [
+        ("pre_grad", 0),
+        ("post_grad", 0),
+    ]

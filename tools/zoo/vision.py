@@ -47,7 +47,9 @@ def convnext() -> Example:
 
 
 def mlp_mixer() -> Example:
-    return _timm("mixer_s16_224", img_size=32, embed_dim=16, num_blocks=2)
+    from timm.models import MlpMixer
+
+    return MlpMixer(num_classes=5, img_size=32, embed_dim=16, num_blocks=2), (images(),), {}
 
 
 def shufflenet_unit() -> Example:

@@ -73,9 +73,12 @@ class Descent:
     def freeze(self, node: fx.Node) -> tuple[int, Record]:
         """An id for the node as it is now, and its past. What follows descends from that id."""
         past, number = self.of(node), next(_ids)
+        self.identify(node, number)
+        return number, past
+
+    def identify(self, node: fx.Node, number: int) -> None:
         arguments = node._args, node._kwargs
         self._records[node] = Record(node.target, arguments, frozenset([Parent(number)]), "kept")
-        return number, past
 
     def settle(self, graph: fx.Graph, *, even_if_quiet: bool = False) -> None:
         """Give the nodes that passes have put into this graph their parents."""

@@ -34,6 +34,12 @@ def boxed(function: Boxed) -> Boxed:
     return call
 
 
+def _copy_of(module: fx.GraphModule) -> fx.GraphModule:
+    """It shares the constants, which the fake mode that is active could not copy."""
+    held = (each for m in module.modules() for each in (*vars(m).values(), *m.buffers(False)))
+    return copy.deepcopy(module, {id(t): t for t in held if isinstance(t, torch.Tensor)})
+
+
 class Joint:
     def __init__(
         self,
@@ -98,9 +104,9 @@ class Joint:
             self.needs_gradients = self._exported._aot_state.needs_autograd
             partitions = self.needs_gradients and self._capture.wants("partitioned")
             if self._capture.case.passes and partitions:
-                self._unedited = copy.deepcopy(graph)
+                self._unedited = _copy_of(graph)
             elif self._capture.case.passes:
-                graph = copy.deepcopy(graph)  # no stage follows, so spare the runtime the edits
+                graph = _copy_of(graph)  # no stage follows, so spare the runtime the edits
             role: Role = "joint" if self.needs_gradients else "forward"
             self._versions = self._capture.versions("joint", graph, lambda g: Program(g, role))
             try:
