@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
+from conformance.auditing.announcing import showing_progress
 from conformance.auditing.auditor import audit_in_children, chosen_pipelines
-from conformance.auditing.progress import showing_progress
 from conformance.auditing.subject import Subject
 from conformance.auditing.summary import summary_text
 from conformance.basics.errors import InputError, unknown

@@ -17,7 +17,7 @@ from conformance.spec.case import Pass
 def apply_pass(fn: Pass, module: fx.GraphModule) -> tuple[bool, ExportedProgram | None]:
     """Whether it changed anything, and the exported program that it returned, if it did."""
     original = _contents(module)
-    with current().user_pass(fn):
+    with current().authors.user_pass(fn):
         returned = fn(module)
     result: Any = returned.graph_module if isinstance(returned, PassResult) else returned
     program = result if isinstance(result, ExportedProgram) else None
@@ -25,7 +25,7 @@ def apply_pass(fn: Pass, module: fx.GraphModule) -> tuple[bool, ExportedProgram 
         _move_into(module, result)
     going_on = program.graph_module if program else module
     for each in _graph_modules(going_on):
-        current().review_user_pass(fn, each.graph)
+        current().authors.review_user_pass(fn, each.graph)
         each.recompile()
     return _contents(going_on) != original, program
 

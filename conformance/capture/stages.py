@@ -142,7 +142,7 @@ class Capture:
             raised=raised,
             stream=stream,
             culprit=stage.culprit,
-            last_break=current().last_break,
+            last_break=current().authors.last_break,
         )
 
     def apply(self, fn: Pass, module: fx.GraphModule) -> ExportedProgram | None:

@@ -59,7 +59,7 @@ class Stream:
 
     def events(self, graph_names: Mapping[Program, str]) -> tuple[Event, ...]:
         return tuple(
-            Event(graph_names[program], *rest)
-            for program, *rest in self._events
+            Event(graph_names[program], node, role, op, value)
+            for program, node, role, op, value in self._events
             if program in graph_names
         )

@@ -2,8 +2,8 @@ from typing import Any
 
 import click
 
+from conformance.auditing.announcing import showing_progress
 from conformance.auditing.auditor import audit_in_children, chosen_pipelines
-from conformance.auditing.progress import showing_progress
 from conformance.auditing.subject import Subject, Target
 from conformance.auditing.summary import summary_text
 from conformance.commands import _shared as shared

@@ -113,7 +113,9 @@ def _show(console: Console, file: Path, cell: Cell) -> None:
         console.print(table)
     else:
         console.print(source, stages)
-    ties = {(s.name, g.name, n.name): n.tie for s in cell.stages for g, n in s.nodes()}
+    ties: dict[object, str] = {
+        (s.name, g.name, n.name): n.tie for s in cell.stages for g, n in s.nodes()
+    }
     for finding in cell.findings:
         label = f"known ({finding.known})" if finding.known else "NEW"
         say(console, f"{label}: " + "\n".join(findings_text([finding])))

@@ -53,7 +53,7 @@ class Match(_Strict, frozen=True):
             (self.kind, finding.kind),
             (self.inductor_pass, finding.inductor_pass),
             (self.pattern, finding.pattern),
-            (self.culprit, finding.culprit and finding.culprit.name),
+            (self.culprit, finding.culprit.name if finding.culprit else None),
         )
         return (
             not {finding.check, finding.field}.isdisjoint(as_names(self.check))

@@ -35,7 +35,7 @@ def _place(cell: Cell, finding: Finding) -> dict[str, str]:
         start = re.match(r"[^\n\d]{0,60}", str(finding.actual))  # numbers vary from run to run
         return {"error": "^" + re.escape(start[0] if start else "").replace("\\ ", " ")}
     fields = {"op": finding.op, "inductor_pass": finding.inductor_pass, "pattern": finding.pattern}
-    fields["culprit"] = finding.culprit and finding.culprit.name
+    fields["culprit"] = finding.culprit.name if finding.culprit else None
     return {name: value for name, value in fields.items() if value} or {"case": cell.case}
 
 

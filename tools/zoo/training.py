@@ -90,9 +90,9 @@ class AdamWStep(nn.Module):
         self.step = nn.Buffer(torch.ones(()))
 
     def forward(self, gradient: torch.Tensor) -> torch.Tensor:
-        state = [self.weight], [gradient], [self.mean], [self.square], [], [self.step]
+        state = [self.weight], [gradient], [self.mean], [self.square]
         settings = {"beta1": 0.9, "beta2": 0.99, "lr": 0.1, "weight_decay": 0.01, "eps": 1e-8}
-        adamw(*state, amsgrad=False, maximize=False, foreach=False, **settings)
+        adamw(*state, [], [self.step], amsgrad=False, maximize=False, foreach=False, **settings)
         return self.weight.norm()
 
 

@@ -5,50 +5,33 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
-from types import CodeType, FrameType
+from types import FrameType
 from typing import Any
 from unittest import mock
 
 import torch
 from torch import fx
-from torch._dynamo.exc import Unsupported
-from torch._inductor.pattern_matcher import ReplacementPatternEntry
-from torch.fx import subgraph_rewriter
 from torch.fx import traceback as fx_traceback
-from torch.fx.passes.graph_transform_observer import GraphTransformObserver
 
 from conformance.capture.autograd import Engine, next_seq_nr
-from conformance.capture.lineage.culprits import code_of, culprit_at, culprit_of, kind_of
+from conformance.capture.lineage.authors import Authors
+from conformance.capture.lineage.culprits import kind_of
 from conformance.capture.lineage.descent import Descent, Record
-from conformance.capture.lineage.inductor_passes import pass_and_pattern
-from conformance.capture.refusals import refusal
-from conformance.data.trace import Author, Culprit, Parent, Phase, Raised
+from conformance.data.trace import Author, Parent, Phase
 
 # The node of the view that functionalization is rebuilding, which it finds by the tensor.
 _stale_view: Callable[[], Any] = getattr(fx_traceback, "get_current_replay_node", lambda: None)
 _ASSIGNED = re.compile(r"\s*(\w+)")
 
 
-@dataclass(frozen=True)
-class _Rewriter:
-    """A user's pass, or a function that torch offers to passes. It answers for all it calls."""
-
-    function: Any
-    code: CodeType | None
-    made: list[fx.Node] = field(default_factory=list)
-
-
 class Observer:
     def __init__(self) -> None:
         self.descent = Descent()
+        self.authors = Authors(self.descent)
         self._engine = Engine()
         self._running: list[fx.Node | None] = []  # interpreted nodes; None for autograd's engine
         self._differentiates: dict[int, Record] = {}  # by sequence number
-        self._rewriters: list[_Rewriter] = []
-        self._passes: list[Author] = []  # Inductor's
         self._last_author = Author("")
-        self.last_break: Raised | None = None  # why and where Dynamo last gave up
         self._names: dict[fx.Graph, dict[str, fx.Node]] = {}
 
     def hooks(self) -> Iterator[tuple[Any, str, Callable[..., Any]]]:
@@ -57,25 +40,12 @@ class Observer:
         yield fx.Graph, "erase_node", self._erase_node
         yield fx.Interpreter, "run_node", self._run_node
         yield torch.autograd, "_engine_run_backward", self._run_backward
-        yield GraphTransformObserver, "__enter__", self._enter_pass
-        yield GraphTransformObserver, "__exit__", self._exit_pass
-        yield subgraph_rewriter, "_replace_pattern", self._rewrite
-        yield ReplacementPatternEntry, "replace_with_graph", self._rewrite
-        yield Unsupported, "__init__", self._give_up
-
-    def _give_up(self, initialise: Any, /, error: Exception, *args: Any, **kwargs: Any) -> None:
-        initialise(error, *args, **kwargs)
-        frame = sys._getframe(2)
-        while frame.f_back and frame.f_globals is vars(torch._dynamo.exc):
-            frame = frame.f_back
-        self.last_break = Raised(("Unsupported",), "", refusal(error), culprit_at(frame))
-
-    # Where a node comes from.
+        yield from self.authors.hooks()
 
     def _create_node(self, create: Any, /, *args: Any, **kwargs: Any) -> fx.Node:
         node: fx.Node = create(*args, **kwargs)
         maker, generated = _survey()
-        author = self._last_author = self._author(node, maker)
+        author = self._last_author = self.authors.of(node, maker)
         if maker and (original := _copied_by_hand(node, maker)):
             self._note_copy(node, original, author)
             return node
@@ -167,58 +137,6 @@ class Observer:
             node = self._names[graph].get(name[1])
         return self.descent.of(node) if node and self.descent.of(node).parents else None
 
-    # Who made it.
-
-    def _author(self, node: fx.Node, maker: FrameType | None) -> Author:
-        found = maker and culprit_at(maker)
-        name, pattern = "", None
-        if self._passes or (found and _is_inductors(found.file)):
-            name, pattern = pass_and_pattern(sys._getframe())
-        if self._rewriters:
-            self._rewriters[-1].made.append(node)
-            found = _working_line(self._rewriters[-1])
-        return Author(self._passes[-1].pass_name if self._passes else name, pattern, found)
-
-    # Who changed it.
-
-    def _enter_pass(self, enter: Any, /, observer: Any) -> Any:
-        self._review_for_pass(observer)
-        caller = sys._getframe(2)
-        function = caller.f_locals.get("pass_fn")
-        found = culprit_of(function) if function else culprit_at(caller)
-        self._passes.append(Author(observer.passname, None, found))
-        return enter(observer)
-
-    def _exit_pass(self, leave: Any, /, observer: Any, *error: Any) -> Any:
-        self._review_for_pass(observer)
-        self._passes.pop()
-        return leave(observer, *error)
-
-    def _review_for_pass(self, observer: Any) -> None:
-        if not self._rewriters and isinstance(observer.gm, fx.GraphModule):
-            author = self._passes[-1] if self._passes else None
-            self.descent.review(observer.gm.graph.nodes, author)
-
-    def _rewrite(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        self._rewriters.append(_Rewriter(function, code_of(function)))
-        try:
-            return function(*args, **kwargs)
-        finally:
-            made = self._rewriters.pop().made
-            if self._rewriters:  # what becomes of them from here on is the calling pass's doing
-                self.descent.review(made, None)
-
-    @contextmanager
-    def user_pass(self, function: Any) -> Iterator[None]:
-        self._rewriters.append(_Rewriter(function, code_of(function)))
-        try:
-            yield
-        finally:
-            self._rewriters.pop()
-
-    def review_user_pass(self, function: Any, graph: fx.Graph) -> None:
-        self.descent.review(graph.nodes, Author("", None, culprit_of(function)))
-
 
 _BOUNDARIES = {id(Observer._run_node.__code__), id(Observer._run_backward.__code__)}
 _observers: list[Observer] = []
@@ -280,14 +198,3 @@ def _copied_by_hand(node: fx.Node, maker: FrameType) -> fx.Node | None:
     if len(likes) > 1:
         likes = {each for each in likes if each.name == node.name}
     return likes.pop() if len(likes) == 1 else None
-
-
-def _is_inductors(file: str) -> bool:
-    return file.startswith(("torch/_inductor/", "torch/_functorch/partitioners.py"))
-
-
-def _working_line(rewriter: _Rewriter) -> Culprit:
-    frame: FrameType | None = sys._getframe()
-    while frame is not None and frame.f_code is not rewriter.code:
-        frame = frame.f_back
-    return culprit_at(frame) if frame else culprit_of(rewriter.function)

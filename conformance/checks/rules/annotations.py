@@ -36,7 +36,7 @@ def _compare(
     choices = [true | _tags(subject, each) | added for each in parents] or [true | added]
     if actual in choices:
         return CORRECT
-    traits = ("pass-tag",) if actual.items() - own.items() == true.items() else ()
+    traits = ("pass-tag",) * (actual.items() - own.items() == true.items())
     traits += ("callers-region",) * _set_by_a_caller(subject, dict(true.items() - actual.items()))
     kind = annotation_fault(choices[0], actual)
     return Fault(kind, annotation_json(choices[0]), annotation_json(actual), traits)

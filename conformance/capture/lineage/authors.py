@@ -1,0 +1,111 @@
+"""Who is at work: which pass, pattern or function of torch makes a node or changes a field."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from types import CodeType, FrameType
+from typing import Any
+
+import torch
+from torch import fx
+from torch._dynamo.exc import Unsupported
+from torch._inductor.pattern_matcher import ReplacementPatternEntry
+from torch.fx import subgraph_rewriter
+from torch.fx.passes.graph_transform_observer import GraphTransformObserver
+
+from conformance.capture.lineage.culprits import code_of, culprit_at, culprit_of
+from conformance.capture.lineage.descent import Descent
+from conformance.capture.lineage.inductor_passes import pass_and_pattern
+from conformance.capture.refusals import refusal
+from conformance.data.trace import Author, Culprit, Raised
+
+
+@dataclass(frozen=True)
+class _Rewriter:
+    """A user's pass, or a function that torch offers to passes. It answers for all it calls."""
+
+    function: Any
+    code: CodeType | None
+    made: list[fx.Node] = field(default_factory=list)
+
+
+class Authors:
+    def __init__(self, descent: Descent) -> None:
+        self._descent = descent
+        self._rewriters: list[_Rewriter] = []
+        self._passes: list[Author] = []  # Inductor's
+        self.last_break: Raised | None = None  # why and where Dynamo last gave up
+
+    def hooks(self) -> Iterator[tuple[Any, str, Callable[..., Any]]]:
+        yield GraphTransformObserver, "__enter__", self._enter_pass
+        yield GraphTransformObserver, "__exit__", self._exit_pass
+        yield subgraph_rewriter, "_replace_pattern", self._rewrite
+        yield ReplacementPatternEntry, "replace_with_graph", self._rewrite
+        yield Unsupported, "__init__", self._give_up
+
+    def _give_up(self, initialise: Any, /, error: Exception, *args: Any, **kwargs: Any) -> None:
+        initialise(error, *args, **kwargs)
+        frame = sys._getframe(2)
+        while frame.f_back and frame.f_globals is vars(torch._dynamo.exc):
+            frame = frame.f_back
+        self.last_break = Raised(("Unsupported",), "", refusal(error), culprit_at(frame))
+
+    def of(self, node: fx.Node, maker: FrameType | None) -> Author:
+        found = maker and culprit_at(maker)
+        name, pattern = "", None
+        if self._passes or (found and _is_inductors(found.file)):
+            name, pattern = pass_and_pattern(sys._getframe())
+        if self._rewriters:
+            self._rewriters[-1].made.append(node)
+            found = _working_line(self._rewriters[-1])
+        return Author(self._passes[-1].pass_name if self._passes else name, pattern, found)
+
+    def _enter_pass(self, enter: Any, /, observer: Any) -> Any:
+        self._review_for_pass(observer)
+        caller = sys._getframe(2)
+        function = caller.f_locals.get("pass_fn")
+        found = culprit_of(function) if function else culprit_at(caller)
+        self._passes.append(Author(observer.passname, None, found))
+        return enter(observer)
+
+    def _exit_pass(self, leave: Any, /, observer: Any, *error: Any) -> Any:
+        self._review_for_pass(observer)
+        self._passes.pop()
+        return leave(observer, *error)
+
+    def _review_for_pass(self, observer: Any) -> None:
+        if not self._rewriters and isinstance(observer.gm, fx.GraphModule):
+            author = self._passes[-1] if self._passes else None
+            self._descent.review(observer.gm.graph.nodes, author)
+
+    def _rewrite(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        self._rewriters.append(_Rewriter(function, code_of(function)))
+        try:
+            return function(*args, **kwargs)
+        finally:
+            made = self._rewriters.pop().made
+            if self._rewriters:  # what becomes of them from here on is the calling pass's doing
+                self._descent.review(made, None)
+
+    @contextmanager
+    def user_pass(self, function: Any) -> Iterator[None]:
+        self._rewriters.append(_Rewriter(function, code_of(function)))
+        try:
+            yield
+        finally:
+            self._rewriters.pop()
+
+    def review_user_pass(self, function: Any, graph: fx.Graph) -> None:
+        self._descent.review(graph.nodes, Author("", None, culprit_of(function)))
+
+
+def _is_inductors(file: str) -> bool:
+    return file.startswith(("torch/_inductor/", "torch/_functorch/partitioners.py"))
+
+
+def _working_line(rewriter: _Rewriter) -> Culprit:
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_code is not rewriter.code:
+        frame = frame.f_back
+    return culprit_at(frame) if frame else culprit_of(rewriter.function)
