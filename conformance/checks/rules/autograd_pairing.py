@@ -6,6 +6,7 @@ from conformance.checks.tying.origins import Origins
 from conformance.data.trace import Step
 
 _UNPARTITIONED = Exempt("forward subgraph, which the partitioner never sees")
+_NO_PARTNER = Exempt("backward of an op that left no forward node")
 
 
 def _judge(subject: Subject) -> Outcome | None:
@@ -47,9 +48,12 @@ def _judge_partner(subject: Subject, truth: Step) -> Outcome:
     expected = f"paired with {truth.function or 'an op of this line'}"
     if rivals:
         return Fault("wrong", expected, f"paired with {rivals[0].op}", ("seq_nr",))
-    if subject.graph.role == "joint":
-        return Fault("wrong", expected, "paired with no forward op", ("seq_nr",))
-    return UNJUDGED
+    if subject.graph.role != "joint":
+        return UNJUDGED
+    forward = (origins for nodes in tied.forward_by_seq_nr.values() for _, origins in nodes)
+    if truth.call >= 0 and not any(_is_forward_of(truth, each) for each in forward):
+        return _NO_PARTNER
+    return Fault("wrong", expected, "paired with no forward op", ("seq_nr",))
 
 
 def _is_forward_of(truth: Step, origins: Origins) -> bool:
