@@ -19,7 +19,7 @@ _MODELS = (_PACKAGE / "shipped", TORCH / "_export" / "db" / "examples")
 # torch calls through these on its way from the user's line to an op.
 _TORCH_DEPENDENCIES = {"numpy", "sympy", "typing_extensions.py"}
 # Generated code, and the made-up frames that export gives to the nodes it adds.
-_GENERATED = ("<eval_with_key>", "<frozen ", "<torch_", "<invalid>", "torch/")
+_GENERATED = ("<eval_with_key>", "<string>", "<frozen ", "<torch_", "<invalid>", "torch/")
 _FRAME = re.compile(r'^\s*File "(.*)", line (\d+), in (.*)$', re.MULTILINE)
 
 

@@ -18,6 +18,7 @@ from conformance.basics.errors import InputError
 from conformance.capture.distributed import is_dtensor, shard_like
 from conformance.capture.fingerprint import inner_tensors
 from conformance.capture.frames import describe_exception
+from conformance.capture.unfiled import name_unfiled_code
 from conformance.spec.case import Case, Factory
 
 _RUN_SEED = 1000
@@ -157,6 +158,7 @@ def build(case: Case, device: str, mesh: Any, variant: int) -> Instance:
     if not isinstance(kwargs, dict):
         raise InputError(f"`kwargs` must return a dict, not {type(kwargs).__name__}")
     instance = Instance(model, args, kwargs, variant)
+    name_unfiled_code(model)
     _materialise(instance)
     _require_device(instance, device)
     seed(_RUN_SEED + variant)  # a tracer keeps what Python's or NumPy's generator gives it

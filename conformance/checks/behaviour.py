@@ -16,6 +16,10 @@ def judge_behaviour(stage: Stage, witness: Witness) -> Iterator[Finding]:
         if stage.ran_backward or each.check != "gradients"
     }
     for check, name in wanted | found:
+        if name.startswith("memory of") and not (
+            (check, name) in wanted and (check, name) in found
+        ):
+            continue  # the output itself is missing or extra
         difference = _difference(wanted.get((check, name)), found.get((check, name)))
         if difference:
             kind, expected, actual = difference

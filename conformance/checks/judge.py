@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from conformance.checks.exemptions import compiler_made
 from conformance.checks.rule import (
@@ -17,9 +17,9 @@ from conformance.checks.rule import (
 )
 from conformance.checks.tying.origins import Origins
 from conformance.data.claims import claims_backward, made_by_replace_pattern, provenance
-from conformance.data.ops import is_mode_wrapper
+from conformance.data.ops import family, is_mode_wrapper
 from conformance.data.results import Coverage, FieldTally, Finding
-from conformance.data.trace import Graph, GraphNode
+from conformance.data.trace import Graph, GraphNode, Step
 
 # Of two origins that each leave one fault, prefer the one whose line the node names.
 _WEIGHTS = {"stack_trace": 1.5}
@@ -62,12 +62,17 @@ def _best_origin(
         subject = Subject(node, graph, tied, origins, None)
         return Judged(subject, _apply(rules, subject))
     tried = []
-    for step in sorted(origins.steps, key=lambda step: step.frame != node.frame):
+    for step in sorted(origins.steps, key=partial(_unlikeness, node)):
         subject = Subject(node, graph, tied, origins, step)
         tried.append(Judged(subject, _apply(rules, subject)))
         if not tried[-1].faults:
             return tried[-1]
     return min(tried, key=_disagreement)
+
+
+def _unlikeness(node: GraphNode, step: Step) -> tuple[bool, bool]:
+    """Of origins that leave equal faults, the one on the node's line or with its op is blamed."""
+    return step.frame != node.frame, family(step.function) != family(node.op)
 
 
 def _disagreement(judged: Judged) -> float:
@@ -124,7 +129,7 @@ def _traits(subject: Subject) -> list[str]:
         "nested-frame": graph.nested_frame,
         "custom-function": truth is not None and truth.custom_function is not None,
         "in-place": truth is not None and truth.call in subject.tied.eager.writing_calls,
-        "aliased": truth is not None and bool(truth.aliases),
+        "aliased": any(step.aliases for step in subject.origins.steps),
     }
     within = (f"in:{op}" for op in dict.fromkeys(graph.within))
     return [

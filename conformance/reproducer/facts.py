@@ -18,6 +18,12 @@ lines = [linecache.getline(file, int(line)).strip() for file, line in frames if 
 expected = {expected!r}
 assert lines[-1:] == [expected], f"the stack trace of {{node}} has {{lines}}, not {{expected!r}}"
 """
+_WHOLE_STACK = r"""
+frames = re.findall(r'File "(.*)", line (\d+)', node.meta.get("stack_trace") or "")
+lines = [linecache.getline(file, int(line)).strip() for file, line in frames if file == __file__]
+expected = {expected!r}
+assert lines[-len(expected) :] == expected, f"the stack trace of {{node}} has only {{lines}}"
+"""
 _MODULE_STACK = r"""
 stack = node.meta.get({key!r}) or {{}}
 words = [re.findall(r"\w+", re.sub(r"\b[LG]\['\w+'\]", "", path)) for path, _ in stack.values()]
@@ -98,9 +104,13 @@ def _about_node(finding: Finding, node: GraphNode, pipeline: str) -> Filled:
     match finding.field or finding.check:
         case "annotations":
             return _ANNOTATION, {"expected": expected}
+        case "stack_trace" if isinstance(expected, list):
+            return _WHOLE_STACK, {"expected": [each.rsplit(" (line ", 1)[0] for each in expected]}
         case "stack_trace" if finding.source:
             return _STACK_TRACE, {"expected": expected if finding.field else finding.source}
-        case "module_stack":
+        case "module_stack" if "call-index" not in finding.traits and all(
+            isinstance(e, str) for e in expected
+        ):
             paths = [each.partition(" (")[0] for each in expected]
             return _MODULE_STACK, {"key": f"{prefix}nn_module_stack", "expected": paths}
         case "source_fn":

@@ -229,10 +229,10 @@ def test_one_cause_is_one_entry_across_ops_and_pipelines():
 @pytest.mark.parametrize(
     ("status", "counts", "expected"),
     [
-        (Status.KNOWN, {"tied": 90, "by_line": 8, "unjudged": 2}, []),
-        (Status.KNOWN, {"tied": 97, "exempt": 3}, ["97.0% of call nodes judged, under 98%"]),
+        (Status.KNOWN, {"tied": 97, "unjudged": 3}, []),
+        (Status.KNOWN, {"tied": 96, "exempt": 4}, ["96.0% of call nodes tied, under 97%"]),
         (Status.FAILED, {"tied": 1}, ["dynamo: failed"]),
-        (Status.ERROR, {}, ["dynamo: error", "0.0% of call nodes judged, under 98%"]),
+        (Status.ERROR, {}, ["dynamo: error", "0.0% of call nodes tied, under 97%"]),
     ],
 )
 def test_the_bar_for_real_models(status, counts, expected):

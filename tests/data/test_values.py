@@ -64,7 +64,7 @@ def test_one_short_name_at_every_level(op):
         "L['self'].blocks.0",
         "L['self']._modules['blocks']._modules['0']",
         "getattr(L['self'].blocks, '0')",
-        "blocks[0]",
+        "L['self'].blocks[0]",
     ],
 )
 def test_dynamos_module_paths(path):

@@ -33,7 +33,8 @@ class Net(torch.nn.Module):
         self.blocks = torch.nn.Sequential(torch.nn.Linear(3, 3))
 
     def forward(self, x):
-        return self.blocks(x).sin()
+        with torch.fx.traceback.annotate({{"a": 0}}):
+            return self.blocks(x).sin()
 
 def spoil(module):
     for node in module.graph.nodes:
@@ -74,10 +75,11 @@ def outcome(script, path):
     ("slug", "message"),
     [
         ("copy-loses-metadata", "AssertionError: copy_ has the annotation {}"),
-        ("reinplace-drops-metadata", "AssertionError: the stack trace of"),
+        ("reinplace-drops-metadata", "AssertionError: select_int has no source_fn_stack"),
         ("nonstrict-keeps-only-forward-frames", "AssertionError: the stack trace of"),
         ("replace-pattern-drops-metadata", "AssertionError: "),
-        ("dtensor-save-raises", "SerializeError: "),
+        ("nonstrict-subgraphs-lack-outer-frames", "AssertionError: the stack trace of"),
+        ("flat-apply-save-raises", "SerializeError: "),
     ],
 )
 def test_a_known_defect_is_reproduced(slug, message, tmp_path):

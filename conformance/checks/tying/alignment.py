@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from conformance.checks.tying.eager_index import EagerIndex
 from conformance.checks.tying.origins import Key, Origins, tied_to
-from conformance.data.ops import short_name
+from conformance.data.ops import family, is_collective, short_name
 from conformance.data.trace import Event, Stage, Step, Value
 
 Pairs = list[tuple[int, int]]
@@ -103,7 +103,9 @@ def _tokens(op: str, value: Value | None, function: str) -> tuple[Hashable, Hash
     """What is equal for the same op with the same result; and for one that is likely the same."""
     numbers = value and (value.size, value.norm, value.projections)
     if op:
-        return (op, numbers), (op, value and value.type.shape)
+        # Dynamo runs a collective as its functional form, which is another op.
+        kind = "collective" if is_collective(op) and family(op) != "wait_tensor" else op
+        return (op, numbers), (kind, value and value.type.shape)
     if value is None:
         return object(), object()
     return (short_name(function), numbers), numbers
