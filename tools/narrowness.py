@@ -111,7 +111,10 @@ def outcome(defect: Defect, defects: tuple[Defect, ...]) -> str:
     for finding in (*planted, *_blamed_elsewhere(request, found)):
         if finding.known:
             return f"FAILED: {finding.known} excuses {finding.check} at {finding.stage}"
-    return "with a neighbour damaged" if planted else "with its own finding blamed on another"
+    if planted:
+        return "by damage to a neighbour"
+    why = "no neighbour has the field" if any(each.node for each in found) else "it is on no node"
+    return f"by blaming its finding on another, as {why}"
 
 
 def run_narrowness() -> bool:

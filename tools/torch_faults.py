@@ -8,7 +8,6 @@ that fail there, while the same cell is clean without the patch.
 import pkgutil
 from functools import cache, partial
 from pathlib import Path
-from unittest import mock
 
 from conformance.data.results import Cell, Status
 from conformance.execution.cell import CellRequest, current_environment, run_file
@@ -29,8 +28,8 @@ def _run_planted(index: int | None, path: Path, request: CellRequest) -> Cell:
     module, _, attribute = fault.target.partition(":")
     holder, _, name = attribute.rpartition(".")
     owner = pkgutil.resolve_name(f"{module}:{holder}" if holder else module)
-    with mock.patch.object(owner, name, fault.change(getattr(owner, name))):
-        return run_file(path, request)
+    setattr(owner, name, fault.change(getattr(owner, name)))
+    return run_file(path, request)
 
 
 @cache

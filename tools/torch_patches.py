@@ -274,15 +274,15 @@ _FIXES = (
         *("control_flow/checkpoint", "aot_joint", "joint", "checkpoint_marks"),
     ),
     Fault(
-        "runtime asserts get no annotation",
+        "the assert made of torch._check gets no metadata",
         "torch.fx.passes.runtime_assert:insert_deferred_runtime_asserts.__code__",
-        edited("if custom is not None:", "if False:"),
+        edited("new_node.meta.update(node.meta)", "pass"),
         *("annotations/runtime_assert", "dynamo", "captured", "annotations"),
     ),
     Fault(
-        "decomposition drops a constant's tags",
-        "torch._export.utils:placeholder_naming_pass.__code__",
-        edited("if base_name in custom_meta:", "if False:"),
+        "decomposition drops the tags of inputs and constants",
+        "torch._export.utils:_assign_new_node_names.__code__",
+        edited("if node.name in custom_meta:", "if False:"),
         *("annotations/pass_tags_on_inputs", "export_strict", "decomposed", "annotations"),
     ),
     Fault(
@@ -319,7 +319,7 @@ _FIXES = (
         "export's wrapper stays in module stacks",
         "torch._dynamo.functional_export:clean_nn_module_stack_and_source_fn",
         returning(None),
-        *("sources/no_export_wrapper", "export_strict", "captured", "module_stack"),
+        *("sources/no_export_wrapper", "probe", "probe", "expect"),
     ),
     Fault(
         "export refuses a namedtuple as args",

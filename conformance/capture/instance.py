@@ -37,12 +37,6 @@ class Instance:
         own = dict(_module_state(self.model))
         return {name: _held(self.holder, name, tensor) for name, tensor in own.items()}
 
-    def unheld(self) -> set[str]:
-        """The model's tensor attributes that `holder` lacks."""
-        own = _module_state(self.model) if self.holder is not None else ()
-        attributes = ((name, each) for name, each in own if name.startswith("attribute"))
-        return {name for name, each in attributes if _held(self.holder, name, None) is None}
-
     def inputs(self) -> dict[str, torch.Tensor]:
         return numbered_tensors("input", (self.args, self.kwargs))
 
@@ -88,7 +82,7 @@ def _module_state(model: Any) -> Iterator[tuple[str, torch.Tensor]]:
                 yield f"attribute {path}.{name}" if path else f"attribute {name}", value
 
 
-def _held(holder: torch.nn.Module | None, name: str, own: torch.Tensor | None) -> torch.Tensor:
+def _held(holder: torch.nn.Module | None, name: str, own: torch.Tensor) -> torch.Tensor:
     try:
         held = operator.attrgetter(name.partition(" ")[2])(holder)
     except AttributeError:

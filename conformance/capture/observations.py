@@ -76,9 +76,8 @@ def visible(outcome: Outcome, initial: Before) -> Visible:
     return found
 
 
-def without_unheld(found: Visible, instance: Instance) -> Visible:
-    """A captured module has no attribute that the model only assigns, so no caller can see one."""
-    unheld = instance.unheld()
+def without_unheld(found: Visible, unheld: set[str]) -> Visible:
+    """A captured module keeps no attribute that the model only assigns."""
     return {
         (check, name): Seen(NOT_HELD, detail=True)
         if check == "mutations" and name.partition(" (more_inputs")[0] in unheld

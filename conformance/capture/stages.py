@@ -51,6 +51,7 @@ class Capture:
         self.mesh = mesh
         self.reference: Visible = {}
         self.draws_random_numbers = False
+        self.unread_attributes: set[str] = set()  # the tensors that eager did not touch
         self.stages: list[Stage] = []
         self._planned = planned_stages(case, pipeline)
         self._wide: dict[int, Visible] = {}  # eager's results in float64, by variant
@@ -236,7 +237,8 @@ class StageRun(Recorder):
             self.identities = instance.identities()
             initial = before(instance)
             found = visible(execute(instance, call, run_backward), initial)
-            found = without_unheld(found, instance)
+            if holder is not None:
+                found = without_unheld(found, self.capture.unread_attributes)
             observations += self.capture.compare(found, instance.variant)
         if not self.compares_numbers:
             observations = [replace(each, deviation=None) for each in observations]

@@ -55,6 +55,7 @@ def watch_eager(capture: Capture) -> Witness:
         capture.reference |= _run_unwatched(capture, instance.variant) if asked else results
     traits.update(watcher.traits)
     capture.draws_random_numbers = watcher.draws_random_numbers
+    capture.unread_attributes = watcher.unread_attributes()
     observations = tuple(observe(capture.reference, {}, None))
     return replace(watcher.witness(), observations=observations, traits=tuple(sorted(traits)))
 

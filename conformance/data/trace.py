@@ -201,7 +201,7 @@ NO_INPUT = "shared with no input"
 """The form of the memory of an output that is no view of an input."""
 
 NOT_HELD = "not in the captured module"
-"""The form of a tensor attribute that no graph reads."""
+"""The form of a tensor attribute that the model only assigns."""
 
 
 class Observation(Plain, frozen=True):

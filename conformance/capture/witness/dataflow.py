@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
-from conformance.capture.fingerprint import fingerprint
+from conformance.capture.fingerprint import fingerprint, inner_tensors
 from conformance.data.ops import is_uninitialised
 from conformance.data.trace import EagerOp, Value
 from conformance.data.values import same_values
@@ -53,6 +53,9 @@ class Dataflow:
                 known = Known(memory.writes[-1], fingerprint(tensor), len(memory.writes))
             found.append(known)
         return found
+
+    def has_seen(self, tensor: torch.Tensor) -> bool:
+        return any(each in self._known for each in inner_tensors(tensor))
 
     def record(
         self,

@@ -67,6 +67,7 @@ class Watcher:
         self._visits: dict[tuple[int, int], None] = {}
         self._module_calls: Counter[int] = Counter()
         self._flow = Dataflow()
+        self._touched: dict[str, bool] = defaultdict(bool)  # by the name of a tensor of the model
         self._named: dict[str, list[Value]] = defaultdict(list)
         self._module_names: dict[str, str] = {}
         self._model_type: str | None = None
@@ -84,10 +85,16 @@ class Watcher:
     def watch(self, instance: Instance) -> Outcome:
         self._learn_modules(instance.model)
         self._module_calls.clear()
+        state = instance.state()
         with plain_control_flow(), torch.autograd.set_multithreading_enabled(False):
             outcome = execute(instance, self._forward, self._backward)
         self._name_values(outcome)
+        for name, tensor in state.items():
+            self._touched[name] |= self._flow.has_seen(tensor)
         return outcome
+
+    def unread_attributes(self) -> set[str]:
+        return {n for n, seen in self._touched.items() if n.startswith("attribute") and not seen}
 
     def witness(self) -> Witness:
         aliases = self._flow.aliases
