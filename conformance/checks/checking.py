@@ -26,7 +26,7 @@ class Checked:
     coverage: tuple[Coverage, ...]
     stages: tuple[Stage, ...]  # for reports: without fingerprints, and with each node's truth
     eager_ops: int
-    captured_ops: int | None  # None if the pipeline makes no graphs
+    captured_ops: int | None  # None if the pipeline makes no graphs, or its first stage raised
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def check_trace(trace: Trace, case: Case) -> Checked:
         ancestors = tuple(results[each.name].tied for each in trace.ancestors(stage))
         ties = Ties(eager, stage, lineage)
         lineage |= ties.ancestors()
-        if stage is trace.stages[0] and stage.supplies:
+        if stage is trace.stages[0] and stage.supplies and not stage.raised:
             captured = _forward_ops(eager, eager.steps_of(ties.alignment.ops))
         tied = TiedStage(stage, eager, ties.origins, ancestors)
         judged = judge_nodes(tied)
@@ -70,10 +70,8 @@ def check_trace(trace: Trace, case: Case) -> Checked:
 
 
 def _forward_ops(eager: EagerIndex, steps: Container[int]) -> int:
-    return sum(
-        op.dispatched and op.step in steps and eager.steps[op.step].phase == "forward"
-        for op in eager.ops
-    )
+    ran = (eager.steps[op.step] for op in eager.ops if op.dispatched and op.step in steps)
+    return sum(step.phase == "forward" and not step.steers for step in ran)
 
 
 def _with_culprit(finding: Finding, trace: Trace) -> Finding:

@@ -265,6 +265,7 @@ class Step(Plain, frozen=True):
     aliases: tuple[int, ...] = ()  # calls that viewed or wrote memory which this one depends on
     entered: str | None = None  # the Python function by which its line entered torch
     checkpoint: Literal["whole", "selective"] | None = None  # the kind of region that it is in
+    steers: bool = False  # it is the witness's own indexing or test in a plain `cond` or loop
 
     @property
     def frame(self) -> Frame | None:

@@ -102,3 +102,11 @@ def test_a_cell_says_how_many_ops_escaped_capture():
     assert (cell.eager_ops, cell.captured_ops) == (4, 1)
     report = Report(REPORT_FORMAT, current_environment("cpu"), (cell,))
     assert unseen_lines(report) == ["case [dynamo]: its graphs hold 1 of eager's 4 ops"]
+
+
+def test_the_test_of_a_cond_is_no_op_that_escaped():
+    def model(x):
+        return torch.cond(x.sum() > 0, lambda x: x.sin(), lambda x: x.cos(), (x,))
+
+    cell = run_case(Case(lambda: model, lambda: (torch.ones(3),)), "dynamo")
+    assert (cell.eager_ops, cell.captured_ops) == (3, 3)

@@ -19,6 +19,7 @@ from torch.fx import traceback as fx_traceback
 from torch.utils import checkpoint
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
+from conformance.capture import control_flow
 from conformance.capture.autograd import Engine, next_seq_nr
 from conformance.capture.control_flow import plain_control_flow
 from conformance.capture.distributed import wait_for_collective
@@ -158,7 +159,7 @@ class Watcher:
         """A forward step for the place that is running now."""
         frames: list[Frame] = []
         modules: list[ModuleCall] = []
-        entered = None
+        entered, steers = None, False
         region: Literal["whole", "selective"] | None = None
         frame: FrameType | None = sys._getframe(1)
         while frame is not None and (code := frame.f_code) is not execute.__code__:
@@ -176,6 +177,7 @@ class Watcher:
                 frames.append(frame_at(code.co_filename, frame.f_lineno, code.co_name))
             elif not frames:
                 entered = code.co_name
+                steers |= code.co_filename == control_flow.__file__ and not modules
             frame = frame.f_back
         return Step(
             call=len(self._steps),
@@ -187,6 +189,7 @@ class Watcher:
             custom_function=self._applying[0] if self._applying else None,
             entered=entered,
             checkpoint=region,
+            steers=steers,
         )
 
     def _add(self, step: Step) -> int:
