@@ -167,6 +167,13 @@ def models(session: nox.Session) -> None:
 
 
 @nox.session
+def opinfo(session: nox.Session) -> None:
+    """Audit torch's own samples of its operators and modules: all, those named, or `--shard I/N`."""
+    install(session, "expecttest")
+    tool(session, "opinfo")
+
+
+@nox.session
 def benchmark(session: nox.Session) -> None:
     """Measure what the harness costs."""
     install(session, "transformers")

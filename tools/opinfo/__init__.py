@@ -1,0 +1,1 @@
+"""The sweep of torch's own samples of its operators and modules."""

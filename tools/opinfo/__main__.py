@@ -1,0 +1,107 @@
+"""Audit a sample of each of torch's operators and modules, or of those in NAMES.
+
+Inductor gets one in eight, and all that are named. Writes a scoreboard to reports/, and fails on a
+finding that no known defect explains.
+"""
+
+import zlib
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import click
+import psutil
+
+from conformance.auditing.auditor import chosen_pipelines
+from conformance.auditing.subject import Subject
+from conformance.auditing.summary import summary_text
+from conformance.auditing.verdicts import audited
+from conformance.basics.errors import unknown
+from conformance.basics.files import write_atomically
+from conformance.commands import _shared as shared
+from conformance.data.results import REPORT_FORMAT, Cell, Report, exit_status
+from conformance.execution.cell import CellRequest, current_environment, run_cell
+from conformance.execution.runner import Runner
+from conformance.execution.warm import import_torch
+from conformance.records.defects import Defect
+from conformance.records.suite import Suite
+from conformance.report import kinds
+from conformance.report.outputs import write_outputs
+from conformance.report.tables import coverage_text
+from conformance.report.wording import totals
+from conformance.spec.limits import Limits
+from conformance.spec.options import parse_shard
+from tools.opinfo.scoreboard import scoreboard
+from tools.project import CASES, REPORTS, run
+
+_GRAPH_PIPELINES = ("dynamo", "export_strict", "export_nonstrict", "aot_joint")
+_INDUCTOR_EVERY = 8
+
+
+def _examples() -> dict[str, Callable[[], Any]]:
+    import_torch("cpu")  # first, as it sets the process up before torch is imported
+    from tools.opinfo.samples import examples
+
+    return examples()
+
+
+@cache
+def _defects() -> tuple[Defect, ...]:
+    return tuple(Suite.around(CASES).defects())
+
+
+def _cells(
+    names: tuple[str, ...], pipelines: tuple[str, ...], shard: tuple[int, int]
+) -> Iterator[tuple[str, str]]:
+    for name in set(names) - _examples().keys():
+        raise unknown("operator", name, list(_examples()))
+    for name in list(names or _examples())[shard[0] - 1 :: shard[1]]:
+        # By its name, so that the sample stays the same when torch adds an operator.
+        compiled = bool(names) or zlib.crc32(name.encode()) % _INDUCTOR_EVERY == 0
+        chosen = pipelines or (*_GRAPH_PIPELINES, *["inductor"] * compiled)
+        yield from ((name, pipeline) for pipeline in chosen)
+
+
+def _audit(cell: tuple[str, str]) -> Cell:
+    name, pipeline = cell
+    subject = Subject(name, _examples()[name], [pipeline])
+    request = CellRequest(name, pipeline, current_environment("cpu"), _defects())
+    work = partial(run_cell, subject.case, request)
+    judged = Runner("cpu", Limits()).run_work(work, request, worth_warming=True)
+    return audited(judged, strict=False)
+
+
+def _sweep(cells: list[tuple[str, str]]) -> Iterator[Cell]:
+    with ProcessPoolExecutor(len(psutil.Process().cpu_affinity())) as pool:
+        for cell in pool.map(_audit, cells):
+            if cell.status.is_bad:
+                alone = Report(REPORT_FORMAT, current_environment("cpu"), (cell,))
+                click.echo(f"== {cell.case} [{cell.pipeline}] ==\n{summary_text(alone)}\n")
+            yield cell
+
+
+@click.command(help=__doc__)
+@click.argument("names", nargs=-1)
+@shared.pipeline_option
+@click.option("--shard", metavar="I/N", help="Only every Nth operator, from the Ith.")
+@click.option("--json", type=shared.Output(kinds.JSON), help="Write the JSON report.")
+def main(
+    names: tuple[str, ...], pipelines: tuple[str, ...], shard: str | None, json: Path | None
+) -> None:
+    chosen_pipelines(pipelines, ())
+    index, count = parse_shard(shard) or (1, 1)
+    cells = tuple(_sweep(list(_cells(names, pipelines, (index, count)))))
+    met = {finding.known for cell in cells for finding in cell.findings}
+    defects = {defect.slug: defect.summary for defect in _defects() if defect.slug in met}
+    report = Report(REPORT_FORMAT, current_environment("cpu"), cells, defects=defects)
+    board = REPORTS / (f"opinfo-{index}-of-{count}.md" if shard else "opinfo.md")
+    write_atomically(board, scoreboard(report))
+    write_outputs(report, {"json": json})
+    click.echo(f"{coverage_text(report)}\n{totals(report)}\nThe scoreboard is in {board}.")
+    raise SystemExit(exit_status(report))
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,110 @@
+"""One small model for each OpInfo and ModuleInfo of the installed torch."""
+
+from collections.abc import Callable, Iterable
+from functools import cache, partial
+from itertools import islice
+from typing import Any
+
+import torch
+from torch.fx.traceback import annotate
+from torch.testing._internal import common_methods_invocations, common_modules
+from torch.utils import _pytree as pytree
+
+Example = tuple[torch.nn.Module, tuple[torch.Tensor, ...]]
+
+_CONSIDERED = 20  # of an entry's samples; some have thousands
+_DTYPES = (torch.float32, torch.float64, torch.int64, torch.complex64, torch.bool)
+
+
+class Call(torch.nn.Module):
+    """Calls an operator or a module on a sample, whose tensors are the model's arguments."""
+
+    def __init__(self, callee: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> None:
+        super().__init__()
+        self.callee = callee
+        self.args, self.kwargs = _with_slots((args, kwargs))
+
+    def forward(self, *tensors: torch.Tensor) -> Any:
+        args = _filled(self.args, tensors)
+        kwargs = {name: _filled(value, tensors) for name, value in self.kwargs.items()}
+        with annotate({"region": "sample"}):
+            return self.callee(*args, **kwargs)
+
+
+class CallAndFill(Call):
+    """For an operator such as `empty`, whose result holds whatever was in memory."""
+
+    def forward(self, *tensors: torch.Tensor) -> Any:
+        return super().forward(*tensors).zero_()
+
+
+class _Slot:
+    def __init__(self, index: int) -> None:
+        self.index = index
+
+
+def _with_slots(sample: Any) -> Any:
+    indices = iter(range(len(_tensors(sample))))
+    return pytree.tree_map_only(torch.Tensor, lambda _: _Slot(next(indices)), sample)
+
+
+def _filled(value: Any, tensors: tuple[torch.Tensor, ...]) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)([_filled(each, tensors) for each in value])
+    return tensors[value.index] if isinstance(value, _Slot) else value
+
+
+def _tensors(sample: Any) -> list[torch.Tensor]:
+    return [each for each in pytree.tree_leaves(sample) if isinstance(each, torch.Tensor)]
+
+
+def _inputs(sample: Any) -> tuple[torch.Tensor, ...]:
+    """Leaves, so that their gradients are compared."""
+    return tuple(each.detach().requires_grad_(each.requires_grad) for each in _tensors(sample))
+
+
+def _first_substantial(samples: Iterable[Any], arguments: Callable[[Any], Any]) -> Any:
+    """The first samples are often scalars or empty, on which little can go wrong."""
+
+    def is_substantial(sample: Any) -> bool:
+        sizes = [each.numel() for each in _tensors(arguments(sample))]
+        return bool(sizes) and sizes[0] > 1 and all(sizes)
+
+    considered = list(islice(samples, _CONSIDERED))
+    return next(filter(is_substantial, considered), considered[0])
+
+
+def _operator(info: Any, dtype: torch.dtype) -> Example:
+    differentiable = info.supports_autograd and dtype in info.supported_backward_dtypes("cpu")
+    samples = info.sample_inputs("cpu", dtype, requires_grad=differentiable)
+    sample = _first_substantial(samples, lambda each: (each.input, each.args, each.kwargs))
+    arguments = (sample.input, *sample.args), sample.kwargs
+    kind = CallAndFill if info.has_nondeterministic_output and "empty" in info.name else Call
+    return kind(info.op, *arguments), _inputs(arguments)
+
+
+def _module(info: Any) -> Example:
+    samples = info.module_inputs_func(
+        info, device="cpu", dtype=torch.float32, requires_grad=True, training=True
+    )
+    sample = _first_substantial(samples, lambda each: each.forward_input.args)
+    module = info.module_cls(*sample.constructor_input.args, **sample.constructor_input.kwargs)
+    arguments = sample.forward_input.args, sample.forward_input.kwargs
+    return Call(module, *arguments), _inputs(arguments)
+
+
+def _unseeded(op: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    return op(*args, **kwargs)
+
+
+@cache
+def examples() -> dict[str, Callable[[], Example]]:
+    """By name, for every entry that runs on the CPU."""
+    # A cell seeds its own runs, and no tracer follows the entries' way of doing so.
+    common_methods_invocations.wrapper_set_seed = _unseeded
+    found: dict[str, Callable[[], Example]] = {}
+    for info in common_methods_invocations.op_db:
+        dtype = next((each for each in _DTYPES if each in info.supported_dtypes("cpu")), None)
+        if dtype and not info.name.startswith("jiterator"):  # those compile for a GPU
+            found[info.full_name] = partial(_operator, info, dtype)
+    return found | {info.name: partial(_module, info) for info in common_modules.module_db}
