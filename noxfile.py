@@ -168,7 +168,7 @@ def models(session: nox.Session) -> None:
 
 @nox.session
 def opinfo(session: nox.Session) -> None:
-    """Audit torch's own samples of its operators and modules: all, those named, or `--shard I/N`."""
+    """Audit torch's samples of its operators and modules: all, those named, or `--shard I/N`."""
     install(session, "expecttest")
     tool(session, "opinfo")
 

@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -83,6 +83,18 @@ def without_unheld(found: Visible, unheld: set[str]) -> Visible:
         if check == "mutations" and name.partition(" (more_inputs")[0] in unheld
         else seen
         for (check, name), seen in found.items()
+    }
+
+
+def without_chance_sharing(found: Visible, was_handed_back: Callable[[Any], bool]) -> Visible:
+    """`dropout` in eval mode returns its argument, but does not promise to: a copy is as right."""
+    by_chance = {
+        ("outputs", f"memory of {name}")
+        for (check, name), seen in found.items()
+        if check == "outputs" and seen.tensor is not None and was_handed_back(seen.tensor)
+    }
+    return {
+        key: seen for key, seen in found.items() if key not in by_chance or seen.form == NO_INPUT
     }
 
 
@@ -187,6 +199,8 @@ def first_mismatch(
     """The first element past the tolerance, as expected and as found."""
     if expected.shape != actual.shape:
         return str(tensor_type(expected)), str(tensor_type(actual))
+    if expected.dtype == torch.complex32:  # which has no comparisons
+        expected, actual = expected.cfloat(), actual.cfloat()
     flat_expected, flat_actual = (each.to_dense().reshape(-1) for each in (expected, actual))
     for start in range(0, len(flat_expected), _CHUNK):
         want, got = flat_expected[start : start + _CHUNK], flat_actual[start : start + _CHUNK]

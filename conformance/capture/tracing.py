@@ -15,7 +15,13 @@ from conformance.capture.features import require
 from conformance.capture.frames import describe_exception, is_user_file
 from conformance.capture.instance import call_model, execute, on_device, seed
 from conformance.capture.lineage.observer import observing
-from conformance.capture.observations import Visible, before, observe, visible
+from conformance.capture.observations import (
+    Visible,
+    before,
+    observe,
+    visible,
+    without_chance_sharing,
+)
 from conformance.capture.registry import load_pipeline
 from conformance.capture.settings import configured, surroundings
 from conformance.capture.stages import Capture
@@ -33,6 +39,9 @@ def capture_trace(case: Case, pipeline: str, device: str) -> Trace:
         witness = watch_eager(capture)
         with observing():
             load_pipeline(pipeline).run(capture)
+        if any(stage.raised for stage in capture.stages):
+            # Kernels skip some checks under the witness's modes, so plain eager may fail too.
+            _run_unwatched(capture, 0)
     return Trace(pipeline, witness, tuple(capture.stages), capture.skipped())
 
 
@@ -46,6 +55,7 @@ def watch_eager(capture: Capture) -> Witness:
         try:
             with _as_if_tracing(load_pipeline(capture.pipeline).while_tracing) as asked:
                 results = visible(watcher.watch(instance), initial)
+            results = without_chance_sharing(results, watcher.was_handed_back)
         except InputError:
             raise
         except Exception:

@@ -57,7 +57,8 @@ def _lacking(trace: Trace, stage: Stage) -> str | None:
         return None
     parent = next(trace.ancestors(stage), None)
     if parent is None:
-        return "a graph" if trace.witness.ops and not _graphs_with_calls(stage) else None
+        ran_ops = any(op.dispatched for op in trace.witness.ops)
+        return "a graph" if ran_ops and not _graphs_with_calls(stage) else None
     if (trace.pipeline, stage.name) == ("inductor", "kernels"):
         built = {each.graph for each in stage.kernels}
         unbuilt = [name for name in _graphs_with_calls(parent) if name not in built]

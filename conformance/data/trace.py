@@ -266,6 +266,8 @@ class Step(Plain, frozen=True):
     entered: str | None = None  # the Python function by which its line entered torch
     checkpoint: Literal["whole", "selective"] | None = None  # the kind of region that it is in
     steers: bool = False  # it is the witness's own indexing or test in a plain `cond` or loop
+    # In torch's Python code: the functions that led to `function`, and those that it called.
+    chain: tuple[str, ...] = ()
 
     @property
     def frame(self) -> Frame | None:

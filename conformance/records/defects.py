@@ -44,6 +44,7 @@ class Match(_Strict, frozen=True):
     pattern: OneOf = None
     case: OneOf = None  # for what has no node to tell it by, such as a probe's result
     culprit: OneOf = None  # `file:function`
+    expected: str | None = None  # a regular expression, as `error` is for the actual value
 
     def covers(self, finding: Finding, case: str, pipeline: str) -> bool:
         exact = (
@@ -59,7 +60,8 @@ class Match(_Strict, frozen=True):
             not {finding.check, finding.field}.isdisjoint(as_names(self.check))
             and all(_allows(wanted, actual) for wanted, actual in exact)
             and (self.op is None or any(selects(op, finding.op or "") for op in as_names(self.op)))
-            and (self.error is None or re.search(self.error, str(finding.actual)) is not None)
+            and re.search(self.error or "", str(finding.actual)) is not None
+            and re.search(self.expected or "", str(finding.expected)) is not None
             and all(set(as_names(each)) & set(finding.traits) for each in self.traits)
         )
 
@@ -139,6 +141,7 @@ def _validate(defect: Defect) -> None:
             check_pipeline_name(name)
     for match in defect.match:
         re.compile(match.error or "")
+        re.compile(match.expected or "")
         for kind in as_names(match.kind):
             if not re.fullmatch(r"[a-z_*?-]+", kind):
                 raise InputError(f"a kind is one lower-case word, such as 'missing', not {kind!r}")

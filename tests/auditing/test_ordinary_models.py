@@ -5,8 +5,9 @@ import torch
 from support import run_case
 from torch import nn
 
-from conformance import Case, audit
+from conformance import Case, Tolerance, audit
 from conformance.capture.metadata import dotted_path
+from conformance.capture.observations import first_mismatch
 
 
 class Assigns(nn.Module):
@@ -120,3 +121,56 @@ def test_a_model_that_dynamo_compiles_anew_in_each_stage_stays_tied():
         ("pre_grad", 0),
         ("post_grad", 0),
     ]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: torch.Tensor.__rdiv__(x, 2),
+        lambda x: nn.functional.threshold(x, 0.1, 2.0),
+        lambda x: nn.functional.max_pool1d(x, 2, return_indices=True),
+        lambda x: nn.functional.triplet_margin_with_distance_loss(x, x + 1, x + 2),
+        lambda x: nn.functional.dropout(x, training=False),
+        lambda x: torch.linalg.eigvals(x @ x.T),
+    ],
+)
+def test_a_function_of_torch_that_a_tracer_sees_otherwise(function):
+    case = Case(lambda: function, lambda: (torch.randn(3, 4, requires_grad=True),))
+    cell = run_case(case, "aot_joint")
+    assert not cell.status.is_bad
+    assert cell.coverage[0].tied
+
+
+def test_only_what_the_call_ran_may_be_its_source_function():
+    def claim_tanh(module):
+        (node,) = module.graph.find_nodes(op="call_method", target="reciprocal")
+        node.meta["source_fn_stack"] = [("tanh", torch.tanh)]
+
+    passes = {"captured": [claim_tanh]}
+    case = Case(
+        lambda: lambda x: torch.Tensor.__rdiv__(x, 2), lambda: (torch.randn(3),), passes=passes
+    )
+    found = [(each.check, each.actual) for each in run_case(case, "dynamo").findings]
+    assert found == [("source_fn", "tanh")]
+
+
+def test_a_model_whose_calls_have_nothing_to_do_needs_no_node():
+    case = Case(lambda: lambda x: x.contiguous(), lambda: (torch.randn(3),))
+    assert not run_case(case, "export_nonstrict").findings
+
+
+def test_half_complex_results_are_compared():
+    ones = torch.ones(2, dtype=torch.complex32)
+    other = torch.tensor([1, 2], dtype=torch.complex32)
+    assert first_mismatch(ones, ones, Tolerance(0, 0)) is None
+    assert first_mismatch(ones, other, Tolerance(0, 0)) == ("(1+0j) at [1]", "(2+0j) at [1]")
+
+
+def test_an_error_that_only_plain_eager_shows_is_the_models():
+    def vectors(x):
+        return torch.linalg.eig(x)[1]
+
+    inputs = (torch.tensor([[0.0, -1.0], [2.0, 0.0]], requires_grad=True),)
+    (cell,) = audit(vectors, inputs, pipelines=["dynamo"], check=False).report.cells
+    assert "the model fails in eager" in cell.reason
+    assert not cell.findings

@@ -30,6 +30,7 @@ NARROW = """
     pipeline = "dynamo"
     case = "pin"
     error = "^0 nodes"
+    expected = "^a node"
     traits = ["backward"]
     inductor_pass = "fuse"
     pattern = "mm_plus"
@@ -39,6 +40,7 @@ FINDING = {
     "kind": "unselected",
     "stage": "captured",
     "op": "aten.tanh.default",
+    "expected": "a node",
     "actual": "0 nodes",
     "traits": ("backward", "other"),
     "inductor_pass": "fuse",
@@ -71,6 +73,7 @@ def test_a_nightly_counts_as_the_release_that_it_leads_to(slug):
         {"op": "aten.tanh_backward.default"},
         {"op": None},
         {"actual": "10 nodes"},
+        {"expected": "no node"},
         {"traits": ("other",)},
         {"inductor_pass": None},
         {"pattern": "mm"},

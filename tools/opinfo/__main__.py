@@ -38,6 +38,8 @@ from tools.project import CASES, REPORTS, run
 
 _GRAPH_PIPELINES = ("dynamo", "export_strict", "export_nonstrict", "aot_joint")
 _INDUCTOR_EVERY = 8
+# Decomposing these takes the process down: the known defect `sparse-decomposition-aborts`.
+_ABORTING = ("sparse.sampled_addmm", "sparse.mm.reduce")
 
 
 def _examples() -> dict[str, Callable[[], Any]]:
@@ -66,19 +68,26 @@ def _cells(
 
 def _audit(cell: tuple[str, str]) -> Cell:
     name, pipeline = cell
-    subject = Subject(name, _examples()[name], [pipeline])
+    options = {"stop_after": ["captured"]} if name in _ABORTING else {}
+    subject = Subject(name, _examples()[name], [pipeline], options)
     request = CellRequest(name, pipeline, current_environment("cpu"), _defects())
     work = partial(run_cell, subject.case, request)
     judged = Runner("cpu", Limits()).run_work(work, request, worth_warming=True)
     return audited(judged, strict=False)
 
 
+def _report(cells: tuple[Cell, ...]) -> Report:
+    met = {finding.known for cell in cells for finding in cell.findings}
+    defects = {defect.slug: defect.summary for defect in _defects() if defect.slug in met}
+    return Report(REPORT_FORMAT, current_environment("cpu"), cells, defects=defects)
+
+
 def _sweep(cells: list[tuple[str, str]]) -> Iterator[Cell]:
     with ProcessPoolExecutor(len(psutil.Process().cpu_affinity())) as pool:
         for cell in pool.map(_audit, cells):
             if cell.status.is_bad:
-                alone = Report(REPORT_FORMAT, current_environment("cpu"), (cell,))
-                click.echo(f"== {cell.case} [{cell.pipeline}] ==\n{summary_text(alone)}\n")
+                summary = summary_text(_report((cell,)))
+                click.echo(f"== {cell.case} [{cell.pipeline}] ==\n{summary}\n")
             yield cell
 
 
@@ -92,10 +101,7 @@ def main(
 ) -> None:
     chosen_pipelines(pipelines, ())
     index, count = parse_shard(shard) or (1, 1)
-    cells = tuple(_sweep(list(_cells(names, pipelines, (index, count)))))
-    met = {finding.known for cell in cells for finding in cell.findings}
-    defects = {defect.slug: defect.summary for defect in _defects() if defect.slug in met}
-    report = Report(REPORT_FORMAT, current_environment("cpu"), cells, defects=defects)
+    report = _report(tuple(_sweep(list(_cells(names, pipelines, (index, count))))))
     board = REPORTS / (f"opinfo-{index}-of-{count}.md" if shard else "opinfo.md")
     write_atomically(board, scoreboard(report))
     write_outputs(report, {"json": json})

@@ -76,7 +76,9 @@ def _first_substantial(samples: Iterable[Any], arguments: Callable[[Any], Any]) 
 
 def _operator(info: Any, dtype: torch.dtype) -> Example:
     differentiable = info.supports_autograd and dtype in info.supported_backward_dtypes("cpu")
-    samples = info.sample_inputs("cpu", dtype, requires_grad=differentiable)
+    differentiable &= info.name != "linalg.eig"  # whose backward refuses random tangents
+    # Not `sample_inputs`, whose iterator lingers, and enters `no_grad` whenever it is collected.
+    samples = info.sample_inputs_func(info, "cpu", dtype, differentiable)
     sample = _first_substantial(samples, lambda each: (each.input, each.args, each.kwargs))
     arguments = (sample.input, *sample.args), sample.kwargs
     kind = CallAndFill if info.has_nondeterministic_output and "empty" in info.name else Call
@@ -90,7 +92,7 @@ def _module(info: Any) -> Example:
     sample = _first_substantial(samples, lambda each: each.forward_input.args)
     module = info.module_cls(*sample.constructor_input.args, **sample.constructor_input.kwargs)
     arguments = sample.forward_input.args, sample.forward_input.kwargs
-    return Call(module, *arguments), _inputs(arguments)
+    return Call(module.float(), *arguments), _inputs(arguments)
 
 
 def _unseeded(op: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

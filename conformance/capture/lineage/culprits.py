@@ -26,7 +26,10 @@ _MACHINERY = re.compile(
     re.VERBOSE,
 )
 _BYSTANDERS = ("machinery", "tracer", "generated")
-_DISPATCHERS = ("__torch_dispatch__", "__torch_function__", "_special_op_to_decompose_cia")
+_DISPATCHERS = (
+    *("__torch_dispatch__", "__torch_function__", "_special_op_to_decompose_cia"),
+    *("autograd_not_implemented_inner", "autograd_not_implemented.<locals>.inner"),
+)
 # The rest of torch is a library that models call, and that is traced as they are.
 _COMPILERS = re.compile(
     r"""(_dynamo|_export|_functorch|_higher_order_ops|_inductor|export|fx)/

@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import fx
 
-from conformance.capture.lineage.fields import CHECKS, differing, fields
+from conformance.capture.lineage.fields import CHECKS, carries_provenance, differing, fields
 from conformance.data.trace import Author, Parent
 
 Parents = frozenset[Parent]
@@ -142,6 +142,8 @@ class Descent:
         authors, ours = self.of(old).authors, fields(node)
         kept = set(CHECKS).difference(*(differing(ours, fields(each)) for each in gone))
         kept |= (CHECKS & authors.keys()) - differing(ours, fields(old))
+        if "provenance" in authors and carries_provenance(node, old):
+            kept.add("provenance")
         return {check: by for check in kept if (by := authors.get(check, authors.get("node")))}
 
     def _parents_of(self, nodes: list[fx.Node]) -> Parents:

@@ -169,9 +169,11 @@ class Joint:
             gradients, self._gradients = self._gradients, None
             return gradients
         known = self._tangents.get(self._variant, {})
+        # Not all at the top: the token of a side effect in the backward stands where it is used.
+        inputs = [each for each in program.instructions if each.kind == "placeholder"]
         tangents = [
             known[each.node.name] if each.node.name in known else _zeros(each.node, stage)
-            for each in program.instructions[len(args) : len(program.input_names)]
+            for each in inputs[len(args) :]
         ]
         outputs = stage.run(program, [*args, *tangents])
         count = self._forward_outputs

@@ -29,6 +29,7 @@ class _Memory:
     viewers: set[int] = field(default_factory=set)  # calls
     writers: set[int] = field(default_factory=set)  # calls
     writes: list[int] = field(default_factory=list)  # ops
+    handed_back: bool = False  # by a call that had nothing to do, and may as well have copied
 
 
 class Dataflow:
@@ -57,6 +58,9 @@ class Dataflow:
     def has_seen(self, tensor: torch.Tensor) -> bool:
         return any(each in self._known for each in inner_tensors(tensor))
 
+    def was_handed_back(self, tensor: torch.Tensor) -> bool:
+        return self._memory(tensor).handed_back
+
     def record(
         self,
         op: str,
@@ -71,6 +75,8 @@ class Dataflow:
         check_graph_size(index + 1)
         for tensor in written:
             self._memory(tensor).writes.append(index)
+        for tensor in () if dispatched else results:
+            self._memory(tensor).handed_back = True
         values = [] if is_uninitialised(op) else self.adopt(index, results)
         forwards = bool(values) and any(
             known.value and same_values(known.value, values[0]) for known in inputs

@@ -79,6 +79,7 @@ class Watcher:
         self._engine = Engine()
         self._function: str | None = None  # the torch call that is running
         self._step: int | None = None  # its step, once it needs one
+        self._inner: set[str] = set()  # the functions and ops that it has called so far
         self._in_backward = False
         self.traits: set[str] = set()
         self.draws_random_numbers = False
@@ -96,6 +97,9 @@ class Watcher:
 
     def unread_attributes(self) -> set[str]:
         return {n for n, seen in self._touched.items() if n.startswith("attribute") and not seen}
+
+    def was_handed_back(self, tensor: torch.Tensor) -> bool:
+        return self._flow.was_handed_back(tensor)
 
     def witness(self) -> Witness:
         aliases = self._flow.aliases
@@ -159,7 +163,8 @@ class Watcher:
         """A forward step for the place that is running now."""
         frames: list[Frame] = []
         modules: list[ModuleCall] = []
-        entered, steers = None, False
+        outer: list[str] = []
+        steers = False
         region: Literal["whole", "selective"] | None = None
         frame: FrameType | None = sys._getframe(1)
         while frame is not None and (code := frame.f_code) is not execute.__code__:
@@ -176,7 +181,7 @@ class Watcher:
             elif is_user_file(code.co_filename):
                 frames.append(frame_at(code.co_filename, frame.f_lineno, code.co_name))
             elif not frames:
-                entered = code.co_name
+                outer.append(code.co_name)
                 steers |= code.co_filename == control_flow.__file__ and not modules
             frame = frame.f_back
         return Step(
@@ -187,7 +192,8 @@ class Watcher:
             annotation=split_annotation(fx_traceback.get_current_meta().get("custom"))[0],
             modules=tuple(reversed(modules)),
             custom_function=self._applying[0] if self._applying else None,
-            entered=entered,
+            entered=outer[-1] if outer else None,
+            chain=tuple(outer),
             checkpoint=region,
             steers=steers,
         )
@@ -230,13 +236,17 @@ class Watcher:
         return _python_hooks(self._on_python_call, self._on_builtin_call)
 
     def _on_python_call(self, frame: FrameType, _event: str, _arg: object) -> Any:
+        self._inner.add(frame.f_code.co_name)
         if frame.f_code is _MODULE_CALL:
             self._module_calls[id(frame.f_locals["self"])] += 1
         return self._on_line if is_user_file(frame.f_code.co_filename) else None
 
     def _on_builtin_call(self, _frame: FrameType, event: str, builtin: Any) -> None:
         """`Function.apply` makes an autograd node but is no torch function, so no mode sees it."""
-        if event[1] != "_" or builtin.__name__ != "apply":
+        if event[1] != "_":
+            return
+        self._inner.add(builtin.__name__)
+        if builtin.__name__ != "apply":
             return
         if not isinstance(builtin.__self__, torch.autograd.function.FunctionMeta):
             return
@@ -265,13 +275,16 @@ class Watcher:
     # Torch calls and their ops.
 
     def _on_torch_call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        outer = self._function, self._step
-        self._function, self._step = call_name(function), None
+        outer = self._function, self._step, self._inner
+        self._function, self._step, self._inner = call_name(function), None, set()
         if torch.is_autocast_enabled("cpu") or torch.is_autocast_enabled("cuda"):
             self.traits.add("autocast")
         first_seq_nr = next_seq_nr()
         try:
             result = function(*args, **kwargs)
+            if inspect.isfunction(function) and self._step is not None:
+                begun, inner = self._steps[self._step], sorted(self._inner)
+                self._steps[self._step] = replace(begun, chain=(*begun.chain, *inner))
             tensors = tensors_in(result)
             if tensors and self._step is None and not tracing_fakes():
                 # Such as `contiguous` of a contiguous tensor: no op, but a node in many graphs.
@@ -282,10 +295,11 @@ class Watcher:
                 self._call_of_seq_nr.setdefault(seq_nr, self._forward_step(self._function))
             return result
         finally:
-            self._function, self._step = outer
+            self._function, self._step, self._inner = outer
 
     def _on_op(self, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         name = function_name(op)
+        self._inner.add(name)
         tensors = tensors_in((*args, *kwargs.values()))
         if tracing_fakes() or any(isinstance(each, FakeTensor) for each in tensors):
             return op(*args, **kwargs)

@@ -10,7 +10,7 @@ from conformance.data.ops import family, short_name
 from conformance.data.trace import Step
 
 _PROPERTIES = {"numpy_T": "T", "matrix_H": "H"}  # by the names of their ATen ops
-_ENTERED = Exempt("names the function of torch that its line called, not the one inside that")
+_SAME_CHAIN = Exempt("names a caller or callee of its function, in torch's own Python code")
 _UNPACKS = Exempt("getitem that unpacks a result, and names itself")
 _FINISHES = Exempt("wait or copy that finishes a collective, and names itself")
 
@@ -34,8 +34,8 @@ def _judge(subject: Subject, truth: Step) -> Outcome:
         return exempt
     if node.unpacks and claimed == "getitem":
         return _UNPACKS
-    if claimed == truth.entered:
-        return _ENTERED
+    if short_name(claimed) in map(short_name, truth.chain):
+        return _SAME_CHAIN
     if _finishes_a_collective(subject, claimed, truth):
         return _FINISHES
     return Fault("wrong", expected, claimed)
@@ -52,7 +52,8 @@ def _finishes_a_collective(subject: Subject, claimed: str, truth: Step) -> bool:
 def _same_function(claimed: str, expected: str) -> bool:
     if claimed in ("getattr", "__get__"):  # Dynamo's and export's names for a property
         return expected in ("T", "mT", "H", "mH", "real", "imag", "data")
-    return _PROPERTIES.get(claimed, short_name(claimed)) == expected
+    called = expected.removesuffix("_with_indices")  # where a pooling's `return_indices` leads
+    return _PROPERTIES.get(claimed, short_name(claimed)) in (expected, called)
 
 
 RULE = Rule(_judge, picks_origin=True)
