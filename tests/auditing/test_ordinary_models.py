@@ -174,3 +174,15 @@ def test_an_error_that_only_plain_eager_shows_is_the_models():
     (cell,) = audit(vectors, inputs, pipelines=["dynamo"], check=False).report.cells
     assert "the model fails in eager" in cell.reason
     assert not cell.findings
+
+
+def test_a_value_that_inductor_computes_anew_keeps_its_culprit():
+    def shift(x):
+        shifted = x.new_zeros(2, 4, dtype=torch.int64)
+        shifted[:, 1:] = x.long()[:, :-1].clone()
+        return x * shifted
+
+    inputs = lambda: (torch.randn(2, 4, requires_grad=True),)  # noqa: E731
+    cell = run_case(Case(lambda: shift, inputs, stop_after=["post_grad"]), "inductor")
+    culprits = {each.culprit.function for each in cell.findings if each.check == "value_meta"}
+    assert culprits == {"create_node"}

@@ -2,8 +2,12 @@
 
 import copy
 from collections.abc import Iterator
+from dataclasses import dataclass
 
+import torch
 from torch import fx
+
+from conformance.capture.fingerprint import leaves, tensor_type
 
 Fields = dict[str, object]
 
@@ -26,6 +30,25 @@ CHECK_OF_KEY = {
 CHECKS = frozenset(CHECK_OF_KEY.values())
 
 
+@dataclass(frozen=True, eq=False, slots=True)
+class _Value:
+    """Compilers compute a `val` anew many times, and change it only if its type comes out new."""
+
+    held: object
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Value) and (
+            self.held is other.held or _types(self.held) == _types(other.held)
+        )
+
+
+def _types(value: object) -> list[object]:
+    return [
+        tensor_type(each) if isinstance(each, torch.Tensor) and not each.is_nested else type(each)
+        for each in leaves(value)
+    ]
+
+
 def differing(a: Fields, b: Fields) -> set[str]:
     return {check for key, check in CHECK_OF_KEY.items() if a.get(key) != b.get(key)}
 
@@ -43,9 +66,9 @@ def _nested(sources: object) -> Iterator[object]:
 
 
 def fields(node: fx.Node) -> Fields:
-    """Containers are copied, as passes edit them in place. Tensors have no equality to use."""
+    """Containers are copied, as passes edit them in place."""
     return {
-        key: id(value) if CHECK_OF_KEY[key] == "value_meta" else copy.copy(value)
+        key: _Value(value) if CHECK_OF_KEY[key] == "value_meta" else copy.copy(value)
         for key, value in node.meta.items()
         if key in CHECK_OF_KEY
     }
