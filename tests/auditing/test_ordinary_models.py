@@ -186,3 +186,16 @@ def test_a_value_that_inductor_computes_anew_keeps_its_culprit():
     cell = run_case(Case(lambda: shift, inputs, stop_after=["post_grad"]), "inductor")
     culprits = {each.culprit.function for each in cell.findings if each.check == "value_meta"}
     assert culprits == {"create_node"}
+
+
+def test_the_backward_of_a_removed_op_is_not_paired_with_the_next_call():
+    def attends(x, mask):
+        key = torch.cat([x * 2, x[..., 4:]], dim=-1)  # Inductor removes it, as one part is empty
+        return nn.functional.scaled_dot_product_attention(x, key, x, mask)
+
+    def inputs():
+        return torch.randn(1, 2, 3, 4, requires_grad=True), torch.ones(3, 3).tril().bool()
+
+    cell = run_case(Case(lambda: attends, inputs, stop_after=["post_grad"]), "inductor")
+    assert not cell.status.is_bad
+    assert cell.coverage[-1].fields["autograd_pairing"].unjudged

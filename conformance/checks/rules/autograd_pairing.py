@@ -43,17 +43,30 @@ def _judge_partner(subject: Subject, truth: Step) -> Outcome:
     rivals = [
         node
         for node, origins in partners
-        if any(step.call in tied.eager.differentiated for step in origins.steps)
+        if any(_has_own_number(subject, step, truth) for step in origins.steps)
     ]
     expected = f"paired with {truth.function or 'an op of this line'}"
     if rivals:
         return Fault("wrong", expected, f"paired with {rivals[0].op}", ("seq_nr",))
     if subject.graph.role != "joint":
         return UNJUDGED
-    forward = (origins for nodes in tied.forward_by_seq_nr.values() for _, origins in nodes)
-    if truth.call >= 0 and not any(_is_forward_of(truth, each) for each in forward):
+    if truth.call >= 0 and _is_gone(subject, truth):
         return _NO_PARTNER
     return Fault("wrong", expected, "paired with no forward op", ("seq_nr",))
+
+
+def _has_own_number(subject: Subject, step: Step, truth: Step) -> bool:
+    """The next call with a gradient may begin with ops that have none, as attention's mask does."""
+    differentiated = subject.tied.eager.differentiated
+    if step.call not in differentiated:
+        return False
+    is_next = step.call > truth.call and differentiated.isdisjoint(range(truth.call + 1, step.call))
+    return not (is_next and _is_gone(subject, truth))
+
+
+def _is_gone(subject: Subject, truth: Step) -> bool:
+    forward = (origins for nodes in subject.tied.forward_by_seq_nr.values() for _, origins in nodes)
+    return not any(_is_forward_of(truth, each) for each in forward)
 
 
 def _is_forward_of(truth: Step, origins: Origins) -> bool:
