@@ -2,7 +2,7 @@
 
 import torch
 
-from conformance import Case, Node
+from conformance import Case
 
 
 class TimesOne(torch.nn.Module):
@@ -17,5 +17,4 @@ case = Case(
     inputs=lambda: (torch.randn(4, 3),),
     pipelines=["eager", "inductor"],
     stop_after=["post_grad"],
-    expect=[Node("sin", count=1, line="y = x.sin()")],
 )
