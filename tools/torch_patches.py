@@ -277,7 +277,8 @@ _FIXES = (
         "the assert made of torch._check gets no metadata",
         "torch.fx.passes.runtime_assert:insert_deferred_runtime_asserts.__code__",
         edited("new_node.meta.update(node.meta)", "pass"),
-        *("annotations/runtime_assert", "dynamo", "captured", "annotations"),
+        # The rules exempt an assertion that claims no line, so only the case pins this fix.
+        *("annotations/runtime_assert", "dynamo", "captured", "expect"),
     ),
     Fault(
         "decomposition drops the tags of inputs and constants",

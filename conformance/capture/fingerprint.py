@@ -54,10 +54,12 @@ def tensor_type(tensor: torch.Tensor) -> TensorType:
 
 
 def _sizes(sizes: Any) -> tuple[int | str, ...]:
-    return tuple([size if type(size) is int else _symbolic(size) for size in sizes])
+    return tuple(map(_symbolic, sizes))
 
 
 def _symbolic(size: Any) -> int | str:
+    if type(size) is int:
+        return size
     text = str(size)
     return int(text) if text.isdigit() else text
 
@@ -105,8 +107,13 @@ def _sketch(data: torch.Tensor) -> tuple[float, tuple[float, float]]:
         # A sparse gradient's sample is often all zeros. Its extremes still tell it apart.
         low, high = (float(each.nan_to_num(_NAN, _LARGE, -_LARGE)) for each in data.aminmax())
         return high - low, (low, high)
-    first, second = (_WEIGHTS[:, : len(flat)] @ flat).tolist()
+    first, second = _weights(len(flat)).dot(flat).tolist()
     return norm, (first, second)
+
+
+@lru_cache(maxsize=256)
+def _weights(size: int) -> np.ndarray:
+    return np.ascontiguousarray(_WEIGHTS[:, :size])
 
 
 @lru_cache(maxsize=256)

@@ -22,6 +22,7 @@ from conformance.capture.unfiled import name_unfiled_code
 from conformance.spec.case import Case, Factory
 
 _RUN_SEED = 1000
+_OF_EVERY_MODULE = frozenset(vars(torch.nn.Module()))
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Instance:
     def state(self) -> dict[str, torch.Tensor]:
         """Parameters, buffers and tensor attributes, by names such as "buffer norm.mean"."""
         own = dict(_module_state(self.model))
+        if self.holder is None:
+            return own
         return {name: _held(self.holder, name, tensor) for name, tensor in own.items()}
 
     def inputs(self) -> dict[str, torch.Tensor]:
@@ -78,11 +81,11 @@ def _module_state(model: Any) -> Iterator[tuple[str, torch.Tensor]]:
         yield f"buffer {name}", buffer
     for path, module in model.named_modules():
         for name, value in vars(module).items():
-            if isinstance(value, torch.Tensor):
+            if name not in _OF_EVERY_MODULE and isinstance(value, torch.Tensor):
                 yield f"attribute {path}.{name}" if path else f"attribute {name}", value
 
 
-def _held(holder: torch.nn.Module | None, name: str, own: torch.Tensor) -> torch.Tensor:
+def _held(holder: torch.nn.Module, name: str, own: torch.Tensor) -> torch.Tensor:
     try:
         held = operator.attrgetter(name.partition(" ")[2])(holder)
     except AttributeError:

@@ -60,7 +60,7 @@ def read_node(node: fx.Node, owner: torch.nn.Module, source_key: SourceKey) -> G
         name=node.name,
         kind=_KINDS.get(node.op, "call"),
         op=_op_name(node, owner),
-        target=without_addresses(str(node.target)),
+        target=_target_text(node.target),
         inputs=tuple(each.name for each in node.all_input_nodes),
         arguments=_arguments(node),
         unpacks=_unpacks(node),
@@ -72,7 +72,7 @@ def read_node(node: fx.Node, owner: torch.nn.Module, source_key: SourceKey) -> G
         fwd_modules=module_calls(meta.get("fwd_nn_module_stack")),
         source_fn=_source_fn(meta.get(source_key)),
         fwd_source_fn=_source_fn(meta.get("fwd_source_fn_stack")),
-        original_aten=str(meta["original_aten"]) if meta.get("original_aten") else None,
+        original_aten=_target_text(meta["original_aten"]) if meta.get("original_aten") else None,
         seq_nr=meta.get("seq_nr"),
         tag=_TAGS.get(meta.get("partitioner_tag", "")),
         accumulates=bool(meta.get("is_gradient_acc")),
@@ -121,6 +121,11 @@ def function_name(target: Any) -> str:
 
 
 _op_text = cache(str)
+
+
+def _target_text(target: Any) -> str:
+    is_op = isinstance(target, torch._ops.OpOverload)
+    return _op_text(target) if is_op else without_addresses(str(target))
 
 
 def _unpacks(node: fx.Node) -> bool:

@@ -5,7 +5,7 @@ import tracemalloc
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 from unittest import mock
@@ -94,10 +94,19 @@ def _isolated(work: Callable[[int], Result], size: int) -> Result:
     return result.value
 
 
+def _least_cost(layers: int) -> _Cost:
+    """The fastest of three runs on each side: a busy host only ever adds time."""
+    runs = [_isolated(_measure, layers) for _ in range(3)]
+    return replace(
+        min(runs, key=lambda each: each.our_seconds),
+        torch_seconds=min(each.torch_seconds for each in runs),
+    )
+
+
 def measure() -> Iterator[Row]:
     import_torch("cpu")
     warm("aot_joint")
-    small, large = (_isolated(_measure, each) for each in _LAYERS)
+    small, large = map(_least_cost, _LAYERS)
     for cost in (small, large):
         figure = (
             f"torch {cost.torch_seconds:.1f} s; ours {cost.our_seconds:.2f} s, {cost.our_mb:.1f} MB"

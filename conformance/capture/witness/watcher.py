@@ -7,9 +7,10 @@ import inspect
 import random
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from types import FrameType
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
+from types import BuiltinFunctionType, FrameType, MethodDescriptorType
 from typing import Any, Literal
 
 import torch
@@ -28,6 +29,7 @@ from conformance.capture.frames import frame_at, implements_ops, is_user_file
 from conformance.capture.instance import Instance, Outcome, call_model, execute, numbered_tensors
 from conformance.capture.metadata import function_name, split_annotation
 from conformance.capture.witness.dataflow import Dataflow
+from conformance.capture.witness.hooks import hooked, python_hooks, set_python_hooks
 from conformance.capture.witness.modes import (
     AtenOps,
     TorchCalls,
@@ -40,18 +42,6 @@ from conformance.data.trace import Frame, ModuleCall, Phase, Step, Value, Witnes
 
 _MODULE_CALL = torch.nn.Module._call_impl.__code__
 _CHECKPOINT = inspect.unwrap(checkpoint.checkpoint).__code__
-
-
-@contextmanager
-def _python_hooks(tracer: Any, profiler: Any) -> Iterator[None]:
-    outer_tracer, outer_profiler = sys.gettrace(), sys.getprofile()
-    sys.settrace(tracer)
-    sys.setprofile(profiler)
-    try:
-        yield
-    finally:
-        sys.setprofile(outer_profiler if callable(outer_profiler) else None)
-        sys.settrace(outer_tracer)
 
 
 def _random_state() -> list[bytes]:
@@ -233,7 +223,7 @@ class Watcher:
     # Python lines, for the nodes that run no op.
 
     def _tracing(self) -> AbstractContextManager[None]:
-        return _python_hooks(self._on_python_call, self._on_builtin_call)
+        return python_hooks(self._on_python_call, self._on_builtin_call)
 
     def _on_python_call(self, frame: FrameType, _event: str, _arg: object) -> Any:
         self._inner.add(frame.f_code.co_name)
@@ -275,13 +265,22 @@ class Watcher:
     # Torch calls and their ops.
 
     def _on_torch_call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        hooks = set_python_hooks(None, None)  # they would slow our own bookkeeping too
+        try:
+            in_c = isinstance(function, BuiltinFunctionType | MethodDescriptorType)
+            run = partial(function, *args, **kwargs)
+            return self._watch_call(function, run if in_c else partial(hooked, hooks, run))
+        finally:
+            set_python_hooks(*hooks)
+
+    def _watch_call(self, function: Any, run: Callable[[], Any]) -> Any:
         outer = self._function, self._step, self._inner
         self._function, self._step, self._inner = call_name(function), None, set()
         if torch.is_autocast_enabled("cpu") or torch.is_autocast_enabled("cuda"):
             self.traits.add("autocast")
         first_seq_nr = next_seq_nr()
         try:
-            result = function(*args, **kwargs)
+            result = run()
             if inspect.isfunction(function) and self._step is not None:
                 begun, inner = self._steps[self._step], sorted(self._inner)
                 self._steps[self._step] = replace(begun, chain=(*begun.chain, *inner))
@@ -298,27 +297,36 @@ class Watcher:
             self._function, self._step, self._inner = outer
 
     def _on_op(self, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        hooks = set_python_hooks(None, None)
+        try:
+            run = partial(op, *args, **kwargs)
+            in_c = op.namespace == "aten"  # any other op may run lines of the user's
+            return self._watch_op(op, run if in_c else partial(hooked, hooks, run), args, kwargs)
+        finally:
+            set_python_hooks(*hooks)
+
+    def _watch_op(
+        self, op: Any, run: Callable[[], Any], args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> Any:
         name = function_name(op)
         self._inner.add(name)
         tensors = tensors_in((*args, *kwargs.values()))
         if tracing_fakes() or any(isinstance(each, FakeTensor) for each in tensors):
-            return op(*args, **kwargs)
+            return run()
         if self._in_backward and torch.is_grad_enabled():
-            return self._on_recomputed_op(name, op(*args, **kwargs))
-        with _python_hooks(None, None):  # they would slow our own bookkeeping too
-            step = self._backward_step() if self._in_backward else self._forward_step(name)
-            inputs = [] if step is None else self._flow.read(tensors, self._steps[step].call)
-        result = op(*args, **kwargs)
+            return self._on_recomputed_op(name, run())
+        step = self._backward_step() if self._in_backward else self._forward_step(name)
         if step is None:
-            return result
-        with _python_hooks(None, None):
-            wait_for_collective(name, result)
-            written = written_by(op, args, kwargs)
-            returned = tensors_in(result)
-            only_written = [each for each in written if not any(each is r for r in returned)]
-            self._flow.record(name, step, inputs, [*returned, *only_written], written)
-            if not self._in_backward:
-                self._flow.track_memory(step, tensors, returned, written)
+            return run()
+        inputs = self._flow.read(tensors, self._steps[step].call)
+        result = run()
+        wait_for_collective(name, result)
+        written = written_by(op, args, kwargs)
+        returned = tensors_in(result)
+        only_written = [each for each in written if not any(each is r for r in returned)]
+        self._flow.record(name, step, inputs, [*returned, *only_written], written)
+        if not self._in_backward:
+            self._flow.track_memory(step, tensors, returned, written)
         return result
 
     def _on_recomputed_op(self, name: str, result: Any) -> Any:
