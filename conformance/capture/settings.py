@@ -92,7 +92,7 @@ def prepare_process(device: str) -> None:
     """Settings for a process that runs cells and nothing else."""
     torch.set_num_threads(1)  # cells run in parallel, and a thread pool does not survive a fork
     # Graphs are many long-lived objects, which the default of 700 would scan again and again.
-    gc.set_threshold(100_000)
+    gc.set_threshold(10_000)
     if device == "cuda":
         torch.backends.cudnn.allow_tf32 = False  # its rounding would untie convolutions
         torch.cuda.init()
