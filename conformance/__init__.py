@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from conformance.basics.errors import InputError, UnsupportedError
 from conformance.spec.case import Case, Mesh, Probe, Rejects, Tolerance
 from conformance.spec.expectations import Kernel, Node
+from conformance.spec.flows import Stage
 
 if TYPE_CHECKING:
     from conformance.auditing.api import Audit, AuditError, audit
@@ -20,6 +21,7 @@ __all__ = [
     "Node",
     "Probe",
     "Rejects",
+    "Stage",
     "Tolerance",
     "UnsupportedError",
     "audit",

@@ -12,8 +12,8 @@ from pathlib import Path
 import click
 import psutil
 
-from conformance.auditing.auditor import audit_in_children, chosen_pipelines
-from conformance.auditing.subject import Subject, Target
+from conformance.auditing.auditor import audit_in_children
+from conformance.auditing.subject import Subject, Target, chosen_pipelines
 from conformance.auditing.summary import summary_text
 from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared

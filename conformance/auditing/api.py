@@ -8,14 +8,15 @@ from functools import partial
 from typing import Any, Literal
 
 from conformance.auditing.announcing import showing_progress
-from conformance.auditing.auditor import audit_in_children, chosen_pipelines
-from conformance.auditing.subject import Subject
+from conformance.auditing.auditor import audit_in_children
+from conformance.auditing.subject import subject_of
 from conformance.auditing.summary import summary_text
 from conformance.basics.errors import InputError, unknown
 from conformance.data.results import Finding, Report
 from conformance.execution.devices import require_device
 from conformance.spec.case import Factory, Mesh, Pass, Tolerance
 from conformance.spec.expectations import Expectation
+from conformance.spec.flows import Flow
 from conformance.spec.limits import Limits
 
 
@@ -60,7 +61,8 @@ def audit(
     *,
     passes: Mapping[str, Sequence[Pass]] | None = None,
     pipelines: Sequence[str] = (),
-    backends: Sequence[str] = (),
+    backends: Sequence[str | Callable[..., Any]] = (),
+    flows: Sequence[Flow] = (),
     device: str = "cpu",
     timeout: float = Limits().seconds,
     check: bool = True,
@@ -91,6 +93,8 @@ def audit(
     __tracebackhide__ = True  # pytest shows the findings, and not this function
     if isinstance(pipelines, str) or isinstance(backends, str):
         raise InputError("`pipelines` and `backends` take a list of names, not one name")
+    if callable(flows) or callable(backends):
+        raise InputError("`flows` and `backends` take a list of functions, not one function")
     if not (isinstance(timeout, int | float) and timeout > 0):
         raise InputError(f"`timeout` must be a number of seconds above 0, not {timeout!r}")
     if device not in ("cpu", "cuda"):
@@ -98,6 +102,7 @@ def audit(
     require_device(device)
     options = {
         "passes": passes or {},
+        "flows": flows,
         "inference": inference,
         "context": context,
         "config": config or {},
@@ -113,8 +118,7 @@ def audit(
         "expect": expect,
     }
     name = getattr(model, "__name__", type(model).__name__)
-    chosen = chosen_pipelines(pipelines, backends)
-    subject = Subject(name, _factory(model, args, kwargs), chosen, options)
+    subject = subject_of(name, _factory(model, args, kwargs), pipelines, backends, options)
     with showing_progress() if progress else nullcontext():
         result = Audit(audit_in_children(subject, device, Limits(timeout), strict=strict))
     if check and not result.ok:

@@ -19,19 +19,13 @@ from conformance.execution.isolation import Isolated, run_isolated
 from conformance.execution.runner import Runner
 from conformance.execution.supervisor import Start
 from conformance.execution.warm import import_torch
+from conformance.records.defects import Defect
 from conformance.records.suite import Suite, shipped_cases
 from conformance.spec.case import Case
 from conformance.spec.limits import Limits
-from conformance.spec.pipelines import BACKEND_PREFIX, DEFAULT_PIPELINES, check_pipeline_name
+from conformance.spec.pipelines import BACKEND_PREFIX
 
 _UNLIMITED = Limits(math.inf)
-
-
-def chosen_pipelines(pipelines: Sequence[str], backends: Sequence[str]) -> tuple[str, ...]:
-    for name in pipelines:
-        check_pipeline_name(name)
-    names = [*pipelines, *(BACKEND_PREFIX + name for name in backends)]
-    return tuple(dict.fromkeys(names)) or DEFAULT_PIPELINES
 
 
 @dataclass(frozen=True)
@@ -41,6 +35,7 @@ class _Job:
     device: str
     limits: Limits
     strict: bool
+    defects: Sequence[Defect]
     rehearse: bool = False  # whether a model that fails in eager is to be tried in another way
     remarks: tuple[Remark, ...] = ()
 
@@ -49,10 +44,19 @@ class _Job:
 
 
 def audit_in_children(
-    subject: Subject, device: str, limits: Limits, *, strict: bool = False
+    subject: Subject,
+    device: str,
+    limits: Limits,
+    *,
+    strict: bool = False,
+    defects: Sequence[Defect] | None = None,
 ) -> Report:
-    """One process prepares the model, and starts another for each cell."""
-    job = _Job(subject.name, lambda: subject, device, limits, strict)
+    """One process prepares the model, and starts another for each cell.
+
+    The shipped defects apply, unless `defects` gives others.
+    """
+    defects = Suite(shipped_cases()).defects() if defects is None else defects
+    job = _Job(subject.name, lambda: subject, device, limits, strict, defects)
     result = _run(job, "clean fork") if forks_safely(device) else _run_fresh(job)
     if isinstance(result, InputError):
         raise result
@@ -94,7 +98,7 @@ def _coordinate(job: _Job) -> Report | InputError:
         if error := _bad_input(job):
             return error
         tell(_UNLIMITED)  # from here on, each cell is held to them
-        environment, defects = current_environment(job.device), Suite(shipped_cases()).defects()
+        environment, defects = current_environment(job.device), job.defects
         names = job.subject().pipelines
         cells = tuple(_cell(job, CellRequest(job.name, n, environment, defects)) for n in names)
     met = {finding.known for cell in cells for finding in cell.findings}

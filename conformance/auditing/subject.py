@@ -13,6 +13,7 @@ from typing import Any
 from conformance.basics.errors import InputError, unknown
 from conformance.execution.loading import import_file
 from conformance.spec.case import Case
+from conformance.spec.pipelines import BACKEND_PREFIX, check_pipeline_name, selected_pipelines
 
 
 @dataclass(frozen=True)
@@ -24,14 +25,41 @@ class Subject:
 
     def case(self) -> Case:
         latest = _Latest(self)
+        functions = {
+            name: [_load(each.text) if isinstance(each, Target) else each for each in given]
+            for name in ("flows", "backends")
+            if isinstance(given := self.options.get(name), list | tuple)
+        }
         return Case(
             model=latest.model,
             inputs=lambda *_mesh: latest.args,
             kwargs=lambda *_mesh: latest.kwargs,
             pipelines=self.pipelines,
             label_modules=True,
-            **self.options,
+            **{**self.options, **functions},
         )
+
+
+def subject_of(
+    name: str,
+    make: Callable[..., object],
+    pipelines: Sequence[str],
+    backends: Sequence[str | Callable[..., object]],
+    options: Mapping[str, Any],
+) -> Subject:
+    functions = [each for each in backends if not isinstance(each, str)]
+    chosen = chosen_pipelines(pipelines, backends, options.get("flows", ()))
+    return Subject(name, make, chosen, {**options, "backends": functions})
+
+
+def chosen_pipelines(
+    pipelines: Sequence[str], backends: Sequence[object], flows: Sequence[object] = ()
+) -> tuple[str, ...]:
+    for name in pipelines:
+        check_pipeline_name(name)
+    named = [*pipelines, *(BACKEND_PREFIX + each for each in backends if isinstance(each, str))]
+    functions = [each for each in backends if not isinstance(each, str)]
+    return selected_pipelines(named or None, flows, functions)
 
 
 class _Latest:
@@ -101,6 +129,10 @@ class Target:
 
     def __call__(self, *arguments: object) -> object:
         return _load(self.text)(*arguments)
+
+    @property
+    def __name__(self) -> str:
+        return self.text.rpartition(":")[2]
 
 
 @cache

@@ -45,6 +45,14 @@ def _option(*names: str, read: Callable[[Any], object] = lambda given: given, **
 
 _FUNCTION = "FILE.py:FUNCTION"
 _OPTIONS = (
+    _option(
+        "--flow",
+        "flows",
+        read=lambda given: [*map(Target, given)],
+        multiple=True,
+        metavar=_FUNCTION,
+        help="Check each stage that this generator yields; repeatable.",
+    ),
     _option("--inference", is_flag=True, help="Run under no_grad, with no backward."),
     _option("--dynamic", is_flag=True, help="Compile with dynamic=True."),
     _option(

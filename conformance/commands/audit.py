@@ -3,11 +3,10 @@ from typing import Any
 import click
 
 from conformance.auditing.announcing import showing_progress
-from conformance.auditing.auditor import audit_in_children, chosen_pipelines
-from conformance.auditing.subject import Subject, Target
+from conformance.auditing.auditor import audit_in_children
 from conformance.auditing.summary import summary_text
 from conformance.commands import _shared as shared
-from conformance.commands._case_options import case_options
+from conformance.commands._subject import read_subject, subject_options
 from conformance.data.results import exit_status
 from conformance.execution.devices import require_device
 from conformance.report.outputs import FORMATS, write_outputs
@@ -17,18 +16,14 @@ from conformance.spec.limits import Limits
 
 @click.command("audit")
 @click.argument("target", metavar="FILE.py:FUNCTION")
-@shared.pipeline_option
-@shared.backend_option
+@subject_options
 @shared.device_option
 @shared.timeout_option
 @shared.memory_option
 @click.option("--strict", is_flag=True, help="Known defects excuse nothing.")
-@case_options
 @shared.output_options
 def command(
     target: str,
-    pipelines: tuple[str, ...],
-    backends: tuple[str, ...],
     device: str,
     timeout: float,
     memory: int | None,
@@ -41,7 +36,7 @@ def command(
     module, as in package.module:FUNCTION.
     """
     outputs = {name: options.pop(name) for name in FORMATS}
-    subject = Subject(target, Target(target), chosen_pipelines(pipelines, backends), options)
+    subject = read_subject(target, options)
     require_device(device)
     with showing_progress():
         report = audit_in_children(subject, device, Limits(timeout, memory), strict=strict)

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from conformance.basics.errors import InputError, unknown
 from conformance.spec.declaration import Declaration
 from conformance.spec.expectations import Expectation, Kernel, Node
+from conformance.spec.flows import Flow
 
 Factory = Callable[..., Any]
 Pass = Callable[[Any], object]
@@ -92,6 +93,8 @@ class Case(_Described):
     inference: bool = False
     context: Callable[[], AbstractContextManager[object]] | None = None
     label_modules: bool = False
+    flows: Sequence[Flow] = ()
+    backends: Sequence[Callable[..., Any]] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -103,6 +106,8 @@ class Case(_Described):
         self._require_list("more_inputs", Callable, "functions like `inputs`")
         self._require_list("expect", Node | Kernel, "Node or Kernel")
         self._require_list("rejects", Rejects, "Rejects")
+        self._require_list("flows", Callable, "generator functions")
+        self._require_list("backends", Callable, "functions")
         self._require_list("stages", str, "stage names")
         self._require_list("stop_after", str, "stage names")
         self._require("passes", Mapping, "a dict of lists of functions by stage")

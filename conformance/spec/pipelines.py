@@ -1,8 +1,8 @@
 """What a pipeline is, and where pipelines are found. Listing their names imports no torch."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ DEFAULT_PIPELINES = (
 )
 PROBE = "probe"
 BACKEND_PREFIX = "backend-"
+FLOW_PREFIX = "flow-"
 PASS_PREFIX = "pass:"
 
 ENTRY_POINTS = "conformance.pipelines"
@@ -53,8 +54,26 @@ def in_order(names: Iterable[str]) -> list[str]:
 
 
 def check_pipeline_name(name: str) -> None:
-    if not name.startswith(BACKEND_PREFIX) and name not in pipeline_names():
+    if not name.startswith((BACKEND_PREFIX, FLOW_PREFIX)) and name not in pipeline_names():
         raise unknown("pipeline", name, pipeline_names())
+
+
+def name_of(function: Any) -> str:
+    """Of a user's pass, flow or backend."""
+    while isinstance(function, partial) and not hasattr(function, "__name__"):
+        function = function.func
+    return str(getattr(function, "__name__", type(function).__name__))
+
+
+def selected_pipelines(
+    named: Sequence[str] | None, flows: Sequence[object], backends: Sequence[object]
+) -> tuple[str, ...]:
+    """The named pipelines, and one for each flow and backend, unless the names pick among them."""
+    names = list(named or ())
+    for prefix, functions in ((BACKEND_PREFIX, backends), (FLOW_PREFIX, flows)):
+        own = [prefix + name_of(each) for each in functions]
+        names += own if set(own).isdisjoint(names) else []
+    return tuple(dict.fromkeys(names)) or (DEFAULT_PIPELINES if named is None else ())
 
 
 def split_stage(reference: str) -> tuple[str | None, str]:

@@ -14,8 +14,7 @@ from typing import Any
 import click
 import psutil
 
-from conformance.auditing.auditor import chosen_pipelines
-from conformance.auditing.subject import Subject
+from conformance.auditing.subject import Subject, chosen_pipelines
 from conformance.auditing.summary import summary_text
 from conformance.auditing.verdicts import audited
 from conformance.basics.errors import unknown
