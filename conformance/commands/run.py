@@ -22,6 +22,7 @@ from conformance.spec.pipelines import BACKEND_PREFIX
 @click.option("-k", "keyword", default="", metavar="EXPR", help="Select by id, pipeline or tag.")
 @click.option("-n", "workers", type=click.IntRange(min=0), help="Workers; one per core by default.")
 @click.option("-x", "exit_first", is_flag=True, help="Stop at the first cell that fails.")
+@click.option("--isolate", is_flag=True, help="Give each cell a process of its own.")
 @shared.timeout_option
 @shared.memory_option
 @shared.output_options
@@ -41,6 +42,7 @@ def command(
     keyword: str,
     workers: int | None,
     exit_first: bool,
+    isolate: bool,
     timeout: float,
     memory: int | None,
     snapshots: Path | None,
@@ -67,6 +69,7 @@ def command(
         strict=strict,
         shard=parse_shard(shard),
         shuffle=shuffle,
+        isolate=isolate,
     )
     finished = run_session(options, workers=workers, exit_first=exit_first, remote=remote)
     report, console = finished.report, make_console()

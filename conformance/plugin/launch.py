@@ -9,6 +9,7 @@ import pytest
 
 from conformance.basics.errors import InputError
 from conformance.data.results import Report
+from conformance.execution.capacity import default_workers
 from conformance.execution.devices import require_device
 from conformance.plugin.gathering import Results
 from conformance.plugin.handover import RUN
@@ -84,6 +85,5 @@ def _distribution(
     if workers is None:
         # A worker pays for importing torch, which takes several cells to earn back.
         cells = files * len(options.pipelines or DEFAULT_PIPELINES)
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        workers = min(cores or 1, (cells + 3) // 4)
+        workers = min(default_workers(options.device), (cells + 3) // 4)
     return [f"-n{workers}", *shared] if workers else []

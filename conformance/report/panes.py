@@ -76,7 +76,7 @@ def cell_view(cell: Cell, defects: dict[str, str]) -> CellView:
         replace(builder.cause(group, defects), label="drift", mark="inherited")
         for group in by_cause(cell.drift)
     )
-    reason = "\n\n".join(filter(None, [cell.reason, cell.output.strip()]))
+    reason = "\n\n".join(filter(None, [cell.remark, cell.reason, cell.output.strip()]))
     return CellView(literal(reason), literal(cell.rerun), causes, panes)
 
 

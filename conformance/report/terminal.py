@@ -105,6 +105,8 @@ def _print_reasons(console: Console, report: Report) -> None:
         say(console, f"Unsupported ({_cells(count)}): {reason}")
     for note in report.notes:
         say(console, f"Note: {note}")
+    for cell in (each for each in report.cells if each.remark):
+        say(console, f"Note on {cell.case} [{cell.pipeline}]: {cell.remark}")
 
 
 def _cells(count: int) -> str:

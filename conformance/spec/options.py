@@ -23,6 +23,7 @@ class RunOptions:
     shard: tuple[int, int] | None = None
     shuffle: int | None = None
     only_cases: bool = True  # false where pytest collects other tests beside them
+    isolate: bool = False  # each cell has a process of its own
 
 
 def parse_shard(text: str | None) -> tuple[int, int] | None:
