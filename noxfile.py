@@ -58,11 +58,15 @@ def tool(session: nox.Session, name: str, *arguments: str) -> None:
     session.run("python", "-m", f"tools.{name}", *arguments, *session.posargs)
 
 
+def run_cases(session: nox.Session, *arguments: str) -> None:
+    session.run("python", "-m", "conformance", "run", *arguments, *session.posargs)
+
+
 @nox.session
 def cpu(session: nox.Session) -> None:
     """Run the cases on the CPU. Arguments after `--` go to `conformance run`."""
     install(session)
-    session.run("python", "-m", "conformance", "run", *session.posargs)
+    run_cases(session)
 
 
 @nox.session
@@ -72,7 +76,7 @@ def cuda(session: nox.Session) -> None:
         stop = session.error if os.environ.get("CONFORMANCE_REQUIRE_CUDA") == "1" else session.skip
         stop(f"no CUDA GPU: {reason}")
     install(session, device="cuda")
-    session.run("python", "-m", "conformance", "run", "--device", "cuda", *session.posargs)
+    run_cases(session, "--device", "cuda")
 
 
 def why_no_gpu() -> str | None:
@@ -171,6 +175,34 @@ def opinfo(session: nox.Session) -> None:
     """Audit torch's samples of its operators and modules: all, those named, or `--shard I/N`."""
     install(session, "expecttest")
     tool(session, "opinfo")
+
+
+@nox.session
+def toolchains(session: nox.Session) -> None:
+    """Run the cases of other people's toolchains. Arguments after `--` go to `conformance run`."""
+    install(session, *group("toolchains"))
+    run_cases(session, "cases/toolchains")
+
+
+@nox.session
+def executorch(session: nox.Session) -> None:
+    """Run the cases of ExecuTorch's lowering, on the torch that it needs."""
+    install(session, *group("executorch"), torch=False)
+    run_cases(session, "cases/toolchains", "-k", "executorch")
+
+
+@nox.session
+def agreement(session: nox.Session) -> None:
+    """Check that reused and isolated processes agree on every cell."""
+    install(session)
+    tool(session, "agreement")
+
+
+@nox.session
+def shrinking(session: nox.Session) -> None:
+    """Measure how far reproducers of real architectures shrink."""
+    install(session, *group("zoo"), torch=False)
+    tool(session, "shrinking")
 
 
 @nox.session
