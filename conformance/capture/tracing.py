@@ -36,9 +36,10 @@ def capture_trace(case: Case, pipeline: str, device: str) -> Trace:
     require([*case.requires, *(["distributed"] if case.mesh else [])], device)
     with surroundings(case), device_mesh(case.mesh, device) as mesh:
         capture = Capture(case, pipeline, device, mesh)
-        witness = watch_eager(capture)
+        chosen = load_pipeline(pipeline)
+        witness = (getattr(chosen, "witness", None) or watch_eager)(capture)
         with observing():
-            load_pipeline(pipeline).run(capture)
+            chosen.run(capture)
         if any(stage.raised for stage in capture.stages):
             # Kernels skip some checks under the witness's modes, so plain eager may fail too.
             _run_unwatched(capture, 0)
