@@ -29,6 +29,15 @@ def audited(cell: Cell, *, strict: bool) -> Cell:
     return replace(cell, findings=findings, status=status, reason=reason)
 
 
+def rejudged(cell: Cell, findings: tuple[Finding, ...]) -> Cell:
+    """An audited cell, once more of its findings are known."""
+    if cell.status is not Status.FAILED:
+        return cell
+    status = status_of(findings)
+    declined = cell.reason and not status.is_bad
+    return replace(cell, findings=findings, status=Status.UNSUPPORTED if declined else status)
+
+
 def _refusals(cell: Cell) -> dict[str, str]:
     """By stage. From a user's pass on, what torch declines is that pass's work, not the model."""
     stages = {stage.name: stage for stage in cell.stages}

@@ -36,6 +36,16 @@ def _mesh(text: str) -> Mesh:
     return Mesh(dims, ranks="real" if match[2] else "fake")
 
 
+def _passes(given: tuple[str, ...]) -> dict[str, list[Target]]:
+    passes: dict[str, list[Target]] = {}
+    for each in given:
+        stage, _, function = each.partition("=")
+        if not (stage and ":" in function):
+            raise click.BadParameter(f"write STAGE={_FUNCTION}, not {each!r}")
+        passes.setdefault(stage, []).append(Target(function))
+    return passes
+
+
 def _option(*names: str, read: Callable[[Any], object] = lambda given: given, **how: Any) -> Any:
     def callback(_context: click.Context, _parameter: click.Parameter, given: Any) -> object:
         return None if given is None else read(given)
@@ -52,6 +62,14 @@ _OPTIONS = (
         multiple=True,
         metavar=_FUNCTION,
         help="Check each stage that this generator yields; repeatable.",
+    ),
+    _option(
+        "--pass",
+        "passes",
+        read=_passes,
+        multiple=True,
+        metavar=f"STAGE={_FUNCTION}",
+        help="Check this pass on that stage's graphs; repeatable.",
     ),
     _option("--inference", is_flag=True, help="Run under no_grad, with no backward."),
     _option("--dynamic", is_flag=True, help="Compile with dynamic=True."),

@@ -70,6 +70,10 @@ timeout_option = click.option(
 memory_option = click.option(
     "--memory", type=click.IntRange(min=1), metavar="MB", help="The memory allowed for one cell."
 )
+strict_option = click.option("--strict", is_flag=True, help="Known defects excuse nothing.")
+known_option = click.option(
+    "--known", type=FILE, help="Your own known defects, beside the shipped ones."
+)
 
 
 def output_options(function: F) -> F:

@@ -1,11 +1,14 @@
+from pathlib import Path
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
 from conformance.auditing.announcing import showing_progress
-from conformance.auditing.auditor import audit_in_children
+from conformance.auditing.known import audit_with_known
 from conformance.auditing.summary import summary_text
 from conformance.commands import _shared as shared
+from conformance.commands._rerun import Remembering, rerun_command
 from conformance.commands._subject import read_subject, subject_options
 from conformance.data.results import exit_status
 from conformance.execution.devices import require_device
@@ -14,13 +17,15 @@ from conformance.report.terminal import make_console, say
 from conformance.spec.limits import Limits
 
 
-@click.command("audit")
+@click.command("audit", cls=Remembering)
 @click.argument("target", metavar="FILE.py:FUNCTION")
 @subject_options
 @shared.device_option
 @shared.timeout_option
 @shared.memory_option
-@click.option("--strict", is_flag=True, help="Known defects excuse nothing.")
+@shared.strict_option
+@shared.known_option
+@click.option("--accept", is_flag=True, help="Add the new findings to the file of --known.")
 @shared.output_options
 def command(
     target: str,
@@ -28,6 +33,8 @@ def command(
     timeout: float,
     memory: int | None,
     strict: bool,
+    known: Path | None,
+    accept: bool,
     **options: Any,
 ) -> None:
     """Check your own model, with no case file and no snapshots.
@@ -36,10 +43,14 @@ def command(
     module, as in package.module:FUNCTION.
     """
     outputs = {name: options.pop(name) for name in FORMATS}
-    subject = read_subject(target, options)
+    subject, limits = read_subject(target, options), Limits(timeout, memory)
     require_device(device)
     with showing_progress():
-        report = audit_in_children(subject, device, Limits(timeout, memory), strict=strict)
+        report = audit_with_known(
+            subject, device, limits, strict=strict, known=known, accept=accept
+        )
+    cells = (replace(each, rerun=rerun_command(target, each.pipeline)) for each in report.cells)
+    report = replace(report, cells=tuple(cells))
     say(make_console(), summary_text(report))
     write_outputs(report, outputs)
     raise SystemExit(exit_status(report))

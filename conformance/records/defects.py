@@ -1,6 +1,8 @@
 """Known torch defects: reading `known_defects.toml`, and matching its entries to findings."""
 
 import fnmatch
+import glob
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -16,6 +18,7 @@ from conformance.basics.files import read_toml
 from conformance.checks.rule import check_names
 from conformance.data.ops import selects
 from conformance.data.results import Environment, Finding
+from conformance.data.trace import Culprit
 from conformance.spec.expectations import as_names
 from conformance.spec.pipelines import PROBE, check_pipeline_name, pipeline_names
 
@@ -45,6 +48,8 @@ class Match(_Strict, frozen=True):
     case: OneOf = None  # for what has no node to tell it by, such as a probe's result
     culprit: OneOf = None  # `file:function`
     expected: str | None = None  # a regular expression, as `error` is for the actual value
+    message: OneOf = None  # which result or expectation it is about
+    keys: OneOf = None  # the only keys of an annotation that may be at fault
 
     def covers(self, finding: Finding, case: str, pipeline: str) -> bool:
         exact = (
@@ -54,16 +59,34 @@ class Match(_Strict, frozen=True):
             (self.kind, finding.kind),
             (self.inductor_pass, finding.inductor_pass),
             (self.pattern, finding.pattern),
-            (self.culprit, finding.culprit.name if finding.culprit else None),
+            (self.message, finding.message),
         )
         return (
             not {finding.check, finding.field}.isdisjoint(as_names(self.check))
             and all(_allows(wanted, actual) for wanted, actual in exact)
+            and any(_allows(self.culprit, each) for each in _names(finding.culprit))
+            and (self.keys is None or faulty_keys(finding) <= set(as_names(self.keys)))
             and (self.op is None or any(selects(op, finding.op or "") for op in as_names(self.op)))
             and re.search(self.error or "", str(finding.actual)) is not None
             and re.search(self.expected or "", str(finding.expected)) is not None
             and all(set(as_names(each)) & set(finding.traits) for each in self.traits)
         )
+
+
+def faulty_keys(finding: Finding) -> set[str]:
+    """Those in which two annotations differ; none for any other finding."""
+    expected, actual = finding.expected, finding.actual
+    if not (isinstance(expected, dict) and isinstance(actual, dict)):
+        return set()
+    differing = {key for key in expected.keys() & actual.keys() if expected[key] != actual[key]}
+    return differing | (expected.keys() ^ actual.keys())
+
+
+def _names(culprit: Culprit | None) -> list[str | None]:
+    """A user's file also goes by its real path, which is how `_anchored` spells it."""
+    if culprit is None or not Path(culprit.file).is_absolute():
+        return [culprit.name if culprit else None]
+    return [culprit.name, f"{Path(culprit.file).resolve()}:{culprit.function}"]
 
 
 def _allows(wanted: OneOf, actual: str | None) -> bool:
@@ -130,7 +153,20 @@ def _read(path: Path) -> _File:
             _validate(defect)
         except (InputError, InvalidSpecifier, re.error) as error:
             raise InputError(f"{path}: {defect.slug}: {error}") from None
-    return file
+    folder = path.resolve().parent
+    anchored = (replace(d, match=tuple(_anchored(m, folder) for m in d.match)) for d in file.defect)
+    return replace(file, defect=tuple(anchored))
+
+
+def _anchored(match: Match, folder: Path) -> Match:
+    """A culprit that begins with `./` or `../` is named from the folder of the entry's file."""
+
+    def whole(culprit: str) -> str:
+        if not culprit.startswith(("./", "../")):
+            return culprit
+        return os.path.normpath(f"{glob.escape(str(folder))}/{culprit}")
+
+    return replace(match, culprit=tuple(map(whole, as_names(match.culprit))) or None)
 
 
 def _validate(defect: Defect) -> None:

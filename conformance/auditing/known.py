@@ -1,0 +1,65 @@
+"""An audit with the user's own known defects, to which it may add."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from conformance.auditing.auditor import audit_in_children
+from conformance.auditing.subject import Subject
+from conformance.auditing.verdicts import rejudged
+from conformance.basics.errors import InputError
+from conformance.data.results import Report
+from conformance.records.accepted import accept_findings, defects_with, unused_entries
+from conformance.records.defects import explain
+from conformance.spec.limits import Limits
+
+
+def audit_with_known(
+    subject: Subject,
+    device: str,
+    limits: Limits,
+    *,
+    strict: bool = False,
+    known: Path | None = None,
+    accept: bool = False,
+) -> Report:
+    """With `accept`, the new findings get entries in `known`, and are reported as known."""
+    _check(known, strict=strict, accept=accept)
+    report = audit_in_children(subject, device, limits, strict=strict, defects=defects_with(known))
+    if known is None:
+        return report
+    if accept:
+        report = _accepted(report, known)
+    unused = unused_entries(known, report, stopped_early=bool(subject.options.get("stop_after")))
+    return replace(report, notes=(*report.notes, *unused))
+
+
+def _check(known: Path | None, *, strict: bool, accept: bool) -> None:
+    if accept and known is None:
+        raise InputError("accepting findings needs a file to keep them in: name it with --known")
+    if accept and strict:
+        raise InputError(
+            "a strict audit accepts nothing; to leave only the shipped defects out, "
+            f"write `inherit = false` at the top of {known}"
+        )
+    if known and not accept and not known.exists():
+        raise InputError(f"{known}: no such file; --accept creates it")
+
+
+def _accepted(report: Report, known: Path) -> Report:
+    entries, defects = accept_findings(known, report), defects_with(known)
+    cells = tuple(
+        rejudged(
+            cell, explain(cell.findings, defects, cell.case, cell.pipeline, report.environment)
+        )
+        for cell in report.cells
+    )
+    met = {finding.known for cell in cells for finding in cell.findings}
+    count = "1 entry" if entries == 1 else f"{entries} entries"
+    note = f"added {count} to {known}" if entries else f"there was nothing to add to {known}"
+    return replace(
+        report,
+        cells=cells,
+        defects={defect.slug: defect.summary for defect in defects if defect.slug in met},
+        notes=(*report.notes, note),
+    )

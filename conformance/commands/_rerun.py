@@ -1,0 +1,62 @@
+"""The command that runs one cell of an audit alone, from the words of the command that ran all."""
+
+import shlex
+from collections.abc import Iterator
+
+import click
+
+from conformance.auditing.subject import Target
+from conformance.report.outputs import FORMATS
+from conformance.spec.pipelines import BACKEND_PREFIX, FLOW_PREFIX, split_stage
+
+_LEFT_OUT = {"pipelines", "accept", *FORMATS}
+_PREFIXES = {"backends": BACKEND_PREFIX, "flows": FLOW_PREFIX}
+_NAME_STAGES = ("passes", "stages", "stop_after")
+
+
+class Remembering(click.Command):
+    """It keeps its options as they were typed."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta[__name__] = self.make_parser(ctx).parse_args(list(args))[0]
+        return super().parse_args(ctx, args)
+
+
+def rerun_command(target: str, pipeline: str) -> str:
+    context = click.get_current_context()
+    typed = context.meta[__name__]
+    words = [
+        word
+        for option in context.command.params
+        if isinstance(option, click.Option) and option.name in typed.keys() - _LEFT_OUT
+        for word in _words(option, typed[option.name], pipeline)
+    ]
+    return shlex.join(["conformance", "audit", target, "--pipeline", pipeline, *words])
+
+
+def _words(option: click.Option, typed: str | list[str], pipeline: str) -> Iterator[str]:
+    flag = option.opts[0]
+    if option.is_flag:
+        yield flag
+    elif not option.multiple:
+        yield from (flag, *([typed] if isinstance(typed, str) else typed))
+    else:
+        for each in typed:
+            yield from (flag, each) if _concerns(option.name or "", each, pipeline) else ()
+
+
+def _concerns(option: str, value: str, pipeline: str) -> bool:
+    """An audit would run another backend or flow too, and refuses a stage that it does not have."""
+    if option in _PREFIXES:
+        return ":" in value and _PREFIXES[option] + Target(value).__name__ == pipeline
+    if option not in _NAME_STAGES:
+        return True
+    named, stage = split_stage(value.partition("=")[0])
+    if named:
+        return named == pipeline
+    if pipeline.startswith(FLOW_PREFIX):
+        return False
+    from conformance.capture.registry import load_pipeline
+
+    own = load_pipeline(pipeline)
+    return stage in (own.pass_stages if option == "passes" else own.stages + own.optional_stages)

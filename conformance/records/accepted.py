@@ -1,0 +1,90 @@
+"""A user's own file of known defects: adding entries, and telling those that are of no more use."""
+
+import tomllib
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from conformance.basics.errors import InputError
+from conformance.basics.files import write_atomically
+from conformance.data.results import Cell, Report, Status
+from conformance.records.defects import DEFECTS_FILE, DEFECTS_FORMAT, Defect, explain, load_defects
+from conformance.records.drafts import accepted_defects, model_name
+from conformance.records.snapshots.folder import locked
+from conformance.records.suite import shipped_cases
+from conformance.spec.expectations import as_names
+
+_NEW_FILE = f"""\
+# Findings that `conformance audit --known` accepts. Delete an entry to see its findings again.
+format = {DEFECTS_FORMAT}
+"""
+
+
+def defects_with(own: Path | None) -> tuple[Defect, ...]:
+    """The user's entries, and the shipped ones that they leave in force."""
+    shipped = shipped_cases() / DEFECTS_FILE
+    return load_defects(own, shipped) if own else load_defects(shipped, None)
+
+
+def accept_findings(file: Path, report: Report) -> int:
+    """Append entries for the report's new findings, and return how many."""
+    folder, environment = file.resolve().parent, report.environment
+    with locked(folder, writing=True):  # parallel tests may all accept into one file
+        defects = defects_with(file)
+        cells = [
+            replace(c, findings=explain(c.findings, defects, c.case, c.pipeline, environment))
+            for c in report.cells
+            if c.status is Status.FAILED
+        ]
+        taken = {each.slug for each in (*defects, *defects_with(None))}
+        entries = accepted_defects(cells, environment, folder, taken)
+        if entries or not file.exists():
+            _append(file, entries)
+    return len(entries)
+
+
+def _append(file: Path, entries: Sequence[str]) -> None:
+    """What the file holds stays as it is, byte for byte."""
+    old = file.read_bytes() if file.exists() else b""
+    line_end = b"\r\n" if b"\r\n" in old else b"\r" if b"\r" in old else b"\n"
+    start = _NEW_FILE if not old else "" if old.endswith((b"\n", b"\r")) else "\n"
+    added = "\n".join([start, *entries]).encode(errors="backslashreplace")
+    new = old + added.replace(b"\n", line_end)
+    try:
+        tomllib.loads("\n".join(each.decode("utf-8-sig") for each in new.splitlines()))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{file} is unchanged: it cannot take more entries ({error}); "
+            "write each as a [[defect]] table, and not in a list `defect = [...]`"
+        ) from None
+    write_atomically(file, new)
+
+
+def unused_entries(file: Path, report: Report, *, stopped_early: bool) -> Iterator[str]:
+    """A note for each entry that could have matched a finding of this audit, and matched none."""
+    environment, others = report.environment, []
+    ended = (Status.ERROR, Status.UNSUPPORTED)  # these did not get far enough to tell
+    whole = {cell.pipeline: cell for cell in report.cells if cell.status not in ended}
+    for defect in load_defects(file, None):
+        cell = whole.get(defect.pipeline)
+        applies = defect.affects(environment.torch, environment.device)
+        if cell is None or not applies or _is_met(defect, report.cells):
+            continue
+        if stopped_early and not _reached(defect, cell):
+            continue
+        if model_name(defect.case) == model_name(cell.case):
+            yield f"the entry {defect.slug} of {file} no longer matches a finding; delete it"
+        else:
+            others.append(defect.slug)
+    if others:
+        yield f"entries of {file} for other models match no finding here: {', '.join(others)}"
+
+
+def _is_met(defect: Defect, cells: Iterable[Cell]) -> bool:
+    return any(defect.covers(each, c.case, c.pipeline) for c in cells for each in c.findings)
+
+
+def _reached(defect: Defect, cell: Cell) -> bool:
+    named = {name for match in defect.match for name in as_names(match.stage)}
+    return any(stage.name in named for stage in cell.stages)
