@@ -35,6 +35,7 @@ def report_saying(text):
         Cell("broken", f"backend-{text}", Status.ERROR, reason=f"{text}.", output=f"{text}."),
         Cell("skipped", "eager", Status.UNSUPPORTED, reason=text),
         defects={"some-defect": text},
+        notes=(text,),
     )
 
 

@@ -1,66 +1,21 @@
-"""An audit in words: its findings by cause across all pipelines, known defects apart."""
+"""An audit in words: what is red by cause, across all pipelines, and a few lines on the rest."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-
-from conformance.data.results import Cell, Finding, Report, Status
-from conformance.report.causes import by_cause_across
-from conformance.report.tables import coverage_text, unseen_text
-from conformance.report.wording import (
-    details,
-    failure_text,
-    headline,
-    literal,
-    other_places,
-    totals,
-)
-from conformance.spec.pipelines import in_order
-
-Group = list[tuple[Cell, Finding]]
+from conformance.data.results import Report
+from conformance.report.asides import coverage_lines, declined_lines, known_lines, note_lines
+from conformance.report.entries import new_totals, problem_entries
+from conformance.report.wording import indented, literal, totals
 
 
-def summary_text(report: Report) -> str:
-    groups = by_cause_across((cell, each) for cell in report.cells for each in cell.findings)
-    new = [line for group in groups if not group[0][1].known for line in _new_cause(group)]
-    known = [line for group in groups if group[0][1].known for line in _known(group, report)]
-    sections = {
-        "New findings": new,
-        "Errors": list(_errors(report)),
-        "Known torch defects": known,
-        "Notes": list(report.notes),
-        "Pipelines": [_verdict(cell) for cell in report.cells],
-    }
-    blocks = ["\n  ".join([title, *lines]) for title, lines in sections.items() if lines]
-    return literal("\n\n".join([*blocks, f"{coverage_text(report)}\n{totals(report)}"]))
-
-
-def _new_cause(group: Group) -> Iterator[str]:
-    findings = [finding for _, finding in group]
-    yield f"{headline(findings[0])} ({_extent(group)})"
-    yield from (f"  {line}" for line in (*details(findings[0]), *other_places(findings)))
-
-
-def _known(group: Group, report: Report) -> Sequence[str]:
-    slug = group[0][1].known or ""
-    return f"{slug} ({_extent(group)})", f"  {report.defects.get(slug, '')}"
-
-
-def _extent(group: Group) -> str:
-    count = "1 finding" if len(group) == 1 else f"{len(group)} findings"
-    return f"{count} in {', '.join(in_order(cell.pipeline for cell, _ in group))}"
-
-
-def _errors(report: Report) -> Iterator[str]:
-    pipelines: dict[str, list[str]] = defaultdict(list)
-    for cell in report.cells:
-        if cell.status is Status.ERROR:
-            pipelines[failure_text(cell)].append(cell.pipeline)
-    for text, names in pipelines.items():
-        yield ", ".join(names)
-        yield from (f"  {line}" for line in text.splitlines())
-
-
-def _verdict(cell: Cell) -> str:
-    reason = f": {cell.reason}" if cell.reason and cell.status is not Status.ERROR else ""
-    unseen = f" ({text})" if (text := unseen_text(cell)) else ""
-    return f"{cell.pipeline:<17} {cell.status}{unseen}{reason}"
+def summary_text(report: Report, *, verbose: bool = False) -> str:
+    """What someone has to act on is never cut short: a red audit, a refusal or a note."""
+    entries = problem_entries(report, verbose=verbose)
+    problems = ["\n".join([each.title, *indented(each.lines)]) for each in entries]
+    rest = [
+        *known_lines(report, full=verbose or bool(problems)),
+        *declined_lines(report, full=True),
+        *note_lines(report, full=True),
+        "Pipelines: " + ", ".join(f"{cell.pipeline} {cell.status}" for cell in report.cells),
+        *coverage_lines(report, full=verbose),
+        totals(report),
+    ]
+    return literal("\n\n".join([*new_totals(report), *problems, "\n".join(rest)]))

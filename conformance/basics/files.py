@@ -1,5 +1,6 @@
 """Reading files as people save them, and writing them so that no crash leaves half of one."""
 
+import io
 import os
 import re
 import sys
@@ -13,15 +14,27 @@ from conformance.basics.errors import InputError
 
 T = TypeVar("T")
 
+# A byte-order mark, or else the zero byte that goes with each ASCII character.
+_UTF_16 = re.compile(rb"\xff\xfe|\xfe\xff|([^\0]\0){2}|(\0[^\0]){2}")
+
 
 def read_text(path: Path) -> str:
     """UTF-8 with or without a byte-order mark, and with any kind of line end."""
     try:
-        return path.read_text(encoding="utf-8-sig")
+        return io.TextIOWrapper(io.BytesIO(read_source(path)), encoding="utf-8-sig").read()
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: not UTF-8 text (byte {error.start}); save it as UTF-8") from None
+
+
+def read_source(path: Path) -> bytes:
+    """Not decoded, since a Python file may declare its own encoding, though never UTF-16."""
+    try:
+        data = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
+    if _UTF_16.match(data):
+        raise InputError(f"{path}: not UTF-8 text, but UTF-16; save it as UTF-8")
+    return data
 
 
 def read_toml(path: Path, kind: type[T]) -> T:

@@ -4,6 +4,7 @@ import click
 
 from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
+from conformance.commands._verbosity import verbose_option
 from conformance.data.results import exit_status
 from conformance.report.json_file import read_report
 from conformance.report.merge import merge_reports
@@ -13,8 +14,9 @@ from conformance.report.terminal import make_console, print_report
 
 @click.command("report")
 @click.argument("runs", nargs=-1, required=True, metavar="RUN.json...", type=shared.FILE)
+@verbose_option
 @shared.output_options
-def command(runs: tuple[Path, ...], **outputs: Path | None) -> None:
+def command(runs: tuple[Path, ...], verbose: bool, **outputs: Path | None) -> None:
     """Show or convert a JSON report, or merge those of all shards of a run.
 
     The exit status is that of the whole run.
@@ -23,6 +25,6 @@ def command(runs: tuple[Path, ...], **outputs: Path | None) -> None:
     for name, target in outputs.items():
         if target and target.exists() and any(map(target.samefile, runs)):
             raise InputError(f"--{name} {target} would overwrite a report that is being read")
-    print_report(make_console(), report)
+    print_report(make_console(), report, verbose=verbose)
     write_outputs(report, outputs)
     raise SystemExit(exit_status(report))

@@ -5,6 +5,7 @@ import click
 from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
 from conformance.commands._suite import default_cases
+from conformance.commands._verbosity import verbose_option
 from conformance.data.results import exit_status
 from conformance.plugin.launch import run_session
 from conformance.report.outputs import write_outputs
@@ -23,6 +24,7 @@ from conformance.spec.pipelines import BACKEND_PREFIX
 @click.option("-n", "workers", type=click.IntRange(min=0), help="Workers; one per core by default.")
 @click.option("-x", "exit_first", is_flag=True, help="Stop at the first cell that fails.")
 @click.option("--isolate", is_flag=True, help="Give each cell a process of its own.")
+@verbose_option
 @shared.timeout_option
 @shared.memory_option
 @shared.output_options
@@ -43,6 +45,7 @@ def command(
     workers: int | None,
     exit_first: bool,
     isolate: bool,
+    verbose: bool,
     timeout: float,
     memory: int | None,
     snapshots: Path | None,
@@ -77,7 +80,7 @@ def command(
         write_outputs(report, outputs)  # first, in case nobody is reading the terminal any more
     finally:
         if report.cells or report.partial:
-            print_report(console, report)
+            print_report(console, report, verbose=verbose)
         for note in finished.notes:
             say(console, note)
     if finished.error:

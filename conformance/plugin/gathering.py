@@ -106,13 +106,13 @@ class Results:
                 self.notes.append(f"torch {report.environment.torch} is {NOT_LISTED}")
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        """For plain pytest, which has listed the failures itself. `conformance run` skips it."""
+        """For plain pytest. `conformance run` prints its own, after writing its files."""
         if terminalreporter.no_summary:
             return
         if self.report and self.report.cells:
             console = make_console()
             with console.capture() as captured:
-                print_report(console, self.report, failures=False)
+                print_report(console, self.report, verbose=terminalreporter.verbosity > 0)
             terminalreporter.write(captured.get())
         for note in [*self.notes, *filter(None, [self.error])]:
             terminalreporter.write_line(str(note))

@@ -22,7 +22,7 @@ _ARGUMENTS = (
     *("-p", "xdist.plugin", "-p", "syrupy", "-p", "conformance.plugin", "-p", "no:cacheprovider"),
     *(f"--config-file={os.devnull}", "--noconftest", "--assert=plain", "-p", "no:warnings"),
     *("-o", "norecursedirs=.* _*", "--collect-in-virtualenv"),
-    *("-q", "--no-header", "--no-summary", "--tb=line"),
+    *("-qq", "--no-header", "--no-summary", "--tb=line"),
 )
 _ENVIRONMENT = {"PYTEST_ADDOPTS": "", "PYTEST_PLUGINS": ""}
 

@@ -4,6 +4,8 @@ import ast
 from dataclasses import dataclass
 from pathlib import Path
 
+from conformance.basics.errors import InputError
+from conformance.basics.files import read_source
 from conformance.spec.pipelines import DEFAULT_PIPELINES, PROBE
 
 _POSITIONAL = {"Case": ("model", "inputs"), "Probe": ("run", "expected")}
@@ -51,8 +53,8 @@ class Written:
 def read_written(file: Path) -> Written:
     """A file that does not parse spells out nothing. Importing it says what is wrong."""
     try:
-        tree = ast.parse(file.read_bytes())
-    except (SyntaxError, ValueError, OSError):
+        tree = ast.parse(read_source(file))
+    except (SyntaxError, ValueError, InputError):
         return Written()
     summary = " ".join((ast.get_docstring(tree) or "").partition("\n\n")[0].split())
     return Written(summary, tuple(filter(None, map(case_call, reversed(tree.body)))))

@@ -2,25 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
 from typing import TypeVar
 
-from conformance.data.results import Finding
+from conformance.data.results import Cell, Finding, Report, Status
+from conformance.spec.pipelines import PASS_PREFIX
 
 Where = TypeVar("Where")
 
 
-def cause_of(finding: Finding, symptom: Hashable) -> Hashable:
-    """Equal for findings that probably have one cause, whatever their nodes, ops and cells."""
-    origin = (finding.stage, finding.inductor_pass, finding.pattern, _culprit(finding))
-    return finding.known or (origin, finding.kind, error_of(finding), symptom)
-
-
-def _culprit(finding: Finding) -> str | None:
-    return finding.culprit.name if finding.culprit else None
-
-
 def error_of(finding: Finding) -> str:
     return str(finding.actual).partition("\n")[0][:120] if finding.kind == "raised" else ""
+
+
+def _blamed(finding: Finding) -> Hashable:
+    """The code at fault. Passes may share a function, such as a matcher, so they count too."""
+    own_pass = finding.stage if (finding.stage or "").startswith(PASS_PREFIX) else None
+    culprit = finding.culprit.name if finding.culprit else None
+    return culprit, own_pass, finding.inductor_pass, finding.pattern
 
 
 def _symptom(_where: object, finding: Finding) -> Hashable:
@@ -32,13 +31,70 @@ def _symptom(_where: object, finding: Finding) -> Hashable:
 def by_cause_across(
     found: Iterable[tuple[Where, Finding]], symptom: Callable[[Where, Finding], Hashable] = _symptom
 ) -> list[list[tuple[Where, Finding]]]:
-    """For findings from several cells, each with where it is from. The order is kept."""
+    """By known defect, else by culprit, else by symptom. The order is kept.
+
+    An expectation may itself be wrong, so it joins a culprit only where a rule blames that too.
+    """
+    found = list(found)
+    proven = {
+        (_blamed(each), each.check)
+        for _, each in found
+        if each.culprit and not each.known and each.kind != "raised"
+    }
     groups = defaultdict(list)
     for where, finding in found:
-        groups[cause_of(finding, symptom(where, finding))].append((where, finding))
+        cause = _blamed(finding)
+        if (cause, finding.field or finding.check) not in proven:
+            cause = cause, finding.stage, finding.kind, error_of(finding), symptom(where, finding)
+        groups[finding.known or cause].append((where, finding))
     return list(groups.values())
 
 
 def by_cause(findings: Iterable[Finding]) -> list[list[Finding]]:
     groups = by_cause_across((None, each) for each in findings)
     return [[finding for _, finding in group] for group in groups]
+
+
+@dataclass(frozen=True)
+class Cause:
+    """Its first finding, in its first cell, is its example."""
+
+    findings: list[Finding]
+    by_cell: list[tuple[Cell, list[Finding]]]
+
+    @property
+    def known(self) -> str | None:
+        return self.findings[0].known
+
+    @property
+    def cells(self) -> list[Cell]:
+        return [cell for cell, _ in self.by_cell]
+
+
+def causes_of(report: Report) -> list[Cause]:
+    """New ones first, and of those the ones with a culprit; then the largest."""
+    found = ((index, each) for index, cell in enumerate(report.cells) for each in cell.findings)
+    return sorted((_cause(group, report) for group in by_cause_across(found)), key=_rank)
+
+
+def _cause(group: list[tuple[int, Finding]], report: Report) -> Cause:
+    by_index = defaultdict(list)
+    for index, finding in group:
+        by_index[index].append(finding)
+    by_cell = [(report.cells[index], findings) for index, findings in by_index.items()]
+    return Cause([finding for _, finding in group], by_cell)
+
+
+def _rank(cause: Cause) -> tuple[bool, bool, bool, int]:
+    first = cause.findings[0]
+    # A snapshot's change mostly follows from another cause.
+    return bool(cause.known), first.check == "snapshot", not first.culprit, -len(cause.findings)
+
+
+def broken_cells(report: Report) -> list[list[Cell]]:
+    """The bad cells that no finding accounts for, by their reason."""
+    groups = defaultdict(list)
+    for cell in report.cells:
+        if cell.status is Status.ERROR or (cell.status.is_bad and not cell.unexplained):
+            groups[cell.reason].append(cell)
+    return list(groups.values())

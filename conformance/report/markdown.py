@@ -4,10 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from conformance.data.results import Cell, Report, Status
+from conformance.data.results import Report, Status
+from conformance.report.entries import problem_entries
 from conformance.report.tables import Table, coverage_text, field_table, status_table, unseen_lines
 from conformance.report.wording import (
-    failure_text,
+    cells_text,
     findings_text,
     known_slugs,
     literal,
@@ -40,15 +41,15 @@ def to_markdown(report: Report) -> str:
 
 def _parts(report: Report) -> Iterator[str]:
     yield f"### fx-conformance: {_escaped(totals(report))}"
+    for index, entry in enumerate(problem_entries(report)):
+        yield _folded(_summary(entry.title), _fenced("\n".join(entry.lines)), opened=index < 3)
     statuses = status_table(report)
     bad_rows = [row for row in statuses.rows if any(each in _BAD for each in row[1:])]
     if bad_rows:
         yield _table(Table(statuses.title, statuses.header, bad_rows))
-    for index, cell in enumerate(cell for cell in report.cells if cell.status.is_bad):
-        text = _fenced(failure_text(cell))
-        yield _folded(f"{cell.status}: {_name(cell)}", text, opened=index < 3)
     for cell in (each for each in report.cells if each.drift):
-        yield _folded(f"drift: {_name(cell)}", _fenced("\n".join(findings_text(cell.drift))))
+        title = _summary(f"drift: {cells_text([cell])}")
+        yield _folded(title, _fenced("\n".join(findings_text(cell.drift))))
     if known := Counter(slug for cell in report.cells for slug in known_slugs(cell)):
         rows = (
             [code(slug), str(count), _escaped(report.defects.get(slug, ""))]
@@ -80,9 +81,9 @@ def _escaped(text: str) -> str:
     return " ".join(word if plain.fullmatch(word) else code(word) for word in words)
 
 
-def _name(cell: Cell) -> str:
+def _summary(text: str) -> str:
     # Inside <summary>, where backticks mean nothing.
-    return f"<code>{_entities(f'{cell.case} [{cell.pipeline}]')}</code>"
+    return f"<code>{_entities(text)}</code>"
 
 
 def _fenced(text: str) -> str:

@@ -1,18 +1,24 @@
 """Findings and totals in words, for every view that shows them."""
 
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from msgspec.structs import replace
 
 from conformance.data.results import Cell, Finding, Report, Status
+from conformance.data.trace import Culprit
 from conformance.report.causes import by_cause
+from conformance.report.paths import short_path, with_short_paths
+from conformance.spec.pipelines import in_order
 
 # Control characters, and the marks that reorder text or that XML forbids.
 _INVISIBLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
 _SHOWN_PER_CELL = 8
-_PLACES_SHOWN = 4  # per cause, besides the one that is shown in full
+_LINES_PER_VALUE = 12
+_PLACES_SHOWN = 2  # per cause, besides the one that is shown in full
 
 
 def literal(text: str) -> str:
@@ -34,68 +40,145 @@ def value_text(value: object) -> str:
     return "nothing" if value is None else value if isinstance(value, str) else repr(value)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def few(names: Iterable[str | None], limit: int | None = 4) -> str:
+    """The first few different names, and how many more there are."""
+    unique = list(dict.fromkeys(filter(None, names)))
+    shown = unique[:limit]
+    return ", ".join(shown) + f" and {len(unique) - len(shown)} more" * (shown != unique)
+
+
+def cells_text(cells: Iterable[Cell], limit: int | None = 4) -> str:
+    """Such as `a [dynamo, inductor], b [dynamo] and 2 more`."""
+    pipelines = defaultdict(list)
+    for cell in cells:
+        pipelines[cell.case].append(cell.pipeline)
+    return few((f"{case} [{', '.join(in_order(of))}]" for case, of in pipelines.items()), limit)
+
+
+def check_text(finding: Finding) -> str:
+    return f"{finding.check} ({finding.field})" if finding.field else finding.check
+
+
 def headline(finding: Finding) -> str:
     """Such as `annotations missing at joint on aten.copy_.default`."""
-    words = [finding.check, f"({finding.field})" if finding.field else "", finding.kind]
-    words += [
+    words = [
+        f"{check_text(finding)} {finding.kind}",
         f"at {finding.stage}" if finding.stage else "",
         f"on {finding.op}" if finding.op else "",
+        _inductor_text(finding),
     ]
-    if finding.inductor_pass:
-        pattern = f", pattern {finding.pattern}" if finding.pattern else ""
-        words.append(f"(Inductor pass {finding.inductor_pass}{pattern})")
     return " ".join(filter(None, words))
+
+
+def _inductor_text(finding: Finding) -> str:
+    pattern = f", pattern {finding.pattern}" if finding.pattern else ""
+    return f"(Inductor pass {finding.inductor_pass}{pattern})" if finding.inductor_pass else ""
+
+
+def cause_headline(findings: Sequence[Finding]) -> str:
+    """Such as `annotations, stack_trace missing; source_fn wrong at post_grad`."""
+    if len({(each.check, each.field, each.kind, each.stage) for each in findings}) == 1:
+        return headline(findings[0])
+    kinds = defaultdict(set)
+    for each in findings:
+        kinds[check_text(each)].add(each.kind)
+    checks = defaultdict(list)
+    for check, its_kinds in sorted(kinds.items()):
+        checks[" or ".join(sorted(its_kinds))].append(check)
+    broken = "; ".join(f"{', '.join(names)} {kind}" for kind, names in checks.items())
+    stages = few(each.stage for each in findings)
+    words = [broken, f"at {stages}" * bool(stages), _inductor_text(findings[0])]
+    return " ".join(filter(None, words))
+
+
+def culprit_text(culprit: Culprit) -> str:
+    if not culprit.file:  # it is not written in Python
+        return culprit.function
+    return str(replace(culprit, file=short_path(culprit.file)))
+
+
+def source_text(finding: Finding) -> str:
+    where = f"  ({short_path(finding.file)}:{finding.line})" if finding.file else ""
+    return f"{finding.source}{where}"
+
+
+def finding_facts(finding: Finding) -> Iterator[tuple[str, str]]:
+    if finding.culprit:
+        yield "culprit", culprit_text(finding.culprit)
+    if finding.source:
+        yield "source", source_text(finding)
+    if finding.check not in ("snapshot", "known_defect"):
+        yield "expected", value_text(finding.expected)
+        yield "actual", value_text(finding.actual)
+
+
+def labelled(name: str, value: str) -> list[str]:
+    return lines_of(f"{name + ':':<9} {value}")[:_LINES_PER_VALUE]
 
 
 def details(finding: Finding) -> Iterator[str]:
     yield from lines_of(finding.message)
-    if finding.source:
-        where = f"  ({finding.file}:{finding.line})" if finding.file else ""
-        yield f"source:   {finding.source}{where}"
-    if finding.culprit:
-        yield f"culprit:  {finding.culprit}"
-    if finding.check not in ("snapshot", "known_defect"):
-        yield f"expected: {value_text(finding.expected)}"
-        yield from lines_of(f"actual:   {value_text(finding.actual)}")[:12]
+    for name, value in finding_facts(finding):
+        yield from labelled(name, value)
 
 
-def other_places(group: Sequence[Finding]) -> Iterator[str]:
-    """Where the findings of one cause are, besides the first."""
-    places = [each for each in dict.fromkeys(map(_place, group)) if each][bool(_place(group[0])) :]
-    yield from (f"also:     {place}" for place in places[:_PLACES_SHOWN])
+def cause_details(findings: Sequence[Finding]) -> Iterator[str]:
+    """The culprit, the first finding as an example, and where some others are."""
+    first = findings[0]
+    if first.culprit:
+        yield from labelled("culprit", culprit_text(first.culprit))
+    if cause_headline(findings) != headline(first):
+        yield from labelled("example", headline(replace(first, inductor_pass=None)))
+    yield from details(replace(first, culprit=None))
+    places = [each for each in dict.fromkeys(map(_place, findings)) if each][bool(_place(first)) :]
+    for place in places[:_PLACES_SHOWN]:
+        yield from labelled("also", place)
     if len(places) > _PLACES_SHOWN:
-        yield f"and {len(places) - _PLACES_SHOWN} more places"
+        yield f"and {counted(len(places) - _PLACES_SHOWN, 'more place')}"
 
 
 def _place(finding: Finding) -> str:
     if finding.source:
-        return f"{finding.op} from {finding.source}  ({finding.file}:{finding.line})"
+        return f"{finding.op} from {source_text(finding)}"
     return finding.op or finding.message
+
+
+def indented(lines: Iterable[str]) -> list[str]:
+    return [f"  {line}" for line in lines]
 
 
 def findings_text(findings: Sequence[Finding], limit: int | None = None) -> list[str]:
     groups = by_cause(findings)
     lines = []
     for group in groups[:limit]:
-        more = f", and {len(group) - 1} more like it" if len(group) > 1 else ""
-        lines.append(headline(group[0]) + more)
-        lines += (f"  {line}" for line in (*details(group[0]), *other_places(group)))
+        count = f" ({len(group)} findings)" * (len(group) > 1)
+        lines += [cause_headline(group) + count, *indented(cause_details(group))]
     if hidden := sum(map(len, groups[limit:] if limit else [])):
         lines.append(f"and {hidden} more findings, which --json and --html hold")
     return lines
 
 
-def failure_text(cell: Cell) -> str:
-    """Everything about a cell that failed or broke, and how to run it again."""
-    lines = [*lines_of(cell.reason or ""), *findings_text(cell.unexplained, _SHOWN_PER_CELL)]
+def reason_lines(cell: Cell) -> list[str]:
+    return lines_of(with_short_paths(cell.reason or ""))
+
+
+def last_words(cell: Cell) -> Iterator[str]:
+    """What a bad cell printed, and how to run it again."""
     if cell.output.strip():
-        lines += [
-            "its last output:",
-            *(f"  {line}" for line in lines_of(cell.output.strip())[-15:]),
-        ]
+        yield "its last output:"
+        yield from indented(lines_of(cell.output.strip())[-15:])
     if cell.rerun:
-        lines.append(f"rerun: {cell.rerun}")
-    return literal("\n".join(lines))
+        yield f"rerun: {cell.rerun}"
+
+
+def failure_text(cell: Cell) -> str:
+    """Everything about a cell that failed or broke."""
+    findings = findings_text(cell.unexplained, _SHOWN_PER_CELL)
+    return literal("\n".join([*reason_lines(cell), *findings, *last_words(cell)]))
 
 
 def known_slugs(cell: Cell) -> list[str]:

@@ -85,12 +85,31 @@ def test_junit_has_the_outcomes_that_pytest_would_give(project, ran):
 
 
 def test_a_failure_says_all_that_is_needed_to_act_on_it(ran):
-    failure = ran.text.partition("FAILED area/fails [dynamo]")[2].partition("\n\n")[0]
-    for fact in ("captured", "Tensor.sin", "return x.sin()", "fails.py:4"):
+    failure = ran.text.partition("New findings: 1, from 1 cause\n\n")[2].partition("\n\n")[0]
+    for fact in ("captured", "Tensor.sin", "return x.sin()", "(cases/area/fails.py:4)"):
         assert fact in failure
     assert re.search(r"expected: +\{'pp': 1\}\n +actual: +\{\}", failure)
-    assert re.search(r"^area/passes +passed +passed", ran.text, re.MULTILINE)
+    assert "cells:    area/fails [dynamo]" in failure
+    assert "area/passes" not in ran.text
     assert "<größe> \\x1b[2J" in ran.text
+
+
+@pytest.mark.parametrize("door", ["command", "pytest"])
+def test_a_green_run_is_quiet_and_v_gives_the_tables(project, door):
+    def run(*args):
+        args = ("-k", "not fails and not breaks", *args)
+        if door == "pytest":
+            return plain_pytest(project, "cases", *args)
+        return forked("run", "-n", 0, *args, cwd=project)
+
+    quiet, verbose = run(), run("-v")
+    assert (quiet.status, verbose.status) == (0, 0)
+    assert len(quiet.text.partition("[100%]\n")[2].splitlines()) <= 10, quiet.text
+    for part in ("tanh-is-lost", "Unsupported: area/lacks", "2 passed, 1 known, 1 unsupported"):
+        assert part in quiet.text
+    assert "Cases by pipelines" not in quiet.text
+    assert re.search(r"^area/passes +passed +passed", verbose.text, re.MULTILINE)
+    assert "There is no tanh." in verbose.text
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,8 @@ def test_markdown_has_totals_defects_and_both_tables():
 
 
 def test_markdown_of_a_run_gone_wrong_fits_a_comment_and_says_what_it_lacks():
-    cells = [Cell(f"c{n}", "eager", Status.ERROR, reason="長" * 9000) for n in range(3000)]
+    long = "長" * 9000
+    cells = [Cell(f"c{n}", "eager", Status.ERROR, reason=f"{n}{long}") for n in range(3000)]
     markdown = to_markdown(report_of(*cells))
     assert len(markdown.encode()) < 65_536
     page = Rendered(markdown)
@@ -92,9 +93,9 @@ def test_junit(text, shown):
 
 @TEXTS
 def test_terminal(text, shown, capsys):
-    print_report(make_console(), report_saying(text))
+    print_report(make_console(), report_saying(text), verbose=True)
     printed = capsys.readouterr().out
-    for start in ("FAILED ", "source:   ", "actual:   ", "(1 cell): ", "\n  "):
+    for start in ("cells:    ", "source:   ", "actual:   ", "[eager]: ", "\n    ", "Note: "):
         assert start + shown in printed
     assert not set(printed) & set("\x1b\x00\x0c\r\u202e")
 

@@ -1,16 +1,16 @@
 """The differences between two reports, with one entry for each cause. Its JSON form is stored."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable
 
 from conformance.basics.errors import InputError
 from conformance.data.plain import Plain
 from conformance.data.results import Environment, Finding, Report
 from conformance.report.causes import by_cause_across, error_of
 from conformance.report.diff.cells import Difference, Verdict, diff_cell, is_checked
+from conformance.report.wording import few as few
 
 DIFF_FORMAT = 1
-_NAMED = 4
 
 
 class Change(Plain, frozen=True, omit_defaults=False):
@@ -105,10 +105,3 @@ def _summary(findings: list[Finding]) -> str:
     if first.culprit and not first.known:
         words.append(f"by {first.culprit.function}")
     return ": ".join(filter(None, [" ".join(filter(None, words)), error_of(first)]))
-
-
-def few(names: Iterable[str | None]) -> str:
-    """The first few different names, and how many more there are."""
-    unique = list(dict.fromkeys(filter(None, names)))
-    more = f" and {len(unique) - _NAMED} more" if len(unique) > _NAMED else ""
-    return ", ".join(unique[:_NAMED]) + more

@@ -8,9 +8,9 @@ import msgspec
 
 from conformance.basics.files import write_atomically
 from conformance.data.results import Environment
-from conformance.report.diff.reports import Change, Diff, few
+from conformance.report.diff.reports import Change, Diff
 from conformance.report.terminal import make_console, say
-from conformance.report.wording import one_line
+from conformance.report.wording import few, one_line
 
 _HARMLESS_SHOWN = 15
 

@@ -1,0 +1,59 @@
+"""What is red in a report, with one entry for each cause."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from conformance.data.results import Cell, Report, Status
+from conformance.report.causes import Cause, broken_cells, causes_of
+from conformance.report.wording import (
+    cause_details,
+    cause_headline,
+    cells_text,
+    counted,
+    few,
+    labelled,
+    last_words,
+    reason_lines,
+)
+from conformance.spec.pipelines import in_order
+
+_WITH_EXAMPLES = 20  # causes; a changed torch can change every snapshot in its own way
+_CASES_NAMED = 6
+
+
+@dataclass(frozen=True)
+class Entry:
+    status: Status
+    title: str
+    lines: list[str]
+
+
+def problem_entries(report: Report, *, verbose: bool = False) -> Iterator[Entry]:
+    limit = None if verbose else _CASES_NAMED
+    for index, cause in enumerate(each for each in causes_of(report) if not each.known):
+        cells = labelled("cells", cells_text(cause.cells, limit))
+        if verbose or index < _WITH_EXAMPLES:
+            lines = [*cause_details(cause.findings), *cells, *last_words(cause.cells[0])]
+        else:
+            lines = cells
+        yield Entry(Status.FAILED, f"{cause_headline(cause.findings)} ({extent(cause)})", lines)
+    for group in broken_cells(report):
+        yield _broken(group, limit)
+
+
+def new_totals(report: Report) -> list[str]:
+    """The line above the entries, if any finding is new."""
+    new = [len(cause.findings) for cause in causes_of(report) if not cause.known]
+    return [f"New findings: {sum(new)}, from {counted(len(new), 'cause')}"] if new else []
+
+
+def extent(cause: Cause) -> str:
+    """Such as `3 findings in dynamo, inductor`."""
+    pipelines = few(in_order(cell.pipeline for cell in cause.cells), None)
+    return f"{counted(len(cause.findings), 'finding')} in {pipelines}"
+
+
+def _broken(cells: list[Cell], limit: int | None) -> Entry:
+    first = cells[0]
+    title = f"{first.status.upper()} {cells_text(cells, limit)}"
+    return Entry(first.status, title, [*reason_lines(first), *last_words(first)])
