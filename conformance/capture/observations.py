@@ -76,6 +76,14 @@ def visible(outcome: Outcome, initial: Before) -> Visible:
     return found
 
 
+def digest(found: Visible) -> dict[tuple[str, str], object]:
+    """Plain data, which is equal for two executions that gave the same."""
+    return {
+        key: (seen.form, seen.changed, None if seen.tensor is None else fingerprint(seen.tensor))
+        for key, seen in found.items()
+    }
+
+
 def without_unheld(found: Visible, unheld: set[str]) -> Visible:
     """A captured module keeps no attribute that the model only assigns."""
     return {

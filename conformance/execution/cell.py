@@ -1,4 +1,4 @@
-"""One cell, from a case to its verdict. This runs in a process of its own."""
+"""One cell, from a case to its verdict. This runs in a supervised process."""
 
 import linecache
 import platform
@@ -17,6 +17,7 @@ from conformance.data.encoding import encodable
 from conformance.data.plain import json_value, stable_repr
 from conformance.data.results import Cell, Environment, Finding, Status, status_of
 from conformance.data.trace import Trace
+from conformance.data.watched import Watched
 from conformance.execution.loading import load_case
 from conformance.records.defects import Defect, explain
 from conformance.records.snapshots.text import render_trace
@@ -29,6 +30,8 @@ class CellRequest:
     pipeline: str
     environment: Environment
     defects: Sequence[Defect] = ()
+    # The witnesses of the case's other cells. Unless this is None, the cell tells any new one.
+    watched: Sequence[Watched] | None = None
 
 
 def current_environment(device: str) -> Environment:
@@ -87,7 +90,7 @@ def _run_case(case: Case, request: CellRequest) -> Cell:
     from conformance.capture.tracing import capture_trace
 
     device = request.environment.device
-    trace = capture_trace(case, request.pipeline, device)
+    trace = capture_trace(case, request.pipeline, device, request.watched)
     checked = check_trace(trace, case)
     if request.pipeline == "eager":
         _require_repeatable(checked)

@@ -3,24 +3,32 @@
 import faulthandler
 import logging
 import os
-import resource
 import signal
 import subprocess
 import sys
 import tempfile
 import time
 import warnings
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import IO, Generic, TypeVar
 
 import psutil
 
 from conformance.basics.notes import listening
-from conformance.execution.supervisor import Child, DiedError, Start, supervise
+from conformance.execution.devices import require_posix
+from conformance.execution.supervisor import (
+    POLL_SECONDS,
+    Child,
+    DiedError,
+    Start,
+    end_child,
+    listen,
+    start_child,
+)
 from conformance.spec.limits import Limits
 
 T = TypeVar("T")
@@ -33,6 +41,7 @@ _LARGEST_OUTPUT = 64 * 1024 * 1024
 # killed outright, it removes the child's logs and kills the whole group: the child, and any
 # compiler or rank under it.
 _GUARD = ["/bin/sh", "-c", 'read line; /bin/rm -rf "$0"; kill -s KILL 0']
+_guard_inputs: set[IO[bytes]] = set()
 
 
 @dataclass(frozen=True)
@@ -43,22 +52,79 @@ class Isolated(Generic[T]):
 
 
 def run_isolated(work: Callable[[], T], limits: Limits, *, start: Start = "fork") -> Isolated[T]:
-    """`work` can `tell` other `Limits`, which then count from that moment."""
-    logs = _Logs.create()
-    warden = _Warden(logs, limits)
-    command = [*_GUARD, str(logs.folder)]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, process_group=0) as guard:
-        assert guard.stdin is not None
-        inherited = None if start == "fresh" else guard.stdin.fileno()
-        confined = partial(_confined, work, guard.pid, inherited, logs)
+    with closing(Confined(work, limits, start)) as process:
+        return process.result()
+
+
+class Confined(Generic[T]):
+    """A function at work in a process group of its own, which lasts until it is closed.
+
+    The function can `tell` other `Limits`, which then count from that moment.
+    """
+
+    def __init__(self, work: Callable[[], T], limits: Limits, start: Start) -> None:
+        require_posix()
+        self._logs = _Logs.create()
+        self._warden = _Warden(self._logs, limits)
+        with ExitStack() as stack:
+            self._group = stack.enter_context(_guarded_group(self._logs))
+            self._child = start_child(partial(_confined, work, self._group, self._logs), start)
+            stack.callback(end_child, self._child)
+            self.close = stack.pop_all().close
+
+    def give(self, work: Callable[[], T], limits: Limits) -> None:
+        """Once it has given a value, another function, which has to be picklable."""
+        self._logs.clear()
+        self._warden.allow(limits)
+        self._child.give(work)
+
+    def result(self) -> Isolated[T]:
+        while (result := self.poll(POLL_SECONDS)) is None:
+            pass
+        return result
+
+    def poll(self, seconds: float = 0) -> Isolated[T] | None:
+        """Call it ten times a second, which holds the process to its limits, until it answers."""
+        logs, child = self._logs, self._child
         try:
-            with listening(Limits, warden.allow):
-                (value,) = supervise([confined], start, warden.inspect)
+            with listening(Limits, self._warden.allow):
+                listen([child], seconds)
+            self._warden.inspect(child)
         except DiedError as death:
             return Isolated(None, logs.flood() or _how_it_ended(death.code), logs.ending())
         except _PastLimitError as error:
             return Isolated(None, str(error), logs.ending())
-        return Isolated(value, None, logs.ending())
+        return Isolated(child.result, None, logs.ending()) if child.done else None
+
+    def fileno(self) -> int:
+        """For waiting on several at once."""
+        return self._child.connection.fileno()
+
+    def resident_mb(self) -> float:
+        return _resident_mb(self._child.process)
+
+    def has_left_processes(self) -> bool:
+        """By group and not by parent, so that orphans count too."""
+        others = set(psutil.pids()) - {self._group, self._child.process.pid}
+        return any(_group_of(pid) == self._group for pid in others)
+
+
+def _group_of(pid: int) -> int | None:
+    with suppress(OSError):
+        return os.getpgid(pid)
+    return None
+
+
+@contextmanager
+def _guarded_group(logs: "_Logs") -> Iterator[int]:
+    command = [*_GUARD, str(logs.folder)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, process_group=0) as guard:
+        assert guard.stdin is not None
+        _guard_inputs.add(guard.stdin)
+        try:
+            yield guard.pid
+        finally:
+            _guard_inputs.discard(guard.stdin)
 
 
 @dataclass(frozen=True)
@@ -82,6 +148,10 @@ class _Logs:
     def stack(self) -> Path:
         return self.folder / "stack"
 
+    def clear(self) -> None:
+        os.truncate(self.output, 0)
+        os.truncate(self.stack, 0)
+
     def flood(self) -> str | None:
         too_much = self.output.stat().st_size > _LARGEST_OUTPUT
         return f"printed more than {_LARGEST_OUTPUT >> 20} MB of output" if too_much else None
@@ -96,10 +166,12 @@ class _Logs:
         return printed + "\n".join(where)
 
 
-def _confined(work: Callable[[], T], group: int, inherited: int | None, logs: _Logs) -> T:
+def _confined(work: Callable[[], T], group: int, logs: _Logs) -> T:
+    import resource  # only POSIX has it
+
     os.setpgid(0, group)
-    if inherited is not None:
-        os.close(inherited)  # or the guard would wait for us too
+    while _guard_inputs:  # a fork has inherited them, and the guards would wait for it too
+        _guard_inputs.pop().close()
     output = os.open(logs.output, os.O_WRONLY | os.O_APPEND)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(output, 1)
@@ -138,8 +210,8 @@ class _Warden:
     def allow(self, limits: Limits) -> None:
         self._limits, self._deadline = limits, time.monotonic() + limits.seconds
 
-    def inspect(self, children: Sequence[Child]) -> None:
-        (child,), limits = children, self._limits
+    def inspect(self, child: Child) -> None:
+        limits = self._limits
         # Also once it is done, or the verdict on a flood would depend on when we looked.
         if flood := self._logs.flood():
             raise _PastLimitError(flood)

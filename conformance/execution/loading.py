@@ -30,6 +30,7 @@ class Description(Plain, frozen=True):
     tags: tuple[str, ...] = ()
     error: str | None = None
     any_pipeline: bool = False  # it names none, so `--pipeline` can add others to the defaults
+    distributed: bool = False  # it has a mesh
 
 
 class _UncachedLoader(SourceFileLoader):
@@ -101,5 +102,9 @@ def describe_file(path: Path, device: str) -> Description:
     if isinstance(case, Probe):
         return Description((PROBE,), written.summary, tuple(case.tags))
     return Description(
-        pipelines_of(case), written.summary, tuple(case.tags), any_pipeline=case.pipelines is None
+        pipelines_of(case),
+        written.summary,
+        tuple(case.tags),
+        any_pipeline=case.pipelines is None,
+        distributed=case.mesh is not None,
     )

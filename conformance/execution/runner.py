@@ -2,20 +2,23 @@
 
 import time
 from collections.abc import Callable, Collection
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
+from typing import TypeVar
 
 from msgspec.structs import replace
 
 from conformance.data.results import Cell, Status
 from conformance.execution.caller import forks_at_all
 from conformance.execution.cell import CellRequest, run_file
-from conformance.execution.isolation import Isolated, run_isolated
+from conformance.execution.isolation import Confined, Isolated, run_isolated
 from conformance.execution.loading import Description, describe_file
 from conformance.execution.warm import import_torch, warm
 from conformance.spec.limits import Limits
-from conformance.spec.pipelines import DEFAULT_PIPELINES
+
+T = TypeVar("T")
 
 _SHARED_SECONDS = 10  # lost, if a file hangs on import
 
@@ -60,27 +63,30 @@ class Runner:
     ) -> Cell:
         """Where cells cannot fork, `work` has to be picklable."""
         import_torch(self.device)
-        if self.forks and worth_warming and request.pipeline in DEFAULT_PIPELINES:
+        if self.forks and worth_warming:
             warm(request.pipeline)
         start = time.monotonic()
+        with closing(self.begin(work)) as process:
+            return as_cell(process.result(), request, start)
+
+    def begin(self, work: Callable[[], T]) -> Confined[T]:
         prepared = partial(_prepared, self.device, work)
-        result = run_isolated(prepared, self.limits, start="fork" if self.forks else "fresh")
-        return replace(_as_cell(result, request), seconds=round(time.monotonic() - start, 2))
+        return Confined(prepared, self.limits, "fork" if self.forks else "fresh")
 
     @property
     def forks(self) -> bool:
         return forks_at_all(self.device)
 
 
-def _prepared(device: str, work: Callable[[], Cell]) -> Cell:
+def _prepared(device: str, work: Callable[[], T]) -> T:
+    import_torch(device)
     from conformance.capture.settings import prepare_process
 
     prepare_process(device)
     return work()
 
 
-def _as_cell(result: Isolated[Cell], request: CellRequest) -> Cell:
-    if result.value is not None:
-        return result.value
+def as_cell(result: Isolated[Cell], request: CellRequest, start: float) -> Cell:
     reason = f"the cell {result.failure}"
-    return Cell(request.case, request.pipeline, Status.ERROR, reason=reason, output=result.output)
+    lost = Cell(request.case, request.pipeline, Status.ERROR, reason=reason, output=result.output)
+    return replace(result.value or lost, seconds=round(time.monotonic() - start, 2))

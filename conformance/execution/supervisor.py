@@ -9,11 +9,12 @@ import pickle
 import sys
 import traceback
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from contextvars import copy_context
 from dataclasses import dataclass
+from itertools import chain
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any, Literal, NoReturn, TypeVar
 
@@ -27,7 +28,7 @@ Start = Literal["fork", "clean fork", "fresh"]
 """A clean fork has none of this thread's own state, such as torch's modes and OpenMP's pool.
 A fresh interpreter has nothing of this process, and its function has to be picklable."""
 
-_POLL_SECONDS = 0.1
+POLL_SECONDS = 0.1
 _FRESH = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as m; m._serve_fresh()"
 
 _own_start: Start = "fork"
@@ -39,6 +40,12 @@ class Child:
     connection: Connection
     done: bool = False
     result: Any = None
+
+    def give(self, work: Callable[[], object]) -> None:
+        """Another function, which has to be picklable, for a child that is done."""
+        self.done, self.result = False, None
+        with suppress(OSError):  # it has died already, which the next look at it shows
+            self.connection.send_bytes(pickle.dumps(work))
 
     def has_ended(self, within: float = 0) -> bool:
         with suppress(psutil.TimeoutExpired):
@@ -71,10 +78,10 @@ def supervise(
     with ExitStack() as stack:
         children = []
         for work in works:
-            children.append(_start(work, start))
-            stack.callback(_end, children[-1])
+            children.append(start_child(work, start))
+            stack.callback(end_child, children[-1])
         while not all(each.done for each in children):
-            _listen(children)
+            listen(children)
             inspect(children)
         return [each.result for each in children]
 
@@ -85,8 +92,9 @@ def require_alive(children: Sequence[Child]) -> None:
             raise DiedError(index, child.process.wait())
 
 
-def _listen(children: Sequence[Child]) -> None:
-    ready = wait([each.connection for each in children], _POLL_SECONDS)
+def listen(children: Sequence[Child], seconds: float = POLL_SECONDS) -> None:
+    """Take one note or result from each child that has sent any by then."""
+    ready = wait([each.connection for each in children], seconds)
     if not ready:
         require_alive(children)  # a process under a dead one can keep its connection open
     for index, child in enumerate(children):
@@ -102,14 +110,14 @@ def _listen(children: Sequence[Child]) -> None:
             tell(value)
 
 
-def _end(child: Child) -> None:
+def end_child(child: Child) -> None:
     with suppress(psutil.NoSuchProcess):
         child.process.kill()
     child.process.wait()
     child.connection.close()
 
 
-def _start(work: Callable[[], object], start: Start) -> Child:
+def start_child(work: Callable[[], object], start: Start) -> Child:
     ours, theirs = Pipe()
     with theirs:
         if start == "fresh":
@@ -159,9 +167,9 @@ def _serve(work: Callable[[], object], connection: Connection, start: Start) -> 
 
     try:
         with listening(object, lambda note: send(False, note)):
-            send(True, work())
-        # It stays until it is ended: a rank that left would cut off the others' last collective.
-        connection.poll(None)
+            # It stays until it is ended: a rank that left would cut off the others' collectives.
+            for each in chain([work], _further_work(connection)):
+                send(True, each())
     except SystemExit as leaving:
         status = leaving.code if isinstance(leaving.code, int) else int(leaving.code is not None)
     except BaseException:
@@ -169,6 +177,12 @@ def _serve(work: Callable[[], object], connection: Connection, start: Start) -> 
     finally:
         _flush()
         os._exit(status)  # never back into the parent's code, or into its exit handlers
+
+
+def _further_work(connection: Connection) -> Iterator[Callable[[], object]]:
+    with suppress(EOFError):
+        while True:
+            yield pickle.loads(connection.recv_bytes())
 
 
 def _flush() -> None:

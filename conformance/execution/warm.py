@@ -1,9 +1,12 @@
-"""Paying torch's start-up costs once, in the process from which every cell is forked."""
+"""Paying torch's start-up costs once, in a process that runs cells or forks them."""
 
 import gc
 import importlib
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from conformance.spec.pipelines import DEFAULT_PIPELINES
 
 _warmed: set[str] = set()
 
@@ -15,19 +18,23 @@ def import_torch(device: str) -> None:
     if device == "cpu":
         # Dynamo initialises any GPU that it sees, and such a process can no longer fork.
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    importlib.import_module("conformance.capture.tracing")
-    importlib.import_module("conformance.capture.settings").prepare_process("cpu")
-    from conformance.capture.registry import load_pipeline
-    from conformance.spec.pipelines import DEFAULT_PIPELINES
+    with _for_good():
+        importlib.import_module("conformance.capture.tracing")
+        importlib.import_module("conformance.capture.settings").prepare_process("cpu")
+        from conformance.capture.registry import load_pipeline
 
-    for name in DEFAULT_PIPELINES:
-        load_pipeline(name)
-    _freeze()
+        for name in DEFAULT_PIPELINES:
+            load_pipeline(name)
 
 
-def warm(pipeline: str) -> None:
+def is_warm(pipeline: str) -> bool:
+    """As far as it can be: only the default pipelines take any model."""
+    return pipeline in _warmed or pipeline not in DEFAULT_PIPELINES
+
+
+def warm(pipeline: str, device: str = "cpu") -> None:
     """Run a small model through the pipeline, for the imports and tables that torch defers."""
-    if pipeline in _warmed:
+    if is_warm(pipeline):
         return
     _warmed.add(pipeline)
     import torch
@@ -39,13 +46,21 @@ def warm(pipeline: str) -> None:
         model=lambda: torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Tanh()),
         inputs=lambda: (torch.randn(2, 4),),
     )
-    with suppress(Exception):  # the cells meet the same error, and report it
-        capture_trace(case, pipeline, "cpu")
-    torch._dynamo.reset()
-    _freeze()
+    with _for_good():
+        with suppress(Exception):  # the cells meet the same error, and report it
+            capture_trace(case, pipeline, device)
+        torch._dynamo.reset()
 
 
-def _freeze() -> None:
-    """A child's collector would otherwise touch, and so copy, every page that it inherits."""
-    gc.collect()
-    gc.freeze()
+@contextmanager
+def _for_good() -> Iterator[None]:
+    """What is made meanwhile stays, so the collector need not look at it then or later.
+
+    In a fork, looking would also copy every page that it inherits.
+    """
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

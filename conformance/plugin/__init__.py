@@ -13,6 +13,7 @@ from conformance.plugin.arguments import add_options, read_options
 from conformance.plugin.collection import Collection
 from conformance.plugin.gathering import Results
 from conformance.plugin.handover import Handover, handed_over
+from conformance.plugin.scheduling import Scheduling
 from conformance.records.selection import Run, resolve
 
 
@@ -30,6 +31,7 @@ def pytest_configure(config: pytest.Config) -> None:
     if not hasattr(config, "workerinput"):  # pytest-xdist's workers only run cells
         config.pluginmanager.register(Handover(run), "conformance-handover")
         config.pluginmanager.register(Results(run), "conformance-results")
+        config.pluginmanager.register(Scheduling(run), "conformance-scheduling")
 
 
 def _read_run(config: pytest.Config) -> Run:

@@ -21,6 +21,7 @@ def add_options(parser: pytest.Parser) -> None:
     add("--snapshots", help="the folder of snapshots")
     add("--no-snapshots", action="store_true", help="judge by rules and expectations alone")
     add("--strict-defects", action="store_true", help="known defects excuse nothing")
+    add("--isolate", action="store_true", help="give each cell a process of its own")
     add("--shard", metavar="I/N", help="run the I-th of N equal parts")
     add("--shuffle", type=int, metavar="SEED", help="run the cells in a random order")
 
@@ -41,6 +42,7 @@ def read_options(config: pytest.Config) -> RunOptions:
         strict=given.strict_defects,
         shard=parse_shard(given.shard),
         shuffle=given.shuffle,
+        isolate=given.isolate,
         only_cases=bool(given.case_paths),
     )
 

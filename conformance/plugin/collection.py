@@ -5,7 +5,7 @@ import random
 import re
 from collections import Counter
 from collections.abc import Generator, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from conformance.data.plain import Plain
 from conformance.data.results import LOAD, Cell, Environment, Shard, Status
 from conformance.execution.cell import CellRequest, current_environment
 from conformance.execution.loading import Description
+from conformance.execution.reuse.reuser import Reuser
 from conformance.execution.runner import Runner
 from conformance.records.baselines import Baselines
 from conformance.records.links import is_within, spellings
@@ -53,6 +54,7 @@ class Collection:
         self.options = run.options
         self.cases = {case.file: case for case in run.cases}
         self.runner = Runner(run.options.device, run.options.limits)
+        self.reuser = Reuser(self.runner)
         self.describe = self.runner.describer(self.cases)
         self.shard: Shard | None = None
         self.cells_per_pipeline: Counter[str] = Counter()
@@ -102,6 +104,9 @@ class Collection:
         left_out = offered - kept - self._other_shards
         self.filtered = bool(left_out) or len(self.offered) < len(self.cases)
 
+    def pytest_sessionfinish(self) -> None:
+        self.reuser.retire()
+
     def _take_shard(self, items: list[pytest.Item], index: int, count: int) -> list[pytest.Item]:
         """Dealt out pipeline by pipeline, so that each shard gets its share of the slow ones."""
         cells = sorted((i.pipeline, i.case) for i in items if isinstance(i, CellItem))
@@ -139,7 +144,7 @@ class CaseFile(pytest.File):
         description, case = self.collection.describe(self.case.file), self.case.id
         self.collection.offered[case] = self.collection.pipelines(description)
         for pipeline in self.collection.offered[case]:
-            item = CellItem.from_parent(self, case=case, pipeline=pipeline, error=description.error)
+            item = CellItem.from_parent(self, case=case, pipeline=pipeline, description=description)
             item.extra_keyword_matches.update(description.tags)
             yield item
 
@@ -147,11 +152,13 @@ class CaseFile(pytest.File):
 class CellItem(pytest.Item):
     parent: CaseFile
 
-    def __init__(self, *, case: str, pipeline: str, error: str | None, **kwargs: Any) -> None:
+    def __init__(
+        self, *, case: str, pipeline: str, description: Description, **kwargs: Any
+    ) -> None:
         super().__init__(name=f"{case}[{pipeline}]", **kwargs)
         self.case = case
         self.pipeline = pipeline
-        self.load_error = error
+        self.description = description
         self.delivery: str | None = None
 
     def runtest(self) -> None:
@@ -177,16 +184,26 @@ class CellItem(pytest.Item):
             pytest.skip(cell.reason or "")
 
     def _run(self, collection: Collection, baselines: Baselines) -> Cell:
-        if self.load_error:
-            return Cell(self.case, self.pipeline, Status.ERROR, reason=self.load_error)
-        defects = baselines.records.defects
+        if self.description.error:
+            return Cell(self.case, self.pipeline, Status.ERROR, reason=self.description.error)
+        file, defects = self.parent.case.file, baselines.records.defects
         request = CellRequest(self.case, self.pipeline, collection.environment, defects)
+        settle = partial(_settled, baselines)
         many = collection.cells_per_pipeline[self.pipeline] >= _WORTH_WARMING
-        cell = collection.runner.run(self.parent.case.file, request, worth_warming=many)
-        try:
-            return baselines.settle(cell)
-        except InputError as error:  # an unreadable snapshot
-            return replace(cell, status=Status.ERROR, reason=str(error))
+        # A process group never goes without a trace, and ranks inherit DTensor's caches.
+        alone = self.description.distributed or collection.cells_per_pipeline.total() == 1
+        if collection.options.isolate or alone:
+            return settle(collection.runner.run(file, request, worth_warming=many))
+        return collection.reuser.run(
+            file, request, settle, baselines.would_record, worth_warming=many
+        )
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name
+
+
+def _settled(baselines: Baselines, cell: Cell) -> Cell:
+    try:
+        return baselines.settle(cell)
+    except InputError as error:  # an unreadable snapshot
+        return replace(cell, status=Status.ERROR, reason=str(error))
