@@ -8,14 +8,30 @@ from pathlib import Path
 
 import msgspec
 
-from conformance.data.results import Cell, Report, Status
-from conformance.report.panes import cell_view
-from conformance.report.tables import coverage_text, exemptions, field_table, unseen_lines
-from conformance.report.wording import headline, known_slugs, lines_of, one_line, totals
+from conformance.data.results import Report, Status
+from conformance.report.page.cell_view import cell_view
+from conformance.report.page.overview import Listed, overview
+from conformance.report.page.source_pane import Source
+from conformance.report.tables import (
+    coverage_text,
+    exemptions,
+    field_table,
+    unexplained_fields,
+    unseen_lines,
+)
+from conformance.report.wording import one_line, totals
 from conformance.spec.pipelines import in_order
 
 _PAGE = Path(__file__).parent / "page"
-_SCRIPTS = ("pane.js", "cell.js", "overview.js")
+_SCRIPTS = (
+    "elements.js",
+    "address.js",
+    "pane.js",
+    "inspector.js",
+    "cell.js",
+    "overview.js",
+    "main.js",
+)
 
 
 def to_html(report: Report) -> str:
@@ -27,11 +43,13 @@ def to_html(report: Report) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(text=one_line, topics=_topics, problem=_problem)
+    environment.filters.update(text=one_line)
     style, script = _read("report.css"), "".join(map(_read, _SCRIPTS))
-    cases: dict[str, dict[str, tuple[int, Cell]]] = defaultdict(dict)
-    for index, cell in enumerate(report.cells):
-        cases[cell.case][cell.pipeline] = index, cell
+    causes, listed = overview(report)
+    cases: dict[str, dict[str, Listed]] = defaultdict(dict)
+    for each in listed:
+        cases[each.cell.case][each.cell.pipeline] = each
+    sources = {case: Source(each.cell for each in row.values()) for case, row in cases.items()}
     counts = Counter(cell.status for cell in report.cells)
     return environment.from_string(_read("report.html")).render(
         report=report,
@@ -40,12 +58,13 @@ def to_html(report: Report) -> str:
         pipelines=in_order(cell.pipeline for cell in report.cells),
         cases=sorted(cases.items()),
         checks=sorted({each.check for cell in report.cells for each in cell.findings}),
-        known=sorted(Counter(slug for cell in report.cells for slug in known_slugs(cell)).items()),
+        causes=causes,
         fields=field_table(report),
+        unexplained=unexplained_fields(report),
         coverage=coverage_text(report),
         unseen=unseen_lines(report),
         exemptions=exemptions(report).most_common(),
-        views=(_packed(cell, report) for cell in report.cells),
+        views=((each.index, _packed(each, sources[each.cell.case], report)) for each in listed),
         style=style,
         script=script,
         policy=f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}",
@@ -60,19 +79,7 @@ def _digest(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
 
 
-def _packed(cell: Cell, report: Report) -> str:
+def _packed(listed: Listed, source: Source, report: Report) -> str:
     """Compressed, so that a whole suite is a small file, and a cell costs nothing until opened."""
-    data = msgspec.json.encode(cell_view(cell, report.defects))
+    data = msgspec.json.encode(cell_view(listed.cell, listed.groups, source, report.defects))
     return base64.b64encode(gzip.compress(data, compresslevel=6, mtime=0)).decode()
-
-
-def _topics(cell: Cell) -> str:
-    """What the filter on findings can select this cell by."""
-    return " ".join([*sorted({each.check for each in cell.findings}), *known_slugs(cell)])
-
-
-def _problem(cell: Cell) -> str:
-    if not cell.unexplained:
-        return "".join(lines_of(cell.reason or "")[:1])
-    more = len(cell.unexplained) - 1
-    return headline(cell.unexplained[0]) + f", and {more} more" * bool(more)

@@ -58,6 +58,28 @@ def field_table(report: Report) -> Table:
     return Table("Nodes that carry each field correctly", ["stage", *fields], rows)
 
 
+def unexplained_fields(report: Report) -> set[tuple[str, str]]:
+    """The rows and columns of `field_table` that a new finding costs, there or in a later stage."""
+    return {
+        (f"{cell.pipeline}:{stage}", field)
+        for cell in report.cells
+        if cell.unexplained
+        for stage, field in _unexplained_in(cell)
+    }
+
+
+def _unexplained_in(cell: Cell) -> set[tuple[str | None, str]]:
+    found = {(each.stage, each.check) for each in cell.unexplained}
+    reported = Counter((each.stage, each.check) for each in cell.findings)
+    parents = {stage.name: stage.parent for stage in cell.stages}
+    for coverage in cell.coverage:
+        for field, tally in coverage.fields.items():
+            inherits = tally.faulty > reported[coverage.stage, field]
+            if inherits and (parents.get(coverage.stage), field) in found:
+                found.add((coverage.stage, field))
+    return found
+
+
 def exemptions(report: Report) -> Counter[str]:
     """How often each exemption spared a field of a node."""
     counts: Counter[str] = Counter()

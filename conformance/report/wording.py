@@ -81,8 +81,8 @@ def _inductor_text(finding: Finding) -> str:
 
 def cause_headline(findings: Sequence[Finding]) -> str:
     """Such as `annotations, stack_trace missing; source_fn wrong at post_grad`."""
-    if len({(each.check, each.field, each.kind, each.stage) for each in findings}) == 1:
-        return headline(findings[0])
+    if _are_alike(findings):
+        return headline(replace(findings[0], op=few((each.op for each in findings), 2)))
     kinds = defaultdict(set)
     for each in findings:
         kinds[check_text(each)].add(each.kind)
@@ -93,6 +93,10 @@ def cause_headline(findings: Sequence[Finding]) -> str:
     stages = few(each.stage for each in findings)
     words = [broken, f"at {stages}" * bool(stages), _inductor_text(findings[0])]
     return " ".join(filter(None, words))
+
+
+def _are_alike(findings: Sequence[Finding]) -> bool:
+    return len({(each.check, each.field, each.kind, each.stage) for each in findings}) == 1
 
 
 def culprit_text(culprit: Culprit) -> str:
@@ -131,7 +135,7 @@ def cause_details(findings: Sequence[Finding]) -> Iterator[str]:
     first = findings[0]
     if first.culprit:
         yield from labelled("culprit", culprit_text(first.culprit))
-    if cause_headline(findings) != headline(first):
+    if not _are_alike(findings):
         yield from labelled("example", headline(replace(first, inductor_pass=None)))
     yield from details(replace(first, culprit=None))
     places = [each for each in dict.fromkeys(map(_place, findings)) if each][bool(_place(first)) :]

@@ -154,3 +154,17 @@ def test_a_malformed_defects_file_is_refused(tmp_path, text, cause):
     data = text if isinstance(text, bytes) else text.encode()
     (tmp_path / "cases/known_defects.toml").write_bytes(data)
     assert_refused(forked("run", cwd=tmp_path), "known_defects.toml", cause)
+
+
+@pytest.mark.parametrize("name", ["good/dynamo.txt", "environments.toml"])
+def test_a_snapshot_in_utf_16_is_named_and_kept(tmp_path, name):
+    write(tmp_path / "cases/good.py", GOOD)
+    run = ("run", "-n", 0, "--snapshots", "snapshots")
+    assert forked(*run, "--snapshot-update", cwd=tmp_path).status == 0
+    file = tmp_path / "snapshots" / name
+    file.write_text(file.read_text(encoding="utf-8"), encoding="utf-16")
+    before = contents(tmp_path / "snapshots")
+    ran = forked(*run, cwd=tmp_path)
+    assert ran.status in (1, 2)
+    assert f"snapshots/{name}: not UTF-8 text, but UTF-16; save it as UTF-8" in ran.text
+    assert contents(tmp_path / "snapshots") == before

@@ -103,7 +103,10 @@ def test_fields_that_a_later_release_adds_are_ignored(tmp_path):
         (b'{"format": 1, "cells": []}', "missing required field `environment`"),
         (b"[]", "not a conformance report"),
         pytest.param(b'{"x":' + b"[" * 100_000, "not a conformance report", id="deep"),
-        pytest.param("{}".encode("utf-16"), "not UTF-8", id="utf-16"),
+        *(
+            pytest.param("{}".encode(each), "UTF-16; save it as UTF-8", id=each)
+            for each in ("utf-16", "utf-16-le", "utf-16-be")
+        ),
     ],
 )
 def test_a_bad_report_is_refused_by_name(tmp_path, content, message):

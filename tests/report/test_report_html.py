@@ -1,65 +1,24 @@
-"""The HTML report, in real Chromium."""
+"""The HTML report of stored and made-up runs, in real Chromium."""
 
-import os
 import re
-import shutil
 
 import pytest
-from sample_reports import CONTROLS, MARKUP, SPELLED, format_1, large_report, report_saying
+from browsing import CHOSEN, expect, facts, find, pane, press, related
+from sample_reports import (
+    CONTROLS,
+    MARKUP,
+    SPELLED,
+    format_1,
+    large_report,
+    report_of,
+    report_saying,
+)
 
-from conformance.report.html import to_html
-
-playwright = pytest.importorskip("playwright.sync_api", reason="needs playwright")
-expect = playwright.expect
+from conformance.data.results import Cell, Finding, Status
+from conformance.data.trace import Graph, GraphNode, Raised, Stage
 
 LINEAR = "annotations/linear_backward/inductor"
 ROW_VIEW = "mutations/annotated_row_view/aot_joint"
-CHOSEN = '.row[aria-selected="true"]'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    found = filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"]))
-    executable = next(found, None)
-    if executable is None:
-        pytest.skip("needs Chromium on PATH")
-    expect.set_options(timeout=30_000)
-    with playwright.sync_playwright() as driver:
-        # Chromium refuses to start its sandbox as root.
-        yield driver.chromium.launch(executable_path=executable, chromium_sandbox=os.geteuid() != 0)
-
-
-@pytest.fixture
-def show(browser, tmp_path):
-    """Opens a report. The page must then load nothing else and log no error."""
-    page = browser.new_page(viewport={"width": 1600, "height": 1200})
-    path, problems = tmp_path / "report.html", []
-    page.on("request", lambda each: each.url.startswith(path.as_uri()) or problems.append(each.url))
-    page.on("console", lambda message: problems.append(message.text))
-    page.on("pageerror", problems.append)
-
-    def open_report(report, cell=""):
-        path.write_text(to_html(report), encoding="utf-8")
-        page.goto(f"{path.as_uri()}#{cell}")
-        expect(page.locator(CHOSEN if cell else "#matching")).not_to_be_empty()
-        return page
-
-    yield open_report
-    page.close()
-    assert problems == []
-
-
-def pane(page, name):
-    return page.get_by_role("listbox", name=name, exact=True)
-
-
-def related(page, name):
-    return pane(page, name).locator(".relative.node b").all_text_contents()
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
 
 
 def test_filters_narrow_the_table(show):
@@ -77,9 +36,9 @@ def test_filters_narrow_the_table(show):
     page.locator("#pipeline").select_option("inductor")
     assert shown() == [LINEAR]
     page.locator("#pipeline").select_option("")
-    page.get_by_role("button", name="copy-loses-metadata").click()
+    page.locator("#all-causes li", has_text="copy-loses-metadata").locator(".where").click()
+    expect(page.locator("#matching")).to_have_text("1 of 3 cells")
     assert shown() == [ROW_VIEW]
-    assert page.locator("#matching").inner_text() == "1 of 3 cells"
 
 
 def test_the_field_table_marks_only_the_stage_that_lost_something(show):
@@ -116,7 +75,7 @@ def test_from_the_table_to_a_finding_and_back_by_keyboard_alone(show):
     expect(chosen).to_contain_text("aten.copy_")
     assert page.url.endswith(ROW_VIEW)
     assert chosen.locator(".mark.known").count() == 1
-    assert "expected: {'pp_stage': 1}" in page.locator("#inspector").inner_text()
+    assert facts(page, ".finding")["expected"] == "{'pp_stage': 1}"
     press(page, "ArrowLeft")
     assert "mul_" in chosen.inner_text()
     press(page, "ArrowLeft")
@@ -124,7 +83,7 @@ def test_from_the_table_to_a_finding_and_back_by_keyboard_alone(show):
     press(page, "ArrowDown")
     assert "return x + x" in chosen.inner_text()
     assert related(page, "joint") == ["add"]
-    press(page, "n", "r")
+    press(page, "p", "r")
     assert "aten.copy_" not in chosen.inner_text()
     assert "copy_" in related(page, "joint")
     press(page, "Escape")
@@ -146,17 +105,22 @@ def test_users_text_stays_text(show, text, shown):
     page = show(report_saying(text))
     assert shown in page.locator("#cases tbody th").all_text_contents()
     assert f"backend-{shown}" in page.locator("#cases thead th").all_text_contents()
-    assert shown in page.locator("#defects td").all_text_contents()
-    page.locator("#problems a").first.click()
+    assert shown in page.locator("#all-causes .dim").all_text_contents()
+    assert f"Note: {shown}" in page.locator("#overview .notice").all_text_contents()
+    page.locator(".example").first.click()
+    expect(page.locator(CHOSEN)).to_be_visible()
+    press(page, "ArrowLeft", "ArrowRight")
+    page.reload()  # the address holds the names of the case and the stage
     expect(page.locator(CHOSEN)).to_be_visible()
     assert page.locator("#case-name").text_content() == shown
     assert pane(page, "source").locator(".code .text").text_content() == shown
-    assert page.locator(".note").text_content() == f"{{k: {shown}}}"
-    assert f"actual:   {shown}" in page.locator("#inspector").text_content()
+    assert page.locator("#notice").text_content() == ""
+    assert page.locator(".note").text_content() in (shown, f"{{k: {shown}}}")
+    assert facts(page, ".finding")["actual"] == shown
     page.go_back()
-    page.locator("#problems a").last.click()
-    expect(page.locator("#causes > pre")).to_be_visible()
-    assert page.locator("#causes > pre").text_content() == f"{shown}.\n\n{shown}."
+    page.locator(".example:has(.error)").click()
+    expect(page.locator("#notice")).to_be_visible()
+    assert page.locator("#notice").text_content() == f"{shown}.\n\n{shown}."
     assert page.locator("#x").count() == 0
 
 
@@ -191,3 +155,44 @@ def test_at_5000_nodes_only_the_rows_in_sight_are_drawn(show):
     assert pane(page, "captured").locator(".nearby").count() == 9
     expect(pane(page, "source").get_by_text("step_250(")).to_be_in_viewport()
     assert page.locator(".row").count() < 300
+
+
+def test_a_flow_with_its_own_stage_names_and_a_remark(show):
+    graphs = (Graph("forward", "forward", (GraphNode("n", "call", "aten.sin.default"),)),)
+    stages = (
+        Stage("source", graphs=graphs),
+        Stage("step 2, a/b?", "source", graphs=graphs),
+        Stage("lowered", "step 2, a/b?"),
+        Stage("saved", "lowered", raised=Raised(("KeyError",), "no such op")),
+    )
+    findings = (
+        Finding("capture", "empty", "lowered", expected="a graph"),
+        Finding("stack_trace", "missing", "step 2, a/b?", graph="forward", node="n"),
+    )
+    cell = Cell("m.py:f", "flow-lower", Status.FAILED, findings, stages=stages, remark="ran twice")
+    page = show(report_of(cell))
+    expect(page.locator("#overview")).to_contain_text("m.py:f [flow-lower]: ran twice")
+    page.locator(".example").first.click()
+    expect(page.locator("#notice")).to_have_text("ran twice")
+    assert facts(page, ".finding")["expected"] == "a graph"  # it has no node to be shown at
+    notices = page.locator(".pane .notice").all_text_contents()
+    assert len(notices) == 3
+    assert "no file" in notices[0] and "should hold a graph" in notices[1]
+    assert "KeyError: no such op" in notices[2]
+    press(page, "n")
+    page.reload()
+    expect(pane(page, "step 2, a/b?").locator(CHOSEN)).to_be_visible()
+    press(page, "ArrowLeft")
+    page.reload()
+    expect(page.locator(".pane").nth(1).locator(CHOSEN)).to_be_visible()
+    find(page, "no such words")
+    expect(page.locator("#unfound")).to_have_text("Not found")
+
+
+def test_a_long_list_of_causes_scrolls_to_the_finding(show):
+    findings = tuple(Finding("expect", "wrong", message=f"fact {n}") for n in range(20))
+    page = show(report_of(Cell("a", "probe", Status.FAILED, findings)), "a/probe")
+    expect(page.locator(".cause").last).not_to_be_in_viewport()
+    press(page, "p")
+    expect(page.locator(".finding")).to_contain_text("20 of 20")
+    expect(page.locator(".cause").last).to_be_in_viewport(ratio=0.9)

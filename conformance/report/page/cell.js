@@ -1,5 +1,5 @@
 
-// One cell: its findings, its panes, and the inspector of the chosen row.
+// One cell: its causes, its panes, and which row and finding are chosen.
 
 async function unpack(index) {
   const bytes = Uint8Array.from(atob(byId(`view-${index}`).textContent), (c) => c.charCodeAt(0));
@@ -17,52 +17,79 @@ function relationTo(chosen, fromSource) {
   };
 }
 
-function findingBlock(text, mark) {
-  const [headline, ...details] = text.split("\n");
-  return element("pre", `finding ${mark}`, element("b", "", headline), "\n", details.join("\n"));
-}
+const rowName = (pane, index) => pane.rows[index].name ?? String(index);
 
 class CellPage {
-  constructor(view, hasSource) {
+  constructor(view, { case: name, pipeline }) {
+    Object.assign(this, { view, name, pipeline, path: `${name}/${pipeline}` });
     const choose = (pane, index) => this.choose(pane, index);
     this.panes = view.panes.map((pane, index) => new Pane(pane, `pane-${index}`, choose));
-    this.source = hasSource ? this.panes[0] : null;
-    this.current = this.panes[0];
-    this.places = view.causes.flatMap((cause) => cause.places);
-    this.place = -1;
+    this.source = view.has_source ? this.panes[0] : null;
+    this.causes = view.causes;
+    this.findings = view.findings.map((each, index) => this.placed(each, index + 1));
     byId("rerun").textContent = view.rerun;
     byId("panes").replaceChildren(...this.panes.map((pane) => pane.root));
     byId("toggles").replaceChildren(...this.panes.map((pane) => this.toggle(pane)));
-    byId("causes").replaceChildren(
-      ...(view.reason ? [element("pre", "", view.reason)] : []),
-      ...view.causes.map((cause) => this.causeButton(cause)),
-    );
+    byId("causes").replaceChildren(...this.causes.map((cause, index) => this.option(cause, index)));
     this.resizing = new ResizeObserver(() => this.panes.forEach((pane) => pane.draw()));
     this.resizing.observe(byId("panes"));
     for (const pane of this.panes) {
       pane.list.addEventListener("focus", () => (this.current = pane));
     }
-    this.begin(view.causes[0]);
   }
 
   close() {
     this.resizing.disconnect();
   }
 
-  // Open on the first finding, or else on the first line that made a node.
-  begin(cause) {
-    const traced = this.panes.slice(1).flatMap((pane) => pane.rows).find((row) => row.lines);
-    if (cause?.places.length) return this.stepFinding(1);
-    if (this.current) this.choose(this.current, traced?.lines[0] ?? 0);
-    if (cause) this.explain(cause);
+  // Tell the finding's cause, node and line about it. New findings come first, and so mark a row.
+  placed(data, number) {
+    const finding = { ...data, number, cause: this.causes[data.cause] };
+    (finding.cause.findings ??= []).push(finding);
+    const onNode = finding.place && this.panes[finding.place[0]].rows[finding.place[1]];
+    for (const row of new Set([onNode, this.source?.rows[finding.line]].filter(Boolean))) {
+      (row.findings ??= []).push(finding);
+      row.mark ??= finding.cause.mark;
+    }
+    return finding;
+  }
+
+  // Show what the address asks for. With no wish, that is the first finding or the first node's line.
+  restore({ pane: title, row: name, finding: number, hide }) {
+    const hidden = hide?.split(",") ?? [];
+    this.panes.forEach((pane, index) => this.show(pane, !hidden.includes(String(index))));
+    const indexIn = (pane) => pane.rows.findIndex((_, each) => rowName(pane, each) === name);
+    const pane = this.panes.find((each) => each.title === title && indexIn(each) >= 0);
+    const index = pane ? indexIn(pane) : -1;
+    const finding = this.findings[number - 1];
+    const lost = (title && index < 0 && `no row ${name} in ${title}`) || (number && !finding && `no finding ${number}`);
+    const notices = [lost && `This cell has ${lost}.`, this.view.notice];
+    byId("notice").textContent = notices.filter(Boolean).join("\n\n");
+    if (index >= 0) {
+      const here = pane.rows[index].findings;
+      return this.choose(pane, index, null, here?.includes(finding) ? finding : here?.[0]);
+    }
+    if (this.findings.length) return this.openFinding(finding ?? this.findings[0], null);
+    const traced = this.panes.slice(1).flatMap((each) => each.rows).find((row) => row.lines);
+    this.choose(this.panes.find((each) => each.rows.length), traced?.lines[0] ?? 0, null);
+  }
+
+  remember(how) {
+    const { pane, index, finding } = this.chosen;
+    const row = pane?.rows[index];
+    const hide = this.panes.flatMap((each, at) => (each.root.hidden ? [at] : [])).join();
+    const fields = { pane: pane?.title, row: row && rowName(pane, index), finding: finding?.number, hide };
+    const what = row && `${row.name?.split("/").at(-1) ?? `row ${index}`} in ${pane.title}`;
+    const titles = [finding && `finding ${finding.number}`, what, `${this.name} [${this.pipeline}]`];
+    remember(addressOf(this.path, fields), titles, how);
   }
 
   toggle(pane) {
-    const button = element("button", "badge", pane.title);
-    button.ariaPressed = true;
-    button.addEventListener("click", () => this.show(pane, pane.root.hidden));
-    pane.toggle = button;
-    return button;
+    const flip = () => {
+      this.show(pane, pane.root.hidden);
+      this.remember("push");
+    };
+    return (pane.toggle = button(pane.title, flip, "badge"));
   }
 
   show(pane, shown) {
@@ -71,90 +98,100 @@ class CellPage {
     pane.draw();
   }
 
-  causeButton(cause) {
-    const button = element(
-      "button",
+  option(cause, index) {
+    cause.option = element(
+      "div",
       "cause",
-      element("span", `badge ${cause.mark}`, cause.label),
-      element("code", "", cause.headline),
-      element("span", "dim", cause.text.split("\n")[0]),
+      element("span", `badge ${cause.mark}`, cause.mark),
+      element("span", "count", String(cause.findings.length)),
+      ...(cause.name ? [element("code", "", cause.name)] : []),
+      element("span", "dim", cause.headline),
     );
-    button.addEventListener("click", () => {
-      if (!cause.places.length) return this.explain(cause);
-      // Each further click goes to the next of its nodes.
-      const next = (cause.places.indexOf(this.places[this.place]) + 1) % cause.places.length;
-      this.place = this.places.indexOf(cause.places[next]);
-      this.stepFinding(0);
-    });
-    return button;
+    Object.assign(cause.option, { id: `cause-${index}`, role: "option", title: cause.headline });
+    cause.option.addEventListener("click", () => this.nextOf(cause));
+    return cause.option;
   }
 
-  explain(cause) {
-    const text = `${cause.label}: ${cause.headline}\n${cause.text}`;
-    byId("inspector").replaceChildren(element("div", "", findingBlock(text, cause.mark)));
+  // Its first finding, and each further time the next.
+  nextOf({ findings }) {
+    this.openFinding(findings[(findings.indexOf(this.chosen.finding) + 1) % findings.length]);
   }
 
+  stepCause(step) {
+    const at = this.causes.indexOf(this.chosen.finding?.cause);
+    const cause = this.causes[Math.max(0, Math.min(this.causes.length - 1, at + step))];
+    this.openFinding(cause.findings[0], "replace");
+    byId("causes").focus();
+  }
+
+  // From the one that was last shown, even if the reader has looked at other rows since.
   stepFinding(step) {
-    const count = this.places.length;
-    if (!count) return;
-    this.place = (this.place + step + count) % count;
-    const [pane, row] = this.places[this.place];
-    this.choose(this.panes[pane], row);
+    const count = this.findings.length;
+    const from = this.lastFinding?.number ?? (step > 0 ? 0 : 1);
+    if (count) this.openFinding(this.findings[(from - 1 + step + count) % count]);
   }
 
-  choose(pane, index) {
-    const row = pane.rows[index];
-    if (!row) return;
-    if (pane.root.hidden) this.show(pane, true);
-    const relate = relationTo(row, pane === this.source);
+  openFinding(finding, how = "push") {
+    const [pane, index] = finding.place ?? [];
+    this.choose(this.panes[pane], index, how, finding);
+  }
+
+  // A finding without a node or a line comes with no pane.
+  choose(pane, index, how = "push", finding = pane?.rows[index].findings?.[0]) {
+    const row = pane?.rows[index];
+    this.chosen = { pane, index, finding };
+    this.lastFinding = finding ?? this.lastFinding;
+    this.markCause(finding?.cause);
+    inspect(this, pane, row, finding); // first, since the panes get the height that it leaves
+    if (how && pane?.root.hidden) this.show(pane, true);
+    const relate = relationTo(row ?? {}, pane === this.source);
     for (const each of this.panes) {
       const chosen = each === pane ? index : -1;
-      each.highlight((other) => relate(other, each === this.source), chosen, isBackward(row));
+      each.highlight((other) => relate(other, each === this.source), chosen, isBackward(row ?? {}));
       each.draw();
     }
-    this.current = pane;
-    pane.list.focus();
-    this.inspect(row);
+    this.current = pane ?? this.current;
+    pane?.list.focus();
+    this.remember(how);
   }
 
-  inspect(row) {
-    const facts = (row.facts ?? []).flatMap(([name, value]) => [
-      element("dt", "", name),
-      element("dd", "", value),
-    ]);
-    const title = element("pre", "", element("b", "", row.label ?? ""), row.text);
-    const findings = (row.findings ?? []).map((text) =>
-      findingBlock(text, text.startsWith("new:") ? "new" : "known"),
-    );
-    byId("inspector").replaceChildren(
-      element("div", "", title, element("dl", "", ...facts)),
-      ...(findings.length ? [element("div", "", ...findings)] : []),
-    );
+  markCause(cause) {
+    for (const each of this.causes) each.option.ariaSelected = each === cause;
+    if (cause) byId("causes").setAttribute("aria-activedescendant", cause.option.id);
+    else byId("causes").removeAttribute("aria-activedescendant");
+    cause?.option.scrollIntoView({ block: "nearest" });
   }
 
   stepRow(step) {
     const { cursor, rows } = this.current;
-    this.choose(this.current, Math.max(0, Math.min(rows.length - 1, cursor + step)));
+    this.choose(this.current, Math.max(0, Math.min(rows.length - 1, cursor + step)), "replace");
   }
 
   stepPane(step) {
-    const shown = this.panes.filter((pane) => !pane.root.hidden);
+    const shown = this.panes.filter((pane) => !pane.root.hidden && pane.rows.length);
     const pane = shown[shown.indexOf(this.current) + step];
-    if (pane) this.choose(pane, Math.max(0, pane.cursor));
+    if (pane) this.choose(pane, Math.max(0, pane.cursor), "replace");
   }
 
   stepRelative(step) {
     const relatives = new Set(this.current.relatives);
-    this.choose(this.current, this.current.next((_, index) => relatives.has(index), step));
+    const index = this.current.next((_, each) => relatives.has(each), step);
+    if (index >= 0) this.choose(this.current, index, "replace");
   }
 
+  // A `file:line` of the source; else text, in this pane and then in the others.
   find(words, step) {
-    const wanted = words.toLowerCase();
-    const holds = (row) => `${row.label ?? ""}${row.text} ${row.note ?? ""} ${row.facts?.[0][1] ?? ""}`
-      .toLowerCase().includes(wanted);
-    const index = this.current.next(holds, step);
-    byId("find").ariaInvalid = index < 0;
-    this.choose(this.current, index);
+    const wanted = words.trim().toLowerCase();
+    const isLine = (row) => `/${row.name}`.toLowerCase().endsWith(`/${wanted}`) ||
+      (wanted.startsWith("/") && wanted.endsWith(`/${row.name}`.toLowerCase()));
+    const holds = (row) =>
+      `${row.label ?? ""}${row.text} ${row.whole ?? ""} ${row.kind ? (row.name ?? "") : ""}`
+        .toLowerCase().includes(wanted);
+    const searches = [[this.source, isLine], ...[this.current, ...this.panes].map((each) => [each, holds])];
+    const [pane, test] = searches.find(([each, matches]) => each?.rows.some(matches)) ?? [];
+    const missing = /\.py:\d+$/.test(wanted) ? "No function that ran has that line" : "Not found";
+    byId("unfound").textContent = pane ? "" : missing;
+    if (pane) this.choose(pane, pane.next(test, step));
     byId("find").focus();
   }
 
@@ -163,14 +200,19 @@ class CellPage {
     if (target === byId("find")) {
       return {
         Enter: () => this.find(target.value, shiftKey ? -1 : 1),
-        Escape: () => this.current?.list.focus(),
+        Escape: () => (this.current?.list ?? byId("back")).focus(),
       }[key];
     }
     const anywhere = {
-      Escape: () => (location.hash = ""),
+      Escape: () => byId("back").click(),
       n: () => this.stepFinding(1),
       p: () => this.stepFinding(-1),
       "/": () => byId("find").select(),
+    };
+    const inCauses = target === byId("causes") && {
+      ArrowDown: () => this.stepCause(1),
+      ArrowUp: () => this.stepCause(-1),
+      Enter: () => this.openFinding(this.chosen.finding ?? this.findings[0]),
     };
     const inPane = target === this.current?.list && {
       ArrowDown: () => this.stepRow(1),
@@ -184,6 +226,6 @@ class CellPage {
       r: () => this.stepRelative(1),
       R: () => this.stepRelative(-1),
     };
-    return { ...anywhere, ...inPane }[key];
+    return { ...anywhere, ...inCauses, ...inPane }[key];
   }
 }

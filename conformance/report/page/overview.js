@@ -1,26 +1,38 @@
 
-// The overview's filters and keys, and moving between it and a cell by the address's fragment.
+// The first page: the list of causes, and the table of cells with its filters.
 
 const links = [...document.querySelectorAll("#cases a")];
-const statusButtons = [...document.querySelectorAll("#filters button")];
-let page = null; // the open cell
-let tabStop = null; // the table is one stop for Tab; the arrows move inside it
+const causeLinks = [...document.querySelectorAll("#all-causes a")]; // an example's, then its cells'
+const statusButtons = [...document.querySelectorAll("#filters button[value]")];
+const [tableStop, causeStop] = [new TabStop(links), new TabStop(causeLinks)];
 
-function setTabStop(link) {
-  if (tabStop) tabStop.tabIndex = -1;
-  tabStop = link;
-  if (link) link.tabIndex = 0;
+const pathOf = (link) => `${link.dataset.case}/${link.dataset.pipeline}`;
+
+function readFilters() {
+  const pressed = statusButtons.filter((each) => each.ariaPressed === "true");
+  const status = pressed.map((each) => each.value).join();
+  const [search, pipeline, topic] = ["search", "pipeline", "topic"].map((id) => byId(id).value);
+  return { search, status, pipeline, topic };
 }
 
-function filter() {
-  const words = byId("search").value.toLowerCase().split(/\s+/);
-  const statuses = statusButtons.filter((b) => b.ariaPressed === "true").map((b) => b.value);
-  const [pipeline, topic] = [byId("pipeline").value, byId("topic").value];
+function setFilters({ search = "", status = "", pipeline = "", topic = "" }, how) {
+  byId("search").value = search;
+  for (const [id, value] of Object.entries({ pipeline, topic })) {
+    byId(id).value = [...byId(id).options].some((each) => each.value === value) ? value : "";
+  }
+  for (const each of statusButtons) each.ariaPressed = status.split(",").includes(each.value);
+  filter(how);
+}
+
+function filter(how) {
+  const filters = readFilters();
+  const { search, status, pipeline, topic } = filters;
+  const words = search.toLowerCase().split(/\s+/);
   const matching = links.filter(({ dataset: cell }) =>
     words.every((word) => cell.case.toLowerCase().includes(word)) &&
-    (!statuses.length || statuses.includes(cell.status)) &&
+    (!status || status.split(",").includes(cell.status)) &&
     (!pipeline || cell.pipeline === pipeline) &&
-    (!topic || cell.topics.split(" ").includes(topic)));
+    (!topic || cell.topics.split("\n").includes(topic)));
   const kept = new Set(matching);
   const rows = new Set(matching.map((link) => link.closest("tr")));
   for (const link of links) {
@@ -28,7 +40,16 @@ function filter() {
     link.closest("tr").hidden = !rows.has(link.closest("tr"));
   }
   byId("matching").textContent = `${matching.length} of ${links.length} cells`;
-  setTabStop(matching[0]);
+  if (!kept.has(tableStop.link)) tableStop.set(matching[0]);
+  const chosen = Object.values(filters).filter(Boolean).join(", ");
+  byId("clear").hidden = !chosen;
+  byId("back").href = addressOf("", filters);
+  remember(addressOf("", filters), [chosen], how);
+}
+
+function clearFilters() {
+  if (document.activeElement === byId("clear")) byId("search").focus(); // the button goes away
+  setFilters({}, "push");
 }
 
 function moveInTable(link, across, down) {
@@ -42,73 +63,39 @@ function moveInTable(link, across, down) {
   (down ? nearest : inRow(row)[inRow(row).indexOf(link) + across])?.focus();
 }
 
+function moveInCauses(link, across, down) {
+  causeLinks[causeLinks.indexOf(link) + across + 2 * down]?.focus();
+}
+
 function overviewAction({ key, target }) {
+  if (key === "Escape") return clearFilters;
   if (target === byId("search")) {
-    return ["Enter", "ArrowDown"].includes(key) && (() => tabStop?.focus());
+    return ["Enter", "ArrowDown"].includes(key) && (() => tableStop.link?.focus());
   }
-  const inTable = target === tabStop && {
-    ArrowLeft: () => moveInTable(target, -1, 0),
-    ArrowRight: () => moveInTable(target, 1, 0),
-    ArrowUp: () => moveInTable(target, 0, -1),
-    ArrowDown: () => moveInTable(target, 0, 1),
+  const move = target === tableStop.link ? moveInTable : target === causeStop.link && moveInCauses;
+  const arrows = move && {
+    ArrowLeft: () => move(target, -1, 0),
+    ArrowRight: () => move(target, 1, 0),
+    ArrowUp: () => move(target, 0, -1),
+    ArrowDown: () => move(target, 0, 1),
   };
-  return { "/": () => byId("search").select(), ...inTable }[key];
+  return { "/": () => byId("search").select(), ...arrows }[key];
 }
 
-function siblingLink(link, current) {
-  const made = element("a", `badge ${link.dataset.status}`, link.dataset.pipeline);
-  Object.assign(made, { href: link.hash, title: link.dataset.status });
-  if (link === current) made.ariaCurrent = "page";
-  return made;
+for (const link of links) link.href = addressOf(pathOf(link));
+for (const link of causeLinks) {
+  const { opens, finding, topic } = link.dataset;
+  link.href = opens ? addressOf(pathOf(byId(`link-${opens}`)), { finding }) : addressOf("", { topic });
+  if (topic) link.addEventListener("click", () => byId("filters").scrollIntoView({ block: "center" }));
 }
-
-async function route() {
-  const link = links.find((each) => each.hash === location.hash);
-  const view = link && (await unpack(link.dataset.index));
-  if (link && link.hash !== location.hash) return; // the reader has moved on meanwhile
-  const wasOpen = page !== null;
-  page?.close();
-  page = null;
-  byId("overview").hidden = Boolean(link);
-  byId("cell").hidden = !link;
-  if (!link) return wasOpen && tabStop?.focus();
-  if (!link.classList.contains("faded")) setTabStop(link);
-  byId("case-name").textContent = link.dataset.case;
-  const siblings = [...link.closest("tr").querySelectorAll("a")];
-  byId("siblings").replaceChildren(...siblings.map((each) => siblingLink(each, link)));
-  page = new CellPage(view, view.panes[0]?.title === "source");
-}
-
-for (const link of links) {
-  const names = [...link.dataset.case.split("/"), link.dataset.pipeline];
-  link.href = `#${names.map(encodeURIComponent).join("/")}`;
-  link.tabIndex = -1;
-  link.addEventListener("focus", () => setTabStop(link));
-}
-for (const link of document.querySelectorAll("#problems a")) {
-  link.href = byId(`link-${link.dataset.opens}`).hash;
-}
-for (const button of statusButtons) {
-  button.addEventListener("click", () => {
-    button.ariaPressed = button.ariaPressed !== "true";
-    filter();
+for (const each of statusButtons) {
+  each.addEventListener("click", () => {
+    each.ariaPressed = each.ariaPressed !== "true";
+    filter("push");
   });
 }
-for (const button of document.querySelectorAll("#defects button")) {
-  button.addEventListener("click", () => {
-    byId("topic").value = button.textContent;
-    filter();
-    byId("topic").focus();
-  });
-}
-byId("filters").addEventListener("input", filter);
-addEventListener("hashchange", route);
-addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey) return;
-  const action = page ? page.action(event) : overviewAction(event);
-  if (!action) return;
-  event.preventDefault();
-  action();
+byId("clear").addEventListener("click", clearFilters);
+byId("filters").addEventListener("input", ({ target }) => {
+  const typesOn = target === byId("search") && readAddress()[1].search && target.value;
+  filter(typesOn ? "replace" : "push");
 });
-filter();
-route();

@@ -1,3 +1,4 @@
+
 // One pane: a list that holds elements only for the rows in sight, however many it has.
 
 const ROW_HEIGHT = 20; // as in report.css
@@ -12,16 +13,7 @@ const TOKENS = new RegExp(
   "g",
 );
 
-const byId = (id) => document.getElementById(id);
 const isBackward = (row) => row.gutter === "bwd";
-
-// Strings become text nodes, so nothing in a report is ever read as markup.
-function element(tag, className, ...children) {
-  const made = document.createElement(tag);
-  if (className) made.className = className;
-  made.append(...children);
-  return made;
-}
 
 function coloured(code) {
   const parts = [];
@@ -35,33 +27,35 @@ function coloured(code) {
 }
 
 class Pane {
-  constructor({ title, subtitle, rows }, id, onChoose) {
+  constructor({ title, subtitle, notice, rows }, id, onChoose) {
     Object.assign(this, { title, rows, id, cursor: -1, chosen: -1, relations: new Map() });
+    this.drawn = new Map(); // elements, by row
     this.sheet = element("div", "sheet");
     this.sheet.style.height = `${rows.length * ROW_HEIGHT}px`;
     // Code scrolls sideways. A node's row is cut short instead, to keep its annotation in sight.
     const widest = rows.reduce((width, row) => Math.max(width, row.kind ? 0 : row.text.length), 0);
     this.sheet.style.minWidth = `${Math.min(widest, LONGEST_ROW) + 9}ch`;
-    this.list = element("div", "list", this.sheet);
+    this.within = Object.assign(element("div", "within"), { ariaHidden: true });
+    this.list = element("div", "list", this.within, this.sheet);
     Object.assign(this.list, { tabIndex: 0, role: "listbox", ariaLabel: title });
     this.count = element("span", "count");
-    const heading = element("h2", "", title, element("span", "dim", subtitle), this.count);
-    this.root = element("section", "pane card", heading, this.list);
-    this.list.addEventListener("scroll", () => this.firstToDraw !== this.drawn && this.draw());
-    this.list.addEventListener("mousedown", (event) => {
+    this.root = element(
+      "section",
+      "pane card",
+      element("h2", "", title, element("span", "dim", subtitle), this.count),
+      ...(notice ? [element("pre", "notice", notice)] : []),
+      this.list,
+    );
+    this.list.hidden = !rows.length;
+    this.list.addEventListener("scroll", () => this.draw());
+    this.list.addEventListener("click", (event) => {
       const row = event.target.closest(".row");
-      if (!row) return;
-      event.preventDefault();
-      onChoose(this, Number(row.dataset.index));
+      if (row && getSelection().isCollapsed) onChoose(this, Number(row.dataset.index));
     });
   }
 
   get rowsInSight() {
     return Math.floor(this.list.clientHeight / ROW_HEIGHT);
-  }
-
-  get firstToDraw() {
-    return Math.max(0, Math.floor(this.list.scrollTop / ROW_HEIGHT) - SPARE_ROWS);
   }
 
   // `relate` gives "relative", "nearby" or nothing for a row. Call `draw` afterwards.
@@ -84,9 +78,9 @@ class Pane {
   reveal(index) {
     const offset = index - this.list.scrollTop / ROW_HEIGHT;
     const last = this.rowsInSight - 1;
-    if (offset >= 0 && offset <= last) return;
+    if (offset >= 1 && offset <= last) return; // the topmost row is under the heading
     const oneStep = offset >= -2 && offset <= last + 2;
-    const above = oneStep ? (offset < 0 ? 0 : last) : Math.floor(last / 3);
+    const above = oneStep ? (offset < 1 ? 1 : last) : Math.ceil(last / 3);
     this.list.scrollTop = (index - above) * ROW_HEIGHT;
   }
 
@@ -101,30 +95,62 @@ class Pane {
     return -1;
   }
 
+  // Rows keep their elements while they are in sight or selected, so that a selection survives.
   draw() {
-    const first = (this.drawn = this.firstToDraw);
-    const shown = this.rows.slice(first, first + this.rowsInSight + 2 * SPARE_ROWS);
+    const top = Math.floor(this.list.scrollTop / ROW_HEIGHT);
+    const first = Math.max(0, top - SPARE_ROWS);
+    const end = Math.min(this.rows.length, top + this.rowsInSight + SPARE_ROWS);
+    const selection = getSelection();
+    for (const [index, made] of this.drawn) {
+      const selected = !selection.isCollapsed && selection.containsNode(made, true);
+      if (selected || (index >= first && index < end)) continue;
+      made.remove();
+      this.drawn.delete(index);
+    }
+    let below = [...this.sheet.children].find((made) => Number(made.dataset.index) >= end);
+    for (let index = end - 1; index >= first; index--) {
+      if (!this.drawn.has(index)) {
+        this.drawn.set(index, this.sheet.insertBefore(this.drawRow(index), below));
+      }
+      below = this.drawn.get(index);
+    }
+    for (const [index, made] of this.drawn) {
+      made.className = `row ${this.rows[index].kind ?? "code"} ${this.relations.get(index) ?? ""}`;
+      made.ariaSelected = index === this.chosen;
+    }
     this.count.textContent = this.related ? `${this.related} related` : "";
-    this.sheet.replaceChildren(...shown.map((row, offset) => this.drawRow(row, first + offset)));
+    this.drawHeading(top);
     if (this.chosen < 0) this.list.removeAttribute("aria-activedescendant");
     else this.list.setAttribute("aria-activedescendant", `${this.id}-${this.chosen}`);
   }
 
-  drawRow(row, index) {
+  // The file and function, or the graph, that the topmost row belongs to.
+  drawHeading(top) {
+    const heading = this.rows.findLast((row, index) => index <= top && row.kind === "heading");
+    this.within.hidden = !heading || !this.list.scrollTop;
+    if (!heading || heading === this.heading) return;
+    this.heading = heading;
+    this.within.replaceChildren(element("b", "", heading.label ?? ""), heading.text);
+  }
+
+  drawRow(index) {
+    const row = this.rows[index];
     const text = row.text.slice(0, LONGEST_ROW);
     const parts = row.kind ? [element("b", "", row.label ?? ""), text] : coloured(text);
     const made = element(
       "div",
-      `row ${row.kind ?? "code"} ${this.relations.get(index) ?? ""}`,
+      "",
       element("span", "gutter", row.gutter ?? ""),
-      element("span", `mark ${row.mark ?? ""}`),
-      element("span", "text", ...parts),
+      element("span", `mark ${row.mark ?? (row.faulty ? "inherited" : "")}`),
+      element("span", "text", ...parts, ...(text ? [] : [element("br")])), // or copying drops it
     );
-    if (row.note) made.append(element("span", "note", row.note.slice(0, LONGEST_ROW)));
+    if (row.note) {
+      made.append(element("span", "note", element("bdi", "", row.note.slice(-LONGEST_ROW))));
+    }
     Object.assign(made, {
       id: `${this.id}-${index}`,
       role: "option",
-      ariaSelected: index === this.chosen,
+      title: row.whole ?? "",
       ariaPosInSet: index + 1,
       ariaSetSize: this.rows.length,
     });

@@ -1,0 +1,68 @@
+"""Short forms of long names, which keep what tells each from the others."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from conformance.data.plain import Annotation, annotation_text
+
+_FITS = 20  # characters; what a row has room for at a laptop's width
+_QUOTES = "'\""
+
+
+def abbreviated(paths: Iterable[str]) -> dict[str, str]:
+    """`model.layers.3.attn.q_proj` may become `…3…q_proj`."""
+    parts = {path: path.split(".")[::-1] for path in paths}
+    having: dict[tuple[int, str], set[str]] = defaultdict(set)
+    for path, backwards in parts.items():
+        for part in enumerate(backwards):
+            having[part].add(path)
+    return {
+        path: _without_needless(backwards, having) if len(path) > _FITS else path
+        for path, backwards in parts.items()
+    }
+
+
+def _without_needless(backwards: list[str], having: dict[tuple[int, str], set[str]]) -> str:
+    """From the left, a part goes if the others still fit no more paths. The last one stays."""
+
+    def fitting(kept: list[tuple[int, str]]) -> int:
+        return len(set.intersection(*sorted((having[part] for part in kept), key=len)))
+
+    parts = kept = list(enumerate(backwards))
+    fewest = fitting(parts)
+    for part in parts[:0:-1]:
+        others = [each for each in kept if each != part]
+        if fitting(others) == fewest:
+            kept = others
+    text = ""
+    for part in reversed(parts):
+        if part in kept:
+            text += part[1] if text[-1:] in ("", "…") else f".{part[1]}"
+        elif not text.endswith("…"):
+            text += "…"
+    return text
+
+
+class Notes:
+    """The annotations of one cell, each as a few characters for the end of a row."""
+
+    def __init__(self, annotations: Iterable[Annotation]) -> None:
+        present = [each for each in annotations if each]
+        self._all_fit = all(len(annotation_text(each)) <= _FITS for each in present)
+        keys = {key for each in present for key in each}
+        self._varying = {key for key in keys if len({each.get(key) for each in present}) > 1}
+        self._short = {
+            key: abbreviated({each[key].strip(_QUOTES) for each in present if key in each})
+            for key in keys
+        }
+
+    def __call__(self, annotation: Annotation) -> str:
+        if not annotation:
+            return ""
+        if self._all_fit:
+            return annotation_text(annotation)
+        keys = self._varying.intersection(annotation) or annotation.keys()
+        short = {key: self._short[key][annotation[key].strip(_QUOTES)] for key in keys}
+        text = annotation_text(short)
+        is_the_only_key = len(short) == 1 and len(self._short) == 1
+        return next(iter(short.values())) if is_the_only_key else text

@@ -1,0 +1,92 @@
+"""All that the page shows of one cell: its findings by cause, and its panes."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec.structs import replace
+
+from conformance.data.plain import Plain
+from conformance.data.results import Cell, Finding
+from conformance.report.causes import by_cause
+from conformance.report.page.rows import Facts, Pane, Place, Row
+from conformance.report.page.source_pane import Source
+from conformance.report.page.stage_panes import StagePanes
+from conformance.report.wording import (
+    cause_headline,
+    culprit_text,
+    finding_facts,
+    headline,
+    lines_of,
+    literal,
+    reason_lines,
+)
+
+Mark = Literal["new", "known", "drift"]
+
+
+class CauseView(Plain, frozen=True, omit_defaults=False):
+    mark: Mark
+    name: str  # the known defect, or the culprit
+    headline: str
+    summary: str
+
+
+class FindingView(Plain, frozen=True, omit_defaults=False):
+    cause: int
+    headline: str
+    message: str
+    facts: Facts
+    place: Place | None  # of its node, or else of its line
+    line: int | None  # the row of the source pane
+
+
+class CellView(Plain, frozen=True, omit_defaults=False):
+    notice: str
+    rerun: str
+    causes: list[CauseView]
+    findings: list[FindingView]
+    panes: list[Pane]
+    has_source: bool  # as its first pane
+
+
+def cause_view(findings: Sequence[Finding], defects: dict[str, str]) -> CauseView:
+    first = findings[0]
+    name = first.known or (culprit_text(first.culprit) if first.culprit else "")
+    texts = name, cause_headline(findings), defects.get(first.known or "", "")
+    return CauseView("known" if first.known else "new", *map(literal, texts))
+
+
+def cell_view(
+    cell: Cell, groups: list[list[Finding]], source: Source, defects: dict[str, str]
+) -> CellView:
+    """`groups` are the cell's findings, by the causes of the whole report."""
+    stages, drift = StagePanes(cell, source.row_of), by_cause(cell.drift)
+    causes = [cause_view(group, defects) for group in groups]
+    causes += (replace(cause_view(group, {}), mark="drift") for group in drift)
+    findings = [
+        _finding_view(finding, index, source, stages)
+        for index, group in enumerate([*groups, *drift])
+        for finding in group
+    ]
+    panes = [source.pane, *stages.panes] if cell.stages else []
+    if cell.snapshot and not cell.reason and not any(each.rows for each in stages.panes):
+        # Eager's ops, or what a probe returned.
+        panes.append(Pane("result", [Row(literal(line)) for line in lines_of(cell.snapshot)]))
+    notices = [cell.remark, "\n".join(reason_lines(cell)), cell.output.strip()]
+    notice = "\n\n".join(filter(None, notices))
+    return CellView(
+        literal(notice), literal(cell.rerun), causes, findings, panes, bool(cell.stages)
+    )
+
+
+def _finding_view(finding: Finding, cause: int, source: Source, stages: StagePanes) -> FindingView:
+    line = source.row_of.get((finding.file, finding.line)) if stages.panes else None
+    on_line = None if line is None else (0, line)
+    return FindingView(
+        cause,
+        literal(headline(finding)),
+        literal(finding.message),
+        tuple((name, literal(value)) for name, value in finding_facts(finding)),
+        stages.places.get((finding.stage, finding.graph, finding.node), on_line),
+        line,
+    )

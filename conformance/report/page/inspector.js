@@ -1,0 +1,78 @@
+
+// The panel below the panes: one finding in full, and the chosen row with its lineage.
+
+const PARENTS_SHOWN = 8;
+
+function factList(facts) {
+  const entry = ([name, ...value]) => [element("dt", "", name), element("dd", "", ...value)];
+  return element("dl", "", ...facts.flatMap(entry));
+}
+
+const joined = (parts, separator) => parts.flatMap((part) => [separator, part]).slice(1);
+
+// The row's other findings, or for a line, one of each other cause.
+function otherFindings(page, row, shown) {
+  const others = (row?.findings ?? []).filter((each) => each !== shown);
+  const kind = (each) => (row.kind ? each.number : each.cause);
+  const firsts = others.filter((each) => others.find((one) => kind(one) === kind(each)) === each);
+  const name = (each) => each.headline.split(" at ")[0];
+  const links = firsts.map((each) => button(name(each), () => page.openFinding(each)));
+  return links.length ? [["also here", ...joined(links, ", ")]] : [];
+}
+
+function findingBlock(page, row, finding) {
+  const { mark, name, summary } = finding.cause;
+  const position = element("span", "badge", `${finding.number} of ${page.findings.length}`);
+  position.id = "position";
+  return element(
+    "div",
+    `finding ${mark}`,
+    element("pre", "", position, element("b", "", `${mark}: ${finding.headline}`)),
+    element("pre", "", finding.message),
+    factList([
+      ...finding.facts,
+      ...(mark === "known" ? [["defect", `${name}: ${summary}`]] : []),
+      ...otherFindings(page, row, finding),
+    ]),
+  );
+}
+
+// From the source line to the row, stage by stage. Of several parents, the first is followed.
+function lineage(page, pane, row) {
+  const link = (text, [at, index]) => button(text, () => page.choose(page.panes[at], index));
+  const rowAt = ([at, index]) => page.panes[at].rows[index];
+  const why = (each) => element("span", "dim", each.origin ? `  ${each.origin}` : "");
+  const steps = [[pane.title, row.label, why(row)]];
+  for (let parents = row.parents; parents; parents = rowAt(parents[0]).parents) {
+    const links = parents.slice(0, PARENTS_SHOWN).map((each) => link(rowAt(each).label, each));
+    const more = parents.length > PARENTS_SHOWN ? ` and ${parents.length - PARENTS_SHOWN} more` : "";
+    const stage = page.panes[parents[0][0]].title;
+    steps.unshift([stage, ...joined(links, ", "), more, why(rowAt(parents[0]))]);
+  }
+  const lines = (row.lines ?? []).map((index) => [0, index]);
+  const links = lines.map((each) => link(rowAt(each).name.split("/").at(-1), each));
+  if (links.length) steps.unshift(["source", ...joined(links, ", ")]);
+  return steps;
+}
+
+function rowBlock(page, pane, row) {
+  const steps = row.kind === "node" ? factList(lineage(page, pane, row)) : "";
+  const where = pane === page.source && row.name ? [["line", row.name]] : [];
+  const block = element(
+    "div",
+    "chosen",
+    element("pre", "", element("b", "", row.label ?? ""), row.text),
+    steps && Object.assign(steps, { id: "lineage", ariaLabel: "Lineage" }),
+    factList([...where, ...(row.facts ?? [])]),
+  );
+  block.tabIndex = 0;
+  return block;
+}
+
+function inspect(page, pane, row, finding) {
+  byId("inspector").replaceChildren(
+    ...(finding ? [findingBlock(page, row, finding)] : []),
+    ...(row ? [rowBlock(page, pane, row)] : []),
+  );
+  byId("inspector").scrollTop = 0;
+}

@@ -1,0 +1,67 @@
+"""Inductor's kernels and their code as rows, related through the nodes that they were made of."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from msgspec.structs import replace
+
+from conformance.checks.kernel_maps import kernel_name
+from conformance.data.trace import KernelMap
+from conformance.report.page.rows import Place, Row
+from conformance.report.wording import lines_of, literal
+
+_KERNEL_WORD = re.compile(r"[\w.]+(?::\d+)?")
+_KERNEL_START = re.compile(r"(\w+) = async_compile\.")
+_CODE_START = re.compile(r"\w+ = async_compile\.|\s*def call\(")
+_CODE_END = re.compile(r"runner = Runner\(|def (get_args|benchmark_compiled_module)\(")
+
+
+def kernel_rows(kernels: KernelMap, nodes: Mapping[str, tuple[Place, Row]]) -> Iterator[Row]:
+    """A row for each call of a kernel, then the generated code, each line with its kernel's."""
+    members: dict[str, list[Row]] = defaultdict(list)
+    for key, names in kernels.kernel_to_post.items():
+        for name in {key, kernel_name(key)}:
+            members[name] += (nodes[each][1] for each in names if each in nodes)
+    for key in [*kernels.kernel_to_post, *(n for n in kernels.built if n not in members)]:
+        made_of = [nodes[each] for each in kernels.kernel_to_post.get(key, ()) if each in nodes]
+        row = Row(
+            f": {', '.join(row.label for _, row in made_of) or 'unmapped'}",
+            "node",
+            name=literal(f"{kernels.graph}/{key}"),
+            label=literal(key),
+            parents=tuple(place for place, _ in made_of),
+            origin="Inductor's own mapping says so" * bool(made_of),
+        )
+        yield _related(row, members.get(key, []))
+    yield Row(literal(f"generated code of graph {kernels.graph}"), "heading")
+    start, code = _without_boilerplate(lines_of(kernels.code))
+    for number, (line, owner) in enumerate(_owned_lines(code, members), start=start + 1):
+        yield _related(Row(literal(line), gutter=str(number)), members.get(owner, []))
+
+
+def _without_boilerplate(code: list[str]) -> tuple[int, list[str]]:
+    """From the first kernel to the end of the function that calls them, and where that starts."""
+    start = next((index for index, line in enumerate(code) if _CODE_START.match(line)), 0)
+    ends = (index for index, line in enumerate(code) if index > start and _CODE_END.match(line))
+    return start, code[start : next(ends, None)]
+
+
+def _owned_lines(code: list[str], kernels: dict[str, list[Row]]) -> Iterator[tuple[str, str]]:
+    """Each line, with the kernel that it defines or calls."""
+    defining = handle = ""
+    for line in code:
+        if start := _KERNEL_START.match(line):
+            defining = start[1]
+        named = next((word for word in _KERNEL_WORD.findall(line) if word in kernels), "")
+        # A comment before each call tells it from the other calls of the same kernel.
+        handle = named if ":" in named else handle
+        yield line, defining or (handle if named == kernel_name(handle) else named)
+        if line.startswith("'''"):
+            defining = ""
+
+
+def _related(row: Row, nodes: list[Row]) -> Row:
+    calls = sorted({call for node in nodes for call in node.calls})
+    lines = sorted({line for node in nodes for line in node.lines})
+    return replace(row, calls=tuple(calls), lines=tuple(lines))

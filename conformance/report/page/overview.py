@@ -1,0 +1,74 @@
+"""The first page's list of causes, and each cell's share of them."""
+
+from dataclasses import dataclass, field
+
+from conformance.data.results import Cell, Finding, Report
+from conformance.report.causes import broken_cells, causes_of
+from conformance.report.page.cell_view import cause_view
+from conformance.report.wording import cells_text, counted, reason_lines
+
+
+@dataclass
+class Listed:
+    """A cell with its findings by cause, and all that the filter can select it by."""
+
+    index: int
+    cell: Cell
+    groups: list[list[Finding]] = field(default_factory=list)
+    topics: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class CauseRow:
+    topic: str
+    mark: str
+    count: str
+    name: str
+    text: str
+    cells: str
+    opens: int  # the cell of its example
+    finding: int | None = None  # the example's number in that cell
+
+
+def overview(report: Report) -> tuple[list[CauseRow], list[Listed]]:
+    listed = {
+        (cell.case, cell.pipeline): Listed(index, cell, topics=_checks(cell))
+        for index, cell in enumerate(report.cells)
+    }
+    new: list[CauseRow] = []
+    known: list[CauseRow] = []
+    for number, cause in enumerate(causes_of(report), start=1):
+        its_cells = [listed[cell.case, cell.pipeline] for cell in cause.cells]
+        view = cause_view(cause.findings, report.defects)
+        row = CauseRow(
+            topic=cause.known or f"cause {number}",
+            mark=view.mark,
+            count=counted(len(cause.findings), "finding"),
+            name=view.name,
+            text=view.summary or view.headline,
+            cells=_where(cause.cells, report),
+            opens=its_cells[0].index,
+            finding=sum(map(len, its_cells[0].groups)) + 1,
+        )
+        (known if cause.known else new).append(row)
+        for each, (_, findings) in zip(its_cells, cause.by_cell, strict=True):
+            each.groups.append(findings)
+            each.topics.append(row.topic)
+    for number, cells in enumerate(broken_cells(report), start=1):
+        first, topic = cells[0], f"error {number}"
+        count, text = counted(len(cells), "cell"), " ".join(reason_lines(first)[:3])
+        opens = listed[first.case, first.pipeline].index
+        new.append(CauseRow(topic, first.status, count, "", text, _where(cells, report), opens))
+        for cell in cells:
+            listed[cell.case, cell.pipeline].topics.append(topic)
+    return [*new, *known], list(listed.values())
+
+
+def _checks(cell: Cell) -> list[str]:
+    return sorted({each.check for each in cell.findings})
+
+
+def _where(cells: list[Cell], report: Report) -> str:
+    if all(cell.case == cells[0].case for cell in report.cells):  # as in an audit
+        return ", ".join(cell.pipeline for cell in cells)
+    return cells_text(cells, 1)

@@ -1,0 +1,36 @@
+"""Panes and their rows.
+
+Two rows are relatives if they share a witnessed call. Where either has none, a source line does.
+"""
+
+from typing import Literal
+
+from conformance.data.plain import Plain
+
+Place = tuple[int, int]  # a pane, and a row of it
+Facts = tuple[tuple[str, str], ...]
+NodeKey = tuple[str | None, str | None, str | None]  # stage, graph, node
+LineKey = tuple[str | None, int | None]  # file, line
+
+
+class Row(Plain, frozen=True):
+    text: str
+    kind: Literal["code", "heading", "node"] = "code"
+    name: str = ""  # in the page's address, where it outlasts a row's number
+    gutter: str = ""  # a line number, or the phase
+    label: str = ""
+    note: str = ""
+    whole: str = ""  # the label and the note, where they are abbreviated
+    calls: tuple[int, ...] = ()
+    lines: tuple[int, ...] = ()  # rows of the source pane
+    parents: tuple[Place, ...] = ()
+    origin: str = ""  # how it came from its parents, or from eager
+    faulty: bool = False
+    facts: Facts = ()
+
+
+class Pane(Plain, frozen=True, omit_defaults=False):
+    title: str
+    rows: list[Row]
+    subtitle: str = ""
+    notice: str = ""  # why it holds less than one would expect

@@ -1,0 +1,92 @@
+"""The source of a case: the functions that ran, with the model's own files first."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import PurePath
+from textwrap import dedent
+from typing import NamedTuple
+
+from conformance.data.results import Cell
+from conformance.report.page.rows import LineKey, Pane, Row
+from conformance.report.paths import is_installed, short_path
+from conformance.report.wording import lines_of, literal
+
+
+class _Scope(NamedTuple):
+    first: int
+    last: int
+    name: str
+
+
+class Source:
+    """Shared by the cells of one case, since eager's cell has no node to say what ran."""
+
+    def __init__(self, cells: Iterable[Cell]) -> None:
+        texts: dict[str, str] = {}
+        ran: dict[str, set[int]] = defaultdict(set)
+        for cell in cells:
+            texts |= cell.sources
+            for file, line in _lines_named(cell):
+                if file and line:
+                    ran[file].add(line)
+        files = [file for file in texts if ran[file]] or list(texts)
+        files.sort(key=lambda file: (is_installed(file), -len(ran[file])))
+        self.row_of: dict[LineKey, int] = {}
+        self._rows: list[Row] = []
+        for file in files:
+            self._add(file, _file_name(file, files), lines_of(texts[file]), ran[file])
+        notice = "" if self._rows else "The report holds no file of this model's source."
+        self.pane = Pane("source", self._rows, notice=notice)
+
+    def _add(self, file: str, name: str, lines: list[str], ran: set[int]) -> None:
+        path = literal(short_path(file))
+        for first, last, function in _scopes_that_ran(lines, ran):
+            title = literal(f" {function}" * bool(function))
+            self._rows.append(Row(title, "heading", label=literal(name), whole=path))
+            code = dedent("\n".join(lines[first - 1 : last])).split("\n")
+            for number, line in enumerate(code, start=first):
+                index = self.row_of[file, number] = len(self._rows)
+                row = Row(
+                    literal(line), name=f"{path}:{number}", gutter=str(number), lines=(index,)
+                )
+                self._rows.append(row)
+
+
+def _lines_named(cell: Cell) -> Iterator[LineKey]:
+    for _, node in (each for stage in cell.stages for each in stage.nodes()):
+        if frame := node.true_frame or node.frame:
+            yield frame.file, frame.line
+    yield from ((finding.file, finding.line) for finding in cell.findings)
+
+
+def _file_name(file: str, files: list[str]) -> str:
+    """With as many of its folders as tell it from the others."""
+    parts = PurePath(file).parts
+    others = [PurePath(each).parts for each in files if each != file]
+    ends = (parts[-count:] for count in range(1, len(parts) + 1))
+    unique = (end for end in ends if all(other[-len(end) :] != end for other in others))
+    return str(PurePath(*next(unique, parts)))
+
+
+def _scopes_that_ran(lines: list[str], ran: set[int]) -> list[_Scope]:
+    """The whole file, if that cannot be told."""
+    try:
+        scopes = list(_scopes(ast.parse("\n".join(lines).removeprefix("\ufeff")).body))
+    except (SyntaxError, ValueError):  # such as a notebook's cell, or a newer Python's syntax
+        scopes = []
+    used = [scope for scope in scopes if any(scope.first <= line <= scope.last for line in ran)]
+    return used or [_Scope(1, len(lines), "")] * bool(lines)
+
+
+def _scopes(body: list[ast.stmt], prefix: str = "") -> Iterator[_Scope]:
+    """Functions, methods, and other statements, which may hold a lambda."""
+    for each in body:
+        last = each.end_lineno or each.lineno
+        if isinstance(each, ast.ClassDef):
+            yield from _scopes(each.body, f"{prefix}{each.name}.")
+        elif isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef):
+            first = min(part.lineno for part in (each, *each.decorator_list))
+            yield _Scope(first, last, prefix + each.name)
+        else:
+            yield _Scope(each.lineno, last, prefix.rstrip("."))

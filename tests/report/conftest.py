@@ -1,0 +1,53 @@
+"""A real Chromium for the tests of the HTML report."""
+
+import os
+import shutil
+
+import pytest
+
+from conformance.report.html import to_html
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api", reason="needs playwright")
+    found = filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"]))
+    executable = next(found, None)
+    if executable is None:
+        pytest.skip("needs Chromium on PATH")
+    playwright.expect.set_options(timeout=30_000)
+    with playwright.sync_playwright() as driver:
+        # Chromium refuses to start its sandbox as root.
+        yield driver.chromium.launch(executable_path=executable, chromium_sandbox=os.geteuid() != 0)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a file at an address. The page must then load nothing else and log no error."""
+    pages, problems = [], []
+
+    def open_page(path, address="", size=(1280, 720)):
+        page = browser.new_page(viewport={"width": size[0], "height": size[1]})
+        pages.append(page)
+        uri = path.as_uri()
+        page.on("request", lambda each: each.url.startswith(uri) or problems.append(each.url))
+        page.on("console", lambda message: problems.append(message.text))
+        page.on("pageerror", problems.append)
+        page.goto(f"{uri}#{address}")
+        page.locator("#matching:not(:empty), #case-name:not(:empty)").wait_for()
+        return page
+
+    yield open_page
+    for page in pages:
+        page.close()
+    assert problems == []
+
+
+@pytest.fixture
+def show(visit, tmp_path):
+    def open_report(report, address=""):
+        path = tmp_path / "report.html"
+        path.write_text(to_html(report), encoding="utf-8")
+        return visit(path, address, (1600, 1200))
+
+    return open_report
