@@ -10,6 +10,7 @@ from conformance.spec.flows import Stage
 
 if TYPE_CHECKING:
     from conformance.auditing.api import Audit, AuditError, audit
+    from conformance.auditing.syrupy_extension import MetadataSnapshot
 
 __all__ = [
     "Audit",
@@ -18,6 +19,7 @@ __all__ = [
     "InputError",
     "Kernel",
     "Mesh",
+    "MetadataSnapshot",
     "Node",
     "Probe",
     "Rejects",
@@ -31,5 +33,6 @@ __all__ = [
 def __getattr__(name: str) -> object:
     # The audit brings most of the package with it, which a case file has no use for.
     if name in __all__:
-        return getattr(importlib.import_module("conformance.auditing.api"), name)
+        file = "syrupy_extension" if name == "MetadataSnapshot" else "api"
+        return getattr(importlib.import_module(f"conformance.auditing.{file}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

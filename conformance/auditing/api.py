@@ -5,10 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any, Literal
 
 from conformance.auditing.announcing import showing_progress
-from conformance.auditing.auditor import audit_in_children
+from conformance.auditing.known import audit_with_known
+from conformance.auditing.programs import Exported, is_program
 from conformance.auditing.subject import subject_of
 from conformance.auditing.summary import summary_text
 from conformance.basics.errors import InputError, unknown
@@ -18,6 +20,7 @@ from conformance.spec.case import Factory, Mesh, Pass, Tolerance
 from conformance.spec.expectations import Expectation
 from conformance.spec.flows import Flow
 from conformance.spec.limits import Limits
+from conformance.spec.pipelines import name_of
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,7 +58,7 @@ class AuditError(AssertionError):
 
 
 def audit(
-    model: Callable[..., Any],
+    model: Any,
     args: tuple[Any, ...] | None = None,
     kwargs: Mapping[str, Any] | None = None,
     *,
@@ -67,6 +70,8 @@ def audit(
     timeout: float = Limits().seconds,
     check: bool = True,
     strict: bool = False,
+    known: str | Path | None = None,
+    accept: bool = False,
     progress: bool = False,
     inference: bool = False,
     context: Callable[[], AbstractContextManager[object]] | None = None,
@@ -86,7 +91,8 @@ def audit(
 
     `model` is a module or a function, to be called with `args` and `kwargs`. Without those it is
     a function that returns `(model, args)` or `(model, args, kwargs)`. `passes`, and the arguments
-    from `inference` on, are the fields of `Case`.
+    from `inference` on, are the fields of `Case`. An `ExportedProgram`, or the path of a `.pt2`
+    file, can stand for the model.
 
     Raises AuditError unless the result is `ok` or `check` is false, and InputError for bad input.
     """
@@ -117,16 +123,22 @@ def audit(
         "mesh": mesh,
         "expect": expect,
     }
-    name = getattr(model, "__name__", type(model).__name__)
+    name = str(model) if isinstance(model, str | Path) else name_of(model)
     subject = subject_of(name, _factory(model, args, kwargs), pipelines, backends, options)
     with showing_progress() if progress else nullcontext():
-        result = Audit(audit_in_children(subject, device, Limits(timeout), strict=strict))
+        own = None if known is None else Path(known)
+        limits = Limits(timeout)
+        result = Audit(
+            audit_with_known(subject, device, limits, strict=strict, known=own, accept=accept)
+        )
     if check and not result.ok:
         raise AuditError(result)
     return result
 
 
 def _factory(model: Factory, args: Any, kwargs: Any) -> Factory:
+    if is_program(model):
+        return Exported(model, args, kwargs)
     if args is not None or kwargs is not None:
         return partial(_given_model, model, () if args is None else args, kwargs or {})
     if hasattr(model, "named_modules"):

@@ -10,10 +10,17 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from conformance.auditing.programs import Exported, is_program
 from conformance.basics.errors import InputError, unknown
 from conformance.execution.loading import import_file
 from conformance.spec.case import Case
-from conformance.spec.pipelines import BACKEND_PREFIX, check_pipeline_name, selected_pipelines
+from conformance.spec.pipelines import (
+    BACKEND_PREFIX,
+    EXPORTED_PROGRAM,
+    FLOW_PREFIX,
+    check_pipeline_name,
+    selected_pipelines,
+)
 
 
 @dataclass(frozen=True)
@@ -25,11 +32,8 @@ class Subject:
 
     def case(self) -> Case:
         latest = _Latest(self)
-        functions = {
-            name: [_load(each.text) if isinstance(each, Target) else each for each in given]
-            for name in ("flows", "backends")
-            if isinstance(given := self.options.get(name), list | tuple)
-        }
+        named = {"flows", "backends", "passes"} & self.options.keys()
+        functions = {name: _loaded(self.options[name]) for name in named}
         return Case(
             model=latest.model,
             inputs=lambda *_mesh: latest.args,
@@ -38,6 +42,15 @@ class Subject:
             label_modules=True,
             **{**self.options, **functions},
         )
+
+
+def _loaded(given: Any) -> Any:
+    """With the function itself for each `Target`: a culprit is that function's code."""
+    if isinstance(given, Mapping):
+        return {key: _loaded(each) for key, each in given.items()}
+    if isinstance(given, list | tuple):
+        return [*map(_loaded, given)]
+    return _load(given.text) if isinstance(given, Target) else given
 
 
 def subject_of(
@@ -49,7 +62,20 @@ def subject_of(
 ) -> Subject:
     functions = [each for each in backends if not isinstance(each, str)]
     chosen = chosen_pipelines(pipelines, backends, options.get("flows", ()))
-    return Subject(name, make, chosen, {**options, "backends": functions})
+    fields = {**options, "backends": functions}
+    if isinstance(make, Target) and is_program(make.text):
+        make = Exported(make.text)
+    if not isinstance(make, Exported):
+        return Subject(name, make, chosen, fields)
+    if not (pipelines or backends or options.get("flows")):
+        chosen = (EXPORTED_PROGRAM,)
+    for each in chosen:
+        if each != EXPORTED_PROGRAM and not each.startswith(FLOW_PREFIX):
+            raise InputError(
+                f"{each} needs the model itself; an exported program goes through "
+                f"{EXPORTED_PROGRAM}, or through a flow"
+            )
+    return Subject(name, make, chosen, {**fields, "program": make.program, "inference": True})
 
 
 def chosen_pipelines(

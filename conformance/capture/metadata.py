@@ -2,6 +2,7 @@
 
 import operator
 import re
+from collections.abc import Iterable
 from functools import cache
 from typing import Any, Literal
 
@@ -11,6 +12,7 @@ from torch import fx
 from conformance.capture.descriptor_words import describe
 from conformance.capture.fingerprint import leaves, tensor_type
 from conformance.capture.frames import user_frames
+from conformance.capture.parts import calls_graph
 from conformance.capture.traits import node_traits
 from conformance.data.plain import Annotation, stable_repr, to_annotation, without_addresses
 from conformance.data.trace import GraphNode, ModuleCall, Source, TensorType
@@ -38,6 +40,7 @@ _TAGS: dict[str, Literal["forward", "backward"]] = {
     "is_backward": "backward",
     "must_be_in_backward": "backward",
 }
+_ALWAYS_EXPORTED = {"stack_trace": "stack_trace", "module_stack": "nn_module_stack"}
 _PUBLIC_MODULES = {
     "_operator": "operator",
     "torch._C._nn": "torch.nn.functional",
@@ -54,7 +57,7 @@ _SUBSCRIPT = re.compile(r"\['([^']*)'\]|\[([^\]']*)\]")
 
 
 def read_node(node: fx.Node, owner: torch.nn.Module, source_key: SourceKey) -> GraphNode:
-    meta = node.meta
+    meta, nesting = node.meta, calls_graph(node, owner)
     annotation, torch_annotation = split_annotation(meta.get("custom"))
     return GraphNode(
         name=node.name,
@@ -85,7 +88,17 @@ def read_node(node: fx.Node, owner: torch.nn.Module, source_key: SourceKey) -> G
         recompute=getattr(meta.get("recompute"), "name", None),
         marked_backward=bool(meta.get("autograd_backward")),
         views=_views(node.target),
+        calls_graph=nesting,
+        debug_handles=() if nesting else _debug_handles(meta.get("debug_handle")),
+        lacks=tuple(rule for rule, key in _ALWAYS_EXPORTED.items() if not meta.get(key)),
     )
+
+
+def source_key_of(modules: Iterable[torch.nn.Module]) -> SourceKey:
+    """Dynamo writes one field, and non-strict export the other."""
+    metas = [node.meta for each in modules for node in each.graph.nodes]
+    keys: tuple[SourceKey, ...] = ("source_fn_stack", "torch_fn")
+    return max(keys, key=lambda key: sum(bool(meta.get(key)) for meta in metas))
 
 
 def split_annotation(custom: Any) -> tuple[Annotation, Annotation]:
@@ -97,6 +110,10 @@ def split_annotation(custom: Any) -> tuple[Annotation, Annotation]:
         {key: value for key, value in whole.items() if key not in TORCH_KEYS},
         {key: value for key, value in whole.items() if key in TORCH_KEYS},
     )
+
+
+def _debug_handles(claim: Any) -> tuple[int, ...]:
+    return tuple(each for each in leaves(claim) if isinstance(each, int))
 
 
 def _op_name(node: fx.Node, owner: torch.nn.Module) -> str:

@@ -7,17 +7,20 @@ from conformance.capture.registry import load_pipeline
 from conformance.spec.case import Case, Pass
 from conformance.spec.expectations import as_names
 from conformance.spec.pipelines import (
-    DEFAULT_PIPELINES,
+    BACKEND_PREFIX,
+    FLOW_PREFIX,
     PASS_PREFIX,
     check_pipeline_name,
+    name_of,
     names_stage,
     pipeline_names,
+    selected_pipelines,
     split_stage,
 )
 
 
 def pipelines_of(case: Case) -> tuple[str, ...]:
-    return DEFAULT_PIPELINES if case.pipelines is None else tuple(dict.fromkeys(case.pipelines))
+    return selected_pipelines(case.pipelines, case.flows, case.backends)
 
 
 def pass_stage(fn: Pass) -> str:
@@ -44,7 +47,18 @@ def planned_stages(case: Case, name: str) -> list[str]:
         planned += _with_passes(case, name, stage)
         if names_stage(case.stop_after, name, stage):
             break
+    if name.startswith(FLOW_PREFIX):
+        return _expected_of_flow(case, name)
     return planned + [each for stage in asked for each in _with_passes(case, name, stage)]
+
+
+def _expected_of_flow(case: Case, flow: str) -> list[str]:
+    """The stages that expectations name, and that no other pipeline of the case has."""
+    others = (each for each in pipelines_of(case) if not each.startswith(FLOW_PREFIX))
+    taken = {(None, stage) for each in others for stage in planned_stages(case, each)}
+    named = {split_stage(each): None for one in case.expect for each in as_names(one.stage)}
+    wanted = (key[1] for key in named if key[0] in (None, flow) and key not in taken)
+    return list(dict.fromkeys(wanted))
 
 
 def _with_passes(case: Case, name: str, stage: str) -> list[str]:
@@ -58,6 +72,7 @@ def validate(case: Case) -> None:
     if not names:
         raise InputError("`pipelines` is empty")
     _validate_pass_lists(case)
+    _validate_functions(case, names)
     pipelines = {name: load_pipeline(name) for name in names}
     planned = {name: planned_stages(case, name) for name in names}
     for name, stages in planned.items():
@@ -67,18 +82,36 @@ def validate(case: Case) -> None:
 
     every = {name: [*each.stages, *each.optional_stages] for name, each in pipelines.items()}
     _validate_references("`stages`", case.stages, every)
-    _validate_references("`stop_after`", case.stop_after, every)
+    _validate_references("`stop_after`", _outside_flows(case.stop_after, names), every)
     attachable = {
         name: [stage for stage in each.pass_stages if stage in planned[name]]
         for name, each in pipelines.items()
     }
     _validate_references("`passes`", case.passes, attachable)
     for expectation in case.expect:
-        _validate_references("`expect`", as_names(expectation.stage), planned)
+        _validate_references(
+            "`expect`", _outside_flows(as_names(expectation.stage), names), planned
+        )
     if case.expect and set(names) == {"eager"}:
         raise InputError("`expect` needs a pipeline with graphs, and eager has none")
     stages = [rejects.where for rejects in case.rejects if rejects.where not in names]
-    _validate_references("`rejects`", stages, planned)
+    _validate_references("`rejects`", _outside_flows(stages, names), planned)
+
+
+def _outside_flows(references: Iterable[str], pipelines: Iterable[str]) -> list[str]:
+    """A flow's stages are not known until it runs."""
+    flows = [name for name in pipelines if name.startswith(FLOW_PREFIX)]
+    return [each for each in references if not flows or split_stage(each)[0] not in (None, *flows)]
+
+
+def _validate_functions(case: Case, pipelines: Iterable[str]) -> None:
+    flows = [FLOW_PREFIX + name_of(each) for each in case.flows]
+    own = [*flows, *(BACKEND_PREFIX + name_of(each) for each in case.backends)]
+    if twice := {name for name in own if own.count(name) > 1}:
+        raise InputError(f"two functions would both be the pipeline {min(twice)!r}")
+    for name in pipelines:
+        if name.startswith(FLOW_PREFIX) and name not in flows:
+            raise unknown("flow", name, flows)
 
 
 def _validate_pass_lists(case: Case) -> None:

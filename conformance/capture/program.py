@@ -4,7 +4,7 @@ import operator
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -12,6 +12,7 @@ from torch import fx
 
 from conformance.capture.lineage.observer import current
 from conformance.capture.metadata import SourceKey, read_node
+from conformance.capture.parts import body_of, parts_of
 from conformance.data.trace import Frame, GraphNode, Role
 
 
@@ -37,9 +38,11 @@ class Program:
         nested_frame: bool = False,
         callers: tuple[Frame, ...] = (),
         inference: bool = False,
+        with_parts: bool = True,
     ) -> None:
         self.module = module
         self.role = role
+        self.source_key = source_key
         self.nested_frame = nested_frame
         self.callers = callers
         self.inference = inference
@@ -53,18 +56,23 @@ class Program:
             for each in self.instructions
             if each.kind == "get_attr"
         }
-        self.subprograms = {
-            target: Program(
-                value,
-                role,
-                source_key=source_key,
-                nested_frame=nested_frame,
-                callers=callers,
-                inference=inference,
-            )
+        alike = partial(
+            Program,
+            role=role,
+            source_key=source_key,
+            nested_frame=nested_frame,
+            callers=callers,
+            inference=inference,
+        )
+        self.subprograms: dict[str, Program] = {
+            target: alike(body)
             for target, value in self.attributes.items()
-            if isinstance(value, fx.GraphModule)
+            if (body := body_of(value)) is not None
         }
+        # The graphs behind its `call_module` nodes, at any depth.
+        called = parts_of(module)[1:] if with_parts else []
+        self.parts: list[Program] = [alike(each, with_parts=False) for each in called]
+        self.nesting = {node.name for node in self.nodes if node.calls_graph}
         last_user = {
             used: each.node for each in self.instructions for used in each.node.all_input_nodes
         }
@@ -79,7 +87,7 @@ class Program:
     @cached_property
     def out_of_sight(self) -> bool:
         """Whether it was mostly made from nothing that is frozen, as a first or a loaded graph."""
-        calls = [node for node in self.nodes if node.kind == "call"]
+        calls = [node for node in self.nodes if node.kind == "call" and not node.calls_graph]
         return 2 * sum(not node.parents for node in calls) > len(calls)
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from typing import Any
 
@@ -14,6 +14,7 @@ from torch.utils import _pytree as pytree
 from conformance.capture.control_flow import PLAIN_FORMS
 from conformance.capture.distributed import wait_for_collective
 from conformance.capture.metadata import function_name
+from conformance.capture.parts import running_instead
 from conformance.capture.program import Instruction, Program
 from conformance.capture.streams import Stream
 from conformance.data.ops import short_name
@@ -26,20 +27,26 @@ class Recorder:
     def __init__(self) -> None:
         self.programs: dict[Program, None] = {}
         self.identities: Mapping[int, tuple[str, ...]] = {}
+        self.stand_ins: Mapping[int, Any] = {}  # for the graphs' attributes, by `id`
         self._runs: dict[tuple[Program, str], dict[Values, None]] = defaultdict(dict)
         self._holds: dict[tuple[Program, str], tuple[str, ...]] = {}
         self._several: set[tuple[Program, str]] = set()  # the nodes that gave several results
         self._stream = Stream()
 
     def add(self, program: Program) -> None:
-        self.programs[program] = None
+        self.programs |= dict.fromkeys([program, *program.parts])
+
+    def running(self, programs: Sequence[Program]) -> AbstractContextManager[None]:
+        """While this lasts, a call of any of their modules is recorded."""
+        return running_instead({each.module: partial(self.run, each) for each in programs})
 
     def run(self, program: Program, args: Sequence[Any]) -> Any:
         """Run on the graph's own flat inputs, and return what its output node holds."""
         self.add(program)
         for name, arg in zip(program.input_names, args, strict=False):
             self._holds.setdefault((program, name), self.identities.get(id(arg), ()))
-        return self._interpret(program, *args)
+        with self.running(program.parts):
+            return self._interpret(program, *args)
 
     def _interpret(self, program: Program, *args: Any) -> Any:
         values: dict[fx.Node, Any] = {}
@@ -65,7 +72,8 @@ class Recorder:
         if each.kind == "output":
             return args[0]
         if each.kind == "get_attr":
-            return program.attributes[each.target]
+            attribute = program.attributes[each.target]
+            return self.stand_ins.get(id(attribute), attribute)
         if each.kind == "call_method":
             return getattr(args[0], each.target)(*args[1:], **kwargs)
         if each.kind == "call_module":
@@ -79,7 +87,8 @@ class Recorder:
         if is_higher_order and each.target.name() in PLAIN_FORMS:
             return self._higher_order(program, each, args, kwargs)
         evaluate = partial(self._evaluate, program, each, args, kwargs)
-        if not (program.out_of_sight and each.kind.startswith("call")):
+        is_op = each.kind.startswith("call") and each.name not in program.nesting
+        if not (program.out_of_sight and is_op):
             return evaluate()
         for body in _bodies(program, each):  # they run inside the op, where no mode sees them
             for inner in body.instructions:

@@ -11,9 +11,10 @@ from torch.export import ExportedProgram
 
 from conformance.basics.errors import InputError, UnsupportedError
 from conformance.basics.notes import tell
+from conformance.capture.fingerprint import fingerprint
 from conformance.capture.instance import Backward, Call, Instance, build, execute
 from conformance.capture.labels import label_modules
-from conformance.capture.lineage.culprits import culprit_of, culprit_of_error
+from conformance.capture.lineage.culprits import culprit, culprit_of, culprit_of_error, own_line
 from conformance.capture.lineage.observer import current
 from conformance.capture.observations import Visible, before, observe, visible, without_unheld
 from conformance.capture.passes import apply_pass, require_graph, with_current_names
@@ -52,6 +53,7 @@ class Capture:
         self.reference: Visible = {}
         self.draws_random_numbers = False
         self.unread_attributes: set[str] = set()  # the tensors that eager did not touch
+        self.rewritten: dict[str, torch.Tensor] = {}  # the weights that a pass has changed
         self.stages: list[Stage] = []
         self._planned = planned_stages(case, pipeline)
         self._wide: dict[int, Visible] = {}  # eager's results in float64, by variant
@@ -60,7 +62,11 @@ class Capture:
         self._supplies: tuple[str, ...] = ()  # of the stage that is running
 
     def instance(self, variant: int = 0) -> Instance:
-        return build(self.case, self.device, self.mesh, variant)
+        instance = build(self.case, self.device, self.mesh, variant)
+        for name, tensor in instance.state().items() if self.rewritten else ():
+            if name in self.rewritten:
+                tensor.data = self.rewritten[name].clone()
+        return instance
 
     def instances(self) -> Iterator[Instance]:
         """A fresh instance for `inputs`, then one for each of `more_inputs`."""
@@ -114,6 +120,15 @@ class Capture:
             parent = None if stage.raised else stage.name
         return parent
 
+    def record_later(
+        self, name: str, parent: str | None, run: Callable[["StageRun"], object]
+    ) -> list[Stage]:
+        """Run a last stage now, for the caller to add after those that its run has compiled."""
+        count = len(self.stages)
+        self.record(name, parent, (), run)
+        recorded, self.stages[count:] = self.stages[count:], []
+        return recorded
+
     def _run(
         self,
         stage: "StageRun",
@@ -121,30 +136,11 @@ class Capture:
         parent: str,
         supplies: tuple[str, ...],
     ) -> Stage:
-        raised, self._supplies = None, supplies
+        self._supplies = supplies
         self._twins.begin_stage()
         tell(Progress(self.pipeline, stage.name))
-        try:
-            run(stage)
-        except (InputError, UnsupportedError, MemoryError):
-            raise
-        except Exception as error:
-            types = tuple(kind.__name__ for kind in type(error).__mro__[:-1])
-            raised = Raised(types, str(error), refusal(error), culprit_of_error(error))
-        graphs, stream = stage.recorded()
-        return Stage(
-            name=stage.name,
-            parent=parent or None,
-            supplies=supplies,
-            graphs=graphs,
-            kernels=tuple(stage.kernels),
-            observations=None if raised else stage.observations,
-            ran_backward=stage.ran_backward,
-            raised=raised,
-            stream=stream,
-            culprit=stage.culprit,
-            last_break=current().authors.last_break,
-        )
+        stage.attempt(run)
+        return replace(stage.frozen(parent, supplies), last_break=current().authors.last_break)
 
     def apply(self, fn: Pass, module: fx.GraphModule) -> ExportedProgram | None:
         """Afterwards `module` is what the pass returned, unless that is a whole program."""
@@ -201,13 +197,62 @@ class StageRun(Recorder):
         self.ran_backward = False
         self.culprit = culprit_of(fn) if fn else None
         self.compares_numbers = True
+        self.compares_state = True
+        self.is_truth = False
+        self.raised: Raised | None = None
+        self.sources: tuple[Stage, ...] = ()
+        self.repeats: tuple[str, ...] = ()
         self._fn = fn
+
+    def attempt(self, run: Callable[["StageRun"], object], by: object = None) -> None:
+        """An error ends the stage, and is part of its record. `by` is the user's code at work."""
+        try:
+            run(self)
+        except (InputError, UnsupportedError, MemoryError):
+            raise
+        except Exception as error:
+            types = tuple(kind.__name__ for kind in type(error).__mro__[:-1])
+            line = own_line(error, by or self._fn) if by or self._fn else None
+            if line:
+                self.culprit = culprit(line.file, line.function, line.line)
+            declined = None if self.culprit else refusal(error)
+            self.raised = Raised(types, str(error), declined, culprit_of_error(error), line)
+
+    def frozen(self, parent: str | None, supplies: tuple[str, ...]) -> Stage:
+        graphs, stream = self.recorded()
+        return Stage(
+            name=self.name,
+            parent=parent or None,
+            supplies=supplies,
+            graphs=graphs,
+            kernels=tuple(self.kernels),
+            observations=None if self.raised else self.observations,
+            ran_backward=self.ran_backward,
+            raised=self.raised,
+            stream=stream,
+            culprit=self.culprit,
+            sources=self.sources,
+            is_truth=self.is_truth,
+            repeats=self.repeats,
+        )
 
     def apply_pass(self, module: fx.GraphModule) -> None:
         """Apply the case's pass, if this stage is one."""
         self.capture.label(self.name, module)
         if self._fn:
             require_graph(self._fn, self.capture.apply(self._fn, module))
+
+    def apply_pass_to_holder(self, module: fx.GraphModule) -> None:
+        """For a graph that keeps the model's weights itself, where a pass can change them."""
+        if self._fn is None:
+            self.apply_pass(module)
+            return
+        held = self.capture.instance().held_by(module)
+        initial = {name: tensor.detach().clone() for name, tensor in held.state().items()}
+        self.apply_pass(module)
+        for name, tensor in held.state().items():
+            if fingerprint(tensor) != fingerprint(initial[name]):
+                self.capture.rewritten[name] = tensor.detach().clone()
 
     def apply_pass_to(self, exported: ExportedProgram) -> ExportedProgram:
         """The program that goes on after the case's pass, if this stage is one."""
@@ -223,7 +268,7 @@ class StageRun(Recorder):
         self,
         call: Call,
         *,
-        backward: bool,
+        backward: Backward | bool,
         holder: torch.nn.Module | None = None,
     ) -> None:
         """Run what was compiled on each fresh instance, and compare the results with eager's.
@@ -231,19 +276,25 @@ class StageRun(Recorder):
         `holder` is the module whose parameters and buffers it uses, if not the instance's own.
         """
         observations: list[Observation] = []
-        run_backward: Backward | None = torch.autograd.backward if backward else None
+        run_backward = torch.autograd.backward if backward is True else backward or None
+        rewritten = set(self.capture.rewritten)
         for fresh in self.capture.instances():
             instance = fresh if holder is None else fresh.held_by(holder)
             self.identities = instance.identities()
             initial = before(instance)
             found = visible(execute(instance, call, run_backward), initial)
             if holder is not None:
-                found = without_unheld(found, self.capture.unread_attributes)
+                found = without_unheld(found, self.capture.unread_attributes | rewritten)
+            if not self.compares_state:
+                found = without_unheld(found, set(instance.state()))
             observations += self.capture.compare(found, instance.variant)
         if not self.compares_numbers:
             observations = [replace(each, deviation=None) for each in observations]
-        self.observations = tuple(observations)
-        self.ran_backward = backward
+        # Other weights have other gradients.
+        self.ran_backward = bool(backward) and not rewritten
+        self.observations = tuple(
+            each for each in observations if self.ran_backward or each.check != "gradients"
+        )
 
     def rehearse(self, call: Call, *, holder: torch.nn.Module | None = None) -> None:
         """Run on each fresh instance only for the values of the nodes, forward only."""

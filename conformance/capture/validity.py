@@ -12,6 +12,7 @@ from conformance.capture.distributed import device_mesh
 from conformance.capture.features import has_feature
 from conformance.capture.frames import describe_exception
 from conformance.capture.instance import Instance, build, call_model, seed
+from conformance.capture.pipelines._backend import find_backend
 from conformance.capture.plan import pipelines_of, validate
 from conformance.capture.settings import surroundings
 from conformance.spec.case import Case, Mesh
@@ -36,14 +37,8 @@ def try_out(get_case: Callable[[], Case], device: str, *, run: bool) -> None:
         if run:
             _run_eagerly(first)
     for pipeline in pipelines_of(case):  # last, as building the model may register one
-        _check_backend(pipeline)
-
-
-def _check_backend(pipeline: str) -> None:
-    registered = torch._dynamo.list_backends(exclude_tags=())
-    name = pipeline.removeprefix(BACKEND_PREFIX)
-    if name != pipeline and name not in registered:
-        raise unknown("backend", name, registered)
+        if pipeline.startswith(BACKEND_PREFIX):
+            find_backend(case, pipeline)
 
 
 def _check_export_options(case: Case) -> None:

@@ -1,20 +1,52 @@
 """Blaming a fault once: at the first stage that shows it, not at those that inherit it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
+from conformance.checks.judge import Judged, node_finding
 from conformance.checks.rule import Fault, Subject
+from conformance.data.results import Finding
 
 
-def is_inherited(
-    check: str, fault: Fault, subject: Subject, earlier: Mapping[int, Mapping[str, Fault]]
-) -> bool:
-    """Whether a parent of this very node had the same fault. `earlier` is by node id."""
-    parents = subject.tied.parents(subject.graph, subject.node)
-    theirs = (earlier.get(parent.id, {}).get(check) for parent in parents)
+class Blame:
+    """Give it the stages in order."""
+
+    def __init__(self) -> None:
+        self._faults: dict[tuple[int, str], Fault] = {}  # by node id and check
+        self._held_back: dict[tuple[int, str], Finding] = {}
+
+    def findings(self, judged: Sequence[Judged]) -> list[Finding]:
+        return [finding for _, finding in self._new(judged)]
+
+    def hold_back(self, judged: Sequence[Judged]) -> None:
+        """For a graph that no report shows. Its faults count only in nodes that inherit them."""
+        self._held_back |= self._new(judged)
+
+    def _new(self, judged: Sequence[Judged]) -> list[tuple[tuple[int, str], Finding]]:
+        faults = [(c, fault, each.subject) for each in judged for c, fault in each.faults.items()]
+        found = [
+            ((subject.node.id, check), finding)
+            for check, fault, subject in faults
+            for finding in self._of(check, fault, subject)
+        ]
+        self._faults |= {(subject.node.id, check): fault for check, fault, subject in faults}
+        return found
+
+    def _of(self, check: str, fault: Fault, subject: Subject) -> Iterator[Finding]:
+        parents = [(each.id, check) for each in subject.tied.parents(subject.graph, subject.node)]
+        alike = [key for key in parents if _inherits(subject, fault, self._faults.get(key))]
+        if not alike:
+            yield node_finding(check, fault, subject)
+        elif held := self._held_back.pop(alike[0], None):
+            stage, graph = subject.tied.stage.name, subject.graph.name
+            yield replace(held, stage=stage, graph=graph, node=subject.node.name)
+
+
+def _inherits(subject: Subject, fault: Fault, parents: Fault | None) -> bool:
+    if parents is None:
+        return False
     # A tracer fills a field that was lost with whatever it has, and the loss is still the fault.
     retraced = subject.node.derived in ("traced", "differentiated")
-    return any(
-        (each.kind, each.actual) == (fault.kind, fault.actual) or (retraced and not each.actual)
-        for each in theirs
-        if each
-    )
+    is_same = (parents.kind, parents.actual) == (fault.kind, fault.actual)
+    return is_same or (retraced and not parents.actual)

@@ -6,15 +6,16 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from conformance.checks.behaviour import judge_behaviour
-from conformance.checks.blame import is_inherited
+from conformance.checks.blame import Blame
 from conformance.checks.completeness import judge_capture, judge_coverage
 from conformance.checks.expect import applies, judge_expectation
-from conformance.checks.judge import Judged, coverage, judge_nodes, node_finding
-from conformance.checks.rule import Fault, TiedStage, rules_at
+from conformance.checks.judge import Judged, coverage, judge_nodes, repeat_traits
+from conformance.checks.rule import TiedStage, rules_at
+from conformance.checks.tying.claimed import claimed_witness
 from conformance.checks.tying.eager_index import EagerIndex
 from conformance.checks.tying.ties import Ancestor, Ties
 from conformance.data.results import Coverage, Finding
-from conformance.data.trace import GraphNode, Stage, Trace
+from conformance.data.trace import GraphNode, Stage, Trace, Witness
 from conformance.spec.case import Case
 from conformance.spec.expectations import as_names
 from conformance.spec.pipelines import names_stage
@@ -37,55 +38,74 @@ class _StageResult:
 
 
 def check_trace(trace: Trace, case: Case) -> Checked:
-    eager = EagerIndex(trace.witness)
-    findings = list(judge_capture(trace, case))
-    results: dict[str, _StageResult] = {}
-    coverages = []
-    lineage: dict[int, Ancestor] = {}
-    faults: dict[int, dict[str, Fault]] = {}
-    captured = None
+    ran = _forward_ops(trace.witness, range(len(trace.witness.steps)))
+    checker = _Checker(trace, case)
     for stage in trace.stages:
-        ancestors = tuple(results[each.name].tied for each in trace.ancestors(stage))
-        ties = Ties(eager, stage, lineage)
-        lineage |= ties.ancestors()
-        if stage is trace.stages[0] and stage.supplies and not stage.raised:
-            captured = _forward_ops(eager, eager.steps_of(ties.alignment.ops))
-        tied = TiedStage(stage, eager, ties.origins, ancestors)
+        checker.check(stage)
+    findings = (*judge_capture(trace, case), *checker.findings, *_never_checked(trace, case))
+    stages = tuple(_for_report(each.tied.stage, each.judged) for each in checker.results.values())
+    blamed = tuple(_with_circumstances(each, trace) for each in findings)
+    return Checked(blamed, tuple(checker.coverages), stages, ran, checker.captured_ops)
+
+
+class _Checker:
+    def __init__(self, trace: Trace, case: Case) -> None:
+        self._trace = trace
+        self._case = case
+        self._lineage: dict[int, Ancestor] = {}
+        witness = trace.witness
+        if trace.stages and trace.stages[0].is_truth:
+            witness, self._lineage = claimed_witness(trace.stages[0], witness)
+        self._eager = EagerIndex(witness)
+        self._blame = Blame()
+        self._aligned: set[int] = set()  # of eager's ops, those that some node runs
+        self.findings: list[Finding] = []
+        self.coverages: list[Coverage] = []
+        self.results: dict[str, _StageResult] = {}
+        self.captured_ops: int | None = None
+
+    def check(self, stage: Stage) -> None:
+        parent = self.results.get(stage.parent or "")
+        ancestors = (parent.tied, *parent.tied.ancestors) if parent else ()
+        sources = tuple(self._tied(each, ancestors) for each in stage.sources)
+        for source in sources:
+            self._blame.hold_back(judge_nodes(source))
+        tied = self._tied(stage, (*ancestors, *sources))
+        if not self.results and stage.supplies and not (stage.raised or stage.is_truth):
+            steps = self._eager.steps_of(self._aligned)
+            self.captured_ops = _forward_ops(self._trace.witness, steps)
         judged = judge_nodes(tied)
-        parent = results.get(stage.parent or "")
         inherited = parent.symptoms if parent else set()
-        others = list(_other_findings(trace, case, tied, judged))
-        findings += (each for each in others if _symptom(each) not in inherited)
-        findings += _node_findings(judged, faults)
-        faults |= {each.subject.node.id: each.faults for each in judged if each.faults}
+        others = list(_other_findings(self._trace, self._case, tied, judged))
+        self.findings += (each for each in others if _symptom(each) not in inherited)
+        self.findings += self._blame.findings(judged)
         if stage.graphs:
-            coverages.append(coverage(stage.name, judged))
-            findings += judge_coverage(coverages[-1])
-        results[stage.name] = _StageResult(tied, judged, inherited | set(map(_symptom, others)))
-    findings += _never_checked(trace, case)
-    stages = tuple(_for_report(each.tied.stage, each.judged) for each in results.values())
-    blamed = tuple(_with_culprit(each, trace) for each in findings)
-    ran = _forward_ops(eager, range(len(eager.steps)))
-    return Checked(blamed, tuple(coverages), stages, ran, captured)
+            self.coverages.append(coverage(stage.name, judged))
+            self.findings += judge_coverage(self.coverages[-1])
+        symptoms = inherited | set(map(_symptom, others))
+        self.results[stage.name] = _StageResult(tied, judged, symptoms)
+
+    def _tied(self, stage: Stage, ancestors: tuple[TiedStage, ...]) -> TiedStage:
+        ties = Ties(self._eager, stage, self._lineage)
+        self._lineage |= ties.ancestors()
+        self._aligned |= ties.alignment.ops
+        return TiedStage(stage, self._eager, ties.origins, ancestors)
 
 
-def _forward_ops(eager: EagerIndex, steps: Container[int]) -> int:
-    ran = (eager.steps[op.step] for op in eager.ops if op.dispatched and op.step in steps)
+def _forward_ops(witness: Witness, steps: Container[int]) -> int:
+    ran = (witness.steps[op.step] for op in witness.ops if op.dispatched and op.step in steps)
     return sum(step.phase == "forward" and not step.steers for step in ran)
 
 
-def _with_culprit(finding: Finding, trace: Trace) -> Finding:
+def _with_circumstances(finding: Finding, trace: Trace) -> Finding:
     """A pass answers for its stage, and the code that raised for its error."""
     stage = next((each for each in trace.stages if each.name == finding.stage), None)
-    if finding.culprit or stage is None:
+    if stage is None:
         return finding
+    if finding.node is None and stage.culprit is None:
+        finding = replace(finding, traits=(*finding.traits, *repeat_traits(stage)))
     raiser = stage.raised.culprit if stage.raised and finding.kind == "raised" else None
-    return replace(finding, culprit=stage.culprit or raiser)
-
-
-def _node_findings(judged: list[Judged], earlier: dict[int, dict[str, Fault]]) -> Iterator[Finding]:
-    faults = ((c, fault, each.subject) for each in judged for c, fault in each.faults.items())
-    return (node_finding(*each) for each in faults if not is_inherited(*each, earlier))
+    return replace(finding, culprit=finding.culprit or stage.culprit or raiser)
 
 
 def _other_findings(
@@ -126,7 +146,7 @@ def _for_report(stage: Stage, judged: Iterable[Judged]) -> Stage:
         replace(graph, nodes=tuple(_with_truth(next(nodes)) for _ in graph.nodes))
         for graph in stage.graphs
     )
-    return replace(stage, graphs=graphs, supplies=(), observations=None, stream=())
+    return replace(stage, graphs=graphs, supplies=(), observations=None, stream=(), sources=())
 
 
 def _with_truth(judged: Judged) -> GraphNode:

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from conformance.data.claims import made_by_replace_pattern
 from conformance.data.plain import without_addresses
 from conformance.data.results import Coverage, Finding
-from conformance.data.trace import Raised, Stage, Trace
+from conformance.data.trace import Frame, Raised, Stage, Trace
 from conformance.spec.case import Case, Rejects
 from conformance.spec.pipelines import names_stage
 
@@ -23,6 +24,7 @@ def judge_capture(trace: Trace, case: Case) -> Iterator[Finding]:
                 stage.name,
                 expected="no error",
                 actual=error,
+                **_place(stage.raised.frame),
                 traits=_traits(trace, stage),
             )
         elif not stage.raised and (lacking := _lacking(trace, stage)):
@@ -44,6 +46,10 @@ def judge_capture(trace: Trace, case: Case) -> Iterator[Finding]:
             )
 
 
+def _place(frame: Frame | None) -> dict[str, Any]:
+    return {"source": frame.text, "file": frame.file, "line": frame.line} if frame else {}
+
+
 def judge_coverage(coverage: Coverage) -> Iterator[Finding]:
     """No empty pass: a stage whose nodes all escaped the rules has shown nothing."""
     if coverage.unjudged and not coverage.tied:
@@ -59,7 +65,7 @@ def _lacking(trace: Trace, stage: Stage) -> str | None:
     if parent is None:
         ran_ops = any(op.dispatched for op in trace.witness.ops)
         return "a graph" if ran_ops and not _graphs_with_calls(stage) else None
-    if (trace.pipeline, stage.name) == ("inductor", "kernels"):
+    if stage.name == "kernels" and trace.pipeline in ("inductor", "aot_inductor"):
         built = {each.graph for each in stage.kernels}
         unbuilt = [name for name in _graphs_with_calls(parent) if name not in built]
         return f"the kernels of {', '.join(unbuilt)}" if unbuilt else None

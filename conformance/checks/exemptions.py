@@ -8,8 +8,12 @@ from conformance.data.trace import GraphNode, Step
 
 ACCUMULATION = Exempt("gradient accumulation")
 _SIZE_ARITHMETIC = Exempt("size arithmetic or assertion")
-_UNFLATTEN_PLUMBING = Exempt("call of an unflattened submodule")
+_PLUMBING = Exempt("call of a nested graph, or of export's check of the inputs")
 _MODE_SWITCH = Exempt("mode switch that Dynamo added")
+
+_ENGINE = Exempt("work of autograd's engine, or the backward of an op that was not compiled")
+_ALLOCATION = Exempt("ExecuTorch's allocation of a result, which is no instruction")
+_UNVERIFIED = Exempt("present in an exported program, which has no eager run to show it true")
 
 _MODE_SWITCHES = frozenset(
     {"_enter_autocast", "_exit_autocast", "_set_grad_enabled", "_vmap_decrement_nesting"}
@@ -32,9 +36,13 @@ def compiler_made(subject: Subject) -> Exempt | None:
     """For a node that stands for no call in the user's code, and claims none."""
     node = subject.node
     if (subject.graph.name, node.name) in subject.tied.plumbing:
-        return _UNFLATTEN_PLUMBING
+        return _PLUMBING
     if node.frames:
         return None
+    if node.op == "alloc":
+        return _ALLOCATION
+    if subject.origins.how == "engine":
+        return _ENGINE
     if exempt := size_arithmetic(node):
         return exempt
     if short_name(node.op) in _MODE_SWITCHES:
@@ -56,6 +64,11 @@ def against_truth(
         return (compiler_made(subject) or outcome) if isinstance(outcome, Fault) else outcome
 
     return judge_any
+
+
+def promised(subject: Subject, rule: str) -> Outcome:
+    """For a program with no eager run. It can only show that the field is there."""
+    return Fault("missing", "the field", None) if rule in subject.node.lacks else _UNVERIFIED
 
 
 def size_arithmetic(node: GraphNode) -> Exempt | None:

@@ -19,7 +19,8 @@ from conformance.checks.tying.origins import Origins
 from conformance.data.claims import claims_backward, made_by_replace_pattern, provenance
 from conformance.data.ops import family, is_mode_wrapper
 from conformance.data.results import Coverage, FieldTally, Finding
-from conformance.data.trace import Graph, GraphNode, Step
+from conformance.data.trace import Graph, GraphNode, Stage, Step
+from conformance.spec.pipelines import REPEATS
 
 # Of two origins that each leave one fault, prefer the one whose line the node names.
 _WEIGHTS = {"stack_trace": 1.5}
@@ -111,11 +112,17 @@ def node_finding(check: str, fault: Fault, subject: Subject, field: str | None =
             *_traits(subject),
             *fault.traits,
             *subject.tied.eager.witness.traits,
+            *repeat_traits(subject.tied.stage),
         ),
         inductor_pass=(author.pass_name or None) if author else None,
         pattern=author.pattern if author else None,
         culprit=author.culprit if author else None,
     )
+
+
+def repeat_traits(stage: Stage) -> list[str]:
+    """By these a known defect of a built-in stage is known wherever its code runs."""
+    return [REPEATS + each for each in stage.repeats]
 
 
 def _traits(subject: Subject) -> list[str]:

@@ -18,6 +18,25 @@ def kernel_name(key: str) -> str:
 def judge_kernel_maps(tied: TiedStage) -> Iterator[Finding]:
     for kernels in tied.stage.kernels:
         yield from _judge(tied, kernels)
+        yield from _judge_lines(tied, kernels)
+
+
+def _judge_lines(tied: TiedStage, kernels: KernelMap) -> Iterator[Finding]:
+    """A package names the lines behind each kernel, which are those of its post-grad nodes."""
+    for key, lines in kernels.lines.items():
+        names = kernels.kernel_to_post[key]
+        nodes = (tied.ancestors[0].by_key.get((kernels.graph, name)) for name in names)
+        frames = {node.frame for node in nodes if node and node.frame}
+        if lost := sorted(each.text for each in frames.difference(lines)):
+            yield Finding(
+                "provenance",
+                "wrong",
+                tied.stage.name,
+                op=kernel_name(key),
+                expected=lost,
+                actual=[each.text for each in lines],
+                graph=kernels.graph,
+            )
 
 
 def _judge(tied: TiedStage, kernels: KernelMap) -> Iterator[Finding]:

@@ -15,6 +15,7 @@ from conformance.data.results import Finding
 from conformance.data.trace import Frame, Graph, GraphNode, Stage, Step
 
 _ENTRY_POINTS = "conformance.rules"
+_OF_ANY_EXPORTED_PROGRAM = ("stack_trace", "module_stack", "value_meta")
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,13 @@ class TiedStage:
         return {node.id: node for _, node in self.stage.nodes()}
 
     @cached_property
+    def inputs_by_id(self) -> dict[int, list[GraphNode]]:
+        return {
+            node.id: [self.by_key[graph.name, name] for name in node.inputs]
+            for graph, node in self.stage.nodes()
+        }
+
+    @cached_property
     def callers(self) -> tuple[Frame, ...]:
         """The lines that called the frames which Dynamo compiled for the first stage."""
         first = self.ancestors[-1].stage.graphs if self.ancestors else ()
@@ -108,6 +116,19 @@ class TiedStage:
                 ):
                     numbers[graph.name, claimed.path].add((true.index, claimed.index))
         return dict(numbers)
+
+    def steps_of_handle(self, handle: int) -> tuple[Step, ...]:
+        """What the nodes with this debug handle came from, in the first stage that has it."""
+        stages = (*reversed(self.ancestors), self)
+        return next(filter(None, (each.by_handle.get(handle) for each in stages)), ())
+
+    @cached_property
+    def by_handle(self) -> dict[int, tuple[Step, ...]]:
+        steps: dict[int, tuple[Step, ...]] = {}
+        for key, origins in self.origins.items():
+            for handle in self.by_key[key].debug_handles if key in self.by_key else ():
+                steps.setdefault(handle, origins.steps)
+        return steps
 
     @property
     def pairs_backward(self) -> bool:
@@ -182,7 +203,8 @@ def added_rules() -> dict[str, Rule]:
 
 
 def rules_at(stage: Stage) -> dict[str, Rule]:
-    supplied = {name: rule for name, rule in built_in_rules().items() if name in stage.supplies}
+    names = _OF_ANY_EXPORTED_PROGRAM if stage.is_truth else stage.supplies
+    supplied = {name: rule for name, rule in built_in_rules().items() if name in names}
     return supplied | added_rules()
 
 

@@ -41,6 +41,11 @@ def provenance_text(source: Source) -> str:
     return " ".join(filter(None, words))
 
 
+def made_by_compiled_autograd(node: GraphNode) -> bool:
+    maker = node.authors.get("node")
+    return bool(maker and maker.culprit and maker.culprit.file.endswith("/compiled_autograd.py"))
+
+
 def made_by_replace_pattern(node: GraphNode) -> bool:
     maker = node.authors.get("node")
     return bool(maker and maker.culprit and maker.culprit.function == "_replace_pattern")

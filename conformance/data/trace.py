@@ -150,6 +150,9 @@ class GraphNode(Plain, frozen=True):
     parents: tuple[Parent, ...] = ()
     derived: str = ""  # how it came from them: kept, copied, traced, differentiated or replaced
     views: bool = False  # its op makes a view, or writes one back
+    calls_graph: bool = False  # it only calls a submodule or delegate whose graph is in the stage
+    debug_handles: tuple[int, ...] = ()  # a claim: ExecuTorch's numbers for the ops behind it
+    lacks: tuple[str, ...] = ()  # the rules whose field it does not have at all
 
     @property
     def frame(self) -> Frame | None:
@@ -195,6 +198,7 @@ class KernelMap(Plain, frozen=True):
     pre_to_post: dict[str, tuple[str, ...]] = {}
     post_to_pre: dict[str, tuple[str, ...]] = {}
     code: str = ""
+    lines: dict[str, tuple[Frame, ...]] = {}  # where a package says that each kernel is from
 
 
 NO_INPUT = "shared with no input"
@@ -220,6 +224,7 @@ class Raised(Plain, frozen=True):
     message: str
     refusal: str | None = None  # torch's reason and the user's line, if it declined on purpose
     culprit: Culprit | None = None
+    frame: Frame | None = None  # the innermost line of the user's pass or flow, if that raised
 
     def __str__(self) -> str:
         return f"{self.types[0]}: {self.message}"
@@ -247,6 +252,9 @@ class Stage(Plain, frozen=True):
     stream: tuple[Event, ...] = ()  # of the graphs whose making was not observed
     culprit: Culprit | None = None  # the user's pass, if this stage is one
     last_break: Raised | None = None  # why and where Dynamo last gave up
+    sources: tuple["Stage", ...] = ()  # the captures that a flow's step made on its way here
+    is_truth: bool = False  # no eager run exists, so later stages are held to what this claims
+    repeats: tuple[str, ...] = ()  # each `pipeline:stage` whose code of torch's ran to make it
 
     def nodes(self) -> Iterator[tuple[Graph, GraphNode]]:
         return ((graph, node) for graph in self.graphs for node in graph.nodes)

@@ -20,7 +20,13 @@ from conformance.data.ops import selects
 from conformance.data.results import Environment, Finding
 from conformance.data.trace import Culprit
 from conformance.spec.expectations import as_names
-from conformance.spec.pipelines import PROBE, check_pipeline_name, pipeline_names
+from conformance.spec.pipelines import (
+    PROBE,
+    REPEATS,
+    check_pipeline_name,
+    pipeline_names,
+    split_stage,
+)
 
 DEFECTS_FILE = "known_defects.toml"
 DEFECTS_FORMAT = 2
@@ -54,8 +60,6 @@ class Match(_Strict, frozen=True):
     def covers(self, finding: Finding, case: str, pipeline: str) -> bool:
         exact = (
             (self.case, case),
-            (self.pipeline, pipeline),
-            (self.stage, finding.stage),
             (self.kind, finding.kind),
             (self.inductor_pass, finding.inductor_pass),
             (self.pattern, finding.pattern),
@@ -64,6 +68,10 @@ class Match(_Strict, frozen=True):
         return (
             not {finding.check, finding.field}.isdisjoint(as_names(self.check))
             and all(_allows(wanted, actual) for wanted, actual in exact)
+            and any(
+                _allows(self.pipeline, each) and _allows(self.stage, stage)
+                for each, stage in _places(finding, pipeline)
+            )
             and any(_allows(self.culprit, each) for each in _names(finding.culprit))
             and (self.keys is None or faulty_keys(finding) <= set(as_names(self.keys)))
             and (self.op is None or any(selects(op, finding.op or "") for op in as_names(self.op)))
@@ -71,6 +79,12 @@ class Match(_Strict, frozen=True):
             and re.search(self.expected or "", str(finding.expected)) is not None
             and all(set(as_names(each)) & set(finding.traits) for each in self.traits)
         )
+
+
+def _places(finding: Finding, pipeline: str) -> list[tuple[str | None, str | None]]:
+    """Its own pipeline and stage, and those whose code of torch's its stage has run again."""
+    repeated = (each.removeprefix(REPEATS) for each in finding.traits if each.startswith(REPEATS))
+    return [(pipeline, finding.stage), *map(split_stage, repeated)]
 
 
 def faulty_keys(finding: Finding) -> set[str]:

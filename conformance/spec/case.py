@@ -95,6 +95,7 @@ class Case(_Described):
     label_modules: bool = False
     flows: Sequence[Flow] = ()
     backends: Sequence[Callable[..., Any]] = ()
+    program: Factory | None = None  # an audit's ExportedProgram, of which `model` is the module
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -18,9 +18,13 @@ DEFAULT_PIPELINES = (
     "inductor",
 )
 PROBE = "probe"
+EXPORTED_PROGRAM = "exported_program"
 BACKEND_PREFIX = "backend-"
 FLOW_PREFIX = "flow-"
 PASS_PREFIX = "pass:"
+REPEATS = (
+    "as:"  # begins the trait `as:PIPELINE:STAGE` of a finding in a stage that repeats that one
+)
 
 ENTRY_POINTS = "conformance.pipelines"
 _FOLDER = Path(__file__).parents[1] / "capture" / "pipelines"

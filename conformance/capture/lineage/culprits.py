@@ -6,12 +6,13 @@ import re
 import sys
 import traceback
 from functools import cache
+from itertools import dropwhile
 from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any, Literal
 
-from conformance.capture.frames import TORCH, is_user_file
-from conformance.data.trace import Culprit
+from conformance.capture.frames import TORCH, frame_at, is_user_file
+from conformance.data.trace import Culprit, Frame
 
 Kind = Literal["machinery", "tracer", "compiler", "library", "user", "generated"]
 
@@ -80,6 +81,24 @@ def culprit_of(function: Any) -> Culprit:
     if code is None:
         return Culprit("", getattr(function, "__name__", type(function).__name__), 0)
     return culprit(code.co_filename, code.co_name, code.co_firstlineno)
+
+
+def own_line(error: BaseException, function: Any) -> Frame | None:
+    """The innermost line of a user's pass or flow that an error has come through.
+
+    That is outside any installed package, unless the function itself is in one.
+    """
+    passed: list[tuple[FrameType, int]] = []
+    link: BaseException | None = error
+    while link is not None:
+        passed += traceback.walk_tb(link.__traceback__)
+        link = link.__cause__
+    begun = dropwhile(lambda each: each[0].f_code is not code_of(function), passed)
+    lines = [
+        frame_at(frame.f_code.co_filename, line, frame.f_code.co_name) for frame, line in begun
+    ]
+    own = [e for e in lines if is_user_file(e.file) and culprit(e.file, "", 0).file == e.file]
+    return own[-1] if own else next(iter(lines), None)
 
 
 def culprit_of_error(error: BaseException) -> Culprit | None:

@@ -43,6 +43,9 @@ class Descent:
             record = self._records[node] = Record(node.target, (node._args, node._kwargs))
         return record
 
+    def knows(self, node: fx.Node) -> bool:
+        return node in self._records
+
     def made(self, node: fx.Node, parents: Parents, derived: str) -> Record:
         record = self.of(node)
         record.parents, record.derived = parents, derived if parents else ""
@@ -140,6 +143,8 @@ class Descent:
     ) -> dict[str, Author]:
         """A field is not the pass's doing if all that it replaces had it so, or another set it."""
         authors, ours = self.of(old).authors, fields(node)
+        if not gone:
+            return {}
         kept = set(CHECKS).difference(*(differing(ours, fields(each)) for each in gone))
         kept |= (CHECKS & authors.keys()) - differing(ours, fields(old))
         if "provenance" in authors and carries_provenance(node, old):

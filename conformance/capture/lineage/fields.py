@@ -24,6 +24,7 @@ CHECK_OF_KEY = {
     "from_node": "provenance",
     "recompute": "checkpoint_marks",
     "autograd_backward": "checkpoint_marks",
+    "debug_handle": "debug_handles",
     "val": "value_meta",
     "example_value": "value_meta",
 }

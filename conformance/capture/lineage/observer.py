@@ -11,6 +11,8 @@ from unittest import mock
 
 import torch
 from torch import fx
+from torch._dynamo import symbolic_convert
+from torch._dynamo.code_context import code_context
 from torch.fx import traceback as fx_traceback
 
 from conformance.capture.autograd import Engine, next_seq_nr
@@ -46,7 +48,7 @@ class Observer:
         node: fx.Node = create(*args, **kwargs)
         maker, generated = _survey()
         author = self._last_author = self.authors.of(node, maker)
-        if maker and (original := _copied_by_hand(node, maker)):
+        if maker and (original := self._copied_by_hand(node, maker)):
             self._note_copy(node, original, author)
             return node
         source, phases = (None, ()) if node.op == "placeholder" else self._source(generated)
@@ -65,6 +67,19 @@ class Observer:
         if source.derived != "replaced":
             record.authors = record.authors | {"node": author}
         return node
+
+    def _copied_by_hand(self, node: fx.Node, maker: FrameType) -> fx.Node | None:
+        """A loop that rebuilds a graph, as `split_module` does, has the original in a variable."""
+        if sys._getframe(3) is not maker or not node.op.startswith("call"):
+            return None
+        held = (each for each in maker.f_locals.values() if isinstance(each, fx.Node))
+        likes = {e for e in held if e.graph is not node.graph and _target(e) == _target(node)}
+        if len(likes) > 1:  # such as its last copy, in another graph
+            ours = self._last_author
+            likes = {each for each in likes if self.descent.of(each).inserter != ours}
+        if len(likes) > 1:
+            likes = {each for each in likes if each.name == node.name}
+        return likes.pop() if len(likes) == 1 else None
 
     def _node_copy(self, node_copy: Any, /, graph: Any, node: Any, *args: Any, **kw: Any) -> Any:
         copy = node_copy(graph, node, *args, **kw)
@@ -116,7 +131,7 @@ class Observer:
         at_work = self._engine.running() if None in self._running else None
         differentiated = self._differentiates.get(at_work[0]) if at_work else None
         backward = (at_work[1],) if at_work and differentiated else ()
-        running = generated and self._generating(generated)
+        running = self._generating(generated)
         if running and torch.is_grad_enabled():
             self._differentiates.setdefault(next_seq_nr() - 1, running)
         if not running and self._running and self._running[-1]:
@@ -124,10 +139,10 @@ class Observer:
         # A backward may run its forward again, and that is then part of both.
         return (running, ("forward", *backward)) if running else (differentiated, backward)
 
-    def _generating(self, frame: FrameType) -> Record | None:
-        """The node behind the running line of a GraphModule's generated `forward`."""
-        graph = getattr(frame.f_locals.get("self"), "graph", None)
-        line = linecache.getline(frame.f_code.co_filename, frame.f_lineno, frame.f_globals)
+    def _generating(self, frame: FrameType | None) -> Record | None:
+        """The node behind the line of a GraphModule's `forward` that runs, or that Dynamo reads."""
+        module, line = _running_line(frame) if frame else _line_in_dynamo()
+        graph = getattr(module, "graph", None)
         if graph is None or not (name := _ASSIGNED.match(line)):
             return None
         self.descent.settle(graph)
@@ -150,11 +165,18 @@ def current() -> Observer:
 @contextmanager
 def observing() -> Iterator[None]:
     observer = Observer()
-    with ExitStack() as stack:
-        for owner, name, hook in observer.hooks():
-            stack.enter_context(mock.patch.object(owner, name, _wrapped(owner, name, hook)))
+    with hooked(*observer.hooks()), ExitStack() as stack:
         _observers.append(observer)
         stack.callback(_observers.pop)
+        yield
+
+
+@contextmanager
+def hooked(*hooks: tuple[Any, str, Callable[..., Any]]) -> Iterator[None]:
+    """Each hook is called in place of its owner's attribute, with that as its first argument."""
+    with ExitStack() as stack:
+        for owner, name, hook in hooks:
+            stack.enter_context(mock.patch.object(owner, name, _wrapped(owner, name, hook)))
         yield
 
 
@@ -166,6 +188,22 @@ def _wrapped(owner: Any, name: str, hook: Callable[..., Any]) -> Any:
 
     observed.__wrapped__ = original  # type: ignore[attr-defined]
     return staticmethod(observed) if isinstance(vars(owner)[name], staticmethod) else observed
+
+
+def _running_line(frame: FrameType) -> tuple[object, str]:
+    line = linecache.getline(frame.f_code.co_filename, frame.f_lineno, frame.f_globals)
+    return frame.f_locals.get("self"), line
+
+
+def _line_in_dynamo() -> tuple[object, str]:
+    root = getattr(symbolic_convert.tls, "current_tx", None)
+    reader = root.output.current_tx if root and not root.output.should_exit else None
+    while reader is not None and not reader.f_code.co_filename.startswith("<eval_with_key>"):
+        reader = getattr(reader, "parent", None)
+    if reader is None:
+        return None, ""
+    module = code_context.get_context(reader.f_code).get("orig_graphmodule", lambda: None)()
+    return module, linecache.getline(reader.f_code.co_filename, reader.lineno, reader.f_globals)
 
 
 def _survey() -> tuple[FrameType | None, FrameType | None]:
@@ -185,16 +223,6 @@ def _survey() -> tuple[FrameType | None, FrameType | None]:
     return maker or tracer, None
 
 
-def _copied_by_hand(node: fx.Node, maker: FrameType) -> fx.Node | None:
-    """A loop that rebuilds a graph, as `split_module` does, holds the original in a variable."""
-    caller = sys._getframe(3)
-    if caller is not maker or not node.op.startswith("call"):
-        return None
-    likes = {
-        each
-        for each in maker.f_locals.values()
-        if isinstance(each, fx.Node) and each.graph is not node.graph and each.target == node.target
-    }
-    if len(likes) > 1:
-        likes = {each for each in likes if each.name == node.name}
-    return likes.pop() if len(likes) == 1 else None
+def _target(node: fx.Node) -> object:
+    """A splitter flattens the path of a module."""
+    return node.target.replace(".", "_") if node.op == "call_module" else node.target

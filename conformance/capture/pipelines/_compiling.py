@@ -10,7 +10,7 @@ from torch import fx
 from torch.export.dynamic_shapes import _combine_args, _tree_map_with_path
 
 from conformance.capture.frames import frame_at, is_user_file
-from conformance.capture.instance import Instance, execute
+from conformance.capture.instance import Backward, Instance, execute
 from conformance.capture.program import Program
 from conformance.capture.stages import Capture, StageRun
 from conformance.data.trace import Frame
@@ -32,9 +32,9 @@ class Compilation:
         # Dynamo recompiles when the backend is another object, as a bound method always is.
         self._backend = lambda module, inputs: self._compile(module, inputs)
 
-    def run(self, stage: StageRun) -> None:
+    def run(self, stage: StageRun, backward: Backward | bool = True) -> None:
         self.stage = stage
-        stage.execute(self._call, backward=True)
+        stage.execute(self._call, backward=backward)
 
     def _call(self, instance: Instance) -> Any:
         case = self._capture.case
@@ -45,9 +45,9 @@ class Compilation:
         return compiled(*instance.args, **instance.kwargs)
 
     def _compile(self, module: fx.GraphModule, inputs: list[Any]) -> Callable[..., Any]:
-        nested = _inside_submodule(self._model)
+        nested = inside_submodule(self._model)
         self.had_nested_frame |= nested
-        freeze = partial(Program, nested_frame=nested, callers=_callers())
+        freeze = partial(Program, nested_frame=nested, callers=callers())
         versions = self._capture.versions(self._first_stage, module, freeze)
         later = None if versions.error else self._compile_further(module, inputs)
 
@@ -76,7 +76,7 @@ def raise_later(error: Exception, *_args: Any) -> Any:
     raise error
 
 
-def _inside_submodule(model: Any) -> bool:
+def inside_submodule(model: Any) -> bool:
     frame = sys._getframe().f_back
     while frame is not None:
         if frame.f_code is torch.nn.Module._call_impl.__code__:
@@ -87,7 +87,7 @@ def _inside_submodule(model: Any) -> bool:
     return False
 
 
-def _callers() -> tuple[Frame, ...]:
+def callers() -> tuple[Frame, ...]:
     """The lines of the model that have called the frame that Dynamo is compiling."""
     frames = []
     frame = sys._getframe().f_back

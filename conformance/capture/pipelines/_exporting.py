@@ -13,10 +13,12 @@ from torch.utils import _pytree as pytree
 
 from conformance.capture.features import require
 from conformance.capture.instance import Instance
-from conformance.capture.metadata import SourceKey
+from conformance.capture.lineage.editors import Editors
+from conformance.capture.lineage.observer import current
+from conformance.capture.metadata import SourceKey, source_key_of
 from conformance.capture.pipelines import _fields as fields
 from conformance.capture.pipelines._joint import Joint
-from conformance.capture.pipelines._wrapping import as_module, module_dynamic_shapes
+from conformance.capture.pipelines._wrapping import as_module, leaves_of, module_dynamic_shapes
 from conformance.capture.program import Program
 from conformance.capture.stages import START, Capture, StageRun
 from conformance.spec.pipelines import Pipeline
@@ -24,7 +26,7 @@ from conformance.spec.pipelines import Pipeline
 
 def export_pipeline(*, strict: bool) -> Pipeline:
     return Pipeline(
-        lambda capture: _Export(capture, strict).run(),
+        lambda capture: Export(capture, strict).run(),
         stages=("captured", "decomposed", "reloaded"),
         optional_stages=("reexported", "unflattened", "joint"),
         pass_stages=("captured", "decomposed", "joint"),
@@ -32,17 +34,27 @@ def export_pipeline(*, strict: bool) -> Pipeline:
     )
 
 
-class _Export:
+class Export:
     def __init__(self, capture: Capture, strict: bool) -> None:
         self.capture = capture
         self.strict = strict
         self.source_key: SourceKey = "source_fn_stack" if strict else "torch_fn"
         self.programs: dict[str, ExportedProgram] = {}
 
+    @classmethod
+    def of_program(cls, capture: Capture, program: ExportedProgram) -> "Export":
+        export = cls(capture, source_key_of([program.graph_module]) == "source_fn_stack")
+        export.programs["captured"] = program
+        return export
+
+    def record_captured(self) -> str | None:
+        given = self.programs.get("captured")
+        return self._record("captured", START, fields.ORIGIN, lambda: given or self._export_model())
+
     def run(self) -> None:
         if self.capture.wants("joint"):
             require(["joint_capture"], self.capture.device)
-        captured = self._record("captured", START, fields.ORIGIN, self._export_model)
+        captured = self.record_captured()
         self._record("decomposed", captured, fields.RETRACED, self._decompose)
         self._record("reloaded", captured, fields.ORIGIN, self._reload)
         self._record("reexported", captured, fields.ORIGIN, self._reexport)
@@ -60,6 +72,10 @@ class _Export:
         make: Callable[[], ExportedProgram],
     ) -> str | None:
         def run(stage: StageRun) -> None:
+            own = "export_strict" if self.strict else "export_nonstrict"
+            stage.is_truth = name in self.programs and not stage.is_pass
+            if not (stage.is_pass or stage.is_truth or self.capture.pipeline == own):
+                stage.repeats = (f"{own}:{name}",)
             if not stage.is_pass:
                 self.programs[name] = make()
             self.programs[name] = stage.apply_pass_to(self.programs[name])
@@ -109,39 +125,22 @@ class _Export:
         stage.execute(partial(_call, module), backward=False, holder=module)
 
     def _run_unflattened(self, stage: StageRun) -> None:
-        root = torch.export.unflatten(self.programs["captured"])
-        parts = [each for each in root.modules() if _has_own_graph(each)]
-        programs = [Program(each, source_key=self.source_key) for each in parts]
-        for program in programs:
-            stage.add(program)
+        with Editors(current().descent).watching():
+            root = torch.export.unflatten(self.programs["captured"])
+        program = Program(root, source_key=self.source_key)
+        stage.add(program)
         stage.execute(partial(_call, root), backward=False, holder=root)
-        for part, program in list(zip(parts, programs, strict=True))[1:]:
-            part.forward = partial(_run_part, stage, program)
-        stage.rehearse(lambda instance: stage.run(programs[0], _leaves(instance)), holder=root)
-
-
-def _has_own_graph(module: torch.nn.Module) -> bool:
-    """True of the parts of an unflattened module; its GraphModules are subgraphs of those."""
-    graph = getattr(module, "graph", None)
-    return bool(graph and len(graph.nodes)) and not isinstance(module, torch.fx.GraphModule)
-
-
-def _run_part(stage: StageRun, program: Program, *args: Any, **kwargs: Any) -> Any:
-    return stage.run(program, [*args, *kwargs.values()])
+        stage.rehearse(lambda instance: stage.run(program, leaves_of(instance)), holder=root)
 
 
 def _call(module: torch.nn.Module, instance: Instance) -> Any:
     return module(*instance.args, **instance.kwargs)
 
 
-def _leaves(instance: Instance) -> list[Any]:
-    return list(pytree.tree_leaves((instance.args, instance.kwargs)))
-
-
 def _graph_inputs(exported: ExportedProgram, instance: Instance) -> list[Any]:
     state = {name.partition(" ")[2]: tensor for name, tensor in instance.state().items()}
     lifted = {**exported.constants, **exported.state_dict}
-    user_inputs = iter(_leaves(instance))
+    user_inputs = iter(leaves_of(instance))
 
     def value(spec: Any) -> Any:
         if spec.kind == InputKind.USER_INPUT:

@@ -9,7 +9,8 @@ ORIGIN = ("annotations", "stack_trace", "module_stack", "source_fn", "value_meta
 DYNAMO = (*ORIGIN, "static_inputs")
 RETRACED = (*ORIGIN, "provenance")
 JOINT = (*RETRACED, "autograd_pairing", "descriptors", "checkpoint_marks", *_BACKWARD_MARK)
-POST_GRAD = (*RETRACED, "autograd_pairing", "static_inputs")
+HALVES = (*RETRACED, "autograd_pairing")
+POST_GRAD = (*HALVES, "static_inputs")
 
 
 def without(fields: tuple[str, ...], *absent: str) -> tuple[str, ...]:

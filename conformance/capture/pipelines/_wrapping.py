@@ -4,6 +4,7 @@ import inspect
 from typing import Any
 
 import torch
+from torch.utils import _pytree as pytree
 
 from conformance.capture.instance import Instance
 
@@ -19,6 +20,11 @@ class FunctionModule(torch.nn.Module):
 
 def as_module(model: Any) -> torch.nn.Module:
     return model if isinstance(model, torch.nn.Module) else FunctionModule(model)
+
+
+def leaves_of(instance: Instance) -> list[Any]:
+    """Its arguments as an exported graph takes them."""
+    return list(pytree.tree_leaves((instance.args, instance.kwargs)))
 
 
 def module_dynamic_shapes(instance: Instance, shapes: Any) -> Any:

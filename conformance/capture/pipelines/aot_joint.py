@@ -28,7 +28,7 @@ class _Captured:
                 tracer = functional_export.dynamo_graph_capture_for_export(instance.model)
                 self.module = tracer(*instance.args, **instance.kwargs)
             self.instance = instance
-        stage.apply_pass(self.module)
+        stage.apply_pass_to_holder(self.module)
         program, graph = Program(self.module), self.module.graph
         stage.add(program)
 

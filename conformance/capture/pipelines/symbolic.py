@@ -10,6 +10,7 @@ from torch.fx.traceback import preserve_node_meta
 from torch.utils import _pytree as pytree
 
 from conformance.capture.instance import Instance
+from conformance.capture.parts import thawed
 from conformance.capture.pipelines._joint import Boxed, boxed
 from conformance.capture.program import Program
 from conformance.capture.stages import START, Capture, StageRun
@@ -32,11 +33,11 @@ class _Symbolic:
             tracer.record_stack_traces = True
             graph = tracer.trace(self._capture.instance().model)
             self._module = fx.GraphModule(tracer.root, graph)
-        stage.apply_pass(self._module)
+        stage.apply_pass_to_holder(self._module)
         program = Program(self._module)
         stage.add(program)
         stage.execute(
-            lambda instance: _thawed(stage.run(program, self._positional(instance))),
+            lambda instance: thawed(stage.run(program, self._positional(instance))),
             backward=True,
             holder=self._module,
         )
@@ -73,19 +74,10 @@ class _Symbolic:
 def _flatten_output(module: fx.GraphModule) -> Any:
     """AOTAutograd takes only a graph that returns a flat tuple. Returns the original structure."""
     output = module.graph.output_node()
-    flat, spec = pytree.tree_flatten(_thawed(output.args[0]))
+    flat, spec = pytree.tree_flatten(thawed(output.args[0]))
     output.args = (tuple(flat),)
     module.recompile()
     return spec
-
-
-def _thawed(value: Any) -> Any:
-    """A graph stores its lists and dicts as immutable subclasses, but returns plain ones."""
-    if isinstance(value, dict):
-        return {key: _thawed(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_thawed, value))
-    return tuple(map(_thawed, value)) if type(value) is tuple else value
 
 
 def _run(capture: Capture) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from conformance.checks.exemptions import ACCUMULATION, against_truth
+from conformance.checks.exemptions import ACCUMULATION, against_truth, promised
 from conformance.checks.rule import CORRECT, Exempt, Fault, Outcome, Rule, Subject
 from conformance.data.trace import ModuleCall, Step
 
@@ -16,6 +16,8 @@ _RENUMBERED = Exempt("calls of a module numbered in eager's order, from another 
 @against_truth
 def _judge(subject: Subject, truth: Step) -> Outcome:
     node = subject.node
+    if subject.tied.stage.is_truth:
+        return promised(subject, "module_stack")
     if truth.phase == "accumulation":
         return ACCUMULATION
     backward = truth.phase == "backward" and subject.tied.pairs_backward

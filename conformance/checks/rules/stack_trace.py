@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import dropwhile
 
-from conformance.checks.exemptions import ACCUMULATION, against_truth
+from conformance.checks.exemptions import ACCUMULATION, against_truth, promised
 from conformance.checks.rule import CORRECT, Exempt, Fault, Outcome, Rule, Subject
 from conformance.checks.tying.eager_index import line_key
 from conformance.data.trace import Frame, Step
@@ -16,6 +16,8 @@ _OUTER_FRAMES = Exempt("frames outside the one that Dynamo compiled after a grap
 def _judge(subject: Subject, truth: Step) -> Outcome:
     node = subject.node
     claimed, true = _lines(node.frames), _lines(truth.frames)
+    if subject.tied.stage.is_truth:
+        return promised(subject, "stack_trace")
     if not claimed and not true:
         return _NO_USER_CODE
     if claimed == true:

@@ -1,7 +1,18 @@
 """`val` or `example_value` is there, with the dtype, shape, device and layout of the real value."""
 
+import re
+
 from conformance.checks.exemptions import compiler_made
-from conformance.checks.rule import CORRECT, UNJUDGED, Exempt, Fault, Outcome, Rule, Subject
+from conformance.checks.rule import (
+    CORRECT,
+    UNJUDGED,
+    Exempt,
+    Fault,
+    Outcome,
+    Rule,
+    Subject,
+    TiedStage,
+)
 from conformance.data.trace import GraphNode, TensorType
 
 _OTHER_INPUTS = Exempt("layout that follows from inputs with another layout than declared")
@@ -13,7 +24,7 @@ def _judge(subject: Subject) -> Outcome | None:
     if node.kind == "output" or (real and not any(map(any, real))):
         return None
     if not real:
-        return None if node.subgraphs and node.kind == "attribute" else UNJUDGED
+        return None if node.subgraphs and node.kind == "attribute" else _judge_by_parent(subject)
     if exempt := compiler_made(subject):
         return exempt
     if node.declared is None:
@@ -22,6 +33,28 @@ def _judge(subject: Subject) -> Outcome | None:
         if len(run) != len(node.declared) or not all(map(_agrees, node.declared, run)):
             return Fault("wrong", _text(run), _text(list(node.declared)))
     return _judge_layout(subject)
+
+
+def _judge_by_parent(subject: Subject) -> Outcome:
+    """A node that has not run still gives what its original did, if it makes the same call."""
+    node, tied = subject.node, subject.tied
+    if node.derived not in ("kept", "copied") or node.kind != "call" or len(node.parents) != 1:
+        return UNJUDGED
+    stage = next((each for each in tied.ancestors if node.parents[0].id in each.by_id), None)
+    if stage is None or not any((parent := stage.by_id[node.parents[0].id]).declared or ()):
+        return UNJUDGED
+    expected = list(parent.declared or ())
+    if node.declared is None:
+        return Fault("missing", _text(expected), None)
+    if _call(node, tied) != _call(parent, stage):
+        return UNJUDGED
+    is_same = len(expected) == len(node.declared) and all(map(_agrees, node.declared, expected))
+    return CORRECT if is_same else Fault("wrong", _text(expected), _text(list(node.declared)))
+
+
+def _call(node: GraphNode, tied: TiedStage) -> object:
+    types = [each.declared for each in tied.inputs_by_id[node.id]]
+    return node.op, re.sub(r"%\{\w+\}", "%", node.arguments), types
 
 
 def _judge_layout(subject: Subject) -> Outcome:

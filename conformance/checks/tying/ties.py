@@ -12,6 +12,7 @@ from conformance.checks.tying.alignment import Alignment
 from conformance.checks.tying.eager_index import EagerIndex
 from conformance.checks.tying.origins import Key, Origins, tied_to
 from conformance.checks.tying.plumbing import plumbing_nodes
+from conformance.data.claims import made_by_compiled_autograd
 from conformance.data.ops import family, short_name
 from conformance.data.trace import GraphNode, Stage, Step, Value
 from conformance.data.values import same_values
@@ -29,6 +30,7 @@ class Ties:
     def __init__(self, eager: EagerIndex, stage: Stage, earlier: Mapping[int, Ancestor]) -> None:
         self._eager = eager
         self._earlier = earlier
+        self._is_truth = stage.is_truth
         self._nodes = {(graph.name, node.name): node for graph, node in stage.nodes()}
         self._graphs = {graph.name: graph for graph in stage.graphs}
         self._has_backward = any(graph.role != "forward" for graph in stage.graphs)
@@ -47,6 +49,10 @@ class Ties:
         }
 
     def _observed(self, key: Key, node: GraphNode) -> Origins:
+        if self._is_truth:
+            return self._earlier[node.id].origins
+        if not node.parents and made_by_compiled_autograd(node):
+            return Origins("none", (), "engine")
         if not node.parents:
             why = "unknown" if node.runs else "never ran"
             return self.alignment.origins.get(key, Origins("none", (), why))
@@ -78,7 +84,7 @@ class Ties:
 
     def _is_unseen(self, key: Key) -> bool:
         node, origins = self._nodes[key], self.origins[key]
-        return not (origins.steps or node.parents or node.unpacks) and origins.how != "never ran"
+        return not (origins.steps or node.parents or node.unpacks) and origins.how == "unknown"
 
     def _tie_unseen(self, keys: list[Key]) -> None:
         users: dict[Key, list[Key]] = defaultdict(list)

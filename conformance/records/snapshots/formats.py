@@ -7,7 +7,10 @@ import re
 
 # By format: what it holds that the format before it does not.
 _ADDED = {
-    2: re.compile(r"^!! .*\n|  !! rejected by [^`'\n]*$", re.MULTILINE),
+    2: re.compile(
+        r"^!! .*\n|  !! rejected by [^`'\n]*$|^== (to_aot|from_aot|to_inductor) ==\n(.+\n)+\n",
+        re.MULTILINE,
+    ),
 }
 SNAPSHOT_FORMAT = max(_ADDED)
 

@@ -44,6 +44,11 @@ def render_trace(trace: Trace, checked: Checked | None = None) -> str:
     return with_header(_sections(bodies))
 
 
+def stage_text(stage: Stage) -> str:
+    """Of graphs that no pipeline has made, and no rule has judged."""
+    return "".join(f"{row}\n" for row in _stage(Trace("", Witness(), (stage,)), stage, {}))
+
+
 def _sections(bodies: dict[str, list[str]]) -> str:
     sections = []
     first: dict[str, str] = {}
@@ -239,7 +244,8 @@ def _kernels(
 ) -> Iterator[str]:
     def row(name: str, nodes: Sequence[str]) -> str:
         # A generated kernel's name has a counter, and tells C++ from Triton.
-        text = f"  {name if '.' in name else 'generated kernel'}: {', '.join(nodes) or 'unmapped'}"
+        is_extern = "." in name or name.startswith("aoti_torch_")
+        text = f"  {name if is_extern else 'generated kernel'}: {', '.join(nodes) or 'unmapped'}"
         return _marked(text, rejected.get((stage.name, kernels.graph, name)))
 
     of_the_whole = rejected.get((stage.name, kernels.graph, None))

@@ -1,0 +1,112 @@
+"""The graphs that a backend hands on to AOTAutograd and Inductor, and those that it gets back."""
+
+import inspect
+import sys
+import traceback
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+from unittest import mock
+
+from torch import fx
+from torch._functorch import aot_autograd
+from torch._inductor import compile_fx
+
+from conformance.capture.lineage.culprits import culprit_of
+from conformance.capture.lineage.editors import Editors
+from conformance.capture.lineage.observer import current, hooked
+from conformance.capture.pipelines import _fields as fields
+from conformance.capture.pipelines._compiling import Compilation, Compiler
+from conformance.capture.program import Program
+from conformance.capture.stages import Capture, StageRun
+from conformance.data.trace import Role
+
+STAGES = ("to_aot", "from_aot", "to_inductor")
+
+_INDUCTORS_OWN = {"_compile_fx_main", "compile_fx_forward", "compile_fx_backward"}
+_ROLES = {"fw_compiler": "forward", "bw_compiler": "backward", "inference_compiler": "inference"}
+
+
+class HandingOn:
+    """These graphs are frozen, but never run: the backend alone knows what to call them with."""
+
+    def __init__(self, capture: Capture, backend: Compiler) -> None:
+        self.compilation = Compilation(capture, "captured", self._compile)
+        self.graphs: dict[str, list[Program]] = defaultdict(list)
+        self._capture = capture
+        self._backend = backend
+        self._editors = Editors(current().descent)
+        self._half: str | None = None  # of AOTAutograd's, the one that the backend is compiling
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Around every run, as a backward is compiled when it is first needed."""
+        with hooked(
+            (aot_autograd, "prepare_aot_module_simplified", self._to_aot),
+            (aot_autograd, "aot_stage2_compile", self._from_aot),
+            (compile_fx, "_compile_fx_main", self._to_inductor),
+            (compile_fx, "_compile_fx_inner", self._to_inductor),
+        ):
+            yield
+
+    def record(self, parent: str | None) -> str | None:
+        """A stage for each kind of graph that there was. Returns the last."""
+        supplies = fields.ORIGIN
+        for name in filter(self.graphs.get, STAGES):
+            supplies = fields.HALVES if name == "from_aot" else supplies
+            parent = self._capture.record(name, parent, supplies, self._add) or parent
+        return parent
+
+    def _add(self, stage: StageRun) -> None:
+        for program in self.graphs[stage.name]:
+            stage.add(program)
+        if stage.name == "from_aot":
+            stage.repeats = ("aot_joint:joint",)
+        else:
+            stage.culprit = culprit_of(self._backend)
+
+    def _compile(self, module: fx.GraphModule, inputs: list[Any]) -> Any:
+        with self._editors.watching():
+            return self._backend(module, inputs)
+
+    def _keep(self, stage: str, module: Any) -> None:
+        if isinstance(module, fx.GraphModule):
+            role: Role = "backward" if self._half == "backward" else "forward"
+            nested, inference = self.compilation.had_nested_frame, self._half == "inference"
+            program = Program(module, role, nested_frame=nested, inference=inference)
+            self.graphs[stage].append(program)
+
+    def _to_aot(self, prepare: Any, /, module: Any, *args: Any, **kwargs: Any) -> Any:
+        with self._editors.paused():
+            if not (self._half or _inside_inductor()):
+                self._keep("to_aot", module)
+            return prepare(module, *args, **kwargs)
+
+    def _from_aot(self, compile_: Any, /, *args: Any, **kwargs: Any) -> Any:
+        given = inspect.signature(compile_).bind(*args, **kwargs).arguments
+        if not (self._half or _inside_inductor()):
+            compilers = {name: given.get(name) or given["fw_compiler"] for name in _ROLES}
+            given |= {n: partial(self._compile_half, _ROLES[n], c) for n, c in compilers.items()}
+        with self._editors.paused():
+            return compile_(**given)
+
+    def _compile_half(
+        self, half: str, compiler: Callable[..., Any], module: Any, inputs: Any
+    ) -> Any:
+        with mock.patch.object(self, "_half", half):
+            self._keep("from_aot", module)
+            with self._editors.watching():
+                return compiler(module, inputs)
+
+    def _to_inductor(self, compile_: Any, /, module: Any, *args: Any, **kwargs: Any) -> Any:
+        with self._editors.paused():
+            if not _inside_inductor():
+                self._keep("to_inductor", module)
+            return compile_(module, *args, **kwargs)
+
+
+def _inside_inductor() -> bool:
+    stack = traceback.walk_stack(sys._getframe())
+    return any(frame.f_code.co_name in _INDUCTORS_OWN for frame, _ in stack)

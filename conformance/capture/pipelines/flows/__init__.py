@@ -1,0 +1,1 @@
+"""A user's own toolchain: what its steps yield, and how that is run."""

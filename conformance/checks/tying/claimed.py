@@ -1,0 +1,27 @@
+"""The truth about a saved program, which has no eager run: what its own nodes claim."""
+
+from msgspec.structs import replace
+
+from conformance.checks.tying.origins import tied_to
+from conformance.checks.tying.ties import Ancestor
+from conformance.data.trace import EagerOp, Stage, Step, Witness
+
+
+def claimed_witness(stage: Stage, ran: Witness) -> tuple[Witness, dict[int, Ancestor]]:
+    """With a step for each call, and each call's own step by its id. `ran` has the results."""
+    calls = [node for _, node in stage.nodes() if node.kind == "call"]
+    steps = tuple(
+        Step(index, "forward", node.source_fn or "", node.frames, node.annotation, node.modules)
+        for index, node in enumerate(calls)
+    )
+    ops = tuple(
+        EagerOp(node.op, index, (), tuple(value for run in node.runs for value in run if value))
+        for index, node in enumerate(calls)
+    )
+    paths = {call.path: call.path for step in steps for call in step.modules if call.path}
+    own = {
+        node.id: Ancestor(tied_to([step], "claimed"), ())
+        for node, step in zip(calls, steps, strict=True)
+    }
+    witness = Witness(steps, ops, module_names=paths, observations=ran.observations)
+    return replace(witness, traits=ran.traits), own
