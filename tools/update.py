@@ -23,11 +23,11 @@ from conformance.records.snapshots.update import NOT_LISTED, Update, apply_repor
 from conformance.records.suite import Suite
 from conformance.releases.interpreters import release_number
 from conformance.releases.other_torch import Selection, report_on
-from conformance.report.diff.reports import Diff, diff_reports, few
+from conformance.report.diff.reports import Diff, diff_reports
 from conformance.report.diff.views import print_diff, span, to_markdown
 from conformance.report.json_file import read_report, to_json
 from conformance.report.terminal import make_console, say
-from conformance.report.wording import failure_text
+from conformance.report.wording import failure_text, few
 from conformance.spec.options import RunOptions
 from conformance.spec.pipelines import PROBE, pipeline_names
 from tools.project import CASES, REPORTS, SNAPSHOTS, recorded, run

@@ -186,5 +186,7 @@ def _import(where: str) -> ModuleType:
     sys.path.append(str(Path.cwd()))
     try:
         return import_file(Path(where).resolve()) if is_file else importlib.import_module(where)
+    except InputError:
+        raise
     except (Exception, SystemExit) as error:
         raise InputError(f"importing {where} raised {describe_exception(error)}") from None

@@ -6,14 +6,13 @@ from collections.abc import Callable, Iterable
 import torch
 
 from conformance.basics.errors import UnsupportedError, unknown
+from conformance.spec.case import OPTIONAL_PACKAGES
 
 _PATHS = {
     "annotate": "torch.fx.traceback.annotate",
     "annotate_fn": "torch.fx.traceback.annotate_fn",
     "joint_capture": "torch._dynamo.functional_export.dynamo_graph_capture_for_export",
 }
-# Listed, so that a misspelt name is an error and not a case that never runs.
-_PACKAGES = ("executorch", "onnx", "onnxscript", "torchao", "torchvision", "transformers", "triton")
 _TESTS: dict[str, Callable[[str], bool]] = {
     "cuda": lambda device: device == "cuda",
     "cpu": lambda device: device == "cpu",
@@ -25,8 +24,8 @@ def has_feature(name: str, device: str) -> bool:
     """`name` is one of the names above, or the dotted path of anything in any package."""
     if name in _TESTS:
         return _TESTS[name](device)
-    if name not in (*_PATHS, *_PACKAGES) and "." not in name:
-        raise unknown("feature", name, [*_PATHS, *_PACKAGES, *_TESTS])
+    if name not in (*_PATHS, *OPTIONAL_PACKAGES) and "." not in name:
+        raise unknown("feature", name, [*_PATHS, *OPTIONAL_PACKAGES, *_TESTS])
     try:
         pkgutil.resolve_name(_PATHS.get(name, name))
     except (ImportError, AttributeError):

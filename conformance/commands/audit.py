@@ -10,6 +10,7 @@ from conformance.auditing.summary import summary_text
 from conformance.commands import _shared as shared
 from conformance.commands._rerun import Remembering, rerun_command
 from conformance.commands._subject import read_subject, subject_options
+from conformance.commands._verbosity import verbose_option
 from conformance.data.results import exit_status
 from conformance.execution.devices import require_device
 from conformance.report.outputs import FORMATS, write_outputs
@@ -26,6 +27,7 @@ from conformance.spec.limits import Limits
 @shared.strict_option
 @shared.known_option
 @click.option("--accept", is_flag=True, help="Add the new findings to the file of --known.")
+@verbose_option
 @shared.output_options
 def command(
     target: str,
@@ -35,6 +37,7 @@ def command(
     strict: bool,
     known: Path | None,
     accept: bool,
+    verbose: bool,
     **options: Any,
 ) -> None:
     """Check your own model, with no case file and no snapshots.
@@ -51,6 +54,6 @@ def command(
         )
     cells = (replace(each, rerun=rerun_command(target, each.pipeline)) for each in report.cells)
     report = replace(report, cells=tuple(cells))
-    say(make_console(), summary_text(report))
+    say(make_console(), summary_text(report, verbose=verbose))
     write_outputs(report, outputs)
     raise SystemExit(exit_status(report))

@@ -11,9 +11,10 @@ from importlib.machinery import (
     SourceFileLoader,
 )
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 
 from conformance.basics.errors import InputError, UnsupportedError
+from conformance.basics.files import read_source
 from conformance.capture.plan import pipelines_of, validate
 from conformance.data.plain import Plain
 from conformance.execution.project import add_project
@@ -36,6 +37,10 @@ class Description(Plain, frozen=True):
 class _UncachedLoader(SourceFileLoader):
     """Bytecode of cases and their helpers would litter the user's folders, or site-packages."""
 
+    def get_code(self, fullname: str) -> CodeType | None:
+        read_source(Path(self.path))  # Python's own message for UTF-16 names no file
+        return super().get_code(fullname)
+
     def set_data(self, *_args: object, **_kwargs: object) -> None:
         pass
 
@@ -54,7 +59,7 @@ def import_file(path: Path) -> ModuleType:
             sys.path.append(folder)  # last, so that no case can shadow a real module
         sys.path_importer_cache[folder] = FileFinder(folder, *_LOADERS)
     add_project(path)
-    exec(compile(path.read_bytes(), str(path), "exec", dont_inherit=True), vars(module))
+    exec(compile(read_source(path), str(path), "exec", dont_inherit=True), vars(module))
     return module
 
 
@@ -71,7 +76,7 @@ def load_case(path: Path, device: str) -> Case | Probe:
         line = f":{error.lineno}" if error.lineno else ""
         raise InputError(f"{error.filename or path}{line}: SyntaxError: {error.msg}") from None
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{path}: {str(error).removeprefix(f'{path}: ')}") from None
     except (Exception, SystemExit) as error:
         # A file that imports what this torch lacks is fine, if it says that it needs it.
         if isinstance(error, ImportError | AttributeError):

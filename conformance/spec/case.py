@@ -11,6 +11,17 @@ from conformance.spec.declaration import Declaration
 from conformance.spec.expectations import Expectation, Kernel, Node
 from conformance.spec.flows import Flow
 
+# `requires` can name these. They are listed, so that a misspelt one is not a case that never runs.
+OPTIONAL_PACKAGES = (
+    "executorch",
+    "onnx",
+    "onnxscript",
+    "torchao",
+    "torchvision",
+    "transformers",
+    "triton",
+)
+
 Factory = Callable[..., Any]
 Pass = Callable[[Any], object]
 

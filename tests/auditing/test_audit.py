@@ -17,6 +17,7 @@ from conformance.auditing.subject import Target
 from conformance.auditing.summary import summary_text
 from conformance.data.results import Cell, Coverage, Environment, Finding, Report, Status
 from conformance.execution.warm import import_torch
+from conformance.report.paths import short_path
 from tools.models import shortfalls
 
 needs_annotate = pytest.mark.skipif(
@@ -90,7 +91,7 @@ def test_a_pass_that_drops_stack_traces_is_named_with_the_line():
     (finding,) = raised.value.result.new
     assert (finding.check, finding.stage) == ("stack_trace", "pass:forget_lines")
     assert "stack_trace missing at pass:forget_lines" in str(raised.value)
-    assert f"return self.linear(x).tanh()  ({__file__}:" in str(raised.value)
+    assert f"return self.linear(x).tanh()  ({short_path(__file__)}:" in str(raised.value)
 
 
 @needs_annotate

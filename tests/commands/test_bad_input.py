@@ -168,3 +168,13 @@ def test_a_snapshot_in_utf_16_is_named_and_kept(tmp_path, name):
     assert ran.status in (1, 2)
     assert f"snapshots/{name}: not UTF-8 text, but UTF-16; save it as UTF-8" in ran.text
     assert contents(tmp_path / "snapshots") == before
+
+
+@pytest.mark.parametrize("args", [("run", "-n", 0), ("audit", "cases/a.py:model")], ids=str)
+@pytest.mark.parametrize("name", ["a.py", "_helper.py"])
+def test_python_in_utf_16_is_named(tmp_path, args, name):
+    write(tmp_path / "cases/a.py", f"import _helper\n{GOOD}")
+    (tmp_path / "cases" / name).write_text(GOOD, encoding="utf-16")
+    ran = forked(*args, cwd=tmp_path)
+    assert ran.status == 2
+    assert f"cases/{name}: not UTF-8 text, but UTF-16; save it as UTF-8" in ran.text

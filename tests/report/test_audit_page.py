@@ -151,6 +151,7 @@ def test_the_first_page_lists_the_terminals_causes_new_ones_first(opened, audite
     causes = re.findall(r"\((\d+ findings) in .*\n  culprit:  (.*)", printed)
     counts, names = (rows.locator(each).all_text_contents() for each in (".count", "code"))
     assert list(zip(counts, names, strict=True))[:2] == causes
+    assert names[:2] == ["rename_modules (passes.py:1)", "forget_softmax (passes.py:10)"]
     assert "source_fn, stack_trace missing at pass:forget_softmax" in rows.nth(1).inner_text()
     assert sum(int(each.split()[0]) for each in counts) == sum(
         len(cell.findings) for cell in cells.values()

@@ -8,7 +8,7 @@ from conformance.data.plain import Plain
 from conformance.data.results import Environment, Finding, Report
 from conformance.report.causes import by_cause_across, error_of
 from conformance.report.diff.cells import Difference, Verdict, diff_cell, is_checked
-from conformance.report.wording import few as few
+from conformance.report.wording import few
 
 DIFF_FORMAT = 1
 
