@@ -44,6 +44,10 @@ class Authors:
         yield ReplacementPatternEntry, "replace_with_graph", self._rewrite
         yield Unsupported, "__init__", self._give_up
 
+    @property
+    def is_rewriting(self) -> bool:
+        return bool(self._rewriters)
+
     def _give_up(self, initialise: Any, /, error: Exception, *args: Any, **kwargs: Any) -> None:
         initialise(error, *args, **kwargs)
         frame = sys._getframe(2)

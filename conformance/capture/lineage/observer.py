@@ -90,7 +90,8 @@ class Observer:
         if node.graph is not copy.graph:
             self.descent.settle(node.graph)
         original, record = self.descent.of(node), self.descent.copied(copy, node)
-        record.authors = {"node": inserter} | original.authors
+        is_template = self.authors.is_rewriting and not original.parents  # a pattern's replacement
+        record.authors = {"node": inserter} | ({} if is_template else original.authors)
         record.inserter, record.fields = inserter, original.fields
         if original.derived == "replaced":
             record.derived = original.derived
