@@ -20,7 +20,7 @@ from conformance.data.plain import Plain
 from conformance.execution.project import add_project
 from conformance.records.syntax import read_written
 from conformance.spec.case import Case, Probe
-from conformance.spec.pipelines import DEFAULT_PIPELINES, PROBE
+from conformance.spec.pipelines import PROBE
 
 
 class Description(Plain, frozen=True):
@@ -102,14 +102,13 @@ def describe_file(path: Path, device: str) -> Description:
     except InputError as error:
         return Description(error=str(error))
     except UnsupportedError:
-        named = (PROBE,) if written.is_probe else written.names("pipelines")
-        return Description(named or DEFAULT_PIPELINES, written.summary, written.names("tags") or ())
+        return Description(written.likely_pipelines, written.summary, written.names("tags") or ())
     if isinstance(case, Probe):
         return Description((PROBE,), written.summary, tuple(case.tags))
     return Description(
         pipelines_of(case),
         written.summary,
         tuple(case.tags),
-        any_pipeline=case.pipelines is None,
+        any_pipeline=case.pipelines is None and not (case.flows or case.backends),
         distributed=case.mesh is not None,
     )

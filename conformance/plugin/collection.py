@@ -25,7 +25,7 @@ from conformance.records.links import is_within, spellings
 from conformance.records.selection import Run, SelectedCase
 from conformance.records.suite import Suite
 from conformance.report.wording import failure_text, known_slugs
-from conformance.spec.pipelines import PROBE
+from conformance.spec.pipelines import FLOW_PREFIX, PROBE
 
 # Warming a pipeline costs about as much as running this many of its cells cold.
 _WORTH_WARMING = 4
@@ -130,7 +130,7 @@ class Collection:
         if description.error:
             return [LOAD]
         if description.any_pipeline and asked:
-            return [name for name in dict.fromkeys(asked) if name != PROBE]
+            return [n for n in dict.fromkeys(asked) if n != PROBE and not n.startswith(FLOW_PREFIX)]
         return [name for name in description.pipelines if not asked or name in asked]
 
 

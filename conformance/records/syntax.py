@@ -6,8 +6,9 @@ from pathlib import Path
 
 from conformance.basics.errors import InputError
 from conformance.basics.files import read_source
-from conformance.spec.pipelines import DEFAULT_PIPELINES, PROBE
+from conformance.spec.pipelines import BACKEND_PREFIX, DEFAULT_PIPELINES, FLOW_PREFIX, PROBE
 
+_PREFIXES = {"backends": BACKEND_PREFIX, "flows": FLOW_PREFIX}
 _POSITIONAL = {"Case": ("model", "inputs"), "Probe": ("run", "expected")}
 
 
@@ -38,11 +39,26 @@ class Written:
             return None
 
     @property
+    def likely_pipelines(self) -> tuple[str, ...]:
+        """For a file that cannot be run here."""
+        own = [
+            prefix + each.id
+            for call in self.calls[:1]
+            for field, prefix in _PREFIXES.items()
+            for each in getattr(call.fields.get(field), "elts", ())
+            if isinstance(each, ast.Name)
+        ]
+        named = (PROBE,) if self.is_probe else self.names("pipelines") or ()
+        return tuple(dict.fromkeys([*named, *own])) or DEFAULT_PIPELINES
+
+    @property
     def pipelines(self) -> tuple[str, ...] | None:
         """None if only running the file would tell."""
         match self.calls:
             case [Call("Probe"), *_]:
                 return (PROBE,)
+            case [Call("Case", fields), *_] if fields.keys() & _PREFIXES:
+                return None  # a variable need not have its function's name
             case [Call("Case", fields), *_] if "pipelines" in fields:
                 return self.names("pipelines")
             case [Call("Case", is_whole=True), *_]:

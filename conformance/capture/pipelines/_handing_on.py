@@ -53,7 +53,7 @@ class HandingOn:
 
     def record(self, parent: str | None) -> str | None:
         """A stage for each kind of graph that there was. Returns the last."""
-        supplies = fields.ORIGIN
+        supplies: tuple[str, ...] = fields.ORIGIN
         for name in filter(self.graphs.get, STAGES):
             supplies = fields.HALVES if name == "from_aot" else supplies
             parent = self._capture.record(name, parent, supplies, self._add) or parent
