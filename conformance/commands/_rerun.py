@@ -22,19 +22,19 @@ class Remembering(click.Command):
         return super().parse_args(ctx, args)
 
 
-def rerun_command(target: str, pipeline: str) -> str:
+def rerun_command(target: str, pipeline: str, *, was_alone: bool) -> str:
     context = click.get_current_context()
     typed = context.meta[__name__]
     words = [
         word
         for option in context.command.params
         if isinstance(option, click.Option) and option.name in typed.keys() - _LEFT_OUT
-        for word in _words(option, typed[option.name], pipeline)
+        for word in _words(option, typed[option.name], None if was_alone else pipeline)
     ]
     return shlex.join(["conformance", "audit", target, "--pipeline", pipeline, *words])
 
 
-def _words(option: click.Option, typed: str | list[str], pipeline: str) -> Iterator[str]:
+def _words(option: click.Option, typed: str | list[str], only: str | None) -> Iterator[str]:
     flag = option.opts[0]
     if option.is_flag:
         yield flag
@@ -42,7 +42,8 @@ def _words(option: click.Option, typed: str | list[str], pipeline: str) -> Itera
         yield from (flag, *([typed] if isinstance(typed, str) else typed))
     else:
         for each in typed:
-            yield from (flag, each) if _concerns(option.name or "", each, pipeline) else ()
+            if only is None or _concerns(option.name or "", each, only):
+                yield from (flag, each)
 
 
 def _concerns(option: str, value: str, pipeline: str) -> bool:

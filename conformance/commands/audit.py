@@ -1,3 +1,4 @@
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +53,8 @@ def command(
         report = audit_with_known(
             subject, device, limits, strict=strict, known=known, accept=accept
         )
-    cells = (replace(each, rerun=rerun_command(target, each.pipeline)) for each in report.cells)
+    rerun = partial(rerun_command, target, was_alone=len(report.cells) == 1)
+    cells = (replace(each, rerun=rerun(each.pipeline)) for each in report.cells)
     report = replace(report, cells=tuple(cells))
     say(make_console(), summary_text(report, verbose=verbose))
     write_outputs(report, outputs)

@@ -1,60 +1,130 @@
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import click
 
+from conformance.auditing.announcing import showing_progress
+from conformance.auditing.known import audit_with_known
 from conformance.basics.errors import InputError
 from conformance.basics.files import write_atomically
+from conformance.basics.notes import listening
+from conformance.commands import _causes
 from conformance.commands import _shared as shared
+from conformance.commands._subject import (
+    names_model,
+    read_subject,
+    refuse_model_options,
+    subject_options,
+)
 from conformance.commands._suite import named_case
-from conformance.data.results import Cell, Finding
+from conformance.data.progress import Remark
+from conformance.data.results import Cell, Environment, Finding, Report, Status
 from conformance.execution.cell import CellRequest, current_environment
 from conformance.execution.devices import require_device
 from conformance.execution.runner import Runner
+from conformance.execution.warm import import_torch
+from conformance.records.accepted import defects_with
+from conformance.releases.interpreters import check_torch, interpreter_for
+from conformance.report.causes import causes_of
+from conformance.report.kinds import Kind
 from conformance.report.wording import headline, literal
-from conformance.reproducer.script import why_it_misses, write_script
+from conformance.reproducer.bug_report import REPORT_START, bug_report
+from conformance.reproducer.script import require_driver, why_it_misses, write_script
+from conformance.reproducer.setting import CASE_START
+from conformance.reproducer.smallest import MOST_LINES, Audited, Reproducer, smallest
 from conformance.spec.limits import Limits
 from conformance.spec.pipelines import PROBE, check_pipeline_name
 
+_CASE = shared.Output(Kind("a shrunk case", rf'"""[^"]*{CASE_START}'))
+_REPORT = shared.Output(Kind("a bug report", REPORT_START))
+
+
+@dataclass(frozen=True)
+class _Job:
+    number: int | None
+    output: Path | None
+    case_file: Path | None
+    report: Path | None
+    releases: tuple[str, ...]
+    environment: Environment
+    limits: Limits
+
 
 @click.command("reproduce")
-@click.argument("case")
-@click.option("--pipeline", required=True, metavar="NAME", help="The pipeline with the finding.")
+@click.argument("case", metavar="CASE|FILE.py:FUNCTION")
 @click.option(
     "--finding",
     "number",
     type=click.IntRange(min=1),
     metavar="N",
-    help="Which finding; by default the first new one, or else the first.",
+    help="Which of a case's findings, or of a model's causes; by default the first new one.",
 )
 @click.option("-o", "output", type=shared.SCRIPT, help="Write the script here, not to stdout.")
+@click.option("--case", "case_file", type=_CASE, help="Also write the shrunk model as a case file.")
+@click.option("--report", type=_REPORT, help="Also write a bug report, in Markdown.")
+@click.option(
+    "--release",
+    "releases",
+    multiple=True,
+    metavar="VERSION|PYTHON",
+    help="Also run the script on that torch; repeatable.",
+)
+@subject_options
 @shared.device_option
 @shared.timeout_option
+@shared.memory_option
+@shared.strict_option
+@shared.known_option
 def command(
-    case: str, pipeline: str, number: int | None, output: Path | None, device: str, timeout: float
+    case: str,
+    number: int | None,
+    output: Path | None,
+    case_file: Path | None,
+    report: Path | None,
+    releases: tuple[str, ...],
+    device: str,
+    timeout: float,
+    memory: int | None,
+    **options: Any,
 ) -> None:
-    """Write a script that needs only torch and fails on a finding. CASE is an id or a file.
+    """Write a script that needs only torch and fails on a finding.
 
-    The script is run once. The exit status is 1 if it does not fail as the finding says.
+    CASE is an id or a file, and needs one --pipeline. A model is named as for `audit`, takes its
+    options, and is cut down to the calls that matter.
+
+    The script is run. The exit status is 1 if it does not fail as the finding says, or if a
+    model's is not small.
     """
+    for each in releases:
+        check_torch(each)
+    require_device(device)
+    environment, limits = current_environment(device), Limits(timeout, memory)
+    job = _Job(number, output, case_file, report, releases, environment, limits)
+    is_done = (_from_model if names_model(case) else _from_case)(case, options, job)
+    raise SystemExit(0 if is_done else 1)
+
+
+def _from_case(case: str, options: dict[str, Any], job: _Job) -> bool:
+    refuse_model_options([*options.keys() - {"pipelines"}, "case_file"])
+    if not options["pipelines"]:
+        raise click.UsageError("Missing option '--pipeline'.")
+    pipeline = options["pipelines"][-1]
     file, suite = named_case(case, err=True)
-    if output and output.resolve() == file.resolve():
-        raise InputError(f"{output} is the case itself; name another file with -o")
+    if job.output and job.output.resolve() == file.resolve():
+        raise InputError(f"{job.output} is the case itself; name another file with -o")
     if pipeline != PROBE:
         check_pipeline_name(pipeline)
-    require_device(device)
-    environment = current_environment(device)
-    request = CellRequest(suite.case_id(file), pipeline, environment, suite.defects())
-    cell = Runner(device, Limits(timeout)).run(file, request)
-    finding = _choose(cell, number)
-    script = write_script(file, cell, finding, environment)
-    if output:
-        write_atomically(output, script)
-    else:
-        click.echo(script, nl=False)
-    if miss := why_it_misses(script, finding, timeout):
+    request = CellRequest(suite.case_id(file), pipeline, job.environment, suite.defects())
+    cell = Runner(job.environment.device, job.limits).run(file, request)
+    finding = _choose(cell, job.number)
+    script = write_script(file, cell, finding, job.environment)
+    _write(script, job)
+    if miss := why_it_misses(script, finding, job.limits.seconds):
         _note(f"the script does not show the finding: {miss}")
-        raise SystemExit(1)
-    _note(f"checked: the script fails as the finding says on torch {environment.torch}")
+        return False
+    _publish(script, finding, job)
+    return True
 
 
 def _choose(cell: Cell, number: int | None) -> Finding:
@@ -69,6 +139,81 @@ def _choose(cell: Cell, number: int | None) -> Finding:
     if number > len(cell.findings):
         raise InputError(f"--finding {number}: the findings of {name} end at {len(cell.findings)}")
     return cell.findings[number - 1]
+
+
+def _from_model(target: str, options: dict[str, Any], job: _Job) -> bool:
+    strict, known, device = options.pop("strict"), options.pop("known"), job.environment.device
+    if ":" not in target:
+        raise InputError(
+            f"{target} holds no model to shrink; `conformance show` explains a finding"
+        )
+    subject = read_subject(target, options)
+    if len(subject.pipelines) == 1:  # at once, and not after minutes of auditing
+        require_driver(subject.pipelines[0])
+    import_torch(device)  # once, for the audit and for every trial
+    with showing_progress():
+        report = audit_with_known(subject, device, job.limits, strict=strict, known=known)
+    cell, finding = _choose_cause(report, job.number or 1)
+    audited = Audited(target, subject.case, subject.options, cell, finding, job.environment)
+    with listening(Remark, lambda remark: _note(remark.text)):
+        found = smallest(audited, job.limits)
+    if found is None:
+        _note("no script was written: outside the audit, even the whole model lacks the finding")
+        return False
+    if job.case_file:
+        write_atomically(job.case_file, found.case)
+    if found.script is None:
+        _note("no script fails on the finding, but a case file has it: --case FILE writes that")
+        return False
+    _write(found.script, job)
+    _publish(found.script, found.finding, job)
+    _note(_size(found))
+    return found.is_small
+
+
+def _choose_cause(report: Report, number: int) -> tuple[Cell, Finding]:
+    """Also list the causes, with the chosen one marked."""
+    causes = causes_of(report)
+    if not causes:
+        states = (f"{c.pipeline}: {c.reason or c.status}" for c in report.cells)
+        raise InputError("\n".join([f"{report.cells[0].case} has no finding", *states]))
+    for line in _causes.listing(causes, number):
+        _note(line)
+    for cell in (each for each in report.cells if each.status is Status.ERROR):
+        _note(f"{cell.pipeline} broke: {cell.reason}")
+    cause = _causes.numbered(causes, number)
+    return cause.cells[0], cause.findings[0]
+
+
+def _size(found: Reproducer) -> str:
+    if found.needs:
+        needs = ", ".join(found.needs)
+        return (
+            f"not shrunk: the smallest script that fails has {found.lines} lines and needs {needs}"
+        )
+    if found.is_small:
+        return f"it has {found.lines} lines and needs only torch"
+    return f"not shrunk to {MOST_LINES} lines: the smallest script that fails has {found.lines}"
+
+
+def _write(script: str, job: _Job) -> None:
+    if job.output:
+        write_atomically(job.output, script)
+    else:
+        click.echo(script, nl=False)
+
+
+def _publish(script: str, finding: Finding, job: _Job) -> None:
+    """For a script that has been seen to fail here."""
+    _note(f"checked: the script fails as the finding says on torch {job.environment.torch}")
+    misses = {}
+    for each in job.releases:
+        python = interpreter_for(each, job.environment.device)
+        misses[each] = why_it_misses(script, finding, job.limits.seconds, python)
+        _note(f"on {each}, {misses[each] or 'it fails too'}")
+    if job.report:
+        defect = next((each for each in defects_with(None) if each.slug == finding.known), None)
+        write_atomically(job.report, bug_report(script, finding, job.environment, defect, misses))
 
 
 def _note(text: str) -> None:

@@ -1,5 +1,6 @@
 from importlib.util import decode_source
 from pathlib import Path
+from typing import Any
 
 import click
 from packaging.version import InvalidVersion
@@ -9,11 +10,20 @@ from rich.syntax import Syntax
 from rich.table import Table
 from rich.text import Text
 
+from conformance.auditing.announcing import showing_progress
+from conformance.auditing.known import audit_with_known
 from conformance.basics.errors import InputError
-from conformance.checks.tying.origins import SENTENCES
+from conformance.commands import _causes
 from conformance.commands import _shared as shared
+from conformance.commands._subject import (
+    names_model,
+    read_subject,
+    refuse_model_options,
+    subject_options,
+)
 from conformance.commands._suite import named_case
-from conformance.data.results import Cell
+from conformance.commands._verbosity import verbose_option
+from conformance.data.results import Cell, Report, exit_status
 from conformance.execution.cell import CellRequest, current_environment
 from conformance.execution.devices import require_device
 from conformance.execution.runner import Runner
@@ -21,31 +31,65 @@ from conformance.records.snapshots.environments import Slot, read_recorded
 from conformance.records.snapshots.folder import locked, require_listing, snapshot_files
 from conformance.records.snapshots.store import Store
 from conformance.records.suite import Suite
+from conformance.report.causes import Cause, causes_of
 from conformance.report.tables import unseen_text
 from conformance.report.terminal import make_console, say
-from conformance.report.wording import findings_text, literal
+from conformance.report.wording import (
+    cause_details,
+    details,
+    headline,
+    indented,
+    labelled,
+    literal,
+    totals,
+)
 from conformance.spec.limits import Limits
 from conformance.spec.pipelines import PROBE, check_pipeline_name, in_order
 
 _SIDE_BY_SIDE = 150  # columns; a narrower terminal gets the source above the stages
+_MOST_STAGE_LINES = 100  # of a model in one pipeline; more would bury the explanations
 
 
 @click.command("show")
-@click.argument("case")
-@shared.pipeline_option
-@shared.device_option
+@click.argument("case", metavar="CASE|FILE.py:FUNCTION")
 @click.option("--recorded", is_flag=True, help="Print the snapshots for this torch; run nothing.")
 @click.option("--release", metavar="VERSION", help="Print the snapshots for that torch instead.")
 @click.option("--snapshots", type=shared.FOLDER, help="Print the snapshots of this folder.")
+@click.option(
+    "--finding",
+    "number",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Explain only this one of a model's causes.",
+)
+@verbose_option
+@subject_options
+@shared.device_option
+@shared.timeout_option
+@shared.memory_option
+@shared.strict_option
+@shared.known_option
 def command(
     case: str,
-    pipelines: tuple[str, ...],
     device: str,
+    timeout: float,
+    memory: int | None,
     recorded: bool,
     release: str | None,
     snapshots: Path | None,
+    **options: Any,
 ) -> None:
-    """Show the stages of one case beside its source. CASE is an id or a file."""
+    """Show the stages of a case or a model, and explain its findings.
+
+    CASE is an id or a file. A model is named as for `audit`, and takes its options.
+    """
+    limits = Limits(timeout, memory)
+    if names_model(case):
+        if recorded or release or snapshots:
+            raise InputError(f"{case} is a model, and only a case has snapshots")
+        raise SystemExit(_show_model(case, device, limits, **options))
+    pipelines = options.pop("pipelines")
+    refuse_model_options(options)
     file, suite = named_case(case)
     for name in set(pipelines) - {PROBE}:
         check_pipeline_name(name)
@@ -54,7 +98,7 @@ def command(
         _print_recorded(store, suite.case_id(file), pipelines)
         return
     require_device(device)
-    runner, console = Runner(device, Limits()), make_console()
+    runner, console = Runner(device, limits), make_console()
     description = runner.describe(file)
     if description.error:
         raise InputError(description.error)
@@ -65,6 +109,50 @@ def command(
         _show(console, file, cell)
         bad |= cell.status.is_bad
     raise SystemExit(int(bad))
+
+
+def _show_model(
+    target: str,
+    device: str,
+    limits: Limits,
+    *,
+    number: int | None,
+    verbose: bool,
+    strict: bool,
+    known: Path | None,
+    **options: Any,
+) -> int:
+    subject, console = read_subject(target, options), make_console()
+    require_device(device)
+    with showing_progress():
+        report = audit_with_known(subject, device, limits, strict=strict, known=known)
+    causes = causes_of(report)
+    if number:
+        _explain(console, number, _causes.numbered(causes, number), report)
+        return exit_status(report)
+    for cell in report.cells:
+        _title(console, cell)
+        lines = (cell.snapshot or "").count("\n")
+        is_long = lines > _MOST_STAGE_LINES and not verbose
+        console.print(f"-v prints its stages, in {lines} lines" if is_long else _stages(cell))
+        _remarks(console, cell)
+    has_new = any(not each.known for each in causes)
+    for index, cause in enumerate(causes, 1):
+        if cause.known and has_new and not verbose:
+            say(console, f"\n{_causes.title(index, cause)}; --finding {index} explains it")
+        else:
+            _explain(console, index, cause, report)
+    say(console, "\n".join(["", *report.notes, totals(report)]))
+    return exit_status(report)
+
+
+def _explain(console: Console, number: int, cause: Cause, report: Report) -> None:
+    lines = [
+        *(labelled("known", report.defects[cause.known]) if cause.known else ()),
+        *cause_details(cause.findings),
+        *_causes.explained(cause.cells[0], cause.findings[0]),
+    ]
+    say(console, "\n".join(["", _causes.title(number, cause), *indented(lines)]))
 
 
 def _store(suite: Suite, given: Path | None, torch: str, device: str) -> Store:
@@ -97,31 +185,37 @@ def _print_recorded(store: Store, case: str, pipelines: tuple[str, ...]) -> None
     click.echo(literal("\n".join(found)), nl=False)
 
 
-def _show(console: Console, file: Path, cell: Cell) -> None:
+def _title(console: Console, cell: Cell) -> None:
     console.rule(Text(literal(f"{cell.case} [{cell.pipeline}]: {cell.status}")))
-    text = literal(decode_source(file.read_bytes()))
-    source = Syntax(text, "python", line_numbers=True, word_wrap=True, theme="ansi_dark")
+
+
+def _stages(cell: Cell) -> Text:
     stages = Text(literal(cell.snapshot or ""))
     stages.highlight_regex(r"(?m)^== .* ==$", "bold")
     stages.highlight_regex(r"(?m)^  `.*$", "cyan")
     stages.highlight_regex(r"(?m)!! rejected by .*$", "red")
+    return stages
+
+
+def _remarks(console: Console, cell: Cell) -> None:
+    for text in filter(None, (unseen_text(cell), cell.reason)):
+        say(console, text)
+
+
+def _show(console: Console, file: Path, cell: Cell) -> None:
+    _title(console, cell)
+    text = literal(decode_source(file.read_bytes()))
+    source = Syntax(text, "python", line_numbers=True, word_wrap=True, theme="ansi_dark")
     if console.width >= _SIDE_BY_SIDE:
         table = Table(box=box.MINIMAL, show_header=False, expand=True, pad_edge=False)
         table.add_column(ratio=2)
         table.add_column(ratio=3, overflow="fold")
-        table.add_row(source, stages)
+        table.add_row(source, _stages(cell))
         console.print(table)
     else:
-        console.print(source, stages)
-    ties: dict[object, str] = {
-        (s.name, g.name, n.name): n.tie for s in cell.stages for g, n in s.nodes()
-    }
+        console.print(source, _stages(cell))
     for finding in cell.findings:
         label = f"known ({finding.known})" if finding.known else "NEW"
-        say(console, f"{label}: " + "\n".join(findings_text([finding])))
-        if tie := ties.get((finding.stage, finding.graph, finding.node)):
-            say(console, f"  tie:      {SENTENCES[tie]}")
-    if unseen := unseen_text(cell):
-        say(console, unseen)
-    if cell.reason:
-        say(console, cell.reason)
+        lines = [*details(finding), *_causes.explained(cell, finding)]
+        say(console, "\n".join([f"{label}: {headline(finding)}", *indented(lines)]))
+    _remarks(console, cell)

@@ -1,1 +1,1 @@
-"""A finding as a stand-alone script that needs only torch. Nothing here imports torch."""
+"""A finding as a stand-alone script that needs only torch."""

@@ -10,7 +10,7 @@ import pytest
 from support import conformance, write
 
 from conformance import InputError
-from conformance.data.results import Finding
+from conformance.data.results import Cell, Finding, Status
 from conformance.execution.cell import CellRequest, current_environment
 from conformance.execution.isolation import run_isolated
 from conformance.execution.runner import Runner
@@ -36,7 +36,10 @@ class Net(torch.nn.Module):
         with torch.fx.traceback.annotate({{"a": 0}}):
             return self.blocks(x).sin()
 
+RECOMPUTE = torch.utils.checkpoint.CheckpointPolicy.MUST_RECOMPUTE
+
 def spoil(module):
+    last = next((n for n in module.graph.nodes if n.name == "sin"), None)
     for node in module.graph.nodes:
         if node.op.startswith("call"):
             {damage}
@@ -79,6 +82,8 @@ def outcome(script, path):
         ("nonstrict-keeps-only-forward-frames", "AssertionError: the stack trace of"),
         ("replace-pattern-drops-metadata", "AssertionError: "),
         ("nonstrict-subgraphs-lack-outer-frames", "AssertionError: the stack trace of"),
+        ("load-forgets-storage-offset", "AssertionError: the val of"),
+        ("in-place-op-unpairs-backward", "AssertionError: "),
         ("flat-apply-save-raises", "SerializeError: "),
     ],
 )
@@ -106,11 +111,34 @@ def test_a_known_defect_is_reproduced(slug, message, tmp_path):
         ("export_strict", "captured", "annotations", 'node.meta["custom"] = {"a": 1}'),
         ("export_nonstrict", "captured", "source_fn", 'node.meta.pop("torch_fn")'),
         ("aot_joint", "joint", "provenance", 'node.meta.pop("from_node", None)'),
+        ("aot_joint", "joint", "provenance", 'node.meta["from_node"] = last.meta["from_node"]'),
+        ("aot_joint", "joint", "autograd_pairing", 'node.meta["seq_nr"] = id(node)'),
+        ("aot_joint", "joint", "autograd_pairing", 'node.meta["is_gradient_acc"] = True'),
+        ("aot_joint", "joint", "checkpoint_marks", 'node.meta["recompute"] = RECOMPUTE'),
+        ("export_strict", "captured", "value_meta", 'node.meta["val"] = node.meta["val"].half()'),
+        (
+            "export_strict",
+            "captured",
+            "value_meta",
+            'node.meta["val"] = node.meta["val"].T.contiguous().T',
+        ),
+        ("inductor", "post_grad", "module_stack", 'node.meta.pop("nn_module_stack", None)'),
     ],
 )
 def test_a_script_passes_once_the_fault_is_mended(pipeline, stage, check, damage, tmp_path):
     file = write(tmp_path / "spoilt.py", SPOILT.format(stage=stage, damage=damage))
     script = script_for(file, pipeline, lambda f: (f.check, f.stage) == (check, "pass:spoil"))
+    assert outcome(script, tmp_path / "script.py").startswith("AssertionError")
+    assert outcome(script.replace(damage, "pass"), tmp_path / "mended.py") == "passes"
+
+
+def test_a_script_goes_on_with_what_a_pass_returns(tmp_path):
+    damage = 'node.meta.pop("stack_trace")'
+    text = SPOILT.format(stage="captured", damage=f"{damage}\n    return module").replace(
+        "def spoil(module):", "import copy\ndef spoil(module):\n    module = copy.deepcopy(module)"
+    )
+    file = write(tmp_path / "spoilt.py", text)
+    script = script_for(file, "dynamo", lambda f: f.check == "stack_trace")
     assert outcome(script, tmp_path / "script.py").startswith("AssertionError")
     assert outcome(script.replace(damage, "pass"), tmp_path / "mended.py") == "passes"
 
@@ -170,4 +198,6 @@ def test_a_case_that_cannot_stand_alone_is_refused(text, message, tmp_path):
 
 def test_a_finding_without_an_assertion_is_refused():
     with pytest.raises(InputError, match="no script can be written"):
-        assertion(Finding("expect", "unselected", "captured"), None, "dynamo")
+        assertion(
+            Finding("expect", "unselected", "captured"), None, Cell("a", "dynamo", Status.FAILED)
+        )

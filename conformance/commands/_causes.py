@@ -1,0 +1,46 @@
+"""An audit's causes, numbered alike for `show` and `reproduce`."""
+
+import importlib.util
+import linecache
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from conformance.basics.errors import InputError
+from conformance.data.results import Cell, Finding
+from conformance.report.causes import Cause
+from conformance.report.entries import extent
+from conformance.report.explanation import explanation
+from conformance.report.wording import cause_headline, culprit_text
+
+
+def title(number: int, cause: Cause) -> str:
+    known = f" [{cause.known}]" if cause.known else ""
+    return f"{number}. {cause_headline(cause.findings)} ({extent(cause)}){known}"
+
+
+def listing(causes: list[Cause], chosen: int | None) -> Iterator[str]:
+    for number, cause in enumerate(causes, 1):
+        culprit = cause.findings[0].culprit
+        yield f"{'>' if number == chosen else ' '} {title(number, cause)}"
+        yield from [f"     by {culprit_text(culprit)}"] if culprit else []
+
+
+def numbered(causes: list[Cause], number: int) -> Cause:
+    if number > len(causes):
+        raise InputError(f"--finding {number}: the causes of this audit end at {len(causes)}")
+    return causes[number - 1]
+
+
+def explained(cell: Cell, finding: Finding) -> Iterator[str]:
+    culprit = finding.culprit
+    line = linecache.getline(str(_whole(culprit.file)), culprit.line) if culprit else ""
+    return explanation(cell, finding, line.strip())
+
+
+def _whole(file: str) -> Path:
+    """A file of an installed package is named from that package's parent."""
+    torch = importlib.util.find_spec("torch")
+    roots = [str(Path(torch.origin).parents[1])] if torch and torch.origin else []
+    files = (Path(root, file) for root in [*roots, *sys.path])
+    return next((each for each in files if each.is_file()), Path(file))

@@ -1,0 +1,78 @@
+"""A reproducer as a report for torch's maintainers, in Markdown."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from msgspec.structs import replace
+
+from conformance.checks.grounds import grounds_of
+from conformance.data.results import Environment, Finding
+from conformance.records.defects import Defect
+from conformance.records.snapshots.environments import read_recorded
+from conformance.records.suite import Suite, shipped_cases
+from conformance.report.wording import details, headline, literal, one_line
+from conformance.reproducer.script import PASSES
+
+REPORT_START = "<!-- Written by `conformance reproduce`. -->"
+
+
+def bug_report(
+    script: str,
+    finding: Finding,
+    environment: Environment,
+    defect: Defect | None,
+    misses: Mapping[str, str | None],
+) -> str:
+    """`misses` says, by each other torch that ran the script, why it did not fail as it should."""
+    title = defect.summary if defect else headline(finding)
+    grounds = grounds_of(finding.check)
+    parts = [
+        REPORT_START,
+        f"# {_text(title)}",
+        "## What is wrong",
+        _fenced("\n".join([headline(finding), *details(replace(finding, file=None))]), "text"),
+        f"What should hold: {grounds.requires} On whose word: {grounds.word}." if grounds else "",
+        f"See also {defect.upstream}." if defect and defect.upstream else "",
+        "## To reproduce",
+        _fenced(script, "python"),
+        "## Versions",
+        "\n".join(f"- {each}" for each in _releases(environment, defect, misses)),
+    ]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _releases(
+    environment: Environment, defect: Defect | None, misses: Mapping[str, str | None]
+) -> Iterator[str]:
+    where = f"Python {environment.python}, {environment.device}"
+    yield f"The script fails on torch {environment.torch} ({where})."
+    for torch, miss in misses.items():
+        what = "fails" if miss is None else "passes" if miss == PASSES else "ends in another way"
+        yield f"The script {what} on torch {_text(torch)}."
+    recorded = _recorded(environment.device) if defect else []
+    for word, has in (("shows", True), ("does not show", False)):
+        found = [e for e in recorded if defect and defect.affects(e, environment.device) == has]
+        if defect and found:
+            yield f"fx-conformance's case `{defect.case}` {word} this defect on {', '.join(found)}."
+    if not (misses or recorded):
+        yield "No other release was tried."
+
+
+def _recorded(device: str) -> list[str]:
+    """Only on these is a shipped entry's range of releases tested."""
+    folder = Suite(shipped_cases()).snapshots
+    listed = read_recorded(folder) if folder else None
+    return (
+        [r for name, its in listed.releases.items() if name == device for r in its]
+        if listed
+        else []
+    )
+
+
+def _text(text: str) -> str:
+    return re.sub(r"([\\`*_<>\[\]&])", r"\\\1", one_line(text))
+
+
+def _fenced(text: str, language: str) -> str:
+    fence = "`" * max([3, *(len(each) + 1 for each in re.findall("`+", text))])
+    return f"{fence}{language}\n{literal(text).rstrip()}\n{fence}"

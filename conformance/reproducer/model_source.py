@@ -1,0 +1,215 @@
+"""A replay as the source of a module, `Model`, and of a function that makes its `inputs`."""
+
+import keyword
+import re
+from collections.abc import Collection, Iterator, Sequence
+from itertools import count, groupby
+
+from conformance.data.replay import Call, Replay, Scope, Tensor
+
+_WIDTH = 100
+_RESERVED = {"torch", "self", "ctx", "float", "case", "inputs", "Model", "Case", "reproduce"}
+_RESERVED |= {"contextlib", "importlib", "json", "linecache", "math", "io", "re", "sys"}
+
+
+def model_source(replay: Replay, taken: Collection[str]) -> str:
+    """`taken` are the names that other code in the same file has."""
+    return _Writer(replay, taken).text()
+
+
+def free_tensors(calls: Sequence[Call]) -> list[int]:
+    """Those that the calls read and do not make."""
+    made = {each for call in calls for each in call.outputs}
+    return [*dict.fromkeys(each for call in calls for each in call.inputs if each not in made)]
+
+
+def bracketed(start: str, items: Sequence[str], end: str = ")", indent: str = "") -> str:
+    """On one line if that fits, and else with a line for each item."""
+    line = f"{indent}{start}{', '.join(items)}{end}"
+    if len(line) <= _WIDTH and "\n" not in line:
+        return line
+    inner = (f"{indent}    {each}," for each in items)
+    return "\n".join([f"{indent}{start}", *inner, f"{indent}{end.lstrip(',')}"])
+
+
+class _Writer:
+    def __init__(self, replay: Replay, taken: Collection[str]) -> None:
+        self._replay = replay
+        self._taken = {*taken, *_RESERVED}
+        self._names: dict[int, str] = {}
+        self._definitions: list[str] = []
+        self._returned = _returned(replay)
+
+    def text(self) -> str:
+        calls, tensors = self._replay.calls, self._replay.tensors
+        free = free_tensors(calls)
+        state = [each for each in free if tensors[each].state]
+        given = [each for each in free if not tensors[each].state]
+        self._names |= {each: self._new("x") for each in given}
+        attributes = [f"self.{self._name(each)} = {_state(tensors[each])}" for each in state]
+        body = [f"{self._name(each)} = self.{self._name(each)}" for each in state]
+        body += self._body(calls, 0, attributes, self._returned)
+        self._define_module("Model", attributes, given, body)
+        made = [_like(tensors[each]) for each in given]
+        inputs = bracketed("return (", made, ",)" if len(made) == 1 else ")", "    ")
+        return "\n\n\n".join([*self._definitions, f"def inputs():\n{inputs}"])
+
+    def _new(self, wish: str) -> str:
+        word = re.sub(r"\W+", "_", wish).strip("_")
+        word = word if word.isidentifier() and not keyword.iskeyword(word) else f"the_{word}"
+        names = (f"{word}_{number}" if number else word for number in count())
+        self._taken.add(name := next(each for each in names if each not in self._taken))
+        return name
+
+    def _name(self, tensor: int) -> str:
+        if tensor not in self._names:
+            self._names[tensor] = self._new(self._replay.tensors[tensor].name)
+        return self._names[tensor]
+
+    def _list(self, tensors: Sequence[int], *first: str) -> str:
+        return ", ".join([*first, *map(self._name, tensors)])
+
+    def _body(
+        self, calls: Sequence[Call], depth: int, attributes: list[str], results: Sequence[int]
+    ) -> list[str]:
+        ending = [f"return {self._list(results)}"] if results else []
+        return [*self._block(calls, depth, attributes), *ending]
+
+    def _block(self, calls: Sequence[Call], depth: int, attributes: list[str]) -> Iterator[str]:
+        """Submodules are added to `attributes`, those of the nearest module around."""
+        for scopes, group in groupby(calls, lambda call: call.scopes[depth : depth + 1]):
+            inside = list(group)
+            if not scopes:
+                yield from map(self._statement, inside)
+            elif scopes[0].kind == "with":
+                yield f"with {scopes[0].name}:"
+                yield from _indented(self._block(inside, depth + 1, attributes))
+            else:
+                given, results = free_tensors(inside), self._needed_later(inside)
+                call = self._define(scopes[0], inside, depth + 1, attributes, given, results)
+                yield f"{self._list(results)} = {call}" if results else call
+
+    def _needed_later(self, calls: Sequence[Call]) -> list[int]:
+        later = (each for each in self._replay.calls if each.index > calls[-1].index)
+        needed = {*self._returned, *(each for call in later for each in call.inputs)}
+        return [each for call in calls for each in call.outputs if each in needed]
+
+    def _statement(self, call: Call) -> str:
+        code = call.spelled(self._name)
+        if not call.outputs:
+            return code
+        targets = ", ".join("_" if each is None else self._name(each) for each in call.results)
+        return f"{targets}{',' * (call.unpacks and len(call.results) == 1)} = {code}"
+
+    def _define(
+        self,
+        scope: Scope,
+        calls: Sequence[Call],
+        depth: int,
+        attributes: list[str],
+        given: list[int],
+        results: list[int],
+    ) -> str:
+        """Add the scope's definition, and return the expression that calls it."""
+        name = self._new(scope.type or scope.name)
+        if scope.kind == "module":
+            outer = [each.name for each in calls[0].scopes[: depth - 1] if each.kind == "module"]
+            child = self._new(scope.name.removeprefix(f"{outer[-1]}.") if outer else scope.name)
+            own: list[str] = []
+            self._define_module(name, own, given, self._body(calls, depth, own, results))
+            attributes.append(f"self.{child} = {name}()")
+            return f"self.{child}({self._list(given)})"
+        before = len(attributes)
+        body = self._body(calls, depth, attributes, results)
+        owner = ["self"] * (len(attributes) > before)
+        arguments = self._list(given, *owner)
+        if scope.kind == "autograd":
+            self._definitions.append(self._function_class(name, owner, given, body))
+            return f"{name}.apply({arguments})"
+        self._definitions.append("\n".join([f"def {name}({arguments}):", *_indented(body)]))
+        if scope.kind == "function":
+            return f"{name}({arguments})"
+        everything = ", ".join(filter(None, [name, arguments, "use_reentrant=False"]))
+        return f"torch.utils.checkpoint.checkpoint({everything})"
+
+    def _define_module(
+        self, name: str, attributes: list[str], given: list[int], body: list[str]
+    ) -> None:
+        setup = ["def __init__(self):", *_indented(["super().__init__()", *attributes]), ""]
+        forward = [f"def forward({self._list(given, 'self')}):", *_indented(body)]
+        methods = [*setup, *forward] if attributes else forward
+        self._definitions.append(
+            "\n".join([f"class {name}(torch.nn.Module):", *_indented(methods)])
+        )
+
+    def _function_class(
+        self, name: str, owner: list[str], given: list[int], body: list[str]
+    ) -> str:
+        """Its backward is made up: eager and the compilers only have to run the same one."""
+        tensors = [self._replay.tensors[each] for each in given]
+        gradients = [
+            f"grads[0].sum().expand({each.shape})" if each.requires_grad else "None"
+            for each in tensors
+        ]
+        methods = [
+            "@staticmethod",
+            f"def forward({self._list(given, 'ctx', *owner)}):",
+            *_indented(body),
+            "",
+            "@staticmethod",
+            "def backward(ctx, *grads):",
+            f"    return {', '.join(['None'] * len(owner) + gradients)}",
+        ]
+        return "\n".join([f"class {name}(torch.autograd.Function):", *_indented(methods)])
+
+
+def _returned(replay: Replay) -> list[int]:
+    """With a result of each call that nothing reads, which a compiler would remove."""
+    used = {each for call in replay.calls for each in call.inputs} | replay.returned
+    returned: list[int] = []
+    for call in replay.calls:
+        is_dead = used.isdisjoint(call.outputs)
+        returned += (
+            call.outputs[:1] if is_dead else filter(replay.returned.__contains__, call.outputs)
+        )
+    return returned
+
+
+def _indented(lines: Iterator[str] | Sequence[str]) -> list[str]:
+    return [f"    {line}" if line else "" for line in lines]
+
+
+def _state(tensor: Tensor) -> str:
+    values = _values(tensor)
+    if tensor.state == "buffer":
+        return f"torch.nn.Buffer({values})"
+    return f"torch.nn.Parameter({values}{', requires_grad=False' * (not tensor.requires_grad)})"
+
+
+def _like(tensor: Tensor) -> str:
+    return _values(tensor) + ".requires_grad_()" * tensor.requires_grad
+
+
+def _values(tensor: Tensor) -> str:
+    if tensor.strides is None or 0 in tensor.shape:
+        return _contiguous(tensor, tensor.shape)
+    steps = zip(tensor.shape, tensor.strides, strict=True)
+    size = tensor.offset + 1 + sum((size - 1) * stride for size, stride in steps)
+    offset = f", {tensor.offset}" * bool(tensor.offset)
+    return f"{_contiguous(tensor, (size,))}.as_strided({tensor.shape}, {tensor.strides}{offset})"
+
+
+def _contiguous(tensor: Tensor, shape: tuple[int, ...]) -> str:
+    """Random, in the range that the real one had: it may hold indices, or go into a root."""
+    sizes = ", ".join(map(str, shape)) or "()"
+    usual = tensor.dtype in ("torch.float32", "torch.int64", "torch.bool")
+    dtype = "" if usual else f", dtype={tensor.dtype}"
+    if tensor.values and shape == tensor.shape:
+        return f"torch.tensor({tensor.values}{dtype})"
+    if tensor.dtype == "torch.bool":
+        return f"(torch.rand({sizes}) > 0.5)"
+    if "int" in tensor.dtype:
+        return f"torch.randint({int(tensor.low)}, {int(tensor.high) + 1}, {shape}{dtype})"
+    if "float8" in tensor.dtype:  # which has no generator
+        return f"torch.randn({sizes}).to({tensor.dtype})"
+    return f"torch.{'rand' if tensor.low >= 0 else 'randn'}({sizes}{dtype})"

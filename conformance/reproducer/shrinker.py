@@ -1,0 +1,88 @@
+"""Cutting a model down for as long as its finding stays."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+
+from conformance.data.ops import family
+from conformance.data.replay import Call, Replay
+from conformance.data.results import Cell, Finding
+from conformance.report.places import place_of
+from conformance.reproducer.reductions import REDUCTIONS, Draft, Edit, without_calls
+
+_GROWTH = 3  # of the part of the model that is tried, until it has the finding
+
+
+def shrink(
+    whole: Draft, near: Call, shows: Callable[[Draft], bool], deadline: float
+) -> list[Draft]:
+    """Drafts that show the finding, the smallest last. Empty if not even the whole model does."""
+    drafts = []
+    for draft in _parts(whole, near):
+        if shows(draft):
+            drafts.append(draft)
+        if drafts or time.monotonic() > deadline:
+            break
+    known = 0
+    while known < len(drafts):  # one reduction may open the way for another
+        known = len(drafts)
+        for reduction in REDUCTIONS:
+            edits = list(reduction(drafts[-1]))
+            drafts += _reduced(drafts[-1], edits, shows, deadline)
+    return drafts
+
+
+def _reduced(
+    draft: Draft, edits: Sequence[Edit], shows: Callable[[Draft], bool], deadline: float
+) -> Iterator[Draft]:
+    """All edits at once, and where that loses the finding, each half in turn."""
+    waiting = [edits] if edits else []
+    while waiting and time.monotonic() < deadline:
+        some = waiting.pop()
+        smaller = reduce(lambda each, edit: edit(each), some, draft)
+        if smaller.replay.calls and shows(smaller):
+            yield (draft := smaller)
+        elif half := len(some) // 2:
+            waiting += some[:half], some[half:]
+
+
+def suspect(replay: Replay, cell: Cell, finding: Finding) -> Call:
+    """The call that the finding's node most likely came from. A wrong guess only costs time."""
+    node = place_of(cell, finding)[1]
+    last = max((n.call or 0 for stage in cell.stages for _, n in stage.nodes()), default=0)
+    position = len(replay.calls) * (node.call or 0) / (last or 1) if node else 0
+
+    def unlikeness(call: Call) -> tuple[bool, float]:
+        line = (call.frame.file, call.frame.line) if call.frame else (None, None)
+        other_op = family(call.function) != family(finding.op or "")
+        return line != (finding.file, finding.line), abs(call.index - position) + 10 * other_op
+
+    return min(replay.calls, key=unlikeness)
+
+
+def _parts(whole: Draft, near: Call) -> Iterator[Draft]:
+    """Ever more of the calls around one, and at last all."""
+    order, size = _by_distance(whole.replay.calls, near), 1
+    while size < len(order):
+        yield without_calls(set(order[size:]), whole)
+        size *= _GROWTH
+    yield whole
+
+
+def _by_distance(calls: Sequence[Call], start: Call) -> list[int]:
+    """Two calls are neighbours if they share a tensor."""
+    touching = defaultdict(list)
+    for call in calls:
+        for tensor in (*call.inputs, *call.outputs):
+            touching[tensor].append(call)
+    order, seen = [start], {start.index}
+    for call in order:
+        around = {c.index: c for each in (*call.inputs, *call.outputs) for c in touching[each]}
+        new = sorted(around.keys() - seen, key=lambda index: abs(index - start.index))
+        order += (around[index] for index in new)
+        seen.update(new)
+    return [
+        *(each.index for each in order),
+        *(each.index for each in calls if each.index not in seen),
+    ]

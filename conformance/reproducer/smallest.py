@@ -1,0 +1,204 @@
+"""The smallest script that fails on a finding of an audit, of those that were run and did."""
+
+import ast
+import math
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from conformance.basics.errors import InputError
+from conformance.basics.notes import tell
+from conformance.data.plain import Plain
+from conformance.data.progress import Remark
+from conformance.data.replay import Replay
+from conformance.data.results import Cell, Environment, Finding
+from conformance.execution.caller import forks_at_all
+from conformance.execution.cell import CellRequest
+from conformance.execution.isolation import run_isolated
+from conformance.execution.runner import Runner
+from conformance.execution.supervisor import Start
+from conformance.execution.warm import import_torch
+from conformance.records.accepted import defects_with
+from conformance.report.wording import headline, one_line
+from conformance.reproducer import targets
+from conformance.reproducer.model_source import model_source
+from conformance.reproducer.reductions import Draft
+from conformance.reproducer.script import require_driver, why_it_misses, write_script
+from conformance.reproducer.setting import Setting, case_text, setting_of
+from conformance.reproducer.shrinker import shrink, suspect
+from conformance.reproducer.statements import packages
+from conformance.reproducer.trials import Shown, Trials
+from conformance.spec.case import Case
+from conformance.spec.limits import Limits
+
+MOST_LINES = 80
+_STEPS_BACK = 3  # of the drafts before the smallest, where its script does not fail
+
+
+@dataclass(frozen=True)
+class Audited:
+    """What was audited, and the finding that is wanted."""
+
+    target: str
+    case: Callable[[], Case]
+    options: Mapping[str, Any]
+    cell: Cell
+    finding: Finding
+    environment: Environment
+
+
+class Reproducer(Plain, frozen=True):
+    case: str  # the text of a case file, which has the finding
+    finding: Finding  # as it is in that case
+    script: str | None  # None if no script fails on it
+    needs: tuple[str, ...] = ()  # besides torch
+
+    @property
+    def lines(self) -> int:
+        return (self.script or "").count("\n")
+
+    @property
+    def is_small(self) -> bool:
+        return 0 < self.lines <= MOST_LINES and not self.needs
+
+
+def smallest(audited: Audited, limits: Limits) -> Reproducer | None:
+    """None if no case file has the finding. It tells how it goes in `Remark`s.
+
+    The search for smaller models as a whole gets the time that each trial does.
+    """
+    require_driver(audited.cell.pipeline)
+    with tempfile.TemporaryDirectory(prefix="conformance-") as folder:
+        work = partial(_smallest, audited, limits, Path(folder))
+        result = run_isolated(work, Limits(math.inf), start=_start(audited))
+    if result.failure:
+        raise InputError(f"the search {result.failure}\n{result.output}".strip())
+    return result.value
+
+
+def _smallest(audited: Audited, limits: Limits, folder: Path) -> Reproducer | None:
+    import_torch(audited.environment.device)
+    search = _Search(audited, limits, folder)
+    found: list[Reproducer] = []
+    with suppress(InputError):  # a file of the user's that cannot be copied can be imported
+        found += search.shrunk()
+        if not any(each.is_small for each in found):
+            found += search.copied(must_be_small=any(each.script for each in found))
+    if not any(each.script for each in found):
+        found += search.imported()
+    return min(found, key=lambda r: (not r.script, bool(r.needs), r.lines), default=None)
+
+
+def _start(audited: Audited) -> Start:
+    return "fork" if forks_at_all(audited.environment.device) else "fresh"
+
+
+def _note(text: str) -> None:
+    tell(Remark(text))
+
+
+class _Search:
+    def __init__(self, audited: Audited, limits: Limits, folder: Path) -> None:
+        cell, environment = audited.cell, audited.environment
+        self._audited, self._limits = audited, limits
+        request = CellRequest(cell.case, cell.pipeline, environment, defects_with(None))
+        self._trials = Trials(
+            Runner(environment.device, limits), request, cell, audited.finding, folder
+        )
+        self._setting = setting_of(audited.options, cell, audited.finding)
+        self._lean_copy = cache(partial(targets.copied, lean=True))
+
+    def copied(self, *, must_be_small: bool) -> Iterator[Reproducer]:
+        own = targets.copied([self._audited.target, *self._setting.functions()], lean=False)
+        could_be_small = own.body.count("\n") < MOST_LINES and not _needs("\n".join(own.imports))
+        if could_be_small or not must_be_small:
+            yield from self._whole("copied", own)
+
+    def imported(self) -> Iterator[Reproducer]:
+        own = targets.imported([self._audited.target, *self._setting.functions()])
+        return (replace(each, needs=("your own files",)) for each in self._whole("imported", own))
+
+    def shrunk(self) -> Iterator[Reproducer]:
+        cell, finding = self._audited.cell, self._audited.finding
+        if not (replay := self._recorded()):
+            return
+        drafts = shrink(
+            Draft(replay, self._setting),
+            suspect(replay, cell, finding),
+            lambda draft: bool(self._shown_by(draft)),
+            time.monotonic() + self._limits.seconds,
+        )
+        if not drafts:
+            _note("the model's torch calls do not show the finding without its own code")
+            return
+        left, tried = len(drafts[-1].replay.calls), len(self._trials)
+        _note(f"cut {len(replay.calls)} torch calls down to {left}, in {tried} trials")
+        for shown in filter(None, map(self._shown_by, drafts[::-1][: 1 + _STEPS_BACK])):
+            yield (reproducer := self._checked(shown))
+            if reproducer.script:
+                return
+
+    def _recorded(self) -> Replay | None:
+        if "mesh" in self._setting.options:
+            _note("a model on a mesh is not shrunk")
+            return None
+        device = self._audited.environment.device
+        work = partial(_record, self._audited.case, self._setting.pipeline, device)
+        result = run_isolated(work, self._limits, start=_start(self._audited))
+        if result.value is None:
+            why = result.output.strip().rpartition("\n")[2] or result.failure
+            _note(f"the model's torch calls could not be recorded: {why}")
+        elif not result.value.calls:
+            _note("the model makes no call that needs only torch")
+        return result.value if result.value and result.value.calls else None
+
+    def _shown_by(self, draft: Draft) -> Shown | None:
+        own = self._lean_copy(tuple(draft.setting.functions()))
+        model = model_source(draft.replay, own.names)
+        return self._trial(draft.setting, own, model, ["Model", "inputs"])
+
+    def _whole(self, how: str, own: targets.Definitions) -> Iterator[Reproducer]:
+        _note(f"trying the whole model, with its code {how}")
+        mesh = "mesh" * ("mesh" in self._setting.options)
+        made = f"{targets.function_name(self._audited.target)}({mesh})"
+        head = f"lambda {mesh}".strip()
+        fields = [f"{head}: {made}[0]", f"{head}: {made}[1]", f"kwargs={head}: dict(*{made}[2:])"]
+        if shown := self._trial(self._setting, own, "", fields):
+            yield self._checked(shown)
+
+    def _trial(
+        self, setting: Setting, own: targets.Definitions, model: str, fields: list[str]
+    ) -> Shown | None:
+        about = one_line(headline(self._audited.finding))
+        return self._trials.shown_by(case_text(setting, own, model, fields, about))
+
+    def _checked(self, shown: Shown) -> Reproducer:
+        case, wanted = shown.file.read_text(encoding="utf-8"), self._trials.wanted
+        finding = replace(shown.finding, culprit=wanted.culprit)
+        try:
+            script = write_script(shown.file, shown.cell, finding, self._audited.environment)
+        except InputError as error:
+            _note(str(error))
+            return Reproducer(case, finding, None)
+        if miss := why_it_misses(script, finding, self._limits.seconds):
+            _note(f"a script did not show the finding: {miss}")
+            return Reproducer(case, finding, None)
+        return Reproducer(case, finding, script, _needs(script))
+
+
+def _needs(source: str) -> tuple[str, ...]:
+    return tuple(sorted(packages(ast.parse(source)) - {"torch", *sys.stdlib_module_names}))
+
+
+def _record(case: Callable[[], Case], pipeline: str, device: str) -> Replay:
+    from conformance.capture.replay.recording import record
+
+    return record(case(), pipeline, device)

@@ -1,0 +1,74 @@
+"""Running a case's text, to see whether it has the finding of an audit."""
+
+import re
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from conformance.data.ops import short_name
+from conformance.data.results import Cell, Finding
+from conformance.execution.cell import CellRequest, run_file
+from conformance.execution.runner import Runner
+from conformance.records.defects import explain
+from conformance.report.causes import error_of
+from conformance.report.places import way_to
+
+
+@dataclass(frozen=True)
+class Shown:
+    file: Path
+    cell: Cell
+    finding: Finding
+
+
+class Trials:
+    """Each is a fork of this process, which is warm."""
+
+    def __init__(
+        self, runner: Runner, request: CellRequest, cell: Cell, finding: Finding, folder: Path
+    ) -> None:
+        self._runner, self._request, self._folder = runner, request, folder
+        case, pipeline, environment = request.case, request.pipeline, request.environment
+        (self.wanted,) = explain([finding], request.defects, case, pipeline, environment)
+        self._needs_kernels = "kernels" in way_to(cell, finding.stage)
+        self._tried: dict[str, Shown | None] = {}
+
+    def __len__(self) -> int:
+        return len(self._tried)
+
+    def shown_by(self, text: str) -> Shown | None:
+        if text not in self._tried:
+            file = self._folder / f"trial_{len(self._tried)}.py"
+            file.write_text(text, encoding="utf-8")
+            work = partial(_run, file, self._request, self._needs_kernels)
+            cell = self._runner.run_work(work, self._request, worth_warming=True)
+            same = (Shown(file, cell, each) for each in cell.findings if self._is_same(each, file))
+            self._tried[text] = next(same, None)
+        return self._tried[text]
+
+    def _is_same(self, finding: Finding, file: Path) -> bool:
+        """A culprit of the user's has been copied into the file."""
+        ours, theirs = finding.culprit, self.wanted.culprit
+        if ours and theirs and ours.file not in (theirs.file, str(file)):
+            return False
+        return _essence(finding) == _essence(self.wanted)
+
+
+def _essence(finding: Finding) -> object:
+    """Without these, a smaller model could slip to another fault of the same culprit."""
+    return (
+        (finding.check, finding.kind, finding.stage),
+        (finding.culprit and finding.culprit.function, finding.pattern),
+        finding.known or (finding.node and short_name(finding.op or "")),
+        re.findall("[A-Za-z]+", error_of(finding))[:5],
+    )
+
+
+def _run(file: Path, request: CellRequest, needs_kernels: bool) -> Cell:
+    from conformance.capture.replay.unbuilt import without_kernels
+
+    with (
+        without_kernels() if request.pipeline == "inductor" and not needs_kernels else nullcontext()
+    ):
+        return run_file(file, request)
