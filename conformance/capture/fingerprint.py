@@ -19,6 +19,9 @@ _SAMPLE = 4096
 _HUGE = 1e30
 _NAN, _LARGE = 0.7315, 3.1923
 _WEIGHTS = np.random.default_rng(0).standard_normal((2, _SAMPLE))
+# Nearly every tensor is a dense one on the CPU, and then there is nothing more to ask it.
+_PLAIN = (torch.Tensor, torch.nn.Parameter)
+_ORDINARY = torch._C._dispatch_keys(torch.empty(0, device="cpu"))
 
 
 def leaves(value: Any) -> Iterator[Any]:
@@ -73,12 +76,26 @@ def fingerprints(result: Any) -> Values:
 def fingerprint(tensor: torch.Tensor) -> Value | None:
     """None for a tensor whose elements cannot be read: a fake, sparse or nested one."""
     with torch._C.DisableTorchFunction(), torch._C._DisableFuncTorch():
-        data = _readable(tensor)
-        if data is None:
+        if type(tensor) in _PLAIN and torch._C._dispatch_keys(tensor) == _ORDINARY:
+            data, kind = (
+                tensor,
+                _ordinary_type(
+                    tensor.dtype, tensor.shape, tensor.stride(), tensor.storage_offset()
+                ),
+            )
+        elif (data := _readable(tensor)) is not None:
+            kind = tensor_type(tensor)
+        else:
             return None
         with torch._C._DisableTorchDispatch():
-            norm, projections = _sketch(data.detach())
-        return Value(tensor_type(tensor), data.numel(), norm, projections)
+            return Value(kind, data.numel(), *_sketch(data.data))
+
+
+@lru_cache(maxsize=4096)
+def _ordinary_type(
+    dtype: torch.dtype, shape: torch.Size, strides: tuple[int, ...], offset: int
+) -> TensorType:
+    return TensorType(dtype_name(dtype), tuple(shape), "cpu", strides, offset)
 
 
 def _readable(tensor: torch.Tensor) -> torch.Tensor | None:
@@ -97,7 +114,8 @@ def _sketch(data: torch.Tensor) -> tuple[float, tuple[float, float]]:
         data = torch.view_as_real(data.resolve_conj())
     size = data.numel()
     sample = data if size <= _SAMPLE else _take(data, _sample_positions(size))
-    flat = sample.to("cpu", torch.float64).resolve_neg().numpy().reshape(-1)
+    scratch, flat = _scratch(sample.shape)
+    scratch.copy_(sample)
     norm = math.sqrt(np.vdot(flat, flat))
     if not norm < _HUGE:
         flat = np.where(np.abs(flat) < _HUGE, flat, np.sign(flat) * _LARGE)
@@ -109,6 +127,14 @@ def _sketch(data: torch.Tensor) -> tuple[float, tuple[float, float]]:
         return high - low, (low, high)
     first, second = _weights(len(flat)).dot(flat).tolist()
     return norm, (first, second)
+
+
+@lru_cache(maxsize=256)
+def _scratch(shape: torch.Size) -> tuple[torch.Tensor, np.ndarray]:
+    """One piece of memory, to torch and to NumPy. Once NumPy has seen it, it cannot be resized."""
+    flat = np.empty(shape.numel())
+    with torch.inference_mode(False):
+        return torch.from_numpy(flat).view(shape), flat
 
 
 @lru_cache(maxsize=256)

@@ -1,6 +1,7 @@
 """Intercepting torch calls and ATen ops, and reading what each one touches."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import torch
@@ -44,7 +45,15 @@ def tracing_fakes() -> bool:
 
 
 def tensors_in(value: Any) -> list[torch.Tensor]:
-    return [leaf for leaf in leaves(value) if isinstance(leaf, torch.Tensor)]
+    if isinstance(value, torch.Tensor):
+        return [value]
+    found = []
+    for each in value if isinstance(value, (list, tuple)) else ():
+        if isinstance(each, torch.Tensor):
+            found.append(each)
+        elif isinstance(each, (list, tuple)):
+            found += tensors_in(each)
+    return found
 
 
 def call_name(function: Any) -> str:
@@ -53,10 +62,21 @@ def call_name(function: Any) -> str:
     return function_name(function)
 
 
-def written_by(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[torch.Tensor]:
+@cache
+def op_name(op: Any) -> str:
+    return function_name(op)
+
+
+@cache
+def _may_write(op: Any) -> bool:
     schema = getattr(op, "_schema", None)
-    if schema is None or not (schema.is_mutable or schema.name.endswith("batch_norm")):
+    return schema is not None and (schema.is_mutable or schema.name.endswith("batch_norm"))
+
+
+def written_by(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[torch.Tensor]:
+    if not _may_write(op):
         return []
+    schema = op._schema
     given = dict(zip((each.name for each in schema.arguments), args, strict=False)) | kwargs
     names = [each.name for each in schema.arguments if each.is_write]
     if given.get("training"):  # batch norm writes these, though its schema does not say so

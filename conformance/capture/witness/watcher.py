@@ -8,7 +8,6 @@ import random
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
 from functools import partial
 from types import BuiltinFunctionType, FrameType, MethodDescriptorType
 from typing import Any, Literal
@@ -27,21 +26,30 @@ from conformance.capture.distributed import wait_for_collective
 from conformance.capture.fingerprint import fingerprint
 from conformance.capture.frames import frame_at, implements_ops, is_user_file
 from conformance.capture.instance import Instance, Outcome, call_model, execute, numbered_tensors
-from conformance.capture.metadata import function_name, split_annotation
+from conformance.capture.metadata import split_annotation
 from conformance.capture.witness.dataflow import Dataflow
-from conformance.capture.witness.hooks import hooked, python_hooks, set_python_hooks
+from conformance.capture.witness.hooks import is_ours
 from conformance.capture.witness.modes import (
     AtenOps,
     TorchCalls,
     call_name,
+    op_name,
     tensors_in,
     tracing_fakes,
     written_by,
 )
+from conformance.capture.witness.monitoring import hooks_for
 from conformance.data.trace import Frame, ModuleCall, Phase, Step, Value, Witness
 
 _MODULE_CALL = torch.nn.Module._call_impl.__code__
 _CHECKPOINT = inspect.unwrap(checkpoint.checkpoint).__code__
+
+
+def _applies_function(builtin: Any) -> bool:
+    """`Function.apply` makes an autograd node but is no torch function, so no mode sees it."""
+    return builtin.__name__ == "apply" and isinstance(
+        getattr(builtin, "__self__", None), torch.autograd.function.FunctionMeta
+    )
 
 
 def _random_state() -> list[bytes]:
@@ -67,6 +75,7 @@ class Watcher:
         self._backward_steps: dict[object, int] = {}
         self._applying: list[int | None] = []  # the step of each running Function.apply
         self._engine = Engine()
+        self._hooks = hooks_for(self)
         self._function: str | None = None  # the torch call that is running
         self._step: int | None = None  # its step, once it needs one
         self._inner: set[str] = set()  # the functions and ops that it has called so far
@@ -127,7 +136,11 @@ class Watcher:
 
     def _forward(self, instance: Instance) -> Any:
         generators, pythons = _random_state(), random.getstate()
-        with self._tracing(), TorchCalls(self._on_torch_call), AtenOps(self._on_op):
+        with (
+            TorchCalls(self._on_torch_call),
+            AtenOps(self._on_op),
+            self._hooks.installed(builtins=True),
+        ):
             outputs = call_model(instance)
         self.draws_random_numbers |= _random_state() != generators
         if random.getstate() != pythons:
@@ -142,7 +155,7 @@ class Watcher:
         self._engine.watch(root.grad_fn for root in roots)
         self._in_backward = True
         try:
-            with self._tracing(), AtenOps(self._on_op):
+            with AtenOps(self._on_op), self._hooks.installed(builtins=False):
                 torch.autograd.backward(roots, tangents)
         finally:
             self._in_backward = False
@@ -166,13 +179,15 @@ class Watcher:
             elif code is _CHECKPOINT:
                 plain = frame.f_locals["context_fn"] is checkpoint.noop_context_fn
                 region = region or ("whole" if plain else "selective")
-            elif implements_ops(code.co_filename, code.co_name):
-                frames.clear()
-            elif is_user_file(code.co_filename):
-                frames.append(frame_at(code.co_filename, frame.f_lineno, code.co_name))
-            elif not frames:
+            elif is_user_file(file := code.co_filename):
+                if implements_ops(file, code.co_name):
+                    frames.clear()
+                else:
+                    frames.append(frame_at(file, frame.f_lineno, code.co_name))
+            elif not frames and not is_ours(file):
                 outer.append(code.co_name)
-                steers |= code.co_filename == control_flow.__file__ and not modules
+            elif not frames and not modules:
+                steers |= file == control_flow.__file__
             frame = frame.f_back
         return Step(
             call=len(self._steps),
@@ -222,56 +237,58 @@ class Watcher:
 
     # Python lines, for the nodes that run no op.
 
-    def _tracing(self) -> AbstractContextManager[None]:
-        return python_hooks(self._on_python_call, self._on_builtin_call)
-
-    def _on_python_call(self, frame: FrameType, _event: str, _arg: object) -> Any:
-        self._inner.add(frame.f_code.co_name)
-        if frame.f_code is _MODULE_CALL:
+    def on_call(self, frame: FrameType) -> None:
+        code = frame.f_code
+        self._inner.add(code.co_name)
+        if code is _MODULE_CALL:
             self._module_calls[id(frame.f_locals["self"])] += 1
-        return self._on_line if is_user_file(frame.f_code.co_filename) else None
 
-    def _on_builtin_call(self, _frame: FrameType, event: str, builtin: Any) -> None:
-        """`Function.apply` makes an autograd node but is no torch function, so no mode sees it."""
-        if event[1] != "_":
-            return
+    def on_builtin(self, builtin: Any) -> None:
         self._inner.add(builtin.__name__)
-        if builtin.__name__ != "apply":
+        if not _applies_function(builtin):
             return
-        if not isinstance(builtin.__self__, torch.autograd.function.FunctionMeta):
-            return
-        if event != "c_call":
-            self._applying.pop()
-        elif self._function is None and not self._in_backward:
+        if self._function is None and not self._in_backward:
             self._applying.append(len(self._steps))
             self._call_of_seq_nr[next_seq_nr()] = self._add(self._here("apply"))
         else:
             self._applying.append(None)
 
-    def _on_line(self, _frame: FrameType, _event: str, _arg: object) -> Any:
+    def after_builtin(self, builtin: Any) -> None:
+        if _applies_function(builtin):
+            self._applying.pop()
+
+    def on_line(self) -> None:
         if not self._in_backward:
             step = self._here("")
         elif not torch.is_grad_enabled() and (index := self._backward_step()) is not None:
             step = self._steps[index]
         else:
-            return self._on_line
+            return
         key = (step.phase, step.frames, tuple(step.annotation.items()), step.modules)
         if key not in self._lines:
             number = len(self._lines)
             self._lines[key] = number, replace(step, call=-1 - number, function="")
         self._visits[len(self._flow.ops), self._lines[key][0]] = None
-        return self._on_line
 
     # Torch calls and their ops.
 
     def _on_torch_call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        hooks = set_python_hooks(None, None)  # they would slow our own bookkeeping too
+        was_on = self._hooks.switch(False)  # they would slow our own bookkeeping too
         try:
             in_c = isinstance(function, BuiltinFunctionType | MethodDescriptorType)
             run = partial(function, *args, **kwargs)
-            return self._watch_call(function, run if in_c else partial(hooked, hooks, run))
+            return self._watch_call(
+                function, partial(self._followed, run) if was_on and not in_c else run
+            )
         finally:
-            set_python_hooks(*hooks)
+            self._hooks.switch(was_on)
+
+    def _followed(self, run: Callable[[], Any]) -> Any:
+        self._hooks.switch(True)
+        try:
+            return run()
+        finally:
+            self._hooks.switch(False)
 
     def _watch_call(self, function: Any, run: Callable[[], Any]) -> Any:
         outer = self._function, self._step, self._inner
@@ -297,18 +314,20 @@ class Watcher:
             self._function, self._step, self._inner = outer
 
     def _on_op(self, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        hooks = set_python_hooks(None, None)
+        was_on = self._hooks.switch(False)
         try:
             run = partial(op, *args, **kwargs)
             in_c = op.namespace == "aten"  # any other op may run lines of the user's
-            return self._watch_op(op, run if in_c else partial(hooked, hooks, run), args, kwargs)
+            return self._watch_op(
+                op, partial(self._followed, run) if was_on and not in_c else run, args, kwargs
+            )
         finally:
-            set_python_hooks(*hooks)
+            self._hooks.switch(was_on)
 
     def _watch_op(
         self, op: Any, run: Callable[[], Any], args: Sequence[Any], kwargs: dict[str, Any]
     ) -> Any:
-        name = function_name(op)
+        name = op_name(op)
         self._inner.add(name)
         tensors = tensors_in((*args, *kwargs.values()))
         if tracing_fakes() or any(isinstance(each, FakeTensor) for each in tensors):
@@ -324,9 +343,9 @@ class Watcher:
         written = written_by(op, args, kwargs)
         returned = tensors_in(result)
         only_written = [each for each in written if not any(each is r for r in returned)]
-        self._flow.record(name, step, inputs, [*returned, *only_written], written)
+        self._flow.record(name, step, inputs, returned + only_written, written)
         if not self._in_backward:
-            self._flow.track_memory(step, tensors, returned, written)
+            self._flow.track_memory(step, inputs, returned, written)
         return result
 
     def _on_recomputed_op(self, name: str, result: Any) -> Any:

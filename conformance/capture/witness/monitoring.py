@@ -1,0 +1,114 @@
+"""The same events as `Hooks` gives, through `sys.monitoring`.
+
+From Python 3.12 on, each switch of the tracer rewrites the bytecode of whatever runs next. So these
+events stay on, and our own code drops out of them.
+"""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from threading import get_ident
+from types import BuiltinFunctionType, CodeType, MethodDescriptorType
+from typing import Any
+
+from conformance.basics.errors import InputError
+from conformance.capture.frames import is_user_file
+from conformance.capture.witness.hooks import Hooks, Listener, is_ours
+
+_monitoring: Any = getattr(sys, "monitoring", None)
+_BUILTINS = (BuiltinFunctionType, MethodDescriptorType)
+_UNASSIGNED_TOOLS = (3, 4)
+
+
+def hooks_for(listener: Listener) -> Hooks:
+    return MonitoringHooks(listener) if _monitoring else Hooks(listener)
+
+
+class MonitoringHooks(Hooks):
+    def __init__(self, listener: Listener) -> None:
+        super().__init__(listener)
+        self._thread = get_ident()  # the events of all threads come here
+
+    @contextmanager
+    def installed(self, *, builtins: bool) -> Iterator[None]:
+        callbacks = self._callbacks(builtins)
+        tool = next((each for each in _UNASSIGNED_TOOLS if not _monitoring.get_tool(each)), None)
+        if tool is None:
+            raise InputError("other tools hold sys.monitoring's ids 3 and 4; the witness needs one")
+        _monitoring.use_tool_id(tool, "fx-conformance")
+        for event, callback in callbacks.items():
+            _monitoring.register_callback(tool, event, callback)
+        _monitoring.set_events(tool, sum(callbacks))
+        self.switch(True)
+        try:
+            yield
+        finally:
+            self.switch(False)
+            _monitoring.set_events(tool, 0)
+            for event in callbacks:
+                _monitoring.register_callback(tool, event, None)
+            _monitoring.free_tool_id(tool)
+
+    def switch(self, on: bool) -> bool:
+        was_on, self._on = self._on, on
+        return was_on
+
+    def _callbacks(self, builtins: bool) -> dict[int, Callable[..., object]]:
+        events = _monitoring.events
+        lines: dict[int, Callable[..., object]] = {
+            **dict.fromkeys([events.PY_START, events.PY_RESUME], self._start),
+            **dict.fromkeys([events.LINE, events.PY_RETURN, events.PY_YIELD], self._line),
+            **dict.fromkeys([events.RAISE, events.PY_UNWIND], self._raise),
+            events.PY_THROW: self._throw,
+            events.JUMP: self._jump,
+        }
+        calls = {
+            events.CALL: self._call,
+            events.C_RETURN: self._called,
+            events.C_RAISE: self._called,
+        }
+        return lines | calls if builtins else lines
+
+    def _start(self, code: CodeType, _offset: int) -> object:
+        if is_ours(code.co_filename):
+            return _monitoring.DISABLE
+        if self._on and get_ident() == self._thread:
+            self._listener.on_call(sys._getframe(1))
+        return None
+
+    def _throw(self, code: CodeType, *_: object) -> None:
+        if self._on and not is_ours(code.co_filename) and get_ident() == self._thread:
+            self._listener.on_call(sys._getframe(1))
+
+    def _line(self, code: CodeType, *_: object) -> object:
+        if not is_user_file(code.co_filename):
+            return _monitoring.DISABLE
+        if self._on and get_ident() == self._thread:
+            self._listener.on_line()
+        return None
+
+    def _raise(self, code: CodeType, *_: object) -> None:
+        self._line(code)  # such an event cannot be disabled
+
+    def _jump(self, code: CodeType, source: int, target: int) -> object:
+        """A loop within one line begins that line again, with no event of its own."""
+        if target < source and _line_at(code, source) == _line_at(code, target):
+            return self._line(code)
+        return _monitoring.DISABLE
+
+    def _call(self, code: CodeType, _offset: int, function: object, _first: object) -> object:
+        if is_ours(code.co_filename):
+            return _monitoring.DISABLE
+        if self._on and isinstance(function, _BUILTINS) and get_ident() == self._thread:
+            self._listener.on_builtin(function)
+        return None
+
+    def _called(self, _code: CodeType, _offset: int, function: object, _first: object) -> None:
+        if self._on and isinstance(function, _BUILTINS) and get_ident() == self._thread:
+            self._listener.after_builtin(function)
+
+
+@cache
+def _line_at(code: CodeType, offset: int) -> int | None:
+    return next(line for start, end, line in code.co_lines() if start <= offset < end)
