@@ -1,7 +1,7 @@
 """A subject's cells, one per pipeline, gathered into a report. None of it runs in the caller."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -18,6 +18,7 @@ from conformance.execution.cell import CellRequest, current_environment, run_cel
 from conformance.execution.isolation import Isolated, run_isolated
 from conformance.execution.runner import Runner
 from conformance.execution.supervisor import Start
+from conformance.execution.together import run_together
 from conformance.execution.warm import import_torch
 from conformance.records.defects import Defect
 from conformance.records.suite import Suite, shipped_cases
@@ -100,18 +101,18 @@ def _coordinate(job: _Job) -> Report | InputError:
         tell(_UNLIMITED)  # from here on, each cell is held to them
         environment, defects = current_environment(job.device), job.defects
         names = job.subject().pipelines
-        cells = tuple(_cell(job, CellRequest(job.name, n, environment, defects)) for n in names)
+        cells = tuple(_cells(job, [CellRequest(job.name, n, environment, defects) for n in names]))
     met = {finding.known for cell in cells for finding in cell.findings}
     summaries = {defect.slug: defect.summary for defect in defects if defect.slug in met}
     notes = tuple(dict.fromkeys(each.text for each in remarks))
     return Report(REPORT_FORMAT, environment, cells, defects=summaries, notes=notes)
 
 
-def _cell(job: _Job, request: CellRequest) -> Cell:
-    cell = Runner(job.device, job.limits).run_work(partial(run_cell, job.case, request), request)
-    cell = audited(cell, strict=job.strict)
-    tell(Progress(cell.pipeline, verdict=f"{cell.status} in {cell.seconds:.1f} s"))
-    return cell
+def _cells(job: _Job, requests: Sequence[CellRequest]) -> Iterator[Cell]:
+    for ran in run_together(Runner(job.device, job.limits), partial(run_cell, job.case), requests):
+        cell = audited(ran, strict=job.strict)
+        tell(Progress(cell.pipeline, verdict=f"{cell.status} in {cell.seconds:.1f} s"))
+        yield cell
 
 
 def _bad_input(job: _Job, *, apart: bool = False) -> InputError | None:

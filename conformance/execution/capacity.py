@@ -1,8 +1,69 @@
 """How many cells this machine can run at once."""
 
+import math
 import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+_WORKER_MB = {"cpu": 1024, "cuda": 4096}  # of the host's memory, for a worker and its cell
+_WORKER_GPU_MB = 2048  # a CUDA context, the libraries' workspaces and a small model
+_FREE_ON_GPU = "import torch; print(torch.cuda.mem_get_info()[0] >> 20)"
 
 
-def default_workers(device: str) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return cores or 1
+def default_workers(device: str, each_mb: float | None = None) -> int:
+    """By the cores and the memory that this process may use, and by the GPU's free memory."""
+    room = [usable_cores(), usable_mb() / (each_mb or _WORKER_MB[device])]
+    if device == "cuda":
+        room.append(_free_gpu_mb() / _WORKER_GPU_MB)
+    return max(1, int(min(room)))
+
+
+def usable_cores(root: Path = Path("/")) -> int:
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    quotas = [
+        *_numbers(root, "cpu", "cpu.max"),
+        *_numbers(root, "cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us"),
+    ]
+    return min(
+        [allowed or 1, *(math.ceil(quota / period) for quota, period in quotas if quota > 0)]
+    )
+
+
+def usable_mb(root: Path = Path("/")) -> float:
+    """Within a group's limit, what it holds of files is not counted: the kernel gives that up."""
+    free = [psutil.virtual_memory().available]
+    for limit, held in (("memory.max", "anon"), ("memory.limit_in_bytes", "total_rss")):
+        for folder in _groups(root, "memory"):
+            with suppress(OSError, ValueError, KeyError):  # no such limit here, or "max"
+                usage = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+                free.append(int((folder / limit).read_text()) - int(usage[held]))
+    return min(free) / 2**20
+
+
+def _numbers(root: Path, controller: str, *files: str) -> Iterator[list[int]]:
+    for folder in _groups(root, controller):
+        with suppress(OSError, ValueError):  # no such limit here, or "max"
+            yield [int(word) for file in files for word in (folder / file).read_text().split()]
+
+
+def _groups(root: Path, controller: str) -> Iterator[Path]:
+    """This process's control groups, of either version, and all above them."""
+    with suppress(OSError):  # not Linux
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, name = line.split(":", 2)
+            if not controllers or controller in controllers.split(","):
+                group = Path(name.lstrip("/"))
+                for each in (group, *group.parents):
+                    yield root / "sys/fs/cgroup" / controllers / each
+
+
+def _free_gpu_mb() -> int:
+    """Of the first visible GPU, on which all cells run. Asking for it here would end forking."""
+    command = [sys.executable, "-c", _FREE_ON_GPU]
+    printed = subprocess.run(command, capture_output=True, text=True, check=False).stdout.split()
+    return int(printed[-1]) if printed and printed[-1].isdigit() else 0
