@@ -15,7 +15,7 @@ import torch
 from torch.fx import traceback as fx_traceback
 from torch.utils._config_module import ConfigModule
 
-_GETTER = re.compile(r"(_?)(?:get|is)_(\w+)")
+_GETTER = re.compile(r"_?(?:get|is)_(\w+)")
 _PLAIN = (bool, int, float, str, torch.dtype)
 
 
@@ -28,10 +28,13 @@ def switches() -> dict[str, object]:
 
 @cache
 def _torch_getters() -> dict[str, Callable[[], object]]:
-    """Each function in torch's core that has a setter beside it, whatever this release has."""
+    """Each function of torch's core that reads a flag, whatever this release has."""
     names = vars(torch._C)
-    matches = filter(None, map(_GETTER.fullmatch, names))
-    paired = {each[0]: names[each[0]] for each in matches if f"{each[1]}set_{each[2]}" in names}
+    paired = {
+        each[0]: names[each[0]]
+        for each in filter(None, map(_GETTER.fullmatch, names))
+        if "enabled" in each[1] or names.keys() & {f"set_{each[1]}", f"_set_{each[1]}"}
+    }
     getters = {name: each for name, each in paired.items() if isinstance(_answer(each), _PLAIN)}
     for device in ("cpu", "cuda"):
         getters[f"autocast on {device}"] = partial(torch.is_autocast_enabled, device)

@@ -1,0 +1,22 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from conformance import InputError
+from conformance.execution.isolation import run_isolated
+from conformance.spec.limits import Limits
+
+
+def test_importing_needs_nothing_that_only_posix_has():
+    code = (
+        "import psutil, sys; sys.modules['resource'] = None; import conformance.execution.together"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_without_fork_a_cell_says_what_it_needs(monkeypatch):
+    monkeypatch.delattr(os, "fork")
+    with pytest.raises(InputError, match="needs fork and process groups"):
+        run_isolated(int, Limits())
