@@ -1,18 +1,31 @@
+from functools import partial
+
 import click
 
 from conformance.report.tables import Table
 from conformance.report.terminal import make_console, print_table
-from tools.benchmark import large_model, scaling, suite
+from tools.benchmark import audit, chain, large_model, rerun, scaling, suite, witness
 
-_PARTS = {"suite": suite.measure, "scaling": scaling.measure, "gpt2": large_model.measure}
+_PARTS = {
+    "suite": suite.measure,
+    "audit": audit.measure,
+    "witness": witness.measure,
+    "rerun": rerun.measure,
+    "cold": suite.measure_cold,
+    "scaling": scaling.measure,
+    "chain": chain.measure,
+    "gpt2": large_model.measure,
+}
 
 
 @click.command()
 @click.argument("parts", nargs=-1, type=click.Choice(list(_PARTS)))
-def main(parts: tuple[str, ...]) -> None:
+@click.option("--pythons", nargs=2, help="For `witness`: a 3.11 and a later one, with one torch.")
+def main(parts: tuple[str, ...], pythons: tuple[str, str] | None) -> None:
     """Measure the named parts, or all. Keep the machine otherwise idle."""
-    for name in parts or _PARTS:
-        rows = [list(row) for row in _PARTS[name]()]
+    measures = _PARTS | {"witness": partial(witness.measure, pythons)}
+    for name in parts or measures:
+        rows = [list(row) for row in measures[name]()]
         print_table(make_console(), Table(name, ["measure", "figure", "target"], rows))
 
 

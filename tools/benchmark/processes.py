@@ -5,12 +5,19 @@ import re
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import psutil
 
+from conformance.execution.isolation import run_isolated
+from conformance.spec.limits import Limits
+
+T = TypeVar("T")
 Row = tuple[str, str, str]  # what was measured, the figure, and its target
 
 
@@ -18,6 +25,9 @@ Row = tuple[str, str, str]  # what was measured, the figure, and its target
 class Usage:
     seconds: float
     peak_mb: float  # the largest resident size of any one Python process
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.1f} s"
 
 
 def run_python(*args: str, **environment: str) -> Usage:
@@ -29,9 +39,11 @@ def run_python(*args: str, **environment: str) -> Usage:
             command, stdout=output, stderr=output, env=os.environ | environment
         ) as process,
     ):
-        while process.poll() is None:
+        while True:
+            with suppress(psutil.TimeoutExpired):
+                process.wait(0.5)  # not oftener: looking takes time from what is measured
+                break
             peak = max(peak, _peak_kb(process))
-            time.sleep(0.1)
         if process.returncode:
             output.seek(0)
             raise SystemExit(f"{output.read()[-4000:]}\n{' '.join(command)} failed")
@@ -47,3 +59,16 @@ def _peak_kb(process: psutil.Process) -> int:
                 status = Path(f"/proc/{each.pid}/status").read_text()
                 peaks += map(int, re.findall(r"VmHWM:\s*(\d+)", status))
     return max(peaks)
+
+
+def fastest_in_turns(commands: Sequence[Sequence[str]], turns: int) -> list[Usage]:
+    """Of each Python command. A busy host only ever adds time, and so does a cold C++ cache."""
+    runs = [[run_python(*command) for command in commands] for _ in range(turns)]
+    return [min(each, key=lambda run: run.seconds) for each in zip(*runs, strict=True)]
+
+
+def in_a_fork(work: Callable[[int], T], size: int) -> T:
+    result = run_isolated(partial(work, size), Limits(3600))
+    if result.value is None:
+        raise SystemExit(f"the measurement {result.failure}\n{result.output}")
+    return result.value

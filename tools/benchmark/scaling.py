@@ -3,24 +3,20 @@
 import time
 import tracemalloc
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 from unittest import mock
 
 from conformance import Case
 from conformance.checks.checking import check_trace
-from conformance.execution.isolation import run_isolated
 from conformance.execution.warm import import_torch, warm
 from conformance.records.snapshots.text import render_trace
-from conformance.spec.limits import Limits
-from tools.benchmark.processes import Row
+from tools.benchmark.processes import Row, in_a_fork
 
 _LAYERS = (3, 34)  # about 500 and 5,000 nodes
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -69,34 +65,9 @@ def _measure(layers: int) -> _Cost:
     return _Cost(nodes, spent["torch"] / 1e9, ours / 1e9, peak / 2**20)
 
 
-def _chain_seconds(length: int) -> float:
-    """A whole cell of `length` views, which all have one value to tell them apart by."""
-    import torch
-
-    from conformance.capture.tracing import capture_trace
-
-    def chain(x: torch.Tensor) -> torch.Tensor:
-        for _ in range(length):
-            x = x.view(-1)
-        return x
-
-    case = Case(lambda: chain, lambda: (torch.randn(8),))
-    start = time.process_time()
-    checked = check_trace(capture_trace(case, "export_strict", "cpu"), case)
-    assert not checked.findings and all(each.tied == length for each in checked.coverage)
-    return time.process_time() - start
-
-
-def _isolated(work: Callable[[int], Result], size: int) -> Result:
-    result = run_isolated(partial(work, size), Limits(3600))
-    if result.value is None:
-        raise SystemExit(f"the measurement {result.failure}\n{result.output}")
-    return result.value
-
-
 def _least_cost(layers: int) -> _Cost:
     """The fastest of three runs on each side: a busy host only ever adds time."""
-    runs = [_isolated(_measure, layers) for _ in range(3)]
+    runs = [in_a_fork(_measure, layers) for _ in range(3)]
     return replace(
         min(runs, key=lambda each: each.our_seconds),
         torch_seconds=min(each.torch_seconds for each in runs),
@@ -119,7 +90,3 @@ def measure() -> Iterator[Row]:
         ("memory", large.our_mb / small.our_mb),
     ):
         yield f"{what} at ten times the nodes", f"{growth * per_ten:.1f}", "at most 12"
-    warm("export_strict")
-    short, long = (_isolated(_chain_seconds, each) for each in (200, 2000))
-    figure = f"{long:.1f} s / {short:.1f} s = {long / short:.1f}"
-    yield "a chain of 2,000 views / of 200", figure, "at most 12"

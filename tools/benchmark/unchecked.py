@@ -1,9 +1,11 @@
-"""The baseline: the suite's compilations and runs in one process, with no checks or isolation.
+"""The baseline: the compilations and runs of the suite, or of MODULE:FUNCTION, with no checks.
 
 It leaves out passes, optional stages and real ranks, which only makes it harder to beat.
 """
 
 import io
+import pkgutil
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -91,8 +93,28 @@ def _run_case(case: Case | Probe) -> None:
                     _PIPELINES[name](case, build(case, "cpu", mesh, 0))
 
 
-if __name__ == "__main__":
-    prepare_process("cpu")
+def run_suite() -> None:
     for file in Suite(shipped_cases()).files():
         with suppress(Exception):
             _run_case(load_case(file, "cpu"))
+
+
+def run_pipeline(case: Case, name: str) -> None:
+    torch._dynamo.reset()
+    with configured(HARNESS_CONFIG):
+        _PIPELINES[name](case, build(case, "cpu", None, 0))
+
+
+def run_model(make: Callable[[], tuple[Any, tuple[Any, ...]]]) -> None:
+    """The compilations of an audit, none of which may raise."""
+    model, args = make()
+    for name in _PIPELINES:
+        run_pipeline(Case(lambda: model, lambda: args), name)
+
+
+if __name__ == "__main__":
+    prepare_process("cpu")
+    if targets := sys.argv[1:]:
+        run_model(pkgutil.resolve_name(targets[0]))
+    else:
+        run_suite()
