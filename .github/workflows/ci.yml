@@ -24,19 +24,26 @@ env:
 
 jobs:
   checks:
-    name: ${{ matrix.session }}
+    name: ${{ matrix.session }}, Python ${{ matrix.python }}
     runs-on: ubuntu-latest
     timeout-minutes: 30
     strategy:
       fail-fast: false
       matrix:
         # Each is the first command in a clone of its own.
-        session: [tests, lint, faults]
+        session: [tests, lint, faults, rehearsal]
+        python: ["3.11"]
+        include:
+          # The newest on which the default torch has `torch.compile`.
+          - session: tests
+            python: "3.14"
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - uses: ./.github/actions/setup
+        with:
+          python: ${{ matrix.python }}
       - run: nox -s "$SESSION"
         env:
           SESSION: ${{ matrix.session }}
@@ -47,7 +54,7 @@ jobs:
     outputs:
       versions: ${{ steps.list.outputs.versions }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - uses: ./.github/actions/setup
@@ -66,7 +73,7 @@ jobs:
       matrix:
         torch: ${{ fromJSON(needs.releases.outputs.versions) }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - uses: ./.github/actions/setup
@@ -78,7 +85,7 @@ jobs:
       - if: ${{ !cancelled() && hashFiles('reports/run.md') != '' }}
         run: cat reports/run.md >> "$GITHUB_STEP_SUMMARY"
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: cpu-${{ matrix.torch }}
           path: reports/
@@ -92,7 +99,7 @@ jobs:
       CONFORMANCE_REQUIRE_CUDA: "1"
       PIP_EXTRA_INDEX_URL: ""
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - uses: ./.github/actions/setup
@@ -100,7 +107,7 @@ jobs:
       - if: ${{ !cancelled() && hashFiles('reports/run.md') != '' }}
         run: cat reports/run.md >> "$GITHUB_STEP_SUMMARY"
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: cuda
           path: reports/

@@ -22,7 +22,7 @@ jobs:
     permissions:
       contents: read
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - uses: ./.github/actions/setup
@@ -41,7 +41,7 @@ jobs:
           git add snapshots docs/known-defects.md
           git diff --cached > reports/upstream.patch
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: upstream
           path: reports/
@@ -51,11 +51,12 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 10
     permissions:
+      actions: write # to start CI
       contents: write
       pull-requests: write
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/download-artifact@v4
+      - uses: actions/checkout@v7
+      - uses: actions/download-artifact@v8
         with:
           name: upstream
           path: reports
@@ -77,3 +78,5 @@ jobs:
           else
             gh pr create --head "$BRANCH" --title "$TITLE" --body-file reports/upstream.md
           fi
+          # What this token pushes starts no workflow, but a dispatch does, on the same commit.
+          gh workflow run ci.yml --ref "$BRANCH"
