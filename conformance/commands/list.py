@@ -5,6 +5,7 @@ import click
 from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
 from conformance.commands._suite import default_cases
+from conformance.execution.devices import require_posix
 from conformance.execution.runner import Runner
 from conformance.records.selection import select_cases
 from conformance.records.suite import locate
@@ -16,6 +17,7 @@ from conformance.spec.limits import Limits
 @click.argument("paths", nargs=-1, type=shared.PATH)
 def command(paths: tuple[Path, ...]) -> None:
     """List cases, with what each pins and its pipelines."""
+    require_posix()
     paths = paths or (default_cases(),)
     cases = {case.file: case for path in paths for case in select_cases(*locate(path))}
     if not cases:

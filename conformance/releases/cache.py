@@ -1,15 +1,15 @@
 """The one folder in which environments are built, and out of which they are removed."""
 
-import fcntl
 import os
 import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from conformance.basics.errors import InputError
+from conformance.basics.locks import folder_lock
 
 FOLDER_VARIABLE = "CONFORMANCE_ENVS"
 # Names are ours alone, so that `remove` is safe in a folder that holds other things too.
@@ -58,18 +58,15 @@ def remove(pattern: str = "*") -> list[Path]:
 @contextmanager
 def _locked() -> Iterator[None]:
     folder = cache_folder()
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        handle = os.open(folder, os.O_RDONLY)
-    except OSError as error:
-        raise InputError(
-            f"cannot keep environments in {folder}: {error.strerror}; set {FOLDER_VARIABLE}"
-        ) from None
-    try:
-        fcntl.flock(handle, fcntl.LOCK_EX)
+    with ExitStack() as stack:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(folder_lock(folder))
+        except OSError as error:
+            raise InputError(
+                f"cannot keep environments in {folder}: {error.strerror}; set {FOLDER_VARIABLE}"
+            ) from None
         yield
-    finally:
-        os.close(handle)
 
 
 def uv(*arguments: str | Path, purpose: str) -> str:

@@ -15,6 +15,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from conformance.basics.errors import InputError
+from conformance.execution.devices import require_posix
 from conformance.records.suite import shipped_cases
 from conformance.releases.cache import built, cache_folder, entry, remove, uv
 
@@ -58,6 +59,7 @@ def check_torch(name: str) -> None:
 
 def interpreter_for(name: str, device: str = "cpu") -> Path:
     """`name` is a torch release, or an interpreter that has torch."""
+    require_posix()  # before a release is installed in which no cell could run
     if not _RELEASE.fullmatch(name):
         return _given(name)
     release = release_number(name)

@@ -1,6 +1,5 @@
 """A snapshot folder as a whole: what its files are called, and whether it can be used."""
 
-import fcntl
 import os
 import re
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from conformance.basics.errors import InputError
+from conformance.basics.locks import folder_lock
 from conformance.records.snapshots.environments import ENVIRONMENTS_FILE
 from conformance.spec.pipelines import BACKEND_PREFIX, PROBE, pipeline_names
 
@@ -71,12 +71,8 @@ def locked(folder: Path, *, writing: bool) -> Iterator[None]:
         elif not folder.exists():
             yield
             return
-        handle = os.open(folder, os.O_RDONLY)
-        try:
-            fcntl.flock(handle, fcntl.LOCK_EX if writing else fcntl.LOCK_SH)
+        with folder_lock(folder, shared=not writing):
             yield
-        finally:
-            os.close(handle)
     except OSError as error:
         verb = "write" if writing else "read"
         raise InputError(f"cannot {verb} {error.filename or folder}: {error.strerror}") from None
