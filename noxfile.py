@@ -4,6 +4,7 @@ import hashlib
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 import tomllib
 from pathlib import Path
@@ -89,6 +90,17 @@ def why_no_gpu() -> str | None:
     return None if listing.returncode == 0 and "GPU" in listing.stdout else "nvidia-smi lists none"
 
 
+@nox.session(venv_backend="none")
+def wheels(session: nox.Session) -> None:
+    """Download into build/wheels what an offline GPU machine needs beside torch and numpy."""
+    target = ["--python-version=3.12", "--only-binary=:all:"]
+    target += [f"--platform={each}_x86_64" for each in ("manylinux_2_28", "manylinux2014")]
+    needed = [each for each in LIBRARIES if not each.startswith(("numpy", "setuptools"))]
+    shutil.rmtree("build/wheels", ignore_errors=True)  # two versions of one would not install
+    download = ["pip", "download", "--dest=build/wheels", *target, *session.posargs]
+    session.run(sys.executable, "-m", *download, "nox", *needed)
+
+
 def release_tags(version: str) -> list[str]:
     return ["oldest"] * (version == RELEASES[0]) + ["newest"] * (version == RELEASES[-1])
 
@@ -106,6 +118,13 @@ def fake_cuda(session: nox.Session) -> None:
     """Test the device plumbing with fake CUDA tensors, on a CUDA build. It needs no GPU."""
     install(session, torch=False)
     tool(session, "fake_cuda")
+
+
+@nox.session
+def rehearsal(session: nox.Session) -> None:
+    """Rehearse Inductor's GPU-only graph passes on the CPU. It is no CUDA result."""
+    install(session)
+    tool(session, "rehearsal")
 
 
 @nox.session

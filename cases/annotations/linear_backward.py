@@ -6,6 +6,7 @@ from torch.fx.traceback import annotate
 from conformance import Case, Node
 
 WITH_BACKWARD = ["joint", "partitioned", "post_grad"]
+LINEAR = {"annotation": {"pp_stage": 0}, "modules": ["linear"]}
 
 
 class AnnotatedLinear(torch.nn.Module):
@@ -24,9 +25,12 @@ case = Case(
     inputs=lambda: (torch.randn(4, 3),),
     requires=["annotate"],
     expect=[
-        Node(["linear", "addmm"], count=1, annotation={"pp_stage": 0}, modules=["linear"]),
+        # On a GPU, Inductor makes the addmm an mm and an add.
+        Node(["linear", "addmm", "mm"], phase="forward", count=1, **LINEAR),
         Node(phase="backward", stage=WITH_BACKWARD, annotation={"pp_stage": 0}),
-        Node("mm", stage=WITH_BACKWARD, count=1, backward_of="addmm", modules=["linear"]),
+        Node("mm", stage=WITH_BACKWARD, phase="backward", count=1, **LINEAR),
+        Node("mm", stage=["joint", "partitioned"], count=1, backward_of="addmm"),
+        Node("mm", stage="post_grad", count=1, backward_of="addmm", device="cpu"),
         Node("sub", count=1, annotation={}),
     ],
 )

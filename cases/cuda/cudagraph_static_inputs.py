@@ -20,7 +20,7 @@ case = Case(
     inputs=lambda: (torch.randn(4, 8),),
     pipelines=["eager", "inductor"],
     requires=["cuda"],
-    config={"inductor.triton.cudagraphs": True},
+    config={"inductor.triton.cudagraphs": True, "inductor.triton.cudagraph_or_error": True},
     expect=[
         Node(holds="parameter scale", stage=["pre_grad", "post_grad"], static=True),
         Node(holds="buffer shift", stage=["pre_grad", "post_grad"], static=True),

@@ -16,5 +16,6 @@ class Attention(torch.nn.Module):
 case = Case(
     model=Attention,
     inputs=lambda: (torch.randn(2, 3, 2, 4),),
+    requires=["cpu"],  # a GPU's attention is not decomposed
     pipelines=["eager", "export_strict", "export_nonstrict"],
 )

@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import os
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -65,6 +66,8 @@ def changed_settings() -> dict[str, object]:
 def surroundings(case: Case) -> Iterator[None]:
     """Around eager and the compilation alike, or they would not compute the same."""
     with configured({**HARNESS_CONFIG, **case.config}), ExitStack() as stack:
+        # A GPU's backward would run in another thread, which has neither our stack nor settings.
+        stack.enter_context(torch.autograd.set_multithreading_enabled(False))
         if case.inference:
             stack.enter_context(torch.no_grad())
         own = ExitStack()  # apart, so that it is not shown errors, which it could swallow
@@ -94,5 +97,7 @@ def prepare_process(device: str) -> None:
     # Graphs are many long-lived objects, which the default of 700 would scan again and again.
     gc.set_threshold(10_000)
     if device == "cuda":
-        torch.backends.cudnn.allow_tf32 = False  # its rounding would untie convolutions
+        # TF32's rounding would untie convolutions. torch's own flag is no way to turn it off:
+        # export reads it, and that raises if a model has also set `fp32_precision`.
+        os.environ["NVIDIA_TF32_OVERRIDE"] = "0"
         torch.cuda.init()

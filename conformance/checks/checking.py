@@ -1,5 +1,6 @@
 """All checks of one trace, with each finding at the first stage that shows it."""
 
+import dataclasses
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 from conformance.checks.behaviour import judge_behaviour
 from conformance.checks.blame import Blame
 from conformance.checks.completeness import judge_capture, judge_coverage
-from conformance.checks.expect import applies, judge_expectation
+from conformance.checks.expect import applies, for_device, judge_expectation
 from conformance.checks.judge import Judged, coverage, judge_nodes, repeat_traits
 from conformance.checks.rule import TiedStage, rules_at
 from conformance.checks.tying.claimed import claimed_witness
@@ -38,6 +39,7 @@ class _StageResult:
 
 
 def check_trace(trace: Trace, case: Case) -> Checked:
+    case = dataclasses.replace(case, expect=for_device(case.expect, trace.witness))
     ran = _forward_ops(trace.witness, range(len(trace.witness.steps)))
     checker = _Checker(trace, case)
     for stage in trace.stages:

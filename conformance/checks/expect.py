@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -12,9 +13,17 @@ from conformance.data.claims import claims_backward, forward_partners, provenanc
 from conformance.data.ops import selects, short_name
 from conformance.data.plain import annotation_json, to_annotation
 from conformance.data.results import Finding
-from conformance.data.trace import Graph, GraphNode, Stage, Trace
+from conformance.data.trace import Graph, GraphNode, Stage, Trace, Witness
 from conformance.spec.expectations import Expectation, Kernel, Node, as_names
 from conformance.spec.pipelines import names_stage
+
+
+def for_device(expectations: Sequence[Expectation], witness: Witness) -> list[Expectation]:
+    """Those for the device that eager computed on. A model on a GPU may use the CPU as well."""
+    named = chain.from_iterable(witness.named_values.values())
+    values = chain(named, (value for op in witness.ops for value in op.values))
+    device = "cuda" if any(each.type.device == "cuda" for each in values) else "cpu"
+    return [each for each in expectations if each.device in (None, device)]
 
 
 def applies(expectation: Expectation, pipeline: str, stage: Stage) -> bool:

@@ -9,6 +9,7 @@ from conformance.basics.errors import unknown
 from conformance.spec.declaration import Declaration
 
 Names = str | Sequence[str]
+Device = Literal["cpu", "cuda"]
 
 
 def as_names(names: Names | None) -> tuple[str, ...]:
@@ -22,6 +23,11 @@ class _Expectation(Declaration):
         fields = dataclasses.asdict(self)  # type: ignore[call-overload]
         given = (f"{name}={value!r}" for name, value in fields.items() if value is not None)
         return f"{type(self).__name__}({', '.join(given)})"
+
+
+def _require_device(device: Device | None) -> None:
+    if device not in (None, "cpu", "cuda"):
+        raise unknown("device", str(device), ["cpu", "cuda"])
 
 
 @dataclass(frozen=True)
@@ -60,7 +66,10 @@ class Node(_Expectation):
     offset: int | None = None
     recompute: str | None = None
 
+    device: Device | None = None  # the only one on which it is expected
+
     def __post_init__(self) -> None:
+        _require_device(self.device)
         if self.phase not in (None, "forward", "backward"):
             raise unknown("phase", str(self.phase), ["forward", "backward"])
         if self.graph not in (None, "forward", "backward", "joint"):
@@ -79,8 +88,10 @@ class Kernel(_Expectation):
     _: KW_ONLY
     kind: Literal["generated", "extern"] | None = None
     graph: Literal["forward", "backward"] = "forward"
+    device: Device | None = None
 
     def __post_init__(self) -> None:
+        _require_device(self.device)
         self._require_list("ops", str, "op names")
 
     @property

@@ -13,6 +13,7 @@ from torch._inductor import compile_fx, config, cpp_builder, exc
 from conformance.basics.errors import InputError
 from conformance.capture.pipelines import _fields as fields
 from conformance.capture.pipelines._compiling import Compilation, raise_later
+from conformance.capture.pipelines._cuda_graphs import ReplayedCompilation
 from conformance.capture.pipelines._joint import Boxed, boxed
 from conformance.capture.pipelines._kernels import read_kernels
 from conformance.capture.program import Program
@@ -29,7 +30,8 @@ class _LoweringOnlyError(Exception):
 class _Inductor:
     def __init__(self, capture: Capture) -> None:
         self._capture = capture
-        self._compilation = Compilation(capture, "pre_grad", self._compile)
+        compilation = ReplayedCompilation if config.triton.cudagraphs else Compilation
+        self._compilation = compilation(capture, "pre_grad", self._compile)
         self._graph_names: set[str] = set()
         self._lowered = Recorder()  # the graphs whose kernels ran
 
