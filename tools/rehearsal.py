@@ -15,7 +15,8 @@ import click
 from msgspec.structs import replace
 from packaging.version import Version
 
-from conformance.basics.errors import InputError
+from conformance.basics.errors import InputError, UnsupportedError
+from conformance.capture.plan import pipelines_of
 from conformance.data.results import Cell, Status, status_of
 from conformance.execution.cell import CellRequest, current_environment, run_cell
 from conformance.execution.loading import load_case
@@ -37,7 +38,8 @@ _PIPELINE = "inductor"
 def as_rehearsed(file: Path) -> Case:
     """The case up to its last graph, expecting what it expects of a GPU."""
     case = load_case(file, "cpu")
-    assert isinstance(case, Case)
+    if not isinstance(case, Case) or _PIPELINE not in pipelines_of(case):  # its text did not tell
+        raise UnsupportedError(f"it does not run {_PIPELINE}")
     expect = [dataclasses.replace(e, device=None) for e in case.expect if e.device != "cpu"]
     return dataclasses.replace(case, expect=expect, stop_after=[*case.stop_after, "post_grad"])
 
