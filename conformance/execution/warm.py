@@ -38,6 +38,7 @@ def warm(pipeline: str, device: str = "cpu") -> None:
         return
     _warmed.add(pipeline)
     import torch
+    from torch.utils.checkpoint import checkpoint
 
     from conformance.capture.tracing import capture_trace
     from conformance.spec.case import Case
@@ -49,6 +50,8 @@ def warm(pipeline: str, device: str = "cpu") -> None:
     with _for_good():
         with suppress(Exception):  # the cells meet the same error, and report it
             capture_trace(case, pipeline, device)
+            # Each sets something up at its first use, which would look like a cell's leavings.
+            checkpoint(torch.vmap(torch.sin), torch.ones(2, device=device), use_reentrant=False)
         torch._dynamo.reset()
 
 

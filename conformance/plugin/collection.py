@@ -179,7 +179,8 @@ class CellItem(pytest.Item):
         if cell.status.is_bad:
             pytest.fail(failure_text(cell), pytrace=False)
         if cell.status is Status.KNOWN:
-            pytest.xfail(", ".join(known_slugs(cell)))
+            # Not `pytest.xfail`, for which pytest parses the source of every frame.
+            raise pytest.xfail.Exception(", ".join(known_slugs(cell)), pytrace=False)
         if cell.status is Status.UNSUPPORTED:
             pytest.skip(cell.reason or "")
 
