@@ -125,6 +125,8 @@ def _guarded_group(logs: "_Logs") -> Iterator[int]:
             yield guard.pid
         finally:
             _guard_inputs.discard(guard.stdin)
+            with suppress(BrokenPipeError):  # a line too: somebody else's fork may hold it open
+                os.write(guard.stdin.fileno(), b"\n")
 
 
 @dataclass(frozen=True)

@@ -57,11 +57,15 @@ class MonitoringHooks(Hooks):
     def _callbacks(self, builtins: bool) -> dict[int, Callable[..., object]]:
         events = _monitoring.events
         lines: dict[int, Callable[..., object]] = {
-            **dict.fromkeys([events.PY_START, events.PY_RESUME], self._start),
-            **dict.fromkeys([events.LINE, events.PY_RETURN, events.PY_YIELD], self._line),
-            **dict.fromkeys([events.RAISE, events.PY_UNWIND], self._raise),
+            events.PY_START: self._start,
+            events.PY_RESUME: self._start,
             events.PY_THROW: self._throw,
+            events.LINE: self._line,
             events.JUMP: self._jump,
+            events.PY_RETURN: self._line,
+            events.PY_YIELD: self._line,
+            events.RAISE: self._raise,
+            events.PY_UNWIND: self._raise,
         }
         calls = {
             events.CALL: self._call,
