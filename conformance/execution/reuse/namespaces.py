@@ -18,6 +18,7 @@ _BOOKKEEPING = re.compile(
     r"""(?i:cache|count|metrics|overhead|_stats$|memo$)
     | \.(INTERN_TABLE|DUMPED_FILES|traced_frame_infos|graph_being_compiled|_dir|_WARNINGS_SHOWN)$
     | \.(FAST_OP_IMPLEMENTATIONS|_builtin_table|_STACK_TRACE_ANCHORS|_FAKE_TENSOR_ID_TO_\w+)$
+    | \.(_instances|_cleanup_owners)$
     | ^torch\.(_inductor\.debug|fx\._compatibility)\.
     | \.__  # Python's own notes, and the globals that Dynamo installs""",
     re.VERBOSE,
