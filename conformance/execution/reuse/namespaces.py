@@ -18,7 +18,7 @@ _BOOKKEEPING = re.compile(
     r"""(?i:cache|count|metrics|overhead|_stats$|memo$)
     | \.(INTERN_TABLE|DUMPED_FILES|traced_frame_infos|graph_being_compiled|_dir|_WARNINGS_SHOWN)$
     | \.(FAST_OP_IMPLEMENTATIONS|_builtin_table|_STACK_TRACE_ANCHORS|_FAKE_TENSOR_ID_TO_\w+)$
-    | \.(_instances|_cleanup_owners)$
+    | \.(_instances|_cleanup_owners|_value2member_map_)$
     | ^torch\.(_inductor\.debug|fx\._compatibility)\.
     | \.__  # Python's own notes, and the globals that Dynamo installs""",
     re.VERBOSE,
