@@ -56,7 +56,7 @@ def _concerns(option: str, value: str, pipeline: str) -> bool:
     if named:
         return named == pipeline
     if pipeline.startswith(FLOW_PREFIX):
-        return False
+        return option == "stop_after"
     from conformance.capture.registry import load_pipeline
 
     own = load_pipeline(pipeline)

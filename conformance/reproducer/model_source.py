@@ -9,7 +9,7 @@ from conformance.data.replay import Call, Replay, Scope, Tensor
 
 _WIDTH = 100
 _RESERVED = {"torch", "self", "ctx", "float", "case", "inputs", "Model", "Case", "reproduce"}
-_RESERVED |= {"contextlib", "importlib", "json", "linecache", "math", "io", "re", "sys"}
+_RESERVED |= {"contextlib", "importlib", "inspect", "json", "linecache", "math", "io", "re", "sys"}
 
 
 def model_source(replay: Replay, taken: Collection[str]) -> str:

@@ -39,7 +39,7 @@ def drop_settings(draft: Draft) -> Iterator[Edit]:
 def annotate_instead(draft: Draft) -> Iterator[Edit]:
     """Write the labels that an audit gives to modules' calls as `annotate` blocks."""
     if LABELLER in draft.setting.optional():
-        yield _annotated
+        yield annotated
 
 
 def bypass_calls(draft: Draft) -> Iterator[Edit]:
@@ -111,7 +111,7 @@ def _without_setting(name: str, draft: Draft) -> Draft:
     return replace(draft, setting=draft.setting.without(name))
 
 
-def _annotated(draft: Draft) -> Draft:
+def annotated(draft: Draft) -> Draft:
     def labelled(call: Call) -> Call:
         paths = [each.name for each in call.scopes if each.kind == "module"]
         blocks = (f"torch.fx.traceback.annotate({ {'module': path}!r})" for path in paths[-1:])

@@ -17,7 +17,7 @@ from conformance.report.wording import details, headline, literal
 from conformance.reproducer.facts import BEHAVIOUR_CHECKS, assertion
 from conformance.reproducer.source import stand_alone
 from conformance.reproducer.statements import sorted_imports
-from conformance.spec.pipelines import BACKEND_PREFIX
+from conformance.spec.pipelines import BACKEND_PREFIX, FLOW_PREFIX
 
 PASSES = "it passes"
 _DRIVERS = {
@@ -28,10 +28,13 @@ _DRIVERS = {
     "aot_joint": "aot_joint",
     "symbolic": "symbolic",
     "probe": "probe",
+    BACKEND_PREFIX: "compile",
+    FLOW_PREFIX: "flow",
 }
 _STANDARD_MODULES = (
     "contextlib",
     "importlib",
+    "inspect",
     "json",
     "linecache",
     "math",
@@ -43,11 +46,12 @@ _STANDARD_MODULES = (
 
 def require_driver(pipeline: str) -> str:
     """The template that runs a pipeline with torch alone."""
-    driver = "compile" if pipeline.startswith(BACKEND_PREFIX) else _DRIVERS.get(pipeline)
+    family = next((each for each in (BACKEND_PREFIX, FLOW_PREFIX) if pipeline.startswith(each)), "")
+    driver = _DRIVERS.get(family or pipeline)
     if driver is None:
         raise InputError(
-            f"no script can be written for the pipeline {pipeline}: only for the built-in ones "
-            "that compile a model, and for backends. `conformance show` explains the finding"
+            f"no script can be written for the pipeline {pipeline}: there is no template for it. "
+            "`conformance show` explains its findings"
         )
     return driver
 
@@ -57,10 +61,15 @@ def write_script(file: Path, cell: Cell, finding: Finding, environment: Environm
     source, (graph, node) = stand_alone(file), place_of(cell, finding)
     is_one_file = source.files.issuperset(Path(each).resolve() for each in cell.sources)
     role, number, subgraphs = _graph_path(finding.graph or "forward")
+    if driver == "flow" and (number or finding.check in BEHAVIOUR_CHECKS):
+        raise InputError(
+            "for a flow, a script can only show an error or a node of a stage's first graph"
+        )
     function = _template().render(
         driver=driver,
         pipeline=cell.pipeline,
         backend=cell.pipeline.removeprefix(BACKEND_PREFIX),
+        flow=cell.pipeline.removeprefix(FLOW_PREFIX),
         device=environment.device,
         fields=source.fields,
         is_module=source.is_module,

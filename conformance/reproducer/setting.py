@@ -1,8 +1,9 @@
 """All of a case but its model: the pipeline, stages, passes and options that lead to a finding."""
 
+import json
 import textwrap
-from collections.abc import Mapping
-from itertools import islice
+from collections.abc import Iterator, Mapping
+from itertools import groupby, islice
 from typing import Any
 
 from msgspec.structs import replace
@@ -13,7 +14,7 @@ from conformance.report.places import way_to
 from conformance.reproducer.model_source import bracketed
 from conformance.reproducer.statements import sorted_imports
 from conformance.reproducer.targets import Definitions, function_name
-from conformance.spec.pipelines import BACKEND_PREFIX, names_stage
+from conformance.spec.pipelines import BACKEND_PREFIX, FLOW_PREFIX, names_stage
 
 CASE_START = "Written by `conformance reproduce`."
 LABELLER = "label_modules"
@@ -31,12 +32,11 @@ class Setting(Plain, frozen=True):
     """A function of the user's is named as on the command line: `FILE.py:FUNCTION`."""
 
     pipeline: str
-    stop_after: str
-    stages: tuple[str, ...]
+    stages: dict[str, list[str]]  # the fields `stages` and `stop_after`
     passes: tuple[tuple[str, str], ...]  # each with its stage
     options: dict[str, str]  # as source
     context: str | None
-    backend: str | None
+    own: dict[str, str]  # the function behind the pipeline, by its field
 
     def optional(self) -> list[str]:
         return [*(each for _, each in self.passes), *self.options, *filter(None, [self.context])]
@@ -50,57 +50,60 @@ class Setting(Plain, frozen=True):
         )
 
     def functions(self) -> list[str]:
-        named = (*(each for _, each in self.passes), self.context, self.backend)
+        named = (*(each for _, each in self.passes), self.context, *self.own.values())
         return [each for each in named if each and each != LABELLER]
 
 
 def setting_of(options: Mapping[str, Any], cell: Cell, finding: Finding) -> Setting:
     """`options` are those of a command line, whose functions each have their `text`."""
-    way = way_to(cell, finding.stage)
-    added = [each for each in way if names_stage(options.get("stages", ()), cell.pipeline, each)]
-    passes = [(next(iter(way)), LABELLER)] if finding.check == "annotations" else []
+    way, pipeline = way_to(cell, finding.stage), cell.pipeline
+    added = [each for each in way if names_stage(options.get("stages", ()), pipeline, each)]
+    is_labelled = finding.check == "annotations" and not pipeline.startswith(FLOW_PREFIX)
+    passes = [(next(iter(way)), LABELLER)] if is_labelled else []
     for stage, names in way.items():
         given = options.get("passes", {}).items()
-        at_stage = (
-            f for where, fs in given if names_stage([where], cell.pipeline, stage) for f in fs
-        )
+        at_stage = (f for where, fs in given if names_stage([where], pipeline, stage) for f in fs)
         passes += [(stage, each.text) for each in islice(at_stage, len(names))]
-    backends = (
-        f for f in options.get("backends", ()) if BACKEND_PREFIX + f.__name__ == cell.pipeline
-    )
     return Setting(
-        cell.pipeline,
-        stop_after=[each for each in way if each not in added][-1],
-        stages=tuple(added),
+        pipeline,
+        stages={"stages": added, "stop_after": [each for each in way if each not in added][-1:]},
         passes=tuple(passes),
         options={name: repr(options[name]) for name in _LITERAL if options.get(name)},
         context=options["context"].text if options.get("context") else None,
-        backend=next((each.text for each in backends), None),
+        own={
+            field: each.text
+            for field, prefix in (("backends", BACKEND_PREFIX), ("flows", FLOW_PREFIX))
+            for each in options.get(field, ())
+            if prefix + each.__name__ == pipeline
+        },
     )
 
 
 def case_text(setting: Setting, own: Definitions, model: str, fields: list[str], about: str) -> str:
     """`own` defines the user's functions, and `fields` name what `model` defines."""
-    by_stage: dict[str, list[str]] = {}
-    for stage, each in setting.passes:
-        by_stage.setdefault(stage, []).append(function_name(each))
-    passes = ", ".join(f'"{stage}": [{", ".join(names)}]' for stage, names in by_stage.items())
-    fields = [
-        *fields,
-        f'pipelines=["{setting.pipeline}"]',
-        f'stop_after=["{setting.stop_after}"]',
-        *(f'stages=["{each}"]' for each in setting.stages),
-        *[f"passes={{{passes}}}"] * bool(passes),
-        *(f"{name}={value}" for name, value in setting.options.items()),
-        *([f"context={function_name(setting.context)}"] if setting.context else []),
-        *([f"backends=[{function_name(setting.backend)}]"] if setting.backend else []),
+    declared = [name.title() for name in ("mesh", "tolerance") if name in setting.options]
+    imports = [
+        *own.imports,
+        "import torch",
+        f"from conformance import {', '.join(['Case', *declared])}",
     ]
-    declared = [
-        "Case",
-        *(name.title() for name in ("mesh", "tolerance") if name in setting.options),
-    ]
-    imports = [*own.imports, "import torch", f"from conformance import {', '.join(declared)}"]
-    labelling = _LABELLING * any(each == LABELLER for _, each in setting.passes)
-    parts = [sorted_imports(imports), own.body, labelling, model, bracketed("case = Case(", fields)]
+    labelling = _LABELLING * (LABELLER in setting.optional())
+    case = bracketed("case = Case(", [*fields, *_fields(setting)])
+    parts = [sorted_imports(imports), own.body, labelling, model, case]
     summary = textwrap.fill(about.replace("\\", "\\\\").replace('"', "'"), 97)
     return f'"""{summary}.\n\n{CASE_START}\n"""\n\n' + "\n\n\n".join(filter(None, parts)) + "\n"
+
+
+def _fields(setting: Setting) -> Iterator[str]:
+    yield f'pipelines=["{setting.pipeline}"]'
+    yield from (f"{field}={json.dumps(names)}" for field, names in setting.stages.items() if names)
+    passes = [
+        f'"{stage}": [{", ".join(function_name(each) for _, each in its)}]'
+        for stage, its in groupby(setting.passes, lambda each: each[0])
+    ]
+    if passes:
+        yield f"passes={{{', '.join(passes)}}}"
+    yield from (f"{name}={value}" for name, value in setting.options.items())
+    if setting.context:
+        yield f"context={function_name(setting.context)}"
+    yield from (f"{field}=[{function_name(each)}]" for field, each in setting.own.items())

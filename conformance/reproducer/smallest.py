@@ -30,9 +30,9 @@ from conformance.records.accepted import defects_with
 from conformance.report.wording import headline, one_line
 from conformance.reproducer import targets
 from conformance.reproducer.model_source import model_source
-from conformance.reproducer.reductions import Draft
+from conformance.reproducer.reductions import Draft, annotated
 from conformance.reproducer.script import require_driver, why_it_misses, write_script
-from conformance.reproducer.setting import Setting, case_text, setting_of
+from conformance.reproducer.setting import LABELLER, Setting, case_text, setting_of
 from conformance.reproducer.shrinker import shrink, suspect
 from conformance.reproducer.statements import packages
 from conformance.reproducer.trials import Shown, Trials
@@ -130,8 +130,11 @@ class _Search:
         cell, finding = self._audited.cell, self._audited.finding
         if not (replay := self._recorded()):
             return
+        whole = Draft(replay, self._setting)
+        if finding.check == "annotations" and LABELLER not in self._setting.optional():
+            whole = annotated(whole)  # a flow takes no pass
         drafts = shrink(
-            Draft(replay, self._setting),
+            whole,
             suspect(replay, cell, finding),
             lambda draft: bool(self._shown_by(draft)),
             time.monotonic() + self._limits.seconds,

@@ -1,6 +1,7 @@
 """A case file and its helpers as one text, less the harness and all that only the harness uses."""
 
 import ast
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,9 +13,13 @@ from conformance.reproducer.statements import Statement, joined, needed, package
 # The fields of a case or a probe that decide what torch is given.
 _FIELDS = {
     *("model", "inputs", "kwargs", "passes", "mesh", "config", "run", "expected"),
-    *("dynamic", "dynamic_shapes", "export_options", "inference", "context", "backends"),
+    *("dynamic", "dynamic_shapes", "export_options", "inference", "context", "backends", "flows"),
 }
-_STAND_INS = {"from conformance import Mesh": 'def Mesh(dims, ranks="fake"):\n    return dims'}
+_STAND_INS = {
+    "Mesh": 'def Mesh(dims, ranks="fake"): return dims',
+    "Stage": "def Stage(name, artifact, exact=True): return name, artifact",
+}
+_REPLACED = re.compile(rf"(?m)from conformance import ({'|'.join(_STAND_INS)})$")
 
 
 @dataclass(frozen=True)
@@ -30,7 +35,7 @@ class Source:
 def stand_alone(file: Path) -> Source:
     files: set[Path] = set()
     statements = [
-        Statement.of(_STAND_INS[each.text]) if each.text in _STAND_INS else each
+        Statement.of(_REPLACED.sub(lambda match: _STAND_INS[match[1]], each.text))
         for each in read_statements(file, files, _helper)
     ]
     declared = next((each for each in reversed(statements) if "case" in each.binds), None)

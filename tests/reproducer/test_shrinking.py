@@ -45,6 +45,16 @@ PASSES = """
 
     def pointless(module):
         next(iter(module.graph.nodes)).meta["seen"] = True
+
+    def lower(model, args):
+        from conformance import Stage
+
+        with torch.fx.traceback.preserve_node_meta():
+            program = torch.export.export(model, args)
+        yield "exported", program
+        for node in program.graph.find_nodes(op="call_function", target=torch.ops.aten.mul.Tensor):
+            node.meta[sizes.FIELD] = {}
+        yield Stage("it's tidied", program, exact=False)
 """
 
 
@@ -70,6 +80,15 @@ def test_a_fault_of_a_pass_keeps_its_call_its_annotation_and_that_pass(project):
     assert not any(word in script for word in ("Block", "pointless", "label", "import sizes"))
     case = forked("show", "cases/bug.py", cwd=project)
     assert case.status == 1 and "NEW: annotations missing at pass:forget" in case.text
+
+
+def test_a_flow_is_in_the_script_and_a_modules_label_becomes_an_annotation(project):
+    options = ("--flow", "passes.py:lower", "--stop-after", "it's tidied")
+    ran = reproduce(project, "example", "flow-lower", *options)
+    assert ran.status == 0 and "annotations missing at it's tidied" in ran.text, ran.text
+    script = (project / "bug.py").read_text()
+    assert "def lower(" in script and "annotate({'module': " in script
+    assert "conformance" not in script and "Block" not in script
 
 
 def test_a_known_defect_gets_a_report_with_the_releases_that_were_seen(project):
