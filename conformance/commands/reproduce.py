@@ -192,7 +192,8 @@ def _size(found: Reproducer) -> str:
             f"not shrunk: the smallest script that fails has {found.lines} lines and needs {needs}"
         )
     if found.is_small:
-        return f"it has {found.lines} lines and needs only torch"
+        own = f", {found.own_lines} of them your own," * bool(found.own_lines)
+        return f"it has {found.lines} lines{own} and needs only torch"
     return f"not shrunk to {MOST_LINES} lines: the smallest script that fails has {found.lines}"
 
 

@@ -66,3 +66,5 @@ class Replay(Plain, frozen=True):
     calls: tuple[Call, ...]
     tensors: dict[int, Tensor]
     returned: frozenset[int]
+    # The paths of the modules with a `__getattr__` of their own, by which Dynamo takes another way.
+    delegating: frozenset[str] = frozenset()

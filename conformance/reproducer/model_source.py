@@ -49,7 +49,7 @@ class _Writer:
         attributes = [f"self.{self._name(each)} = {_state(tensors[each])}" for each in state]
         body = [f"{self._name(each)} = self.{self._name(each)}" for each in state]
         body += self._body(calls, 0, attributes, self._returned)
-        self._define_module("Model", attributes, given, body)
+        self._define_module("Model", "", attributes, given, body)
         made = [_like(tensors[each]) for each in given]
         inputs = bracketed("return (", made, ",)" if len(made) == 1 else ")", "    ")
         return "\n\n\n".join([*self._definitions, f"def inputs():\n{inputs}"])
@@ -116,7 +116,9 @@ class _Writer:
             outer = [each.name for each in calls[0].scopes[: depth - 1] if each.kind == "module"]
             child = self._new(scope.name.removeprefix(f"{outer[-1]}.") if outer else scope.name)
             own: list[str] = []
-            self._define_module(name, own, given, self._body(calls, depth, own, results))
+            self._define_module(
+                name, scope.name, own, given, self._body(calls, depth, own, results)
+            )
             attributes.append(f"self.{child} = {name}()")
             return f"self.{child}({self._list(given)})"
         before = len(attributes)
@@ -133,10 +135,12 @@ class _Writer:
         return f"torch.utils.checkpoint.checkpoint({everything})"
 
     def _define_module(
-        self, name: str, attributes: list[str], given: list[int], body: list[str]
+        self, name: str, path: str, attributes: list[str], given: list[int], body: list[str]
     ) -> None:
         setup = ["def __init__(self):", *_indented(["super().__init__()", *attributes]), ""]
         forward = [f"def forward({self._list(given, 'self')}):", *_indented(body)]
+        if path in self._replay.delegating:
+            setup += ["def __getattr__(self, name):", "    return super().__getattr__(name)", ""]
         methods = [*setup, *forward] if attributes else forward
         self._definitions.append(
             "\n".join([f"class {name}(torch.nn.Module):", *_indented(methods)])

@@ -59,6 +59,12 @@ def drop_outputs(draft: Draft) -> Iterator[Edit]:
     return (partial(_unreturned, each) for each in made if each in draft.replay.returned)
 
 
+def drop_getattrs(draft: Draft) -> Iterator[Edit]:
+    """Take a module's own `__getattr__` away."""
+    present = {"", *(each.name for call in draft.replay.calls for each in call.scopes)}
+    return (partial(_without_getattr, each) for each in sorted(draft.replay.delegating & present))
+
+
 def pass_state_in(draft: Draft) -> Iterator[Edit]:
     """Make a parameter or a buffer an input."""
     return _resetting(draft, state=None)
@@ -79,6 +85,7 @@ REDUCTIONS = (
     drop_settings,
     annotate_instead,
     drop_scopes,
+    drop_getattrs,
     pass_state_in,
     bypass_calls,
     clone_instead,
@@ -105,6 +112,10 @@ def _without_scope(scope: Scope, draft: Draft) -> Draft:
         for call in draft.replay.calls
     )
     return _with(draft, calls=tuple(calls))
+
+
+def _without_getattr(path: str, draft: Draft) -> Draft:
+    return _with(draft, delegating=draft.replay.delegating - {path})
 
 
 def _without_setting(name: str, draft: Draft) -> Draft:

@@ -72,6 +72,7 @@ def write_script(file: Path, cell: Cell, finding: Finding, environment: Environm
         flow=cell.pipeline.removeprefix(FLOW_PREFIX),
         device=environment.device,
         fields=source.fields,
+        check=finding.field or finding.check,
         is_module=source.is_module,
         stages=stages,
         in_place=source.procedures.issuperset(name for names in stages.values() for name in names),

@@ -60,6 +60,7 @@ class Reproducer(Plain, frozen=True):
     finding: Finding  # as it is in that case
     script: str | None  # None if no script fails on it
     needs: tuple[str, ...] = ()  # besides torch
+    own_lines: int = 0  # of the user's passes or flow beside a shrunk model, which nothing cuts
 
     @property
     def lines(self) -> int:
@@ -67,7 +68,7 @@ class Reproducer(Plain, frozen=True):
 
     @property
     def is_small(self) -> bool:
-        return 0 < self.lines <= MOST_LINES and not self.needs
+        return bool(self.script) and self.lines - self.own_lines <= MOST_LINES and not self.needs
 
 
 def smallest(audited: Audited, limits: Limits) -> Reproducer | None:
@@ -144,8 +145,11 @@ class _Search:
             return
         left, tried = len(drafts[-1].replay.calls), len(self._trials)
         _note(f"cut {len(replay.calls)} torch calls down to {left}, in {tried} trials")
-        for shown in filter(None, map(self._shown_by, drafts[::-1][: 1 + _STEPS_BACK])):
-            yield (reproducer := self._checked(shown))
+        for draft in drafts[::-1][: 1 + _STEPS_BACK]:
+            shown, own = self._shown_by(draft), self._lean_copy(tuple(draft.setting.functions()))
+            assert shown is not None
+            reproducer = replace(self._checked(shown), own_lines=len(own.body.splitlines()))
+            yield reproducer
             if reproducer.script:
                 return
 

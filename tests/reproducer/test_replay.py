@@ -71,6 +71,9 @@ class Block(torch.nn.Module):
         super().__init__()
         self.norm = torch.nn.BatchNorm1d(4)
 
+    def __getattr__(self, name):
+        return super().__getattr__(name)
+
     def helper(self, x):
         with torch.fx.traceback.annotate({"stage": 1, "who": object}):
             return self.norm(x)
@@ -88,7 +91,7 @@ def test_modules_functions_and_blocks_are_kept():
     defined = [each.name for each in ast.parse(source).body]
     assert {"BatchNorm1d", "helper", "checkpointed", "Twice", "Block", "Model"} <= set(defined)
     assert """annotate({'stage': 1, 'who': "<class 'object'>"})""" in source
-    assert source.count("with torch.no_grad():") == 1
+    assert source.count("with torch.no_grad():") == source.count("def __getattr__") == 1
     model, inputs = replayed(source)
     model(*inputs).sum().backward()
     assert model.weight.grad is not None and model.num_batches_tracked == 1

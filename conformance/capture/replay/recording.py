@@ -55,7 +55,7 @@ class _Recorder:
     def replay(self, outputs: Any) -> Replay:
         returned = (each for each in flatten(outputs) if isinstance(each, torch.Tensor))
         numbers = frozenset(self._numbers[each] for each in returned if each in self._numbers)
-        return Replay(tuple(self._calls), self._tensors, numbers)
+        return Replay(tuple(self._calls), self._tensors, numbers, self._scopes.delegating)
 
     def on_call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         stack, code = _stack(sys._getframe(2)), None

@@ -23,7 +23,9 @@ class Scopes:
     """Modes count from what they were when this was made."""
 
     def __init__(self, model: Any, device: str) -> None:
-        modules = model.named_modules() if isinstance(model, torch.nn.Module) else ()
+        modules = [*model.named_modules()] if isinstance(model, torch.nn.Module) else []
+        plain = torch.nn.Module.__getattr__
+        self.delegating = frozenset(p for p, m in modules if type(m).__getattr__ is not plain)
         self._paths = {id(module): path for path, module in modules}
         self._runs: dict[FrameType, int] = {}
         self._device = device
