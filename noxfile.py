@@ -21,6 +21,8 @@ DEPENDENCIES = PROJECT["project"]["dependencies"]
 # torch is pinned apart, and uv is a program, which has to be on each session's PATH.
 LIBRARIES = [each for each in DEPENDENCIES if not each.startswith(("torch", "uv"))]
 
+DAMAGED_TOOLCHAINS = "tests/capture/test_toolchains.py"
+
 _WHERE = "import sysconfig as s; print(s.get_config_var('SOABI'), s.get_path('purelib'))"
 
 
@@ -201,6 +203,8 @@ def toolchains(session: nox.Session) -> None:
     """Run the cases of other people's toolchains. Arguments after `--` go to `conformance run`."""
     install(session, *group("toolchains"))
     run_cases(session, "cases/toolchains")
+    session.run("python", "-m", "pytest", "-n0", DAMAGED_TOOLCHAINS, "-k", "not executorch")
+    session.run("python", "-m", "tools.narrowness", "toolchains/")
 
 
 @nox.session
@@ -208,6 +212,7 @@ def executorch(session: nox.Session) -> None:
     """Run the cases of ExecuTorch's lowering, on the torch that it needs."""
     install(session, *group("executorch"), torch=False)
     run_cases(session, "cases/toolchains", "-k", "executorch")
+    session.run("python", "-m", "pytest", "-n0", DAMAGED_TOOLCHAINS, "-k", "executorch")
 
 
 @nox.session

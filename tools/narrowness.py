@@ -6,6 +6,7 @@ a probe's to another case.
 """
 
 import itertools
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from msgspec.structs import replace
 from conformance.capture.lineage import descent
 from conformance.capture.lineage.culprits import culprit_of
 from conformance.capture.lineage.fields import CHECK_OF_KEY
-from conformance.data.results import Cell, Finding
+from conformance.data.results import Cell, Finding, Status
 from conformance.data.trace import Author, GraphNode
 from conformance.execution.cell import CellRequest, current_environment, run_file
 from conformance.execution.runner import Runner
@@ -105,6 +106,8 @@ def outcome(defect: Defect, defects: tuple[Defect, ...]) -> str:
     request = CellRequest(defect.case, defect.pipeline, current_environment("cpu"), defects)
     cell = _run(request)
     found = [each for each in cell.findings if each.known == defect.slug]
+    if cell.status is Status.UNSUPPORTED:
+        return f"not tried, as its case {cell.reason}"
     if not found:
         return "FAILED: its cell does not show it"
     planted = list(_on_neighbours(request, cell, found))
@@ -117,12 +120,14 @@ def outcome(defect: Defect, defects: tuple[Defect, ...]) -> str:
     return f"by blaming its finding on another, as {why}"
 
 
-def run_narrowness() -> bool:
+def run_narrowness(area: str = "") -> bool:
+    """Of the entries whose case is in that folder, or of all."""
     defects, environment = Suite(shipped_cases()).defects(), current_environment("cpu")
     current = [each for each in defects if each.affects(environment.torch, "cpu")]
-    outcomes = {each.slug: outcome(each, defects) for each in current}
+    outcomes = {each.slug: outcome(each, defects) for each in current if each.case.startswith(area)}
+    narrow = sum(text.startswith("by ") for text in outcomes.values())
     failed = {slug: text for slug, text in outcomes.items() if text.startswith("FAILED")}
-    print(f"\n{len(current) - len(failed)} of this torch's {len(current)} known defects are narrow")
+    print(f"\n{narrow} of this torch's {len(outcomes)} known defects are narrow")
     for text, count in Counter(t for slug, t in outcomes.items() if slug not in failed).items():
         print(f"  {count} {text}")
     for slug, text in failed.items():
@@ -131,4 +136,4 @@ def run_narrowness() -> bool:
 
 
 if __name__ == "__main__":
-    raise SystemExit(not run_narrowness())
+    raise SystemExit(not run_narrowness(*sys.argv[1:2]))

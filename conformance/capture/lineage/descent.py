@@ -64,6 +64,14 @@ class Descent:
         self._notice_edits(node)
         self._unsettled.add(node.graph)
 
+    def bypassing(self, replace_uses: Any, /, old: fx.Node, *args: Any, **kwargs: Any) -> Any:
+        """Or a node that is later put before one of these users would seem to replace `old`."""
+        users = replace_uses(old, *args, **kwargs)
+        new = args[0] if args else kwargs["replace_with"]
+        for user in users if isinstance(new, fx.Node) and self.of(new).parents else ():
+            self._notice_edits(user)
+        return users
+
     def review(self, nodes: Iterable[fx.Node], author: Author | None) -> None:
         """Put the fields that have changed since the last review down to `author`."""
         for node in nodes:
@@ -98,6 +106,8 @@ class Descent:
                 self._inherit(old, new, user, heirs, helpers)
             elif new.target is old.target:  # a duplicate, for which the survivor now stands
                 self.of(new).parents |= self.of(old).parents
+            elif old in new._input_nodes and self.of(new).derived == "replaced":
+                self.of(new).parents |= self.of(user).parents  # inserted for one more user
 
     def _notice_edits(self, node: fx.Node) -> None:
         record = self.of(node)
@@ -127,9 +137,12 @@ class Descent:
     ) -> None:
         """`new` stands for `old`, and so do the other new nodes that compute it."""
         group = [new, *self._new_producers(new, heirs, helpers)]
-        gone = self._with_absorbed([old]) if old.op != "placeholder" else []
+        is_between = any(old in each._input_nodes for each in group)
+        gone = [old] if is_between else self._with_absorbed([old])
+        gone = gone if old.op != "placeholder" else []
         parents = self._parents_of(gone)
-        if any(old in each._input_nodes for each in group):  # inserted between the two
+        prepares = new.op.startswith("call") and not old.op.startswith("call")  # a weight, say
+        if prepares or is_between:
             parents |= self.of(user).parents
         for node in group if parents else ():
             record = self.of(node)

@@ -12,6 +12,7 @@ from torch import fx
 
 from conformance.capture.lineage.culprits import culprit_at, kind_of
 from conformance.capture.lineage.descent import Descent
+from conformance.capture.lineage.observer import hooked
 from conformance.data.trace import Author, Culprit
 
 _TRACERS = ("fx/proxy.py", "fx/experimental/proxy_tensor.py")
@@ -35,7 +36,11 @@ class Editors:
             self._hand_over(node)
             slot.__set__(node, meta)
 
-        with mock.patch.object(fx.Node, "meta", property(read, write)), self._switched(True):
+        with (
+            mock.patch.object(fx.Node, "meta", property(read, write)),
+            hooked((fx.Node, "replace_all_uses_with", self._descent.bypassing)),
+            self._switched(True),
+        ):
             yield
 
     def paused(self) -> AbstractContextManager[None]:

@@ -92,7 +92,8 @@ class Observer:
         original, record = self.descent.of(node), self.descent.copied(copy, node)
         is_template = self.authors.is_rewriting and not original.parents  # a pattern's replacement
         record.authors = {"node": inserter} | ({} if is_template else original.authors)
-        record.inserter, record.fields = inserter, original.fields
+        record.inserter = None if node.graph is copy.graph else inserter
+        record.fields = original.fields
         if original.derived == "replaced":
             record.derived = original.derived
 

@@ -9,14 +9,22 @@ from conformance.data.trace import EagerOp, Stage, Step, Witness
 
 def claimed_witness(stage: Stage, ran: Witness) -> tuple[Witness, dict[int, Ancestor]]:
     """With a step for each call, and each call's own step by its id. `ran` has the results."""
-    calls = [node for _, node in stage.nodes() if node.kind == "call"]
+    by_key = {(g.name, node.name): node for g, node in stage.nodes() if node.kind == "call"}
+    calls, numbers = list(by_key.values()), {key: index for index, key in enumerate(by_key)}
     steps = tuple(
         Step(index, "forward", node.source_fn or "", node.frames, node.annotation, node.modules)
         for index, node in enumerate(calls)
     )
     ops = tuple(
-        EagerOp(node.op, index, (), tuple(value for run in node.runs for value in run if value))
-        for index, node in enumerate(calls)
+        EagerOp(
+            event.op or by_key[event.graph, event.node].op,
+            numbers[event.graph, event.node],
+            (),
+            (event.value,) if event.value else (),
+            dispatched=bool(event.op),
+        )
+        for event in stage.stream
+        if event.op or not by_key[event.graph, event.node].unpacks
     )
     paths = {call.path: call.path for step in steps for call in step.modules if call.path}
     own = {

@@ -20,10 +20,12 @@ _HAS: dict[str, Callable[[GraphNode], object]] = {
 
 
 def promised(stage: Stage, earlier: Sequence[Stage], pieces: Sequence[Piece]) -> Stage:
+    before = _derives_from(stage, earlier)
+    stage = replace(stage, parent=before.name if before else None)
     if stage.sources:  # it has captured the model anew
         fields = set.intersection(*(set(each.supplies) for each in stage.sources))
-    elif earlier:
-        fields = {*earlier[-1].supplies, *_gained(earlier[-1], earlier[:-1])}
+    elif before:
+        fields = {*before.supplies, *_gained(before, earlier[: earlier.index(before)])}
     else:
         fields = set(_present(stage))
     fields -= {"autograd_pairing"}
@@ -39,6 +41,13 @@ def promised(stage: Stage, earlier: Sequence[Stage], pieces: Sequence[Piece]) ->
         fields &= onnx.FIELDS
     # Where its producer supplies no field, it is still tied, and still has to hold a graph.
     return replace(stage, supplies=tuple(sorted(fields)) or ("nothing",))
+
+
+def _derives_from(stage: Stage, earlier: Sequence[Stage]) -> Stage | None:
+    """The stage before, unless the flow has gone back to an earlier one's graph."""
+    parents = {parent.id for _, node in stage.nodes() for parent in node.parents}
+    its_own = (each for each in earlier[::-1] if any(n.id in parents for _, n in each.nodes()))
+    return next(its_own, earlier[-1] if earlier else None)
 
 
 def _present(stage: Stage) -> Iterator[str]:
