@@ -30,11 +30,12 @@ def load_program(path: Path) -> ExportedProgram:
 
 
 def own_copy(program: ExportedProgram) -> ExportedProgram:
-    """With graphs of its own, for passes to edit. It shares the weights."""
-    module, signature = copy.deepcopy((program.graph_module, program.graph_signature))
+    """With graphs of its own for passes to edit, and buffers for runs to write."""
+    parts = (program.graph_module, program.graph_signature, program.state_dict, program.constants)
+    module, signature, state, constants = copy.deepcopy(parts)
     for ours, theirs in zip(module.graph.nodes, program.graph.nodes, strict=True):
         ours.name = theirs.name  # a copy renames an input that is called like a builtin
-    return program._update(module, signature)
+    return program._update(module, signature, state_dict=state, constants=constants)
 
 
 def as_model(program: ExportedProgram, args: Any, kwargs: Any) -> tuple[Any, Any, Any]:

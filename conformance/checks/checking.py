@@ -11,6 +11,7 @@ from conformance.checks.blame import Blame
 from conformance.checks.completeness import judge_capture, judge_coverage
 from conformance.checks.expect import applies, for_device, judge_expectation
 from conformance.checks.judge import Judged, coverage, judge_nodes, repeat_traits
+from conformance.checks.kept import KeptFields
 from conformance.checks.rule import TiedStage, rules_at
 from conformance.checks.tying.claimed import claimed_witness
 from conformance.checks.tying.eager_index import EagerIndex
@@ -60,6 +61,7 @@ class _Checker:
             witness, self._lineage = claimed_witness(trace.stages[0], witness)
         self._eager = EagerIndex(witness)
         self._blame = Blame()
+        self._kept = KeptFields()
         self._aligned: set[int] = set()  # of eager's ops, those that some node runs
         self.findings: list[Finding] = []
         self.coverages: list[Coverage] = []
@@ -76,7 +78,7 @@ class _Checker:
         if not self.results and stage.supplies and not (stage.raised or stage.is_truth):
             steps = self._eager.steps_of(self._aligned)
             self.captured_ops = _forward_ops(self._trace.witness, steps)
-        judged = judge_nodes(tied)
+        judged = self._kept.with_outcomes(judge_nodes(tied))
         inherited = parent.symptoms if parent else set()
         others = list(_other_findings(self._trace, self._case, tied, judged))
         self.findings += (each for each in others if _symptom(each) not in inherited)
@@ -148,7 +150,9 @@ def _for_report(stage: Stage, judged: Iterable[Judged]) -> Stage:
         replace(graph, nodes=tuple(_with_truth(next(nodes)) for _ in graph.nodes))
         for graph in stage.graphs
     )
-    return replace(stage, graphs=graphs, supplies=(), observations=None, stream=(), sources=())
+    return replace(
+        stage, graphs=graphs, supplies=(), keeps=(), observations=None, stream=(), sources=()
+    )
 
 
 def _with_truth(judged: Judged) -> GraphNode:

@@ -94,7 +94,8 @@ def _disagreement(judged: Judged) -> float:
 def node_finding(check: str, fault: Fault, subject: Subject, field: str | None = None) -> Finding:
     node, truth = subject.node, subject.truth
     frame = truth.frame if truth else node.frame
-    author = node.authors.get(field or check) or node.authors.get("node")
+    authors = {} if subject.tied.stage.is_truth else node.authors  # there, we only copied it
+    author = authors.get(field or check) or authors.get("node")
     return Finding(
         check=check,
         kind=fault.kind,

@@ -253,6 +253,7 @@ class Stage(Plain, frozen=True):
     culprit: Culprit | None = None  # the user's pass, if this stage is one
     last_break: Raised | None = None  # why and where Dynamo last gave up
     sources: tuple["Stage", ...] = ()  # the captures that a flow's step made on its way here
+    keeps: tuple[str, ...] = ()  # more rules, for the nodes whose parents had those fields right
     is_truth: bool = False  # no eager run exists, so later stages are held to what this claims
     repeats: tuple[str, ...] = ()  # each `pipeline:stage` whose code of torch's ran to make it
 

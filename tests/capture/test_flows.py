@@ -7,9 +7,11 @@ import pytest
 import torch
 from toolchain import blamed, exported, net, node_of, run_flow, swap
 from torch import fx, nn
+from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.optimization import fuse
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.passes.dialect.common.cse_pass import CSEPass
+from torch.fx.passes.fake_tensor_prop import FakeTensorProp
 from torch.fx.passes.infra.pass_manager import PassManager
 from torch.fx.passes.split_module import split_module
 from torch.fx.traceback import preserve_node_meta
@@ -277,3 +279,20 @@ def test_a_misused_flow_is_bad_input_that_shows_the_right_form(flow, cause):
     cell = run_flow(flow)
     assert cell.status == "error"
     assert cause in cell.reason and 'yield "exported", program' in cell.reason
+
+
+@pytest.mark.parametrize(("key", "check"), [("from_node", "provenance"), ("val", "value_meta")])
+def test_a_field_that_a_step_has_added_must_stay(key, check):
+    def lower(model, args):
+        if key == "val":
+            module = fx.symbolic_trace(model)
+            yield "first", module
+            FakeTensorProp(module, FakeTensorMode(allow_non_fake_inputs=True)).propagate(*args)
+        else:
+            yield "first", (program := exported(model, args))
+            module = program.run_decompositions().module()
+        yield "added", module
+        del node_of(module, "sin").meta[key]
+        yield "dropped", module
+
+    assert blamed(run_flow(lower)) == {("dropped", check, "lower")}

@@ -227,4 +227,4 @@ def _survey() -> tuple[FrameType | None, FrameType | None]:
 
 def _target(node: fx.Node) -> object:
     """A splitter flattens the path of a module."""
-    return node.target.replace(".", "_") if node.op == "call_module" else node.target
+    return node.op, node.target.replace(".", "_") if node.op == "call_module" else node.target

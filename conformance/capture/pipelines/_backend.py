@@ -25,7 +25,7 @@ def _run(capture: Capture) -> None:
         captured = capture.record("captured", START, fields.DYNAMO, handing.compilation.run)
         compiled = capture.record_later("compiled", captured, handing.compilation.run)
     handing.record(captured)
-    capture.stages += compiled
+    capture.stages += handing.with_repeats(compiled)
 
 
 PIPELINE = Pipeline(_run, stages=("captured", *STAGES, "compiled"), pass_stages=("captured",))

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 from unittest import mock
 
+from msgspec.structs import replace
 from torch import fx
 from torch._functorch import aot_autograd
 from torch._inductor import compile_fx
@@ -21,11 +22,12 @@ from conformance.capture.pipelines import _fields as fields
 from conformance.capture.pipelines._compiling import Compilation, Compiler
 from conformance.capture.program import Program
 from conformance.capture.stages import Capture, StageRun
-from conformance.data.trace import Role
+from conformance.data.trace import Role, Stage
 
 STAGES = ("to_aot", "from_aot", "to_inductor")
 
 _INDUCTORS_OWN = {"_compile_fx_main", "compile_fx_forward", "compile_fx_backward"}
+_AOT = ("aot_joint:joint",)
 _ROLES = {"fw_compiler": "forward", "bw_compiler": "backward", "inference_compiler": "inference"}
 
 
@@ -59,11 +61,17 @@ class HandingOn:
             parent = self._capture.record(name, parent, supplies, self._add) or parent
         return parent
 
+    def with_repeats(self, compiled: list[Stage]) -> list[Stage]:
+        """What AOTAutograd is known to compute wrongly, it does for any backend."""
+        return [
+            replace(each, repeats=_AOT if "from_aot" in self.graphs else ()) for each in compiled
+        ]
+
     def _add(self, stage: StageRun) -> None:
         for program in self.graphs[stage.name]:
             stage.add(program)
         if stage.name == "from_aot":
-            stage.repeats = ("aot_joint:joint",)
+            stage.repeats = _AOT
         else:
             stage.culprit = culprit_of(self._backend)
 

@@ -37,7 +37,7 @@ class _CompiledAutograd:
         parent = forward.record(captured)
         for name in filter(self._graphs.get, _SUPPLIES):
             parent = capture.record(name, parent, _SUPPLIES[name], self._add)
-        capture.stages += compiled
+        capture.stages += forward.with_repeats(compiled)
 
     def _add(self, stage: StageRun) -> None:
         for program in self._graphs[stage.name]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from conformance.checks.exemptions import ACCUMULATION, against_truth, promised
-from conformance.checks.rule import CORRECT, Exempt, Fault, Outcome, Rule, Subject
+from conformance.checks.rule import CORRECT, UNJUDGED, Exempt, Fault, Outcome, Rule, Subject
 from conformance.data.trace import ModuleCall, Step
 
 _UNOWNED = Exempt("path of a module that the model does not own")
@@ -17,7 +17,8 @@ _RENUMBERED = Exempt("calls of a module numbered in eager's order, from another 
 def _judge(subject: Subject, truth: Step) -> Outcome:
     node = subject.node
     if subject.tied.stage.is_truth:
-        return promised(subject, "module_stack")
+        # A subgraph's stacks do not begin with the model itself, and so may be empty.
+        return UNJUDGED if subject.graph.within else promised(subject, "module_stack")
     if truth.phase == "accumulation":
         return ACCUMULATION
     backward = truth.phase == "backward" and subject.tied.pairs_backward

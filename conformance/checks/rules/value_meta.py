@@ -46,7 +46,7 @@ def _judge_by_parent(subject: Subject) -> Outcome:
     expected = list(parent.declared or ())
     if node.declared is None:
         return Fault("missing", _text(expected), None)
-    if _call(node, tied) != _call(parent, stage):
+    if node.subgraphs or _call(node, tied) != _call(parent, stage):
         return UNJUDGED
     is_same = len(expected) == len(node.declared) and all(map(_agrees, node.declared, expected))
     return CORRECT if is_same else Fault("wrong", _text(expected), _text(list(node.declared)))

@@ -33,6 +33,7 @@ class Ties:
         self._is_truth = stage.is_truth
         self._nodes = {(graph.name, node.name): node for graph, node in stage.nodes()}
         self._graphs = {graph.name: graph for graph in stage.graphs}
+        self._descended = {graph.name for graph, node in stage.nodes() if node.parents}
         self._has_backward = any(graph.role != "forward" for graph in stage.graphs)
         self.alignment = Alignment(eager, stage)
         calls = {key: node for key, node in self._nodes.items() if node.kind == "call"}
@@ -51,10 +52,10 @@ class Ties:
     def _observed(self, key: Key, node: GraphNode) -> Origins:
         if self._is_truth:
             return self._earlier[node.id].origins
-        if not node.parents and made_by_compiled_autograd(node):
+        if node.derived != "copied" and made_by_compiled_autograd(node):
             return Origins("none", (), "engine")
         if not node.parents:
-            why = "unknown" if node.runs else "never ran"
+            why = "unknown" if node.runs or key[0] in self._descended else "never ran"
             return self.alignment.origins.get(key, Origins("none", (), why))
         steps: list[Step] = []
         why = "unknown"

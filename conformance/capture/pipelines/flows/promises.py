@@ -1,12 +1,11 @@
 """The fields that a flow's stage is held to: those of the stage before, or of its producer."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
 from conformance.capture.pipelines.flows import executorch, onnx
 from conformance.capture.pipelines.flows.artifacts import Piece
-from conformance.data.claims import provenance
 from conformance.data.trace import GraphNode, Stage
 
 _HAS: dict[str, Callable[[GraphNode], object]] = {
@@ -17,52 +16,52 @@ _HAS: dict[str, Callable[[GraphNode], object]] = {
     "value_meta": lambda node: node.declared,
     "debug_handles": lambda node: node.debug_handles,
 }
+# A step can give these to nodes that had none, as `ShapeProp` or a retrace does.
+_GAINED = {"stack_trace", "module_stack", "source_fn", "value_meta", "provenance"}
 
 
 def promised(stage: Stage, earlier: Sequence[Stage], pieces: Sequence[Piece]) -> Stage:
-    before = _derives_from(stage, earlier)
-    stage = replace(stage, parent=before.name if before else None)
+    before, present = _derives_from(stage, earlier), _present(stage)
     if stage.sources:  # it has captured the model anew
         fields = set.intersection(*(set(each.supplies) for each in stage.sources))
-    elif before:
-        fields = {*before.supplies, *_gained(before, earlier[: earlier.index(before)])}
     else:
-        fields = set(_present(stage))
-    fields -= {"autograd_pairing"}
-    fields |= {"debug_handles"}.intersection(_gained(stage, earlier))  # no two ops share one
-    if any(each.handles is None and executorch.is_emitted(each.programs[0]) for each in pieces):
-        fields -= {"debug_handles"}  # only its manager has the map that leads to them
+        fields = set(before.supplies) if before else present
+    fields = fields - {"autograd_pairing"} | present & {"debug_handles"}
     if any(graph.role == "joint" for graph in stage.graphs):
         fields.add("autograd_pairing")
-        if pieces[0].programs[0].source_key == "torch_fn":  # AOTAutograd pairs only the other
-            fields.discard("source_fn")
         stage = replace(stage, repeats=(*stage.repeats, "aot_joint:joint"))
-    if any(onnx.is_program(piece.thing) for piece in pieces):
-        fields &= onnx.FIELDS
-    # Where its producer supplies no field, it is still tied, and still has to hold a graph.
-    return replace(stage, supplies=tuple(sorted(fields)) or ("nothing",))
+    absent = {field for piece in pieces for field in _without_place(piece)}
+    return replace(
+        stage,
+        parent=before.name if before else None,
+        # Where its producer supplies no field, it still has to hold a graph that can be tied.
+        supplies=tuple(sorted(fields - absent)) or ("nothing",),
+        keeps=tuple(sorted(_GAINED - fields - absent)),
+    )
 
 
 def _derives_from(stage: Stage, earlier: Sequence[Stage]) -> Stage | None:
     """The stage before, unless the flow has gone back to an earlier one's graph."""
     parents = {parent.id for _, node in stage.nodes() for parent in node.parents}
-    its_own = (each for each in earlier[::-1] if any(n.id in parents for _, n in each.nodes()))
-    return next(its_own, earlier[-1] if earlier else None)
+    return max(
+        reversed(earlier),
+        key=lambda each: sum(n.id in parents for g, n in each.nodes() if not g.within),
+        default=None,
+    )
 
 
-def _present(stage: Stage) -> Iterator[str]:
-    """Of a first stage whose producer was not seen. Any node with a field shows that it has one."""
+def _present(stage: Stage) -> set[str]:
     calls = [node for _, node in stage.nodes() if node.kind == "call"]
-    return (field for field, has in _HAS.items() if any(map(has, calls)))
+    return {field for field, has in _HAS.items() if any(map(has, calls))}
 
 
-def _gained(stage: Stage, earlier: Sequence[Stage]) -> Iterator[str]:
-    """Fields that a step has given most nodes, as `ShapeProp` or a retrace does."""
-    calls = [node for _, node in stage.nodes() if node.kind == "call" and not node.calls_graph]
-    before = (*earlier, *(source for each in (*earlier, stage) for source in each.sources))
-    known = {(node.name, node.target) for each in before for _, node in each.nodes()}
-    traced = {"provenance": lambda n: any((s.name, s.target) in known for s in provenance(n))}
-    for field, has in (_HAS | traced).items():
-        # An annotation is a fact of the model, which no later step can supply.
-        if field != "annotations" and 2 * sum(bool(has(node)) for node in calls) > len(calls):
-            yield field
+def _without_place(piece: Piece) -> set[str]:
+    """The fields that this kind of artifact cannot hold."""
+    program = piece.programs[0]
+    if onnx.is_program(piece.thing):
+        return {*_HAS, *_GAINED} - onnx.FIELDS
+    if program.role == "joint" and program.source_key == "torch_fn":
+        return {"source_fn"}  # AOTAutograd pairs only Dynamo's field with backward nodes
+    if piece.handles is None and executorch.is_emitted(program):
+        return {"debug_handles"}  # only its manager has the map that leads to them
+    return set()

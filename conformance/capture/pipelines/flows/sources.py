@@ -71,12 +71,12 @@ class Sources:
             yield
 
     def take(self, heirs: Iterable[Program]) -> tuple[tuple[Stage, ...], tuple[str, ...]]:
-        """The step's captures that these descend from, and the stages of torch's that it ran."""
+        """The step's captures that these descend from, and torch's stages that have run so far."""
         parents = {parent.id for each in heirs for node in each.nodes for parent in node.parents}
         stages = (run.frozen(None, supplies) for run, supplies in self._runs.items())
         taken = tuple(each for each in stages if any(n.id in parents for _, n in each.nodes()))
-        repeats, self._runs, self._repeats = tuple(sorted(self._repeats)), {}, set()
-        return taken, repeats
+        self._runs = {}
+        return taken, tuple(sorted(self._repeats))
 
     def _decompose(self, decompose: Any, /, *args: Any, **kwargs: Any) -> Any:
         self._repeats.add("export_nonstrict:decomposed")
