@@ -24,6 +24,7 @@ TORCH_KEYS = frozenset(
         "_torchdynamo_disable_method",
         "_torchdynamo_disable_recursive",
         "call_id",
+        "stream",
     }
 )
 

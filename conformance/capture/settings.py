@@ -5,7 +5,7 @@ import importlib
 import os
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -50,6 +50,11 @@ def configured(config: Mapping[str, object]) -> Iterator[None]:
             module, key = resolve(setting)
             stack.enter_context(module.patch(key, value))
         yield
+
+
+def keeping_harness_config() -> AbstractContextManager[None]:
+    """Around a model's factory: torchao's `quantize_` turns Inductor's graph cache on."""
+    return configured({each: getattr(*resolve(each)) for each in HARNESS_CONFIG})
 
 
 def changed_settings() -> dict[str, object]:

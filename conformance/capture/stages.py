@@ -23,6 +23,7 @@ from conformance.capture.precision import in_float64, is_narrow, is_rounding
 from conformance.capture.program import Program
 from conformance.capture.recorder import Recorder
 from conformance.capture.refusals import refusal
+from conformance.capture.settings import keeping_harness_config
 from conformance.capture.twins import Twins
 from conformance.data.progress import Progress
 from conformance.data.trace import KernelMap, Observation, Raised, Stage
@@ -62,7 +63,8 @@ class Capture:
         self._supplies: tuple[str, ...] = ()  # of the stage that is running
 
     def instance(self, variant: int = 0) -> Instance:
-        instance = build(self.case, self.device, self.mesh, variant)
+        with keeping_harness_config():
+            instance = build(self.case, self.device, self.mesh, variant)
         for name, tensor in instance.state().items() if self.rewritten else ():
             if name in self.rewritten:
                 tensor.data = self.rewritten[name].clone()

@@ -199,3 +199,12 @@ def test_the_backward_of_a_removed_op_is_not_paired_with_the_next_call():
     cell = run_case(Case(lambda: attends, inputs, stop_after=["post_grad"]), "inductor")
     assert not cell.status.is_bad
     assert cell.coverage[-1].fields["autograd_pairing"].unjudged
+
+
+def test_a_factory_that_turns_the_graph_cache_on():
+    def build():
+        torch._inductor.config.fx_graph_cache = True
+        return torch.nn.Tanh(), (torch.ones(3),)
+
+    for _ in ("cold", "warm"):
+        assert audit(build, pipelines=["inductor"]).report.cells[0].stages[-1].kernels
