@@ -29,7 +29,7 @@ from conformance.report.json_file import read_report, to_json
 from conformance.report.terminal import make_console, say
 from conformance.report.wording import failure_text, few
 from conformance.spec.options import RunOptions
-from conformance.spec.pipelines import PROBE, pipeline_names
+from conformance.spec.pipelines import BACKEND_PREFIX, FLOW_PREFIX, PROBE, pipeline_names
 from tools.project import CASES, REPORTS, SNAPSHOTS, recorded, run
 
 _SHOWN = 20
@@ -105,7 +105,9 @@ def _for_this_checkout(report: Report) -> Report:
     suite = Suite.around(CASES)
     cases = set(map(suite.case_id, suite.files()))
     pipelines = {*pipeline_names(), PROBE, LOAD}
-    if foreign := [c for c in report.cells if c.case not in cases or c.pipeline not in pipelines]:
+    built_in = (c for c in report.cells if not c.pipeline.startswith((BACKEND_PREFIX, FLOW_PREFIX)))
+    unknown = {cell.pipeline for cell in built_in} - pipelines
+    if foreign := [c for c in report.cells if c.case not in cases or c.pipeline in unknown]:
         raise InputError(f"the report has cells that {CASES} does not: {few(map(_name, foreign))}")
 
     def strict(cell: Cell) -> Cell:

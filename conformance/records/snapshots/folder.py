@@ -10,7 +10,7 @@ from pathlib import Path
 from conformance.basics.errors import InputError
 from conformance.basics.locks import folder_lock
 from conformance.records.snapshots.environments import ENVIRONMENTS_FILE
-from conformance.spec.pipelines import BACKEND_PREFIX, PROBE, pipeline_names
+from conformance.spec.pipelines import BACKEND_PREFIX, FLOW_PREFIX, PROBE, pipeline_names
 
 _NAME = re.compile(r"(.+?)(?:\.diff|(?:\.((?:cpu|cuda)-\d+\.\d+))?\.txt)")
 
@@ -38,7 +38,7 @@ def _holds_snapshots(folder: Path) -> bool:
     """Other tools have folders named `snapshots` too."""
     names = {*pipeline_names(), PROBE}
     found = (each.pipeline for each in snapshot_files(folder, "*/**/*"))
-    return any(name in names or name.startswith(BACKEND_PREFIX) for name in found)
+    return any(name in names or name.startswith((BACKEND_PREFIX, FLOW_PREFIX)) for name in found)
 
 
 def require_listing(folder: Path) -> None:

@@ -1,5 +1,6 @@
 """A folder of snapshots, as one environment reads and records it."""
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from conformance.records.snapshots.folder import locked
 from conformance.records.snapshots.formats import agree, comparable, format_of, in_format
 from conformance.records.snapshots.layers import Layers, as_stored, base_path
 from conformance.spec.case import OPTIONAL_PACKAGES
+
+_FEW_GPUS = re.compile(r"unsupported: needs NCCL and \d+ GPUs")
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,8 @@ class Store:
             supported = cell.status is not Status.UNSUPPORTED
             return Finding("snapshot", "missing", message=message) if supported else None
         if _lacked_a_package(baseline):  # what that makes is no fact of the recorded torch
+            return None
+        if _FEW_GPUS.match(baseline) or _FEW_GPUS.match(cell.snapshot):  # nor is their number
             return None
         ours, theirs = comparable(as_stored(cell.snapshot), baseline)
         if GraphSnapshots().matches(serialized_data=ours, snapshot_data=theirs):
