@@ -1,5 +1,6 @@
 """Paying torch's start-up costs once, in a process that runs cells or forks them."""
 
+import atexit
 import gc
 import importlib
 import os
@@ -18,6 +19,7 @@ def import_torch(device: str) -> None:
     if device == "cpu":
         # Dynamo initialises any GPU that it sees, and such a process can no longer fork.
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    atexit.register(gc.unfreeze)  # or Triton's bindings print pages about what has leaked
     with _for_good():
         importlib.import_module("conformance.capture.tracing")
         importlib.import_module("conformance.capture.settings").prepare_process("cpu")
