@@ -296,3 +296,15 @@ def test_a_field_that_a_step_has_added_must_stay(key, check):
         yield "dropped", module
 
     assert blamed(run_flow(lower)) == {("dropped", check, "lower")}
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+def test_lineage_leads_through_a_file_where_values_no_longer_can(tmp_path, damaged):
+    def lower(model, args):
+        torch.export.save(exported(scaled(exported(model, args)), args), tmp_path / "net.pt2")
+        loaded = torch.export.load(tmp_path / "net.pt2")
+        yield Stage("loaded", swap(loaded, "custom") if damaged else loaded, exact=False)
+
+    cell = run_flow(lower)
+    assert blamed(cell) == ({("loaded", "annotations", "swap")} if damaged else set())
+    assert {node.tie for _, node in cell.stages[0].nodes() if node.kind == "call"} == {"copied"}

@@ -101,7 +101,9 @@ class Descent:
         handovers = self._handovers.pop(graph, [])
         heirs = {new for _, new, _ in handovers if not self.of(new).parents}
         helpers: set[fx.Node] = set()
-        for old, new, user in handovers:
+        # What was put before a new node needs that node's parents, which it gets later.
+        early = [each for each in handovers if not self.of(each[2]).parents]
+        for old, new, user in (*handovers, *early):
             if new in heirs:
                 self._inherit(old, new, user, heirs, helpers)
             elif new.target is old.target:  # a duplicate, for which the survivor now stands
@@ -149,15 +151,14 @@ class Descent:
             record.parents, record.derived = record.parents | parents, "replaced"
             if record.inserter:
                 record.authors = record.authors | {"node": record.inserter}
-            record.authors = self._earlier_authors(node, old, gone) | record.authors
+            if gone and (fields(node) or not is_between):  # it has taken something from them
+                record.authors = self._earlier_authors(node, old, gone) | record.authors
 
     def _earlier_authors(
         self, node: fx.Node, old: fx.Node, gone: list[fx.Node]
     ) -> dict[str, Author]:
         """A field is not the pass's doing if all that it replaces had it so, or another set it."""
         authors, ours = self.of(old).authors, fields(node)
-        if not gone:
-            return {}
         kept = set(CHECKS).difference(*(differing(ours, fields(each)) for each in gone))
         kept |= (CHECKS & authors.keys()) - differing(ours, fields(old))
         if "provenance" in authors and carries_provenance(node, old):

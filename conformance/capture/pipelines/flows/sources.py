@@ -22,7 +22,8 @@ from conformance.capture.fingerprint import fingerprint
 from conformance.capture.instance import Instance, numbered_tensors
 from conformance.capture.labels import label_modules
 from conformance.capture.lineage.editors import Editors
-from conformance.capture.lineage.observer import hooked
+from conformance.capture.lineage.observer import current, hooked
+from conformance.capture.lineage.saving import Saves
 from conformance.capture.metadata import split_annotation
 from conformance.capture.parts import parts_of
 from conformance.capture.pipelines import _fields as fields
@@ -51,6 +52,7 @@ class Sources:
         self._running = running
         self._editors = editors
         self.translations = Translations()
+        self._saves = Saves(current().descent)
         self._step = ExitStack()
         self._capturing = False
         self._runs: dict[StageRun, tuple[str, ...]] = {}  # with the fields that each supplies
@@ -66,6 +68,7 @@ class Sources:
                 (fx.Tracer, "trace", self._trace),
                 (OutputGraph, "call_user_compiler", self._compile),
                 (ExportedProgram, "run_decompositions", self._decompose),
+                *self._saves.hooks(),
             ),
         ):
             yield
