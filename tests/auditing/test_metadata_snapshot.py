@@ -1,5 +1,6 @@
 """`MetadataSnapshot` in a user's own pytest run, with syrupy's own fixture."""
 
+import os
 import subprocess
 import sys
 
@@ -27,7 +28,9 @@ USERS_TEST = """
 
 def run_pytest(folder, *options):
     command = [sys.executable, "-m", "pytest", "-vv", "-p", "no:cacheprovider", *options]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    # Or syrupy would take itself for one of our xdist workers.
+    env = {key: value for key, value in os.environ.items() if not key.startswith("PYTEST_")}
+    return subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, check=False)
 
 
 def test_syrupy_records_it_and_shows_a_change(tmp_path):
