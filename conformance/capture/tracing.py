@@ -46,15 +46,12 @@ def capture_trace(
     require([*case.requires, *(["distributed"] if case.mesh else [])], device)
     with surroundings(case), device_mesh(case.mesh, device) as mesh:
         capture = Capture(case, pipeline, device, mesh)
-        chosen = load_pipeline(pipeline)
-        if own := getattr(chosen, "witness", None):
-            witness = own(capture)
-        elif watched is None or case.mesh:  # each rank has a witness of its own
+        if watched is None or case.mesh:  # each rank has a witness of its own
             witness = watch_eager(capture)
         else:
             witness = _shared_witness(capture, watched)
         with observing():
-            chosen.run(capture)
+            load_pipeline(pipeline).run(capture)
         if any(stage.raised for stage in capture.stages):
             # Kernels skip some checks under the witness's modes, so plain eager may fail too.
             _run_unwatched(capture, 0)
