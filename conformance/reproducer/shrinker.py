@@ -1,5 +1,6 @@
 """Cutting a model down for as long as its finding stays."""
 
+import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +13,7 @@ from conformance.report.places import place_of
 from conformance.reproducer.reductions import REDUCTIONS, Draft, Edit, without_calls
 
 _GROWTH = 3  # of the part of the model that is tried, until it has the finding
+_LINE = r'File "(.*)", line (\d+)'
 
 
 def shrink(
@@ -52,13 +54,21 @@ def suspect(replay: Replay, cell: Cell, finding: Finding) -> Call:
     node = place_of(cell, finding)[1]
     last = max((n.call or 0 for stage in cell.stages for _, n in stage.nodes()), default=0)
     position = len(replay.calls) * (node.call or 0) / (last or 1) if node else 0
+    wanted = (finding.file, finding.line) if node else _line_of_error(cell, finding)
 
     def unlikeness(call: Call) -> tuple[bool, float]:
         line = (call.frame.file, call.frame.line) if call.frame else (None, None)
         other_op = family(call.function) != family(finding.op or "")
-        return line != (finding.file, finding.line), abs(call.index - position) + 10 * other_op
+        return line != wanted, abs(call.index - position) + 10 * other_op
 
     return min(replay.calls, key=unlikeness)
+
+
+def _line_of_error(cell: Cell, finding: Finding) -> tuple[str, int] | None:
+    """FX adds the stack trace of the node that was running to an error."""
+    errors = (each.raised for each in cell.stages if each.name == finding.stage and each.raised)
+    lines = [found for each in errors for found in re.findall(_LINE, each.message)]
+    return (lines[-1][0], int(lines[-1][1])) if lines else None
 
 
 def _parts(whole: Draft, near: Call) -> Iterator[Draft]:
