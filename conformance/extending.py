@@ -1,4 +1,4 @@
-"""Everything that a package needs to add a pipeline or a rule. docs/your-model.md shows how.
+"""Everything that a package needs to add a pipeline or a rule. docs/extending.md shows how.
 
 Import from here: the modules behind these names may move. `Capture`, `StageRun`, `Program`,
 `START` and `Instance` import torch when they are first used, and the others never do.

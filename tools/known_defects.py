@@ -1,4 +1,4 @@
-"""Generate the table of known defects by release, in docs/known-defects.md."""
+"""Generate the table of known defects by release, in docs/reference/known-defects.md."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,7 @@ from conformance.records.suite import Suite
 from conformance.records.syntax import read_written
 from tools.project import CASES, recorded, run
 
-PAGE = Path("docs/known-defects.md")
+PAGE = Path("docs/reference/known-defects.md")
 MARK = "<!-- `python -m tools.known_defects` generates what follows. -->\n"
 
 
@@ -40,7 +40,7 @@ def _name(defect: Defect) -> str:
 
 
 def _pin(defect: Defect) -> str:
-    return f"[{defect.case}](../{CASES}/{defect.case}.py), `{defect.pipeline}`"
+    return f"[{defect.case}](../../{CASES}/{defect.case}.py), `{defect.pipeline}`"
 
 
 def check_pins(defects: Sequence[Defect]) -> None:

@@ -17,7 +17,7 @@ from conformance.capture.traits import node_traits
 from conformance.data.plain import Annotation, stable_repr, to_annotation, without_addresses
 from conformance.data.trace import GraphNode, ModuleCall, Source, TensorType
 
-# The keys that torch itself writes into meta["custom"]. docs/rules.md lists them.
+# The keys that torch itself writes into meta["custom"]. docs/reference/rules.md lists them.
 TORCH_KEYS = frozenset(
     {
         "_torchdynamo_disable",

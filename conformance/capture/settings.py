@@ -22,7 +22,7 @@ _CONFIGS = {
     "inductor": "torch._inductor.config",
 }
 
-# A case's own `config` overrides these. docs/architecture.md gives the reason for each.
+# A case's own `config` overrides these. docs/reference/architecture.md gives the reason for each.
 HARNESS_CONFIG: Mapping[str, object] = {
     "functorch.enable_autograd_cache": False,
     "inductor.fx_graph_cache": False,

@@ -110,7 +110,7 @@ def _watch(capture: Capture) -> Watched:
         traits.update(model_traits(instance))
         initial = before(instance)
         try:
-            with _as_if_tracing(predicates) as asked:
+            with as_if_tracing(predicates) as asked:
                 seen = visible(watcher.watch(instance), initial)
             results = without_chance_sharing(seen, watcher.was_handed_back)
         except InputError:
@@ -140,7 +140,7 @@ def _watch(capture: Capture) -> Watched:
 
 
 @contextmanager
-def _as_if_tracing(predicates: tuple[str, ...]) -> Iterator[dict[str, bool]]:
+def as_if_tracing(predicates: tuple[str, ...]) -> Iterator[dict[str, bool]]:
     """Models branch on `is_compiling()`, and the witness has to see the ops that get compiled.
 
     Yields what the model asked, and whether it was told yes. Then the results are not eager's own.

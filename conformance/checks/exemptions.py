@@ -1,4 +1,4 @@
-"""The exemptions that several rules share. docs/rules.md gives the reason for each."""
+"""The exemptions that several rules share. docs/reference/rules.md gives the reason for each."""
 
 from collections.abc import Callable
 

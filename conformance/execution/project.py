@@ -9,12 +9,12 @@ _MARKERS = ("pyproject.toml", "setup.py", "setup.cfg", ".git")
 
 def add_project(file: Path) -> None:
     """Last on the path, so that nothing in the project shadows an installed module."""
-    for folder in map(str, _import_roots(file.resolve())):
+    for folder in map(str, import_roots(file.resolve())):
         if folder not in sys.path:
             sys.path.append(folder)
 
 
-def _import_roots(file: Path) -> Iterator[Path]:
+def import_roots(file: Path) -> Iterator[Path]:
     """Nearest first: the folder above its package or its `cases`, the project's root and `src`."""
     for folder in file.parents:
         if _is_package(folder) and not _is_package(folder.parent):

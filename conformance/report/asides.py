@@ -16,9 +16,9 @@ _DRIFT_LINES = 20  # for one cell
 def known_lines(report: Report, full: bool) -> Iterator[str]:
     known = {cause.known: cause for cause in causes_of(report) if cause.known}
     if known and not full:
-        yield f"Known torch defects ({len(known)}): {few(known, _DEFECTS_NAMED)}"
+        yield f"Known defects ({len(known)}): {few(known, _DEFECTS_NAMED)}"
     elif known:
-        yield "Known torch defects"
+        yield "Known defects"
         for slug, cause in known.items():
             yield f"  {slug} ({extent(cause)})"
             yield f"    {report.defects.get(slug, '')}"

@@ -55,7 +55,7 @@ def _parts(report: Report) -> Iterator[str]:
             [code(slug), str(count), _escaped(report.defects.get(slug, ""))]
             for slug, count in sorted(known.items())
         )
-        yield _folded("Known torch defects", _grid(["defect", "cells", "summary"], rows))
+        yield _folded("Known defects", _grid(["defect", "cells", "summary"], rows))
     if any(cell.coverage for cell in report.cells):
         fields = field_table(report)
         yield _folded(fields.title, f"{_table(fields)}\n\n{coverage_text(report)}")

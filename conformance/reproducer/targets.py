@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-from conformance.execution.project import _import_roots
+from conformance.execution.project import import_roots
 from conformance.reproducer.statements import Statement, joined, needed, read_statements
 
 
@@ -66,7 +66,7 @@ def _file_of(target: str) -> Path | None:
 
 
 def _roots(file: Path) -> list[Path]:
-    return [Path.cwd(), file.parent, *_import_roots(file)]
+    return [Path.cwd(), file.parent, *import_roots(file)]
 
 
 def _own_file(module: str, importer: Path) -> Path | None:

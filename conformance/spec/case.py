@@ -1,4 +1,4 @@
-"""What a case is. docs/cases.md describes every field."""
+"""What a case is. docs/reference/cases.md describes every field."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence

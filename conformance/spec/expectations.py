@@ -1,4 +1,4 @@
-"""The exact values that a case exists to pin. docs/cases.md describes every field."""
+"""The exact values that a case exists to pin. docs/reference/cases.md describes every field."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence

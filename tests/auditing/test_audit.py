@@ -220,7 +220,7 @@ def test_one_cause_is_one_entry_across_ops_and_pipelines():
             Cell("m", "export_strict", Status.FAILED, (lost("sin"),)),
         )
     )
-    new, known = text.split("Known torch defects")
+    new, known = text.split("Known defects")
     assert new.count("stack_trace missing") == 1
     assert "(3 findings in dynamo, export_strict)" in new
     assert "cos()" in new and "tan" not in new

@@ -1,1 +1,1 @@
-"""The speed and memory targets, each as a ratio within one run. docs/performance.md has figures."""
+"""The speed and memory targets, each a ratio within one run: docs/reference/performance.md."""

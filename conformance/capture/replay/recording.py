@@ -19,7 +19,7 @@ from conformance.capture.registry import load_pipeline
 from conformance.capture.replay.scopes import Scopes
 from conformance.capture.replay.spelling import Speller, UnspellableError
 from conformance.capture.settings import surroundings
-from conformance.capture.tracing import _as_if_tracing
+from conformance.capture.tracing import as_if_tracing
 from conformance.capture.witness.modes import TorchCalls, call_name, tensors_in
 from conformance.data.ops import short_name
 from conformance.data.replay import Call, Replay, Tensor, reference
@@ -35,7 +35,7 @@ def record(case: Case, pipeline: str, device: str) -> Replay:
         instance = build(case, device, None, 0)
         recorder = _Recorder(instance, device)
         with (
-            _as_if_tracing(load_pipeline(pipeline).while_tracing),
+            as_if_tracing(load_pipeline(pipeline).while_tracing),
             plain_control_flow(),
             preserve_node_meta(),
             TorchCalls(recorder.on_call),

@@ -1,7 +1,7 @@
 """Tying each node of a stage to the eager calls that it may have come from: its origins.
 
 Observed lineage and aligned op streams decide this, and values cross-check them. The metadata
-under test plays no part. docs/rules.md explains the method.
+under test plays no part. docs/reference/rules.md explains the method.
 """
 
 from collections import defaultdict
