@@ -20,13 +20,15 @@ _backend_option = click.option(
 )
 
 
-def subject_options(function: shared.F) -> shared.F:
-    """`--pipeline`, `--backend`, `--flow` and the fields of `Case`, for `read_subject`."""
+def audit_options(function: shared.F) -> shared.F:
+    """What is audited, for `read_subject`; then the device, the limits and the known defects."""
+    function = shared.memory_option(shared.strict_option(shared.known_option(function)))
+    function = shared.device_option(shared.timeout_option(function))
     return shared.pipeline_option(_backend_option(case_options(function)))
 
 
 def read_subject(target: str, options: dict[str, Any]) -> Subject:
-    """`options` holds all that `subject_options` gave, and nothing else."""
+    """`options` holds `--pipeline`, `--backend` and the fields of `Case`, and nothing else."""
     fields = dict(options)
     pipelines = fields.pop("pipelines")
     backends = [Target(each) if ":" in each else each for each in fields.pop("backends")]

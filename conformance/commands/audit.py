@@ -10,7 +10,7 @@ from conformance.auditing.known import audit_with_known
 from conformance.auditing.summary import summary_text
 from conformance.commands import _shared as shared
 from conformance.commands._rerun import Remembering, rerun_command
-from conformance.commands._subject import read_subject, subject_options
+from conformance.commands._subject import audit_options, read_subject
 from conformance.commands._verbosity import verbose_option
 from conformance.data.results import exit_status
 from conformance.execution.devices import require_device
@@ -21,12 +21,7 @@ from conformance.spec.limits import Limits
 
 @click.command("audit", cls=Remembering)
 @click.argument("target", metavar="FILE.py:FUNCTION")
-@subject_options
-@shared.device_option
-@shared.timeout_option
-@shared.memory_option
-@shared.strict_option
-@shared.known_option
+@audit_options
 @click.option("--accept", is_flag=True, help="Add the new findings to the file of --known.")
 @verbose_option
 @shared.output_options

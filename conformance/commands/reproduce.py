@@ -12,10 +12,10 @@ from conformance.basics.notes import listening
 from conformance.commands import _causes
 from conformance.commands import _shared as shared
 from conformance.commands._subject import (
+    audit_options,
     names_model,
     read_subject,
     refuse_model_options,
-    subject_options,
 )
 from conformance.commands._suite import named_case
 from conformance.data.progress import Remark
@@ -70,12 +70,7 @@ class _Job:
     metavar="VERSION|PYTHON",
     help="Also run the script on that torch; repeatable.",
 )
-@subject_options
-@shared.device_option
-@shared.timeout_option
-@shared.memory_option
-@shared.strict_option
-@shared.known_option
+@audit_options
 def command(
     case: str,
     number: int | None,

@@ -16,10 +16,10 @@ from conformance.basics.errors import InputError
 from conformance.commands import _causes
 from conformance.commands import _shared as shared
 from conformance.commands._subject import (
+    audit_options,
     names_model,
     read_subject,
     refuse_model_options,
-    subject_options,
 )
 from conformance.commands._suite import named_case
 from conformance.commands._verbosity import verbose_option
@@ -63,12 +63,7 @@ _MOST_STAGE_LINES = 100  # of a model in one pipeline; more would bury the expla
     help="Explain only this one of a model's causes.",
 )
 @verbose_option
-@subject_options
-@shared.device_option
-@shared.timeout_option
-@shared.memory_option
-@shared.strict_option
-@shared.known_option
+@audit_options
 def command(
     case: str,
     device: str,

@@ -41,8 +41,7 @@ class _AotInductor:
     def run(self) -> None:
         capture = self._capture
         stage = self._export.record_captured()
-        supplies = fields.without(fields.POST_GRAD, "static_inputs")
-        stage = capture.record("post_grad", stage, supplies, self._run_post_grad)
+        stage = capture.record("post_grad", stage, fields.HALVES, self._run_post_grad)
         capture.record("kernels", stage, ("provenance",), self._run_package)
 
     def _run_post_grad(self, stage: StageRun) -> None:

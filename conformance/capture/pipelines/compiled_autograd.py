@@ -15,12 +15,9 @@ from conformance.capture.program import Program
 from conformance.capture.stages import START, Capture, StageRun
 from conformance.spec.pipelines import Pipeline
 
+_STAGES = ("autograd_graph", "recaptured", "retraced")
 # It traces with dummies, and deletes their values. No tracer after it copies the `fwd_` fields.
-_SUPPLIES = {
-    "autograd_graph": ("annotations", "stack_trace"),
-    "recaptured": ("annotations", "stack_trace"),
-    "retraced": ("annotations", "stack_trace"),
-}
+_SUPPLIES = ("annotations", "stack_trace")
 
 
 class _CompiledAutograd:
@@ -35,8 +32,8 @@ class _CompiledAutograd:
             captured = capture.record("captured", START, fields.DYNAMO, forward.compilation.run)
         compiled = capture.record_later("compiled", captured, self._run_compiled)
         parent = forward.record(captured)
-        for name in filter(self._graphs.get, _SUPPLIES):
-            parent = capture.record(name, parent, _SUPPLIES[name], self._add)
+        for name in filter(self._graphs.get, _STAGES):
+            parent = capture.record(name, parent, _SUPPLIES, self._add)
         capture.stages += forward.with_repeats(compiled)
 
     def _add(self, stage: StageRun) -> None:
@@ -68,6 +65,6 @@ def _as_it_is(module: fx.GraphModule, _inputs: object) -> Any:
 
 PIPELINE = Pipeline(
     lambda capture: _CompiledAutograd(capture).run(),
-    stages=("captured", "to_aot", "from_aot", *_SUPPLIES, "compiled"),
+    stages=("captured", "to_aot", "from_aot", *_STAGES, "compiled"),
     pass_stages=("captured",),
 )

@@ -66,25 +66,22 @@ class Convention:
     def call_as_module(self, standing: StandIns, instance: Instance) -> Any:
         """A program's caller gets `module()`, which also writes what the graph only returns."""
         exported = self.piece.thing
-        specs = zip(exported.graph_signature.input_specs, self.feeds or (), strict=True)
         flat = leaves_of(instance)
         args, kwargs = exported.call_spec.in_spec.unflatten(
-            [flat[feed.index] for _, feed in specs if isinstance(feed, Leaf)]
+            [flat[feed.index] for feed in self.feeds or () if isinstance(feed, Leaf)]
         )
         module = exported.module()
         with standing_in(module, standing):
             return module(*args, **kwargs)
 
     def _values(self, standing: StandIns, instance: Instance) -> list[Any] | None:
+        if self.feeds is None:
+            return None
         flat = leaves_of(instance)
-        return (
-            None
-            if self.feeds is None
-            else [
-                flat[each.index] if isinstance(each, Leaf) else standing.of(each.value, each.name)
-                for each in self.feeds
-            ]
-        )
+        return [
+            flat[each.index] if isinstance(each, Leaf) else standing.of(each.value, each.name)
+            for each in self.feeds
+        ]
 
     def takes_other_inputs(self, instance: Instance) -> bool:
         """As after a change of dtype or batch size: it says so, in the `val` of its inputs."""

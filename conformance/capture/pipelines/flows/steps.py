@@ -40,23 +40,23 @@ class _Flow:
         self._sources = Sources(capture, self._given, self._running, self._editors)
         self._exact = True
         self._model = self._given.model
-        self._own = 0  # the stages before the flow's first
 
     def run(self) -> None:
         capture = self._capture
         if capture.case.program:
             self._model = capture.case.program()
             self._record_program()
+        given = len(capture.stages)
         with closing(self._steps()) as steps:
             while self._record_next(steps):
                 if names_stage(capture.case.stop_after, capture.pipeline, capture.stages[-1].name):
                     return
-        if len(capture.stages) == self._own:
+        if len(capture.stages) == given:
             raise self._misuse("yields nothing")
 
     def _record_program(self) -> None:
         tell(NO_EAGER_RUN)
-        run, self._own = StageRun(self._capture, "given"), 1
+        run = StageRun(self._capture, "given")
         run.is_truth = True
         run.attempt(
             partial(self._run_pieces, frozen([Piece(self._model)], self._sources.translations))
