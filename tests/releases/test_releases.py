@@ -272,7 +272,7 @@ def test_the_table_of_defects_follows_the_entries(checkout):
     assert invoke(known_defects.main, "--check").exit_code == 1
     invoke(known_defects.main)
     assert invoke(known_defects.main, "--check").exit_code == 0
-    assert "b \\| c | ● |  | [sine](../cases/sine.py)" in known_defects.PAGE.read_text("utf-8")
+    assert "b \\| c | ● |  | [sine](../../cases/sine.py)" in known_defects.PAGE.read_text("utf-8")
     write(checkout / "cases/known_defects.toml", entry.replace("dynamo", "inductor"))
     with pytest.raises(InputError, match="does not run inductor"):
         invoke(known_defects.main, "--check")
