@@ -56,6 +56,11 @@ def tensor_type(tensor: torch.Tensor) -> TensorType:
     return TensorType(dtype, shape, device, _sizes(tensor.stride()), offset)
 
 
+def declared_type(leaf: Any) -> TensorType | None:
+    """Of one leaf of a node's `val`. A nested tensor has no shape to declare."""
+    return tensor_type(leaf) if isinstance(leaf, torch.Tensor) and not leaf.is_nested else None
+
+
 def _sizes(sizes: Any) -> tuple[int | str, ...]:
     return tuple(map(_symbolic, sizes))
 

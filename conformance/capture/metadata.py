@@ -10,7 +10,7 @@ import torch
 from torch import fx
 
 from conformance.capture.descriptor_words import describe
-from conformance.capture.fingerprint import leaves, tensor_type
+from conformance.capture.fingerprint import declared_type, leaves
 from conformance.capture.frames import user_frames
 from conformance.capture.parts import calls_graph
 from conformance.capture.traits import node_traits
@@ -233,9 +233,4 @@ def _source(source: Any) -> Source:
 
 def _declared(meta: dict[str, Any]) -> tuple[TensorType | None, ...] | None:
     key = next((key for key in ("val", "example_value") if key in meta), None)
-    if key is None:
-        return None
-    return tuple(
-        tensor_type(leaf) if isinstance(leaf, torch.Tensor) and not leaf.is_nested else None
-        for leaf in leaves(meta[key])
-    )
+    return None if key is None else tuple(map(declared_type, leaves(meta[key])))

@@ -13,6 +13,7 @@ from torch.utils import _pytree as pytree
 
 from conformance.capture.control_flow import PLAIN_FORMS
 from conformance.capture.distributed import wait_for_collective
+from conformance.capture.generators import generators_kept
 from conformance.capture.metadata import function_name
 from conformance.capture.parts import running_instead
 from conformance.capture.program import Instruction, Program
@@ -103,9 +104,8 @@ class Recorder:
         if name == "invoke_subgraph":  # its autograd kernel only works on fakes
             return PLAIN_FORMS[name](*self._with_bodies(program, args))
         copies = pytree.tree_map_only(torch.Tensor, lambda each: each.detach().clone(), args)
-        devices = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
         # The op itself runs next, and reports any real error.
-        with suppress(Exception), torch.random.fork_rng(devices), torch.no_grad():
+        with suppress(Exception), generators_kept(), torch.no_grad():
             PLAIN_FORMS[name](*self._with_bodies(program, copies), **kwargs)
         if name == "autograd_function_apply":  # only autograd can run this body
             args = (args[0], _as_graph(args[1], self._with_bodies(program, args)[1]), *args[2:])

@@ -8,8 +8,11 @@ from conformance import Case
 from conformance.checks.checking import check_trace
 from conformance.execution.warm import import_torch, warm
 from tools.benchmark.processes import Row, in_a_fork
+from tools.benchmark.stopwatch import Stopwatch
 
 _PIPELINE = "export_strict"
+_LENGTHS = (200, 2000)
+_RUNS = 2  # the faster counts: a busy host only ever adds time
 
 
 def _case(length: int) -> Case:
@@ -23,13 +26,23 @@ def _case(length: int) -> Case:
     return Case(lambda: chain, lambda: (torch.randn(8),))
 
 
-def _cell_seconds(length: int) -> float:
+def _cell_seconds(length: int) -> tuple[float, float]:
+    """The whole cell's, and the part of that outside torch's own calls."""
+    from torch import export
+
     from conformance.capture.tracing import capture_trace
 
-    case, start = _case(length), time.process_time()
-    checked = check_trace(capture_trace(case, _PIPELINE, "cpu"), case)
+    case, watch = _case(length), Stopwatch()
+    with (
+        watch.timing("torch", *((export, each) for each in ("export", "save", "load"))),
+        watch.timing(
+            "torch", *((export.ExportedProgram, each) for each in ("run_decompositions", "module"))
+        ),
+    ):
+        trace = watch.timed("all", capture_trace)(case, _PIPELINE, "cpu")
+    checked = watch.timed("all", check_trace)(trace, case)
     assert not checked.findings and all(each.tied == length for each in checked.coverage)
-    return time.process_time() - start
+    return watch.seconds("all"), watch.seconds("all") - watch.seconds("torch")
 
 
 def _unchecked_seconds(length: int) -> float:
@@ -40,12 +53,15 @@ def _unchecked_seconds(length: int) -> float:
     return time.process_time() - start
 
 
+def _growth(short: float, long: float) -> str:
+    return f"{long:.2f} s / {short:.2f} s = {long / short:.1f}"
+
+
 def measure() -> Iterator[Row]:
     import_torch("cpu")
     warm(_PIPELINE)
-    for what, seconds, target in (
-        ("a cell of 2,000 views / of 200", _cell_seconds, "at most 12"),
-        ("the same in plain torch", _unchecked_seconds, ""),
-    ):
-        short, long = min(in_a_fork(seconds, 200) for _ in range(3)), in_a_fork(seconds, 2000)
-        yield what, f"{long:.1f} s / {short:.1f} s = {long / short:.1f}", target
+    cells = [[in_a_fork(_cell_seconds, length) for _ in range(_RUNS)] for length in _LENGTHS]
+    for part, what in enumerate(("a cell of 2,000 views / of 200", "our part of it")):
+        yield what, _growth(*(min(run[part] for run in runs) for runs in cells)), "at most 12"
+    plain = [[in_a_fork(_unchecked_seconds, length) for _ in range(_RUNS)] for length in _LENGTHS]
+    yield "the same in plain torch", _growth(*map(min, plain)), ""

@@ -1,20 +1,16 @@
 """The harness's own work on a large joint graph, against torch's and against a tenth the size."""
 
-import time
 import tracemalloc
-from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
-from unittest import mock
 
 from conformance import Case
 from conformance.checks.checking import check_trace
 from conformance.execution.warm import import_torch, warm
 from conformance.records.snapshots.text import render_trace
 from tools.benchmark.processes import Row, in_a_fork
+from tools.benchmark.stopwatch import Stopwatch
 
 _LAYERS = (3, 34)  # about 500 and 5,000 nodes
 
@@ -35,34 +31,23 @@ def _measure(layers: int) -> _Cost:
     from conformance.capture.tracing import capture_trace, watch_eager
     from tools.fault_models import Transformer, tokens
 
-    spent: Counter[str] = Counter()
-
-    def timed(name: str, function: Any, *args: Any, **kwargs: Any) -> Any:
-        start = time.process_time_ns()
-        result = function(*args, **kwargs)
-        spent[name] += time.process_time_ns() - start
-        return result
-
-    case = Case(partial(Transformer, layers), tokens, stop_after=["joint"])
-    with ExitStack() as stack:
-        for name, owner, attribute in (
-            ("torch", functional_export, "fullgraph_capture"),
-            ("torch", aot_autograd, "aot_export_joint_with_descriptors"),
-            ("partition", aot_autograd, "aot_compile_joint_with_descriptors"),
-        ):
-            watched = partial(timed, name, getattr(owner, attribute))
-            stack.enter_context(mock.patch.object(owner, attribute, watched))
-        trace = timed("all", capture_trace, case, "aot_joint", "cpu")
-    timed("all", lambda: (check_trace(trace, case), render_trace(trace)))
+    case, watch = Case(partial(Transformer, layers), tokens, stop_after=["joint"]), Stopwatch()
+    with (
+        watch.timing("torch", (functional_export, "fullgraph_capture")),
+        watch.timing("torch", (aot_autograd, "aot_export_joint_with_descriptors")),
+        watch.timing("partition", (aot_autograd, "aot_compile_joint_with_descriptors")),
+    ):
+        trace = watch.timed("all", capture_trace)(case, "aot_joint", "cpu")
+    watch.timed("all", lambda: (check_trace(trace, case), render_trace(trace)))()
 
     tracemalloc.start()  # apart from the timing, which it would slow
     kept = watch_eager(Capture(case, "aot_joint", "cpu", None)), check_trace(trace, case)
     render_trace(trace)
     peak = tracemalloc.get_traced_memory()[1]
     assert not kept[1].findings
-    ours = spent["all"] - spent["torch"] - spent["partition"]
+    ours = watch.seconds("all") - watch.seconds("torch") - watch.seconds("partition")
     nodes = len(trace.stages[-1].graphs[0].nodes)
-    return _Cost(nodes, spent["torch"] / 1e9, ours / 1e9, peak / 2**20)
+    return _Cost(nodes, watch.seconds("torch"), ours, peak / 2**20)
 
 
 def _least_cost(layers: int) -> _Cost:

@@ -4,10 +4,9 @@ import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import torch
 from torch import fx
 
-from conformance.capture.fingerprint import leaves, tensor_type
+from conformance.capture.fingerprint import declared_type, leaves
 
 Fields = dict[str, object]
 
@@ -44,10 +43,7 @@ class _Value:
 
 
 def _types(value: object) -> list[object]:
-    return [
-        tensor_type(each) if isinstance(each, torch.Tensor) and not each.is_nested else type(each)
-        for each in leaves(value)
-    ]
+    return [declared_type(each) or type(each) for each in leaves(value)]
 
 
 def differing(a: Fields, b: Fields) -> set[str]:

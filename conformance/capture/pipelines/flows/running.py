@@ -7,13 +7,14 @@ from functools import partial
 import torch
 from torch.export import ExportedProgram
 
+from conformance.capture.generators import generators_kept
 from conformance.capture.instance import Call, Instance, execute
 from conformance.capture.observations import Visible, before, visible, without_unheld
 from conformance.capture.pipelines.flows import executorch
 from conformance.capture.pipelines.flows.artifacts import Piece
 from conformance.capture.pipelines.flows.calling import Convention, Conventions
 from conformance.capture.pipelines.flows.results import as_eager_returns
-from conformance.capture.pipelines.flows.state import StandIns, generators_kept
+from conformance.capture.pipelines.flows.state import StandIns
 from conformance.capture.stages import Capture, StageRun
 from conformance.data.trace import Observation
 

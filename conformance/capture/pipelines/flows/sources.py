@@ -19,6 +19,7 @@ from torch.utils import _pytree as pytree
 
 from conformance.basics.notes import tell
 from conformance.capture.fingerprint import fingerprint
+from conformance.capture.generators import generators_kept
 from conformance.capture.instance import Instance, numbered_tensors
 from conformance.capture.labels import label_modules
 from conformance.capture.lineage.editors import Editors
@@ -31,7 +32,6 @@ from conformance.capture.pipelines._compiling import callers, inside_submodule
 from conformance.capture.pipelines.flows.artifacts import Piece, frozen, modules_in
 from conformance.capture.pipelines.flows.onnx import Translations
 from conformance.capture.pipelines.flows.running import Running
-from conformance.capture.pipelines.flows.state import generators_kept
 from conformance.capture.program import Program
 from conformance.capture.stages import Capture, StageRun
 from conformance.data.progress import Remark

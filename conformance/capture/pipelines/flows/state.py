@@ -1,30 +1,16 @@
 """Running what a flow has yielded without changing it: the flow goes on with it afterwards."""
 
-import random
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 from unittest import mock
 
-import numpy as np
 import torch
 
 from conformance.capture.fingerprint import fingerprint
 
 _KINDS = ("parameter", "buffer", "attribute")
-
-
-@contextmanager
-def generators_kept() -> Iterator[None]:
-    pythons, numpys = random.getstate(), np.random.get_state()
-    devices = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
-    try:
-        with torch.random.fork_rng(devices):
-            yield
-    finally:
-        random.setstate(pythons)
-        np.random.set_state(numpys)
 
 
 @dataclass
