@@ -20,6 +20,7 @@ import psutil
 
 from conformance.basics.notes import listening
 from conformance.execution.devices import require_posix
+from conformance.execution.groups import members, without_unfinished_libraries
 from conformance.execution.supervisor import (
     POLL_SECONDS,
     Child,
@@ -104,15 +105,7 @@ class Confined(Generic[T]):
         return _resident_mb(self._child.process)
 
     def has_left_processes(self) -> bool:
-        """By group and not by parent, so that orphans count too."""
-        others = set(psutil.pids()) - {self._group, self._child.process.pid}
-        return any(_group_of(pid) == self._group for pid in others)
-
-
-def _group_of(pid: int) -> int | None:
-    with suppress(OSError):
-        return os.getpgid(pid)
-    return None
+        return bool(members(self._group) - {self._group, self._child.process.pid})
 
 
 @contextmanager
@@ -125,8 +118,10 @@ def _guarded_group(logs: "_Logs") -> Iterator[int]:
             yield guard.pid
         finally:
             _guard_inputs.discard(guard.stdin)
-            with suppress(BrokenPipeError):  # a line too: somebody else's fork may hold it open
-                os.write(guard.stdin.fileno(), b"\n")
+            with without_unfinished_libraries(guard.pid):
+                with suppress(BrokenPipeError):  # a line too: another fork may hold it open
+                    os.write(guard.stdin.fileno(), b"\n")
+                guard.wait()
 
 
 @dataclass(frozen=True)
