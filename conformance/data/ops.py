@@ -50,6 +50,8 @@ def short_name(op: str) -> str:
     """`add` for `aten.add.Tensor`, `operator.add`, `torch.add` and `Tensor.__radd__`."""
     parts = op.split(".")
     name = parts[-1] if len(parts) < 3 or op.startswith(_PYTHON_NAMESPACES) else parts[1]
+    if name == "rand":  # random numbers: only `__rand__` is a reflected `and`
+        return name
     if name.startswith("__") and name.endswith("__"):
         name = name[2:-2]
     return _SPELLINGS.get(name, name)
