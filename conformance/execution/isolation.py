@@ -1,6 +1,7 @@
 """Running a function in a process that cannot harm or outlive the one that asked."""
 
 import faulthandler
+import gc
 import logging
 import os
 import signal
@@ -183,14 +184,20 @@ def _confined(work: Callable[[], T], group: int, logs: _Logs) -> T:
 
 
 def _forget_pytest() -> None:
-    """pytest's log handlers raise on a malformed message, and its filters can on a warning."""
+    """pytest's log handlers raise on a malformed message, and its filters can on a warning.
+
+    Hypothesis times each collection into a global, which would look like a cell's leavings.
+    """
     for logger in (logging.root, *logging.root.manager.loggerDict.values()):
         for handler in list(getattr(logger, "handlers", ())):
-            if isinstance(logger, logging.Logger) and type(handler).__module__.startswith(
-                "_pytest"
-            ):
+            if isinstance(logger, logging.Logger) and _is_from(handler, "_pytest"):
                 logger.removeHandler(handler)
     warnings.resetwarnings()
+    gc.callbacks[:] = [each for each in gc.callbacks if not _is_from(each, "hypothesis")]
+
+
+def _is_from(value: object, package: str) -> bool:
+    return str(getattr(value, "__module__", "")).partition(".")[0] == package
 
 
 class _PastLimitError(Exception):

@@ -54,13 +54,13 @@ def test_the_index_finds_exactly_the_close_values():
 )
 def test_one_short_name_at_every_level(op):
     assert short_name(op) == "div"
+    assert selects("div", op)
+    assert not selects("div_", op)
 
 
 def test_random_numbers_are_not_a_reflected_and():
     assert short_name("aten.rand.default") == short_name("torch.rand") == "rand"
     assert short_name("Tensor.__rand__") == "bitwise_and"
-    assert selects("div", op)
-    assert not selects("div_", op)
 
 
 @pytest.mark.parametrize(

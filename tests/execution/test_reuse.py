@@ -1,6 +1,9 @@
 """Cells share a process for as long as none leaves anything behind."""
 
 import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from running import case_text, eventually, forked, is_gone, probe_text, read_cells
 from support import write
 
@@ -99,6 +102,24 @@ def test_isolate_gives_each_cell_a_process(tmp_path):
         write(tmp_path / f"cases/{name}.py", probe_text(SIGN_IN))
     assert len({pid for (pid,) in run(tmp_path)[1].values()}) == 1
     assert len({pid for (pid,) in run(tmp_path, "--isolate")[1].values()}) == 3
+
+
+def after_compiling(args):
+    torch.compile(lambda x: x.sin(), backend="eager")(torch.ones(2))
+    return cli.main(args)
+
+
+def after_a_property_test(args):
+    settings(max_examples=1, database=None, derandomize=True)(given(st.none())(lambda _: None))()
+    return cli.main(args)
+
+
+@pytest.mark.parametrize("main", [after_compiling, after_a_property_test])
+def test_what_the_caller_did_before_is_put_down_to_no_cell(tmp_path, main):
+    for name in "ab":
+        write(tmp_path / f"cases/{name}.py", probe_text(SIGN_IN))
+    processes = run(tmp_path, main=main)[1]
+    assert processes["a"] == processes["b"]
 
 
 def test_each_cell_imports_its_own_helpers_anew(tmp_path):

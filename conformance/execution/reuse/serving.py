@@ -34,14 +34,13 @@ class _State:
         self.resident = 0
 
     def take(self) -> None:
+        _tidy()  # or what this process inherited would be put down to its first cell
         self.switches = switches()
         self.namespaces.changes({})
         self.resident = psutil.Process().memory_info().rss
 
     def changes(self, own: Mapping[str, object]) -> list[str]:
-        torch.compiler.reset()
-        gc.collect()  # torch takes an object out of some registries when it dies
-        gc.freeze()  # or each collection would take longer than the last
+        _tidy()
         if torch.cuda.is_initialized():
             torch.cuda.synchronize()  # raises ever after, once a kernel has failed
             torch.cuda.empty_cache()  # other workers share the GPU
@@ -49,6 +48,12 @@ class _State:
         changed = [name for name in now | before if now.get(name) != before.get(name)]
         grown = psutil.Process().memory_info().rss > _GROWTH * self.resident
         return changed + self.namespaces.changes(own) + ["its memory"] * grown
+
+
+def _tidy() -> None:
+    torch.compiler.reset()
+    gc.collect()  # torch takes an object out of some registries when it dies
+    gc.freeze()  # or each collection would take longer than the last
 
 
 _state = _State()
