@@ -72,7 +72,7 @@ def read_node(node: fx.Node, owner: torch.nn.Module, source_key: SourceKey) -> G
         torch_annotation=torch_annotation,
         frames=user_frames(meta.get("stack_trace") or ""),
         modules=module_calls(meta.get("nn_module_stack")),
-        names_root=any(path == "" for path, _ in (meta.get("nn_module_stack") or {}).values()),
+        names_root=_begins_with_root(meta.get("nn_module_stack")),
         fwd_modules=module_calls(meta.get("fwd_nn_module_stack")),
         source_fn=_source_fn(meta.get(source_key)),
         fwd_source_fn=_source_fn(meta.get("fwd_source_fn_stack")),
@@ -187,6 +187,10 @@ def _argument(value: Any) -> str:
 def module_calls(stack: Any) -> tuple[ModuleCall, ...]:
     calls = (_module_call(key, *entry) for key, entry in (stack or {}).items())
     return tuple(call for call in calls if call.path)  # the root is on every stack, or on none
+
+
+def _begins_with_root(stack: Any) -> bool:
+    return [path for path, _ in (stack or {}).values()][:1] == [""]
 
 
 @cache

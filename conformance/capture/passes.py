@@ -65,9 +65,9 @@ def _graph_modules(module: fx.GraphModule) -> list[fx.GraphModule]:
 
 
 def _contents(module: fx.GraphModule) -> object:
-    """Enough to tell whether a pass did anything, to a field we read or to any other."""
+    """Enough to tell whether a pass made a node, or changed a field that we read or any other."""
     return [
-        (read_node(node, each, "source_fn_stack"), {k: id(v) for k, v in node.meta.items()})
+        (node, read_node(node, each, "source_fn_stack"), {k: id(v) for k, v in node.meta.items()})
         for each in _graph_modules(module)
         for node in each.graph.nodes
     ]

@@ -1,10 +1,12 @@
 """`outputs`, `gradients`, `mutations`, `capture` and `expect` each fail when they should."""
 
+import copy
 import operator
 
 import pytest
 import torch
 from support import run_case
+from torch import fx
 from torch.compiler import is_compiling
 
 from conformance import Case, Kernel, Node, Probe, Rejects, Tolerance
@@ -133,6 +135,42 @@ def test_a_pass_that_changes_nothing_is_an_error():
     cell = run(torch.sin, passes={"captured": [add_to_sub]})
     assert cell.status == "error"
     assert "pass:add_to_sub changed nothing" in cell.reason
+
+
+def copied(module):
+    return copy.deepcopy(module)
+
+
+def rebuilt(module):
+    graph = fx.Graph()
+    graph.output(graph.graph_copy(module.graph, {}))
+    graph.output_node().meta = dict(module.graph.output_node().meta)
+    return fx.GraphModule(module, graph)
+
+
+@pytest.mark.parametrize("rebuild", [copied, rebuilt])
+@pytest.mark.parametrize(
+    ("pipeline", "stage"), [("export_strict", "decomposed"), ("aot_joint", "joint")]
+)
+def test_a_pass_that_builds_the_same_graph_anew_is_judged(rebuild, pipeline, stage):
+    cell = run(shifted, pipeline, passes={stage: [rebuild]})
+    assert (cell.status, cell.reason) == ("passed", None)
+
+
+def reverse_module_stacks(module):
+    for node in module.graph.nodes:
+        if "nn_module_stack" in node.meta:
+            node.meta["nn_module_stack"] = dict(reversed(node.meta["nn_module_stack"].items()))
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+@pytest.mark.parametrize("pipeline", ["export_strict", "export_nonstrict"])
+def test_a_module_stack_that_is_inside_out_fails(pipeline, depth):
+    model = torch.nn.Tanh()
+    for _ in range(depth):
+        model = torch.nn.Sequential(model)
+    cell = run(model, pipeline, passes={"decomposed": [reverse_module_stacks]})
+    assert [each.stage for each in found(cell, "module_stack")] == ["pass:reverse_module_stacks"]
 
 
 def refuses(x):

@@ -31,7 +31,7 @@ def _judge(subject: Subject, truth: Step) -> Outcome:
     actual = [replace(call, path=names.get(call.path or "", call.path)) for call in owned]
     if _text(actual) == _text(expected):
         if _lost_root(subject):
-            return Fault("missing", ["the model itself"], [])
+            return Fault("missing", ["the model itself, outermost"], [])
         return _judge_numbers(subject, owned, expected) or (_UNOWNED if anonymous else CORRECT)
     if subject.graph.nested_frame and _is_tail(claimed, expected):
         parents = subject.tied.parents(subject.graph, node)
