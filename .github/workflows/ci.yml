@@ -31,7 +31,7 @@ jobs:
       fail-fast: false
       matrix:
         # Each is the first command in a clone of its own.
-        session: [tests, lint, faults, rehearsal, agreement, toolchains, executorch]
+        session: [tests, lint, faults, rehearsal, agreement, exportdb, toolchains, executorch]
         python: ["3.11"]
         include:
           # The newest on which the default torch has `torch.compile`.
@@ -89,6 +89,17 @@ jobs:
         with:
           name: cpu-${{ matrix.torch }}
           path: reports/
+
+  fake-cuda:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+      # It needs a CUDA build of torch, and no GPU.
+      - run: env -u UV_TORCH_BACKEND -u PIP_EXTRA_INDEX_URL nox -s fake_cuda
 
   cuda:
     # The variable holds the label of a GPU runner. Code from forks does not get to run on it.
