@@ -216,13 +216,6 @@ def executorch(session: nox.Session) -> None:
 
 
 @nox.session
-def agreement(session: nox.Session) -> None:
-    """Check that reused and isolated processes agree on every cell."""
-    install(session)
-    tool(session, "agreement")
-
-
-@nox.session
 def shrinking(session: nox.Session) -> None:
     """Measure how far reproducers of real architectures shrink."""
     install(session, *group("zoo"), torch=False)

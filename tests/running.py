@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 import tempfile
 import time
@@ -9,8 +10,10 @@ from dataclasses import dataclass
 from functools import partial
 
 import psutil
+from msgspec.structs import replace
 
 from conformance import cli
+from conformance.data.plain import without_addresses
 from conformance.execution.isolation import run_isolated
 from conformance.execution.warm import import_torch, warm
 from conformance.spec.limits import Limits
@@ -54,6 +57,12 @@ def read_cells(report):
 
 def statuses(report):
     return {name: cell["status"] for name, cell in read_cells(report).items()}
+
+
+def outcome(cell):
+    """What two runs of a cell agree on. Not its stages, whose ids count on from earlier cells."""
+    text = without_addresses(repr(replace(cell, seconds=0, stages=())))
+    return re.sub(r"<eval_with_key>\.\d+", "", text)  # counts on too, and errors quote it
 
 
 def contents(folder):

@@ -4,6 +4,7 @@ import gc
 import importlib
 import os
 import sys
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
@@ -65,6 +66,21 @@ def changed_settings() -> dict[str, object]:
         if name in sys.modules
         for key, value in sys.modules[name]._get_dict(skip_default=True).items()
     }
+
+
+def global_settings() -> tuple[object, ...]:
+    """What a case is likely to set for its whole process, as a value to compare."""
+    modules = map(importlib.import_module, _CONFIGS.values())
+    with warnings.catch_warnings(action="ignore"):  # some keys are deprecated
+        configs = [repr(getattr(module, key)) for module in modules for key in module._config]
+    return (
+        configs,
+        torch.get_default_dtype(),
+        torch.get_default_device(),
+        torch.is_grad_enabled(),
+        dict(torch.fx.traceback.get_current_meta().get("custom", {})),
+        torch.distributed.is_available() and torch.distributed.is_initialized(),
+    )
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """Describing and running case files, each time in a process of its own."""
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cache, partial
@@ -62,9 +62,7 @@ class Runner:
         self, work: Callable[[], Cell], request: CellRequest, *, worth_warming: bool = False
     ) -> Cell:
         """Where cells cannot fork, `work` has to be picklable."""
-        import_torch(self.device)
-        if self.forks and worth_warming:
-            warm(request.pipeline)
+        self.warm([request.pipeline] if worth_warming else [])
         start = time.monotonic()
         with closing(self.begin(work)) as process:
             return as_cell(process.result(), request, start)
@@ -73,9 +71,25 @@ class Runner:
         prepared = partial(_prepared, self.device, work)
         return Confined(prepared, self.limits, "fork" if self.forks else "fresh")
 
+    def warm(self, pipelines: Iterable[str]) -> None:
+        """Pay here for what every fork would pay for again. On CUDA that is only the imports."""
+        import_torch(self.device)
+        if forks_at_all(self.device):  # compiling anything would initialise a GPU that is visible
+            for pipeline in pipelines:
+                warm(pipeline)
+
     @property
     def forks(self) -> bool:
+        if self.device == "cuda" and forks_at_all("cpu"):
+            return run_isolated(_can_use_cuda, Limits()).value is True
         return forks_at_all(self.device)
+
+
+def _can_use_cuda() -> bool:
+    """Whether this fork can use CUDA, which it cannot if its parent has so much as counted GPUs."""
+    import torch
+
+    return not torch.cuda._is_in_bad_fork()
 
 
 def _prepared(device: str, work: Callable[[], T]) -> T:

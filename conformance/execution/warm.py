@@ -29,18 +29,12 @@ def import_torch(device: str) -> None:
             load_pipeline(name)
 
 
-def is_warm(pipeline: str) -> bool:
-    """As far as it can be: only the default pipelines take any model."""
-    return pipeline in _warmed or pipeline not in DEFAULT_PIPELINES
-
-
-def warm(pipeline: str, device: str = "cpu") -> None:
+def warm(pipeline: str) -> None:
     """Run a small model through the pipeline, for the imports and tables that torch defers."""
-    if is_warm(pipeline):
+    if pipeline in _warmed or pipeline not in DEFAULT_PIPELINES:  # only those take any model
         return
     _warmed.add(pipeline)
     import torch
-    from torch.utils.checkpoint import checkpoint
 
     from conformance.capture.tracing import capture_trace
     from conformance.spec.case import Case
@@ -51,9 +45,7 @@ def warm(pipeline: str, device: str = "cpu") -> None:
     )
     with _for_good():
         with suppress(Exception):  # the cells meet the same error, and report it
-            capture_trace(case, pipeline, device)
-            # Each sets something up at its first use, which would look like a cell's leavings.
-            checkpoint(torch.vmap(torch.sin), torch.ones(2, device=device), use_reentrant=False)
+            capture_trace(case, pipeline, "cpu")
         torch._dynamo.reset()
 
 

@@ -5,7 +5,7 @@ import random
 import re
 from collections import Counter
 from collections.abc import Generator, Iterator
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +16,9 @@ from msgspec.structs import replace
 from conformance.basics.errors import InputError
 from conformance.data.plain import Plain
 from conformance.data.results import LOAD, Cell, Environment, Shard, Status
+from conformance.execution.case_process import CaseProcess
 from conformance.execution.cell import CellRequest, current_environment
 from conformance.execution.loading import Description
-from conformance.execution.reuse.reuser import Reuser
 from conformance.execution.runner import Runner
 from conformance.records.baselines import Baselines
 from conformance.records.links import is_within, spellings
@@ -54,7 +54,6 @@ class Collection:
         self.options = run.options
         self.cases = {case.file: case for case in run.cases}
         self.runner = Runner(run.options.device, run.options.limits)
-        self.reuser = Reuser(self.runner)
         self.describe = self.runner.describer(self.cases)
         self.shard: Shard | None = None
         self.cells_per_pipeline: Counter[str] = Counter()
@@ -104,9 +103,6 @@ class Collection:
         left_out = offered - kept - self._other_shards
         self.filtered = bool(left_out) or len(self.offered) < len(self.cases)
 
-    def pytest_sessionfinish(self) -> None:
-        self.reuser.retire()
-
     def _take_shard(self, items: list[pytest.Item], index: int, count: int) -> list[pytest.Item]:
         """Dealt out pipeline by pipeline, so that each shard gets its share of the slow ones."""
         cells = sorted((i.pipeline, i.case) for i in items if isinstance(i, CellItem))
@@ -139,6 +135,13 @@ class CaseFile(pytest.File):
         super().__init__(**kwargs)
         self.case = case
         self.collection = collection
+
+    def setup(self) -> None:
+        # All pipelines before the first case, so that every case starts from the same state.
+        counts = self.collection.cells_per_pipeline
+        self.collection.runner.warm(each for each in counts if counts[each] >= _WORTH_WARMING)
+        self.process = CaseProcess(self.collection.runner, self.case.file)
+        self.addfinalizer(self.process.close)
 
     def collect(self) -> Iterator[pytest.Item]:
         description, case = self.collection.describe(self.case.file), self.case.id
@@ -189,15 +192,10 @@ class CellItem(pytest.Item):
             return Cell(self.case, self.pipeline, Status.ERROR, reason=self.description.error)
         file, defects = self.parent.case.file, baselines.records.defects
         request = CellRequest(self.case, self.pipeline, collection.environment, defects)
-        settle = partial(_settled, baselines)
-        many = collection.cells_per_pipeline[self.pipeline] >= _WORTH_WARMING
         # A process group never goes without a trace, and ranks inherit DTensor's caches.
-        alone = self.description.distributed or collection.cells_per_pipeline.total() == 1
-        if collection.options.isolate or alone:
-            return settle(collection.runner.run(file, request, worth_warming=many))
-        return collection.reuser.run(
-            file, request, settle, baselines.would_record, worth_warming=many
-        )
+        if collection.options.isolate or self.description.distributed:
+            return _settled(baselines, collection.runner.run(file, request))
+        return _settled(baselines, self.parent.process.run(request))
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name

@@ -2,7 +2,6 @@
 
 from msgspec.structs import replace
 
-from conformance.basics.errors import InputError
 from conformance.data.results import Cell, Environment, Status, status_of
 from conformance.records.defects import vanished
 from conformance.records.selection import Run, SuiteRecords
@@ -21,15 +20,8 @@ class Baselines:
         has_records = records.recorded or records.snapshots
         self._is_recorded = not has_records or self._recorded.includes(environment)
         folder = records.snapshots
-        self._stored = Store(folder, self._recorded, slot_of(environment)) if folder else None
-        self._store = None if run.options.update else self._stored
-
-    def would_record(self, cell: Cell) -> bool:
-        """Whether this run is an update, and would write another snapshot for the cell."""
-        try:
-            return bool(self._run.options.update and self._stored and self._stored.compare(cell))
-        except InputError:  # an unreadable one, which the update replaces
-            return True
+        stored = Store(folder, self._recorded, slot_of(environment)) if folder else None
+        self._store = None if run.options.update else stored
 
     def settle(self, cell: Cell) -> Cell:
         """Differences from the record fail in a recorded environment, and are drift elsewhere."""

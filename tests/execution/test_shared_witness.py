@@ -5,7 +5,7 @@ import time
 
 import pytest
 import torch
-from running import case_text, forked, read_cells
+from running import case_text, forked, outcome, read_cells
 from support import run_case, write
 
 from conformance import Case
@@ -14,7 +14,6 @@ from conformance.data.progress import Progress
 from conformance.data.watched import Watched
 from conformance.execution import together
 from conformance.execution.cell import CellRequest, current_environment, run_cell
-from conformance.execution.reuse.differences import differences
 from conformance.execution.runner import Runner
 from conformance.execution.warm import import_torch, warm
 from conformance.records.suite import Suite, shipped_cases
@@ -80,7 +79,7 @@ def test_each_cell_is_as_it_is_alone(model, watchers):
     assert ran == watchers
     for pipeline, cell in cells.items():
         assert not cell.status.is_bad
-        assert not differences(cell, run_case(case, pipeline))
+        assert outcome(cell) == outcome(run_case(case, pipeline))
 
 
 def test_a_model_that_gives_something_else_by_then_is_watched_again():

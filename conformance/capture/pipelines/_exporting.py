@@ -1,7 +1,8 @@
 """The stages that strict and non-strict export share."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
@@ -105,12 +106,11 @@ class Export:
 
     def _reload(self) -> ExportedProgram:
         exported = self.programs["captured"]
-        for spec in exported.call_spec:
-            _register_namedtuples(spec)
         saved = io.BytesIO()
-        torch.export.save(exported, saved)
-        saved.seek(0)
-        return torch.export.load(saved)
+        with _registered_namedtuples(exported):
+            torch.export.save(exported, saved)
+            saved.seek(0)
+            return torch.export.load(saved)
 
     def _reexport(self) -> ExportedProgram:
         module = self.programs["captured"].module()
@@ -154,11 +154,21 @@ def _graph_inputs(exported: ExportedProgram, instance: Instance) -> list[Any]:
     return [value(spec) for spec in exported.graph_signature.input_specs]
 
 
-def _register_namedtuples(spec: Any) -> None:
-    """Saving refuses a namedtuple until its type has a name to be saved under."""
-    kind = spec.context
-    if pytree.is_namedtuple_class(kind) and kind not in pytree.SUPPORTED_SERIALIZED_TYPES:
-        name = f"{kind.__module__}.{kind.__qualname__}"
-        pytree._register_namedtuple(kind, serialized_type_name=name)
+@contextmanager
+def _registered_namedtuples(exported: ExportedProgram) -> Iterator[None]:
+    """Give the program's namedtuple types the names without which saving refuses them."""
+    kinds = {kind for spec in exported.call_spec for kind in _namedtuples_in(spec)}
+    with ExitStack() as stack:
+        for kind in kinds - pytree.SUPPORTED_SERIALIZED_TYPES.keys():
+            name = f"{kind.__module__}.{kind.__qualname__}"
+            pytree._register_namedtuple(kind, serialized_type_name=name)
+            # Dynamo traces a registered type in another way, which later cells must not see.
+            stack.callback(pytree._deregister_pytree_node, kind)
+        yield
+
+
+def _namedtuples_in(spec: Any) -> Iterator[type]:
+    if pytree.is_namedtuple_class(spec.context):
+        yield spec.context
     for child in spec.children() if hasattr(spec, "children") else spec.children_specs:
-        _register_namedtuples(child)
+        yield from _namedtuples_in(child)

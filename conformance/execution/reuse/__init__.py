@@ -1,1 +1,0 @@
-"""Running cell after cell in one process, for as long as none leaves anything behind."""
