@@ -71,7 +71,7 @@ def record(report: Report, diff: Diff | None = None) -> Outcome:
     update = apply_report(report, SNAPSHOTS)
 
     console = make_console()
-    title = f"Snapshots of torch {report.environment.torch} ({report.environment.device})"
+    title = f"Snapshots of torch {report.environment.torch} ({report.environment.device_text})"
     changes = [*_changes(update.written, before)]
     refusals = [f"refused: {_name(cell)}" for cell in update.refused]
     closing = [*_closing(report, update)]

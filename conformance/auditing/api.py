@@ -14,7 +14,7 @@ from conformance.auditing.programs import Exported, is_program
 from conformance.auditing.subject import subject_of
 from conformance.auditing.summary import summary_text
 from conformance.basics.errors import InputError, unknown
-from conformance.data.results import Finding, Report
+from conformance.data.results import Finding, Report, exit_status
 from conformance.execution.devices import require_device
 from conformance.spec.case import Factory, Mesh, Pass, Tolerance
 from conformance.spec.expectations import Expectation
@@ -31,8 +31,8 @@ class Audit:
 
     @property
     def ok(self) -> bool:
-        """No cell broke, and every finding is a known torch defect."""
-        return not any(cell.status.is_bad for cell in self.report.cells)
+        """No cell broke, every finding is a known defect, and all that was owed was checked."""
+        return exit_status(self.report) == 0
 
     @property
     def new(self) -> list[Finding]:
@@ -50,7 +50,7 @@ class Audit:
 
 
 class AuditError(AssertionError):
-    """An audit had a new finding, or a cell of it broke."""
+    """An audit had a new finding, a cell of it broke, or it left something unchecked."""
 
     def __init__(self, result: Audit) -> None:
         super().__init__(result)

@@ -20,7 +20,7 @@ from conformance.execution.runner import Runner
 from conformance.execution.supervisor import Start
 from conformance.execution.together import run_together
 from conformance.execution.warm import import_torch
-from conformance.records.defects import Defect
+from conformance.records.defects import Defect, summaries_of
 from conformance.records.suite import Suite, shipped_cases
 from conformance.spec.case import Case
 from conformance.spec.limits import Limits
@@ -102,8 +102,7 @@ def _coordinate(job: _Job) -> Report | InputError:
         environment, defects = current_environment(job.device), job.defects
         names = job.subject().pipelines
         cells = tuple(_cells(job, [CellRequest(job.name, n, environment, defects) for n in names]))
-    met = {finding.known for cell in cells for finding in cell.findings}
-    summaries = {defect.slug: defect.summary for defect in defects if defect.slug in met}
+    summaries = summaries_of(defects, cells)
     notes = tuple(dict.fromkeys(each.text for each in remarks))
     return Report(REPORT_FORMAT, environment, cells, defects=summaries, notes=notes)
 

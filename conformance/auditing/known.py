@@ -9,8 +9,13 @@ from conformance.auditing.subject import Subject
 from conformance.auditing.verdicts import rejudged
 from conformance.basics.errors import InputError
 from conformance.data.results import Report
-from conformance.records.accepted import accept_findings, defects_with, unused_entries
-from conformance.records.defects import explain
+from conformance.records.accepted import (
+    accept_findings,
+    defects_with,
+    outgrown_entries,
+    unused_entries,
+)
+from conformance.records.defects import explain, summaries_of
 from conformance.spec.limits import Limits
 
 
@@ -31,7 +36,7 @@ def audit_with_known(
     if accept:
         report = _accepted(report, known)
     unused = unused_entries(known, report, stopped_early=bool(subject.options.get("stop_after")))
-    return replace(report, notes=(*report.notes, *unused))
+    return replace(report, notes=(*report.notes, *outgrown_entries(known, report), *unused))
 
 
 def _check(known: Path | None, *, strict: bool, accept: bool) -> None:
@@ -54,12 +59,11 @@ def _accepted(report: Report, known: Path) -> Report:
         )
         for cell in report.cells
     )
-    met = {finding.known for cell in cells for finding in cell.findings}
     count = "1 entry" if entries == 1 else f"{entries} entries"
     note = f"added {count} to {known}" if entries else f"there was nothing to add to {known}"
     return replace(
         report,
         cells=cells,
-        defects={defect.slug: defect.summary for defect in defects if defect.slug in met},
+        defects=summaries_of(defects, cells),
         notes=(*report.notes, note),
     )

@@ -2,7 +2,7 @@
 
 from conformance.data.results import Report
 from conformance.report.asides import coverage_lines, declined_lines, known_lines, note_lines
-from conformance.report.entries import new_totals, problem_entries
+from conformance.report.entries import new_totals, problem_entries, wrong_number_lines
 from conformance.report.wording import indented, literal, totals
 
 
@@ -18,4 +18,6 @@ def summary_text(report: Report, *, verbose: bool = False) -> str:
         *coverage_lines(report, full=verbose),
         totals(report),
     ]
-    return literal("\n\n".join([*new_totals(report), *problems, "\n".join(rest)]))
+    return literal(
+        "\n\n".join([*wrong_number_lines(report), *new_totals(report), *problems, "\n".join(rest)])
+    )

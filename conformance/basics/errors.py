@@ -12,6 +12,14 @@ class UnsupportedError(Exception):
     """This torch or machine lacks the feature that the message names."""
 
 
+class MissingFeatureError(UnsupportedError):
+    """The release of torch or the device lacks it. Only then does a snapshot record the fact."""
+
+
+class HarnessError(Exception):
+    """The harness itself has failed, as when torch no longer has or calls what it hooks."""
+
+
 def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a misspelt name, with the nearest valid one."""
     choices = sorted(set(known))

@@ -3,6 +3,7 @@
 import io
 import os
 import re
+import shutil
 import sys
 import tomllib
 from pathlib import Path
@@ -73,6 +74,8 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
             temporary.write_bytes(data)
+            if target.exists():
+                shutil.copymode(target, temporary)
             temporary.replace(target)
         finally:
             temporary.unlink(missing_ok=True)

@@ -1,12 +1,13 @@
-"""What this torch and machine can do. Features are detected, never inferred from a version."""
+"""What this torch and machine can do, by the names that a case's `requires` takes."""
 
 import pkgutil
 from collections.abc import Callable, Iterable
 
 import torch
 
-from conformance.basics.errors import UnsupportedError, unknown
+from conformance.basics.errors import MissingFeatureError, UnsupportedError, unknown
 from conformance.spec.case import OPTIONAL_PACKAGES
+from conformance.torch_internals.names import NAMES, get
 
 _PATHS = {
     "annotate": "torch.fx.traceback.annotate",
@@ -26,14 +27,24 @@ def has_feature(name: str, device: str) -> bool:
         return _TESTS[name](device)
     if name not in (*_PATHS, *OPTIONAL_PACKAGES) and "." not in name:
         raise unknown("feature", name, [*_PATHS, *OPTIONAL_PACKAGES, *_TESTS])
+    path = _PATHS.get(name, name)
+    if path in NAMES:
+        return get(path) is not None
     try:
-        pkgutil.resolve_name(_PATHS.get(name, name))
+        pkgutil.resolve_name(path)
     except (ImportError, AttributeError):
         return False
     return True
 
 
 def require(names: Iterable[str], device: str) -> None:
-    missing = [name for name in names if not has_feature(name, device)]
-    if missing:
-        raise UnsupportedError(f"needs {', '.join(missing)}")
+    if missing := [name for name in names if not has_feature(name, device)]:
+        error = (
+            MissingFeatureError if all(map(_is_the_same_everywhere, missing)) else UnsupportedError
+        )
+        raise error(f"needs {', '.join(missing)}")
+
+
+def _is_the_same_everywhere(name: str) -> bool:
+    """Whether the release of torch and the device alone decide that the feature is there."""
+    return name in ("cpu", "cuda") or _PATHS.get(name, name).startswith("torch.")

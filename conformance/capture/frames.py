@@ -3,6 +3,8 @@
 import linecache
 import re
 import sysconfig
+import traceback
+from collections.abc import Callable, Iterable
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
@@ -32,7 +34,11 @@ def is_user_file(file: str) -> bool:
         return False
     if path.is_relative_to(TORCH.parent) and _TORCH_DEPENDENCIES.intersection(path.parts):
         return False
-    return not path.is_relative_to(_STANDARD_LIBRARY) or "site-packages" in path.parts
+    return not _is_standard(path)
+
+
+def _is_standard(path: Path) -> bool:
+    return path.is_relative_to(_STANDARD_LIBRARY) and "site-packages" not in path.parts
 
 
 @cache
@@ -56,6 +62,15 @@ def user_frames(stack_trace: str) -> tuple[Frame, ...]:
         for file, line, function in outside
         if is_user_file(file)
     )
+
+
+def raised_by_harness(error: BaseException, outside: Iterable[Callable[..., object]]) -> bool:
+    """Whether a line of ours raised it, in a call that went through none of these functions."""
+    passed = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
+    files = [Path(code.co_filename) for code in passed]
+    innermost = next(each for each in reversed(files) if not _is_standard(each))
+    is_ours = innermost.is_relative_to(_PACKAGE) and not is_user_file(str(innermost))
+    return is_ours and not any(each.__code__ in passed for each in outside)
 
 
 def describe_exception(error: BaseException) -> str:

@@ -1,4 +1,4 @@
-"""Everything that a caller can see after an execution, measured against the eager run."""
+"""Everything that a caller can see after an execution."""
 
 import dataclasses
 import inspect
@@ -11,22 +11,12 @@ import torch
 
 from conformance.capture.distributed import is_dtensor
 from conformance.capture.fingerprint import fingerprint, inner_tensors, tensor_type
-from conformance.capture.instance import Instance, Outcome
+from conformance.capture.instance import Instance, Outcome, call_model, execute
 from conformance.data.plain import stable_repr
-from conformance.data.trace import NO_INPUT, NOT_HELD, Observation
-from conformance.spec.case import Tolerance
+from conformance.data.trace import NO_INPUT, NOT_HELD
 
 Check = Literal["outputs", "gradients", "mutations"]
-
-# Wider than one op's rounding, because compilers reorder sums and skip intermediate casts.
-_TOLERANCES = {
-    torch.float64: Tolerance(rtol=1e-7, atol=1e-7),
-    torch.float32: Tolerance(rtol=1e-4, atol=1e-5),
-    torch.float16: Tolerance(rtol=1e-2, atol=1e-2),
-    torch.bfloat16: Tolerance(rtol=5e-2, atol=5e-2),
-}
-_EXACT = Tolerance(rtol=0, atol=0)
-_CHUNK = 1 << 20  # elements compared at a time, to bound the temporaries
+Key = tuple[Check, str]
 
 
 @dataclass(frozen=True)
@@ -37,9 +27,10 @@ class Seen:
     tensor: torch.Tensor | None = None
     changed: bool = False
     detail: bool = False
+    numeric: bool = False
 
 
-Visible = dict[tuple[Check, str], Seen]
+Visible = dict[Key, Seen]
 Before = dict[str, object]
 
 
@@ -72,8 +63,16 @@ def visible(outcome: Outcome, initial: Before) -> Visible:
         changed = initial.get(name) != _summary(seen)
         # An untouched parameter is not worth keeping a second model in memory for.
         tensor = seen.tensor if changed or not name.startswith("parameter") else None
-        found["mutations", name + suffix] = Seen(seen.form, _detached(tensor), changed, seen.detail)
+        found["mutations", name + suffix] = dataclasses.replace(
+            seen, tensor=_detached(tensor), changed=changed
+        )
     return found
+
+
+def eager_results(instance: Instance) -> Visible:
+    """Run the model as it is, forward and backward."""
+    initial = before(instance)
+    return visible(execute(instance, call_model, torch.autograd.backward), initial)
 
 
 def digest(found: Visible) -> dict[tuple[str, str], object]:
@@ -127,12 +126,14 @@ def _mutable(instance: Instance) -> Iterator[tuple[str, Seen]]:
 
 def _walk(name: str, value: Any, layout: bool) -> Iterator[tuple[str, Seen]]:
     if isinstance(value, torch.Tensor):
-        yield name, Seen(_tensor_form(value, layout), value if layout else value.detach())
+        tensor = value if layout else value.detach()
+        yield name, Seen(_tensor_form(value, layout), tensor, numeric=True)
         return
     children = _children(value)
     if children is None:
         simple = isinstance(value, int | float | complex | str | torch.dtype | None)
-        yield name, Seen(stable_repr(value) if simple else type(value).__name__)
+        form = stable_repr(value) if simple else type(value).__name__
+        yield name, Seen(form, numeric=isinstance(value, int | float | complex))
         for path, tensor in _tensors_inside(name, value, set()):
             yield path, dataclasses.replace(next(_walk(path, tensor, layout))[1], detail=True)
         return
@@ -176,55 +177,3 @@ def _tensor_form(tensor: torch.Tensor, layout: bool) -> str:
     if layout and tensor.layout == torch.strided and not tensor.is_contiguous():
         form += f" strides {list(tensor.stride())}"
     return form
-
-
-def observe(found: Visible, reference: Visible, given: Tolerance | None) -> list[Observation]:
-    observations = []
-    for (check, name), seen in found.items():
-        eager = reference.get((check, name))
-        deviation = _deviation(eager, seen, given) if eager and eager.form == seen.form else None
-        observations.append(
-            Observation(check, name, seen.form, deviation, seen.changed, seen.detail)
-        )
-    return observations
-
-
-def _deviation(eager: Seen, seen: Seen, given: Tolerance | None) -> tuple[str, str] | None:
-    if eager.tensor is None or seen.tensor is None:
-        if eager.tensor is seen.tensor:
-            return None
-        return ("changed", "unchanged") if eager.changed else ("unchanged", "changed")
-    if eager.tensor.device != seen.tensor.device:
-        return f"on {eager.tensor.device}", f"on {seen.tensor.device}"
-    tolerance = given or _TOLERANCES.get(seen.tensor.dtype.to_real(), _EXACT)
-    pairs = zip(inner_tensors(eager.tensor), inner_tensors(seen.tensor), strict=False)
-    return next(filter(None, (first_mismatch(a, b, tolerance) for a, b in pairs)), None)
-
-
-def first_mismatch(
-    expected: torch.Tensor, actual: torch.Tensor, tolerance: Tolerance
-) -> tuple[str, str] | None:
-    """The first element past the tolerance, as expected and as found."""
-    if expected.shape != actual.shape:
-        return str(tensor_type(expected)), str(tensor_type(actual))
-    if expected.dtype == torch.complex32:  # which has no comparisons
-        expected, actual = expected.cfloat(), actual.cfloat()
-    flat_expected, flat_actual = (each.to_dense().reshape(-1) for each in (expected, actual))
-    for start in range(0, len(flat_expected), _CHUNK):
-        want, got = flat_expected[start : start + _CHUNK], flat_actual[start : start + _CHUNK]
-        if torch.equal(want, got):
-            continue
-        close = want == got if tolerance == _EXACT else _close(want, got, tolerance)
-        if not close.all():
-            index = int(close.logical_not().nonzero()[0])
-            position = [
-                int(i) for i in torch.unravel_index(torch.tensor(start + index), actual.shape)
-            ]
-            return f"{want[index].item()!r} at {position}", f"{got[index].item()!r} at {position}"
-    return None
-
-
-def _close(want: torch.Tensor, got: torch.Tensor, tolerance: Tolerance) -> torch.Tensor:
-    # Rounding errors in a sum grow with its terms, so `atol` grows with the tensor's values.
-    scale = max(1.0, float(want.abs().double().nan_to_num(0, 0, 0).median()))
-    return torch.isclose(got, want, tolerance.rtol, tolerance.atol * scale, equal_nan=True)

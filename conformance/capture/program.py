@@ -14,6 +14,7 @@ from conformance.capture.lineage.observer import current
 from conformance.capture.metadata import SourceKey, read_node
 from conformance.capture.parts import body_of, parts_of
 from conformance.data.trace import Frame, GraphNode, Role
+from conformance.torch_internals.hooks import own_work
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Instruction:
 class Program:
     """Later passes mutate graphs and share their `meta` dicts, so all is copied out at once."""
 
+    @own_work("freezing a graph")
     def __init__(
         self,
         module: fx.GraphModule,

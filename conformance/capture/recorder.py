@@ -20,6 +20,7 @@ from conformance.capture.program import Instruction, Program
 from conformance.capture.streams import Stream
 from conformance.data.ops import short_name
 from conformance.data.trace import Event, Graph, GraphNode, Values
+from conformance.torch_internals.hooks import own_work
 
 
 class Recorder:
@@ -65,7 +66,8 @@ class Recorder:
         return result
 
     def _note(self, program: Program, name: str, result: Any) -> None:
-        self._runs[program, name][self._stream.fingerprints(result)] = None
+        with own_work("taking a node's fingerprint"):
+            self._runs[program, name][self._stream.fingerprints(result)] = None
         if isinstance(result, list | tuple):
             self._several.add((program, name))
 

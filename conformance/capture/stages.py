@@ -1,7 +1,8 @@
 """What a pipeline works with: fresh instances of the case, and a record of each stage."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -9,27 +10,33 @@ from msgspec.structs import replace
 from torch import fx
 from torch.export import ExportedProgram
 
-from conformance.basics.errors import InputError, UnsupportedError
+from conformance.basics.errors import HarnessError, InputError, UnsupportedError
 from conformance.basics.notes import tell
+from conformance.capture.comparing import Comparison
 from conformance.capture.fingerprint import fingerprint
+from conformance.capture.frames import raised_by_harness
 from conformance.capture.instance import Backward, Call, Instance, build, execute
 from conformance.capture.labels import label_modules
 from conformance.capture.lineage.culprits import culprit, culprit_of, culprit_of_error, own_line
 from conformance.capture.lineage.observer import current
-from conformance.capture.observations import Visible, before, observe, visible, without_unheld
+from conformance.capture.observations import Visible, before, eager_results, visible, without_unheld
 from conformance.capture.passes import apply_pass, require_graph, with_current_names
 from conformance.capture.plan import pass_stage, passes_at, planned_stages
-from conformance.capture.precision import in_float64, is_narrow, is_rounding
 from conformance.capture.program import Program
 from conformance.capture.recorder import Recorder
 from conformance.capture.refusals import refusal
+from conformance.capture.rounding import Movement, Rounding, movements
 from conformance.capture.settings import keeping_harness_config
 from conformance.capture.twins import Twins
 from conformance.data.progress import Progress
 from conformance.data.trace import KernelMap, Observation, Raised, Stage
 from conformance.spec.case import Case, Pass
+from conformance.torch_internals.hooks import own_error
 
 Freeze = Callable[[fx.GraphModule], Program]
+
+# What fails inside these is the fault of the graph or the pass, even on a line of ours.
+_CALLING_OTHERS = (execute, apply_pass, with_current_names)
 
 START = ""
 """The parent of a pipeline's first stage."""
@@ -56,45 +63,53 @@ class Capture:
         self.unread_attributes: set[str] = set()  # the tensors that eager did not touch
         self.rewritten: dict[str, torch.Tensor] = {}  # the weights that a pass has changed
         self.stages: list[Stage] = []
-        self._planned = planned_stages(case, pipeline)
-        self._wide: dict[int, Visible] = {}  # eager's results in float64, by variant
+        self.planned = planned_stages(case, pipeline)
+        self._comparisons: dict[int, Comparison] = {}  # by variant
         self._twins = Twins()
         self._changed_by: set[str] = set()
         self._supplies: tuple[str, ...] = ()  # of the stage that is running
 
     def instance(self, variant: int = 0) -> Instance:
-        with keeping_harness_config():
-            instance = build(self.case, self.device, self.mesh, variant)
+        instance = self._build(variant)
         for name, tensor in instance.state().items() if self.rewritten else ():
             if name in self.rewritten:
                 tensor.data = self.rewritten[name].clone()
         return instance
+
+    def _build(self, variant: int) -> Instance:
+        with keeping_harness_config():
+            return build(self.case, self.device, self.mesh, variant)
 
     def instances(self) -> Iterator[Instance]:
         """A fresh instance for `inputs`, then one for each of `more_inputs`."""
         return map(self.instance, range(1 + len(self.case.more_inputs)))
 
     def compare(self, found: Visible, variant: int) -> Iterator[Observation]:
-        """Against eager's results. A case's own tolerance is the last word."""
-        for each in observe(found, self.reference, self.case.tolerance):
-            key = each.check, each.name
-            fixed = self.case.tolerance or self.draws_random_numbers
-            if each.deviation and is_narrow(found[key]) and not fixed:
-                if variant not in self._wide:
-                    self._wide[variant] = in_float64(self.instance(variant))
-                if is_rounding(found[key], self.reference[key], self._wide[variant].get(key)):
-                    each = replace(each, deviation=None)
-            yield each
+        """Compare the results of one of the case's inputs with eager's."""
+        if variant not in self._comparisons:
+            rounding = Rounding(self._movements(variant))
+            self._comparisons[variant] = Comparison(self.reference, self.case.tolerance, rounding)
+        return self._comparisons[variant].observe(found)
+
+    def _movements(self, variant: int) -> Iterable[Movement]:
+        moved = movements(
+            partial(self._build, variant),
+            eager_results,
+            self.reference,
+            draws_random_numbers=self.draws_random_numbers,
+        )
+        # A run that only one rank needs would wait for the others for ever.
+        return list(moved) if self.case.mesh and self.case.mesh.ranks == "real" else moved
 
     def wants(self, stage: str) -> bool:
-        return stage in self._planned
+        return stage in self.planned
 
     def skipped(self) -> tuple[str, ...]:
         """The wanted stages that did not run although no error stood in their way."""
         if any(stage.raised for stage in self.stages):
             return ()
         ran = {stage.name for stage in self.stages}
-        return tuple(name for name in self._planned if name not in ran)
+        return tuple(name for name in self.planned if name not in ran)
 
     def record(
         self,
@@ -152,11 +167,7 @@ class Capture:
         return program
 
     def label(self, stage: str, module: fx.GraphModule) -> None:
-        if (
-            self.case.label_modules
-            and stage == self._planned[0]
-            and "annotations" in self._supplies
-        ):
+        if self.case.label_modules and stage == self.planned[0] and "annotations" in self._supplies:
             label_modules(module)
 
     def versions(self, stage: str, module: fx.GraphModule, freeze: Freeze) -> "Versions":
@@ -198,7 +209,7 @@ class StageRun(Recorder):
         self.observations: tuple[Observation, ...] | None = None
         self.ran_backward = False
         self.culprit = culprit_of(fn) if fn else None
-        self.compares_numbers = True
+        self.uncompared = ""  # why its numbers are not compared with eager's
         self.compares_state = True
         self.is_truth = False
         self.raised: Raised | None = None
@@ -210,9 +221,11 @@ class StageRun(Recorder):
         """An error ends the stage, and is part of its record. `by` is the user's code at work."""
         try:
             run(self)
-        except (InputError, UnsupportedError, MemoryError):
+        except (InputError, UnsupportedError, HarnessError, MemoryError):
             raise
         except Exception as error:
+            if raised_by_harness(error, _CALLING_OTHERS):
+                raise own_error(error, f"the stage {self.name}") from error
             types = tuple(kind.__name__ for kind in type(error).__mro__[:-1])
             line = own_line(error, by or self._fn) if by or self._fn else None
             if line:
@@ -236,6 +249,7 @@ class StageRun(Recorder):
             sources=self.sources,
             is_truth=self.is_truth,
             repeats=self.repeats,
+            uncompared=self.uncompared,
         )
 
     def apply_pass(self, module: fx.GraphModule) -> None:
@@ -290,7 +304,7 @@ class StageRun(Recorder):
             if not self.compares_state:
                 found = without_unheld(found, set(instance.state()))
             observations += self.capture.compare(found, instance.variant)
-        if not self.compares_numbers:
+        if self.uncompared:
             observations = [replace(each, deviation=None) for each in observations]
         # Other weights have other gradients.
         self.ran_backward = bool(backward) and not rewritten

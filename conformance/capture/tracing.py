@@ -11,17 +11,18 @@ from msgspec.structs import replace
 
 from conformance.basics.errors import InputError, UnsupportedError
 from conformance.basics.notes import tell
+from conformance.capture.comparing import describe
 from conformance.capture.control_flow import plain_control_flow
 from conformance.capture.distributed import device_mesh
 from conformance.capture.features import require
 from conformance.capture.frames import describe_exception, is_user_file
-from conformance.capture.instance import call_model, execute, on_device, seed
+from conformance.capture.instance import on_device, seed
 from conformance.capture.lineage.observer import observing
 from conformance.capture.observations import (
     Visible,
     before,
     digest,
-    observe,
+    eager_results,
     visible,
     without_chance_sharing,
 )
@@ -35,6 +36,7 @@ from conformance.data.trace import Trace, Witness
 from conformance.data.watched import Watched
 from conformance.spec.case import Case, Probe
 from conformance.spec.pipelines import FLOW_PREFIX
+from conformance.torch_internals.hooks import verifying_hooks
 
 _PREDICATES = ("is_compiling", "is_exporting")
 
@@ -50,12 +52,14 @@ def capture_trace(
             witness = watch_eager(capture)
         else:
             witness = _shared_witness(capture, watched)
-        with observing():
+        with verifying_hooks(), observing():
             load_pipeline(pipeline).run(capture)
         if any(stage.raised for stage in capture.stages):
             # Kernels skip some checks under the witness's modes, so plain eager may fail too.
             _run_unwatched(capture, 0)
-    return Trace(pipeline, witness, tuple(capture.stages), capture.skipped())
+    return Trace(
+        pipeline, witness, tuple(capture.stages), capture.skipped(), tuple(capture.planned)
+    )
 
 
 def watch_eager(capture: Capture) -> Witness:
@@ -128,7 +132,7 @@ def _watch(capture: Capture) -> Watched:
     traits.update(watcher.traits)
     capture.draws_random_numbers = watcher.draws_random_numbers
     capture.unread_attributes = watcher.unread_attributes()
-    observations = tuple(observe(capture.reference, {}, None))
+    observations = tuple(describe(capture.reference))
     return Watched(
         replace(watcher.witness(), observations=observations, traits=tuple(sorted(traits))),
         answers,
@@ -162,10 +166,9 @@ def as_if_tracing(predicates: tuple[str, ...]) -> Iterator[dict[str, bool]]:
 
 def _run_unwatched(capture: Capture, variant: int) -> Visible:
     instance = capture.instance(variant)
-    initial = before(instance)
     try:
-        return visible(execute(instance, call_model, torch.autograd.backward), initial)
-    except MemoryError:
+        return eager_results(instance)
+    except (MemoryError, UnsupportedError):
         raise
     except Exception as error:
         raise InputError(f"the model fails in eager: {describe_exception(error)}") from None

@@ -1,14 +1,17 @@
 """`outputs`, `gradients` and `mutations`: the caller sees what it sees in eager."""
 
+import hashlib
 from collections.abc import Iterator
+from functools import cache, partial
 
 from conformance.data.results import Finding
-from conformance.data.trace import NO_INPUT, NOT_HELD, Observation, Stage, Witness
+from conformance.data.trace import NO_INPUT, NOT_HELD, UNMEASURED, Observation, Stage, Witness
 
 
 def judge_behaviour(stage: Stage, witness: Witness) -> Iterator[Finding]:
     if stage.observations is None:
         return
+    model = cache(partial(_model_digest, witness))
     found = {(each.check, each.name): each for each in stage.observations}
     wanted = {
         (each.check, each.name): each
@@ -20,8 +23,8 @@ def judge_behaviour(stage: Stage, witness: Witness) -> Iterator[Finding]:
             (check, name) in wanted and (check, name) in found
         ):
             continue  # the output itself is missing or extra
-        difference = _difference(wanted.get((check, name)), found.get((check, name)))
-        if difference:
+        eager, ours = wanted.get((check, name)), found.get((check, name))
+        if difference := _difference(eager, ours):
             kind, expected, actual = difference
             memory = wanted.get((check, f"memory of {name}"))
             is_view = memory is not None and memory.form != NO_INPUT
@@ -32,8 +35,28 @@ def judge_behaviour(stage: Stage, witness: Witness) -> Iterator[Finding]:
                 expected=expected,
                 actual=actual,
                 message=name,
+                size=_size(eager, ours),
+                model=model(),
                 traits=(*witness.traits, *["view-of-input"] * is_view, *_graph_traits(stage)),
             )
+
+
+def _size(eager: Observation | None, ours: Observation | None) -> float | None:
+    """How wrong the numbers are. None if only a container, or an output's memory, differs."""
+    if ours is not None and ours.deviation:
+        return ours.size
+    return UNMEASURED if any(each and each.numeric for each in (eager, ours)) else None
+
+
+def _model_digest(witness: Witness) -> str:
+    """Tells models apart by their modules, calls and state, but not by the values of weights."""
+    calls = [(each.function, each.modules) for each in witness.steps if each.phase == "forward"]
+    state = [
+        (each.name, each.form)
+        for each in witness.observations
+        if each.check == "mutations" and each.name.startswith(("parameter", "buffer"))
+    ]
+    return hashlib.sha256(repr((witness.model_type, calls, state)).encode()).hexdigest()[:12]
 
 
 def _graph_traits(stage: Stage) -> list[str]:

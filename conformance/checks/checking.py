@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from conformance.checks.account import open_findings, settle_account
 from conformance.checks.behaviour import judge_behaviour
 from conformance.checks.blame import Blame
-from conformance.checks.completeness import judge_capture, judge_coverage
+from conformance.checks.completeness import judge_capture
 from conformance.checks.expect import applies, for_device, judge_expectation
 from conformance.checks.judge import Judged, coverage, judge_nodes, repeat_traits
 from conformance.checks.kept import KeptFields
@@ -16,7 +17,7 @@ from conformance.checks.rule import TiedStage, rules_at
 from conformance.checks.tying.claimed import claimed_witness
 from conformance.checks.tying.eager_index import EagerIndex
 from conformance.checks.tying.ties import Ancestor, Ties
-from conformance.data.results import Coverage, Finding
+from conformance.data.results import Coverage, Debt, Finding
 from conformance.data.trace import GraphNode, Stage, Trace, Witness
 from conformance.spec.case import Case
 from conformance.spec.expectations import as_names
@@ -30,6 +31,7 @@ class Checked:
     stages: tuple[Stage, ...]  # for reports: without fingerprints, and with each node's truth
     eager_ops: int
     captured_ops: int | None  # None if the pipeline makes no graphs, or its first stage raised
+    account: tuple[Debt, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -45,10 +47,16 @@ def check_trace(trace: Trace, case: Case) -> Checked:
     checker = _Checker(trace, case)
     for stage in trace.stages:
         checker.check(stage)
-    findings = (*judge_capture(trace, case), *checker.findings, *_never_checked(trace, case))
+    account = settle_account(trace, {each.stage: each for each in checker.coverages})
+    findings = (
+        *judge_capture(trace, case),
+        *checker.findings,
+        *_never_checked(trace, case),
+        *open_findings(account),
+    )
     stages = tuple(_for_report(each.tied.stage, each.judged) for each in checker.results.values())
     blamed = tuple(_with_circumstances(each, trace) for each in findings)
-    return Checked(blamed, tuple(checker.coverages), stages, ran, checker.captured_ops)
+    return Checked(blamed, tuple(checker.coverages), stages, ran, checker.captured_ops, account)
 
 
 class _Checker:
@@ -85,7 +93,6 @@ class _Checker:
         self.findings += self._blame.findings(judged)
         if stage.graphs:
             self.coverages.append(coverage(stage.name, judged))
-            self.findings += judge_coverage(self.coverages[-1])
         symptoms = inherited | set(map(_symptom, others))
         self.results[stage.name] = _StageResult(tied, judged, symptoms)
 
@@ -124,9 +131,9 @@ def _other_findings(
 
 
 def _symptom(finding: Finding) -> object:
-    # Wrong numbers differ in their last digits from stage to stage.
-    actual = repr(finding.actual) if finding.check in ("expect", "provenance") else None
-    return finding.check, finding.kind, finding.message, finding.field, finding.source, actual
+    """What a later stage must show again for the finding to count as inherited."""
+    about = finding.check, finding.kind, finding.message, finding.field, finding.source
+    return about, repr(finding.actual), finding.size
 
 
 def _never_checked(trace: Trace, case: Case) -> Iterator[Finding]:

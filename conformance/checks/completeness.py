@@ -6,7 +6,7 @@ from typing import Any
 
 from conformance.data.claims import made_by_replace_pattern
 from conformance.data.plain import without_addresses
-from conformance.data.results import Coverage, Finding
+from conformance.data.results import Finding
 from conformance.data.trace import Frame, Raised, Stage, Trace
 from conformance.spec.case import Case, Rejects
 from conformance.spec.pipelines import names_stage
@@ -48,13 +48,6 @@ def judge_capture(trace: Trace, case: Case) -> Iterator[Finding]:
 
 def _place(frame: Frame | None) -> dict[str, Any]:
     return {"source": frame.text, "file": frame.file, "line": frame.line} if frame else {}
-
-
-def judge_coverage(coverage: Coverage) -> Iterator[Finding]:
-    """No empty pass: a stage whose nodes all escaped the rules has shown nothing."""
-    if coverage.unjudged and not coverage.tied:
-        actual = f"none of {coverage.unjudged} call nodes"
-        yield Finding("capture", "unjudged", coverage.stage, expected="judged nodes", actual=actual)
 
 
 def _lacking(trace: Trace, stage: Stage) -> str | None:

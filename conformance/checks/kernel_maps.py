@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 
 from conformance.checks.rule import TiedStage
-from conformance.data.results import Finding
+from conformance.data.results import UNJUDGED, Finding
 from conformance.data.trace import KernelMap
 
 Links = Mapping[str, tuple[str, ...]]
@@ -45,6 +45,9 @@ def _judge(tied: TiedStage, kernels: KernelMap) -> Iterator[Finding]:
     finding = partial(
         Finding, "provenance", stage=tied.stage.name, graph=kernels.graph, traits=(role,)
     )
+    if not kernels.code:
+        yield finding(UNJUDGED, expected="the generated code, to check its mappings", actual="none")
+        return
     if kernels.built and not kernels.kernel_to_post:
         traits = (role, "empty-mapping")
         yield finding("missing", expected="a mapping for each kernel", actual={}, traits=traits)

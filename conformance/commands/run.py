@@ -31,6 +31,7 @@ from conformance.spec.pipelines import BACKEND_PREFIX
 @click.option("--snapshots", type=shared.FOLDER, help="The folder of snapshots.")
 @click.option("--no-snapshots", is_flag=True, help="Judge by rules and expectations alone.")
 @click.option("--snapshot-update", is_flag=True, help="Record the snapshots that changed.")
+@click.option("--allow-drift", is_flag=True, help="Let snapshots differ on an unrecorded release.")
 @click.option("--strict", is_flag=True, help="Let no known defect excuse a finding.")
 @click.option("--shard", metavar="I/N", help="Run the I-th of N equal parts.")
 @click.option("--shuffle", type=int, metavar="SEED", help="Run the cells in a random order.")
@@ -51,6 +52,7 @@ def command(
     snapshots: Path | None,
     no_snapshots: bool,
     snapshot_update: bool,
+    allow_drift: bool,
     strict: bool,
     shard: str | None,
     shuffle: int | None,
@@ -69,6 +71,7 @@ def command(
         snapshots=snapshots,
         no_snapshots=no_snapshots,
         update=snapshot_update,
+        allow_drift=allow_drift,
         strict=strict,
         shard=parse_shard(shard),
         shuffle=shuffle,

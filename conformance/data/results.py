@@ -1,13 +1,16 @@
 """Findings, verdicts and the report that holds them. Their JSON form is a stored format."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from enum import StrEnum
-from typing import Any
+from typing import Any, Literal
 
 from conformance.data.plain import Plain
 from conformance.data.trace import Culprit, Stage
 
 REPORT_FORMAT = 1
 LOAD = "load"  # the one cell of a file that does not load
+UNJUDGED = "unjudged"  # the kind of a finding that says what could not be checked
 
 
 class Status(StrEnum):
@@ -43,6 +46,9 @@ class Finding(Plain, frozen=True, omit_defaults=False):
     inductor_pass: str | None = None
     pattern: str | None = None
     culprit: Culprit | None = None
+    size: float | None = None  # of wrong numbers: the largest error, as a share of eager's elements
+    model: str | None = None  # for a finding with no node: a digest of the model's structure
+    cause: str | None = None  # the slug of a known defect that it looks like, which is no excuse
 
 
 class FieldTally(Plain, frozen=True):
@@ -66,6 +72,19 @@ class Coverage(Plain, frozen=True):
     untied: dict[str, int] = {}  # the exempt and unjudged nodes, by reason
 
 
+class Debt(Plain, frozen=True):
+    """One thing that a cell had to check, and what became of it."""
+
+    what: str  # `nodes`, `results`, `stage`, `snapshot`, `defect`, `pass`, `flow` or `backend`
+    name: str  # of the stage, or of the defect, pass, flow or backend
+    state: Literal["checked", "exempt", "open"]
+    why: str = ""  # it is exempt or open
+
+    @property
+    def is_users_code(self) -> bool:
+        return self.what in ("pass", "flow", "backend")
+
+
 class Cell(Plain, frozen=True, omit_defaults=False):
     """The result of one case through one pipeline on one device."""
 
@@ -74,7 +93,7 @@ class Cell(Plain, frozen=True, omit_defaults=False):
     status: Status
     findings: tuple[Finding, ...] = ()
     reason: str | None = None  # why it is `error` or `unsupported`
-    drift: tuple[Finding, ...] = ()  # differences that only fail in a recorded environment
+    drift: tuple[Finding, ...] = ()  # differences that do not fail, on an unrecorded release
     coverage: tuple[Coverage, ...] = ()
     stages: tuple[Stage, ...] = ()
     sources: dict[str, str] = {}  # the text of the user's files that the nodes name
@@ -85,6 +104,7 @@ class Cell(Plain, frozen=True, omit_defaults=False):
     eager_ops: int | None = None  # the ATen ops that eager ran forward
     captured_ops: int | None = None  # those of them that a graph of the first stage holds
     remark: str = ""  # how it ran, such as that a reused process gave another verdict
+    account: tuple[Debt, ...] = ()
 
     @property
     def unexplained(self) -> tuple[Finding, ...]:
@@ -95,6 +115,16 @@ class Environment(Plain, frozen=True):
     torch: str
     python: str
     device: str
+    simulated: bool = False  # no GPU ran it
+
+    @property
+    def hardware(self) -> str:
+        """The device as snapshots and known defects name it: `cpu`, `cuda` or `simulated`."""
+        return "simulated" if self.simulated else self.device
+
+    @property
+    def device_text(self) -> str:
+        return f"simulated {self.device}" if self.simulated else self.device
 
 
 class Shard(Plain, frozen=True):
@@ -120,9 +150,40 @@ def status_of(findings: tuple[Finding, ...]) -> Status:
     return Status.KNOWN if findings else Status.PASSED
 
 
+def unchecked(report: Report) -> list[str]:
+    """What the run as a whole had to check, and did not. One shard of several cannot tell."""
+    if report.partial or not report.cells or (report.shard and report.shard.count > 1):
+        return []
+    # Eager is only the truth for the other pipelines, unless it is all that was asked for.
+    compiled = [cell for cell in report.cells if cell.pipeline != "eager"] or report.cells
+    nothing = [] if any(map(_checked_something, compiled)) else ["no cell could check anything"]
+    return [*_code_that_never_ran(report), *nothing]
+
+
+def _checked_something(cell: Cell) -> bool:
+    if cell.status is Status.UNSUPPORTED:
+        return False
+    # A cell of an older report has no account.
+    is_checked = (debt.state == "checked" for debt in cell.account)
+    return cell.status.is_bad or not cell.account or any(is_checked)
+
+
+def _code_that_never_ran(report: Report) -> Iterator[str]:
+    owed: dict[str, list[tuple[Cell, Debt]]] = defaultdict(list)
+    for cell in report.cells:
+        for debt in cell.account:
+            if debt.is_users_code:  # `--backend` gives every case the same backend
+                whose = "" if debt.what == "backend" else f" of {cell.case}"
+                owed[f"the {debt.what} {debt.name}{whose}"].append((cell, debt))
+    for code, debts in owed.items():
+        if all(debt.state == "open" for _, debt in debts):
+            cell, debt = debts[0]
+            yield f"{code} ran in no cell; in {cell.pipeline}, {debt.why}"
+
+
 def exit_status(report: Report) -> int:
     if not report.cells or any(cell.pipeline == LOAD for cell in report.cells):
         return 2
     if any(cell.status.is_bad for cell in report.cells):
         return 1
-    return 2 if report.partial else 0
+    return 2 if report.partial or unchecked(report) else 0

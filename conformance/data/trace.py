@@ -208,6 +208,10 @@ NOT_HELD = "not in the captured module"
 """The form of a tensor attribute that the model only assigns."""
 
 
+UNMEASURED = 1e30
+"""The size of an error that is no distance: a NaN, another shape, or a gradient that is missing."""
+
+
 class Observation(Plain, frozen=True):
     """One thing that a caller can see after a run."""
 
@@ -217,6 +221,9 @@ class Observation(Plain, frozen=True):
     deviation: tuple[str, str] | None = None  # eager's worst element and ours, past tolerance
     changed: bool = False  # by the run; for mutations
     detail: bool = False  # of another observation, as a tensor inside an object; in no snapshot
+    size: float | None = None  # of the deviation, as a share of eager's elements
+    numeric: bool = False  # it is a tensor or a number
+    blank: bool = False  # eager's tensor is all NaN or infinite, so a wrong one would look the same
 
 
 class Raised(Plain, frozen=True):
@@ -256,6 +263,7 @@ class Stage(Plain, frozen=True):
     keeps: tuple[str, ...] = ()  # more rules, for the nodes whose parents had those fields right
     is_truth: bool = False  # no eager run exists, so later stages are held to what this claims
     repeats: tuple[str, ...] = ()  # each `pipeline:stage` whose code of torch's ran to make it
+    uncompared: str = ""  # why its numbers are not compared with eager's
 
     def nodes(self) -> Iterator[tuple[Graph, GraphNode]]:
         return ((graph, node) for graph in self.graphs for node in graph.nodes)
@@ -317,6 +325,7 @@ class Trace(Plain, frozen=True):
     skipped: tuple[
         str, ...
     ] = ()  # asked for, but with nothing to do, as `partitioned` in inference
+    planned: tuple[str, ...] = ()  # the stages that the case asks for, its passes among them
 
     def ancestors(self, stage: Stage) -> Iterator[Stage]:
         """The stages that this one derives from, nearest first."""

@@ -1,6 +1,7 @@
 """One cell, from a case to its verdict. This runs in a supervised process."""
 
 import linecache
+import os
 import platform
 import traceback
 from collections.abc import Callable, Sequence
@@ -11,11 +12,17 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from conformance.basics.errors import InputError, UnsupportedError
+from conformance.basics.errors import (
+    HarnessError,
+    InputError,
+    MissingFeatureError,
+    UnsupportedError,
+)
+from conformance.checks.account import users_code
 from conformance.checks.checking import Checked, check_trace
 from conformance.data.encoding import encodable
 from conformance.data.plain import json_value, stable_repr
-from conformance.data.results import Cell, Environment, Finding, Status, status_of
+from conformance.data.results import UNJUDGED, Cell, Debt, Environment, Finding, Status, status_of
 from conformance.data.trace import Trace
 from conformance.data.watched import Watched
 from conformance.execution.loading import load_case
@@ -42,7 +49,8 @@ def current_environment(device: str) -> Environment:
         import torch
 
         torch_version = str(torch.__version__)
-    return Environment(torch_version, platform.python_version(), device)
+    simulated = device == "cuda" and os.environ.get("CONFORMANCE_SIMULATED_GPU") == "1"
+    return Environment(torch_version, platform.python_version(), device, simulated)
 
 
 def run_file(path: Path, request: CellRequest) -> Cell:
@@ -59,19 +67,30 @@ def _judged(get_case: Callable[[], Case | Probe], request: CellRequest, origin: 
     try:
         cell = _run(get_case, request)
     except UnsupportedError as error:
-        text = f"unsupported: {error}\n"
-        return replace(empty, status=Status.UNSUPPORTED, reason=str(error), snapshot=text)
+        return _unsupported(request, error)
     except InputError as error:
         named = not origin or str(error).startswith(origin)
         return replace(empty, reason=str(error) if named else f"{origin}: {error}")
+    except HarnessError as error:
+        return replace(empty, reason=str(error))
     except MemoryError:
         return replace(empty, reason="ran out of memory")
     except Exception:
         return replace(empty, reason=f"a bug in fx-conformance:\n{traceback.format_exc()}")
+    if cell.status is Status.UNSUPPORTED:
+        return cell
     findings = explain(
         cell.findings, request.defects, cell.case, cell.pipeline, request.environment
     )
     return replace(cell, findings=findings, status=status_of(findings))
+
+
+def _unsupported(request: CellRequest, error: UnsupportedError) -> Cell:
+    # What only this machine lacks must neither replace a snapshot nor be compared with one.
+    text = f"unsupported: {error}\n" if isinstance(error, MissingFeatureError) else None
+    return Cell(
+        request.case, request.pipeline, Status.UNSUPPORTED, reason=str(error), snapshot=text
+    )
 
 
 def _run(get_case: Callable[[], Case | Probe], request: CellRequest) -> Cell:
@@ -87,10 +106,17 @@ def _run(get_case: Callable[[], Case | Probe], request: CellRequest) -> Cell:
 
 
 def _run_case(case: Case, request: CellRequest) -> Cell:
+    from conformance.capture.features import require
+    from conformance.capture.plan import planned_stages
     from conformance.capture.tracing import capture_trace
 
-    device = request.environment.device
-    trace = capture_trace(case, request.pipeline, device, request.watched)
+    device, pipeline = request.environment.device, request.pipeline
+    require(case.requires, device)  # a case owes nothing where it says that it cannot run
+    try:
+        trace = capture_trace(case, pipeline, device, request.watched)
+    except UnsupportedError as error:
+        owed = users_code(pipeline, planned_stages(case, pipeline), (), str(error))
+        return replace(_unsupported(request, error), account=tuple(owed))
     checked = check_trace(trace, case)
     if request.pipeline == "eager":
         _require_repeatable(checked)
@@ -105,11 +131,12 @@ def _run_case(case: Case, request: CellRequest) -> Cell:
         eager_ops=checked.eager_ops,
         captured_ops=checked.captured_ops,
         snapshot=render_trace(trace, checked),
+        account=checked.account,
     )
 
 
 def _require_repeatable(checked: Checked) -> None:
-    for finding in checked.findings:
+    for finding in (each for each in checked.findings if each.kind != UNJUDGED):
         if finding.check == "capture":
             raise InputError(f"the model fails in eager: {finding.actual}")
         raise InputError(
@@ -131,4 +158,5 @@ def _run_probe(probe: Probe, request: CellRequest) -> Cell:
     if actual != expected:
         wanted, found = json_value(expected), json_value(actual)
         findings = (Finding("expect", "wrong", "probe", expected=wanted, actual=found),)
-    return Cell(request.case, request.pipeline, Status.PASSED, findings, snapshot=f"{actual}\n")
+    cell = Cell(request.case, request.pipeline, Status.PASSED, findings, snapshot=f"{actual}\n")
+    return replace(cell, account=(Debt("results", "probe", "checked"),))

@@ -20,6 +20,7 @@ def add_options(parser: pytest.Parser) -> None:
     add("--cell-memory", type=int, help="megabytes allowed for a cell")
     add("--snapshots", help="the folder of snapshots")
     add("--no-snapshots", action="store_true", help="judge by rules and expectations alone")
+    add("--allow-drift", action="store_true", help="let snapshots differ on an unrecorded release")
     add("--strict-defects", action="store_true", help="known defects excuse nothing")
     add("--isolate", action="store_true", help="give each cell a process of its own")
     add("--shard", metavar="I/N", help="run the I-th of N equal parts")
@@ -39,6 +40,7 @@ def read_options(config: pytest.Config) -> RunOptions:
         snapshots=here / given.snapshots if given.snapshots else None,
         no_snapshots=given.no_snapshots,
         update=getattr(given, "update_snapshots", False),  # syrupy's --snapshot-update
+        allow_drift=given.allow_drift,
         strict=given.strict_defects,
         shard=parse_shard(given.shard),
         shuffle=given.shuffle,

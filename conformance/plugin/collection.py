@@ -21,6 +21,7 @@ from conformance.execution.cell import CellRequest, current_environment
 from conformance.execution.loading import Description
 from conformance.execution.runner import Runner
 from conformance.records.baselines import Baselines
+from conformance.records.defects import summaries_of
 from conformance.records.links import is_within, spellings
 from conformance.records.selection import Run, SelectedCase
 from conformance.records.suite import Suite
@@ -169,7 +170,7 @@ class CellItem(pytest.Item):
         baselines = collection.baselines[case.suite]
         rerun = collection.run.rerun_command(case, self.pipeline)
         cell = replace(self._run(collection, baselines), rerun=rerun)
-        met = {d.slug: d.summary for d in baselines.records.defects if d.slug in known_slugs(cell)}
+        met = summaries_of(baselines.records.defects, [cell])
         delivery = Delivery(
             cell,
             collection.environment,

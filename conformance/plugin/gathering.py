@@ -7,7 +7,15 @@ import pytest
 from msgspec.structs import replace
 
 from conformance.basics.errors import InputError
-from conformance.data.results import REPORT_FORMAT, Cell, Report, Shard, Status
+from conformance.data.results import (
+    REPORT_FORMAT,
+    Cell,
+    Report,
+    Shard,
+    Status,
+    exit_status,
+    unchecked,
+)
 from conformance.execution.cell import current_environment
 from conformance.plugin.collection import Delivery, cell_named
 from conformance.records.selection import Run
@@ -81,6 +89,8 @@ class Results:
             defects={slug: text for each in deliveries for slug, text in each.defects.items()},
         )
         self.notes += dict.fromkeys(each.comparison for each in deliveries if each.comparison)
+        if exitstatus == pytest.ExitCode.OK and unchecked(self.report):
+            session.exitstatus = exit_status(self.report)
         if self.options.update:
             try:
                 self._update_snapshots(self.report)
@@ -98,7 +108,8 @@ class Results:
             if folder := folders[self._cases[cell.case].suite]:
                 by_folder[folder].append(cell)
         for folder, cells in by_folder.items():
-            update = apply_report(replace(report, cells=tuple(cells)), folder)
+            roots = [suite.root for suite, its_folder in folders.items() if its_folder == folder]
+            update = apply_report(replace(report, cells=tuple(cells)), folder, roots)
             refused = f"; {len(update.refused)} refused, as they fail" if update.refused else ""
             written = f"{len(update.written)} snapshots written to {self.run.short(folder)}"
             self.notes.append(written + refused)

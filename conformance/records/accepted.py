@@ -61,6 +61,24 @@ def _append(file: Path, entries: Sequence[str]) -> None:
     write_atomically(file, new)
 
 
+def outgrown_entries(file: Path, report: Report) -> Iterator[str]:
+    """A note for each entry that matches wrong numbers, but does not excuse an error that large."""
+    for defect in load_defects(file, None):
+        sizes = [
+            each.size
+            for cell in report.cells
+            for each in cell.unexplained
+            if each.size is not None and defect.covers(each, cell.case, cell.pipeline)
+        ]
+        if sizes and any(each.up_to for each in defect.match):
+            yield f"the error has outgrown the entry {defect.slug} of {file}, which accepted it"
+        elif sizes:
+            yield (
+                f"the entry {defect.slug} of {file} gives no size for the wrong numbers; "
+                "delete it, and accept them again with --accept"
+            )
+
+
 def unused_entries(file: Path, report: Report, *, stopped_early: bool) -> Iterator[str]:
     """A note for each entry that could have matched a finding of this audit, and matched none."""
     environment, others = report.environment, []

@@ -1,8 +1,10 @@
 """The part of a verdict that depends on what is recorded: snapshots, and defects that vanished."""
 
+from collections.abc import Iterator
+
 from msgspec.structs import replace
 
-from conformance.data.results import Cell, Environment, Status, status_of
+from conformance.data.results import Cell, Debt, Environment, Finding, Status, status_of
 from conformance.records.defects import vanished
 from conformance.records.selection import Run, SuiteRecords
 from conformance.records.snapshots.environments import only, slot_of
@@ -24,21 +26,34 @@ class Baselines:
         self._store = None if run.options.update else stored
 
     def settle(self, cell: Cell) -> Cell:
-        """Differences from the record fail in a recorded environment, and are drift elsewhere."""
+        """Add the differences from the record to the cell, as findings or as drift."""
         if cell.status is Status.ERROR:
             return cell
-        gone = vanished(
-            cell.findings, self.records.pinned, cell.case, cell.pipeline, self._environment
-        )
-        differences = [] if cell.status is Status.UNSUPPORTED else list(gone)
-        if self._store and (changed := self._store.compare(cell)):
-            differences.append(changed)
-        if not differences:
-            return cell
-        if not self._is_recorded:
-            return replace(cell, drift=tuple(differences))
-        findings = (*cell.findings, *differences)
-        return replace(cell, findings=findings, status=status_of(findings))
+        gone = () if cell.status is Status.UNSUPPORTED else self._vanished(cell)
+        changed = tuple(filter(None, [self._store and self._store.compare(cell)]))
+        if self._is_recorded:
+            failing, drift = gone + changed, ()
+        elif self._run.options.allow_drift:
+            failing, drift = (), gone + changed
+        else:  # a defect that a new release has mended is no failure
+            failing, drift = changed, gone
+        findings = (*cell.findings, *failing)
+        status = status_of(findings) if failing else cell.status
+        account = (*cell.account, *self._debts(cell))
+        return replace(cell, findings=findings, drift=drift, status=status, account=account)
+
+    def _debts(self, cell: Cell) -> Iterator[Debt]:
+        """A cell that raises by a known defect has still shown that, and perhaps its snapshot."""
+        shown = {each.known for each in cell.findings}
+        for defect in self.records.pinned:
+            if defect.case == cell.case and defect.slug in shown:
+                yield Debt("defect", defect.slug, "checked")
+        if self.records.snapshots and cell.snapshot is not None:
+            yield Debt("snapshot", cell.pipeline, "checked")
+
+    def _vanished(self, cell: Cell) -> tuple[Finding, ...]:
+        pinned = self.records.pinned
+        return tuple(vanished(cell.findings, pinned, cell.case, cell.pipeline, self._environment))
 
     @property
     def comparison(self) -> str:
@@ -56,5 +71,7 @@ class Baselines:
         compared += f", as recorded for {self._recorded.nearest(self._store.slot)}"
         if self._is_recorded:
             return compared
-        ours = f"torch {self._environment.torch} on {self._environment.device}"
-        return f"{compared}; {ours} is not a recorded release, so differences do not fail"
+        ours = f"torch {self._environment.torch} on {self._environment.device_text}"
+        if self._run.options.allow_drift:
+            return f"{compared}; {ours} is not recorded, and --allow-drift lets them differ"
+        return f"{compared}; {ours} is not recorded: record it, or pass --allow-drift"

@@ -17,8 +17,8 @@ from conformance.basics.errors import InputError, unknown
 from conformance.basics.files import read_toml
 from conformance.checks.rule import check_names
 from conformance.data.ops import selects
-from conformance.data.results import Environment, Finding
-from conformance.data.trace import Culprit
+from conformance.data.results import UNJUDGED, Cell, Environment, Finding
+from conformance.data.trace import UNMEASURED, Culprit
 from conformance.spec.expectations import as_names
 from conformance.spec.pipelines import (
     PROBE,
@@ -30,6 +30,7 @@ from conformance.spec.pipelines import (
 
 DEFECTS_FILE = "known_defects.toml"
 DEFECTS_FORMAT = 2
+RESULT_CHECKS = frozenset({"outputs", "gradients", "mutations"})
 
 OneOf = str | Annotated[tuple[str, ...], msgspec.Meta(min_length=1)] | None
 Text = Annotated[str, msgspec.Meta(min_length=1)]
@@ -56,6 +57,8 @@ class Match(_Strict, frozen=True):
     expected: str | None = None  # a regular expression, as `error` is for the actual value
     message: OneOf = None  # which result or expectation it is about
     keys: OneOf = None  # the only keys of an annotation that may be at fault
+    model: OneOf = None  # the digests of the only models whose results it is about
+    up_to: Annotated[float, msgspec.Meta(gt=0)] | None = None  # the largest error that it excuses
 
     def covers(self, finding: Finding, case: str, pipeline: str) -> bool:
         exact = (
@@ -64,6 +67,7 @@ class Match(_Strict, frozen=True):
             (self.inductor_pass, finding.inductor_pass),
             (self.pattern, finding.pattern),
             (self.message, finding.message),
+            (self.model, finding.model),
         )
         return (
             not {finding.check, finding.field}.isdisjoint(as_names(self.check))
@@ -79,6 +83,13 @@ class Match(_Strict, frozen=True):
             and re.search(self.expected or "", str(finding.expected)) is not None
             and all(set(as_names(each)) & set(finding.traits) for each in self.traits)
         )
+
+    def allows_size(self, finding: Finding) -> bool:
+        return finding.size is None or (self.up_to is not None and finding.size <= self.up_to)
+
+    @property
+    def is_about_results(self) -> bool:
+        return not RESULT_CHECKS.isdisjoint(as_names(self.check))
 
 
 def _places(finding: Finding, pipeline: str) -> list[tuple[str | None, str | None]]:
@@ -116,22 +127,37 @@ class Defect(_Strict, frozen=True):
     case: Text  # with `pipeline`, the cell that pins it
     pipeline: Text
     match: Annotated[tuple[Match, ...], msgspec.Meta(min_length=1)]
-    devices: tuple[Literal["cpu", "cuda"], ...] = ("cpu", "cuda")
+    devices: tuple[Literal["cpu", "cuda", "simulated"], ...] = ("cpu", "cuda")
     upstream: str | None = None
     any_expectation: bool = False  # it explains those of other cases too, as all did in format 1
 
     def affects(self, torch: str, device: str) -> bool:
         # A nightly or a source build counts as the release that it leads up to.
         release = Version(torch).base_version
-        return device in self.devices and SpecifierSet(self.torch).contains(release)
+        # What only the simulated GPU has shown is expected of a real one too.
+        devices = {"cuda" if each == "simulated" else each for each in self.devices}
+        return device in devices and SpecifierSet(self.torch).contains(release)
 
     def covers(self, finding: Finding, case: str, pipeline: str) -> bool:
-        """A case's expectation is its author's word, which only that case's own entry overrules."""
+        """Whether the finding looks like this defect."""
+        return any(self._matches(finding, case, pipeline))
+
+    def excuses(self, finding: Finding, case: str, pipeline: str) -> bool:
+        """Wrong numbers are excused only up to a size that the match gives."""
+        return any(each.allows_size(finding) for each in self._matches(finding, case, pipeline))
+
+    def _matches(self, finding: Finding, case: str, pipeline: str) -> Iterator[Match]:
+        # A case's expectation is its author's word, which only that case's own entry overrules.
         # The matches of a probe's entry name their cases.
-        allowed = self.any_expectation or case == self.case or pipeline == PROBE
-        if finding.check == "expect" and not allowed:
-            return False
-        return any(match.covers(finding, case, pipeline) for match in self.match)
+        overrules = self.any_expectation or case == self.case or pipeline == PROBE
+        if finding.kind != UNJUDGED and (finding.check != "expect" or overrules):
+            yield from (each for each in self.match if each.covers(finding, case, pipeline))
+
+    def pinned(self) -> "Defect":
+        """The entry as its own suite applies it: in its case, it excuses numbers of any size."""
+        unsized = (each for each in self.match if each.is_about_results and each.up_to is None)
+        in_case = (replace(e, case=glob.escape(self.case), up_to=UNMEASURED) for e in unsized)
+        return replace(self, match=(*self.match, *in_case))
 
 
 class _Versioned(msgspec.Struct):
@@ -201,29 +227,43 @@ def _validate(defect: Defect) -> None:
         if any(":" not in each for each in as_names(match.culprit)):
             raise InputError("a culprit is `file:function`, in which `*` is a wildcard")
         places = (match.op, match.error, match.traits, match.inductor_pass, match.pattern)
-        if not any((*places, match.case, match.stage, match.culprit)):
+        if not any((*places, match.model, match.case, match.stage, match.culprit)):
             raise InputError(
                 "a match needs a stage, op, error, trait, pass, pattern or case, or a culprit"
             )
 
 
 def explain(
-    findings: Iterable[Finding],
+    findings: Sequence[Finding],
     defects: Sequence[Defect],
     case: str,
     pipeline: str,
     environment: Environment,
 ) -> tuple[Finding, ...]:
-    """The findings, each with the slug of the first defect that covers it."""
+    """Give each finding the slug of the first defect that excuses it, or that it looks like."""
     current = [each for each in defects if each.affects(environment.torch, environment.device)]
     # The defect that this cell pins comes first, so that an overlapping one cannot mask it.
     current.sort(key=lambda each: (each.case, each.pipeline) != (case, pipeline))
 
-    def slug(finding: Finding) -> str | None:
-        covering = (d for d in current if d.covers(finding, case, pipeline))
-        return next((defect.slug for defect in covering), None)
+    def is_evident(defect: Defect) -> bool:
+        """Numbers can be wrong for any reason, so a defect must also show its other signs."""
+        signs = [each for each in defect.match if not each.is_about_results]
+        return not signs or any(s.covers(f, case, pipeline) for s in signs for f in findings)
 
-    return tuple(replace(finding, known=slug(finding)) for finding in findings)
+    def explained(finding: Finding) -> Finding:
+        covering = [each for each in current if each.covers(finding, case, pipeline)]
+        excusing = (each.slug for each in covering if each.excuses(finding, case, pipeline))
+        known = next(excusing, None)
+        cause = None if known else next((e.slug for e in covering if is_evident(e)), None)
+        return replace(finding, known=known, cause=cause)
+
+    return tuple(map(explained, findings))
+
+
+def summaries_of(defects: Iterable[Defect], cells: Iterable[Cell]) -> dict[str, str]:
+    """The summary of each defect that a finding of these cells names, by slug."""
+    named = {each.known or each.cause for cell in cells for each in cell.findings}
+    return {each.slug: each.summary for each in defects if each.slug in named}
 
 
 def vanished(

@@ -12,8 +12,8 @@ from pathlib import Path
 from packaging.version import Version
 
 from conformance.checks.rule import check_names
-from conformance.data.results import Cell, Environment, Finding
-from conformance.data.trace import Culprit
+from conformance.data.results import UNJUDGED, Cell, Environment, Finding
+from conformance.data.trace import UNMEASURED, Culprit
 from conformance.records.defects import faulty_keys
 
 _HEADER = """\
@@ -21,6 +21,14 @@ _HEADER = """\
 # and move it to known_defects.toml. An entry does not load until it has a summary.
 """
 _WIDTH = 100
+_ROOM_TO_GROW = 1.5  # an accepted error may be this many times as large on other inputs
+_LONGEST_MESSAGE = 1000
+_VARYING = re.compile(
+    r"""(?<=File\ ")[^"\n]*",\ line\ \d+            # a frame of a traceback
+    | (?<![\w./])/(?:[^/\n:"'`,()]+/)+[\w.-]*(?::\d+)?  # a path, and its line
+    | (?<=\.py:)\d+ | (?<=<eval_with_key>\.)\d+""",
+    re.VERBOSE,
+)
 
 Found = list[tuple[Cell, Finding]]
 
@@ -67,7 +75,7 @@ def _faults(cells: Iterable[Cell], taken: Collection[str]) -> dict[str, Found]:
     faults: dict[object, Found] = defaultdict(list)
     for cell in cells:
         for each in cell.unexplained:
-            if each.check in check_names():
+            if each.check in check_names() and each.kind != UNJUDGED:
                 blamed = each.culprit.name if each.culprit else (cell.case, each.stage)
                 faults[blamed, each.pattern, each.check, each.field, each.kind].append((cell, each))
     named: dict[str, Found] = {}
@@ -92,7 +100,7 @@ def _head(slug: str, found: Found, environment: Environment) -> dict[str, object
         "slug": slug,
         "summary": f"{finding.field or finding.check} {finding.kind} at {stages}{blamed}.",
         "torch": f">={_release(environment)}",
-        "devices": [environment.device],
+        "devices": [environment.hardware],
         "case": cell.case,
         "pipeline": cell.pipeline,
     }
@@ -125,13 +133,24 @@ def _match(cell: Cell, finding: Finding, folder: Path) -> dict[str, object]:
         "keys": sorted(faulty_keys(finding)),
         "traits": list(finding.traits),
     }
-    if finding.kind == "raised":
-        start = re.match(r"[^\n\d/]{0,80}", str(finding.actual))  # numbers and paths vary
-        match["error"] = "^" + re.escape(start[0] if start else "").replace("\\ ", " ")
-    elif not finding.op:  # with no node to tell it by, it is this model's alone
+    if finding.kind == "raised" or finding.size == UNMEASURED:
+        match["error"] = _whole_message(str(finding.actual))
+    if finding.kind != "raised" and not finding.op:  # with no node, it is this model's alone
         name = glob.escape(model_name(cell.case))
-        match["case"] = [name, f"*/{name}"]
+        match |= {"case": [name, f"*/{name}"], "model": finding.model}
+    if finding.size is not None:
+        match["up_to"] = float(f"{finding.size * _ROOM_TO_GROW:.2g}")
     return match
+
+
+def _whole_message(message: str) -> str:
+    """A regular expression for this message, wherever the project and its lines have moved."""
+    # A finding cuts a long message short, at a place that depends on the length of its paths.
+    kept = message[:_LONGEST_MESSAGE]
+    if kept != message:
+        kept = kept.rpartition("\n")[0] or kept
+    steady = [re.escape(each).replace("\\ ", " ") for each in _VARYING.split(kept)]
+    return "^" + ".*".join(steady) + ("$" if kept == message else "")
 
 
 def _culprit(culprit: Culprit, folder: Path) -> str:
@@ -153,4 +172,4 @@ def _assignment(name: str, value: object) -> str:
     line = f"{name} = {json.dumps(value, ensure_ascii=False)}"
     if len(line) > _WIDTH:
         line = f"{name} = {json.dumps(value, ensure_ascii=False, indent=2)}"
-    return line + "\n"
+    return line.replace("\x7f", "\\u007f") + "\n"  # JSON allows this character as it is; TOML not

@@ -6,10 +6,12 @@ from pathlib import Path
 
 from conformance.basics.errors import InputError
 from conformance.records.snapshots.environments import ENVIRONMENTS_FILE, read_recorded
-from conformance.records.snapshots.folder import SnapshotFile, locked, snapshot_files
+from conformance.records.snapshots.folder import SnapshotFile, locked, our_files, unfinished_files
 from conformance.records.snapshots.layers import read_differences, write_differences
+from conformance.records.snapshots.suites import SUITES_FILE, listed_roots
 from conformance.records.suite import Suite
 from conformance.records.syntax import read_written
+from conformance.spec.pipelines import DEFAULT_PIPELINES, FLOW_PREFIX, PROBE
 
 
 @dataclass(frozen=True)
@@ -23,16 +25,16 @@ def find_orphans(suite: Suite, folder: Path) -> list[Orphan]:
     recorded = read_recorded(folder)
     if recorded is None:
         raise InputError(f"{folder} is no snapshot folder: it has no {ENVIRONMENTS_FILE}")
-    cases = {suite.case_id(file): read_written(file).pipelines for file in suite.files()}
-    if not cases:
+    if not suite.files():
         raise InputError(f"no case files in {suite.root}")
-    listed = set(map(str, recorded.slots))
+    listed, roots = set(map(str, recorded.slots)), _roots_that_may_share(suite, folder)
 
     def orphans(file: SnapshotFile) -> Iterator[Orphan]:
         case = file.path.parent.relative_to(folder).as_posix()
-        if case not in cases:
+        owners = [path for root in roots if (path := root / f"{case}.py").is_file()]
+        if not owners:
             yield Orphan(file.path, f"there is no case {case}")
-        elif (pipelines := cases[case]) is not None and file.pipeline not in pipelines:
+        elif not any(_may_run(each, file.pipeline) for each in owners):
             yield Orphan(file.path, f"{case} does not run {file.pipeline}")
         elif file.slot and file.slot not in listed:
             yield Orphan(file.path, f"{file.slot} is not in {ENVIRONMENTS_FILE}")
@@ -41,9 +43,32 @@ def find_orphans(suite: Suite, folder: Path) -> list[Orphan]:
                 yield Orphan(file.path, f"{slot} is not in {ENVIRONMENTS_FILE}", slot)
 
     with locked(folder, writing=False):
-        found = [each for file in snapshot_files(folder, "*/**/*") for each in orphans(file)]
-        unfinished = sorted(folder.rglob(".*.tmp"))
+        found = [each for file in our_files(folder) for each in orphans(file)]
+        unfinished = list(unfinished_files(folder))
     return found + [Orphan(path, "left by an interrupted update") for path in unfinished]
+
+
+def _roots_that_may_share(suite: Suite, folder: Path) -> list[Path]:
+    """The suite, those that the folder lists, and the folders beside these, which may be suites.
+
+    A folder that an earlier release recorded lists none.
+    """
+    listed = listed_roots(folder)
+    for root in listed:
+        if not root.is_dir():
+            raise InputError(
+                f"{folder / SUITES_FILE} lists {root}, which is not there, so its snapshots "
+                "cannot be told from orphans: correct or delete that entry"
+            )
+    beside = (each for path in (folder, suite.root) for each in path.absolute().parent.iterdir())
+    return [suite.root, *listed, *filter(Path.is_dir, beside)]
+
+
+def _may_run(file: Path, pipeline: str) -> bool:
+    pipelines = read_written(file).pipelines
+    if pipelines is DEFAULT_PIPELINES:  # `--pipeline` and `--backend` can add any other
+        return pipeline != PROBE and not pipeline.startswith(FLOW_PREFIX)
+    return pipelines is None or pipeline in pipelines
 
 
 def prune(orphans: Iterable[Orphan], folder: Path) -> None:

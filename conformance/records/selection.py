@@ -54,6 +54,7 @@ class Run:
         words += ["--device", options.device] if options.device != "cpu" else []
         words += ["--snapshots", self.short(options.snapshots)] if options.snapshots else []
         words += ["--no-snapshots"] if options.no_snapshots else []
+        words += ["--allow-drift"] if options.allow_drift else []
         words += ["--strict"] if options.strict else []
         words += ["--timeout", f"{limits.seconds:g}"] if limits.seconds != Limits().seconds else []
         words += ["--memory", str(limits.memory_mb)] if limits.memory_mb else []

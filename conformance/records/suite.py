@@ -35,7 +35,9 @@ class Suite:
         return list(case_files(self.root))
 
     def defects(self) -> tuple[Defect, ...]:
-        return load_defects(self.root / DEFECTS_FILE, shipped_cases() / DEFECTS_FILE)
+        own = {each.slug for each in self.own_defects()}
+        in_force = load_defects(self.root / DEFECTS_FILE, shipped_cases() / DEFECTS_FILE)
+        return tuple(each.pinned() if each.slug in own else each for each in in_force)
 
     def own_defects(self) -> tuple[Defect, ...]:
         """Those that this suite's cases pin."""

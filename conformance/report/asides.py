@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from conformance.data.results import Cell, Report, Status
+from conformance.report.account import account_text, exempt_lines, unchecked_lines
 from conformance.report.causes import causes_of
 from conformance.report.entries import extent
 from conformance.report.tables import coverage_text, exemptions, unseen_lines
@@ -54,6 +55,9 @@ def coverage_lines(report: Report, full: bool) -> Iterator[str]:
         yield coverage_text(report)
     for reason, count in exemptions(report).most_common() if full else ():
         yield f"  {count} fields exempt: {reason}"
+    yield from filter(None, [account_text(report)])
+    yield from indented(exempt_lines(report) if full else [])
+    yield from unchecked_lines(report)
 
 
 def _first_or_all(lines: list[str], full: bool) -> list[str]:

@@ -46,7 +46,7 @@ def by_cause_across(
         cause = _blamed(finding)
         if (cause, finding.field or finding.check) not in proven:
             cause = cause, finding.stage, finding.kind, error_of(finding), symptom(where, finding)
-        groups[finding.known or cause].append((where, finding))
+        groups[finding.known or (cause, finding.cause)].append((where, finding))
     return list(groups.values())
 
 
@@ -72,7 +72,7 @@ class Cause:
 
 
 def causes_of(report: Report) -> list[Cause]:
-    """New ones first, and of those the ones with a culprit; then the largest."""
+    """New ones first: wrong numbers, then those with a culprit, then the largest."""
     found = ((index, each) for index, cell in enumerate(report.cells) for each in cell.findings)
     return sorted((_cause(group, report) for group in by_cause_across(found)), key=_rank)
 
@@ -85,10 +85,17 @@ def _cause(group: list[tuple[int, Finding]], report: Report) -> Cause:
     return Cause([finding for _, finding in group], by_cell)
 
 
-def _rank(cause: Cause) -> tuple[bool, bool, bool, int]:
+def _rank(cause: Cause) -> tuple[int, ...]:
     first = cause.findings[0]
-    # A snapshot's change mostly follows from another cause.
-    return bool(cause.known), first.check == "snapshot", not first.culprit, -len(cause.findings)
+    numbers_are_right = all(each.size is None for each in cause.findings)
+    is_snapshot = first.check == "snapshot"  # its change mostly follows from another cause
+    return (
+        bool(cause.known),
+        numbers_are_right,
+        is_snapshot,
+        not first.culprit,
+        -len(cause.findings),
+    )
 
 
 def broken_cells(report: Report) -> list[list[Cell]]:

@@ -1,5 +1,6 @@
 """What is red in a report, with one entry for each cause."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -39,6 +40,22 @@ def problem_entries(report: Report, *, verbose: bool = False) -> Iterator[Entry]
         yield Entry(Status.FAILED, f"{cause_headline(cause.findings)} ({extent(cause)})", lines)
     for group in broken_cells(report):
         yield _broken(group, limit)
+
+
+def wrong_number_lines(report: Report) -> list[str]:
+    """What a summary says first of all: whose numbers are wrong, and by which known defect."""
+    cases = defaultdict(list)
+    for cell in report.cells:
+        for each in cell.unexplained:
+            if each.size is not None:
+                cases[each.check, each.cause].append(cell.case)
+    is_one_model = len({cell.case for cell in report.cells}) == 1
+    lines = []
+    for (check, cause), names in cases.items():
+        whose = f"This model's {check}" if is_one_model else f"The {check} of {few(names)}"
+        by = f", by the known defect {cause}: {report.defects.get(cause, '')}" if cause else "."
+        lines.append(f"{whose} are wrong{by}")
+    return lines
 
 
 def new_totals(report: Report) -> list[str]:

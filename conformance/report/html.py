@@ -9,6 +9,8 @@ from pathlib import Path
 import msgspec
 
 from conformance.data.results import Report, Status
+from conformance.report.account import account_text, exempt_lines, unchecked_lines
+from conformance.report.entries import wrong_number_lines
 from conformance.report.page.cell_view import cell_view
 from conformance.report.page.overview import Listed, overview
 from conformance.report.page.source_pane import Source
@@ -62,6 +64,9 @@ def to_html(report: Report) -> str:
         fields=field_table(report),
         unexplained=unexplained_fields(report),
         coverage=coverage_text(report),
+        alerts=[*wrong_number_lines(report), *unchecked_lines(report)],
+        account=account_text(report),
+        not_checked=exempt_lines(report),
         unseen=unseen_lines(report),
         exemptions=exemptions(report).most_common(),
         views=((each.index, _packed(each, sources[each.cell.case], report)) for each in listed),

@@ -2,27 +2,34 @@
 
 from xml.etree import ElementTree
 
-from conformance.data.results import Cell, Report, Status
-from conformance.report.wording import failure_text, headline, known_slugs, literal
+from conformance.data.results import Cell, Report, Status, unchecked
+from conformance.report.account import account_text, exempt_lines
+from conformance.report.wording import failure_text, findings_text, headline, known_slugs, literal
 
 
 def to_junit(report: Report) -> str:
-    def count(*statuses: Status) -> str:
-        return str(sum(cell.status in statuses for cell in report.cells))
+    def count(*statuses: Status) -> int:
+        return sum(cell.status in statuses for cell in report.cells)
 
-    environment = report.environment
+    environment, open_debts = report.environment, unchecked(report)
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(
         root,
         "testsuite",
-        name=literal(f"fx-conformance torch {environment.torch} {environment.device}"),
-        tests=str(len(report.cells)),
-        failures=count(Status.FAILED),
-        errors=count(Status.ERROR),
-        skipped=count(Status.KNOWN, Status.UNSUPPORTED),
+        name=literal(f"fx-conformance torch {environment.torch} {environment.device_text}"),
+        tests=str(len(report.cells) + len(open_debts)),
+        failures=str(count(Status.FAILED)),
+        errors=str(count(Status.ERROR) + len(open_debts)),
+        skipped=str(count(Status.KNOWN, Status.UNSUPPORTED)),
         time=f"{sum(cell.seconds for cell in report.cells):.2f}",
     )
     suite.extend([_testcase(cell) for cell in report.cells])
+    for reason in open_debts:
+        case = ElementTree.SubElement(suite, "testcase", classname="account", name=literal(reason))
+        ElementTree.SubElement(case, "error", message=literal(f"not checked: {reason}"))
+    if account := account_text(report):
+        lines = [account, *exempt_lines(report)]
+        ElementTree.SubElement(suite, "system-out").text = literal("\n".join(lines))
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
 
@@ -46,4 +53,7 @@ def _testcase(cell: Cell) -> ElementTree.Element:
         ElementTree.SubElement(
             case, "skipped", type="pytest.skip", message=literal(cell.reason or "")
         )
+    if cell.drift:
+        drift = ["drift, on an unrecorded release:", *findings_text(cell.drift)]
+        ElementTree.SubElement(case, "system-out").text = literal("\n".join(drift))
     return case

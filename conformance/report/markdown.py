@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from conformance.data.results import Report, Status
-from conformance.report.entries import problem_entries
+from conformance.report.account import account_text, exempt_lines, unchecked_lines
+from conformance.report.entries import problem_entries, wrong_number_lines
 from conformance.report.tables import Table, coverage_text, field_table, status_table, unseen_lines
 from conformance.report.wording import (
     cells_text,
@@ -41,6 +42,7 @@ def to_markdown(report: Report) -> str:
 
 def _parts(report: Report) -> Iterator[str]:
     yield f"### fx-conformance: {_escaped(totals(report))}"
+    yield from map(_escaped, [*wrong_number_lines(report), *unchecked_lines(report)])
     for index, entry in enumerate(problem_entries(report)):
         yield _folded(_summary(entry.title), _fenced("\n".join(entry.lines)), opened=index < 3)
     statuses = status_table(report)
@@ -59,6 +61,8 @@ def _parts(report: Report) -> Iterator[str]:
     if any(cell.coverage for cell in report.cells):
         fields = field_table(report)
         yield _folded(fields.title, f"{_table(fields)}\n\n{coverage_text(report)}")
+    if account := account_text(report):
+        yield _folded(account, _fenced("\n".join(exempt_lines(report) or ["all was checked"])))
     if unseen := unseen_lines(report):
         yield _folded("Not wholly captured", _fenced("\n".join(unseen)))
     if report.cells:

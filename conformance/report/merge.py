@@ -52,7 +52,7 @@ def _require_one_run(reports: Sequence[Named]) -> None:
         facts = {
             "torch": environment.torch,
             "Python": environment.python,
-            "device": environment.device,
+            "device": environment.device_text,
             "number of shards": shard.count,
         }
         if shard.selection:  # unknown to a shard that got no cell, or whose workers all died

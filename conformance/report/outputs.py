@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from conformance.basics.errors import InputError
-from conformance.basics.files import write_atomically
+from conformance.basics.files import is_stream, write_atomically
 from conformance.data.results import Report
 from conformance.report import kinds
 from conformance.report.html import to_html
@@ -29,12 +29,17 @@ FORMATS = {
 }
 
 
+def _would_lose(path: Path, report: Report) -> bool:
+    """Whether a report without a cell would replace a file. An empty shard is part of its run."""
+    return not report.cells and not report.shard and path.is_file() and not is_stream(path)
+
+
 def write_outputs(report: Report, paths: Mapping[str, Path | None]) -> None:
     """Write every file that can be written before complaining of any that cannot."""
     errors = []
     for name, path in paths.items():
         try:
-            if path is not None:
+            if path is not None and not _would_lose(path, report):
                 write_atomically(path, FORMATS[name].render(report))
         except InputError as error:
             errors.append(str(error))

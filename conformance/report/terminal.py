@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from conformance.data.results import Report
+from conformance.data.results import Report, exit_status
 from conformance.report.asides import (
     coverage_lines,
     declined_lines,
@@ -16,7 +16,7 @@ from conformance.report.asides import (
     known_lines,
     note_lines,
 )
-from conformance.report.entries import new_totals, problem_entries
+from conformance.report.entries import new_totals, problem_entries, wrong_number_lines
 from conformance.report.tables import Table, field_table, status_table
 from conformance.report.wording import indented, literal, one_line, totals
 
@@ -53,6 +53,8 @@ def print_table(console: Console, table: Table) -> None:
 
 def print_report(console: Console, report: Report, *, verbose: bool = False) -> None:
     """The causes of what is red, then a line for each other matter. `verbose` leaves out none."""
+    for line in wrong_number_lines(report):
+        say(console, f"\n{line}", "bold red")
     for line in new_totals(report):
         say(console, f"\n{line}", "bold")
     for entry in problem_entries(report, verbose=verbose):
@@ -69,4 +71,4 @@ def print_report(console: Console, report: Report, *, verbose: bool = False) -> 
     for matter in (known_lines, declined_lines, drift_lines, note_lines, coverage_lines):
         for line in matter(report, verbose):
             say(console, line)
-    say(console, totals(report), "bold red" if bad or report.partial else "bold green")
+    say(console, totals(report), "bold red" if exit_status(report) else "bold green")

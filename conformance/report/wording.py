@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from conformance.data.results import Cell, Finding, Report, Status
-from conformance.data.trace import Culprit
+from conformance.data.results import Cell, Finding, Report, Status, unchecked
+from conformance.data.trace import UNMEASURED, Culprit
 from conformance.report.causes import by_cause
 from conformance.report.paths import short_path, with_short_paths
 from conformance.spec.pipelines import in_order
@@ -118,6 +118,10 @@ def finding_facts(finding: Finding) -> Iterator[tuple[str, str]]:
     if finding.check not in ("snapshot", "known_defect"):
         yield "expected", value_text(finding.expected)
         yield "actual", value_text(finding.actual)
+    if finding.size is not None and finding.size < UNMEASURED:
+        yield "error", f"{finding.size:.2g} of the size of eager's elements"
+    if finding.cause:
+        yield "cause", f"the known defect {finding.cause}, which does not excuse these numbers"
 
 
 def labelled(name: str, value: str) -> list[str]:
@@ -194,4 +198,7 @@ def totals(report: Report) -> str:
     text = ", ".join(f"{counts[status]} {status}" for status in Status if counts[status])
     environment = report.environment
     partial = " (partial: the run was stopped)" if report.partial else ""
-    return f"{text or 'no cell ran'} on torch {environment.torch}, {environment.device}{partial}"
+    partial += " (not green: something was not checked)" if unchecked(report) else ""
+    return (
+        f"{text or 'no cell ran'} on torch {environment.torch}, {environment.device_text}{partial}"
+    )

@@ -44,7 +44,7 @@ def bug_report(
 def _releases(
     environment: Environment, defect: Defect | None, misses: Mapping[str, str | None]
 ) -> Iterator[str]:
-    where = f"Python {environment.python}, {environment.device}"
+    where = f"Python {environment.python}, {environment.device_text}"
     yield f"The script fails on torch {environment.torch} ({where})."
     for torch, miss in misses.items():
         what = "fails" if miss is None else "passes" if miss == PASSES else "ends in another way"

@@ -108,7 +108,7 @@ def _template() -> jinja2.Template:
 
 def _header(finding: Finding, environment: Environment) -> str:
     """Comments, which no text of the user's can end as it could a docstring."""
-    where = f"torch {environment.torch}, {environment.device}"
+    where = f"torch {environment.torch}, {environment.device_text}"
     facts = details(replace(finding, file=None))
     lines = [f"Fails on {where}: {headline(finding)}", *(f"  {line}" for line in facts)]
     return "\n".join(f"# {line}".rstrip() for line in literal("\n".join(lines)).splitlines())

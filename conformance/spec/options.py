@@ -19,6 +19,7 @@ class RunOptions:
     snapshots: Path | None = None
     no_snapshots: bool = False
     update: bool = False
+    allow_drift: bool = False  # on an unrecorded release, a snapshot that differs does not fail
     strict: bool = False  # known defects excuse nothing
     shard: tuple[int, int] | None = None
     shuffle: int | None = None

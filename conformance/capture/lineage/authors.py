@@ -1,7 +1,7 @@
 """Who is at work: which pass, pattern or function of torch makes a node or changes a field."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import CodeType, FrameType
@@ -9,16 +9,13 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch._dynamo.exc import Unsupported
-from torch._inductor.pattern_matcher import ReplacementPatternEntry
-from torch.fx import subgraph_rewriter
-from torch.fx.passes.graph_transform_observer import GraphTransformObserver
 
 from conformance.capture.lineage.culprits import code_of, culprit_at, culprit_of
 from conformance.capture.lineage.descent import Descent
 from conformance.capture.lineage.inductor_passes import pass_and_pattern
 from conformance.capture.refusals import refusal
 from conformance.data.trace import Author, Culprit, Raised
+from conformance.torch_internals.hooks import Hook
 
 
 @dataclass(frozen=True)
@@ -37,12 +34,14 @@ class Authors:
         self._passes: list[Author] = []  # Inductor's
         self.last_break: Raised | None = None  # why and where Dynamo last gave up
 
-    def hooks(self) -> Iterator[tuple[Any, str, Callable[..., Any]]]:
-        yield GraphTransformObserver, "__enter__", self._enter_pass
-        yield GraphTransformObserver, "__exit__", self._exit_pass
-        yield subgraph_rewriter, "_replace_pattern", self._rewrite
-        yield ReplacementPatternEntry, "replace_with_graph", self._rewrite
-        yield Unsupported, "__init__", self._give_up
+    def hooks(self) -> Iterator[Hook]:
+        observer = "torch.fx.passes.graph_transform_observer.GraphTransformObserver"
+        entry = "torch._inductor.pattern_matcher.ReplacementPatternEntry"
+        yield f"{observer}.__enter__", self._enter_pass
+        yield f"{observer}.__exit__", self._exit_pass
+        yield "torch.fx.subgraph_rewriter._replace_pattern", self._rewrite
+        yield f"{entry}.replace_with_graph", self._rewrite
+        yield "torch._dynamo.exc.Unsupported.__init__", self._give_up
 
     @property
     def is_rewriting(self) -> bool:

@@ -12,8 +12,8 @@ from torch import fx
 
 from conformance.capture.lineage.culprits import culprit_at, kind_of
 from conformance.capture.lineage.descent import Descent
-from conformance.capture.lineage.observer import hooked
 from conformance.data.trace import Author, Culprit
+from conformance.torch_internals.hooks import hooked
 
 _TRACERS = ("fx/proxy.py", "fx/experimental/proxy_tensor.py")
 
@@ -38,7 +38,7 @@ class Editors:
 
         with (
             mock.patch.object(fx.Node, "meta", property(read, write)),
-            hooked((fx.Node, "replace_all_uses_with", self._descent.bypassing)),
+            hooked(("torch.fx.Node.replace_all_uses_with", self._descent.bypassing)),
             self._switched(True),
         ):
             yield

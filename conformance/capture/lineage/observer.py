@@ -3,26 +3,24 @@
 import linecache
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from types import FrameType
 from typing import Any
-from unittest import mock
 
 import torch
 from torch import fx
 from torch._dynamo import symbolic_convert
 from torch._dynamo.code_context import code_context
-from torch.fx import traceback as fx_traceback
 
 from conformance.capture.autograd import Engine, next_seq_nr
 from conformance.capture.lineage.authors import Authors
 from conformance.capture.lineage.culprits import kind_of
 from conformance.capture.lineage.descent import Descent, Record
 from conformance.data.trace import Author, Parent, Phase
+from conformance.torch_internals.hooks import Hook, hooked
+from conformance.torch_internals.names import get
 
-# The node of the view that functionalization is rebuilding, which it finds by the tensor.
-_stale_view: Callable[[], Any] = getattr(fx_traceback, "get_current_replay_node", lambda: None)
 _ASSIGNED = re.compile(r"\s*(\w+)")
 
 
@@ -35,13 +33,15 @@ class Observer:
         self._differentiates: dict[int, Record] = {}  # by sequence number
         self._last_author = Author("")
         self._names: dict[fx.Graph, dict[str, fx.Node]] = {}
+        # Gives the node of the view that functionalization is rebuilding.
+        self._stale_view = get("torch.fx.traceback.get_current_replay_node") or (lambda: None)
 
-    def hooks(self) -> Iterator[tuple[Any, str, Callable[..., Any]]]:
-        yield fx.Graph, "create_node", self._create_node
-        yield fx.Graph, "node_copy", self._node_copy
-        yield fx.Graph, "erase_node", self._erase_node
-        yield fx.Interpreter, "run_node", self._run_node
-        yield torch.autograd, "_engine_run_backward", self._run_backward
+    def hooks(self) -> Iterator[Hook]:
+        yield "torch.fx.Graph.create_node", self._create_node
+        yield "torch.fx.Graph.node_copy", self._node_copy
+        yield "torch.fx.Graph.erase_node", self._erase_node
+        yield "torch.fx.Interpreter.run_node", self._run_node
+        yield "torch.autograd._engine_run_backward", self._run_backward
         yield from self.authors.hooks()
 
     def _create_node(self, create: Any, /, *args: Any, **kwargs: Any) -> fx.Node:
@@ -128,7 +128,7 @@ class Observer:
 
     def _source(self, generated: FrameType | None) -> tuple[Record | None, tuple[Phase, ...]]:
         """The node that is being run, rebuilt or differentiated, and in which phases."""
-        if stale := _stale_view():
+        if stale := self._stale_view():
             return self.descent.of(stale), ("forward",)
         at_work = self._engine.running() if None in self._running else None
         differentiated = self._differentiates.get(at_work[0]) if at_work else None
@@ -171,25 +171,6 @@ def observing() -> Iterator[None]:
         _observers.append(observer)
         stack.callback(_observers.pop)
         yield
-
-
-@contextmanager
-def hooked(*hooks: tuple[Any, str, Callable[..., Any]]) -> Iterator[None]:
-    """Each hook is called in place of its owner's attribute, with that as its first argument."""
-    with ExitStack() as stack:
-        for owner, name, hook in hooks:
-            stack.enter_context(mock.patch.object(owner, name, _wrapped(owner, name, hook)))
-        yield
-
-
-def _wrapped(owner: Any, name: str, hook: Callable[..., Any]) -> Any:
-    original = getattr(owner, name)
-
-    def observed(*args: Any, **kwargs: Any) -> Any:
-        return hook(original, *args, **kwargs)
-
-    observed.__wrapped__ = original  # type: ignore[attr-defined]
-    return staticmethod(observed) if isinstance(vars(owner)[name], staticmethod) else observed
 
 
 def _running_line(frame: FrameType) -> tuple[object, str]:

@@ -1,14 +1,14 @@
 """Lineage through a file. A program that is saved and loaded keeps its ops, in their order."""
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from torch import fx
-from torch._export.serde.serialize import ExportedProgramDeserializer, ExportedProgramSerializer
 
 from conformance.capture.lineage.descent import Descent
 from conformance.capture.lineage.fields import CHECK_OF_KEY, CHECKS
+from conformance.torch_internals.hooks import Hook
 
 
 class Saves:
@@ -16,9 +16,9 @@ class Saves:
         self._descent = descent
         self._saved: dict[object, list[fx.Node]] = {}
 
-    def hooks(self) -> Iterator[tuple[Any, str, Callable[..., Any]]]:
-        yield ExportedProgramSerializer, "serialize", self._save
-        yield ExportedProgramDeserializer, "deserialize", self._load
+    def hooks(self) -> Iterator[Hook]:
+        yield "torch._export.serde.serialize.ExportedProgramSerializer.serialize", self._save
+        yield "torch._export.serde.serialize.ExportedProgramDeserializer.deserialize", self._load
 
     def _save(
         self, serialize: Any, /, serializer: Any, exported_program: Any, **options: Any

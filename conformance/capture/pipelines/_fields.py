@@ -1,9 +1,9 @@
 """Which rules apply where: the fields that torch supplies at each kind of stage."""
 
-from torch.fx import traceback as fx_traceback
+from conformance.torch_internals.names import get
 
 # Not a rule, but a field of `checkpoint_marks` that older releases do not have.
-_BACKWARD_MARK = ("autograd_backward",) * hasattr(fx_traceback, "_mark_autograd_backward")
+_BACKWARD_MARK = ("autograd_backward",) if get("torch.fx.traceback._mark_autograd_backward") else ()
 
 ORIGIN = ("annotations", "stack_trace", "module_stack", "source_fn", "value_meta")
 DYNAMO = (*ORIGIN, "static_inputs")

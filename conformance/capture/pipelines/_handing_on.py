@@ -12,17 +12,16 @@ from unittest import mock
 
 from msgspec.structs import replace
 from torch import fx
-from torch._functorch import aot_autograd
-from torch._inductor import compile_fx
 
 from conformance.capture.lineage.culprits import culprit_of
 from conformance.capture.lineage.editors import Editors
-from conformance.capture.lineage.observer import current, hooked
+from conformance.capture.lineage.observer import current
 from conformance.capture.pipelines import _fields as fields
 from conformance.capture.pipelines._compiling import Compilation, Compiler
 from conformance.capture.program import Program
 from conformance.capture.stages import Capture, StageRun
 from conformance.data.trace import Role, Stage
+from conformance.torch_internals.hooks import hooked
 
 STAGES = ("to_aot", "from_aot", "to_inductor")
 
@@ -46,10 +45,10 @@ class HandingOn:
     def watching(self) -> Iterator[None]:
         """Around every run, as a backward is compiled when it is first needed."""
         with hooked(
-            (aot_autograd, "prepare_aot_module_simplified", self._to_aot),
-            (aot_autograd, "aot_stage2_compile", self._from_aot),
-            (compile_fx, "_compile_fx_main", self._to_inductor),
-            (compile_fx, "_compile_fx_inner", self._to_inductor),
+            ("torch._functorch.aot_autograd.prepare_aot_module_simplified", self._to_aot),
+            ("torch._functorch.aot_autograd.aot_stage2_compile", self._from_aot),
+            ("torch._inductor.compile_fx._compile_fx_main", self._to_inductor),
+            ("torch._inductor.compile_fx._compile_fx_inner", self._to_inductor),
         ):
             yield
 

@@ -12,9 +12,8 @@ _GENERATED = re.compile(r"^(\w+) = async_compile\.", re.MULTILINE)
 _EXTERN = re.compile(r"^\s+(?:\w+ = )?(extern_kernels\.\w+)\(", re.MULTILINE)
 
 
-def read_kernels(compiled: Any) -> KernelMap:
+def read_kernels(compiled: Any, code: str) -> KernelMap:
     """Call it straight after compiling: some releases keep the mappings in globals only."""
-    code = getattr(compiled, "source_code", None) or ""
     recorded = getattr(compiled, "inductor_provenance_mapping_str", None)
     mappings = json.loads(recorded) if recorded else debug.dump_inductor_provenance_info()
 

@@ -11,11 +11,9 @@ from typing import Any
 import torch
 from msgspec.structs import replace
 from torch import fx
-from torch._inductor import compile_fx
 
 from conformance.capture.frames import user_frames
 from conformance.capture.instance import Instance
-from conformance.capture.lineage.observer import hooked
 from conformance.capture.pipelines import _fields as fields
 from conformance.capture.pipelines._exporting import Export
 from conformance.capture.pipelines._kernels import read_kernels
@@ -24,6 +22,7 @@ from conformance.capture.program import Program
 from conformance.capture.stages import Capture, StageRun
 from conformance.data.trace import KernelMap
 from conformance.spec.pipelines import Pipeline
+from conformance.torch_internals.hooks import hooked
 
 _CALLED = re.compile(r"\b((?:cpp|triton)_\w*fused\w*|aoti_torch_(?:cpu|cuda)_\w+_out)\(")
 
@@ -59,8 +58,8 @@ class _AotInductor:
 
     def _compile(self) -> None:
         with hooked(
-            (compile_fx, "_recursive_post_grad_passes", self._after_last_pass),
-            (compile_fx, "_compile_fx_inner", self._after_lowering),
+            ("torch._inductor.compile_fx._recursive_post_grad_passes", self._after_last_pass),
+            ("torch._inductor.compile_fx._compile_fx_inner", self._after_lowering),
         ):
             exported = self._export.programs["captured"]
             torch._inductor.aoti_compile_and_package(exported, package_path=str(self._package))
@@ -77,7 +76,7 @@ class _AotInductor:
 
     def _after_lowering(self, lower: Any, /, *args: Any, **kwargs: Any) -> Any:
         compiled = lower(*args, **kwargs)
-        self._kernels = read_kernels(compiled)
+        self._kernels = read_kernels(compiled, code="")
         return compiled
 
     def _run_package(self, stage: StageRun) -> None:
@@ -113,6 +112,7 @@ def _as_packaged(kernels: KernelMap, package: Path) -> KernelMap:
     return replace(
         kernels,
         graph="forward",
+        code=code,
         built=tuple(dict.fromkeys(_CALLED.findall(code))),
         kernel_to_post={name: tuple(each["post_grad_nodes"]) for name, each in facts.items()},
         lines={

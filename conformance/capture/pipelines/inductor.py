@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
-from unittest import mock
 
 from msgspec.structs import replace
 from torch import fx
 from torch._inductor import compile_fx, config, cpp_builder, exc
 
-from conformance.basics.errors import InputError
+from conformance.basics.errors import HarnessError, InputError
 from conformance.capture.pipelines import _fields as fields
 from conformance.capture.pipelines._compiling import Compilation, raise_later
 from conformance.capture.pipelines._cuda_graphs import ReplayedCompilation
@@ -21,6 +20,9 @@ from conformance.capture.recorder import Recorder
 from conformance.capture.stages import START, Capture, StageRun, Versions
 from conformance.data.trace import KernelMap, Role
 from conformance.spec.pipelines import Pipeline
+from conformance.torch_internals.hooks import hooked, logged, own_work
+
+_POST_GRAD_PASSES = "torch._inductor.compile_fx._recursive_post_grad_passes"
 
 
 class _LoweringOnlyError(Exception):
@@ -48,8 +50,8 @@ class _Inductor:
         self._graph_names = set(stage.graph_names().values())
 
     def _run_lowered(self, stage: StageRun) -> None:
-        # Inductor's own generator gives other random numbers than eager's.
-        stage.compares_numbers = config.fallback_random or not self._capture.draws_random_numbers
+        if self._capture.draws_random_numbers and not config.fallback_random:
+            stage.uncompared = "Inductor draws other random numbers than eager"
         self._compilation.run(stage)
 
     def _compile(self, module: fx.GraphModule, inputs: list[Any]) -> Any:
@@ -59,15 +61,16 @@ class _Inductor:
 
     def _compile_graph(self, module: fx.GraphModule, inputs: Sequence[Any], **options: Any) -> Any:
         seen: list[Versions] = []
-        passes = compile_fx._recursive_post_grad_passes
 
-        def after_last_pass(graph: fx.GraphModule, *args: Any, **kwargs: Any) -> None:
+        def after_last_pass(
+            passes: Any, /, graph: fx.GraphModule, *args: Any, **kwargs: Any
+        ) -> None:
             passes(graph, *args, **kwargs)
             if graph is module:
                 seen.append(self._versions(module, options))
 
         # `post_grad_custom_post_pass` is too early: the passes after it still lose metadata.
-        with mock.patch.object(compile_fx, "_recursive_post_grad_passes", after_last_pass):
+        with hooked((_POST_GRAD_PASSES, after_last_pass)):
             try:
                 compiled = compile_fx.compile_fx_inner(module, inputs, **options)
             except Exception as error:
@@ -75,9 +78,12 @@ class _Inductor:
                     raise
                 return boxed(self._switch(seen[0], partial(raise_later, error), None))
         if not seen:  # Inductor leaves a graph without calls as it is
+            if any(node.op.startswith("call") for node in module.graph.nodes):
+                raise logged(HarnessError(f"Inductor compiled a graph without {_POST_GRAD_PASSES}"))
             return boxed(self._switch(self._versions(module, options), compiled, None))
-        run = self._switch(seen[0], compiled.current_callable, read_kernels(compiled))
-        compiled.current_callable = run
+        with own_work("taking over what Inductor compiled"):
+            kernels = read_kernels(compiled, compiled.source_code)
+            compiled.current_callable = self._switch(seen[0], compiled.current_callable, kernels)
         return compiled
 
     def _versions(self, module: fx.GraphModule, options: dict[str, Any]) -> Versions:

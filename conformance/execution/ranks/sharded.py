@@ -13,18 +13,29 @@ import torch.distributed as dist
 from msgspec.structs import replace
 
 from conformance.basics.errors import InputError, UnsupportedError
+from conformance.capture.comparing import Comparison
 from conformance.capture.distributed import device_mesh, is_dtensor
 from conformance.capture.features import require
 from conformance.capture.frames import describe_exception
-from conformance.capture.instance import build, call_model, execute, numbered_tensors
-from conformance.capture.observations import Check, Seen, Visible, observe
+from conformance.capture.instance import Instance, build, call_model, execute, numbered_tensors
+from conformance.capture.observations import Check, Seen, Visible
+from conformance.capture.rounding import Movement, Rounding, movements
 from conformance.capture.settings import prepare_process, surroundings
 from conformance.data.results import Cell, Finding
+from conformance.data.trace import UNMEASURED
 from conformance.execution.ranks.agreement import combine
 from conformance.execution.ranks.group import Rank, run_ranks
 from conformance.spec.case import Case, Mesh
 
 GetCase = Callable[[], Any]  # a case holds lambdas, so a fresh interpreter has to load its own
+
+
+@dataclasses.dataclass(frozen=True)
+class _Unsharded:
+    """The whole model's results for one of the case's inputs, and how far rounding moves them."""
+
+    results: Visible
+    movements: list[Movement]
 
 
 def run_on_ranks(case: Case, get_case: GetCase, run: Callable[[Case], Cell], device: str) -> Cell:
@@ -59,44 +70,60 @@ def _join(rank: Rank, device: str) -> None:
     )
 
 
-def _unsharded(get_case: GetCase, device: str, rank: Rank) -> Visible:
+def _unsharded(get_case: GetCase, device: str, rank: Rank) -> list[_Unsharded]:
     """On a mesh of one rank, the case's own factories give whole tensors."""
     _join(rank, device)
     case = get_case()
-    alone = Mesh(dict.fromkeys(case.mesh.dims, 1), ranks="real")
-    return _whole_results(dataclasses.replace(case, mesh=alone), device)
+    case = dataclasses.replace(case, mesh=Mesh(dict.fromkeys(case.mesh.dims, 1), ranks="real"))
+    unsharded = []
+    for fresh in _builders(case, device):
+        results = _whole_results(fresh())
+        moved = movements(fresh, _whole_results, results, draws_random_numbers=True)
+        unsharded.append(_Unsharded(results, list(moved)))
+    return unsharded
 
 
 def _sharded(
-    get_case: GetCase, device: str, run: Callable[[Case], Cell], unsharded: Visible, rank: Rank
+    get_case: GetCase,
+    device: str,
+    run: Callable[[Case], Cell],
+    unsharded: list[_Unsharded],
+    rank: Rank,
 ) -> Cell:
     _join(rank, device)
     case = get_case()
     # Each stage is compared with this rank's eager run, so only that run needs the unsharded one.
-    findings = tuple(_compare(_whole_results(case, device), unsharded, case))
+    findings: list[Finding] = []
+    for fresh, whole in zip(_builders(case, device), unsharded, strict=True):
+        findings += _compare(_whole_results(fresh()), whole, case)
     cell = run(case)
-    return replace(cell, findings=findings + cell.findings)
+    return replace(cell, findings=(*findings, *cell.findings))
 
 
-def _whole_results(case: Case, device: str) -> Visible:
-    found: Visible = {}
+def _builders(case: Case, device: str) -> Iterator[Callable[[], Instance]]:
+    """Yield a builder of instances for each of the case's inputs, with the mesh in force."""
     with surroundings(case), device_mesh(case.mesh, device) as mesh:
         for variant in range(1 + len(case.more_inputs)):
-            instance = build(case, device, mesh, variant)
-            try:
-                outcome = execute(instance, call_model, torch.autograd.backward)
-            except MemoryError:
-                raise
-            except Exception as error:
-                raise InputError(f"the model fails in eager: {describe_exception(error)}") from None
-            results: dict[Check, Any] = {
-                "outputs": numbered_tensors("output", outcome.outputs),
-                "gradients": outcome.gradients,
-            }
-            suffix = f" (more_inputs[{variant - 1}])" if variant else ""
-            for check, tensors in results.items():
-                found |= {(check, name + suffix): _whole(each) for name, each in tensors.items()}
-    return found
+            yield partial(build, case, device, mesh, variant)
+
+
+def _whole_results(instance: Instance) -> Visible:
+    try:
+        outcome = execute(instance, call_model, torch.autograd.backward)
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise InputError(f"the model fails in eager: {describe_exception(error)}") from None
+    results: dict[Check, Any] = {
+        "outputs": numbered_tensors("output", outcome.outputs),
+        "gradients": outcome.gradients,
+    }
+    suffix = f" (more_inputs[{instance.variant - 1}])" if instance.variant else ""
+    return {
+        (check, name + suffix): _whole(each)
+        for check, tensors in results.items()
+        for name, each in tensors.items()
+    }
 
 
 def _whole(tensor: Any) -> Seen:
@@ -108,13 +135,19 @@ def _whole(tensor: Any) -> Seen:
     return Seen(f"{str(plain.dtype).removeprefix('torch.')}{list(plain.shape)}", plain)
 
 
-def _compare(sharded: Visible, unsharded: Visible, case: Case) -> Iterator[Finding]:
-    observed = {(o.check, o.name): o for o in observe(sharded, unsharded, case.tolerance)}
-    for key in unsharded | sharded:
-        forms = [side[key].form if key in side else None for side in (unsharded, sharded)]
-        difference = forms if forms[0] != forms[1] else observed[key].deviation
-        if difference:
+def _compare(sharded: Visible, unsharded: _Unsharded, case: Case) -> Iterator[Finding]:
+    comparison = Comparison(unsharded.results, case.tolerance, Rounding(unsharded.movements))
+    observed = {(each.check, each.name): each for each in comparison.observe(sharded)}
+    for key in unsharded.results | sharded:
+        forms = [side[key].form if key in side else None for side in (unsharded.results, sharded)]
+        same_form = forms[0] == forms[1]
+        if difference := observed[key].deviation if same_form else forms:
             check, name = key
-            expected, actual = difference
-            message = f"{name}, in eager, against the unsharded model"
-            yield Finding(check, "wrong", expected=expected, actual=actual, message=message)
+            yield Finding(
+                check,
+                "wrong",
+                expected=difference[0],
+                actual=difference[1],
+                message=f"{name}, in eager, against the unsharded model",
+                size=observed[key].size if same_form else UNMEASURED,
+            )

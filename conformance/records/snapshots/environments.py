@@ -1,8 +1,8 @@
-"""The list of recorded environments: those in which a snapshot that differs is a failure."""
+"""The list of the torch releases and devices whose snapshots a folder holds."""
 
 import json
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, cast
 
 import msgspec
 from packaging.version import InvalidVersion, Version
@@ -18,6 +18,9 @@ _HEADER = """\
 # The torch releases whose snapshots are recorded here, by device.
 # The base files are those of the default release, on its first device.
 """
+
+
+Hardware = Literal["cpu", "cuda", "simulated"]
 
 
 class Slot(msgspec.Struct, frozen=True, order=True):
@@ -41,7 +44,7 @@ class _Versioned(msgspec.Struct):
 
 class Recorded(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     default: str
-    releases: Annotated[dict[Literal["cpu", "cuda"], tuple[str, ...]], msgspec.Meta(min_length=1)]
+    releases: Annotated[dict[Hardware, tuple[str, ...]], msgspec.Meta(min_length=1)]
     format: int = SNAPSHOT_FORMAT
 
     @property
@@ -57,11 +60,12 @@ class Recorded(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return is_release(environment) and slot_of(environment) in self.slots
 
     def nearest(self, slot: Slot) -> Slot:
-        """The newest recorded release that is not newer, on the same device if there is one."""
+        """The newest recorded release that is not newer, on the most similar device."""
         return min(
             self.slots or [self.base],
             key=lambda each: (
                 each.device != slot.device,
+                (each.device == "cpu") != (slot.device == "cpu"),
                 each.minor > slot.minor,
                 abs(each.minor[0] - slot.minor[0]) * 1000 + abs(each.minor[1] - slot.minor[1]),
             ),
@@ -69,7 +73,7 @@ class Recorded(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def adding(self, environment: Environment) -> "Recorded":
         """A patch release takes the place of the one whose snapshots it shares."""
-        device: Literal["cpu", "cuda"] = "cuda" if environment.device == "cuda" else "cpu"
+        device = cast(Hardware, environment.hardware)
         slot, release = slot_of(environment), Version(environment.torch).base_version
         others = (each for each in self.releases.get(device, ()) if Slot.of(each, device) != slot)
         releases = {**self.releases, device: tuple(sorted([*others, release], key=Version))}
@@ -77,7 +81,7 @@ class Recorded(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def slot_of(environment: Environment) -> Slot:
-    return Slot.of(environment.torch, environment.device)
+    return Slot.of(environment.torch, environment.hardware)
 
 
 def is_release(environment: Environment) -> bool:

@@ -10,9 +10,13 @@ from pathlib import Path
 from conformance.basics.errors import InputError
 from conformance.basics.locks import folder_lock
 from conformance.records.snapshots.environments import ENVIRONMENTS_FILE
+from conformance.records.snapshots.suites import SUITES_FILE
 from conformance.spec.pipelines import BACKEND_PREFIX, FLOW_PREFIX, PROBE, pipeline_names
 
-_NAME = re.compile(r"(.+?)(?:\.diff|(?:\.((?:cpu|cuda)-\d+\.\d+))?\.txt)")
+_NAME = re.compile(r"(.+?)(?:\.diff|(?:\.((?:cpu|cuda|simulated)-\d+\.\d+))?\.txt)")
+_FIRST_LINE = re.compile(
+    rb"(\xef\xbb\xbf)?(# format \d|== .+ ==|unsupported: |for (cpu|cuda|simulated)-\d)"
+)
 
 
 @dataclass(frozen=True)
@@ -36,9 +40,30 @@ def is_snapshot_folder(folder: Path) -> bool:
 
 def _holds_snapshots(folder: Path) -> bool:
     """Other tools have folders named `snapshots` too."""
-    names = {*pipeline_names(), PROBE}
-    found = (each.pipeline for each in snapshot_files(folder, "*/**/*"))
-    return any(name in names or name.startswith((BACKEND_PREFIX, FLOW_PREFIX)) for name in found)
+    return any(map(_names_a_pipeline, snapshot_files(folder, "*/**/*")))
+
+
+def _names_a_pipeline(file: SnapshotFile) -> bool:
+    name = file.pipeline
+    return name in (*pipeline_names(), PROBE) or name.startswith((BACKEND_PREFIX, FLOW_PREFIX))
+
+
+def our_files(folder: Path) -> Iterator[SnapshotFile]:
+    """The files that have the name of a snapshot, and begin as one does."""
+    for file in filter(_names_a_pipeline, snapshot_files(folder, "*/**/*")):
+        holds_any_value = file.pipeline == PROBE and file.path.suffix == ".txt"
+        if holds_any_value or _FIRST_LINE.match(file.path.read_bytes()):
+            yield file
+
+
+def unfinished_files(folder: Path) -> Iterator[Path]:
+    """The temporary files that an interrupted update has left."""
+    for path in sorted(folder.rglob(".*.tmp")):
+        target = re.sub(r"^\.(.*)\.\d+\.tmp$", r"\1", path.name)
+        name = _NAME.fullmatch(target)
+        is_snapshot = name is not None and _names_a_pipeline(SnapshotFile(path, name[1], name[2]))
+        if is_snapshot or target in (ENVIRONMENTS_FILE, SUITES_FILE):
+            yield path
 
 
 def require_listing(folder: Path) -> None:

@@ -1,6 +1,5 @@
 """A folder of snapshots, as one environment reads and records it."""
 
-import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,9 +9,6 @@ from conformance.records.snapshots.extension import GraphSnapshots
 from conformance.records.snapshots.folder import locked
 from conformance.records.snapshots.formats import agree, comparable, format_of, in_format
 from conformance.records.snapshots.layers import Layers, as_stored, base_path
-from conformance.spec.case import OPTIONAL_PACKAGES
-
-_FEW_GPUS = re.compile(r"unsupported: needs NCCL and \d+ GPUs")
 
 
 @dataclass(frozen=True)
@@ -43,10 +39,6 @@ class Store:
             message = f"{base_path(self.folder / cell.case / cell.pipeline)} does not exist"
             supported = cell.status is not Status.UNSUPPORTED
             return Finding("snapshot", "missing", message=message) if supported else None
-        if _lacked_a_package(baseline):  # what that makes is no fact of the recorded torch
-            return None
-        if _FEW_GPUS.match(baseline) or _FEW_GPUS.match(cell.snapshot):  # nor is their number
-            return None
         ours, theirs = comparable(as_stored(cell.snapshot), baseline)
         if GraphSnapshots().matches(serialized_data=ours, snapshot_data=theirs):
             return None
@@ -79,11 +71,6 @@ class Store:
         listed = set(map(str, self.recorded.slots))
         own = {slot: t for slot, t in texts.items() if t and (t != base or slot not in listed)}
         layers.replace_with(base, own)
-
-
-def _lacked_a_package(baseline: str) -> bool:
-    needed = baseline.removeprefix("unsupported: needs ").strip().split(", ")
-    return any(name in OPTIONAL_PACKAGES for name in needed)
 
 
 def _repaired(layers: Layers, base: str) -> Layers:

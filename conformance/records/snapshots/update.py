@@ -1,5 +1,6 @@
 """Recording a report's snapshots. Nothing else writes to a snapshot folder."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from conformance.records.snapshots.environments import is_release, read_recorded
 from conformance.records.snapshots.folder import locked, require_listing
 from conformance.records.snapshots.formats import SNAPSHOT_FORMAT
 from conformance.records.snapshots.store import Store, open_store
+from conformance.records.snapshots.suites import list_root
 
 NOT_LISTED = "not added to the recorded releases: that takes a whole run with no cell refused"
 
@@ -34,13 +36,16 @@ def require_release(environment: Environment) -> None:
         raise InputError(f"torch {environment.torch} is not a release, so it gets no snapshots")
 
 
-def apply_report(report: Report, folder: Path) -> Update:
+def apply_report(report: Report, folder: Path, roots: Iterable[Path] = ()) -> Update:
+    """Record the report's snapshots. `roots` are the folders of the suites that it ran."""
     require_release(report.environment)
     refused = tuple(cell for cell in report.cells if not is_acceptable(cell))
     whole = not (report.partial or report.filtered or report.shard or refused)
     with locked(folder, writing=True):
         require_listing(folder)
         store = _migrated(open_store(folder, report.environment))
+        for root in roots:
+            list_root(folder, root)
         written = tuple(
             cell
             for cell in report.cells

@@ -63,7 +63,7 @@ def span(text: str) -> str:
 
 def _title(diff: Diff) -> str:
     def name(environment: Environment) -> str:
-        return f"torch {environment.torch} ({environment.device})"
+        return f"torch {environment.torch} ({environment.device_text})"
 
     return f"From {name(diff.old)} to {name(diff.new)}"
 

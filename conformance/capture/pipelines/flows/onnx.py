@@ -12,8 +12,9 @@ from typing import Any
 from torch import fx
 
 from conformance.capture.lineage.culprits import culprit_at
-from conformance.capture.lineage.observer import current, hooked
+from conformance.capture.lineage.observer import current
 from conformance.data.trace import Author
+from conformance.torch_internals.hooks import hooked_attribute
 
 FIELDS = {"stack_trace", "module_stack"}
 
@@ -39,7 +40,9 @@ class Translations:
     def watching(self) -> AbstractContextManager[None]:
         """Without effect until the exporter has imported its IR."""
         ir = sys.modules.get("onnx_ir")
-        return hooked((ir.Node, "__init__", self._make)) if ir else nullcontext()
+        if ir is None:
+            return nullcontext()
+        return hooked_attribute(ir.Node, "__init__", self._make, "onnx_ir.Node.__init__")
 
     def _make(self, initialise: Any, /, node: Any, *args: Any, **kwargs: Any) -> None:
         initialise(node, *args, **kwargs)

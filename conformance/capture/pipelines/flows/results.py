@@ -1,13 +1,13 @@
 """Results under another calling convention: the same tensors, in any structure and order."""
 
-from conformance.capture.observations import Seen, Visible, observe
+import math
+
+from conformance.capture.distance import distance
+from conformance.capture.observations import Seen, Visible
 from conformance.data.trace import NOT_HELD
-from conformance.spec.case import Tolerance
 
 
-def as_eager_returns(
-    found: Visible, reference: Visible, variant: int, tolerance: Tolerance | None
-) -> Visible:
+def as_eager_returns(found: Visible, reference: Visible, variant: int) -> Visible:
     """`found`, with its outputs under the names of eager's, if their structure is another."""
     eager = {
         key: seen
@@ -20,17 +20,19 @@ def as_eager_returns(
     spare = [seen for seen in ours.values() if seen.tensor is not None]
     renamed = {key: seen for key, seen in eager.items() if seen.tensor is None}
     for key in (key for key in eager if key not in renamed and spare):
-        misfits = [
-            (
-                seen.form != eager[key].form,
-                bool(observe({key: seen}, eager, tolerance)[0].deviation),
-            )
-            for seen in spare
-        ]
+        misfits = [_misfit(seen, eager[key]) for seen in spare]
         renamed[key] = spare.pop(misfits.index(min(misfits)))
     # A functional graph returns what eager writes, and its caller does the writing.
     others = {key: Seen(NOT_HELD) if spare else found[key] for key in found if key not in ours}
     return others | renamed
+
+
+def _misfit(seen: Seen, eager: Seen) -> tuple[bool, float]:
+    """Order the candidates for one of eager's outputs: by its form, then by distance."""
+    if seen.form != eager.form or seen.tensor is None or eager.tensor is None:
+        return True, 0
+    found = distance(eager.tensor, seen.tensor)
+    return False, found.largest if found.same_non_finite else math.inf
 
 
 def _variant(name: str) -> int:

@@ -63,8 +63,7 @@ class Running:
                 instance = capture.instance(instance.variant)
                 standing = StandIns(instance.state(), self._names)
                 found = _results(instance, partial(convention.call_as_module, standing), standing)
-            tolerance = capture.case.tolerance
-            found = as_eager_returns(found, capture.reference, instance.variant, tolerance)
+            found = as_eager_returns(found, capture.reference, instance.variant)
             yield from capture.compare(found, instance.variant)
 
 

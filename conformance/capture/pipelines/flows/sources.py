@@ -10,10 +10,7 @@ from unittest import mock
 
 import torch
 from torch import fx
-from torch._dynamo.output_graph import OutputGraph
-from torch.export import ExportedProgram, _trace
 from torch.fx.experimental.proxy_tensor import PythonKeyTracer
-from torch.fx.proxy import TracerBase
 from torch.fx.traceback import get_current_meta, has_preserved_node_meta
 from torch.utils import _pytree as pytree
 
@@ -23,7 +20,7 @@ from conformance.capture.generators import generators_kept
 from conformance.capture.instance import Instance, numbered_tensors
 from conformance.capture.labels import label_modules
 from conformance.capture.lineage.editors import Editors
-from conformance.capture.lineage.observer import current, hooked
+from conformance.capture.lineage.observer import current
 from conformance.capture.lineage.saving import Saves
 from conformance.capture.metadata import split_annotation
 from conformance.capture.parts import parts_of
@@ -36,6 +33,7 @@ from conformance.capture.program import Program
 from conformance.capture.stages import Capture, StageRun
 from conformance.data.progress import Remark
 from conformance.data.trace import Stage
+from conformance.torch_internals.hooks import hooked
 
 _DYNAMO = ("dynamo:captured",)
 _UNPRESERVED = (
@@ -64,10 +62,10 @@ class Sources:
             self.translations.watching(),
             self._step,
             hooked(
-                (_trace, "_export", self._export),
-                (fx.Tracer, "trace", self._trace),
-                (OutputGraph, "call_user_compiler", self._compile),
-                (ExportedProgram, "run_decompositions", self._decompose),
+                ("torch.export._trace._export", self._export),
+                ("torch.fx.Tracer.trace", self._trace),
+                ("torch._dynamo.output_graph.OutputGraph.call_user_compiler", self._compile),
+                ("torch.export.ExportedProgram.run_decompositions", self._decompose),
                 *self._saves.hooks(),
             ),
         ):
@@ -101,7 +99,7 @@ class Sources:
             return create(*args, **kwargs)
 
         with self._alone():
-            with hooked((TracerBase, "create_node", create_node)):
+            with hooked(("torch.fx.proxy.TracerBase.create_node", create_node)):
                 exported = export(*given, **how)
             supplies: tuple[str, ...] = fields.ORIGIN
             if annotated and not (strict or has_preserved_node_meta()):

@@ -107,7 +107,10 @@ class _Flow:
 
     def _run_pieces(self, pieces: list[Piece], run: StageRun) -> None:
         self._running.run(run, pieces, compare=self._exact)
-        if self._exact and run.observations is None:
+        if not self._exact:
+            run.uncompared = "the flow says that it is not exact"
+        elif run.observations is None:
+            run.uncompared = "it cannot be called as the model is"
             where = f"{self._capture.pipeline}:{run.name}"
             tell(Remark(f"{where} cannot be called as the model is, so no results are compared"))
 

@@ -1,0 +1,122 @@
+"""The smallest calls of torch's API that pass through each function that we hook."""
+
+import io
+from functools import cache
+from typing import Any
+
+import torch
+from torch import fx
+
+
+class _Sine(torch.nn.Module):
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return torch.sin(x)
+
+
+def _example() -> torch.Tensor:
+    return torch.zeros(1, device="cpu")
+
+
+def make_graph() -> fx.Graph:
+    graph = fx.Graph()
+    graph.output((graph.call_function(torch.ops.aten.sin.default, (graph.placeholder("x"),)),))
+    return graph
+
+
+def _module() -> fx.GraphModule:
+    return fx.GraphModule({}, make_graph())
+
+
+def copy_graph() -> None:
+    fx.Graph().graph_copy(make_graph(), {})
+
+
+def bypass() -> fx.Graph:
+    graph = make_graph()
+    x, sine, _ = graph.nodes
+    sine.replace_all_uses_with(x)
+    return graph
+
+
+def erase_dead_code() -> None:
+    bypass().eliminate_dead_code()
+
+
+def interpret() -> None:
+    fx.Interpreter(torch.nn.Module(), graph=make_graph()).run(_example())
+
+
+def trace() -> None:
+    fx.symbolic_trace(_Sine())
+
+
+def differentiate() -> None:
+    x = _example().requires_grad_()
+    torch.autograd.grad(x.sin(), x)
+
+
+def apply_pass() -> None:
+    from torch.fx.passes.graph_transform_observer import GraphTransformObserver
+
+    GraphTransformObserver(_module(), "nothing").apply_graph_pass(lambda _graph: None)
+
+
+def replace_pattern() -> None:
+    fx.replace_pattern(_module(), _Sine(), _Sine())
+
+
+def replace_match() -> None:
+    from torch._inductor.pattern_matcher import Arg, CallFunction
+
+    x, sine, _ = make_graph().nodes
+    CallFunction(sine.target, Arg()).match(sine).replace_with_graph(make_graph(), [x])
+
+
+def give_up() -> None:
+    from torch._dynamo.exc import Unsupported
+
+    Unsupported("no reason")
+
+
+def compile_function() -> None:
+    torch.compile(lambda x: x.sin(), backend="eager")(_example())
+
+
+def export() -> Any:
+    return torch.export.export(_Sine(), (_example(),))
+
+
+_program = cache(export)
+
+
+def decompose() -> None:
+    _program().run_decompositions()
+
+
+def save_and_load() -> None:
+    saved = io.BytesIO()
+    torch.export.save(_program(), saved)
+    saved.seek(0)
+    torch.export.load(saved)
+
+
+def call_aot_autograd() -> None:
+    from torch._dynamo.backends.common import aot_autograd
+
+    aot_autograd(fw_compiler=lambda module, _inputs: module)(_module(), [_example()])
+
+
+def call_inductor() -> None:
+    from torch._inductor.compile_fx import compile_fx
+
+    compile_fx(_module(), [_example()])
+
+
+def lower() -> None:
+    from torch._inductor.compile_fx import compile_fx_inner
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    module = make_fx(_module(), tracing_mode="fake")(_example())
+    x, *_ = module.graph.nodes
+    with torch._inductor.config.patch(fx_graph_cache=False):
+        compile_fx_inner(module, [x.meta["val"]])
