@@ -1,10 +1,20 @@
-"""A subject's cells, one per pipeline, gathered into a report. None of it runs in the caller."""
+"""Running an audit's cells, one for each pipeline, and gathering them into a report.
+
+No part of the model runs in the caller. One process builds the model once, to find bad input, and
+then starts a process for each cell.
+"""
 
 import math
+import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import closing
+from contextvars import copy_context
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
 
 from conformance.auditing.subject import Subject
 from conformance.auditing.verdicts import audited
@@ -12,13 +22,12 @@ from conformance.basics.errors import InputError
 from conformance.basics.notes import listening, tell
 from conformance.checks.rule import added_rules
 from conformance.data.progress import Progress, Remark
-from conformance.data.results import REPORT_FORMAT, Cell, Report
-from conformance.execution.caller import forks_at_all, forks_safely
+from conformance.data.results import REPORT_FORMAT, Cell, Report, Status
 from conformance.execution.cell import CellRequest, current_environment, run_cell
-from conformance.execution.isolation import Isolated, run_isolated
+from conformance.execution.forking import why_not_fork_caller
+from conformance.execution.isolation import Outcome, Process, run_isolated
 from conformance.execution.runner import Runner
-from conformance.execution.supervisor import Start
-from conformance.execution.together import run_together
+from conformance.execution.side_by_side import run_side_by_side
 from conformance.execution.warm import import_torch
 from conformance.records.defects import Defect, summaries_of
 from conformance.records.suite import Suite, shipped_cases
@@ -26,19 +35,25 @@ from conformance.spec.case import Case
 from conformance.spec.limits import Limits
 from conformance.spec.pipelines import BACKEND_PREFIX
 
-_UNLIMITED = Limits(math.inf)
+T = TypeVar("T")
+
+_FRESH_ADVICE = (
+    "the audit needs a fresh interpreter, as {reason}. That has only what can be pickled or "
+    "imported: no lock, no custom op that a script defines, and no patch. If the model needs one, "
+    "pass a function that builds it, from a module that can be imported and that sets those up"
+)
 
 
 @dataclass(frozen=True)
 class _Job:
     name: str
     subject: Callable[[], Subject]
+    pipelines: Sequence[str]
+    has_mesh: bool
     device: str
     limits: Limits
     strict: bool
     defects: Sequence[Defect]
-    rehearse: bool = False  # whether a model that fails in eager is to be tried in another way
-    remarks: tuple[Remark, ...] = ()
 
     def case(self) -> Case:
         return self.subject().case()
@@ -52,84 +67,116 @@ def audit_in_children(
     strict: bool = False,
     defects: Sequence[Defect] | None = None,
 ) -> Report:
-    """One process prepares the model, and starts another for each cell.
-
-    The shipped defects apply, unless `defects` gives others.
-    """
+    """Audit the subject. The shipped defects apply, unless `defects` gives others."""
     defects = Suite(shipped_cases()).defects() if defects is None else defects
-    job = _Job(subject.name, lambda: subject, device, limits, strict, defects)
-    result = _run(job, "clean fork") if forks_safely(device) else _run_fresh(job)
+    has_mesh = bool(subject.options.get("mesh"))
+    job = _Job(
+        subject.name, lambda: subject, subject.pipelines, has_mesh, device, limits, strict, defects
+    )
+    reason = why_not_fork_caller()
+    return _audit_in_fresh_interpreter(job, reason) if reason else _audit_in_fork(job)
+
+
+def _audit_in_fork(job: _Job) -> Report:
+    # Forked from a new thread, it has none of this one's state, such as `no_grad` or OpenMP's pool.
+    fork = partial(Process, partial(_coordinate, job), job.limits.for_start_up(), "fork")
+    with closing(_call_in_thread(fork)) as process:
+        return _report_of(job, process.result())
+
+
+def _audit_in_fresh_interpreter(job: _Job, reason: str) -> Report:
+    advice = _FRESH_ADVICE.format(reason=reason)
+    try:
+        work = partial(_coordinate, replace(job, subject=_pickled_subject(job)))
+        report = _report_of(job, run_isolated(work, job.limits.for_start_up(), start="fresh"))
+    except InputError as error:
+        raise InputError(f"{error}\nNote: {advice}") from None
+    if any(cell.status is Status.ERROR for cell in report.cells):
+        return msgspec.structs.replace(report, notes=(*report.notes, advice))
+    return report
+
+
+def _pickled_subject(job: _Job) -> Callable[[], Subject]:
+    from conformance.execution.pickling import pickle_with_settings
+
+    backends = [name.removeprefix(BACKEND_PREFIX) for name in job.pipelines]
+    seconds = job.limits.seconds
+    try:  # in a thread, since the model's own `__getstate__` may never return
+        return _call_in_thread(partial(pickle_with_settings, job.subject(), backends), seconds)
+    except TimeoutError:
+        raise InputError(f"pickling {job.name} timed out after {seconds:g} s") from None
+
+
+def _call_in_thread(function: Callable[[], T], seconds: float = math.inf) -> T:
+    """Call the function in a new thread that has this one's torch config, or raise TimeoutError."""
+    future: Future[T] = Future()
+
+    def call() -> None:
+        try:
+            future.set_result(function())
+        except BaseException as error:
+            future.set_exception(error)
+
+    thread = threading.Thread(target=copy_context().run, args=[call], daemon=True)
+    thread.start()
+    thread.join(min(seconds, threading.TIMEOUT_MAX))
+    return future.result(timeout=0)
+
+
+def _report_of(job: _Job, outcome: Outcome[Report | InputError]) -> Report:
+    result = outcome.value or _preparing_failed(job, outcome)
     if isinstance(result, InputError):
         raise result
     return result
 
 
-def _run_fresh(job: _Job) -> Report | InputError:
-    """Or in a fork after all, for a model that needs what only this process has, such as an op."""
-    from conformance.execution.parcel import pack
-
-    subject, can_fork = job.subject(), forks_at_all(job.device)
-    backends = [name.removeprefix(BACKEND_PREFIX) for name in subject.pipelines]
-    result: Report | InputError
-    try:
-        parcel = pack(subject, backends)
-    except InputError as error:
-        result = error
-    else:
-        result = _run(replace(job, subject=parcel, rehearse=can_fork), "fresh")
-    if isinstance(result, Report) or not can_fork:
-        return result
-    why = str(result).partition("\n")[0]
-    remark = Remark(f"the audit ran in a fork, as a fresh interpreter would not do: {why}")
-    return _run(replace(job, remarks=(remark,)), "clean fork")
-
-
-def _run(job: _Job, start: Start) -> Report | InputError:
-    result = run_isolated(partial(_coordinate, job), _UNLIMITED, start=start)
-    if result.value is None:
-        raise _broke(job, result)
-    return result.value
-
-
 def _coordinate(job: _Job) -> Report | InputError:
+    """Prepare the model, and run its cells. This is the process that the caller starts."""
     import_torch(job.device)
-    remarks = list(job.remarks)
+    remarks: list[Remark] = []
     with listening(Remark, remarks.append):
-        tell(job.limits)
-        if error := _bad_input(job):
+        if error := _prepare(job):
             return error
-        tell(_UNLIMITED)  # from here on, each cell is held to them
+        tell(Limits(math.inf))  # from here on only cells run, each under the limits
         environment, defects = current_environment(job.device), job.defects
-        names = job.subject().pipelines
-        cells = tuple(_cells(job, [CellRequest(job.name, n, environment, defects) for n in names]))
+        requests = [CellRequest(job.name, each, environment, defects) for each in job.pipelines]
+        cells = tuple(_cells(job, requests))
     summaries = summaries_of(defects, cells)
     notes = tuple(dict.fromkeys(each.text for each in remarks))
     return Report(REPORT_FORMAT, environment, cells, defects=summaries, notes=notes)
 
 
 def _cells(job: _Job, requests: Sequence[CellRequest]) -> Iterator[Cell]:
-    for ran in run_together(Runner(job.device, job.limits), partial(run_cell, job.case), requests):
+    runner = Runner(job.device, job.limits)
+    for ran in run_side_by_side(runner, partial(run_cell, job.case), requests):
         cell = audited(ran, strict=job.strict)
         tell(Progress(cell.pipeline, verdict=f"{cell.status} in {cell.seconds:.1f} s"))
         yield cell
 
 
-def _bad_input(job: _Job, *, apart: bool = False) -> InputError | None:
-    """Found once, not in each cell. The cells also inherit whatever building the model imports."""
+def _prepare(job: _Job) -> InputError | None:
+    """Build the model under the limits: here if that can be, so that cells inherit its imports."""
+    # CUDA would not work in the forks of a process that has used it, and DTensor's caches would
+    # make every rank take itself for the one that filled them.
+    if job.device == "cpu" and not job.has_mesh:
+        tell(job.limits)
+        return _find_bad_input(job)
+    tell(Limits(math.inf))  # the process that builds it has the limits
+    with closing(Runner(job.device, job.limits).start(partial(_find_bad_input, job))) as process:
+        outcome = process.result()
+    return _preparing_failed(job, outcome) if outcome.failure else outcome.value
+
+
+def _find_bad_input(job: _Job) -> InputError | None:
     from conformance.capture.validity import try_out
 
     try:
         added_rules()
-        if job.subject().options.get("mesh") and not apart:
-            # DTensor's caches would make every rank take itself for the one that filled them.
-            start: Start = "fork" if forks_at_all(job.device) else "fresh"
-            tried = run_isolated(partial(_bad_input, job, apart=True), _UNLIMITED, start=start)
-            return _broke(job, tried) if tried.failure else tried.value
-        try_out(job.case, job.device, run=job.rehearse)
+        try_out(job.case, job.device)
     except InputError as error:
         return error
     return None
 
 
-def _broke(job: _Job, result: Isolated[Any]) -> InputError:
-    return InputError(f"preparing {job.name} {result.failure}\n{result.output}".strip())
+def _preparing_failed(job: _Job, outcome: Outcome[Any]) -> InputError:
+    return InputError(f"preparing {job.name} {outcome.failure}\n{outcome.output}".strip())

@@ -10,8 +10,7 @@ from torch.export import dynamic_shapes
 from conformance.basics.errors import InputError, unknown
 from conformance.capture.distributed import device_mesh
 from conformance.capture.features import has_feature
-from conformance.capture.frames import describe_exception
-from conformance.capture.instance import Instance, build, call_model, seed
+from conformance.capture.instance import Instance, build, seed
 from conformance.capture.pipelines._backend import find_backend
 from conformance.capture.plan import pipelines_of, validate
 from conformance.capture.settings import surroundings
@@ -21,8 +20,8 @@ from conformance.spec.pipelines import BACKEND_PREFIX
 _OUR_EXPORT_OPTIONS = {"mod", "args", "kwargs", "dynamic_shapes", "strict"}
 
 
-def try_out(get_case: Callable[[], Case], device: str, *, run: bool) -> None:
-    """Raise an InputError for the first mistake. With `run`, failing in eager is one."""
+def try_out(get_case: Callable[[], Case], device: str) -> None:
+    """Raise an InputError for the first mistake."""
     seed(0)  # for what the model's file draws when it is imported
     case = get_case()
     validate(case)
@@ -34,8 +33,6 @@ def try_out(get_case: Callable[[], Case], device: str, *, run: bool) -> None:
     with surroundings(case), device_mesh(fake, device) as mesh:
         first, *_ = [build(case, device, mesh, n) for n in range(1 + len(case.more_inputs))]
         _check_dynamic_shapes(first, case.dynamic_shapes)
-        if run:
-            _run_eagerly(first)
     for pipeline in pipelines_of(case):  # last, as building the model may register one
         if pipeline.startswith(BACKEND_PREFIX):
             find_backend(case, pipeline)
@@ -55,10 +52,3 @@ def _check_dynamic_shapes(instance: Instance, shapes: Any) -> None:
         dynamic_shapes._check_dynamic_shapes(arguments, shapes)
     except (torch._dynamo.exc.UserError, TypeError) as error:
         raise InputError(f"`dynamic_shapes` does not fit the arguments: {error}") from None
-
-
-def _run_eagerly(instance: Instance) -> None:
-    try:
-        call_model(instance)
-    except Exception as error:
-        raise InputError(f"the model fails in eager: {describe_exception(error)}") from None

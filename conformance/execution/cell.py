@@ -25,6 +25,7 @@ from conformance.data.plain import json_value, stable_repr
 from conformance.data.results import UNJUDGED, Cell, Debt, Environment, Finding, Status, status_of
 from conformance.data.trace import Trace
 from conformance.data.watched import Watched
+from conformance.execution.inductor_cache import damaged_file
 from conformance.execution.loading import load_case
 from conformance.records.defects import Defect, explain
 from conformance.records.snapshots.text import render_trace
@@ -117,6 +118,8 @@ def _run_case(case: Case, request: CellRequest) -> Cell:
     except UnsupportedError as error:
         owed = users_code(pipeline, planned_stages(case, pipeline), (), str(error))
         return replace(_unsupported(request, error), account=tuple(owed))
+    for stage in trace.stages:
+        _require_intact_cache(str(stage.raised))
     checked = check_trace(trace, case)
     if request.pipeline == "eager":
         _require_repeatable(checked)
@@ -133,6 +136,11 @@ def _run_case(case: Case, request: CellRequest) -> Cell:
         snapshot=render_trace(trace, checked),
         account=checked.account,
     )
+
+
+def _require_intact_cache(error: str) -> None:
+    if file := damaged_file(error):
+        raise InputError(f"{file} is damaged, as by a build that was stopped: delete it")
 
 
 def _require_repeatable(checked: Checked) -> None:
@@ -154,6 +162,7 @@ def _run_probe(probe: Probe, request: CellRequest) -> Cell:
     from conformance.capture.tracing import run_probe
 
     actual, expected = run_probe(probe, request.environment.device), stable_repr(probe.expected)
+    _require_intact_cache(actual)
     findings: tuple[Finding, ...] = ()
     if actual != expected:
         wanted, found = json_value(expected), json_value(actual)

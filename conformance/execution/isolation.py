@@ -1,248 +1,218 @@
-"""Running a function in a process that cannot harm or outlive the one that asked."""
+"""Starting, watching and ending processes. Runs, audits and ranks all do it through `Process`.
 
-import faulthandler
-import gc
-import logging
+How it works. A `Process` calls a function in a fork or in a fresh interpreter (see `child.py`),
+which sends back its notes and then its result through a pipe. `wait` is the only polling loop: it
+reads the pipes, and ten times a second it checks each process's time, memory and output. Each
+process lives in a process group that is led by a guard, a shell that kills the group as soon as
+its input closes. Only the parent holds that input, so it closes however the parent ends.
+
+What always holds:
+- Nothing that the function does raises in the parent. A crash, an exit or a limit that was passed
+  is the `failure` of its `Outcome`.
+- No process outlives `close` or its parent, and neither does any process in its group.
+- A process that has sent its result stays until it is closed. It can take another function, and
+  as a rank it does not cut off the collectives of the others.
+
+`multiprocessing.Process` would not do: it runs the caller's script again in a fresh interpreter,
+and cannot be started from a pool's worker.
+"""
+
+import math
 import os
+import pickle
 import signal
 import subprocess
-import sys
 import tempfile
 import time
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
+from multiprocessing import connection
 from pathlib import Path
-from typing import IO, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 import psutil
 
-from conformance.basics.notes import listening
+from conformance.basics.notes import tell
+from conformance.execution import child
 from conformance.execution.devices import require_posix
-from conformance.execution.groups import members, without_unfinished_libraries
-from conformance.execution.supervisor import (
-    POLL_SECONDS,
-    Child,
-    DiedError,
-    Start,
-    end_child,
-    listen,
-    start_child,
-)
 from conformance.spec.limits import Limits
 
 T = TypeVar("T")
 
+Start = Literal["fork", "fresh"]
+"""A fresh interpreter has nothing of this process, and its function has to be picklable."""
+
+_POLL_SECONDS = 0.1
+_LARGEST_OUTPUT = 64 * 2**20
 _KEPT_OUTPUT = 4000  # bytes, from the end
 _KEPT_FRAMES = 8  # of a crash or a hang, from the innermost
-_LARGEST_OUTPUT = 64 * 1024 * 1024
-
-# The leader of the child's process group. When its input closes, which happens even if we are
-# killed outright, it removes the child's logs and kills the whole group: the child, and any
-# compiler or rank under it.
-_GUARD = ["/bin/sh", "-c", 'read line; /bin/rm -rf "$0"; kill -s KILL 0']
-_guard_inputs: set[IO[bytes]] = set()
+_GUARD = ["/bin/sh", "-c", 'read line; /bin/rm -rf "$0"; kill -s KILL 0']  # $0 holds the logs
 
 
 @dataclass(frozen=True)
-class Isolated(Generic[T]):
+class Outcome(Generic[T]):
     value: T | None
-    failure: str | None  # how the process ended, if it gave no value
-    output: str
+    failure: str | None  # why there is no value, such as "timed out after 3 s"
+    output: str  # the end of what it printed, and where it was if it crashed or hung
+    seconds: float
 
 
-def run_isolated(work: Callable[[], T], limits: Limits, *, start: Start = "fork") -> Isolated[T]:
-    with closing(Confined(work, limits, start)) as process:
-        return process.result()
+class Process(Generic[T]):
+    """A function that runs in a process of its own.
 
-
-class Confined(Generic[T]):
-    """A function at work in a process group of its own, which lasts until it is closed.
-
-    The function can `tell` other `Limits`, which then count from that moment.
+    Its notes go to the listeners around `wait`. A note of `Limits` replaces its limits, and the
+    time counts from then.
     """
 
     def __init__(self, work: Callable[[], T], limits: Limits, start: Start) -> None:
         require_posix()
-        self._logs = _Logs.create()
-        self._warden = _Warden(self._logs, limits)
+        self.outcome: Outcome[T] | None = None
+        self._began = time.monotonic()
+        self._set_limits(limits)
         with ExitStack() as stack:
-            self._group = stack.enter_context(_guarded_group(self._logs))
-            self._child = start_child(partial(_confined, work, self._group, self._logs), start)
-            stack.callback(end_child, self._child)
+            self._group = stack.enter_context(_guarded_group())
+            launch = child.fork if start == "fork" else child.spawn
+            self._process, self._pipe = launch(work, self._group)
+            stack.callback(self._kill)
             self.close = stack.pop_all().close
 
-    def give(self, work: Callable[[], T], limits: Limits) -> None:
-        """Once it has given a value, another function, which has to be picklable."""
-        self._logs.clear()
-        self._warden.allow(limits)
-        self._child.give(work)
+    def submit(self, work: Callable[[], T], limits: Limits) -> None:
+        """Run another function, which has to be picklable, once this one has returned a value."""
+        self.outcome, self._began = None, time.monotonic()
+        self._set_limits(limits)
+        os.truncate(self._group.output, 0)
+        child.send(self._pipe, work)
 
-    def result(self) -> Isolated[T]:
-        while (result := self.poll(POLL_SECONDS)) is None:
-            pass
-        return result
-
-    def poll(self, seconds: float = 0) -> Isolated[T] | None:
-        """Call it ten times a second, which holds the process to its limits, until it answers."""
-        logs, child = self._logs, self._child
-        try:
-            with listening(Limits, self._warden.allow):
-                listen([child], seconds)
-            self._warden.inspect(child)
-        except DiedError as death:
-            return Isolated(None, logs.flood() or _how_it_ended(death.code), logs.ending())
-        except _PastLimitError as error:
-            return Isolated(None, str(error), logs.ending())
-        return Isolated(child.result, None, logs.ending()) if child.done else None
-
-    def fileno(self) -> int:
-        """For waiting on several at once."""
-        return self._child.connection.fileno()
+    def result(self) -> Outcome[T]:
+        """Wait for the outcome."""
+        wait([self])
+        assert self.outcome is not None
+        return self.outcome
 
     def resident_mb(self) -> float:
-        return _resident_mb(self._child.process)
+        """The memory of the process, and of the ranks and compilers under it."""
+        total = 0
+        with suppress(psutil.NoSuchProcess):  # one has just ended; the next sample counts the rest
+            for each in (self._process, *self._process.children(recursive=True)):
+                total += each.memory_info().rss
+        return total / 2**20
 
-    def has_left_processes(self) -> bool:
-        return bool(members(self._group) - {self._group, self._child.process.pid})
+    def _set_limits(self, limits: Limits) -> None:
+        self._limits, self._deadline = limits, time.monotonic() + limits.seconds
+
+    def _check(self) -> None:
+        """Take one message if there is any, and set the outcome if there is one by now."""
+        # A process under a dead one can keep its pipe open, so a silent pipe proves nothing.
+        has_ended = self._has_ended(within=0)
+        if self._pipe.poll():
+            self._receive()
+        elif has_ended:
+            self._finish(failure=_describe_exit(self._process.wait()))
+        if self.outcome is None and (failure := self._flood() or self._passed_limit()):
+            self._finish(failure=failure)
+
+    def _receive(self) -> None:
+        try:
+            message = pickle.loads(self._pipe.recv_bytes())
+        except (EOFError, OSError):
+            status = self._process.wait() if self._has_ended(within=5) else None
+            self._finish(failure=_describe_exit(status))
+            return
+        if isinstance(message, child.Result):
+            self._finish(value=message.value)
+        elif isinstance(message, Limits):
+            self._set_limits(message)
+        else:
+            tell(message)
+
+    def _passed_limit(self) -> str | None:
+        limits = self._limits
+        if time.monotonic() > self._deadline:
+            with suppress(psutil.NoSuchProcess):
+                self._process.send_signal(signal.SIGUSR1)  # it writes its stack, and dies
+            self._has_ended(within=1)
+            return f"timed out after {limits.seconds:g} s"
+        if limits.memory_mb and self.resident_mb() > limits.memory_mb:
+            return f"exceeded the memory limit of {limits.memory_mb} MB"
+        return None
+
+    def _flood(self) -> str | None:
+        too_much = self._group.output.stat().st_size > _LARGEST_OUTPUT
+        return f"printed more than {_LARGEST_OUTPUT >> 20} MB of output" if too_much else None
+
+    def _finish(self, value: T | None = None, failure: str | None = None) -> None:
+        # Even with a value, or the verdict on a flood would depend on when we looked.
+        failure = self._flood() or failure
+        seconds = time.monotonic() - self._began
+        self.outcome = Outcome(None if failure else value, failure, _tail(self._group), seconds)
+
+    def _has_ended(self, within: float) -> bool:
+        with suppress(psutil.TimeoutExpired):
+            self._process.wait(within)
+            return True
+        return False
+
+    def _kill(self) -> None:
+        """Kill the process itself, which may not have joined its group yet."""
+        with suppress(psutil.NoSuchProcess):
+            self._process.kill()
+        self._process.wait()
+        self._pipe.close()
+
+
+def wait(
+    processes: Collection[Process[Any]],
+    until: Callable[[], object] = lambda: False,
+    seconds: float = math.inf,
+) -> None:
+    """Watch the processes until all have an outcome, `until()` is true, or the time is up."""
+    deadline = time.monotonic() + seconds
+    while running := [each for each in processes if each.outcome is None]:
+        if until() or time.monotonic() > deadline:
+            return
+        connection.wait([each._pipe for each in running], _POLL_SECONDS)
+        for each in running:
+            each._check()
+
+
+def run_isolated(work: Callable[[], T], limits: Limits, *, start: Start = "fork") -> Outcome[T]:
+    """Call the function in a process of its own, and end that process."""
+    with closing(Process(work, limits, start)) as process:
+        return process.result()
 
 
 @contextmanager
-def _guarded_group(logs: "_Logs") -> Iterator[int]:
-    command = [*_GUARD, str(logs.folder)]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, process_group=0) as guard:
+def _guarded_group() -> Iterator[child.Group]:
+    logs = Path(tempfile.mkdtemp(prefix="conformance-"))
+    with subprocess.Popen([*_GUARD, logs], stdin=subprocess.PIPE, process_group=0) as guard:
         assert guard.stdin is not None
-        _guard_inputs.add(guard.stdin)
+        child.closed_in_forks.add(guard.stdin)
         try:
-            yield guard.pid
+            group = child.Group(guard.pid, logs / "output", logs / "stack")
+            group.output.touch()
+            group.stack.touch()
+            yield group
         finally:
-            _guard_inputs.discard(guard.stdin)
-            with without_unfinished_libraries(guard.pid):
-                with suppress(BrokenPipeError):  # a line too: another fork may hold it open
-                    os.write(guard.stdin.fileno(), b"\n")
-                guard.wait()
+            child.closed_in_forks.discard(guard.stdin)
+            with suppress(BrokenPipeError):  # a line too, as a fork of the caller's may hold it
+                os.write(guard.stdin.fileno(), b"\n")
 
 
-@dataclass(frozen=True)
-class _Logs:
-    """What the child prints, and where it was if it crashed or hung."""
-
-    folder: Path
-
-    @classmethod
-    def create(cls) -> "_Logs":
-        logs = cls(Path(tempfile.mkdtemp(prefix="conformance-")))
-        logs.output.touch()
-        logs.stack.touch()
-        return logs
-
-    @property
-    def output(self) -> Path:
-        return self.folder / "output"
-
-    @property
-    def stack(self) -> Path:
-        return self.folder / "stack"
-
-    def clear(self) -> None:
-        os.truncate(self.output, 0)
-        os.truncate(self.stack, 0)
-
-    def flood(self) -> str | None:
-        too_much = self.output.stat().st_size > _LARGEST_OUTPUT
-        return f"printed more than {_LARGEST_OUTPUT >> 20} MB of output" if too_much else None
-
-    def ending(self) -> str:
-        with self.output.open("rb") as output:
-            output.seek(max(0, self.output.stat().st_size - _KEPT_OUTPUT))
-            printed = output.read(_KEPT_OUTPUT).decode(errors="replace")
-        stack = self.stack.read_text(errors="replace").splitlines()
-        frames = [line for line in stack if line.startswith("  File ")][:_KEPT_FRAMES]
-        where = ["", "It was here (innermost first):", *frames] if frames else []
-        return printed + "\n".join(where)
+def _tail(group: child.Group) -> str:
+    with group.output.open("rb") as output:
+        output.seek(max(0, group.output.stat().st_size - _KEPT_OUTPUT))
+        printed = output.read(_KEPT_OUTPUT).decode(errors="replace")
+    stack = group.stack.read_text(errors="replace").splitlines()
+    frames = [line for line in stack if line.startswith("  File ")][:_KEPT_FRAMES]
+    where = ["", "It was here (innermost first):", *frames] if frames else []
+    return printed + "\n".join(where)
 
 
-def _confined(work: Callable[[], T], group: int, logs: _Logs) -> T:
-    import resource  # only POSIX has it
-
-    os.setpgid(0, group)
-    while _guard_inputs:  # a fork has inherited them, and the guards would wait for it too
-        _guard_inputs.pop().close()
-    output = os.open(logs.output, os.O_WRONLY | os.O_APPEND)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(output, 1)
-    os.dup2(output, 2)
-    sys.stdout = sys.stderr = os.fdopen(output, "w", 1, "utf-8", "backslashreplace")
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core file is as large as torch
-    stack = os.open(logs.stack, os.O_WRONLY | os.O_APPEND)
-    faulthandler.enable(stack, all_threads=False)
-    faulthandler.register(signal.SIGUSR1, stack, all_threads=False, chain=True)
-    _forget_pytest()
-    return work()
-
-
-def _forget_pytest() -> None:
-    """pytest's log handlers raise on a malformed message, and its filters can on a warning.
-
-    Hypothesis times each collection into a global, which would look like a cell's leavings.
-    """
-    for logger in (logging.root, *logging.root.manager.loggerDict.values()):
-        for handler in list(getattr(logger, "handlers", ())):
-            if isinstance(logger, logging.Logger) and _is_from(handler, "_pytest"):
-                logger.removeHandler(handler)
-    warnings.resetwarnings()
-    gc.callbacks[:] = [each for each in gc.callbacks if not _is_from(each, "hypothesis")]
-
-
-def _is_from(value: object, package: str) -> bool:
-    return str(getattr(value, "__module__", "")).partition(".")[0] == package
-
-
-class _PastLimitError(Exception):
-    pass
-
-
-class _Warden:
-    """Holds a child to its limits."""
-
-    def __init__(self, logs: _Logs, limits: Limits) -> None:
-        self._logs = logs
-        self.allow(limits)
-
-    def allow(self, limits: Limits) -> None:
-        self._limits, self._deadline = limits, time.monotonic() + limits.seconds
-
-    def inspect(self, child: Child) -> None:
-        limits = self._limits
-        # Also once it is done, or the verdict on a flood would depend on when we looked.
-        if flood := self._logs.flood():
-            raise _PastLimitError(flood)
-        if child.done:
-            return
-        if time.monotonic() > self._deadline:
-            with suppress(psutil.NoSuchProcess):
-                child.process.send_signal(signal.SIGUSR1)  # it writes its stack, and dies
-            child.has_ended(within=1)
-            raise _PastLimitError(f"timed out after {limits.seconds:g} s")
-        if limits.memory_mb and _resident_mb(child.process) > limits.memory_mb:
-            raise _PastLimitError(f"exceeded the memory limit of {limits.memory_mb} MB")
-
-
-def _how_it_ended(code: int | None) -> str:
-    if code is None:
+def _describe_exit(status: int | None) -> str:
+    if status is None:
         return "closed the pipe for its result"
-    if code >= 0:
-        return f"exited with status {code} before it had a result"
+    if status >= 0:
+        return f"exited with status {status} before it had a result"
     names = {each.value: each.name for each in signal.Signals}
-    return f"crashed with {names.get(-code, f'signal {-code}')} ({signal.strsignal(-code)})"
-
-
-def _resident_mb(process: psutil.Process) -> float:
-    """Of the process, and of the ranks and compilers under it."""
-    total = 0
-    with suppress(psutil.NoSuchProcess):  # one has just ended; the next sample counts the rest
-        for each in (process, *process.children(recursive=True)):
-            total += each.memory_info().rss
-    return total / 2**20
+    return f"crashed with {names.get(-status, f'signal {-status}')} ({signal.strsignal(-status)})"

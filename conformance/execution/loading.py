@@ -3,6 +3,7 @@
 import hashlib
 import importlib.util
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from importlib.machinery import (
     EXTENSION_SUFFIXES,
@@ -17,10 +18,11 @@ from conformance.basics.errors import InputError, UnsupportedError
 from conformance.basics.files import read_source
 from conformance.capture.plan import pipelines_of, validate
 from conformance.data.plain import Plain
-from conformance.execution.project import add_project
 from conformance.records.syntax import read_written
 from conformance.spec.case import Case, Probe
 from conformance.spec.pipelines import PROBE
+
+_PROJECT_MARKERS = ("pyproject.toml", "setup.py", "setup.cfg", ".git")
 
 
 class Description(Plain, frozen=True):
@@ -35,7 +37,7 @@ class Description(Plain, frozen=True):
 
 
 class _UncachedLoader(SourceFileLoader):
-    """Bytecode of cases and their helpers would litter the user's folders, or site-packages."""
+    """Writes no bytecode, which would litter the user's folders, or site-packages."""
 
     def get_code(self, fullname: str) -> CodeType | None:
         read_source(Path(self.path))  # Python's own message for UTF-16 names no file
@@ -49,7 +51,7 @@ _LOADERS = ((ExtensionFileLoader, EXTENSION_SUFFIXES), (_UncachedLoader, [".py"]
 
 
 def import_file(path: Path) -> ModuleType:
-    """Dynamo imports a function's module by name, so the file gets one in `sys.modules`."""
+    """Import a file, under a name in `sys.modules` by which Dynamo can import it too."""
     name = f"conformance_case_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None
@@ -58,9 +60,30 @@ def import_file(path: Path) -> ModuleType:
         if folder not in sys.path:
             sys.path.append(folder)  # last, so that no case can shadow a real module
         sys.path_importer_cache[folder] = FileFinder(folder, *_LOADERS)
-    add_project(path)
+    for root in map(str, import_roots(path.resolve())):
+        if root not in sys.path:
+            sys.path.append(root)
     exec(compile(read_source(path), str(path), "exec", dont_inherit=True), vars(module))
     return module
+
+
+def import_roots(file: Path) -> Iterator[Path]:
+    """The folders from which a file imports the project that it sits in, nearest first.
+
+    They are the one above its package or its `cases`, the project's root, and `src` in that.
+    """
+    for folder in file.parents:
+        if _is_package(folder) and not _is_package(folder.parent):
+            yield folder.parent
+        if any((folder / name).exists() for name in _PROJECT_MARKERS):
+            yield from filter(Path.is_dir, (folder, folder / "src"))
+            return
+        if folder.name == "cases":
+            yield folder.parent
+
+
+def _is_package(folder: Path) -> bool:
+    return (folder / "__init__.py").is_file()
 
 
 def load_case(path: Path, device: str) -> Case | Probe:

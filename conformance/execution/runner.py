@@ -1,106 +1,145 @@
-"""Describing and running case files, each time in a process of its own."""
+"""Running case files and their cells in processes that start from this one's warm state."""
 
-import time
 from collections.abc import Callable, Collection, Iterable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from msgspec.structs import replace
+import msgspec
 
+from conformance.basics.notes import listening, tell
 from conformance.data.results import Cell, Status
-from conformance.execution.caller import forks_at_all
-from conformance.execution.cell import CellRequest, run_file
-from conformance.execution.isolation import Confined, Isolated, run_isolated
-from conformance.execution.loading import Description, describe_file
+from conformance.data.watched import Watched
+from conformance.execution.cell import CellRequest, run_cell, run_file
+from conformance.execution.forking import start_method
+from conformance.execution.isolation import Outcome, Process, run_isolated
+from conformance.execution.loading import Description, describe_file, load_case
 from conformance.execution.warm import import_torch, warm
 from conformance.spec.limits import Limits
 
 T = TypeVar("T")
 
-_SHARED_SECONDS = 10  # lost, if a file hangs on import
+_FOLDER_SECONDS = 10  # to describe a folder's files in one fork; lost if a file hangs on import
 
 
 @dataclass(frozen=True)
 class Runner:
-    """This process imports torch and warms it, but never any code of a case."""
+    """Starts the processes for cells. This process imports torch, but never any code of a case."""
 
     device: str
     limits: Limits
 
-    def describer(self, files: Collection[Path]) -> Callable[[Path], Description]:
-        """A folder's files share one fork. Any that fails there gets another to itself."""
-
-        @cache
-        def shared(folder: Path) -> dict[Path, Description]:
-            together = [file for file in files if file.parent == folder]
-            return self._describe_together(together) if len(together) > 1 else {}
-
-        return lambda file: shared(file.parent).get(file) or self.describe(file)
-
-    def _describe_together(self, files: Collection[Path]) -> dict[Path, Description]:
-        def work() -> dict[Path, Description]:
-            described = {file: describe_file(file, self.device) for file in files}
-            return {file: each for file, each in described.items() if not each.error}
-
+    def warm(self, pipelines: Iterable[str] = ()) -> None:
+        """Pay here for what every fork would pay for again. For CUDA that is only the imports."""
         import_torch(self.device)
-        return run_isolated(work, Limits(_SHARED_SECONDS, self.limits.memory_mb)).value or {}
+        if self.device == "cpu" and start_method(self.device) == "fork":
+            for pipeline in pipelines:
+                warm(pipeline)
 
-    def describe(self, path: Path) -> Description:
-        import_torch(self.device)
-        # A limit meant for a hanging model should not also condemn a file that is slow to import.
-        limits = Limits(max(self.limits.seconds, 30), self.limits.memory_mb)
-        result = run_isolated(partial(describe_file, path, self.device), limits)
-        return result.value or Description(error=f"{path}: importing it {result.failure}")
+    def start(self, work: Callable[[], T]) -> Process[T]:
+        """Call `work` in a process that is set up for the device. It may have to be picklable."""
+        prepared = partial(_prepare_and_call, self.device, self.limits, work)
+        return Process(prepared, self.limits.for_start_up(), start_method(self.device))
 
     def run(self, path: Path, request: CellRequest, *, worth_warming: bool = False) -> Cell:
+        """Run one cell of a case file in a process of its own."""
         return self.run_work(partial(run_file, path, request), request, worth_warming=worth_warming)
 
     def run_work(
         self, work: Callable[[], Cell], request: CellRequest, *, worth_warming: bool = False
     ) -> Cell:
-        """Where cells cannot fork, `work` has to be picklable."""
+        """Run a function that gives the requested cell in a process of its own."""
         self.warm([request.pipeline] if worth_warming else [])
-        start = time.monotonic()
-        with closing(self.begin(work)) as process:
-            return as_cell(process.result(), request, start)
+        with closing(self.start(work)) as process:
+            outcome = process.result()
+        return as_cell(outcome.value, outcome, request)
 
-    def begin(self, work: Callable[[], T]) -> Confined[T]:
-        prepared = partial(_prepared, self.device, work)
-        return Confined(prepared, self.limits, "fork" if self.forks else "fresh")
+    def describe(self, path: Path) -> Description:
+        """Import a case file in a fork, and say which cells it has."""
+        self.warm()
+        # A limit meant for a hanging model should not also condemn a file that is slow to import.
+        limits = replace(self.limits, seconds=max(self.limits.seconds, 30))
+        outcome = run_isolated(partial(describe_file, path, self.device), limits)
+        return outcome.value or Description(error=f"{path}: importing it {outcome.failure}")
 
-    def warm(self, pipelines: Iterable[str]) -> None:
-        """Pay here for what every fork would pay for again. On CUDA that is only the imports."""
-        import_torch(self.device)
-        if forks_at_all(self.device):  # compiling anything would initialise a GPU that is visible
-            for pipeline in pipelines:
-                warm(pipeline)
+    def describer(self, files: Collection[Path]) -> Callable[[Path], Description]:
+        """A faster `describe`: a folder's files share a fork, and one that fails is tried alone."""
 
-    @property
-    def forks(self) -> bool:
-        if self.device == "cuda" and forks_at_all("cpu"):
-            return run_isolated(_can_use_cuda, Limits()).value is True
-        return forks_at_all(self.device)
+        @cache
+        def in_folder(folder: Path) -> dict[Path, Description]:
+            siblings = [file for file in files if file.parent == folder]
+            if len(siblings) < 2:
+                return {}
+            self.warm()
+            work = partial(_describe_valid, siblings, self.device)
+            return run_isolated(work, replace(self.limits, seconds=_FOLDER_SECONDS)).value or {}
 
-
-def _can_use_cuda() -> bool:
-    """Whether this fork can use CUDA, which it cannot if its parent has so much as counted GPUs."""
-    import torch
-
-    return not torch.cuda._is_in_bad_fork()
+        return lambda file: in_folder(file.parent).get(file) or self.describe(file)
 
 
-def _prepared(device: str, work: Callable[[], T]) -> T:
+class CaseProcess:
+    """Runs the cells of one case file, one after another, in a process that runs no other case.
+
+    The cells share a witness. After a cell that is red or has changed torch's global settings, the
+    next one gets a new process.
+    """
+
+    def __init__(self, runner: Runner, path: Path) -> None:
+        self._runner = runner
+        self._path = path
+        self._process: Process[tuple[Cell, bool]] | None = None
+        self._watched: list[Watched] = []
+
+    def run(self, request: CellRequest) -> Cell:
+        work = partial(_run_next_cell, self._path, replace(request, watched=tuple(self._watched)))
+        if self._process:
+            self._process.submit(work, self._runner.limits)
+        else:
+            self._process = self._runner.start(work)
+        with listening(Watched, self._watched.append):
+            outcome = self._process.result()
+        cell, is_clean = outcome.value or (None, False)
+        if not is_clean:
+            self.close()
+        return as_cell(cell, outcome, request)
+
+    def close(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            process.close()
+
+
+def as_cell(cell: Cell | None, outcome: Outcome[Any], request: CellRequest) -> Cell:
+    """The cell that a process gave, with its time. Without one, an `error` cell that says why."""
+    reason = f"the cell {outcome.failure}"
+    lost = Cell(request.case, request.pipeline, Status.ERROR, reason=reason, output=outcome.output)
+    return msgspec.structs.replace(cell or lost, seconds=round(outcome.seconds, 2))
+
+
+def _prepare_and_call(device: str, limits: Limits, work: Callable[[], T]) -> T:
     import_torch(device)
     from conformance.capture.settings import prepare_process
 
     prepare_process(device)
+    tell(limits)
     return work()
 
 
-def as_cell(result: Isolated[Cell], request: CellRequest, start: float) -> Cell:
-    reason = f"the cell {result.failure}"
-    lost = Cell(request.case, request.pipeline, Status.ERROR, reason=reason, output=result.output)
-    return replace(result.value or lost, seconds=round(time.monotonic() - start, 2))
+def _describe_valid(files: Iterable[Path], device: str) -> dict[Path, Description]:
+    described = {file: describe_file(file, device) for file in files}
+    return {file: each for file, each in described.items() if not each.error}
+
+
+# A file that registers an op or a backend cannot be imported twice in one process.
+_load_once = cache(load_case)
+
+
+def _run_next_cell(path: Path, request: CellRequest) -> tuple[Cell, bool]:
+    """Return the cell, and whether this process is fit to run another."""
+    from conformance.capture.settings import global_settings
+
+    before = global_settings()
+    cell = run_cell(partial(_load_once, path, request.environment.device), request, str(path))
+    return cell, not cell.status.is_bad and global_settings() == before

@@ -7,12 +7,14 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from conformance.execution.inductor_cache import compile_atomically
 from conformance.spec.pipelines import DEFAULT_PIPELINES
 
 _warmed: set[str] = set()
 
 
 def import_torch(device: str) -> None:
+    """Import torch and the default pipelines, without touching a GPU."""
     if "torch" in _warmed:
         return
     _warmed.add("torch")
@@ -20,9 +22,10 @@ def import_torch(device: str) -> None:
         # Dynamo initialises any GPU that it sees, and such a process can no longer fork.
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
     atexit.register(gc.unfreeze)  # or Triton's bindings print pages about what has leaked
-    with _for_good():
+    with _frozen_afterwards():
         importlib.import_module("conformance.capture.tracing")
         importlib.import_module("conformance.capture.settings").prepare_process("cpu")
+        compile_atomically()
         from conformance.capture.registry import load_pipeline
 
         for name in DEFAULT_PIPELINES:
@@ -30,7 +33,7 @@ def import_torch(device: str) -> None:
 
 
 def warm(pipeline: str) -> None:
-    """Run a small model through the pipeline, for the imports and tables that torch defers."""
+    """Run a small CPU model through the pipeline, for the imports and tables that torch defers."""
     if pipeline in _warmed or pipeline not in DEFAULT_PIPELINES:  # only those take any model
         return
     _warmed.add(pipeline)
@@ -43,18 +46,15 @@ def warm(pipeline: str) -> None:
         model=lambda: torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Tanh()),
         inputs=lambda: (torch.randn(2, 4),),
     )
-    with _for_good():
+    with _frozen_afterwards():
         with suppress(Exception):  # the cells meet the same error, and report it
             capture_trace(case, pipeline, "cpu")
         torch._dynamo.reset()
 
 
 @contextmanager
-def _for_good() -> Iterator[None]:
-    """What is made meanwhile stays, so the collector need not look at it then or later.
-
-    In a fork, looking would also copy every page that it inherits.
-    """
+def _frozen_afterwards() -> Iterator[None]:
+    """Exempt what the block makes from garbage collection, which in a fork copies its pages."""
     gc.disable()
     try:
         yield

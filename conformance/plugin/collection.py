@@ -16,10 +16,9 @@ from msgspec.structs import replace
 from conformance.basics.errors import InputError
 from conformance.data.plain import Plain
 from conformance.data.results import LOAD, Cell, Environment, Shard, Status
-from conformance.execution.case_process import CaseProcess
 from conformance.execution.cell import CellRequest, current_environment
 from conformance.execution.loading import Description
-from conformance.execution.runner import Runner
+from conformance.execution.runner import CaseProcess, Runner
 from conformance.records.baselines import Baselines
 from conformance.records.defects import summaries_of
 from conformance.records.links import is_within, spellings

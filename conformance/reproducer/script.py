@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from conformance.basics.errors import InputError
 from conformance.data.results import Cell, Environment, Finding
 from conformance.data.trace import Graph, GraphNode
+from conformance.execution import inductor_cache
 from conformance.report.places import place_of, way_to
 from conformance.report.wording import details, headline, literal
 from conformance.reproducer.facts import BEHAVIOUR_CHECKS, assertion
@@ -138,7 +139,7 @@ def why_it_misses(
         path.write_text(script, encoding="utf-8")
         try:
             ran = subprocess.run(
-                [python, path],
+                [python, inductor_cache.__file__, path],
                 capture_output=True,
                 encoding="utf-8",
                 errors="replace",

@@ -20,11 +20,10 @@ from conformance.data.plain import Plain
 from conformance.data.progress import Remark
 from conformance.data.replay import Replay
 from conformance.data.results import Cell, Environment, Finding
-from conformance.execution.caller import forks_at_all
 from conformance.execution.cell import CellRequest
+from conformance.execution.forking import start_method
 from conformance.execution.isolation import run_isolated
 from conformance.execution.runner import Runner
-from conformance.execution.supervisor import Start
 from conformance.execution.warm import import_torch
 from conformance.records.accepted import defects_with
 from conformance.report.wording import headline, one_line
@@ -79,7 +78,9 @@ def smallest(audited: Audited, limits: Limits) -> Reproducer | None:
     require_driver(audited.cell.pipeline)
     with tempfile.TemporaryDirectory(prefix="conformance-") as folder:
         work = partial(_smallest, audited, limits, Path(folder))
-        result = run_isolated(work, Limits(math.inf), start=_start(audited))
+        result = run_isolated(
+            work, Limits(math.inf), start=start_method(audited.environment.device)
+        )
     if result.failure:
         raise InputError(f"the search {result.failure}\n{result.output}".strip())
     return result.value
@@ -96,10 +97,6 @@ def _smallest(audited: Audited, limits: Limits, folder: Path) -> Reproducer | No
     if not any(each.script for each in found):
         found += search.imported()
     return min(found, key=lambda r: (not r.script, bool(r.needs), r.lines), default=None)
-
-
-def _start(audited: Audited) -> Start:
-    return "fork" if forks_at_all(audited.environment.device) else "fresh"
 
 
 def _note(text: str) -> None:
@@ -159,7 +156,7 @@ class _Search:
             return None
         device = self._audited.environment.device
         work = partial(_record, self._audited.case, self._setting.pipeline, device)
-        result = run_isolated(work, self._limits, start=_start(self._audited))
+        result = run_isolated(work, self._limits, start=start_method(device))
         if result.value is None:
             why = result.output.strip().rpartition("\n")[2] or result.failure
             _note(f"the model's torch calls could not be recorded: {why}")

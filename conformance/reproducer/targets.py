@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-from conformance.execution.project import import_roots
+from conformance.execution.loading import import_roots
 from conformance.reproducer.statements import Statement, joined, needed, read_statements
 
 

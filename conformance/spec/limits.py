@@ -12,6 +12,10 @@ class Limits:
     seconds: float = 300
     memory_mb: int | None = None
 
+    def for_start_up(self) -> "Limits":
+        """The limits while a process imports torch, for which a model's may be too short."""
+        return Limits(max(self.seconds, Limits().seconds), self.memory_mb)
+
 
 def check_graph_size(ops: int) -> None:
     if ops > LARGEST_GRAPH:

@@ -69,7 +69,7 @@ def process_state():
 @needs_annotate
 @pytest.mark.parametrize("forks", [True, False])
 def test_annotates_each_submodule_and_leaves_no_trace(forks, monkeypatch):
-    monkeypatch.setattr(auditor, "forks_safely", lambda _device: forks)
+    monkeypatch.setattr(auditor, "why_not_fork_caller", lambda: None if forks else "asked to")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "7")
     model, x = Net(), torch.randn(2, 3, requires_grad=True)
     before = process_state()

@@ -12,10 +12,12 @@ import numpy as np
 import pytest
 import torch
 from msgspec.structs import replace
+from running import eventually
 from support import write
 
 from conformance import InputError, audit
-from conformance.execution.caller import forks_safely
+from conformance.execution import child
+from conformance.execution.forking import why_not_fork_caller
 from conformance.execution.warm import import_torch, warm
 
 LOCK = threading.Lock()
@@ -130,9 +132,39 @@ def test_the_timeout_holds_for_the_factory():
         audit(slow, timeout=0.5)
 
 
+class Locked(torch.nn.Tanh):
+    def __init__(self):
+        super().__init__()
+        self.lock = threading.Lock()
+
+
+class Stuck(torch.nn.Tanh):
+    def __getstate__(self):
+        with LOCK:
+            return super().__getstate__()
+
+
+def test_a_model_that_cannot_be_sent_is_refused_and_not_forked(monkeypatch):
+    monkeypatch.delattr(child, "fork")
+    refusal = r"(?s)cannot send the model.*another thread is running.*pass a function that builds"
+    with thread_holding(LOCK), pytest.raises(InputError, match=refusal):
+        audit(Locked(), (torch.randn(3),))
+
+
+def test_the_timeout_holds_for_pickling_the_model():
+    with thread_holding(LOCK), pytest.raises(InputError, match=r"pickling .* timed out after 1 s"):
+        audit(Stuck(), (torch.randn(3),), timeout=1)
+    assert eventually(lambda: not why_not_fork_caller())
+
+
+def test_the_timeout_holds_for_the_factory_in_a_fresh_interpreter():
+    with thread_holding(LOCK), pytest.raises(InputError, match=r"preparing .* timed out after 2 s"):
+        audit(lambda: time.sleep(600), timeout=2)
+
+
 def test_no_fork_is_trusted_where_torch_sees_a_gpu(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    assert not forks_safely("cpu")
+    assert why_not_fork_caller() == "torch sees a GPU"
 
 
 NOTEBOOK = '''
@@ -181,12 +213,13 @@ for cell in result.report.cells:
 library = torch.library.Library("mine", "DEF")
 library.define("twice(Tensor x) -> Tensor")
 library.impl("twice", lambda x: x * 2, "CompositeImplicitAutograd")
-print(audit(lambda x: torch.ops.mine.twice(x), (x,), pipelines=["eager"]).report.cells[0].status)
+result = audit(lambda x: torch.ops.mine.twice(x), (x,), pipelines=["eager"], check=False)
+print(result.report.cells[0].status, "no custom op" in " ".join(repr(result).split()))
 '''
 
 
-def test_a_notebook_with_a_busy_thread_keeps_its_lines_settings_and_ops(tmp_path):
+def test_a_notebook_with_a_busy_thread_keeps_its_lines_and_settings_and_is_never_forked(tmp_path):
     script = write(tmp_path / "notebook.py", NOTEBOOK)
     ran = subprocess.run([sys.executable, script], capture_output=True, text=True, check=False)
     lines = ["pair.row.add_(SHIFT)", "return lambda x: x.sin() * scale"]
-    assert ran.stdout.splitlines() == [f"False {lines} 1"] * 2 + ["passed"], ran.stderr
+    assert ran.stdout.splitlines() == [f"False {lines} 1"] * 2 + ["error True"], ran.stderr

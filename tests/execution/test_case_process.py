@@ -115,7 +115,7 @@ def test_the_limit_on_output_is_each_cells_own(tmp_path):
 
 def test_without_fork_each_case_has_a_fresh_interpreter(tmp_path):
     def never_forking(args):
-        runner.forks_at_all = lambda device: False
+        runner.start_method = lambda device: "fresh"
         return cli.main(args)
 
     for name in "ab":

@@ -229,21 +229,6 @@ def test_a_fresh_interpreter_is_isolated_as_a_fork_is():
     assert "SIGABRT" in run_isolated(os.abort, Limits(), start="fresh").failure
 
 
-def test_a_stopped_linker_leaves_no_stump_and_costs_no_finished_library(tmp_path):
-    stump, finished = tmp_path / "half written.so", tmp_path / "finished.so"
-    finished.write_text("of an earlier build")
-    os.utime(finished, (0, 0))
-
-    def link():
-        for library, script in ((finished, "sleep 1000; :"), (stump, ': >"$1"; sleep 1000; :')):
-            subprocess.Popen(["sh", "-c", script, "-o", library.name], cwd=tmp_path)
-        return eventually(stump.exists)
-
-    assert run_isolated(link, Limits()).value
-    assert not stump.exists()
-    assert finished.read_text() == "of an earlier build"
-
-
 def test_a_model_past_the_size_limit_is_refused(monkeypatch):
     def endless(x):
         while True:

@@ -10,9 +10,7 @@ from conformance.spec.limits import Limits
 
 
 def test_importing_needs_nothing_that_only_posix_has():
-    code = (
-        "import psutil, sys; sys.modules['resource'] = None; import conformance.execution.together"
-    )
+    code = "import psutil, sys; sys.modules['resource'] = None; import conformance.execution.runner"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

@@ -18,9 +18,8 @@ from conformance import Case, Mesh
 from conformance.basics.errors import InputError
 from conformance.data.results import Cell, Finding, Status
 from conformance.execution.cell import CellRequest, current_environment, run_cell
-from conformance.execution.isolation import run_isolated
 from conformance.execution.ranks import group
-from conformance.execution.ranks.agreement import combine
+from conformance.execution.ranks.comparison import combine
 from conformance.execution.runner import Runner
 from conformance.spec.limits import Limits
 
@@ -129,8 +128,8 @@ def test_a_finding_counts_once_whichever_ranks_have_it():
 @pytest.mark.parametrize(
     ("fault", "reason"),
     [
-        (lambda: os._exit(3), "rank 1 of 2 died with status 3"),
-        (lambda: os.kill(os.getpid(), signal.SIGKILL), "rank 1 of 2 died with signal 9"),
+        (lambda: os._exit(3), "rank 1 of 2 exited with status 3"),
+        (lambda: os.kill(os.getpid(), signal.SIGKILL), "rank 1 of 2 crashed with SIGKILL"),
         (lambda: 1 / 0, "on rank 1 of 2: `model` raised ZeroDivisionError"),
     ],
     ids=["exits", "killed", "raises"],
@@ -157,7 +156,7 @@ def test_ranks_end_with_a_cell_that_is_killed(tmp_path):
 def test_a_rank_left_waiting_by_the_others_is_named(monkeypatch):
     monkeypatch.setattr(group, "_PATIENCE_SECONDS", 0.2)
     with pytest.raises(InputError, match="rank 1 of 2 hung after rank 0 had finished"):
-        group.run_ranks(lambda rank: time.sleep(600 * rank.index), 2)
+        group.run_ranks(lambda rank: time.sleep(600 * rank.index), 2, "cpu")
 
 
 def test_more_ranks_than_gpus_is_unsupported_by_name():
@@ -167,6 +166,6 @@ def test_more_ranks_than_gpus_is_unsupported_by_name():
     assert (cell.status, cell.reason) == (Status.UNSUPPORTED, "needs NCCL and 1024 GPUs")
 
 
-def test_the_ranks_of_a_fresh_interpreter_are_fresh_too():
-    work = partial(group.run_ranks, str, 2)
-    assert run_isolated(work, Limits(), start="fresh").value == ["rank 0 of 2", "rank 1 of 2"]
+def test_ranks_that_cannot_fork_are_fresh_interpreters(monkeypatch):
+    monkeypatch.setattr(group, "start_method", lambda device: "fresh")
+    assert group.run_ranks(str, 2, "cpu") == ["rank 0 of 2", "rank 1 of 2"]

@@ -12,7 +12,7 @@ from conformance import Case
 from conformance.basics.notes import listening
 from conformance.data.progress import Progress
 from conformance.data.watched import Watched
-from conformance.execution import together
+from conformance.execution import side_by_side
 from conformance.execution.cell import CellRequest, current_environment, run_cell
 from conformance.execution.runner import Runner
 from conformance.execution.warm import import_torch, warm
@@ -100,7 +100,7 @@ def test_a_run_watches_a_case_once_on_two_workers(tmp_path):
 
 
 def test_side_by_side_the_cells_overlap_and_still_report_in_order(tmp_path, monkeypatch):
-    monkeypatch.setattr(together, "default_workers", lambda *_: 2)
+    monkeypatch.setattr(side_by_side, "default_workers", lambda *_: 2)
 
     def work(asked):
         (tmp_path / asked.pipeline).touch()
@@ -114,7 +114,7 @@ def test_side_by_side_the_cells_overlap_and_still_report_in_order(tmp_path, monk
     told = []
     with listening(Progress, told.append):
         requests = list(map(request, PIPELINES))
-        cells = list(together.run_together(Runner("cpu", Limits(60)), work, requests))
+        cells = list(side_by_side.run_side_by_side(Runner("cpu", Limits(60)), work, requests))
     assert [cell.pipeline for cell in cells] == list(PIPELINES)
     assert [cell.status for cell in cells] == ["passed", "passed", "error", "passed"]
     assert [each.pipeline for each in told] == ["eager", "dynamo", "aot_joint"]

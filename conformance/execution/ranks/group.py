@@ -1,18 +1,20 @@
-"""One process per rank. They stay in the cell's process group, so they cannot outlive the cell."""
+"""Running a function in one process for each rank."""
 
 import math
-import signal
 import tempfile
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from conformance.basics.errors import InputError, UnsupportedError
-from conformance.execution.supervisor import Child, DiedError, own_start, require_alive, supervise
+from conformance.execution.forking import start_method
+from conformance.execution.isolation import Outcome, Process, wait
+from conformance.spec.limits import Limits
 
 T = TypeVar("T")
 
@@ -30,21 +32,21 @@ class Rank:
         return f"rank {self.index} of {self.count}"
 
 
-def run_ranks(work: Callable[[Rank], T], count: int) -> list[T]:
-    """Each rank's result. The first rank to raise or die ends them all.
+def run_ranks(work: Callable[[Rank], T], count: int, device: str) -> list[T]:
+    """Return each rank's result. The first rank to raise or die ends them all."""
+    with tempfile.TemporaryDirectory(prefix="conformance-ranks-") as folder, ExitStack() as stack:
+        processes: dict[Rank, Process[Any]] = {}
+        for index in range(count):
+            rank = Rank(index, count, str(Path(folder, "store")))
+            # The cell's own limits hold for all of its ranks.
+            process = Process(partial(_call, work, rank), Limits(math.inf), start_method(device))
+            processes[rank] = stack.enter_context(closing(process))
+        _wait_for_ranks(processes)
+        return [cast(T, each.result().value) for each in processes.values()]
 
-    Ranks start in the way that their cell did. If that was no fork, `work` has to be picklable.
-    """
-    with tempfile.TemporaryDirectory(prefix="conformance-ranks-") as folder:
-        ranks = [Rank(index, count, str(Path(folder, "store"))) for index in range(count)]
-        works = [partial(_result_or_error, work, rank) for rank in ranks]
-        try:
-            return supervise(works, own_start(), _Lockstep(ranks).inspect)
-        except DiedError as death:
-            raise InputError(f"{ranks[death.index]} {_how_it_died(death.code)}") from None
 
-
-def _result_or_error(work: Callable[[Rank], object], rank: Rank) -> Any:
+def _call(work: Callable[[Rank], object], rank: Rank) -> Any:
+    """Return the rank's result, or the error to raise for it."""
     try:
         return work(rank)
     except InputError as error:
@@ -55,31 +57,26 @@ def _result_or_error(work: Callable[[Rank], object], rank: Rank) -> Any:
         return RuntimeError(f"on {rank}:\n{traceback.format_exc()}")
 
 
-class _Lockstep:
-    """Raises a rank's error, and gives up on one that lags."""
+def _wait_for_ranks(processes: Mapping[Rank, Process[Any]]) -> None:
+    """Wait until every rank has a result, and raise if one has died, raised or fallen behind."""
 
-    def __init__(self, ranks: Sequence[Rank]) -> None:
-        self._ranks = ranks
-        self._began, self._deadline = time.monotonic(), math.inf
-        self._finished = 0
+    def outcomes() -> dict[Rank, Outcome[Any]]:
+        return {rank: each.outcome for rank, each in processes.items() if each.outcome}
 
-    def inspect(self, children: Sequence[Child]) -> None:
-        for error in (each.result for each in children if isinstance(each.result, Exception)):
-            # When a rank dies, the others' collectives raise. The death is the cause to report.
-            time.sleep(0.5)
-            require_alive(children)
-            raise error
-        done, now = [each.done for each in children], time.monotonic()
-        if sum(done) > self._finished:
-            self._finished = sum(done)
-            self._deadline = now + max(_PATIENCE_SECONDS, now - self._began)
-        if now > self._deadline:
-            late = self._ranks[done.index(False)]
-            raise InputError(f"{late} hung after rank {done.index(True)} had finished")
+    def deaths() -> list[Exception]:
+        dead = ((rank, each) for rank, each in outcomes().items() if each.failure)
+        return [InputError(f"{rank} {each.failure}\n{each.output}".strip()) for rank, each in dead]
 
+    def errors() -> list[Exception]:
+        raised = (each.value for each in outcomes().values())
+        return deaths() + [each for each in raised if isinstance(each, Exception)]
 
-def _how_it_died(code: int | None) -> str:
-    if code is None:
-        return "closed its connection before it had a result"
-    how = f"signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"status {code}"
-    return f"died with {how}"
+    began = time.monotonic()
+    wait(processes.values(), until=outcomes)
+    wait(processes.values(), until=errors, seconds=max(_PATIENCE_SECONDS, time.monotonic() - began))
+    if errors():
+        # When a rank dies, the others' collectives raise. The death is the cause to report.
+        wait(processes.values(), until=deaths, seconds=0.5)
+        raise errors()[0]
+    if late := [rank for rank in processes if rank not in outcomes()]:
+        raise InputError(f"{late[0]} hung after rank {next(iter(outcomes())).index} had finished")

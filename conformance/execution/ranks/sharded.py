@@ -23,8 +23,9 @@ from conformance.capture.rounding import Movement, Rounding, movements
 from conformance.capture.settings import prepare_process, surroundings
 from conformance.data.results import Cell, Finding
 from conformance.data.trace import UNMEASURED
-from conformance.execution.ranks.agreement import combine
+from conformance.execution.ranks.comparison import combine
 from conformance.execution.ranks.group import Rank, run_ranks
+from conformance.execution.warm import import_torch
 from conformance.spec.case import Case, Mesh
 
 GetCase = Callable[[], Any]  # a case holds lambdas, so a fresh interpreter has to load its own
@@ -39,14 +40,14 @@ class _Unsharded:
 
 
 def run_on_ranks(case: Case, get_case: GetCase, run: Callable[[Case], Cell], device: str) -> Cell:
-    """`run` on every rank. Where cells cannot fork, it and `get_case` have to be picklable."""
+    """Call `run` on every rank. Where ranks cannot fork, it and `get_case` must be picklable."""
     assert case.mesh is not None
     count = math.prod(case.mesh.dims.values())
     require([*case.requires, "distributed"], device)
     _require_backend(device, count)
-    (unsharded,) = run_ranks(partial(_unsharded, get_case, device), 1)
+    (unsharded,) = run_ranks(partial(_unsharded, get_case, device), 1, device)
     work = partial(_sharded, get_case, device, run, unsharded)
-    return combine(run_ranks(work, count))
+    return combine(run_ranks(work, count, device))
 
 
 def _require_backend(device: str, count: int) -> None:
@@ -59,6 +60,7 @@ def _require_backend(device: str, count: int) -> None:
 def _join(rank: Rank, device: str) -> None:
     loopback = next(name for _, name in socket.if_nameindex() if name in ("lo", "lo0"))
     os.environ["GLOO_SOCKET_IFNAME"] = os.environ["NCCL_SOCKET_IFNAME"] = loopback
+    import_torch(device)
     prepare_process(device)
     if device == "cuda":
         torch.cuda.set_device(rank.index)
@@ -71,7 +73,7 @@ def _join(rank: Rank, device: str) -> None:
 
 
 def _unsharded(get_case: GetCase, device: str, rank: Rank) -> list[_Unsharded]:
-    """On a mesh of one rank, the case's own factories give whole tensors."""
+    """Run eager on a mesh of one rank, where the case's own factories give whole tensors."""
     _join(rank, device)
     case = get_case()
     case = dataclasses.replace(case, mesh=Mesh(dict.fromkeys(case.mesh.dims, 1), ranks="real"))

@@ -1,16 +1,16 @@
-"""Taking a model to a fresh interpreter, with its closures, source lines and torch's settings."""
+"""Pickling a model for a fresh interpreter, with its closures, source lines and settings."""
 
 import importlib
 import io
 import linecache
 import marshal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar
 
 import cloudpickle
 import torch
@@ -21,43 +21,34 @@ from conformance.basics.errors import InputError
 from conformance.capture.precompiled import inside
 from conformance.capture.settings import changed_settings, resolve
 
-
-@dataclass(frozen=True)
-class Parcel:
-    """Call it for its contents. Unlike them, it can be pickled."""
-
-    data: bytes
-
-    def __call__(self) -> Any:
-        return _opened(self.data)
+T = TypeVar("T")
 
 
-def pack(contents: object, backends: Sequence[str]) -> Parcel:
+def pickle_with_settings(contents: T, backends: Sequence[str]) -> Callable[[], T]:
+    """Return a picklable function that restores this process's settings and gives `contents`."""
     buffer = io.BytesIO()
     # Through torch.save, which keeps views of one tensor as views.
     pickling = SimpleNamespace(__name__="cloudpickle", Pickler=_Pickler)
     try:
-        torch.save((contents, _Surroundings.here(backends)), buffer, pickle_module=pickling)
+        torch.save((contents, _Settings.current(backends)), buffer, pickle_module=pickling)
     except Exception as error:
-        raise _cannot_travel(error) from None
-    return Parcel(buffer.getvalue())
+        raise _cannot_send(error) from None
+    return partial(_unpickle, buffer.getvalue())
 
 
 @cache
-def _opened(data: bytes) -> Any:
+def _unpickle(data: bytes) -> Any:
     try:
-        contents, surroundings = torch.load(io.BytesIO(data), weights_only=False)
+        contents, settings = torch.load(io.BytesIO(data), weights_only=False)
     except Exception as error:
-        raise _cannot_travel(error) from None
-    surroundings.restore()
+        raise _cannot_send(error) from None
+    settings.restore()
     return contents
 
 
-def _cannot_travel(error: Exception) -> InputError:
-    return InputError(
-        f"cannot send the model to a fresh interpreter ({type(error).__name__}: {error}); "
-        "pass a function that builds it, from a module that can be imported"
-    )
+def _cannot_send(error: Exception) -> InputError:
+    cause = f"{type(error).__name__}: {error}"
+    return InputError(f"cannot send the model to a fresh interpreter ({cause})")
 
 
 class _Pickler(cloudpickle.Pickler):
@@ -93,7 +84,7 @@ def _globals_of(module: str) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class _Surroundings:
+class _Settings:
     """What a fork would have inherited, and no import brings back."""
 
     lines: dict[str, Any]  # a notebook's cells are in no file
@@ -103,7 +94,7 @@ class _Surroundings:
     containers: list[tuple[Any, Any]]  # each with how it is saved, if it can be
 
     @classmethod
-    def here(cls, backends: Sequence[str]) -> "_Surroundings":
+    def current(cls, backends: Sequence[str]) -> "_Settings":
         cached, compilers = linecache.cache.copy(), registry._COMPILER_FNS
         return cls(
             {name: each for name, each in cached.items() if len(each) > 1 and not _is_file(name)},
@@ -134,7 +125,7 @@ def _is_file(name: str) -> bool:
 
 
 def _is_users_own(kind: Any) -> bool:
-    """A class of a script, a notebook or a function: importing a module will not register it."""
+    """Whether no import registers the class: it is a script's, a notebook's or a function's."""
     module, name = getattr(kind, "__module__", ""), getattr(kind, "__qualname__", "")
     return not module.startswith("torch.") and (module == "__main__" or "<locals>" in name)
 
