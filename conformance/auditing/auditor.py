@@ -19,7 +19,7 @@ import msgspec
 from conformance.auditing.subject import Subject
 from conformance.auditing.verdicts import audited
 from conformance.basics.errors import InputError
-from conformance.basics.notes import listening, tell
+from conformance.basics.notes import listening, notify
 from conformance.checks.rule import added_rules
 from conformance.data.progress import Progress, Remark
 from conformance.data.results import REPORT_FORMAT, Cell, Report, Status
@@ -137,7 +137,7 @@ def _coordinate(job: _Job) -> Report | InputError:
     with listening(Remark, remarks.append):
         if error := _prepare(job):
             return error
-        tell(Limits(math.inf))  # from here on only cells run, each under the limits
+        notify(Limits(math.inf))  # from here on only cells run, each under the limits
         environment, defects = current_environment(job.device), job.defects
         requests = [CellRequest(job.name, each, environment, defects) for each in job.pipelines]
         cells = tuple(_cells(job, requests))
@@ -150,7 +150,7 @@ def _cells(job: _Job, requests: Sequence[CellRequest]) -> Iterator[Cell]:
     runner = Runner(job.device, job.limits)
     for ran in run_side_by_side(runner, partial(run_cell, job.case), requests):
         cell = audited(ran, strict=job.strict)
-        tell(Progress(cell.pipeline, verdict=f"{cell.status} in {cell.seconds:.1f} s"))
+        notify(Progress(cell.pipeline, verdict=f"{cell.status} in {cell.seconds:.1f} s"))
         yield cell
 
 
@@ -159,9 +159,9 @@ def _prepare(job: _Job) -> InputError | None:
     # CUDA would not work in the forks of a process that has used it, and DTensor's caches would
     # make every rank take itself for the one that filled them.
     if job.device == "cpu" and not job.has_mesh:
-        tell(job.limits)
+        notify(job.limits)
         return _find_bad_input(job)
-    tell(Limits(math.inf))  # the process that builds it has the limits
+    notify(Limits(math.inf))  # the process that builds it has the limits
     with closing(Runner(job.device, job.limits).start(partial(_find_bad_input, job))) as process:
         outcome = process.result()
     return _preparing_failed(job, outcome) if outcome.failure else outcome.value

@@ -9,8 +9,8 @@ Listener = Callable[[object], object]
 _listener: ContextVar[Listener] = ContextVar("listener", default=lambda _note: None)
 
 
-def tell(note: object) -> None:
-    """In a supervised process the note goes to its parent, so it has to be picklable."""
+def notify(note: object) -> None:
+    """Pass the note to its listener. That may be in the parent process, so it must be picklable."""
     _listener.get()(note)
 
 

@@ -7,7 +7,7 @@ import torch
 from torch._dynamo import external_utils
 from torch._dynamo.eval_frame import DisableContext, OptimizedModule, innermost_fn
 
-from conformance.basics.notes import tell
+from conformance.basics.notes import notify
 from conformance.data.progress import Remark
 
 
@@ -35,7 +35,7 @@ def unwrapped(model: Any, path: str = "") -> Any:
                 plain._modules[name] = own
     if was_compiled:
         what = f"the submodule {path}" if path else "the model"
-        tell(Remark(f"{what} was already compiled, and is audited without its torch.compile"))
+        notify(Remark(f"{what} was already compiled, and is audited without its torch.compile"))
     return plain
 
 

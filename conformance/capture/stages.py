@@ -11,7 +11,7 @@ from torch import fx
 from torch.export import ExportedProgram
 
 from conformance.basics.errors import HarnessError, InputError, UnsupportedError
-from conformance.basics.notes import tell
+from conformance.basics.notes import notify
 from conformance.capture.comparing import Comparison
 from conformance.capture.fingerprint import fingerprint
 from conformance.capture.frames import raised_by_harness
@@ -155,7 +155,7 @@ class Capture:
     ) -> Stage:
         self._supplies = supplies
         self._twins.begin_stage()
-        tell(Progress(self.pipeline, stage.name))
+        notify(Progress(self.pipeline, stage.name))
         stage.attempt(run)
         return replace(stage.frozen(parent, supplies), last_break=current().authors.last_break)
 

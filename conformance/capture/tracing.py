@@ -10,7 +10,7 @@ import torch
 from msgspec.structs import replace
 
 from conformance.basics.errors import InputError, UnsupportedError
-from conformance.basics.notes import tell
+from conformance.basics.notes import notify
 from conformance.capture.comparing import describe
 from conformance.capture.control_flow import plain_control_flow
 from conformance.capture.distributed import device_mesh
@@ -44,7 +44,7 @@ _PREDICATES = ("is_compiling", "is_exporting")
 def capture_trace(
     case: Case, pipeline: str, device: str, watched: Sequence[Watched] | None = None
 ) -> Trace:
-    """`watched` are the witnesses of the case's other cells. With it, a new one is told."""
+    """`watched` are the witnesses of the case's other cells. With it, a new one is sent."""
     require([*case.requires, *(["distributed"] if case.mesh else [])], device)
     with surroundings(case), device_mesh(case.mesh, device) as mesh:
         capture = Capture(case, pipeline, device, mesh)
@@ -79,7 +79,7 @@ def _shared_witness(capture: Capture, earlier: Sequence[Watched]) -> Witness:
             return each.witness
     watched = _watch(capture)
     if not (is_flow and watched.answers):
-        tell(replace(watched, results=digest(capture.reference)))
+        notify(replace(watched, results=digest(capture.reference)))
     return watched.witness
 
 

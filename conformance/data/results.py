@@ -103,7 +103,7 @@ class Cell(Plain, frozen=True, omit_defaults=False):
     seconds: float = 0.0
     eager_ops: int | None = None  # the ATen ops that eager ran forward
     captured_ops: int | None = None  # those of them that a graph of the first stage holds
-    remark: str = ""  # how it ran, such as that a reused process gave another verdict
+    remark: str = ""  # how it ran; only reports of earlier releases have one
     account: tuple[Debt, ...] = ()
 
     @property

@@ -1,1 +1,1 @@
-"""Running one cell, in a process that cannot harm the one that asked."""
+"""Running cells, in processes that cannot harm the one that asked."""

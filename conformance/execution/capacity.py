@@ -16,7 +16,7 @@ _FREE_ON_GPU = "import torch; print(torch.cuda.mem_get_info()[0] >> 20)"
 
 
 def default_workers(device: str, each_mb: float | None = None) -> int:
-    """By the cores and the memory that this process may use, and by the GPU's free memory."""
+    """How many workers fit this process's cores and memory, and the GPU's free memory."""
     room = [usable_cores(), usable_mb() / (each_mb or _WORKER_MB[device])]
     if device == "cuda":
         room.append(_free_gpu_mb() / _WORKER_GPU_MB)
@@ -35,7 +35,7 @@ def usable_cores(root: Path = Path("/")) -> int:
 
 
 def usable_mb(root: Path = Path("/")) -> float:
-    """Within a group's limit, what it holds of files is not counted: the kernel gives that up."""
+    """The free memory within any control group's limit. Its page cache counts as free."""
     free = [psutil.virtual_memory().available]
     for limit, held in (("memory.max", "anon"), ("memory.limit_in_bytes", "total_rss")):
         for folder in _groups(root, "memory"):
@@ -63,7 +63,7 @@ def _groups(root: Path, controller: str) -> Iterator[Path]:
 
 
 def _free_gpu_mb() -> int:
-    """Of the first visible GPU, on which all cells run. Asking for it here would end forking."""
+    """The first visible GPU's free memory, asked in another process so that this one can fork."""
     command = [sys.executable, "-c", _FREE_ON_GPU]
     printed = subprocess.run(command, capture_output=True, text=True, check=False).stdout.split()
     return int(printed[-1]) if printed and printed[-1].isdigit() else 0

@@ -38,7 +38,7 @@ class CellRequest:
     pipeline: str
     environment: Environment
     defects: Sequence[Defect] = ()
-    # The witnesses of the case's other cells. Unless this is None, the cell tells any new one.
+    # The witnesses of the case's other cells. Unless this is None, the cell sends any new one.
     watched: Sequence[Watched] | None = None
 
 
@@ -59,7 +59,7 @@ def run_file(path: Path, request: CellRequest) -> Cell:
 
 
 def run_cell(get_case: Callable[[], Case | Probe], request: CellRequest, origin: str = "") -> Cell:
-    """Never raises for anything that a case does: that is an `error` cell."""
+    """Run and judge the cell in this process. Whatever the case raises is an `error` cell."""
     return encodable(_judged(get_case, request, origin))
 
 

@@ -21,12 +21,13 @@ def start_method(device: str) -> Start:
 
 
 def _has_touched_gpu() -> bool:
-    """Whether CUDA would fail in a fork. `is_available()` is enough, and only a fork can tell."""
+    """Whether CUDA would fail in a fork, as it does even after `torch.cuda.is_available()`."""
     torch = sys.modules.get("torch")
     if torch is None:
         return False
     if torch.cuda.is_initialized():
         return True
+    # torch sets this flag only in the fork.
     return run_isolated(torch.cuda._is_in_bad_fork, Limits()).value is not False
 
 

@@ -33,7 +33,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 import psutil
 
-from conformance.basics.notes import tell
+from conformance.basics.notes import notify
 from conformance.execution import child
 from conformance.execution.devices import require_posix
 from conformance.spec.limits import Limits
@@ -124,7 +124,7 @@ class Process(Generic[T]):
         elif isinstance(message, Limits):
             self._set_limits(message)
         else:
-            tell(message)
+            notify(message)
 
     def _passed_limit(self) -> str | None:
         limits = self._limits

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from conformance.basics.notes import listening, tell
+from conformance.basics.notes import listening, notify
 from conformance.data.results import Cell, Status
 from conformance.data.watched import Watched
 from conformance.execution.cell import CellRequest, run_cell, run_file
@@ -123,7 +123,7 @@ def _prepare_and_call(device: str, limits: Limits, work: Callable[[], T]) -> T:
     from conformance.capture.settings import prepare_process
 
     prepare_process(device)
-    tell(limits)
+    notify(limits)
     return work()
 
 

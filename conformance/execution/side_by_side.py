@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
-from conformance.basics.notes import listening, tell
+from conformance.basics.notes import listening, notify
 from conformance.data.progress import Progress
 from conformance.data.results import Cell
 from conformance.data.watched import Watched
@@ -54,7 +54,7 @@ class _Pool:
         progress = self._progress[pipeline]
         while True:
             while progress:
-                tell(progress.pop(0))
+                notify(progress.pop(0))
             if pipeline in self._finished:
                 return self._finished[pipeline]
             while self._waiting and len(self._running) < (self._width or 1):

@@ -15,7 +15,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from conformance.basics.errors import InputError
-from conformance.basics.notes import tell
+from conformance.basics.notes import notify
 from conformance.data.plain import Plain
 from conformance.data.progress import Remark
 from conformance.data.replay import Replay
@@ -100,7 +100,7 @@ def _smallest(audited: Audited, limits: Limits, folder: Path) -> Reproducer | No
 
 
 def _note(text: str) -> None:
-    tell(Remark(text))
+    notify(Remark(text))
 
 
 class _Search:

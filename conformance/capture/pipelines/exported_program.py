@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from conformance.basics.errors import InputError
-from conformance.basics.notes import tell
+from conformance.basics.notes import notify
 from conformance.capture.pipelines._exporting import Export, export_pipeline
 from conformance.capture.saved import NO_EAGER_RUN
 from conformance.capture.stages import Capture
@@ -12,7 +12,7 @@ from conformance.capture.stages import Capture
 def _run(capture: Capture) -> None:
     if capture.case.program is None:
         raise InputError("the pipeline exported_program is for an ExportedProgram or a .pt2 file")
-    tell(NO_EAGER_RUN)
+    notify(NO_EAGER_RUN)
     Export.of_program(capture, capture.case.program()).run()
 
 

@@ -1,4 +1,4 @@
-"""One cell out of those of all ranks, which must have captured the same metadata."""
+"""Combining the cells of all ranks, which must have captured the same metadata."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import zip_longest
@@ -46,7 +46,7 @@ def _fact(finding: Finding) -> object:
 
 
 def _differences(first: Cell, other: Cell) -> Iterator[Finding]:
-    """Only those of the earliest stages: what derives from a stage inherits its differences."""
+    """The differences in the earliest stages that have any. Later stages inherit them."""
     theirs = {stage.name: stage for stage in other.stages}
     differing: set[str | None] = set()
     for stage in first.stages:
@@ -62,11 +62,11 @@ def _in_stage(ours: Stage, theirs: Stage) -> Iterator[Finding]:
         if expected != actual:
             yield Finding("capture", "differs", ours.name, expected=expected, actual=actual)
             return
-    for (graph, node), (_, twin) in zip(ours.nodes(), theirs.nodes(), strict=True):
+    for (graph, node), (_, other_node) in zip(ours.nodes(), theirs.nodes(), strict=True):
         for check, claim in _CLAIMS.items():
-            if claim(node) != claim(twin):
+            if claim(node) != claim(other_node):
                 finding = _about(check, ours, graph, node)
-                yield replace(finding, expected=claim(node), actual=claim(twin))
+                yield replace(finding, expected=claim(node), actual=claim(other_node))
 
 
 def _outline(stage: Stage) -> Iterator[str]:

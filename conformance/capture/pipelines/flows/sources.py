@@ -14,7 +14,7 @@ from torch.fx.experimental.proxy_tensor import PythonKeyTracer
 from torch.fx.traceback import get_current_meta, has_preserved_node_meta
 from torch.utils import _pytree as pytree
 
-from conformance.basics.notes import tell
+from conformance.basics.notes import notify
 from conformance.capture.fingerprint import fingerprint
 from conformance.capture.generators import generators_kept
 from conformance.capture.instance import Instance, numbered_tensors
@@ -104,7 +104,7 @@ class Sources:
             supplies: tuple[str, ...] = fields.ORIGIN
             if annotated and not (strict or has_preserved_node_meta()):
                 supplies = fields.without(supplies, "annotations")
-                tell(Remark(_UNPRESERVED))
+                notify(Remark(_UNPRESERVED))
             self._keep("export_strict" if strict else "export_nonstrict", supplies, exported)
         return exported
 

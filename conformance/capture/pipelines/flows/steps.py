@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from conformance.basics.errors import InputError
-from conformance.basics.notes import tell
+from conformance.basics.notes import notify
 from conformance.capture.lineage.culprits import culprit_at
 from conformance.capture.lineage.editors import Editors
 from conformance.capture.lineage.observer import current
@@ -55,7 +55,7 @@ class _Flow:
             raise self._misuse("yields nothing")
 
     def _record_program(self) -> None:
-        tell(NO_EAGER_RUN)
+        notify(NO_EAGER_RUN)
         run = StageRun(self._capture, "given")
         run.is_truth = True
         run.attempt(
@@ -90,7 +90,7 @@ class _Flow:
             return False
         step = self._as_stage(yielded[0])
         run = StageRun(self._capture, step.name)
-        tell(Progress(self._capture.pipeline, step.name))
+        notify(Progress(self._capture.pipeline, step.name))
         frame = getattr(self._generator, "gi_frame", None)
         run.culprit = culprit_at(frame) if frame else None
         pieces = frozen(pieces_of(step.artifact), self._sources.translations)
@@ -112,7 +112,7 @@ class _Flow:
         elif run.observations is None:
             run.uncompared = "it cannot be called as the model is"
             where = f"{self._capture.pipeline}:{run.name}"
-            tell(Remark(f"{where} cannot be called as the model is, so no results are compared"))
+            notify(Remark(f"{where} cannot be called as the model is, so no results are compared"))
 
     def _as_stage(self, yielded: Any) -> Stage:
         is_pair = isinstance(yielded, tuple) and len(yielded) == 2 and isinstance(yielded[0], str)
