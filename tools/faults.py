@@ -1,4 +1,4 @@
-"""Proves that the harness detects: plants faults in graphs and in torch, with known defects on."""
+"""Proves that the harness detects: plants faults in graphs, results and torch, defects on."""
 
 from concurrent.futures import ProcessPoolExecutor
 
@@ -8,9 +8,16 @@ if __name__ == "__main__":
     import_torch("cpu")
     from tools.graph_faults import run_graph_faults, run_on_shipped_cases
     from tools.narrowness import run_narrowness
+    from tools.result_faults import run_result_faults
     from tools.torch_faults import run_torch_faults
 
-    parts = (run_graph_faults, run_narrowness, run_torch_faults, run_on_shipped_cases)
+    parts = (
+        run_graph_faults,
+        run_narrowness,
+        run_torch_faults,
+        run_on_shipped_cases,
+        run_result_faults,
+    )
     with ProcessPoolExecutor(2) as pool:
         caught = [each.result() for each in [pool.submit(part) for part in parts]]
     raise SystemExit(0 if all(caught) else 1)

@@ -7,7 +7,13 @@ from dataclasses import dataclass
 import torch
 from msgspec.structs import replace
 
-from conformance.capture.distance import agree_within, distance, has_no_finite_element, tolerance_of
+from conformance.capture.distance import (
+    agree_within,
+    distance,
+    has_no_finite_element,
+    has_same_values,
+    tolerance_of,
+)
 from conformance.capture.observations import Key, Seen, Visible
 from conformance.capture.rounding import Rounding
 from conformance.data.trace import UNMEASURED, Observation
@@ -76,7 +82,11 @@ class Comparison:
         if self._given:
             return agree_within(expected, actual, self._given)
         found, tolerance = distance(expected, actual), tolerance_of(actual)
-        return found.is_within(tolerance) or self._rounding.explains(key, found, tolerance)
+        if found.is_within(tolerance):
+            return True
+        # Rounding changes values. It does not move them from one place to another.
+        is_small = self._rounding.explains(key, found, tolerance)
+        return is_small and not has_same_values(expected, actual)
 
 
 def _observation(key: Key, seen: Seen) -> Observation:

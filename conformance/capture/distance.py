@@ -56,6 +56,16 @@ def agree_within(eager: torch.Tensor, actual: torch.Tensor, given: Tolerance) ->
     return True
 
 
+def has_same_values(eager: torch.Tensor, actual: torch.Tensor) -> bool:
+    """Whether the two hold exactly the same values, in whatever places."""
+
+    def in_order(tensor: torch.Tensor) -> torch.Tensor:
+        flat = torch.cat([chunk for each in inner_tensors(tensor) for chunk in _chunks(each)])
+        return (flat.real if flat.is_complex() else flat).sort().values
+
+    return torch.equal(in_order(eager), in_order(actual))
+
+
 def has_no_finite_element(tensor: torch.Tensor) -> bool:
     """Whether it is all NaN or infinite, as it would still be after most miscompilations."""
     data = inner_tensors(tensor)[0]
