@@ -73,6 +73,7 @@ def read_node(node: fx.Node, owner: torch.nn.Module, source_key: SourceKey) -> G
         frames=user_frames(meta.get("stack_trace") or ""),
         modules=module_calls(meta.get("nn_module_stack")),
         names_root=_begins_with_root(meta.get("nn_module_stack")),
+        root_type=_root_type(meta.get("nn_module_stack")),
         fwd_modules=module_calls(meta.get("fwd_nn_module_stack")),
         source_fn=_source_fn(meta.get(source_key)),
         fwd_source_fn=_source_fn(meta.get("fwd_source_fn_stack")),
@@ -191,6 +192,10 @@ def module_calls(stack: Any) -> tuple[ModuleCall, ...]:
 
 def _begins_with_root(stack: Any) -> bool:
     return [path for path, _ in (stack or {}).values()][:1] == [""]
+
+
+def _root_type(stack: Any) -> str | None:
+    return _last_name(next(iter(stack.values()))[1]) if _begins_with_root(stack) else None
 
 
 @cache

@@ -67,27 +67,38 @@ def movements(
     build: Callable[[], Instance], run: Run, reference: Visible, *, draws_random_numbers: bool
 ) -> Iterator[Movement]:
     """Run fresh instances in each other way of rounding, and measure them against `reference`."""
+
+    def moved_by(way: Callable[[Instance, Run], Visible]) -> Movement:
+        try:
+            with plain_control_flow():
+                return _movement(way(build(), run), reference)
+        except MemoryError:
+            raise
+        except Exception:  # a model may refuse float64; that run then excuses nothing
+            return {}
+
+    # A result that moves by itself, as with a global counter, says nothing about rounding.
+    repeated = moved_by(lambda instance, run: run(instance))
+    steady = {key for key, moved in repeated.items() if moved.is_within(_tolerance(reference, key))}
     ways = [partial(_nudged, seed) for seed in range(_NUDGED_RUNS)]
     if not draws_random_numbers:  # in float64 it would draw others
         ways.insert(0, partial(_in_float64))
     for way in ways:
-        try:
-            with plain_control_flow():
-                movement = _movement(way(build(), run), reference)
-        except MemoryError:
-            raise
-        except Exception:  # a model may refuse float64; that run then excuses nothing
-            continue
-        yield movement
+        yield {key: moved for key, moved in moved_by(way).items() if key in steady}
+
+
+def _tolerance(reference: Visible, key: Key) -> float:
+    tensor = reference[key].tensor
+    return 0 if tensor is None else tolerance_of(tensor)
 
 
 def _movement(found: Visible, reference: Visible) -> Movement:
     moved = {}
     for key in found.keys() & reference.keys():
         eager, other = reference[key].tensor, found[key].tensor
-        if eager is None or other is None or eager.is_nested or eager.shape != other.shape:
+        if eager is None or other is None or eager.is_nested:
             continue
-        if tolerance_of(eager):
+        if tolerance_of(eager) and eager.shape == other.shape:
             moved[key] = distance(eager, other.to(eager.dtype))
     return moved
 

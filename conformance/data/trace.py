@@ -116,6 +116,7 @@ class GraphNode(Plain, frozen=True):
     frames: tuple[Frame, ...] = ()  # the user's, outermost first
     modules: tuple[ModuleCall, ...] = ()
     names_root: bool = False  # the stack begins with an entry for the model itself
+    root_type: str | None = None  # the class that this entry names
     fwd_modules: tuple[ModuleCall, ...] = ()
     source_fn: str | None = None
     fwd_source_fn: str | None = None

@@ -14,7 +14,7 @@ def account_text(report: Report) -> str:
     """Empty for a report that was stored before cells had accounts."""
     counts = Counter(debt.state for cell in report.cells for debt in cell.account)
     states = ", ".join(f"{counts[each]} {each}" for each in ("checked", "exempt", "open"))
-    return f"Account of nodes, results and your code, by stage: {states}" if counts else ""
+    return f"Account: {states}" if counts else ""
 
 
 def exempt_lines(report: Report) -> list[str]:

@@ -5,9 +5,9 @@ import torch
 from support import run_case
 from torch import nn
 
-from conformance import Case, Tolerance, audit
+from conformance import Case, audit
+from conformance.capture.distance import distance
 from conformance.capture.metadata import dotted_path
-from conformance.capture.observations import first_mismatch
 
 
 class Assigns(nn.Module):
@@ -162,8 +162,8 @@ def test_a_model_whose_calls_have_nothing_to_do_needs_no_node():
 def test_half_complex_results_are_compared():
     ones = torch.ones(2, dtype=torch.complex32)
     other = torch.tensor([1, 2], dtype=torch.complex32)
-    assert first_mismatch(ones, ones, Tolerance(0, 0)) is None
-    assert first_mismatch(ones, other, Tolerance(0, 0)) == ("(1+0j) at [1]", "(2+0j) at [1]")
+    assert distance(ones, ones).is_within(0)
+    assert distance(ones, other).worst == ("(1+0j) at [1]", "(2+0j) at [1]")
 
 
 def test_an_error_that_only_plain_eager_shows_is_the_models():

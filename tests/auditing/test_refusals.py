@@ -19,8 +19,8 @@ def branches(x):
 
 
 def test_a_guard_on_data_is_unsupported_with_the_users_line_and_fails_only_a_case():
-    result = audit(branches, X, pipelines=["export_strict", "export_nonstrict"])
-    assert exit_status(result.report) == 0
+    result = audit(branches, X, pipelines=["export_strict", "export_nonstrict"], check=False)
+    assert exit_status(result.report) == 2  # as no other pipeline has checked the model
     for cell in result.report.cells:
         assert (cell.status, cell.findings) == (Status.UNSUPPORTED, ())
         assert f"at `if x.sum() > 0:` ({__file__}:" in cell.reason

@@ -307,3 +307,18 @@ def test_an_expectation_for_a_stage_with_nothing_to_do_fails():
     if cell.status == "unsupported":
         pytest.skip(cell.reason)
     assert [(f.kind, f.stage) for f in found(cell, "expect")] == [("unselected", "partitioned")]
+
+
+def test_a_module_stack_whose_root_has_another_class_fails():
+    def rename_root(module):
+        (node,) = module.graph.find_nodes(op="call_function", target=torch.ops.aten.tanh.default)
+        stack = node.meta["nn_module_stack"]
+        node.meta["nn_module_stack"] = stack | {next(iter(stack)): ("", "models.Other")}
+
+    case = Case(
+        lambda: torch.nn.Sequential(torch.nn.Tanh()),
+        lambda: (torch.randn(3),),
+        passes={"captured": [rename_root]},
+    )
+    (finding,) = run_case(case, "export_nonstrict").unexplained
+    assert (finding.check, finding.actual) == ("module_stack", ["the model (Other)"])

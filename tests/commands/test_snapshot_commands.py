@@ -15,7 +15,7 @@ def project(tmp_path, monkeypatch):
     write_recorded(tmp_path / "snapshots", Recorded("2.13.0", {"cpu": ("2.11.0", "2.13.0")}))
     write(tmp_path / "snapshots/area/a/dynamo.txt", "one\n    ↪ row\ntwo\n")
     write(tmp_path / "snapshots/area/a/dynamo.diff", "for cpu-2.11\n@@ row 2\n-two\n+three\n")
-    write(tmp_path / "snapshots/gone/eager.txt", "text\n")
+    write(tmp_path / "snapshots/gone/eager.txt", "== run ==\n")
     monkeypatch.chdir(tmp_path)
     return tmp_path
 

@@ -110,10 +110,11 @@ def test_what_is_on_no_node_is_accepted_for_one_model_and_one_result(file, check
     assert not is_excused(file, replace(wrong, message="output 1"))
 
 
-def test_an_error_is_accepted_by_its_words_and_not_its_numbers(file):
+def test_an_error_is_accepted_for_that_message_alone(file):
     raised = Finding("capture", "raised", "joint", actual='KeyError: "a\\b" (size 3)')
     accept_findings(file, report_of(raised))
-    assert is_excused(file, replace(raised, actual='KeyError: "a\\b" (size 4)'))
+    assert is_excused(file, raised)
+    assert not is_excused(file, replace(raised, actual='KeyError: "a\\b" (size 4)'))
     assert not is_excused(file, replace(raised, actual='KeyError: "c"'))
 
 

@@ -237,11 +237,12 @@ def test_orphans_are_found_without_running_a_case_and_go_only_when_pruned(folder
     write(cases / "unpacked.py", "case = Case(**shared)")
     write(cases / "typo.py", "case = Case(")
     live = ["a/dynamo.txt", "a/eager.cuda-2.13.txt", "few/eager.txt", "probe/probe.txt"]
+    live += ["a/symbolic.txt", "a/backend-eager.txt"]  # which options can add to the case
     live += ["computed/symbolic.txt", "unpacked/symbolic.txt", "typo/dynamo.txt", "notes.txt"]
-    dead = ["gone/b/eager.txt", "few/dynamo.txt", "a/symbolic.txt", "a/dynamo.cpu-2.12.txt"]
+    dead = ["gone/b/eager.txt", "few/dynamo.txt", "a/probe.txt", "a/dynamo.cpu-2.12.txt"]
     dead += ["probe/eager.diff", "a/.dynamo.txt.77.tmp"]
     for name in live + dead:
-        write(folder / name, "text")
+        write(folder / name, "# format 2")
     orphans = find_orphans(Suite(cases), folder)
     assert {each.path for each in orphans} == {folder / name for name in dead}
     assert all(each.path.exists() for each in orphans)

@@ -164,10 +164,10 @@ def test_a_cell_may_be_unsupported_only_if_it_has_no_baseline(later):
     assert cells["never_supported"]["status"] == "unsupported"
 
 
-def test_an_unrecorded_environment_drifts_but_expectations_still_decide(copy):
+def test_an_unrecorded_environment_may_drift_but_expectations_still_decide(copy):
     listing = copy / "snapshots/environments.toml"
     listing.write_text(re.sub(r'"\d+\.\d+\.\d+"', '"2.0.0"', listing.read_text()))
-    ran, cells = run(copy)
+    ran, cells = run(copy, "--allow-drift")
     assert {case for case, cell in cells.items() if cell["status"] == "failed"} == {"second_fault"}
     drifted = {case for case, cell in cells.items() if cell["drift"]}
     assert drifted == {"pin", "changed", "new", "turns_unsupported"}

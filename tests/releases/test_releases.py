@@ -279,7 +279,7 @@ def test_the_table_of_defects_follows_the_entries(checkout):
 
 
 def test_an_orphan_fails_until_it_is_pruned(checkout):
-    write(checkout / "snapshots/gone/eager.txt", "")
+    write(checkout / "snapshots/gone/eager.txt", "== run ==\n")
     steps = [["--check"], ["--check"], [], ["--check"]]
     assert [invoke(main, "prune", *each).exit_code for each in steps] == [1, 1, 0, 0]
 

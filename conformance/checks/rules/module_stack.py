@@ -32,6 +32,9 @@ def _judge(subject: Subject, truth: Step) -> Outcome:
     if _text(actual) == _text(expected):
         if _lost_root(subject):
             return Fault("missing", ["the model itself, outermost"], [])
+        model = subject.tied.eager.witness.model_type
+        if model and node.root_type not in (None, model):
+            return Fault("wrong", [f"the model ({model})"], [f"the model ({node.root_type})"])
         return _judge_numbers(subject, owned, expected) or (_UNOWNED if anonymous else CORRECT)
     if subject.graph.nested_frame and _is_tail(claimed, expected):
         parents = subject.tied.parents(subject.graph, node)

@@ -80,7 +80,7 @@ def _unsharded(get_case: GetCase, device: str, rank: Rank) -> list[_Unsharded]:
     unsharded = []
     for fresh in _builders(case, device):
         results = _whole_results(fresh())
-        moved = movements(fresh, _whole_results, results, draws_random_numbers=True)
+        moved = movements(fresh, _whole_results, results, draws_random_numbers=False)
         unsharded.append(_Unsharded(results, list(moved)))
     return unsharded
 
