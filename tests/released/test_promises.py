@@ -85,8 +85,9 @@ def test_old_snapshots_and_defects_pass_untouched_and_after_an_update(project, t
     before, report = contents(project), tmp_path / "run.json"
     ran = forked("run", "-n0", "--json", report, cwd=project)
     assert ran.status == 0, ran.text
-    if version("torch").startswith("2.13."):
-        assert verdicts(report) == verdicts(project / "report.json")
+    stored = "report.json" if version("torch").startswith("2.13.") else "report-2.11.json"
+    if (project / stored).exists():  # format 2 has only the first
+        assert verdicts(report) == verdicts(project / stored)
     assert contents(project) == before
 
     for update in (["--snapshot-update"], []):
