@@ -116,7 +116,6 @@ class GraphNode(Plain, frozen=True):
     frames: tuple[Frame, ...] = ()  # the user's, outermost first
     modules: tuple[ModuleCall, ...] = ()
     names_root: bool = False  # the stack begins with an entry for the model itself
-    root_type: str | None = None  # the class that this entry names
     fwd_modules: tuple[ModuleCall, ...] = ()
     source_fn: str | None = None
     fwd_source_fn: str | None = None
@@ -154,6 +153,7 @@ class GraphNode(Plain, frozen=True):
     calls_graph: bool = False  # it only calls a submodule or delegate whose graph is in the stage
     debug_handles: tuple[int, ...] = ()  # a claim: ExecuTorch's numbers for the ops behind it
     lacks: tuple[str, ...] = ()  # the rules whose field it does not have at all
+    root_type: str | None = None  # the class that the entry for the model itself names
 
     @property
     def frame(self) -> Frame | None:

@@ -64,7 +64,7 @@ def test_it_passes(model):
     ],
 )
 def test_what_torch_declines_is_unsupported(model, pipeline, reason):
-    (cell,) = audit(model, (torch.randn(3, 4),), pipelines=[pipeline]).report.cells
+    (cell,) = audit(model, (torch.randn(3, 4),), pipelines=[pipeline], check=False).report.cells
     assert cell.status == "unsupported"
     assert reason in cell.reason
 
