@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -17,40 +18,77 @@ nox.options.reuse_venv = "yes"
 PROJECT = nox.project.load_toml("pyproject.toml")
 RECORDED = tomllib.loads(Path("snapshots/environments.toml").read_text(encoding="utf-8-sig"))
 RELEASES = sorted(RECORDED["releases"]["cpu"], key=lambda each: [*map(int, each.split("."))])
+DEFAULT_TORCH = RECORDED["default"]
+# The simulated GPU runs on this release. So does the zoo, and the two share its install.
+SIMULATED_TORCH = "2.14.1"
+BUILDS = ("cpu", "cuda")
 DEPENDENCIES = PROJECT["project"]["dependencies"]
 # torch is pinned apart, and uv is a program, which has to be on each session's PATH.
 LIBRARIES = [each for each in DEPENDENCIES if not each.startswith(("torch", "uv"))]
 
 DAMAGED_TOOLCHAINS = "tests/capture/test_toolchains.py"
+SIMULATED_TESTS = ["tests/simulated"]
 
 _WHERE = "import sysconfig as s; print(s.get_config_var('SOABI'), s.get_path('purelib'))"
 
 
-def install(session: nox.Session, *packages: str, torch: bool = True, device: str = "cpu") -> None:
-    """This package, with the default torch. With `--no-venv`, what is there is used as it is."""
+def install(
+    session: nox.Session, *packages: str, torch: str | None = DEFAULT_TORCH, cuda: bool = False
+) -> None:
+    """Install this package and that release of torch. With `--no-venv`, install nothing."""
     if session.venv_backend != "none":
-        share(session, *[f"torch=={RECORDED['default']}"] * torch, *LIBRARIES, device=device)
+        share(session, torch, cuda=cuda)
         session.install("--no-deps", "-e", ".")
         session.install("uv", *packages)
 
 
-def share(session: nox.Session, *packages: str, device: str) -> None:
-    """Install packages once for all sessions, in a folder that each puts on its path."""
+def share(session: nox.Session, torch: str | None, *, cuda: bool) -> None:
+    """Install torch and our libraries once for all sessions, in a folder that each puts on its path.
+
+    One release of torch is a CPU or a CUDA build, as the index has it. A folder is named after the
+    build that it holds, and a CUDA build also serves the sessions that need no GPU.
+    """
     where = session.run_install("python", "-c", _WHERE, silent=True, log=False)
     if not isinstance(where, str):  # --no-install
         return
     abi, site_packages = where.splitlines()[-1].split(maxsplit=1)
-    # By device too: one version of torch is a CPU or a CUDA build, as the index has it.
-    digest = hashlib.sha256(repr((abi, device, packages)).encode()).hexdigest()[:12]
-    folder = session.cache_dir.resolve() / digest
-    if not folder.exists():
-        # Not `session.create_tmp()`, which moves TMPDIR into the checkout for all that follows.
-        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-            unfinished = Path(scratch, "packages")
-            session.install("--target", str(unfinished), *packages)
-            if not folder.exists():  # another nox may have been faster
-                unfinished.rename(folder)
+    digest = hashlib.sha256(repr((abi, torch, LIBRARIES)).encode()).hexdigest()[:12]
+    folders = {build: session.cache_dir.resolve() / f"{digest}-{build}" for build in BUILDS}
+    usable = [folders["cuda"]] if cuda else list(folders.values())
+    if not any(each.exists() for each in usable):
+        install_into(session, folders, [*torch_requirements(torch, cuda=cuda), *LIBRARIES])
+    folder = next((each for each in usable if each.exists()), None)
+    if folder is None:
+        session.error(
+            f"the build of torch is at fault: pip's index gave a torch {torch} without CUDA. "
+            "`pip config list` shows the index; PyPI's build for Linux has CUDA"
+        )
     Path(site_packages, "shared-packages.pth").write_text(f"{folder}\n", encoding="utf-8")
+
+
+def torch_requirements(torch: str | None, *, cuda: bool) -> list[str]:
+    if torch is None:
+        return []
+    # Where an index has both builds, pip prefers the one whose version ends in `+cpu`.
+    return [f"torch=={torch},!={torch}+cpu" if cuda else f"torch=={torch}"]
+
+
+def install_into(session: nox.Session, folders: dict[str, Path], packages: list[str]) -> None:
+    """Install packages into the folder for the build of torch that arrives with them."""
+    # Not `session.create_tmp()`, which moves TMPDIR into the checkout for all that follows.
+    with tempfile.TemporaryDirectory(dir=session.cache_dir.resolve()) as scratch:
+        unfinished = Path(scratch, "packages")
+        session.install("--target", str(unfinished), *packages)
+        folder = folders[build_in(unfinished)]
+        if not folder.exists():  # another nox may have been faster
+            unfinished.rename(folder)
+
+
+def build_in(folder: Path) -> str:
+    """`cuda` if the folder holds a CUDA build of torch, and else `cpu`."""
+    version_file = folder / "torch" / "version.py"
+    has_cuda = version_file.exists() and runpy.run_path(str(version_file))["cuda"]
+    return "cuda" if has_cuda else "cpu"
 
 
 def group(name: str) -> tuple[str, ...]:
@@ -78,8 +116,10 @@ def cuda(session: nox.Session) -> None:
     if reason := why_no_gpu():
         stop = session.error if os.environ.get("CONFORMANCE_REQUIRE_CUDA") == "1" else session.skip
         stop(f"no CUDA GPU: {reason}")
-    install(session, device="cuda")
-    run_cases(session, "--device", "cuda")
+    install(session, cuda=True)
+    # Until a GPU has a baseline, it is compared with the simulator's snapshots.
+    drift = [] if "cuda" in RECORDED["releases"] else ["--allow-drift"]
+    run_cases(session, "--device", "cuda", *drift)
 
 
 def why_no_gpu() -> str | None:
@@ -90,6 +130,16 @@ def why_no_gpu() -> str | None:
         return "nvidia-smi is not on PATH"
     listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, check=False)
     return None if listing.returncode == 0 and "GPU" in listing.stdout else "nvidia-smi lists none"
+
+
+@nox.session
+def cuda_simulated(session: nox.Session) -> None:
+    """Run the cases and tests on a simulated GPU. With arguments after `--`, only the cases."""
+    install(session, torch=SIMULATED_TORCH, cuda=True)
+    simulated = ["python", "-m", "tools.simulator", "python", "-m"]
+    session.run(*simulated, "conformance", "run", "--device", "cuda", *session.posargs)
+    if not session.posargs:
+        session.run(*simulated, "pytest", *SIMULATED_TESTS)
 
 
 @nox.session(venv_backend="none")
@@ -111,43 +161,29 @@ def release_tags(version: str) -> list[str]:
 @nox.parametrize("torch", [nox.param(each, id=each, tags=release_tags(each)) for each in RELEASES])
 def release(session: nox.Session, torch: str) -> None:
     """Run the cases on a recorded release. The tags `oldest` and `newest` select those two."""
-    install(session, torch=torch == RECORDED["default"])
+    install(session, torch=torch if torch == DEFAULT_TORCH else None)
     tool(session, "release", torch)
-
-
-@nox.session
-def fake_cuda(session: nox.Session) -> None:
-    """Test the device plumbing with fake CUDA tensors, on a CUDA build. It needs no GPU."""
-    install(session, torch=False)
-    tool(session, "fake_cuda")
-
-
-@nox.session
-def rehearsal(session: nox.Session) -> None:
-    """Rehearse Inductor's GPU-only graph passes on the CPU. It is no CUDA result."""
-    install(session)
-    tool(session, "rehearsal")
 
 
 @nox.session
 def update(session: nox.Session) -> None:
     """Record snapshots: of all releases, of those named, or from `--report FILE`."""
     applies = any(each.startswith("--report") for each in session.posargs)
-    install(session, torch=not applies)
+    install(session, torch=None if applies else DEFAULT_TORCH)
     tool(session, "update")
 
 
 @nox.session
 def prune(session: nox.Session) -> None:
     """Delete the snapshots that no cell reads."""
-    install(session, torch=False)
+    install(session, torch=None)
     session.run("python", "-m", "conformance", "prune", *session.posargs)
 
 
 @nox.session
 def upstream(session: nox.Session) -> None:
     """Record torch's newest release, and compare a nightly with it."""
-    install(session, torch=False)
+    install(session, torch=None)
     tool(session, "upstream")
 
 
@@ -161,7 +197,7 @@ def tests(session: nox.Session) -> None:
 @nox.session
 def lint(session: nox.Session) -> None:
     """ruff, mypy, the layers, orphaned snapshots, and whether the table of defects is current."""
-    install(session, *group("lint"), torch=False)
+    install(session, *group("lint"), torch=None)
     session.run("ruff", "check", ".")
     session.run("ruff", "format", "--check", ".")
     session.run("python", "-m", "conformance", "prune", "--check")
@@ -187,7 +223,7 @@ def exportdb(session: nox.Session) -> None:
 @nox.session
 def models(session: nox.Session) -> None:
     """Audit real architectures: all of tools/zoo, or those named after `--`."""
-    install(session, *group("zoo"), torch=False)
+    install(session, *group("zoo"), torch=SIMULATED_TORCH)
     tool(session, "models")
 
 
@@ -210,7 +246,7 @@ def toolchains(session: nox.Session) -> None:
 @nox.session
 def executorch(session: nox.Session) -> None:
     """Run the cases of ExecuTorch's lowering, on the torch that it needs."""
-    install(session, *group("executorch"), torch=False)
+    install(session, *group("executorch"), torch=None)
     run_cases(session, "cases/toolchains", "-k", "executorch")
     session.run("python", "-m", "pytest", "-n0", DAMAGED_TOOLCHAINS, "-k", "executorch")
 
@@ -218,7 +254,7 @@ def executorch(session: nox.Session) -> None:
 @nox.session
 def shrinking(session: nox.Session) -> None:
     """Measure how far reproducers of real architectures shrink."""
-    install(session, *group("zoo"), torch=False)
+    install(session, *group("zoo"), torch=SIMULATED_TORCH)
     tool(session, "shrinking")
 
 

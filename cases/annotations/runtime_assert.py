@@ -11,7 +11,7 @@ class Padding(torch.nn.Module):
         with annotate({"moe": "dispatch"}):
             size = length.item()
             torch._check(size >= 2)
-            padding = torch.ones(size)
+            padding = torch.ones(size, device=x.device)
         return torch.cat([x, padding])
 
 

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch.utils import _pytree as pytree
 
-from conformance.basics.errors import InputError
+from conformance.basics.errors import InputError, UnsupportedError
 from conformance.capture.distributed import is_dtensor, shard_like
 from conformance.capture.fingerprint import inner_tensors
 from conformance.capture.frames import describe_exception
@@ -135,7 +135,7 @@ def build(case: Case, device: str, mesh: Any, variant: int) -> Instance:
             # A case's `context` may be inference mode, whose tensors keep no count of writes.
             with on_device(device), torch.inference_mode(False):
                 return factory(mesh) if case.mesh else factory()
-        except InputError:
+        except (InputError, UnsupportedError):
             raise
         except Exception as error:
             raise InputError(f"`{field}` raised {describe_exception(error)}") from None

@@ -93,10 +93,7 @@ class Recorder:
         is_op = each.kind.startswith("call") and each.name not in program.nesting
         if not (program.out_of_sight and is_op):
             return evaluate()
-        for body in _bodies(program, each):  # they run inside the op, where no mode sees them
-            for inner in body.instructions:
-                self._stream.mark(body, inner)
-        return self._stream.record(program, each, evaluate)
+        return self._stream.record(program, each, evaluate, _bodies(program, each))
 
     def _higher_order(self, program: Program, each: Instruction, args: Any, kwargs: Any) -> Any:
         """Its plain form runs on copies, for what happens inside its subgraphs."""

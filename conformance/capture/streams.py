@@ -29,10 +29,22 @@ class Stream:
         if each.kind.startswith("call"):
             self._events.append((program, each.name, role, op, value))
 
-    def record(self, program: Program, each: Instruction, evaluate: Callable[[], Any]) -> Any:
+    def record(
+        self,
+        program: Program,
+        each: Instruction,
+        evaluate: Callable[[], Any],
+        bodies: Sequence[Program],
+    ) -> Any:
+        """Evaluate a node, and add the ops that it runs. `bodies` are its subgraphs."""
+        count = bodies_at = len(self._events)
+
         def on_op(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+            nonlocal bodies_at
             result = op(*args, **kwargs)
             if not tracing_fakes():
+                if op is each.target:  # its autograd kernel may have run other ops first
+                    bodies_at = len(self._events)
                 name = function_name(op)
                 wait_for_collective(name, result)
                 self.mark(
@@ -40,12 +52,20 @@ class Stream:
                 )
             return result
 
-        count = len(self._events)
         with AtenOps(on_op):
             result = evaluate()
         if len(self._events) == count:
             self.mark(program, each, "", self._first(result))
+        self._insert(bodies, bodies_at)
         return result
+
+    def _insert(self, bodies: Sequence[Program], position: int) -> None:
+        """Add the nodes of subgraphs. They run inside their op, where no mode sees them."""
+        later, self._events[position:] = self._events[position:], []
+        for body in bodies:
+            for each in body.instructions:
+                self.mark(body, each)
+        self._events += later
 
     def _first(self, result: Any) -> Value | None:
         tensors = tensors_in(result)

@@ -7,7 +7,20 @@ from functools import cache
 
 from conformance.basics.errors import InputError
 
-_PROBE = "import sys, torch; sys.exit(not torch.cuda.is_available())"
+_PROBE = """
+suspect = "the build of torch"
+try:
+    import torch
+    if not torch.backends.cuda.is_built():
+        raise RuntimeError(f"torch {torch.__version__} was built without CUDA")
+    suspect = "the driver"
+    torch.cuda.init()
+    suspect = "the build of torch"  # it may have no kernels for this GPU
+    torch.ones(1, device="cuda").item()
+except Exception as error:
+    print(f"{suspect} is at fault: {error}")
+    raise SystemExit(1)
+"""
 
 
 def require_posix() -> None:
@@ -21,6 +34,17 @@ def require_posix() -> None:
 @cache
 def require_device(device: str) -> None:
     require_posix()
-    # In another process: one that has touched CUDA can no longer fork.
-    if device == "cuda" and subprocess.run([sys.executable, "-c", _PROBE], check=False).returncode:
-        raise InputError("--device cuda: this torch sees no CUDA GPU")
+    if device == "cuda" and (reason := _why_no_gpu()):
+        raise InputError(f"--device cuda: this torch sees no CUDA GPU: {reason}")
+
+
+def _why_no_gpu() -> str | None:
+    """Ask in another process, since one that has touched CUDA can no longer fork."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return "CUDA_VISIBLE_DEVICES hides every device"
+    command = [sys.executable, "-c", _PROBE]
+    probe = subprocess.run(command, capture_output=True, text=True, check=False)
+    if probe.returncode == 0:
+        return None
+    said = probe.stdout.strip().partition("\n")[0]
+    return said or f"starting CUDA ended the process with status {probe.returncode}"

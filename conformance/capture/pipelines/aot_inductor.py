@@ -15,6 +15,7 @@ from torch import fx
 from conformance.capture.frames import user_frames
 from conformance.capture.instance import Instance
 from conformance.capture.pipelines import _fields as fields
+from conformance.capture.pipelines._compilers import require_compiler, require_toolkit
 from conformance.capture.pipelines._exporting import Export
 from conformance.capture.pipelines._kernels import read_kernels
 from conformance.capture.pipelines._wrapping import leaves_of
@@ -123,6 +124,8 @@ def _as_packaged(kernels: KernelMap, package: Path) -> KernelMap:
 
 
 def _run(capture: Capture) -> None:
+    require_toolkit(capture.device)
+    require_compiler(capture.device)
     with tempfile.TemporaryDirectory() as folder:
         _AotInductor(capture, Path(folder, "model.pt2")).run()
 

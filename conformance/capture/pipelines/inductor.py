@@ -7,10 +7,11 @@ from typing import Any
 
 from msgspec.structs import replace
 from torch import fx
-from torch._inductor import compile_fx, config, cpp_builder, exc
+from torch._inductor import compile_fx, config
 
-from conformance.basics.errors import HarnessError, InputError
+from conformance.basics.errors import HarnessError
 from conformance.capture.pipelines import _fields as fields
+from conformance.capture.pipelines._compilers import require_compiler
 from conformance.capture.pipelines._compiling import Compilation, raise_later
 from conformance.capture.pipelines._cuda_graphs import ReplayedCompilation
 from conformance.capture.pipelines._joint import Boxed, boxed
@@ -131,13 +132,7 @@ def _interpret(stage: StageRun, program: Program, args: list[Any]) -> Any:
 
 
 def _run(capture: Capture) -> None:
-    if capture.device == "cpu":
-        try:
-            cpp_builder.get_cpp_compiler()
-        except exc.InvalidCxxCompiler:
-            raise InputError(
-                "Inductor needs a C++ compiler and found none: install g++, or name one in CXX"
-            ) from None
+    require_compiler(capture.device)
     _Inductor(capture).run()
 
 

@@ -1,0 +1,122 @@
+"""CUDA ops that the CPU lacks, or whose results have other types there, made from other ops.
+
+Their values are computed here. Their shapes, dtypes and strides are what torch's meta functions
+say, so the simulator cannot tell if those are wrong about a real kernel.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_map_only
+
+from tools.simulator.limits import refuse
+
+aten = torch.ops.aten
+
+# For inputs of half precision, a GPU's kernels give or take float32 where the CPU's do not.
+_WIDER_ON_A_GPU = (
+    *("aten::_softmax", "aten::_softmax_backward_data"),
+    *("aten::_log_softmax", "aten::_log_softmax_backward_data"),
+    *("aten::native_layer_norm", "aten::native_layer_norm_backward"),
+)
+
+
+@contextmanager
+def _unseen() -> Iterator[None]:
+    """No mode, autocast or autograd sees what a kernel does inside."""
+    with (
+        torch._C.DisableTorchFunction(),
+        torch._C._DisableTorchDispatch(),
+        torch._C._DisableAutocast(),
+        torch._C._AutoDispatchBelowADInplaceOrView(),
+    ):
+        yield
+
+
+def decomposed(name: str, *args: Any, **kwargs: Any) -> Any:
+    """Run torch's own decomposition of an op such as "aten::add.Tensor", or refuse the op."""
+    packet, _, overload = name.removeprefix("aten::").partition(".")
+    op = getattr(getattr(aten, packet), overload or "default")
+    if op not in torch._decomp.decomposition_table:
+        refuse(f"{name}, which has neither a CPU kernel nor a decomposition")
+    with _unseen():
+        return torch._decomp.decomposition_table[op](*args, **kwargs)
+
+
+def _computed(
+    op: Any, values: Callable[[SimpleNamespace], Sequence[Tensor]], *args: Any, **kwargs: Any
+) -> tuple[Any, ...]:
+    """The op's results. `values` gives the first ones, from the op's arguments by name."""
+    formals = op._schema.arguments
+    named = {each.name: each.default_value for each in formals}
+    named |= {each.name: value for each, value in zip(formals, args, strict=False)} | kwargs
+    with _unseen():
+        meta_args, meta_kwargs = tree_map_only(Tensor, partial(_zeros, "meta"), (args, kwargs))
+        results = tree_map_only(Tensor, partial(_zeros, "cuda"), op(*meta_args, **meta_kwargs))
+        for result, value in zip(results, values(SimpleNamespace(**named)), strict=False):
+            result.copy_(value)
+    return tuple(results)
+
+
+def _zeros(device: str, like: Tensor) -> Tensor:
+    return torch.empty_strided(like.shape, like.stride(), dtype=like.dtype, device=device).zero_()
+
+
+def _scale(call: SimpleNamespace) -> float:
+    return float(1 / math.sqrt(call.query.shape[-1]) if call.scale is None else call.scale)
+
+
+def _scores(call: SimpleNamespace) -> Tensor:
+    """Attention's scores before the softmax, in float32."""
+    if call.dropout_p:
+        refuse("fused attention with dropout")
+    if call.query.shape[1] != call.key.shape[1]:
+        refuse("fused attention with fewer heads for keys than for queries")
+    scores = call.query.float() @ call.key.float().mT * _scale(call)
+    if getattr(call, "attn_bias", None) is not None:
+        scores = scores + call.attn_bias
+    if call.is_causal:
+        scores = scores.masked_fill(torch.ones_like(scores).triu(1).bool(), -math.inf)
+    return scores
+
+
+def _attention(call: SimpleNamespace) -> list[Tensor]:
+    """Only the output. The other results, which only a real backward kernel reads, stay zero."""
+    return [aten._safe_softmax(_scores(call), -1) @ call.value.float()]
+
+
+def _attention_backward(call: SimpleNamespace) -> list[Tensor]:
+    """The gradients of the query, the key, the value and, where it is asked for, the bias."""
+    weights, of_output = aten._safe_softmax(_scores(call), -1), _gradient_of_output(call).float()
+    of_weights = of_output @ call.value.float().mT
+    of_scores = weights * (of_weights - (of_weights * weights).sum(-1, keepdim=True))
+    gradients = [
+        of_scores @ call.key.float() * _scale(call),
+        of_scores.mT @ call.query.float() * _scale(call),
+        weights.mT @ of_output,
+    ]
+    if hasattr(call, "grad_input_mask") and call.grad_input_mask[3]:
+        gradients.append(of_scores)
+    return gradients
+
+
+def _gradient_of_output(call: SimpleNamespace) -> Tensor:
+    return call.grad_out if hasattr(call, "grad_out") else call.grad_out_
+
+
+def _cuda_ops() -> Iterator[tuple[str, Callable[..., Any]]]:
+    for name in _WIDER_ON_A_GPU:
+        yield name, partial(decomposed, name)
+    for kind in ("flash", "efficient", "cudnn"):
+        for suffix, values in (("", _attention), ("_backward", _attention_backward)):
+            name = f"_scaled_dot_product_{kind}_attention{suffix}"
+            yield f"aten::{name}", partial(_computed, getattr(aten, name).default, values)
+
+
+CUDA_OPS = dict(_cuda_ops())
