@@ -1,7 +1,7 @@
 """Generate the table of known defects by release, in docs/reference/known-defects.md."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -18,19 +18,25 @@ MARK = "<!-- `python -m tools.known_defects` generates what follows. -->\n"
 
 
 def table(defects: Sequence[Defect], releases: Sequence[str]) -> str:
-    def marks(defect: Defect) -> Iterator[str]:
-        for release in releases:
-            devices = [each for each in defect.devices if defect.affects(release, each)]
-            yield "●" if "cpu" in devices else "CUDA" if devices else ""
-
     counts = (str(sum(each.affects(release, "cpu") for each in defects)) for release in releases)
     rows = [
         ["defect", *releases, "pinned by"],
         ["---", *[":-:"] * len(releases), "---"],
-        *([_name(d), *marks(d), _pin(d)] for d in sorted(defects, key=lambda each: each.slug)),
+        *(
+            [_name(defect), *(_mark(defect, release) for release in releases), _pin(defect)]
+            for defect in sorted(defects, key=lambda each: each.slug)
+        ),
         [f"**{len(defects)} defects**", *counts, ""],
     ]
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
+def _mark(defect: Defect, release: str) -> str:
+    if defect.affects(release, "cpu"):
+        return "●"
+    if defect.affects(release, "cuda"):
+        return "simulated" if "simulated" in defect.devices else "CUDA"
+    return ""
 
 
 def _name(defect: Defect) -> str:

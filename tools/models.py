@@ -18,10 +18,12 @@ from conformance.auditing.summary import summary_text
 from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
 from conformance.data.results import Report
+from conformance.execution.devices import require_device
 from conformance.report import kinds
 from conformance.report.outputs import write_outputs
 from conformance.report.tables import node_counts
 from conformance.spec.limits import Limits
+from tools.project import run
 
 LEAST_TIED = 0.97
 _LIMITS = Limits(seconds=900)  # a cold Inductor builds dozens of C++ kernels for each model
@@ -53,9 +55,11 @@ def shortfalls(report: Report) -> list[str]:
     return found
 
 
-def _audit(pipelines: tuple[str, ...], reports: Path | None, name: str) -> tuple[str, list[str]]:
+def _audit(
+    pipelines: tuple[str, ...], device: str, reports: Path | None, name: str
+) -> tuple[str, list[str]]:
     try:
-        report = audit_in_children(Subject(name, MODELS[name], pipelines), "cpu", _LIMITS)
+        report = audit_in_children(Subject(name, MODELS[name], pipelines), device, _LIMITS)
         write_outputs(report, {"json": reports and reports / f"{name}.json"})
     except InputError as error:
         return str(error), ["it could not be audited"]
@@ -65,13 +69,18 @@ def _audit(pipelines: tuple[str, ...], reports: Path | None, name: str) -> tuple
 @click.command(help=__doc__)
 @click.argument("names", nargs=-1, type=click.Choice(list(MODELS)))
 @shared.pipeline_option
+@shared.device_option
 @click.option("--reports", type=shared.FOLDER, help="Write each model's JSON report here.")
-def main(names: tuple[str, ...], pipelines: tuple[str, ...], reports: Path | None) -> None:
+def main(
+    names: tuple[str, ...], pipelines: tuple[str, ...], device: str, reports: Path | None
+) -> None:
+    require_device(device)
     chosen, failures = names or tuple(MODELS), []
     for name in chosen if reports else ():
         shared.Output(kinds.JSON).convert(f"{reports}/{name}.json", None, None)
     with ProcessPoolExecutor(len(psutil.Process().cpu_affinity())) as pool:
-        results = pool.map(partial(_audit, chosen_pipelines(pipelines, ()), reports), chosen)
+        audit = partial(_audit, chosen_pipelines(pipelines, ()), device, reports)
+        results = pool.map(audit, chosen)
         for name, (summary, short) in zip(chosen, results, strict=True):
             click.echo(f"== {name} ==\n{summary}\n")
             failures += [f"{name}: {each}" for each in short]
@@ -80,4 +89,4 @@ def main(names: tuple[str, ...], pipelines: tuple[str, ...], reports: Path | Non
 
 
 if __name__ == "__main__":
-    main()
+    run(main)

@@ -9,14 +9,19 @@ import pkgutil
 from functools import cache, partial
 from pathlib import Path
 
+import click
+
+from conformance.commands import _shared as shared
 from conformance.data.results import Cell, Status
 from conformance.execution.cell import CellRequest, current_environment, run_file
+from conformance.execution.devices import require_device
 from conformance.execution.runner import Runner
 from conformance.records.suite import Suite, shipped_cases
 from conformance.report.tables import Table
 from conformance.report.terminal import make_console, print_table, say
 from conformance.spec.limits import Limits
 from conformance.spec.pipelines import PROBE
+from tools.project import run
 from tools.torch_patches import FAULTS, Fault
 
 
@@ -33,14 +38,17 @@ def _run_planted(index: int | None, path: Path, request: CellRequest) -> Cell:
 
 
 @cache
-def _run(case: str, pipeline: str, index: int | None) -> Cell:
+def _run(case: str, pipeline: str, index: int | None, device: str) -> Cell:
     suite = Suite(shipped_cases())
-    request = CellRequest(case, pipeline, current_environment("cpu"), suite.defects())
+    request = CellRequest(case, pipeline, current_environment(device), suite.defects())
     work = partial(_run_planted, index, suite.root / f"{case}.py", request)
-    return Runner("cpu", Limits()).run_work(work, request, worth_warming=True)
+    return Runner(device, Limits()).run_work(work, request, worth_warming=True)
 
 
-def why_not_caught(fault: Fault, clean: Cell, planted: Cell) -> str | None:
+def why_not_caught(fault: Fault, device: str) -> str | None:
+    """Run the fault's cell without it and with it."""
+    indices = (None, FAULTS.index(fault))
+    clean, planted = (_run(fault.case, fault.pipeline, each, device) for each in indices)
     if clean.status not in (Status.PASSED, Status.KNOWN):
         return f"the cell is {clean.status} without it"
     if planted.status is Status.ERROR:
@@ -56,12 +64,11 @@ def why_not_caught(fault: Fault, clean: Cell, planted: Cell) -> str | None:
     return None
 
 
-def run_torch_faults() -> bool:
+def run_torch_faults(device: str = "cpu") -> bool:
     """Plant each fault, print the outcomes, and say whether all were caught."""
     rows, caught = [], 0
-    for index, fault in enumerate(FAULTS):
-        clean, planted = (_run(fault.case, fault.pipeline, each) for each in (None, index))
-        problem = why_not_caught(fault, clean, planted)
+    for fault in (each for each in FAULTS if device in each.devices):
+        problem = why_not_caught(fault, device)
         caught += problem is None
         outcome = f"ESCAPED: {problem}" if problem else "caught"
         where = f"{fault.pipeline}:{fault.stage}"
@@ -69,9 +76,17 @@ def run_torch_faults() -> bool:
     console = make_console()
     header = ["fault", "case", "stage", "check", "outcome"]
     print_table(console, Table("Faults in torch", header, rows))
-    say(console, f"\n{caught} of {len(FAULTS)} faults in torch caught")
-    return caught == len(FAULTS)
+    where = current_environment(device).device_text
+    say(console, f"\n{caught} of {len(rows)} faults in torch caught on {where}")
+    return caught == len(rows)
+
+
+@click.command(help=__doc__)
+@shared.device_option
+def main(device: str) -> None:
+    require_device(device)
+    raise SystemExit(not run_torch_faults(device))
 
 
 if __name__ == "__main__":
-    raise SystemExit(not run_torch_faults())
+    run(main)

@@ -24,6 +24,7 @@ class Fault:
     pipeline: str
     stage: str
     check: str
+    devices: tuple[str, ...] = ("cpu", "cuda")
 
 
 def returning(value: object) -> Change:
@@ -92,6 +93,13 @@ def _as_double(original: Any) -> Any:
     from torch._export.serde.schema import ScalarType
 
     return lambda self, meta: original(self, dataclasses.replace(meta, dtype=ScalarType.DOUBLE))
+
+
+def _with_every_input_static(original: Any) -> Any:
+    def cudagraphify(model: Any, inputs: list[Any], _static: Any, **options: Any) -> Any:
+        return original(model, inputs, range(len(inputs)), **options)
+
+    return cudagraphify
 
 
 _LINEAR = "annotations/linear_backward"
@@ -235,6 +243,7 @@ _MECHANISMS = (
         "torch._inductor.codegen.cpp:set_kernel_post_grad_provenance_tracing",
         returning(None),
         *(_NESTED, "inductor", "kernels", "provenance"),
+        devices=("cpu",),
     ),
     Fault(
         "kernels are mapped in one direction only",
@@ -372,4 +381,63 @@ _BESIDE_KNOWN_DEFECTS = (
     ),
 )
 
-FAULTS = (*_MECHANISMS, *_FIXES, *_BESIDE_KNOWN_DEFECTS)
+_MAP_TRITON_KERNEL = "torch._inductor.codegen.triton:set_kernel_post_grad_provenance_tracing"
+_STATIC_INDICES = "torch._inductor.compile_fx:get_static_input_idxs"
+_CUDA_GRAPHS = "torch._inductor.cudagraph_trees"
+
+# Each damages code that only runs for a GPU.
+GPU_FAULTS = tuple(
+    dataclasses.replace(each, devices=("cuda",))
+    for each in (
+        Fault(
+            "Triton kernels are not mapped to nodes",
+            _MAP_TRITON_KERNEL,
+            returning(None),
+            *("cuda/triton_kernel_provenance", "inductor", "kernels", "provenance"),
+        ),
+        Fault(
+            "a Triton template is not mapped to its node",
+            _MAP_TRITON_KERNEL,
+            returning(None),
+            *("cuda/autotuned_matmul", "inductor", "kernels", "provenance"),
+        ),
+        Fault(
+            "a Triton kernel is mapped under another name",
+            _MAP_TRITON_KERNEL,
+            lambda original: lambda nodes, name: original(nodes, f"{name}_1"),
+            *("cuda/triton_kernel_provenance", "inductor", "kernels", "provenance"),
+        ),
+        Fault(
+            "a Triton kernel is mapped to one of the nodes that it fuses",
+            "torch._inductor.debug:set_kernel_post_grad_provenance_tracing.__code__",
+            edited("in snode.node.origins", "in list(snode.node.origins)[:1]"),
+            *("cuda/triton_kernel_provenance", "inductor", "kernels", "expect"),
+        ),
+        Fault(
+            "a CUDA graph has no static input",
+            _STATIC_INDICES,
+            returning([]),
+            *("cuda/cudagraph_static_inputs", "inductor", "post_grad", "static_inputs"),
+        ),
+        Fault(
+            "a CUDA graph takes the user's input for static",
+            _STATIC_INDICES,
+            returning([0, 1, 2]),
+            *("cuda/cudagraph_static_inputs", "inductor", "post_grad", "static_inputs"),
+        ),
+        Fault(
+            "a CUDA graph is recorded again for each input",
+            f"{_CUDA_GRAPHS}:cudagraphify",
+            _with_every_input_static,
+            *("cuda/cudagraph_recorded_once", "probe", "probe", "expect"),
+        ),
+        Fault(
+            "a CUDA graph is replayed on its old inputs",
+            f"{_CUDA_GRAPHS}:CUDAGraphNode._copy_inputs_and_remove_from_src.__code__",
+            edited("if dst_tensors:", "if self.graph is None:"),
+            *("cuda/cudagraph_training", "inductor", "kernels", "outputs"),
+        ),
+    )
+)
+
+FAULTS = (*_MECHANISMS, *_FIXES, *_BESIDE_KNOWN_DEFECTS, *GPU_FAULTS)
