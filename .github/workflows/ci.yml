@@ -17,7 +17,7 @@ defaults:
   run:
     shell: bash
 
-# CPU builds of torch: a CUDA build takes most of a hosted runner's disk.
+# CPU builds of torch, except in the sessions that need CUDA: that build takes 5 GB.
 env:
   PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
   UV_TORCH_BACKEND: cpu
@@ -31,7 +31,7 @@ jobs:
       fail-fast: false
       matrix:
         # Each is the first command in a clone of its own.
-        session: [tests, lint, faults, rehearsal, exportdb, toolchains, executorch]
+        session: [tests, lint, faults, cuda_simulated, exportdb, toolchains, executorch]
         python: ["3.11"]
         include:
           # The newest on which the default torch has `torch.compile`.
@@ -90,25 +90,14 @@ jobs:
           name: cpu-${{ matrix.torch }}
           path: reports/
 
-  fake-cuda:
-    runs-on: ubuntu-latest
-    timeout-minutes: 30
-    steps:
-      - uses: actions/checkout@v7
-        with:
-          persist-credentials: false
-      - uses: ./.github/actions/setup
-      # It needs a CUDA build of torch, and no GPU.
-      - run: env -u UV_TORCH_BACKEND -u PIP_EXTRA_INDEX_URL nox -s fake_cuda
-
   cuda:
-    # The variable holds the label of a GPU runner. Code from forks does not get to run on it.
+    # The variable holds the label of a GPU runner. A fork's pull request can delete this `if`:
+    # docs/upgrading.md names the setting that keeps forks off the runner.
     if: ${{ vars.CUDA_RUNNER != '' && !github.event.pull_request.head.repo.fork }}
     runs-on: ${{ vars.CUDA_RUNNER }}
     timeout-minutes: 180
     env:
       CONFORMANCE_REQUIRE_CUDA: "1"
-      PIP_EXTRA_INDEX_URL: ""
     steps:
       - uses: actions/checkout@v7
         with:

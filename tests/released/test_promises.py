@@ -53,10 +53,11 @@ def test_every_flag_is_still_there():
         assert {each for each in released if each[0] == "-"} <= {*now[command]}, command
 
 
-def test_every_nox_session_is_still_there():
+def test_every_nox_session_is_still_there_or_has_an_upgrade_step():
     command = [sys.executable, "-m", "nox", "--list"]
     shown = subprocess.check_output(command, cwd=REPOSITORY, text=True)
-    assert all(f" {name} " in shown for name in RELEASED["sessions"])
+    gone = [name for name in RELEASED["sessions"] if f" {name} " not in shown]
+    assert gone == ["fake_cuda"]  # CHANGELOG.md says what takes its place
 
 
 def test_a_program_that_uses_every_name_runs(tmp_path):
