@@ -43,7 +43,7 @@ def install(
 
 
 def share(session: nox.Session, torch: str | None, *, cuda: bool) -> None:
-    """Install torch and our libraries once for all sessions, in a folder that each puts on its path.
+    """Install torch and our libraries once, in a folder that each session puts on its path.
 
     One release of torch is a CPU or a CUDA build, as the index has it. A folder is named after the
     build that it holds, and a CUDA build also serves the sessions that need no GPU.

@@ -6,7 +6,9 @@ from support import conformance, write
 
 def test_a_missing_driver_is_named(tmp_path):
     write(tmp_path / "cases/a.py", case_text())
-    ran = conformance("run", "--device=cuda", cwd=tmp_path, LD_PRELOAD="", LD_LIBRARY_PATH="", PYTHONPATH="")
+    ran = conformance(
+        "run", "--device=cuda", cwd=tmp_path, LD_PRELOAD="", LD_LIBRARY_PATH="", PYTHONPATH=""
+    )
     assert ran.returncode == 2
     assert "the driver is at fault: Found no NVIDIA driver" in ran.stderr
 

@@ -64,5 +64,7 @@ def test_a_defect_that_needs_a_gpu_is_reproduced_without_the_harness(tmp_path):
     script = (tmp_path / "bug.py").read_text()
     assert "simulated cuda" in script.partition("\n")[0]
     assert "import conformance" not in script
-    failed = subprocess.run([sys.executable, "bug.py"], cwd=tmp_path, capture_output=True, text=True)
+    failed = subprocess.run(
+        [sys.executable, "bug.py"], cwd=tmp_path, capture_output=True, text=True
+    )
     assert "AssertionError" in failed.stderr

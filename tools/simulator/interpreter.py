@@ -108,7 +108,7 @@ def _every_other(block: Any, axis: int, start: int) -> Any:
     return _tensor(data.take(range(start, data.shape[axis], 2), axis), block.dtype, is_block=True)
 
 
-# numpy has no bfloat16, so the interpreter keeps its bits as integers, and would compute with those.
+# numpy has no bfloat16, so the interpreter keeps its bits as integers and would compute with them.
 
 
 def _widened(handle: Any) -> Any:

@@ -1,4 +1,4 @@
-"""What the simulated GPU cannot do. It raises, which makes a cell `unsupported` with that reason."""
+"""What the simulated GPU cannot do. It raises, and the cell is `unsupported` for that reason."""
 
 from collections.abc import Callable
 from typing import Any, NoReturn

@@ -27,9 +27,7 @@ def _require_c_compiler() -> None:
     """Triton builds a Python extension, through which it launches kernels."""
     names = [os.environ["CC"]] if "CC" in os.environ else ["gcc", "clang"]
     if not any(map(shutil.which, names)):
-        raise InputError(
-            "Triton needs a C compiler and found none: install gcc, or name one in CC"
-        )
+        raise InputError("Triton needs a C compiler and found none: install gcc, or name one in CC")
     header = Path(sysconfig.get_path("include", "posix_prefix"), "Python.h")
     if not header.exists():
         raise InputError(
@@ -45,4 +43,6 @@ def require_toolkit(device: str) -> None:
 
     home = cpp_extension.CUDA_HOME
     if home is None or not Path(home).is_dir():
-        raise UnsupportedError("needs the CUDA toolkit: install it, or name its folder in CUDA_HOME")
+        raise UnsupportedError(
+            "needs the CUDA toolkit: install it, or name its folder in CUDA_HOME"
+        )
