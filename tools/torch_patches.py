@@ -434,7 +434,7 @@ GPU_FAULTS = tuple(
         Fault(
             "a CUDA graph is replayed on its old inputs",
             f"{_CUDA_GRAPHS}:CUDAGraphNode._copy_inputs_and_remove_from_src.__code__",
-            edited("if dst_tensors:", "if self.graph is None:"),
+            edited("if dst_tensors:", "if not hasattr(self, 'graph'):"),
             *("cuda/cudagraph_training", "inductor", "kernels", "outputs"),
         ),
     )

@@ -16,15 +16,15 @@ def steps():
     model = torch.nn.Linear(8, 8).requires_grad_(False)
     compiled = torch.compile(lambda x: model(x).sin(), mode="reduce-overhead")
 
-    def step():
-        x = torch.randn(4, 8)
+    def step(x):
         torch.compiler.cudagraph_mark_step_begin()
         with counted("capture_begin") as begun, counted("replay") as replayed:
             is_right = torch.allclose(compiled(x), model(x).sin(), atol=1e-4)
         return {"recorded": begun.call_count, "replayed": replayed.call_count, "right": is_right}
 
-    step()  # it warms up, and records an empty graph to make a memory pool
-    return [step() for _ in range(3)]
+    first, *later = [torch.randn(4, 8) for _ in range(4)]  # all alive, so at four addresses
+    step(first)  # it warms up, and records an empty graph to make a memory pool
+    return [step(x) for x in later]
 
 
 case = Probe(

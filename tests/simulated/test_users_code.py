@@ -59,7 +59,7 @@ def test_the_step_of_a_flow_that_drops_a_field_is_named():
 
 def test_a_defect_that_needs_a_gpu_is_reproduced_without_the_harness(tmp_path):
     cell = ("cuda/convolution_channels_last", "--pipeline=export_nonstrict", "--device=cuda")
-    ran = conformance("reproduce", *cell, "-o", "bug.py", cwd=tmp_path)
+    ran = conformance("reproduce", *cell, "--finding=2", "-o", "bug.py", cwd=tmp_path)
     assert ran.returncode == 0, ran.stderr
     script = (tmp_path / "bug.py").read_text()
     assert "simulated cuda" in script.partition("\n")[0]
