@@ -27,7 +27,7 @@ DEPENDENCIES = PROJECT["project"]["dependencies"]
 LIBRARIES = [each for each in DEPENDENCIES if not each.startswith(("torch", "uv"))]
 
 DAMAGED_TOOLCHAINS = "tests/capture/test_toolchains.py"
-SIMULATED_TESTS = ["tests/simulated"]
+SIMULATED_TESTS = ["tests/execution/test_isolation.py", "tests/simulated"]
 
 _WHERE = "import sysconfig as s; print(s.get_config_var('SOABI'), s.get_path('purelib'))"
 

@@ -11,11 +11,13 @@ from functools import partial
 
 import psutil
 from msgspec.structs import replace
+from support import DEVICE
 
 from conformance import cli
 from conformance.data.plain import without_addresses
+from conformance.execution.devices import require_device
 from conformance.execution.isolation import run_isolated
-from conformance.execution.warm import import_torch, warm
+from conformance.execution.runner import Runner
 from conformance.spec.limits import Limits
 
 
@@ -27,9 +29,8 @@ class Ran:
 
 def forked(*args, cwd, main=cli.main, warmed=("eager", "dynamo"), **environment):
     """The command, in a fork of this process."""
-    import_torch("cpu")
-    for pipeline in warmed:
-        warm(pipeline)
+    require_device(DEVICE)  # once for all forks
+    Runner(DEVICE, Limits()).warm(warmed)
     result = run_isolated(partial(_call, main, list(map(str, args)), cwd, environment), Limits(900))
     assert result.value, f"{result.failure}\n{result.output}"
     return result.value

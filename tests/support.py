@@ -13,14 +13,16 @@ from conformance.records.suite import Suite, shipped_cases
 from conformance.spec.limits import Limits
 
 REPOSITORY = Path(__file__).parents[1]
+# `nox -s cuda_simulated` runs some of the tests again, with their cells on its GPU.
+DEVICE = "cuda" if os.environ.get("CONFORMANCE_SIMULATED_GPU") == "1" else "cpu"
 
 
 def run_case(case, pipeline, defects=None):
     """One cell, forked from this process. The shipped defects apply unless others are given."""
     defects = Suite(shipped_cases()).defects() if defects is None else defects
-    request = CellRequest("case", pipeline, current_environment("cpu"), defects)
+    request = CellRequest("case", pipeline, current_environment(DEVICE), defects)
     work = partial(run_cell, lambda: case, request)
-    return Runner("cpu", Limits()).run_work(work, request, worth_warming=True)
+    return Runner(DEVICE, Limits()).run_work(work, request, worth_warming=True)
 
 
 def conformance(*args, cwd, **environment):

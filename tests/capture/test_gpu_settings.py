@@ -1,19 +1,16 @@
 """What the harness does for a GPU, as far as the CPU shows it. None of it is a CUDA result."""
 
-import dataclasses
 import os
 
 import pytest
 import torch
-from support import REPOSITORY, run_case
-from torch.nn.attention import SDPBackend, sdpa_kernel
+from support import run_case
 
 from conformance import Case, InputError, Kernel, Node
 from conformance.capture.settings import prepare_process
 from conformance.checks.expect import for_device
 from conformance.data.trace import EagerOp, TensorType, Value, Witness
 from conformance.execution.isolation import run_isolated
-from conformance.execution.loading import load_case
 from conformance.spec.limits import Limits
 
 
@@ -79,31 +76,3 @@ def test_under_cuda_graphs_kernels_run_three_times_on_fresh_state_at_one_address
     *earlier, first, second, third = file.read_text().split()
     assert first == second == third
     assert len(earlier) == 3  # the witness, and the stages pre_grad and post_grad
-
-
-def on_the_cpu(name, **changes):
-    case = load_case(REPOSITORY / f"cases/cuda/{name}.py", "cpu")
-    config = {key: value for key, value in case.config.items() if "or_error" not in key}
-    return dataclasses.replace(case, requires=[], config=config, **changes)
-
-
-@pytest.mark.parametrize("name", ["cudagraph_training", "cudagraph_static_inputs"])
-def test_the_cases_of_cuda_graphs_pass_where_inductor_skips_the_graphs(name):
-    cell = run_case(on_the_cpu(name), "inductor")
-    assert not cell.status.is_bad, cell.reason or cell.unexplained
-
-
-@pytest.mark.parametrize("name", ["flash", "cudnn"])
-def test_the_cases_of_fused_attention_pass_with_the_cpus_kernel_in_its_place(name):
-    gpus, cpus = (
-        f"_scaled_dot_product_{name}_attention",
-        "_scaled_dot_product_flash_attention_for_cpu",
-    )
-    case = on_the_cpu(f"attention_{name}", context=lambda: sdpa_kernel(SDPBackend.FLASH_ATTENTION))
-    assert all(hasattr(torch.ops.aten, each.op) for each in case.expect)
-    expect = [
-        dataclasses.replace(e, op=e.op.replace(gpus, cpus), backward_of=e.backward_of and cpus)
-        for e in case.expect
-    ]
-    cell = run_case(dataclasses.replace(case, expect=expect), "aot_joint")
-    assert not cell.status.is_bad, cell.reason or cell.unexplained

@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 
 import psutil
 import pytest
+import torch
 from running import case_text, eventually, forked, probe_text, read_cells, statuses
 from support import REPOSITORY, conformance, write
 
@@ -202,11 +203,19 @@ def test_plain_pytest_runs_one_shipped_cell_by_its_id():
 def test_cuda_never_falls_back_to_the_cpu(project, tmp_path):
     hidden = {"CUDA_VISIBLE_DEVICES": ""}
     ran = forked("run", "--device", "cuda", "--json", tmp_path / "run.json", cwd=project, **hidden)
-    assert (ran.status, ran.text) == (2, "error: --device cuda: this torch sees no CUDA GPU\n")
+    why = "this torch sees no CUDA GPU: CUDA_VISIBLE_DEVICES hides every device"
+    assert (ran.status, ran.text) == (2, f"error: --device cuda: {why}\n")
     assert not (tmp_path / "run.json").exists()
     ran = plain_pytest(project, "cases", "--device", "cuda", **hidden)
     assert ran.status == pytest.ExitCode.USAGE_ERROR
     assert "sees no CUDA GPU" in ran.text
+
+
+@pytest.mark.skipif(torch.backends.cuda.is_built(), reason="needs a CPU build of torch")
+def test_a_build_without_cuda_is_named_as_the_fault(project):
+    ran = forked("run", "--device", "cuda", cwd=project, CUDA_VISIBLE_DEVICES="0")
+    assert ran.status == 2
+    assert f"the build of torch is at fault: torch {torch.__version__} was built" in ran.text
 
 
 def test_shards_are_stable_balanced_and_cover_each_cell_once(tmp_path):

@@ -20,7 +20,7 @@ from running import (
     read_cells,
     statuses,
 )
-from support import conformance, run_case, write
+from support import DEVICE, conformance, run_case, write
 
 from conformance import Case
 from conformance.basics.errors import InputError
@@ -30,6 +30,7 @@ from conformance.report.json_file import read_report
 from conformance.spec import limits
 from conformance.spec.limits import Limits
 
+RUN = ("run", "--device", DEVICE)
 # Leaves a process of its own behind, and says which two must be gone afterwards.
 SPAWN = (
     "sleeper = subprocess.Popen(['sleep', '1000'])",
@@ -72,7 +73,7 @@ def faulty(tmp_path_factory):
     write(folder / "cases/z_last.py", case_text())
     write(folder / "cases/noisy.py", probe_text(*SPAWN, r"os.write(1, b'\xff\x1b[2J' * 10**6)"))
     cap = (psutil.Process().memory_info().rss >> 20) + 800
-    ran = forked("run", "-n", 0, "--memory", cap, "--json", "report.json", cwd=folder)
+    ran = forked(*RUN, "-n", 0, "--memory", cap, "--json", "report.json", cwd=folder)
     return folder, ran, read_cells(folder / "report.json")
 
 
@@ -100,7 +101,7 @@ def test_the_rest_of_the_run_is_unharmed(faulty):
 def test_a_hang_is_ended_and_says_where_it_was(tmp_path):
     for name, line in HANGS.items():
         write(tmp_path / f"cases/{name}.py", probe_text(*SPAWN, line))
-    forked("run", "-n", 0, "--timeout", 3, "--json", "report.json", cwd=tmp_path)
+    forked(*RUN, "-n", 0, "--timeout", 3, "--json", "report.json", cwd=tmp_path)
     cells = read_cells(tmp_path / "report.json")
     assert [cell["reason"] for cell in cells.values()] == ["the cell timed out after 3 s"] * 2
     assert 'hang_in_python.py", line 7 in run' in cells["hang_in_python", "probe"]["output"]
@@ -113,13 +114,14 @@ def test_a_killed_worker_costs_one_cell(tmp_path):
     write(tmp_path / "cases/killer.py", probe_text(*SPAWN, *kill))
     write(tmp_path / "cases/z.py", FINE)
     (tmp_path / "tmp").mkdir()
-    args = ("run", "-n", 1, "--json", "report.json")
+    args = (*RUN, "-n", 1, "--json", "report.json")
     ran = forked(*args, cwd=tmp_path, TMPDIR=str(tmp_path / "tmp"))
     report = read_report(tmp_path / "report.json")
     assert (ran.status, report.partial) == (1, False)
     assert [cell.status for cell in report.cells] == ["passed", "error", "passed"]
     assert "crashed while running" in report.cells[1].reason
-    assert report.cells[1].rerun == "conformance run cases/killer.py --pipeline probe"
+    rerun = report.cells[1].rerun.removesuffix(f" --device {DEVICE}")
+    assert rerun == "conformance run cases/killer.py --pipeline probe"
     assert_no_process_is_left(tmp_path, 2)
     assert not list((tmp_path / "tmp").glob("conformance-*"))
 
@@ -138,7 +140,7 @@ def test_ctrl_c_stops_the_run_and_marks_its_report_partial(tmp_path, workers):
     write(tmp_path / "cases/hang.py", probe_text(*SPAWN, "time.sleep(1000)"))
     write(tmp_path / "cases/z.py", FINE)
     with subprocess.Popen(
-        [sys.executable, "-m", "conformance", "run", "-n", workers, "--json", "report.json"],
+        [sys.executable, "-m", "conformance", *RUN, "-n", workers, "--json", "report.json"],
         cwd=tmp_path,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -185,14 +187,14 @@ def test_leaked_state_changes_no_verdict_in_any_of_ten_orders(tmp_path):
     for name in ("a", "z"):
         write(tmp_path / f"cases/{name}.py", probe_text(STATE, expected=untouched))
     for seed in range(10):
-        ran = forked("run", "-n", 0, "--shuffle", seed, "--json", "report.json", cwd=tmp_path)
+        ran = forked(*RUN, "-n", 0, "--shuffle", seed, "--json", "report.json", cwd=tmp_path)
         assert list(statuses(tmp_path / "report.json").values()) == ["passed"] * 4, ran.text
 
 
 def test_a_file_that_breaks_imports_does_not_break_its_neighbour(tmp_path):
     write(tmp_path / "cases/a.py", f"{FINE}\nimport sys\nsys.modules['colorsys'] = None\n")
     write(tmp_path / "cases/b.py", f"import colorsys\n{FINE}")
-    forked("run", "-n", 0, "--json", "report.json", cwd=tmp_path)
+    forked(*RUN, "-n", 0, "--json", "report.json", cwd=tmp_path)
     assert statuses(tmp_path / "report.json") == {(name, "probe"): "passed" for name in "ab"}
 
 

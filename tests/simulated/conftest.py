@@ -1,5 +1,5 @@
 """These tests need the simulated GPU, which `nox -s cuda_simulated` runs them on."""
 
-import os
+from support import DEVICE
 
-collect_ignore_glob = [] if os.environ.get("CONFORMANCE_SIMULATED_GPU") == "1" else ["*"]
+collect_ignore_glob = [] if DEVICE == "cuda" else ["*"]
