@@ -17,7 +17,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-_DAMAGED = re.compile(r"(/[^:\n]+\.so): (?:file too short|invalid ELF header)")
+_DAMAGED = re.compile(r"(/[^:\n]+\.so): (?:file too short|invalid ELF header|cannot read file data)")
 
 
 def compile_atomically() -> None:
@@ -39,7 +39,7 @@ def _compile_and_rename(run: Callable[[str, str], None], cmd_line: str, cwd: str
 
 
 def damaged_file(error: str) -> str | None:
-    """The file that an error's text shows to be cut short or overwritten, if any."""
+    """The library that an error's text shows to be cut short or overwritten, if any."""
     match = _DAMAGED.search(error)
     return match[1] if match else None
 

@@ -95,7 +95,7 @@ def test_a_stopped_build_is_made_again_and_a_damaged_library_is_an_error_that_na
     assert_stopped_while_linking(folder)
     assert conformance(*AUDIT, cwd=folder).returncode == 0
     (library,) = folder.glob("cache/**/*.so")
-    for damage in (b"", bytes(4096)):
+    for damage in (b"", bytes(4096), library.read_bytes()[:100]):
         library.write_bytes(damage)
         ran = conformance(*AUDIT, "--known", "known.toml", "--accept", cwd=folder)
         (cell,) = read_report(folder / "report.json").cells
