@@ -96,6 +96,22 @@ def test_a_file_that_defines_an_op_is_imported_once_for_its_cells(tmp_path):
     assert statuses(run(tmp_path)[0]) == ["passed", "passed"]
 
 
+def test_saving_a_namedtuple_leaves_its_type_unregistered_for_the_next_cell(tmp_path):
+    text = case_text(
+        "return Pair(x.sin(), x.cos())", 'pipelines=["export_strict"], backends=[unregistered]'
+    )
+    before = (
+        "import collections\nPair = collections.namedtuple('Pair', 'a b')\n"
+        "def unregistered(graph, inputs):\n"
+        "    assert Pair not in torch.utils._pytree.SUPPORTED_NODES\n"
+        "    return graph\n"
+    )
+    write(tmp_path / "cases/a.py", before + text)
+    cells = run(tmp_path)[0]
+    assert [pipeline for _, pipeline in cells] == ["export_strict", "backend-unregistered"]
+    assert statuses(cells) == ["passed", "passed"]
+
+
 def test_each_case_imports_its_own_helpers(tmp_path):
     lines = ("import _helper", "_helper.seen.append(1)", "return _helper.seen")
     for name, folder in (("a", "one"), ("b", "one"), ("c", "two")):

@@ -162,7 +162,7 @@ def _registered_namedtuples(exported: ExportedProgram) -> Iterator[None]:
         for kind in kinds - pytree.SUPPORTED_SERIALIZED_TYPES.keys():
             name = f"{kind.__module__}.{kind.__qualname__}"
             pytree._register_namedtuple(kind, serialized_type_name=name)
-            # Dynamo traces a registered type in another way, which later cells must not see.
+            # The registry is global, and the case's later cells must find it as it was.
             stack.callback(pytree._deregister_pytree_node, kind)
         yield
 
