@@ -17,7 +17,9 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-_DAMAGED = re.compile(r"(/[^:\n]+\.so): (?:file too short|invalid ELF header|cannot read file data)")
+_DAMAGED = re.compile(
+    r"(/[^:\n]+\.so): (?:file too short|invalid ELF header|cannot read file data)"
+)
 
 
 def compile_atomically() -> None:
