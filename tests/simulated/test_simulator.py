@@ -107,18 +107,35 @@ def test_random_numbers_come_from_the_gpus_generator():
     assert torch.equal(torch.get_rng_state(), cpus)
 
 
-@pytest.mark.parametrize("backend", ["FLASH_ATTENTION", "EFFICIENT_ATTENTION", "CUDNN_ATTENTION"])
-def test_fused_attention_and_its_gradients_agree_with_the_cpus(backend):
+@pytest.mark.parametrize(
+    ("backend", "key_heads"),
+    [("FLASH_ATTENTION", 2), ("EFFICIENT_ATTENTION", 4), ("CUDNN_ATTENTION", 4)],
+)
+def test_fused_attention_and_its_gradients_agree_with_the_cpus(backend, key_heads):
     def results(inputs):
-        output = scaled_dot_product_attention(*inputs, is_causal=True)
+        output = scaled_dot_product_attention(*inputs, is_causal=True, enable_gqa=key_heads < 4)
         gradients = torch.autograd.grad(output.square().sum(), inputs)
         return [each.float().cpu() for each in (output, *gradients)]
 
-    heads = [torch.randn(1, 2, 64, 64).half() for _ in range(3)]
+    heads = [torch.randn(1, count, 64, 64).half() for count in (4, key_heads, key_heads)]
     with sdpa_kernel(getattr(SDPBackend, backend)):
         found = results([each.cuda().requires_grad_() for each in heads])
     expected = results([each.float().requires_grad_() for each in heads])
     torch.testing.assert_close(found, expected, atol=2e-2, rtol=1e-2)
+
+
+@pytest.mark.parametrize(
+    "options", [{"mode": "sum"}, {"mode": "mean", "padding_idx": 1, "include_last_offset": True}]
+)
+def test_an_embedding_bag_and_its_gradient_agree_with_the_cpus(options):
+    def results(device):
+        weight = torch.arange(12.0, device=device).view(4, 3).requires_grad_()
+        indices = torch.tensor([0, 1, 3, 2, 1], device=device)
+        offsets = torch.tensor([0, 3, 3, 5], device=device)
+        output = torch.nn.functional.embedding_bag(indices, weight, offsets, **options)
+        return [each.cpu() for each in (output, *torch.autograd.grad(output.sin().sum(), weight))]
+
+    torch.testing.assert_close(results("cuda"), results("cpu"))
 
 
 def test_results_of_half_precision_have_the_types_that_torch_declares_for_a_gpu():

@@ -19,6 +19,7 @@ from tools.simulator.limits import refuse
 
 aten = torch.ops.aten
 
+_MEAN, _MAX = 1, 2  # embedding_bag's modes
 # For inputs of half precision, a GPU's kernels give or take float32 where the CPU's do not.
 _WIDER_ON_A_GPU = (
     *("aten::_softmax", "aten::_softmax_backward_data"),
@@ -72,13 +73,20 @@ def _scale(call: SimpleNamespace) -> float:
     return float(1 / math.sqrt(call.query.shape[-1]) if call.scale is None else call.scale)
 
 
+def _per_query_head(call: SimpleNamespace, tensor: Tensor) -> Tensor:
+    """The keys or values in float32, with each head repeated for the queries that share it."""
+    return tensor.float().repeat_interleave(call.query.shape[1] // tensor.shape[1], 1)
+
+
+def _per_key_head(call: SimpleNamespace, gradient: Tensor) -> Tensor:
+    return gradient.unflatten(1, (call.key.shape[1], -1)).sum(2)
+
+
 def _scores(call: SimpleNamespace) -> Tensor:
     """Attention's scores before the softmax, in float32."""
     if call.dropout_p:
         refuse("fused attention with dropout")
-    if call.query.shape[1] != call.key.shape[1]:
-        refuse("fused attention with fewer heads for keys than for queries")
-    scores = call.query.float() @ call.key.float().mT * _scale(call)
+    scores = call.query.float() @ _per_query_head(call, call.key).mT * _scale(call)
     if getattr(call, "attn_bias", None) is not None:
         scores = scores + call.attn_bias
     if call.is_causal:
@@ -88,18 +96,18 @@ def _scores(call: SimpleNamespace) -> Tensor:
 
 def _attention(call: SimpleNamespace) -> list[Tensor]:
     """Only the output. The other results, which only a real backward kernel reads, stay zero."""
-    return [aten._safe_softmax(_scores(call), -1) @ call.value.float()]
+    return [aten._safe_softmax(_scores(call), -1) @ _per_query_head(call, call.value)]
 
 
 def _attention_backward(call: SimpleNamespace) -> list[Tensor]:
     """The gradients of the query, the key, the value and, where it is asked for, the bias."""
     weights, of_output = aten._safe_softmax(_scores(call), -1), _gradient_of_output(call).float()
-    of_weights = of_output @ call.value.float().mT
+    of_weights = of_output @ _per_query_head(call, call.value).mT
     of_scores = weights * (of_weights - (of_weights * weights).sum(-1, keepdim=True))
     gradients = [
-        of_scores @ call.key.float() * _scale(call),
-        of_scores.mT @ call.query.float() * _scale(call),
-        weights.mT @ of_output,
+        of_scores @ _per_query_head(call, call.key) * _scale(call),
+        _per_key_head(call, of_scores.mT @ call.query.float() * _scale(call)),
+        _per_key_head(call, weights.mT @ of_output),
     ]
     if hasattr(call, "grad_input_mask") and call.grad_input_mask[3]:
         gradients.append(of_scores)
@@ -110,9 +118,27 @@ def _gradient_of_output(call: SimpleNamespace) -> Tensor:
     return call.grad_out if hasattr(call, "grad_out") else call.grad_out_
 
 
+def _embedding_bag(call: SimpleNamespace) -> list[Tensor]:
+    """The output, the bag of each index, and the size of each bag. The CPU may omit the second."""
+    if call.mode == _MAX:
+        refuse("embedding_bag with the mode max")
+    starts = call.offsets[: len(call.offsets) - call.include_last_offset]
+    positions = torch.arange(len(call.indices), device="cuda")
+    bag_of = torch.searchsorted(starts, positions, right=True) - 1
+    counts = (call.indices != call.padding_idx).to(call.offsets.dtype)
+    sizes = torch.zeros_like(call.offsets).index_add(0, bag_of, counts)
+    factors = counts if call.per_sample_weights is None else counts * call.per_sample_weights
+    if call.mode == _MEAN:
+        factors = factors / sizes[bag_of].clamp(min=1)
+    rows = call.weight[call.indices] * factors[:, None]
+    return [rows.new_zeros(len(starts), rows.shape[1]).index_add(0, bag_of, rows), bag_of, sizes]
+
+
 def _cuda_ops() -> Iterator[tuple[str, Callable[..., Any]]]:
     for name in _WIDER_ON_A_GPU:
         yield name, partial(decomposed, name)
+    for name in ("_embedding_bag", "_embedding_bag_forward_only"):
+        yield f"aten::{name}", partial(_computed, getattr(aten, name).default, _embedding_bag)
     for kind in ("flash", "efficient", "cudnn"):
         for suffix, values in (("", _attention), ("_backward", _attention_backward)):
             name = f"_scaled_dot_product_{kind}_attention{suffix}"

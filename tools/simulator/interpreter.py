@@ -58,6 +58,8 @@ def _interpreting() -> Iterator[None]:
     # It switches the modules of the language that the function's globals hold.
     patches = interpreter._patch_lang(_SeesTheLanguage)
     try:
+        # Triton 3.6 calls `int` on an array of one element, which new releases of numpy refuse.
+        patches.set_attr(tl.tensor, "__index__", lambda scalar: int(scalar.handle.data.item()))
         patches.set_attr(JITFunction, "__call__", _call)
         patches.set_attr(interpreter.ReduceOps, "generic_reduce", _reduce_by_halves)
         patches.set_attr(_Builder, "cast_impl", _cast_with_bfloat16)
