@@ -27,6 +27,12 @@ def double(source, target, size: tl.constexpr):
 
 
 @triton.jit
+def count(target, size: tl.constexpr):
+    one, everywhere = tl.full([1], 1.0, tl.float32), tl.full([1], True, tl.int1)
+    tl.atomic_add(target + tl.arange(0, size), one, everywhere)
+
+
+@triton.jit
 def bessel(pointer):
     tl.store(pointer, libdevice.j0(tl.load(pointer)))
 
@@ -78,6 +84,12 @@ def test_a_triton_kernel_that_does_not_compile_for_sm_90_fails():
         misspelt_instruction[(1,)](on_gpu(1.0))
 
 
+def test_an_atomic_add_takes_operands_that_are_broadcast():
+    target = torch.zeros(8, device="cuda")
+    count[(3,)](target, size=8)
+    assert target.tolist() == [3.0] * 8
+
+
 def test_tensors_on_two_devices_are_refused():
     with pytest.raises(RuntimeError, match="same device"):
         on_gpu(1.0, 2.0) + torch.ones(2)
@@ -117,11 +129,22 @@ def test_fused_attention_and_its_gradients_agree_with_the_cpus(backend, key_head
         gradients = torch.autograd.grad(output.square().sum(), inputs)
         return [each.float().cpu() for each in (output, *gradients)]
 
-    heads = [torch.randn(1, count, 64, 64).half() for count in (4, key_heads, key_heads)]
+    heads = [torch.randn(1, each, 64, 64).half() for each in (4, key_heads, key_heads)]
     with sdpa_kernel(getattr(SDPBackend, backend)):
         found = results([each.cuda().requires_grad_() for each in heads])
     expected = results([each.float().requires_grad_() for each in heads])
     torch.testing.assert_close(found, expected, atol=2e-2, rtol=1e-2)
+
+
+@pytest.mark.parametrize("backend", ["FLASH_ATTENTION", "EFFICIENT_ATTENTION", "CUDNN_ATTENTION"])
+def test_the_backward_of_fused_attention_drops_what_its_forward_dropped(backend):
+    query, key = torch.randn(2, 1, 1, 64, 64, device="cuda").half()
+    identity = torch.eye(64, device="cuda").half()[None, None].requires_grad_()
+    with sdpa_kernel(getattr(SDPBackend, backend)):
+        weights = scaled_dot_product_attention(query, key, identity, dropout_p=0.5)
+    (transposed,) = torch.autograd.grad(weights, identity, identity.detach())
+    assert 0.4 < (weights == 0).float().mean() < 0.6
+    torch.testing.assert_close(transposed.mT, weights)
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,9 @@ from tools.simulator.limits import refuse
 
 aten = torch.ops.aten
 
+Values = Callable[[SimpleNamespace], Sequence[Tensor | None]]
+"""From an op's arguments by name, to the values of its first results."""
+
 _MEAN, _MAX = 1, 2  # embedding_bag's modes
 # For inputs of half precision, a GPU's kernels give or take float32 where the CPU's do not.
 _WIDER_ON_A_GPU = (
@@ -50,10 +53,8 @@ def decomposed(name: str, *args: Any, **kwargs: Any) -> Any:
         return torch._decomp.decomposition_table[op](*args, **kwargs)
 
 
-def _computed(
-    op: Any, values: Callable[[SimpleNamespace], Sequence[Tensor]], *args: Any, **kwargs: Any
-) -> tuple[Any, ...]:
-    """The op's results. `values` gives the first ones, from the op's arguments by name."""
+def _computed(op: Any, values: Values, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+    """The op's results. Those for which `values` gives nothing are zero."""
     formals = op._schema.arguments
     named = {each.name: each.default_value for each in formals}
     named |= {each.name: value for each, value in zip(formals, args, strict=False)} | kwargs
@@ -61,7 +62,8 @@ def _computed(
         meta_args, meta_kwargs = tree_map_only(Tensor, partial(_zeros, "meta"), (args, kwargs))
         results = tree_map_only(Tensor, partial(_zeros, "cuda"), op(*meta_args, **meta_kwargs))
         for result, value in zip(results, values(SimpleNamespace(**named)), strict=False):
-            result.copy_(value)
+            if value is not None:
+                result.copy_(value)
     return tuple(results)
 
 
@@ -84,8 +86,6 @@ def _per_key_head(call: SimpleNamespace, gradient: Tensor) -> Tensor:
 
 def _scores(call: SimpleNamespace) -> Tensor:
     """Attention's scores before the softmax, in float32."""
-    if call.dropout_p:
-        refuse("fused attention with dropout")
     scores = call.query.float() @ _per_query_head(call, call.key).mT * _scale(call)
     if getattr(call, "attn_bias", None) is not None:
         scores = scores + call.attn_bias
@@ -94,20 +94,33 @@ def _scores(call: SimpleNamespace) -> Tensor:
     return scores
 
 
-def _attention(call: SimpleNamespace) -> list[Tensor]:
-    """Only the output. The other results, which only a real backward kernel reads, stay zero."""
-    return [aten._safe_softmax(_scores(call), -1) @ _per_query_head(call, call.value)]
+def _dropout(call: SimpleNamespace, seed: Tensor | None, weights: Tensor) -> Tensor | float:
+    """The factor of each weight. As on a GPU, the backward draws it again from the same seed."""
+    if seed is None or not call.dropout_p:
+        return 1.0
+    generator = torch.Generator("cuda").manual_seed(int(seed.flatten()[0]))
+    draws = torch.rand(weights.shape, generator=generator, device="cuda")
+    return (draws >= call.dropout_p) / (1 - call.dropout_p)
+
+
+def _attention(seed_at: int, call: SimpleNamespace) -> list[Tensor | None]:
+    """The output and the seed. The other results, which only a real backward reads, stay zero."""
+    seed = torch.randint(2**31, (), device="cuda") if call.dropout_p else None
+    weights = aten._safe_softmax(_scores(call), -1)
+    output = weights * _dropout(call, seed, weights) @ _per_query_head(call, call.value)
+    return [output, *[None] * (seed_at - 1), seed]
 
 
 def _attention_backward(call: SimpleNamespace) -> list[Tensor]:
     """The gradients of the query, the key, the value and, where it is asked for, the bias."""
     weights, of_output = aten._safe_softmax(_scores(call), -1), _gradient_of_output(call).float()
-    of_weights = of_output @ _per_query_head(call, call.value).mT
+    kept = _dropout(call, call.philox_seed, weights)
+    of_weights = of_output @ _per_query_head(call, call.value).mT * kept
     of_scores = weights * (of_weights - (of_weights * weights).sum(-1, keepdim=True))
     gradients = [
         of_scores @ _per_query_head(call, call.key) * _scale(call),
         _per_key_head(call, of_scores.mT @ call.query.float() * _scale(call)),
-        _per_key_head(call, weights.mT @ of_output),
+        _per_key_head(call, (weights * kept).mT @ of_output),
     ]
     if hasattr(call, "grad_input_mask") and call.grad_input_mask[3]:
         gradients.append(of_scores)
@@ -139,8 +152,9 @@ def _cuda_ops() -> Iterator[tuple[str, Callable[..., Any]]]:
         yield name, partial(decomposed, name)
     for name in ("_embedding_bag", "_embedding_bag_forward_only"):
         yield f"aten::{name}", partial(_computed, getattr(aten, name).default, _embedding_bag)
-    for kind in ("flash", "efficient", "cudnn"):
-        for suffix, values in (("", _attention), ("_backward", _attention_backward)):
+    for kind, seed_at in (("flash", 6), ("efficient", 2), ("cudnn", 6)):
+        forward = partial(_attention, seed_at)
+        for suffix, values in (("", forward), ("_backward", _attention_backward)):
             name = f"_scaled_dot_product_{kind}_attention{suffix}"
             yield f"aten::{name}", partial(_computed, getattr(aten, name).default, values)
 

@@ -24,6 +24,7 @@ from tools.simulator.limits import refuse, refusing
 _builder = interpreter.interpreter_builder
 _Builder = type(_builder)
 _cast, _binary_op, _dot = _Builder.cast_impl, _Builder.binary_op, _Builder.create_dot
+_atomic = _Builder.create_atomic_rmw
 
 
 def interpret(source: Any, grid: tuple[int, int, int], args: Sequence[Any]) -> None:
@@ -62,6 +63,7 @@ def _interpreting() -> Iterator[None]:
         patches.set_attr(tl.tensor, "__index__", lambda scalar: int(scalar.handle.data.item()))
         patches.set_attr(JITFunction, "__call__", _call)
         patches.set_attr(interpreter.ReduceOps, "generic_reduce", _reduce_by_halves)
+        patches.set_attr(_Builder, "create_atomic_rmw", _atomic_on_dense_operands)
         patches.set_attr(_Builder, "cast_impl", _cast_with_bfloat16)
         patches.set_attr(_Builder, "binary_op", _binary_op_with_bfloat16)
         patches.set_attr(_Builder, "create_dot", _dot_with_bfloat16)
@@ -108,6 +110,15 @@ def _reduce_by_halves(reduction: Any, operands: Sequence[Any]) -> list[Any]:
 def _every_other(block: Any, axis: int, start: int) -> Any:
     data = block.handle.data
     return _tensor(data.take(range(start, data.shape[axis], 2), axis), block.dtype, is_block=True)
+
+
+def _atomic_on_dense_operands(
+    builder: Any, op: Any, pointers: Any, values: Any, mask: Any, *rest: Any
+) -> Any:
+    """The interpreter ignores strides here, and would read past the end of a broadcast operand."""
+    operands = (pointers, values, mask)
+    dense = (interpreter.TensorHandle(each.data.copy(), each.dtype) for each in operands)
+    return _atomic(builder, op, *dense, *rest)
 
 
 # numpy has no bfloat16, so the interpreter keeps its bits as integers and would compute with them.
