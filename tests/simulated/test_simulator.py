@@ -49,6 +49,7 @@ def misspelt_instruction(pointer):
         (lambda: torch.cuda._sleep(1), "the CUDA kernel .*spin_kernel"),
         (lambda: torch.nn.GRUCell(1, 1).cuda()(on_gpu(1.0)), "aten::_thnn_fused_gru_cell"),
         (lambda: on_gpu(1.0).to_sparse(), "aten::_to_sparse"),
+        (lambda: torch.histc(on_gpu(1, 2)), "aten::histc: .* not implemented for 'Long'"),
         (lambda: bessel[(1,)](on_gpu(1.0)), r"libdevice\.j0"),
     ],
 )

@@ -127,7 +127,11 @@ Stack run_cpu_kernel(const OperatorHandle& op, Stack arguments) {
       c10::default_included_set,
       c10::default_excluded_set | c10::autograd_dispatch_keyset_with_ADInplaceOrView |
           c10::python_ks);
-  op.redispatchBoxed(c10::DispatchKeySet(DispatchKey::CPU), &arguments);
+  try {
+    op.redispatchBoxed(c10::DispatchKeySet(DispatchKey::CPU), &arguments);
+  } catch (const c10::NotImplementedError& error) {  // such as a dtype that only a GPU takes
+    refuse(op.schema().name() + ": " + error.what_without_backtrace());
+  }
   return arguments;
 }
 
