@@ -4,9 +4,8 @@ import importlib
 from typing import TYPE_CHECKING
 
 from conformance.basics.errors import InputError, UnsupportedError
-from conformance.spec.case import Case, Mesh, Probe, Rejects, Tolerance
+from conformance.spec.case import Case, Mesh, Probe, Rejects, Stage, Tolerance
 from conformance.spec.expectations import Kernel, Node
-from conformance.spec.flows import Stage
 
 if TYPE_CHECKING:
     from conformance.auditing.api import Audit, AuditError, audit

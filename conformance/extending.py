@@ -8,13 +8,13 @@ import importlib
 from typing import TYPE_CHECKING
 
 from conformance.basics.errors import UnsupportedError
-from conformance.checks.rule import CORRECT, UNJUDGED, Exempt, Fault, Outcome, Rule, Subject
+from conformance.rules.rule import CORRECT, UNJUDGED, Exempt, Fault, Outcome, Rule, Subject
 from conformance.spec.pipelines import Pipeline
 
 if TYPE_CHECKING:
-    from conformance.capture.instance import Instance
-    from conformance.capture.program import Program
-    from conformance.capture.stages import START, Capture, StageRun
+    from conformance.eager.instance import Instance
+    from conformance.pipelines.recording.program import Program
+    from conformance.pipelines.recording.stages import START, Capture, StageRun
 
 __all__ = [
     "CORRECT",
@@ -34,11 +34,11 @@ __all__ = [
 ]
 
 _NEED_TORCH = {
-    "Capture": "stages",
-    "START": "stages",
-    "StageRun": "stages",
-    "Instance": "instance",
-    "Program": "program",
+    "Capture": "pipelines.recording.stages",
+    "START": "pipelines.recording.stages",
+    "StageRun": "pipelines.recording.stages",
+    "Instance": "eager.instance",
+    "Program": "pipelines.recording.program",
 }
 
 
@@ -46,4 +46,4 @@ def __getattr__(name: str) -> object:
     # A rule is a function of plain data, and its own tests need not wait for torch.
     if name not in _NEED_TORCH:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"conformance.capture.{_NEED_TORCH[name]}"), name)
+    return getattr(importlib.import_module(f"conformance.{_NEED_TORCH[name]}"), name)

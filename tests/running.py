@@ -18,7 +18,7 @@ from conformance.data.plain import without_addresses
 from conformance.execution.devices import require_device
 from conformance.execution.isolation import run_isolated
 from conformance.execution.runner import Runner
-from conformance.spec.limits import Limits
+from conformance.spec.options import Limits
 
 
 @dataclass(frozen=True)

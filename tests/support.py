@@ -10,7 +10,7 @@ from pathlib import Path
 from conformance.execution.cell import CellRequest, current_environment, run_cell
 from conformance.execution.runner import Runner
 from conformance.records.suite import Suite, shipped_cases
-from conformance.spec.limits import Limits
+from conformance.spec.options import Limits
 
 REPOSITORY = Path(__file__).parents[1]
 # `nox -s cuda_simulated` runs some of the tests again, with their cells on its GPU.

@@ -19,7 +19,7 @@ from conformance.execution.runner import Runner
 from conformance.records.suite import Suite, shipped_cases
 from conformance.report.tables import Table
 from conformance.report.terminal import make_console, print_table
-from conformance.spec.limits import Limits
+from conformance.spec.options import Limits
 from tools import fault_models as models
 from tools.planting import FAULTS, Planted
 
@@ -110,15 +110,15 @@ def run_target(target: Target) -> Cell:
 def claims(node: GraphNode, check: str | None) -> object:
     """What the node says in the field of one check; with none, about where it came from."""
     return {
-        None: (node.frame, node.annotation, node.module_calls, node.function, node.tag),
+        None: (node.frame, node.annotation, node.module_calls, node.function, node.partitioner_tag),
         "annotations": node.annotation,
         "stack_trace": None if node.accumulates else node.frame,
         "module_stack": (node.module_calls, node.names_root),
         "source_fn": node.function,
-        "autograd_pairing": node.tag and (node.tag, node.seq_nr),
-        "provenance": node.sources,
+        "autograd_pairing": node.partitioner_tag and (node.partitioner_tag, node.seq_nr),
+        "provenance": node.from_node,
         "checkpoint_marks": (node.recompute, node.marked_backward),
-        "value_meta": node.declared if any(node.declared or ()) else None,
+        "value_meta": node.val if any(node.val or ()) else None,
     }[check]
 
 

@@ -14,15 +14,15 @@ import psutil
 
 from conformance.auditing.auditor import audit_in_children
 from conformance.auditing.subject import Subject, Target, chosen_pipelines
-from conformance.auditing.summary import summary_text
 from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
 from conformance.data.results import Report
 from conformance.execution.devices import require_device
-from conformance.report import kinds
+from conformance.report import file_kinds
+from conformance.report.audit_summary import summary_text
 from conformance.report.outputs import write_outputs
 from conformance.report.tables import node_counts
-from conformance.spec.limits import Limits
+from conformance.spec.options import Limits
 from tools.project import run
 
 LEAST_TIED = 0.97
@@ -77,7 +77,7 @@ def main(
     require_device(device)
     chosen, failures = names or tuple(MODELS), []
     for name in chosen if reports else ():
-        shared.Output(kinds.JSON).convert(f"{reports}/{name}.json", None, None)
+        shared.Output(file_kinds.JSON).convert(f"{reports}/{name}.json", None, None)
     with ProcessPoolExecutor(len(psutil.Process().cpu_affinity())) as pool:
         audit = partial(_audit, chosen_pipelines(pipelines, ()), device, reports)
         results = pool.map(audit, chosen)

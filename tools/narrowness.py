@@ -16,16 +16,16 @@ from unittest import mock
 
 from msgspec.structs import replace
 
-from conformance.capture.lineage import descent
-from conformance.capture.lineage.culprits import culprit_of
-from conformance.capture.lineage.fields import CHECK_OF_KEY
 from conformance.data.results import Cell, Finding, Status
 from conformance.data.trace import Author, GraphNode
 from conformance.execution.cell import CellRequest, current_environment, run_file
 from conformance.execution.runner import Runner
+from conformance.lineage import descent
+from conformance.lineage.changes import CHECK_OF_KEY
+from conformance.lineage.culprits import culprit_of
 from conformance.records.defects import Defect, explain
 from conformance.records.suite import Suite, shipped_cases
-from conformance.spec.limits import Limits
+from conformance.spec.options import Limits
 from conformance.spec.pipelines import PROBE
 from tools.graph_faults import claims
 

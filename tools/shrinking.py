@@ -22,7 +22,7 @@ from conformance.basics.files import write_atomically
 from conformance.commands import _shared as shared
 from conformance.execution.warm import import_torch
 from conformance.report.causes import Cause, causes_of
-from conformance.spec.limits import Limits
+from conformance.spec.options import Limits
 from tools.models import MODELS
 
 LEAST_SHRUNK = 16

@@ -19,7 +19,7 @@ from conformance.execution.runner import Runner
 from conformance.records.suite import Suite, shipped_cases
 from conformance.report.tables import Table
 from conformance.report.terminal import make_console, print_table, say
-from conformance.spec.limits import Limits
+from conformance.spec.options import Limits
 from conformance.spec.pipelines import PROBE
 from tools.project import run
 from tools.torch_patches import FAULTS, Fault

@@ -12,14 +12,13 @@ from conformance.auditing.announcing import showing_progress
 from conformance.auditing.known import audit_with_known
 from conformance.auditing.programs import Exported, is_program
 from conformance.auditing.subject import subject_of
-from conformance.auditing.summary import summary_text
 from conformance.basics.errors import InputError, unknown
 from conformance.data.results import Finding, Report, exit_status
 from conformance.execution.devices import require_device
-from conformance.spec.case import Factory, Mesh, Pass, Tolerance
+from conformance.report.audit_summary import summary_text
+from conformance.spec.case import Factory, Flow, Mesh, Pass, Tolerance
 from conformance.spec.expectations import Expectation
-from conformance.spec.flows import Flow
-from conformance.spec.limits import Limits
+from conformance.spec.options import Limits
 from conformance.spec.pipelines import name_of
 
 
@@ -147,7 +146,7 @@ def _factory(model: Factory, args: Any, kwargs: Any) -> Factory:
 
 
 def _given_model(model: Any, args: Any, kwargs: Any, *_mesh: object) -> object:
-    from conformance.capture.precompiled import unwrapped
+    from conformance.torch_internals.precompiled import unwrapped
 
     return _copied((unwrapped(model), args, kwargs))  # a wrapper's copy would call the original
 

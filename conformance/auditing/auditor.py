@@ -20,7 +20,6 @@ from conformance.auditing.subject import Subject
 from conformance.auditing.verdicts import audited
 from conformance.basics.errors import InputError
 from conformance.basics.notes import listening, notify
-from conformance.checks.rule import added_rules
 from conformance.data.progress import Progress, Remark
 from conformance.data.results import REPORT_FORMAT, Cell, Report, Status
 from conformance.execution.cell import CellRequest, current_environment, run_cell
@@ -29,10 +28,11 @@ from conformance.execution.isolation import Outcome, Process, run_isolated
 from conformance.execution.runner import Runner
 from conformance.execution.side_by_side import run_side_by_side
 from conformance.execution.warm import import_torch
+from conformance.fields import added_rules
 from conformance.records.defects import Defect, summaries_of
 from conformance.records.suite import Suite, shipped_cases
 from conformance.spec.case import Case
-from conformance.spec.limits import Limits
+from conformance.spec.options import Limits
 from conformance.spec.pipelines import BACKEND_PREFIX
 
 T = TypeVar("T")
@@ -168,7 +168,7 @@ def _prepare(job: _Job) -> InputError | None:
 
 
 def _find_bad_input(job: _Job) -> InputError | None:
-    from conformance.capture.validity import try_out
+    from conformance.execution.validity import try_out
 
     try:
         added_rules()

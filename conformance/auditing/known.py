@@ -16,7 +16,7 @@ from conformance.records.accepted import (
     unused_entries,
 )
 from conformance.records.defects import explain, summaries_of
-from conformance.spec.limits import Limits
+from conformance.spec.options import Limits
 
 
 def audit_with_known(

@@ -22,12 +22,12 @@ class Exported:
     kwargs: Any = None
 
     def __call__(self) -> object:
-        from conformance.capture.saved import as_model
+        from conformance.pipelines.recording.saved_program import as_model
 
         return as_model(self.program(), self.args, self.kwargs)
 
     def program(self) -> Any:
-        from conformance.capture.saved import load_program, own_copy
+        from conformance.pipelines.recording.saved_program import load_program, own_copy
 
         is_file = isinstance(self.source, str | Path)
         return own_copy(load_program(Path(self.source)) if is_file else self.source)

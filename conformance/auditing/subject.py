@@ -97,7 +97,7 @@ class _Latest:
         self.kwargs: Any = {}
 
     def model(self, *mesh: object) -> Any:
-        from conformance.capture.precompiled import unwrapped
+        from conformance.torch_internals.precompiled import unwrapped
 
         made, args, kwargs = _make(self._subject, mesh)
         parts = (unwrapped(made), args, kwargs)
@@ -107,7 +107,7 @@ class _Latest:
 
 
 def _make(subject: Subject, mesh: tuple[object, ...]) -> tuple[Any, Any, Any]:
-    from conformance.capture.frames import describe_exception
+    from conformance.torch_internals.source_files import describe_exception
 
     try:
         made = subject.make(*mesh)
@@ -177,7 +177,7 @@ def _load(text: str) -> Callable[..., object]:
 
 
 def _import(where: str) -> ModuleType:
-    from conformance.capture.frames import describe_exception
+    from conformance.torch_internals.source_files import describe_exception
 
     is_file = where.endswith(".py")
     if is_file and not Path(where).is_file():

@@ -13,6 +13,6 @@ class MetadataSnapshot(GraphSnapshots):
     """
 
     def serialize(self, data: Any, **_options: Any) -> str:
-        from conformance.capture.pipelines.flows.describing import as_stage
+        from conformance.pipelines.flows.describing import as_stage
 
         return stage_text(as_stage(data))

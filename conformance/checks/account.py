@@ -8,10 +8,10 @@ cell, so `data.results.unchecked` judges those for the run as a whole.
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from conformance.checks.tying.origins import SENTENCES
 from conformance.data.results import UNJUDGED, Coverage, Debt, Finding
 from conformance.data.trace import Stage, Trace, Witness
 from conformance.spec.pipelines import BACKEND_PREFIX, FLOW_PREFIX, PASS_PREFIX
+from conformance.tying.origins import SENTENCES
 
 _MOST_UNJUDGED = 0.03  # of a stage's call nodes, apart from those that no input runs
 _LEAST_TIED = 0.1  # of those that are tied or unjudged, whatever the reason

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from conformance.checks.judge import Judged, node_finding
-from conformance.checks.rule import Fault, Subject
 from conformance.data.results import Finding
+from conformance.rules.rule import Fault, Subject
 
 
 class Blame:

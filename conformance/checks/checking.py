@@ -7,21 +7,22 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from conformance.checks.account import open_findings, settle_account
+from conformance.checks.added_fields import KeptFields
 from conformance.checks.behaviour import judge_behaviour
 from conformance.checks.blame import Blame
 from conformance.checks.completeness import judge_capture
 from conformance.checks.expect import applies, for_device, judge_expectation
 from conformance.checks.judge import Judged, coverage, judge_nodes, repeat_traits
-from conformance.checks.kept import KeptFields
-from conformance.checks.rule import TiedStage, rules_at
-from conformance.checks.tying.claimed import claimed_witness
-from conformance.checks.tying.eager_index import EagerIndex
-from conformance.checks.tying.ties import Ancestor, Ties
 from conformance.data.results import Coverage, Debt, Finding
 from conformance.data.trace import GraphNode, Stage, Trace, Witness
+from conformance.fields import rules_at
 from conformance.spec.case import Case
 from conformance.spec.expectations import as_names
 from conformance.spec.pipelines import names_stage
+from conformance.tying.claimed import claimed_witness
+from conformance.tying.eager_index import EagerIndex
+from conformance.tying.tied_stage import TiedStage
+from conformance.tying.ties import Ancestor, Ties
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ from itertools import chain
 from msgspec.structs import replace
 
 from conformance.checks.judge import Judged, node_finding
-from conformance.checks.rule import Fault
-from conformance.checks.rules.annotations import annotation_fault
 from conformance.data.claims import claims_backward, forward_partners, provenance, provenance_text
 from conformance.data.ops import selects, short_name
-from conformance.data.plain import annotation_json, to_annotation
+from conformance.data.plain import to_annotation
 from conformance.data.results import Finding
 from conformance.data.trace import Graph, GraphNode, Stage, Trace, Witness
+from conformance.fields.annotations import annotation_fault
+from conformance.rules.rule import Fault
 from conformance.spec.expectations import Expectation, Kernel, Node, as_names
 from conformance.spec.pipelines import names_stage
 
@@ -64,9 +64,11 @@ def _judge_nodes(expected: Node, stage: Stage, judged: Sequence[Judged]) -> Iter
         annotation = expected.annotations[index] if expected.annotations else expected.annotation
         faults = _faults(expected, subject.node, partners)
         for field, fault in [*_annotation_faults(annotation, subject.node), *faults]:
-            # The rule for the field knows the circumstances, if it objects too.
-            traits = each.faults[field].traits if field in each.faults else ()
-            yield node_finding("expect", dataclasses.replace(fault, traits=traits), subject, field)
+            # The rule for the field knows the circumstances and the right value, if it objects too.
+            if by_rule := each.faults.get(field):
+                right = fault.right or by_rule.right
+                fault = dataclasses.replace(fault, traits=by_rule.traits, right=right)
+            yield node_finding("expect", fault, subject, field)
 
 
 def _nodes(count: int) -> str:
@@ -101,8 +103,7 @@ def _annotation_faults(
     asked_for = {key: value for key, value in node.torch_annotation.items() if key in expected}
     actual = node.annotation | asked_for
     if actual != expected:
-        kind = annotation_fault(expected, actual)
-        yield "annotations", Fault(kind, annotation_json(expected), annotation_json(actual))
+        yield "annotations", annotation_fault(expected, actual)
 
 
 def _faults(
@@ -110,8 +111,8 @@ def _faults(
 ) -> Iterator[tuple[str, Fault]]:
     paired = node.backward and not node.accumulates and node.seq_nr is not None
     partner = partners.get(node.seq_nr or 0) if paired else None
-    types = ", ".join(map(str, node.declared)) if node.declared else None
-    first = node.declared[0] if node.declared else None
+    types = ", ".join(map(str, node.val)) if node.val else None
+    first = node.val[0] if node.val else None
     function = node.function and short_name(node.function)
     static = bool(node.static) if isinstance(expected.static, bool) else node.static
     for field, wanted, actual, same in (

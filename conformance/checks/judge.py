@@ -1,31 +1,33 @@
-"""Applying the rules to every node of a stage."""
+"""Applying the rules to every node of a stage.
+
+A node may have several origins, as when ops were fused. Its line, annotation, module, function and
+phase must all be those of one of them, so the rules that pick an origin are tried on each. If none
+is free of faults, the node is judged against the one that comes first in this order:
+
+1. It is of the phase that the node claims. The phase decides which rules apply, so the phase with
+   the fewest rules must not be the easy answer.
+2. The fewest fields contradict it, and the stack trace is not one of them.
+3. The fewest fields are missing, and the stack trace is not one of them.
+4. It is on the node's line, or else runs the node's op.
+
+The choice decides only which values a finding expects. A node has a finding unless some origin
+agrees with all of it.
+"""
 
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property, partial
 
-from conformance.checks.exemptions import compiler_made
-from conformance.checks.rule import (
-    Correct,
-    Exempt,
-    Fault,
-    Outcome,
-    Rule,
-    Subject,
-    TiedStage,
-    rules_at,
-)
-from conformance.checks.tying.origins import Origins
 from conformance.data.claims import claims_backward, made_by_replace_pattern, provenance
 from conformance.data.ops import family, is_mode_wrapper
 from conformance.data.results import Coverage, FieldTally, Finding
 from conformance.data.trace import Graph, GraphNode, Stage, Step
+from conformance.fields import rules_at
+from conformance.rules.exemptions import COMPILER_MADE
+from conformance.rules.rule import Correct, Exempt, Fault, Outcome, Rule, Subject
 from conformance.spec.pipelines import REPEATS
-
-# Of two origins that each leave one fault, prefer the one whose line the node names.
-_WEIGHTS = {"stack_trace": 1.5}
-# A field that the node lacks speaks less against an origin than one that contradicts it.
-_MISSING = 0.2
+from conformance.tying.origins import Origins
+from conformance.tying.tied_stage import TiedStage
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ def judge_nodes(tied: TiedStage) -> list[Judged]:
     others = {name: rule for name, rule in rules.items() if not rule.picks_origin}
     judged = []
     for graph, node in tied.stage.nodes():
-        origins = tied.origins.get((graph.name, node.name), Origins("none"))
+        origins = tied.origins.get((graph.name, node.name), Origins())
         best = _best_origin(picking, node, graph, tied, origins)
         judged.append(Judged(best.subject, best.outcomes | _apply(others, best.subject)))
     return judged
@@ -58,7 +60,6 @@ def _apply(rules: dict[str, Rule], subject: Subject) -> dict[str, Outcome]:
 def _best_origin(
     rules: dict[str, Rule], node: GraphNode, graph: Graph, tied: TiedStage, origins: Origins
 ) -> Judged:
-    """A node's line, annotation and module must together be those of one origin."""
     if not origins.steps:
         subject = Subject(node, graph, tied, origins, None)
         return Judged(subject, _apply(rules, subject))
@@ -72,23 +73,26 @@ def _best_origin(
 
 
 def _unlikeness(node: GraphNode, step: Step) -> tuple[bool, bool]:
-    """Of origins that leave equal faults, the one on the node's line or with its op is blamed."""
     return step.frame != node.frame, family(step.function) != family(node.op)
 
 
-def _disagreement(judged: Judged) -> float:
+def _disagreement(judged: Judged) -> tuple[int, ...]:
     node, truth = judged.subject.node, judged.subject.truth
     assert truth is not None
-    # The phase decides which rules apply, so the one with fewest must not be the easy answer.
     backward = claims_backward(judged.subject.graph, node)
+    claims_a_phase = backward or node.partitioner_tag is not None
     other_phase = (truth.phase == "accumulation") != node.accumulates or (
-        (truth.phase != "forward") != backward and (backward or node.tag is not None)
+        claims_a_phase and (truth.phase != "forward") != backward
     )
-    weights = (
-        _WEIGHTS.get(name, 1) * (_MISSING if fault.kind == "missing" else 1)
-        for name, fault in judged.faults.items()
+    lacking = [name for name, fault in judged.faults.items() if fault.kind == "missing"]
+    denying = judged.faults.keys() - lacking
+    return (
+        other_phase,
+        len(denying),
+        "stack_trace" in denying,
+        len(lacking),
+        "stack_trace" in lacking,
     )
-    return sum(weights) + 10 * other_phase
 
 
 def node_finding(check: str, fault: Fault, subject: Subject, field: str | None = None) -> Finding:
@@ -118,6 +122,7 @@ def node_finding(check: str, fault: Fault, subject: Subject, field: str | None =
         inductor_pass=(author.pass_name or None) if author else None,
         pattern=author.pattern if author else None,
         culprit=author.culprit if author else None,
+        right=dict(fault.right),
     )
 
 
@@ -128,7 +133,9 @@ def repeat_traits(stage: Stage) -> list[str]:
 
 def _traits(subject: Subject) -> list[str]:
     node, graph, truth = subject.node, subject.graph, subject.truth
-    phase = truth.phase if truth else "backward" if graph.role == "backward" else node.tag
+    phase = (
+        truth.phase if truth else "backward" if graph.role == "backward" else node.partitioner_tag
+    )
     flags = {
         "regenerated": node.regenerated,
         "marked-accumulation": node.accumulates,
@@ -142,7 +149,7 @@ def _traits(subject: Subject) -> list[str]:
     within = (f"in:{op}" for op in dict.fromkeys(graph.within))
     return [
         phase or "forward",
-        *["with-backward"] * subject.has_backward,
+        *(["with-backward"] if subject.has_backward else []),
         *within,
         *node.traits,
         *(name for name, applies in flags.items() if applies),
@@ -152,8 +159,8 @@ def _traits(subject: Subject) -> list[str]:
 def coverage(stage: str, judged: list[Judged]) -> Coverage:
     calls = [each.subject for each in judged if each.subject.node.kind == "call"]
     untied = [each for each in calls if not each.origins.steps]
-    exempt = [reason.reason for reason in map(compiler_made, untied) if reason]
-    unjudged = [each.origins.how for each in untied if not compiler_made(each)]
+    exempt = [name for name in map(_made_by_compiler, untied) if name]
+    unjudged = [each.origins.how for each in untied if not _made_by_compiler(each)]
     checks = sorted({name for each in judged for name in each.outcomes})
     return Coverage(
         stage,
@@ -163,6 +170,10 @@ def coverage(stage: str, judged: list[Judged]) -> Coverage:
         fields={name: _tally([each.outcomes.get(name) for each in judged]) for name in checks},
         untied=dict(Counter([*exempt, *unjudged])),
     )
+
+
+def _made_by_compiler(subject: Subject) -> str | None:
+    return next((each.name for each in COMPILER_MADE if each.condition(subject)), None)
 
 
 def _tally(outcomes: list[Outcome | None]) -> FieldTally:

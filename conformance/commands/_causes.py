@@ -9,8 +9,8 @@ from pathlib import Path
 from conformance.basics.errors import InputError
 from conformance.data.results import Cell, Finding
 from conformance.report.causes import Cause
-from conformance.report.entries import extent
 from conformance.report.explanation import explanation
+from conformance.report.problems import extent
 from conformance.report.wording import cause_headline, culprit_text
 
 

@@ -57,7 +57,7 @@ def _concerns(option: str, value: str, pipeline: str) -> bool:
         return named == pipeline
     if pipeline.startswith(FLOW_PREFIX):
         return option == "stop_after"
-    from conformance.capture.registry import load_pipeline
+    from conformance.pipelines.recording.plan import load_pipeline
 
     own = load_pipeline(pipeline)
     return stage in (own.pass_stages if option == "passes" else own.stages + own.optional_stages)

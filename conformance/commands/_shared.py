@@ -9,10 +9,11 @@ import click
 
 from conformance.basics.errors import InputError
 from conformance.basics.files import is_stream
-from conformance.report import kinds
+from conformance.records.suite import Suite, find_case, locate, shipped_cases
+from conformance.report import file_kinds
 from conformance.report.outputs import FORMATS
 from conformance.report.wording import literal
-from conformance.spec.limits import Limits
+from conformance.spec.options import Limits
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -24,14 +25,14 @@ FOLDER = click.Path(path_type=Path, file_okay=False)
 class Output(click.Path):
     """A file to write. All that it may replace is a file of its own kind."""
 
-    def __init__(self, kind: kinds.Kind) -> None:
+    def __init__(self, kind: file_kinds.Kind) -> None:
         super().__init__(path_type=Path, dir_okay=False, readable=False)
         self._kind = kind
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         path = Path(os.fsdecode(super().convert(value, param, ctx)))
         try:
-            kinds.require_replaceable(path, self._kind)
+            file_kinds.require_replaceable(path, self._kind)
         except InputError as error:
             self.fail(literal(str(error)), param, ctx)
         if ctx and param and not is_stream(path):
@@ -41,10 +42,10 @@ class Output(click.Path):
         return path
 
 
-DIFF_JSON = Output(kinds.DIFF_JSON)
-DIFF_MARKDOWN = Output(kinds.DIFF_MARKDOWN)
-SCRIPT = Output(kinds.SCRIPT)
-UPDATE_SUMMARY = Output(kinds.UPDATE)
+DIFF_JSON = Output(file_kinds.DIFF_JSON)
+DIFF_MARKDOWN = Output(file_kinds.DIFF_MARKDOWN)
+SCRIPT = Output(file_kinds.SCRIPT)
+UPDATE_SUMMARY = Output(file_kinds.UPDATE)
 
 pipeline_option = click.option(
     "--pipeline", "pipelines", metavar="NAME", multiple=True, help="Only this pipeline; repeatable."
@@ -81,3 +82,26 @@ def output_options(function: F) -> F:
     for name, (what, _, kind) in reversed(FORMATS.items()):
         function = click.option(f"--{name}", type=Output(kind), help=f"Write {what}.")(function)
     return function
+
+
+verbose_option = click.option(
+    "-v", "--verbose", is_flag=True, help="Print all that the summary only counts."
+)
+
+
+CASES = Path("cases")
+
+
+def default_cases(*, err: bool = False) -> Path:
+    if CASES.is_dir() or CASES.is_symlink():  # a link to nothing is an error, not an absence
+        return CASES
+    shipped = shipped_cases()
+    click.echo(literal(f"no cases/ here, so using the shipped suite: {shipped}"), err=err)
+    return shipped
+
+
+def named_case(case: str, *, err: bool = False) -> tuple[Path, Suite]:
+    """The file and suite of a case that is named by its id or by its path."""
+    if Path(case).is_file() or case.endswith(".py"):
+        return locate(Path(case))
+    return find_case(case, Suite.around(default_cases(err=err)))

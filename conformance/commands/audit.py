@@ -7,16 +7,16 @@ from msgspec.structs import replace
 
 from conformance.auditing.announcing import showing_progress
 from conformance.auditing.known import audit_with_known
-from conformance.auditing.summary import summary_text
 from conformance.commands import _shared as shared
 from conformance.commands._rerun import Remembering, rerun_command
+from conformance.commands._shared import verbose_option
 from conformance.commands._subject import audit_options, read_subject
-from conformance.commands._verbosity import verbose_option
 from conformance.data.results import exit_status
 from conformance.execution.devices import require_device
+from conformance.report.audit_summary import summary_text
 from conformance.report.outputs import FORMATS, write_outputs
 from conformance.report.terminal import make_console, say
-from conformance.spec.limits import Limits
+from conformance.spec.options import Limits
 
 
 @click.command("audit", cls=Remembering)

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from conformance.commands import _shared as shared
-from conformance.commands._suite import default_cases
+from conformance.commands._shared import default_cases
 from conformance.records.selection import resolve
 from conformance.releases.interpreters import check_torch
 from conformance.releases.other_torch import Selection, report_on

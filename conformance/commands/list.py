@@ -4,13 +4,13 @@ import click
 
 from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
-from conformance.commands._suite import default_cases
+from conformance.commands._shared import default_cases
 from conformance.execution.devices import require_posix
 from conformance.execution.runner import Runner
 from conformance.records.selection import select_cases
 from conformance.records.suite import locate
 from conformance.report.terminal import make_console, say
-from conformance.spec.limits import Limits
+from conformance.spec.options import Limits
 
 
 @click.command("list")

@@ -4,7 +4,7 @@ import click
 
 from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
-from conformance.commands._verbosity import verbose_option
+from conformance.commands._shared import verbose_option
 from conformance.data.results import exit_status
 from conformance.report.json_file import read_report
 from conformance.report.merge import merge_reports

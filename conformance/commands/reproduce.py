@@ -11,13 +11,13 @@ from conformance.basics.files import write_atomically
 from conformance.basics.notes import listening
 from conformance.commands import _causes
 from conformance.commands import _shared as shared
+from conformance.commands._shared import named_case
 from conformance.commands._subject import (
     audit_options,
     names_model,
     read_subject,
     refuse_model_options,
 )
-from conformance.commands._suite import named_case
 from conformance.data.progress import Remark
 from conformance.data.results import Cell, Environment, Finding, Report, Status
 from conformance.execution.cell import CellRequest, current_environment
@@ -27,13 +27,13 @@ from conformance.execution.warm import import_torch
 from conformance.records.accepted import defects_with
 from conformance.releases.interpreters import check_torch, interpreter_for
 from conformance.report.causes import causes_of
-from conformance.report.kinds import Kind
+from conformance.report.file_kinds import Kind
 from conformance.report.wording import headline, literal
 from conformance.reproducer.bug_report import REPORT_START, bug_report
-from conformance.reproducer.script import require_driver, why_it_misses, write_script
+from conformance.reproducer.script import WrittenScript, require_driver, why_it_misses, write_script
 from conformance.reproducer.setting import CASE_START
 from conformance.reproducer.smallest import MOST_LINES, Audited, Reproducer, smallest
-from conformance.spec.limits import Limits
+from conformance.spec.options import Limits
 from conformance.spec.pipelines import PROBE, check_pipeline_name
 
 _CASE = shared.Output(Kind("a shrunk case", rf'"""[^"]*{CASE_START}'))
@@ -192,14 +192,14 @@ def _size(found: Reproducer) -> str:
     return f"not shrunk to {MOST_LINES} lines: the smallest script that fails has {found.lines}"
 
 
-def _write(script: str, job: _Job) -> None:
+def _write(script: WrittenScript, job: _Job) -> None:
     if job.output:
-        write_atomically(job.output, script)
+        write_atomically(job.output, script.text)
     else:
-        click.echo(script, nl=False)
+        click.echo(script.text, nl=False)
 
 
-def _publish(script: str, finding: Finding, job: _Job) -> None:
+def _publish(script: WrittenScript, finding: Finding, job: _Job) -> None:
     """For a script that has been seen to fail here."""
     _note(f"checked: the script fails as the finding says on torch {job.environment.torch}")
     misses = {}
@@ -209,7 +209,9 @@ def _publish(script: str, finding: Finding, job: _Job) -> None:
         _note(f"on {each}, {misses[each] or 'it fails too'}")
     if job.report:
         defect = next((each for each in defects_with(None) if each.slug == finding.known), None)
-        write_atomically(job.report, bug_report(script, finding, job.environment, defect, misses))
+        write_atomically(
+            job.report, bug_report(script.text, finding, job.environment, defect, misses)
+        )
 
 
 def _note(text: str) -> None:

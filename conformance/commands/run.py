@@ -4,14 +4,12 @@ import click
 
 from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
-from conformance.commands._suite import default_cases
-from conformance.commands._verbosity import verbose_option
+from conformance.commands._shared import default_cases, verbose_option
 from conformance.data.results import exit_status
 from conformance.plugin.launch import run_session
 from conformance.report.outputs import write_outputs
 from conformance.report.terminal import make_console, print_report, say
-from conformance.spec.limits import Limits
-from conformance.spec.options import RunOptions, parse_shard
+from conformance.spec.options import Limits, RunOptions, parse_shard
 from conformance.spec.pipelines import BACKEND_PREFIX
 
 

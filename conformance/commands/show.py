@@ -15,14 +15,13 @@ from conformance.auditing.known import audit_with_known
 from conformance.basics.errors import InputError
 from conformance.commands import _causes
 from conformance.commands import _shared as shared
+from conformance.commands._shared import named_case, verbose_option
 from conformance.commands._subject import (
     audit_options,
     names_model,
     read_subject,
     refuse_model_options,
 )
-from conformance.commands._suite import named_case
-from conformance.commands._verbosity import verbose_option
 from conformance.data.results import Cell, Report, exit_status
 from conformance.execution.cell import CellRequest, current_environment
 from conformance.execution.devices import require_device
@@ -43,7 +42,7 @@ from conformance.report.wording import (
     literal,
     totals,
 )
-from conformance.spec.limits import Limits
+from conformance.spec.options import Limits
 from conformance.spec.pipelines import PROBE, check_pipeline_name, in_order
 
 _SIDE_BY_SIDE = 150  # columns; a narrower terminal gets the source above the stages

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 
 from conformance.data.ops import short_name
-from conformance.data.trace import Graph, GraphNode, Source, Stage
+from conformance.data.trace import Graph, GraphNode, NodeSource, Stage
 
 MODULE_LABEL = "audit_module"  # the key with which an audit annotates the first graph
 
@@ -15,27 +17,38 @@ def forward_partners(stage: Stage) -> dict[int, GraphNode]:
     """The forward node of each `seq_nr`. Ops without a gradient repeat the number before them."""
     partners: dict[int, GraphNode] = {}
     for _, node in stage.nodes():
-        if node.kind == "call" and node.tag == "forward" and node.seq_nr is not None:
+        if node.kind == "call" and node.partitioner_tag == "forward" and node.seq_nr is not None:
             partners.setdefault(node.seq_nr, node)
     return partners
 
 
+@dataclass(frozen=True)
+class IndexedStage:
+    """A stage, with what would be slow to find out for each of its nodes anew."""
+
+    stage: Stage
+
+    @cached_property
+    def forward_partners(self) -> dict[int, GraphNode]:
+        return forward_partners(self.stage)
+
+
 def claims_backward(graph: Graph, node: GraphNode) -> bool:
-    return node.backward or (node.tag is None and graph.role == "backward")
+    return node.backward or (node.partitioner_tag is None and graph.role == "backward")
 
 
-def source_op(source: Source) -> str:
+def source_op(source: NodeSource) -> str:
     """The op of an earlier node, from the `str(target)` that `from_node` keeps."""
     match = _CALLABLE.fullmatch(source.target)
     return short_name(match[1].rpartition(".")[2] if match else source.target)
 
 
-def provenance(node: GraphNode) -> Iterator[Source]:
+def provenance(node: GraphNode) -> Iterator[NodeSource]:
     """The whole `from_node` chain, each entry before its own sources."""
-    return (each for source in node.sources for each in source.chain())
+    return (each for source in node.from_node for each in source.chain())
 
 
-def provenance_text(source: Source) -> str:
+def provenance_text(source: NodeSource) -> str:
     """Such as `replace+create add by my_pass`."""
     words = [source.action, source_op(source), f"by {source.pass_name}" * bool(source.pass_name)]
     return " ".join(filter(None, words))

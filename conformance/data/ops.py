@@ -1,6 +1,7 @@
 """One vocabulary for ops, which Dynamo names as Python calls and export as ATen overloads."""
 
 from functools import cache
+from typing import Any
 
 _PYTHON_NAMESPACES = ("operator.", "torch.", "Tensor.", "builtins.", "math.", "module.")
 
@@ -85,3 +86,12 @@ def is_collective(op: str) -> bool:
 def is_mode_wrapper(target: str) -> bool:
     """Export's higher-order op around a `no_grad` or `autocast` block."""
     return target.startswith("wrap_with_")
+
+
+def last_name(target: Any) -> str:
+    """`Linear` or `add`, for a class, function or op, or for the dotted name of one."""
+    if not isinstance(target, str):
+        named = getattr(target, "overloadpacket", target)
+        return str(getattr(named, "__name__", type(named).__name__))
+    parts = target.split(".")
+    return parts[-2] if parts[0] == "OpOverload" and len(parts) > 2 else parts[-1]

@@ -3,7 +3,7 @@
 import ast
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
@@ -59,3 +59,34 @@ def json_value(text: str) -> object:
     except (ValueError, SyntaxError, TypeError):
         return text
     return value if stable_repr(json.loads(encoded)) == text else text
+
+
+# The keys that torch itself writes into meta["custom"]. docs/reference/rules.md lists them.
+_TORCH_KEYS = frozenset(
+    {
+        "_torchdynamo_disable",
+        "_torchdynamo_disable_method",
+        "_torchdynamo_disable_recursive",
+        "call_id",
+        "stream",
+    }
+)
+
+
+def split_annotation(custom: Any) -> tuple[Annotation, Annotation]:
+    """Split `meta["custom"]` into the user's keys and torch's."""
+    if not custom:
+        return {}, {}
+    whole = to_annotation(custom if isinstance(custom, dict) else {"<not a dict>": custom})
+    return (
+        {key: value for key, value in whole.items() if key not in _TORCH_KEYS},
+        {key: value for key, value in whole.items() if key in _TORCH_KEYS},
+    )
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from leaves(item)
+    else:
+        yield value

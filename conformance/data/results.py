@@ -1,16 +1,22 @@
 """Findings, verdicts and the report that holds them. Their JSON form is a stored format."""
 
+import json
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from enum import StrEnum
 from typing import Any, Literal
+
+import msgspec
 
 from conformance.data.plain import Plain
 from conformance.data.trace import Culprit, Stage
 
 REPORT_FORMAT = 1
 LOAD = "load"  # the one cell of a file that does not load
+RESULT_CHECKS = frozenset({"outputs", "gradients", "mutations"})
 UNJUDGED = "unjudged"  # the kind of a finding that says what could not be checked
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Status(StrEnum):
@@ -48,6 +54,7 @@ class Finding(Plain, frozen=True, omit_defaults=False):
     culprit: Culprit | None = None
     size: float | None = None  # of wrong numbers: the largest error, as a share of eager's elements
     model: str | None = None  # for a finding with no node: a digest of the model's structure
+    right: dict[str, Any] = {}  # the key of `meta` that is at fault, with its right value
     cause: str | None = None  # the slug of a known defect that it looks like, which is no excuse
 
 
@@ -187,3 +194,14 @@ def exit_status(report: Report) -> int:
     if any(cell.status.is_bad for cell in report.cells):
         return 1
     return 2 if report.partial or unchecked(report) else 0
+
+
+def encodable(cell: Cell) -> Cell:
+    """With lone surrogates spelled out. Python's text can hold them, but UTF-8 cannot."""
+    try:
+        msgspec.json.encode(cell)
+    except UnicodeEncodeError:
+        text = json.dumps(msgspec.to_builtins(cell), ensure_ascii=False)
+        spelled = _SURROGATE.sub(lambda match: rf"\\u{ord(match[0]):x}", text)
+        return msgspec.convert(json.loads(spelled), Cell)
+    return cell

@@ -1,7 +1,9 @@
 """What a pipeline produced, as plain data: stages > graphs > nodes, beside the eager witness."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Any, Literal
+
+from msgspec import field
 
 from conformance.data.plain import Annotation, Plain
 
@@ -49,18 +51,18 @@ Values = tuple[Value | None, ...]
 """The leaves of one result, with None for each that is not a tensor."""
 
 
-class Source(Plain, frozen=True):
+class NodeSource(Plain, frozen=True):
     """One entry of `from_node`."""
 
     name: str
     target: str
     pass_name: str = ""
     action: str = ""
-    sources: tuple["Source", ...] = ()
+    from_node: tuple["NodeSource", ...] = field(default=(), name="sources")
 
-    def chain(self) -> Iterator["Source"]:
+    def chain(self) -> Iterator["NodeSource"]:
         yield self
-        for source in self.sources:
+        for source in self.from_node:
             yield from source.chain()
 
 
@@ -109,29 +111,43 @@ class GraphNode(Plain, frozen=True):
     arguments: str = ""  # with each input as %{name}
     subgraphs: tuple[str, ...] = ()
     unpacks: bool = False  # takes one result out of its input's several
+    views: bool = False  # its op makes a view, or writes one back
+    calls_graph: bool = False  # it only calls a submodule or delegate whose graph is in the stage
 
-    # The claims.
+    # What its metadata claims, as the files of `fields/` read it. Reports keep their own names.
     annotation: Annotation = {}
     torch_annotation: Annotation = {}  # the keys that torch itself writes
     frames: tuple[Frame, ...] = ()  # the user's, outermost first
     modules: tuple[ModuleCall, ...] = ()
     names_root: bool = False  # the stack begins with an entry for the model itself
+    root_type: str | None = None  # the class that this entry names
     fwd_modules: tuple[ModuleCall, ...] = ()
     source_fn: str | None = None
+    source_key: str = "source_fn_stack"  # or `torch_fn`, if `source_fn` was read from there
     fwd_source_fn: str | None = None
     original_aten: str | None = None
     seq_nr: int | None = None
-    tag: Literal["forward", "backward"] | None = None
+    partitioner_tag: Literal["forward", "backward"] | None = field(default=None, name="tag")
     accumulates: bool = False
     regenerated: bool = False
-    sources: tuple[Source, ...] = ()
-    declared: tuple[TensorType | None, ...] | None = None
+    from_node: tuple[NodeSource, ...] = field(default=(), name="sources")
+    val: tuple[TensorType | None, ...] | None = field(default=None, name="declared")
     static: str | None = None
     descriptors: tuple[str | None, ...] = ()
+    recompute: str | None = None  # the checkpoint policy, such as "PREFER_RECOMPUTE"
+    marked_backward: bool | None = False  # `autograd_backward`; None if the release has no such key
+    debug_handles: tuple[int, ...] = ()  # ExecuTorch's numbers for the ops behind it
+    meta: dict[str, Any] = {}  # what a field reads under any other name
+    lacks: tuple[str, ...] = ()  # the fields of an exported program that it does not have at all
 
-    # The facts.
+    # What it really did.
     runs: tuple[Values, ...] = ()
     holds: tuple[str, ...] = ()  # an input's real identity, such as "parameter lin.weight"
+
+    # Its lineage, as observed while the graph was built.
+    id: int = 0
+    parents: tuple[Parent, ...] = ()
+    derived: str = ""  # how it came from them: kept, copied, traced, differentiated or replaced
     traits: tuple[str, ...] = ()  # of how it was made, for known defects to match on
     authors: dict[str, Author] = {}  # by check, or "node" for its creation
 
@@ -141,27 +157,13 @@ class GraphNode(Plain, frozen=True):
     faulty: tuple[str, ...] = ()  # the rules that it breaks, here first or by inheritance
     tie: str = ""  # how it was tied, or why it was not
 
-    # More claims.
-    recompute: str | None = None  # the checkpoint policy, such as "PREFER_RECOMPUTE"
-    marked_backward: bool = False  # `autograd_backward`
-
-    # Its lineage, as observed while the graph was built.
-    id: int = 0
-    parents: tuple[Parent, ...] = ()
-    derived: str = ""  # how it came from them: kept, copied, traced, differentiated or replaced
-    views: bool = False  # its op makes a view, or writes one back
-    calls_graph: bool = False  # it only calls a submodule or delegate whose graph is in the stage
-    debug_handles: tuple[int, ...] = ()  # a claim: ExecuTorch's numbers for the ops behind it
-    lacks: tuple[str, ...] = ()  # the rules whose field it does not have at all
-    root_type: str | None = None  # the class that the entry for the model itself names
-
     @property
     def frame(self) -> Frame | None:
         return self.frames[-1] if self.frames else None
 
     @property
     def backward(self) -> bool:
-        return self.tag == "backward"
+        return self.partitioner_tag == "backward"
 
     @property
     def module_calls(self) -> tuple[ModuleCall, ...]:
@@ -281,7 +283,6 @@ class Step(Plain, frozen=True):
     modules: tuple[ModuleCall, ...]
     custom_function: int | None = None  # the `autograd.Function.apply` call that it is part of
     aliases: tuple[int, ...] = ()  # calls that viewed or wrote memory which this one depends on
-    entered: str | None = None  # the Python function by which its line entered torch
     checkpoint: Literal["whole", "selective"] | None = None  # the kind of region that it is in
     steers: bool = False  # it is the witness's own indexing or test in a plain `cond` or loop
     # In torch's Python code: the functions that led to `function`, and those that it called.

@@ -20,16 +20,25 @@ from conformance.basics.errors import (
 )
 from conformance.checks.account import users_code
 from conformance.checks.checking import Checked, check_trace
-from conformance.data.encoding import encodable
 from conformance.data.plain import json_value, stable_repr
-from conformance.data.results import UNJUDGED, Cell, Debt, Environment, Finding, Status, status_of
+from conformance.data.results import (
+    UNJUDGED,
+    Cell,
+    Debt,
+    Environment,
+    Finding,
+    Status,
+    encodable,
+    status_of,
+)
 from conformance.data.trace import Trace
 from conformance.data.watched import Watched
-from conformance.execution.inductor_cache import damaged_file
 from conformance.execution.loading import load_case
+from conformance.execution.warm import failures_on_unrecorded
 from conformance.records.defects import Defect, explain
 from conformance.records.snapshots.text import render_trace
 from conformance.spec.case import Case, Probe
+from conformance.torch_internals.inductor_cache import damaged_file
 
 
 @dataclass(frozen=True)
@@ -95,6 +104,8 @@ def _unsupported(request: CellRequest, error: UnsupportedError) -> Cell:
 
 
 def _run(get_case: Callable[[], Case | Probe], request: CellRequest) -> Cell:
+    if broken := failures_on_unrecorded(request.environment.torch):
+        raise HarnessError("\n".join(broken))
     case = get_case()
     if isinstance(case, Probe):
         return _run_probe(case, request)
@@ -107,9 +118,9 @@ def _run(get_case: Callable[[], Case | Probe], request: CellRequest) -> Cell:
 
 
 def _run_case(case: Case, request: CellRequest) -> Cell:
-    from conformance.capture.features import require
-    from conformance.capture.plan import planned_stages
-    from conformance.capture.tracing import capture_trace
+    from conformance.pipelines.recording.plan import planned_stages
+    from conformance.pipelines.recording.tracing import capture_trace
+    from conformance.torch_internals.features import require
 
     device, pipeline = request.environment.device, request.pipeline
     require(case.requires, device)  # a case owes nothing where it says that it cannot run
@@ -159,7 +170,7 @@ def _sources(trace: Trace) -> dict[str, str]:
 
 
 def _run_probe(probe: Probe, request: CellRequest) -> Cell:
-    from conformance.capture.tracing import run_probe
+    from conformance.pipelines.recording.tracing import run_probe
 
     actual, expected = run_probe(probe, request.environment.device), stable_repr(probe.expected)
     _require_intact_cache(actual)

@@ -6,7 +6,7 @@ import traceback
 from types import FrameType
 
 from conformance.execution.isolation import Start, run_isolated
-from conformance.spec.limits import Limits
+from conformance.spec.options import Limits
 
 _CAN_FORK = sys.platform == "linux"  # macOS's system libraries do not survive a fork
 

@@ -36,7 +36,7 @@ import psutil
 from conformance.basics.notes import notify
 from conformance.execution import child
 from conformance.execution.devices import require_posix
-from conformance.spec.limits import Limits
+from conformance.spec.options import Limits
 
 T = TypeVar("T")
 

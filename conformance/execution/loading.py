@@ -16,8 +16,8 @@ from types import CodeType, ModuleType
 
 from conformance.basics.errors import InputError, UnsupportedError
 from conformance.basics.files import read_source
-from conformance.capture.plan import pipelines_of, validate
 from conformance.data.plain import Plain
+from conformance.pipelines.recording.plan import pipelines_of, validate
 from conformance.records.syntax import read_written
 from conformance.spec.case import Case, Probe
 from conformance.spec.pipelines import PROBE
@@ -87,8 +87,8 @@ def _is_package(folder: Path) -> bool:
 
 
 def load_case(path: Path, device: str) -> Case | Probe:
-    from conformance.capture.features import require
-    from conformance.capture.frames import describe_exception
+    from conformance.torch_internals.features import require
+    from conformance.torch_internals.source_files import describe_exception
 
     try:
         module = import_file(path)

@@ -14,12 +14,11 @@ from typing import Any, TypeVar
 
 import cloudpickle
 import torch
-from torch._dynamo.backends import registry
-from torch.utils import _pytree as pytree
 
 from conformance.basics.errors import InputError
-from conformance.capture.precompiled import inside
-from conformance.capture.settings import changed_settings, resolve
+from conformance.torch_internals.names import internals
+from conformance.torch_internals.precompiled import inside
+from conformance.torch_internals.settings import changed_settings, resolve
 
 T = TypeVar("T")
 
@@ -95,15 +94,15 @@ class _Settings:
 
     @classmethod
     def current(cls, backends: Sequence[str]) -> "_Settings":
-        cached, compilers = linecache.cache.copy(), registry._COMPILER_FNS
+        cached, compilers = linecache.cache.copy(), internals.registered_backends
         return cls(
             {name: each for name, each in cached.items() if len(each) > 1 and not _is_file(name)},
             changed_settings(),
             torch.get_default_dtype(),
             {name: compilers[name] for name in backends if name in compilers},
             [
-                (node, pytree.SUPPORTED_SERIALIZED_TYPES.get(kind))
-                for kind, node in pytree.SUPPORTED_NODES.copy().items()
+                (node, internals.SUPPORTED_SERIALIZED_TYPES.get(kind))
+                for kind, node in internals.SUPPORTED_NODES.copy().items()
                 if _is_users_own(kind)
             ],
         )
@@ -113,10 +112,10 @@ class _Settings:
         for setting, value in self.settings.items():
             setattr(*resolve(setting), value)
         torch.set_default_dtype(self.dtype)
-        for name in self.backends.keys() - torch._dynamo.list_backends(exclude_tags=()):
-            registry.register_backend(self.backends[name], name)
+        for name in self.backends.keys() - internals.list_backends(exclude_tags=()):
+            internals.register_backend(self.backends[name], name)
         for node, saved in self.containers:
-            if node.type not in pytree.SUPPORTED_NODES:
+            if node.type not in internals.SUPPORTED_NODES:
                 _register(node, saved)
 
 
@@ -131,7 +130,7 @@ def _is_users_own(kind: Any) -> bool:
 
 
 def _register(node: Any, saved: Any) -> None:
-    pytree.register_pytree_node(
+    internals.register_pytree_node(
         node.type,
         node.flatten_fn,
         node.unflatten_fn,

@@ -17,7 +17,7 @@ from conformance.execution.forking import start_method
 from conformance.execution.isolation import Outcome, Process, run_isolated
 from conformance.execution.loading import Description, describe_file, load_case
 from conformance.execution.warm import import_torch, warm
-from conformance.spec.limits import Limits
+from conformance.spec.options import Limits
 
 T = TypeVar("T")
 
@@ -120,7 +120,7 @@ def as_cell(cell: Cell | None, outcome: Outcome[Any], request: CellRequest) -> C
 
 def _prepare_and_call(device: str, limits: Limits, work: Callable[[], T]) -> T:
     import_torch(device)
-    from conformance.capture.settings import prepare_process
+    from conformance.torch_internals.settings import prepare_process
 
     prepare_process(device)
     notify(limits)
@@ -138,7 +138,7 @@ _load_once = cache(load_case)
 
 def _run_next_cell(path: Path, request: CellRequest) -> tuple[Cell, bool]:
     """Return the cell, and whether this process is fit to run another."""
-    from conformance.capture.settings import global_settings
+    from conformance.torch_internals.settings import global_settings
 
     before = global_settings()
     cell = run_cell(partial(_load_once, path, request.environment.device), request, str(path))

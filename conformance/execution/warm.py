@@ -7,8 +7,9 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from conformance.execution.inductor_cache import compile_atomically
+from conformance.records.suite import is_shipped_release
 from conformance.spec.pipelines import DEFAULT_PIPELINES
+from conformance.torch_internals.inductor_cache import compile_atomically
 
 _warmed: set[str] = set()
 
@@ -23,13 +24,20 @@ def import_torch(device: str) -> None:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
     atexit.register(gc.unfreeze)  # or Triton's bindings print pages about what has leaked
     with _frozen_afterwards():
-        importlib.import_module("conformance.capture.tracing")
-        importlib.import_module("conformance.capture.settings").prepare_process("cpu")
+        importlib.import_module("conformance.pipelines.recording.tracing")
+        importlib.import_module("conformance.torch_internals.settings").prepare_process("cpu")
         compile_atomically()
-        from conformance.capture.registry import load_pipeline
+        from conformance.pipelines.recording.plan import load_pipeline
 
         for name in DEFAULT_PIPELINES:
             load_pipeline(name)
+
+
+def failures_on_unrecorded(torch: str) -> tuple[str, ...]:
+    """Run the self-test of `torch_internals`, unless the shipped suite records this release."""
+    from conformance.torch_internals.self_test import failures
+
+    return () if is_shipped_release(torch) else failures()
 
 
 def warm(pipeline: str) -> None:
@@ -39,7 +47,7 @@ def warm(pipeline: str) -> None:
     _warmed.add(pipeline)
     import torch
 
-    from conformance.capture.tracing import capture_trace
+    from conformance.pipelines.recording.tracing import capture_trace
     from conformance.spec.case import Case
 
     case = Case(
@@ -47,9 +55,10 @@ def warm(pipeline: str) -> None:
         inputs=lambda: (torch.randn(2, 4),),
     )
     with _frozen_afterwards():
+        failures_on_unrecorded(torch.__version__)  # once here, and not in each case's process
         with suppress(Exception):  # the cells meet the same error, and report it
             capture_trace(case, pipeline, "cpu")
-        torch._dynamo.reset()
+        torch.compiler.reset()
 
 
 @contextmanager

@@ -9,10 +9,9 @@ import pytest
 
 from conformance.basics.errors import InputError
 from conformance.execution.devices import require_device
-from conformance.plugin.arguments import add_options, read_options
+from conformance.plugin.arguments import Handover, add_options, handed_over, read_options
 from conformance.plugin.collection import Collection
 from conformance.plugin.gathering import Results
-from conformance.plugin.handover import Handover, handed_over
 from conformance.plugin.scheduling import Scheduling
 from conformance.records.selection import Run, resolve
 

@@ -1,12 +1,14 @@
 """Run options as pytest's command line."""
 
 from pathlib import Path
+from typing import Any
 
+import msgspec
 import pytest
 
-from conformance.records.links import is_within
-from conformance.spec.limits import Limits
-from conformance.spec.options import RunOptions, parse_shard
+from conformance.records.selection import Run
+from conformance.records.suite import is_within
+from conformance.spec.options import Limits, RunOptions, parse_shard
 
 
 def add_options(parser: pytest.Parser) -> None:
@@ -57,3 +59,23 @@ def _case_paths(config: pytest.Config) -> list[Path]:
     folders = config.getini("conformance_cases")
     inside = [path for path in paths if is_within(path, folders)]
     return inside + [folder for folder in folders if is_within(folder, paths)]
+
+
+RUN = pytest.StashKey[Run]()
+_KEY = "conformance"
+
+
+class Handover:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput[_KEY] = msgspec.to_builtins(self._run, enc_hook=str)
+
+
+def handed_over(config: pytest.Config) -> Run | None:
+    """None in a run that pytest's own command line describes."""
+    if sent := getattr(config, "workerinput", {}).get(_KEY):
+        return msgspec.convert(sent, Run, dec_hook=lambda _, text: Path(text))
+    return config.stash.get(RUN, None)

@@ -21,9 +21,8 @@ from conformance.execution.loading import Description
 from conformance.execution.runner import CaseProcess, Runner
 from conformance.records.baselines import Baselines
 from conformance.records.defects import summaries_of
-from conformance.records.links import is_within, spellings
 from conformance.records.selection import Run, SelectedCase
-from conformance.records.suite import Suite
+from conformance.records.suite import Suite, is_within, spellings
 from conformance.report.wording import failure_text, known_slugs
 from conformance.spec.pipelines import FLOW_PREFIX, PROBE
 

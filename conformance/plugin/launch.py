@@ -11,8 +11,8 @@ from conformance.basics.errors import InputError
 from conformance.data.results import Report
 from conformance.execution.capacity import default_workers
 from conformance.execution.devices import require_device
+from conformance.plugin.arguments import RUN
 from conformance.plugin.gathering import Results
-from conformance.plugin.handover import RUN
 from conformance.records.selection import Run, resolve
 from conformance.spec.options import RunOptions
 from conformance.spec.pipelines import DEFAULT_PIPELINES

@@ -30,7 +30,10 @@ class Baselines:
         if cell.status is Status.ERROR:
             return cell
         gone = () if cell.status is Status.UNSUPPORTED else self._vanished(cell)
-        changed = tuple(filter(None, [self._store and self._store.compare(cell)]))
+        difference = self._store.compare(cell) if self._store else None
+        changed = (difference,) if difference else ()
+        failing: tuple[Finding, ...]
+        drift: tuple[Finding, ...]
         if self._is_recorded:
             failing, drift = gone + changed, ()
         elif self._run.options.allow_drift:

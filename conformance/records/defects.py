@@ -15,10 +15,10 @@ from packaging.version import Version
 
 from conformance.basics.errors import InputError, unknown
 from conformance.basics.files import read_toml
-from conformance.checks.rule import check_names
 from conformance.data.ops import selects
-from conformance.data.results import UNJUDGED, Cell, Environment, Finding
+from conformance.data.results import RESULT_CHECKS, UNJUDGED, Cell, Environment, Finding
 from conformance.data.trace import UNMEASURED, Culprit
+from conformance.fields import check_names
 from conformance.spec.expectations import as_names
 from conformance.spec.pipelines import (
     PROBE,
@@ -30,7 +30,6 @@ from conformance.spec.pipelines import (
 
 DEFECTS_FILE = "known_defects.toml"
 DEFECTS_FORMAT = 2
-RESULT_CHECKS = frozenset({"outputs", "gradients", "mutations"})
 
 OneOf = str | Annotated[tuple[str, ...], msgspec.Meta(min_length=1)] | None
 Text = Annotated[str, msgspec.Meta(min_length=1)]

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from conformance.checks.rule import check_names
 from conformance.data.results import UNJUDGED, Cell, Environment, Finding
 from conformance.data.trace import UNMEASURED, Culprit
+from conformance.fields import check_names
 from conformance.records.defects import faulty_keys
 
 _HEADER = """\

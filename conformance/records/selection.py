@@ -11,8 +11,7 @@ from conformance.records.defects import Defect
 from conformance.records.snapshots.environments import Recorded, read_recorded
 from conformance.records.snapshots.folder import require_listing, require_writable
 from conformance.records.suite import Suite, case_files, locate
-from conformance.spec.limits import Limits
-from conformance.spec.options import RunOptions
+from conformance.spec.options import Limits, RunOptions
 from conformance.spec.pipelines import PROBE, check_pipeline_name
 
 

@@ -1,12 +1,15 @@
 """Where cases are, what they are called, and which defects and snapshots go with them."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from conformance.basics.errors import InputError, unknown
+from conformance.data.results import Environment
 from conformance.records.defects import DEFECTS_FILE, Defect, load_defects
-from conformance.records.links import spellings
+from conformance.records.snapshots.environments import read_recorded
 from conformance.records.snapshots.folder import is_snapshot_folder
 
 _PACKAGE = Path(__file__).parents[1]
@@ -16,6 +19,13 @@ def shipped_cases() -> Path:
     """Inside the package when installed from a wheel, beside it in a checkout."""
     installed = _PACKAGE / "shipped" / "cases"
     return installed if installed.is_dir() else _PACKAGE.parent / "cases"
+
+
+@cache
+def is_shipped_release(torch: str) -> bool:
+    """Whether the shipped suite has snapshots of this release of torch."""
+    recorded = read_recorded(shipped_cases().parent / "snapshots")
+    return recorded is not None and recorded.includes(Environment(torch, "", "cpu"))
 
 
 @dataclass(frozen=True)
@@ -115,3 +125,29 @@ def case_files(path: Path) -> Iterator[Path]:
 
 def _is_private(name: str) -> bool:
     return name.startswith(("_", "."))
+
+
+def spellings(path: Path) -> Iterator[Path]:
+    """The absolute path as written, then with one more link followed each time, outermost first."""
+    path = _without_dots(path if path.is_absolute() else _here() / path)
+    yield path
+    # A link to nothing, or a circle of links, leads to no other name.
+    if path.exists() and (link := next(filter(Path.is_symlink, [*path.parents[::-1], path]), None)):
+        yield from spellings(link.parent / link.readlink() / path.relative_to(link))
+
+
+def is_within(path: Path, folders: Iterable[Path]) -> bool:
+    outer = [name for folder in folders for name in spellings(folder)]
+    return any(any(map(name.is_relative_to, outer)) for name in spellings(path))
+
+
+def _here() -> Path:
+    """The shell knows by which links it came here, and the system does not."""
+    shell = Path(os.environ.get("PWD", ""))
+    return shell if shell.is_absolute() and shell.is_dir() and shell.samefile(".") else Path.cwd()
+
+
+def _without_dots(path: Path) -> Path:
+    """`..` leaves the folder that a link leads to, not the one that holds the link."""
+    last = next((each for each in (path, *path.parents) if each.name == ".."), None)
+    return Path(os.path.realpath(last)) / path.relative_to(last) if last else path

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from conformance.basics.errors import InputError
-from conformance.basics.locks import folder_lock
+from conformance.basics.files import folder_lock
 
 FOLDER_VARIABLE = "CONFORMANCE_ENVS"
 # Names are ours alone, so that `remove` is safe in a folder that holds other things too.

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from conformance.data.results import Cell, Finding, Report, Status
+from conformance.data.results import RESULT_CHECKS, Cell, Finding, Report, Status
 from conformance.spec.pipelines import PASS_PREFIX
 
 Where = TypeVar("Where")
@@ -24,7 +24,7 @@ def _blamed(finding: Finding) -> Hashable:
 
 def _symptom(_where: object, finding: Finding) -> Hashable:
     """What broke. Each expectation and each error is a matter of its own; each tensor is not."""
-    about = None if finding.check in ("outputs", "gradients", "mutations") else finding.message
+    about = None if finding.check in RESULT_CHECKS else finding.message
     return finding.check, finding.field, about, finding.kind == "raised" and str(finding.actual)
 
 

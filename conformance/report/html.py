@@ -9,11 +9,11 @@ from pathlib import Path
 import msgspec
 
 from conformance.data.results import Report, Status
-from conformance.report.account import account_text, exempt_lines, unchecked_lines
-from conformance.report.entries import wrong_number_lines
 from conformance.report.page.cell_view import cell_view
 from conformance.report.page.overview import Listed, overview
 from conformance.report.page.source_pane import Source
+from conformance.report.problems import wrong_number_lines
+from conformance.report.summary_lines import account_text, exempt_lines, unchecked_lines
 from conformance.report.tables import (
     coverage_text,
     exemptions,

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from conformance.data.results import Report, Status
-from conformance.report.account import account_text, exempt_lines, unchecked_lines
-from conformance.report.entries import problem_entries, wrong_number_lines
+from conformance.report.problems import problem_entries, wrong_number_lines
+from conformance.report.summary_lines import account_text, exempt_lines, unchecked_lines
 from conformance.report.tables import Table, coverage_text, field_table, status_table, unseen_lines
 from conformance.report.wording import (
     cells_text,

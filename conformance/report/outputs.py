@@ -7,7 +7,7 @@ from typing import NamedTuple
 from conformance.basics.errors import InputError
 from conformance.basics.files import is_stream, write_atomically
 from conformance.data.results import Report
-from conformance.report import kinds
+from conformance.report import file_kinds
 from conformance.report.html import to_html
 from conformance.report.json_file import to_json
 from conformance.report.junit import to_junit
@@ -17,15 +17,15 @@ from conformance.report.markdown import to_markdown
 class Format(NamedTuple):
     what: str
     render: Callable[[Report], str | bytes]
-    kind: kinds.Kind
+    kind: file_kinds.Kind
 
 
 # By option name.
 FORMATS = {
-    "json": Format("the whole report as JSON", to_json, kinds.JSON),
-    "html": Format("one self-contained web page", to_html, kinds.HTML),
-    "markdown": Format("a summary for a pull-request comment", to_markdown, kinds.MARKDOWN),
-    "junit": Format("JUnit XML", to_junit, kinds.JUNIT),
+    "json": Format("the whole report as JSON", to_json, file_kinds.JSON),
+    "html": Format("one self-contained web page", to_html, file_kinds.HTML),
+    "markdown": Format("a summary for a pull-request comment", to_markdown, file_kinds.MARKDOWN),
+    "junit": Format("JUnit XML", to_junit, file_kinds.JUNIT),
 }
 
 

@@ -9,14 +9,14 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from conformance.data.results import Report, exit_status
-from conformance.report.asides import (
+from conformance.report.problems import new_totals, problem_entries, wrong_number_lines
+from conformance.report.summary_lines import (
     coverage_lines,
     declined_lines,
     drift_lines,
     known_lines,
     note_lines,
 )
-from conformance.report.entries import new_totals, problem_entries, wrong_number_lines
 from conformance.report.tables import Table, field_table, status_table
 from conformance.report.wording import indented, literal, one_line, totals
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
-from conformance.checks.grounds import grounds_of
+from conformance.checks.requirements import requirement
 from conformance.data.results import Environment, Finding
 from conformance.records.defects import Defect
 from conformance.records.snapshots.environments import read_recorded
@@ -25,13 +25,15 @@ def bug_report(
 ) -> str:
     """`misses` says, by each other torch that ran the script, why it did not fail as it should."""
     title = defect.summary if defect else headline(finding)
-    grounds = grounds_of(finding.check)
+    required = requirement(finding.check)
     parts = [
         REPORT_START,
         f"# {_text(title)}",
         "## What is wrong",
         _fenced("\n".join([headline(finding), *details(replace(finding, file=None))]), "text"),
-        f"What should hold: {grounds.requires} On whose word: {grounds.word}." if grounds else "",
+        f"What should hold: {required.text} On whose word: {required.authority}."
+        if required
+        else "",
         f"See also {defect.upstream}." if defect and defect.upstream else "",
         "## To reproduce",
         _fenced(script, "python"),

@@ -4,23 +4,25 @@ import re
 import subprocess
 import sys
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
 import jinja2
 from msgspec.structs import replace
 
 from conformance.basics.errors import InputError
-from conformance.data.results import Cell, Environment, Finding
+from conformance.data.results import RESULT_CHECKS, Cell, Environment, Finding
 from conformance.data.trace import Graph, GraphNode
-from conformance.execution import inductor_cache
 from conformance.report.places import place_of, way_to
 from conformance.report.wording import details, headline, literal
-from conformance.reproducer.facts import BEHAVIOUR_CHECKS, assertion
+from conformance.reproducer.assertions import assertion
 from conformance.reproducer.source import stand_alone
 from conformance.reproducer.statements import sorted_imports
 from conformance.spec.pipelines import BACKEND_PREFIX, FLOW_PREFIX
+from conformance.torch_internals import inductor_cache
 
 PASSES = "it passes"
+_MENDED = 3  # the exit status of a script that has failed, and passes with the right value
 _DRIVERS = {
     "dynamo": "compile",
     "inductor": "compile",
@@ -45,6 +47,12 @@ _STANDARD_MODULES = (
 )
 
 
+@dataclass(frozen=True)
+class WrittenScript:
+    text: str
+    recheck: str = ""  # statements that put the right value in place, and then assert it
+
+
 def require_driver(pipeline: str) -> str:
     """The template that runs a pipeline with torch alone."""
     family = next((each for each in (BACKEND_PREFIX, FLOW_PREFIX) if pipeline.startswith(each)), "")
@@ -57,16 +65,19 @@ def require_driver(pipeline: str) -> str:
     return driver
 
 
-def write_script(file: Path, cell: Cell, finding: Finding, environment: Environment) -> str:
+def write_script(
+    file: Path, cell: Cell, finding: Finding, environment: Environment
+) -> WrittenScript:
     driver, stages = require_driver(cell.pipeline), way_to(cell, finding.stage)
     source, (graph, node) = stand_alone(file), place_of(cell, finding)
     is_one_file = source.files.issuperset(Path(each).resolve() for each in cell.sources)
     role, number, subgraphs = _graph_path(finding.graph or "forward")
-    if driver == "flow" and (number or finding.check in BEHAVIOUR_CHECKS):
+    if driver == "flow" and (number or finding.check in RESULT_CHECKS):
         raise InputError(
             "for a flow, a script can only show an error or a node of a stage's first graph"
         )
-    function = _template().render(
+    asserted = assertion(finding, is_one_file=is_one_file)
+    function = _template("script").render(
         driver=driver,
         pipeline=cell.pipeline,
         backend=cell.pipeline.removeprefix(BACKEND_PREFIX),
@@ -78,13 +89,13 @@ def write_script(file: Path, cell: Cell, finding: Finding, environment: Environm
         stages=stages,
         in_place=source.procedures.issuperset(name for names in stages.values() for name in names),
         has_backward=role == "backward" or finding.kind == "raised",
-        behaviour=finding.check if finding.check in BEHAVIOUR_CHECKS else None,
+        behaviour=finding.check if finding.check in RESULT_CHECKS else None,
         role=role,
         number=number,
         subgraphs=subgraphs,
         in_graph=finding.graph is not None,
         node=_node_lookup(graph, node) if graph and node else None,
-        assertion=assertion(finding, node, cell, is_one_file=is_one_file),
+        assertion=asserted.text,
     )
     standard = [
         f"import {name}" for name in _STANDARD_MODULES if re.search(rf"\b{name}\.", function)
@@ -92,10 +103,11 @@ def write_script(file: Path, cell: Cell, finding: Finding, environment: Environm
     imports = sorted_imports(
         [*source.imports, *standard, "from types import SimpleNamespace", "import torch"]
     )
-    return f"{_header(finding, environment)}\n\n{imports}\n\n\n{source.body}\n\n\n{function}"
+    text = f"{_header(finding, environment)}\n\n{imports}\n\n\n{source.body}\n\n\n{function}"
+    return WrittenScript(text, asserted.mend and f"{asserted.mend}\n{asserted.text}")
 
 
-def _template() -> jinja2.Template:
+def _template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         undefined=jinja2.StrictUndefined,
@@ -104,7 +116,7 @@ def _template() -> jinja2.Template:
         keep_trailing_newline=True,
     )
     environment.filters["repr"] = repr
-    return environment.get_template("script.py.jinja")
+    return environment.get_template(f"{name}.py.jinja")
 
 
 def _header(finding: Finding, environment: Environment) -> str:
@@ -131,15 +143,18 @@ def _node_lookup(graph: Graph, node: GraphNode) -> str:
 
 
 def why_it_misses(
-    script: str, finding: Finding, seconds: float, python: Path | str = sys.executable
+    script: WrittenScript, finding: Finding, seconds: float, python: Path | str = sys.executable
 ) -> str | None:
-    """Run the script. None if it fails as the finding says, else what it did instead."""
+    """Run the script. None if it fails as the finding says, and passes with the right value."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "reproducer.py")
-        path.write_text(script, encoding="utf-8")
+        path.write_text(script.text, encoding="utf-8")
+        driver = path.with_name("certify.py")
+        values = {"script": str(path), "recheck": script.recheck, "mended": _MENDED}
+        driver.write_text(_template("certify").render(values), encoding="utf-8")
         try:
             ran = subprocess.run(
-                [python, inductor_cache.__file__, path],
+                [python, inductor_cache.__file__, driver],
                 capture_output=True,
                 encoding="utf-8",
                 errors="replace",
@@ -150,9 +165,12 @@ def why_it_misses(
             return f"it ran for more than {seconds:g} s"
     if ran.returncode == 0:
         return PASSES
-    if re.search(_failure(finding), ran.stderr, re.MULTILINE):
-        return None
-    return "it fails in another way:\n" + "\n".join(ran.stderr.splitlines()[-8:])
+    last_lines = "\n".join(ran.stderr.splitlines()[-8:])
+    if not re.search(_failure(finding), ran.stderr, re.MULTILINE):
+        return f"it fails in another way:\n{last_lines}"
+    if ran.returncode != _MENDED:
+        return f"it fails even with the right value:\n{last_lines}"
+    return None
 
 
 def _failure(finding: Finding) -> str:

@@ -30,13 +30,13 @@ from conformance.report.wording import headline, one_line
 from conformance.reproducer import targets
 from conformance.reproducer.model_source import model_source
 from conformance.reproducer.reductions import Draft, annotated
-from conformance.reproducer.script import require_driver, why_it_misses, write_script
+from conformance.reproducer.script import WrittenScript, require_driver, why_it_misses, write_script
 from conformance.reproducer.setting import LABELLER, Setting, case_text, setting_of
 from conformance.reproducer.shrinker import shrink, suspect
 from conformance.reproducer.statements import packages
 from conformance.reproducer.trials import Shown, Trials
 from conformance.spec.case import Case
-from conformance.spec.limits import Limits
+from conformance.spec.options import Limits
 
 MOST_LINES = 80
 _STEPS_BACK = 3  # of the drafts before the smallest, where its script does not fail
@@ -57,13 +57,13 @@ class Audited:
 class Reproducer(Plain, frozen=True):
     case: str  # the text of a case file, which has the finding
     finding: Finding  # as it is in that case
-    script: str | None  # None if no script fails on it
+    script: WrittenScript | None  # None if no script fails on it
     needs: tuple[str, ...] = ()  # besides torch
     own_lines: int = 0  # of the user's passes or flow beside a shrunk model, which nothing cuts
 
     @property
     def lines(self) -> int:
-        return (self.script or "").count("\n")
+        return self.script.text.count("\n") if self.script else 0
 
     @property
     def is_small(self) -> bool:
@@ -195,7 +195,7 @@ class _Search:
         if miss := why_it_misses(script, finding, self._limits.seconds):
             _note(f"a script did not show the finding: {miss}")
             return Reproducer(case, finding, None)
-        return Reproducer(case, finding, script, _needs(script))
+        return Reproducer(case, finding, script, _needs(script.text))
 
 
 def _needs(source: str) -> tuple[str, ...]:
@@ -203,6 +203,6 @@ def _needs(source: str) -> tuple[str, ...]:
 
 
 def _record(case: Callable[[], Case], pipeline: str, device: str) -> Replay:
-    from conformance.capture.replay.recording import record
+    from conformance.replay.recording import record
 
     return record(case(), pipeline, device)

@@ -66,7 +66,7 @@ def _essence(finding: Finding) -> object:
 
 
 def _run(file: Path, request: CellRequest, needs_kernels: bool) -> Cell:
-    from conformance.capture.replay.unbuilt import without_kernels
+    from conformance.pipelines.inductor import without_kernels
 
     with (
         without_kernels() if request.pipeline == "inductor" and not needs_kernels else nullcontext()

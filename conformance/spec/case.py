@@ -1,7 +1,7 @@
 """What a case is. docs/reference/cases.md describes every field."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
@@ -9,7 +9,6 @@ from typing import Any, Literal
 from conformance.basics.errors import InputError, unknown
 from conformance.spec.declaration import Declaration
 from conformance.spec.expectations import Expectation, Kernel, Node
-from conformance.spec.flows import Flow
 
 # `requires` can name these. They are listed, so that a misspelt one is not a case that never runs.
 OPTIONAL_PACKAGES = (
@@ -22,6 +21,7 @@ OPTIONAL_PACKAGES = (
     "triton",
 )
 
+Flow = Callable[..., Iterator[Any]]
 Factory = Callable[..., Any]
 Pass = Callable[[Any], object]
 
@@ -146,3 +146,17 @@ class Probe(_Described):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require("run", Callable, "a function without arguments")
+
+
+@dataclass(frozen=True)
+class Stage(Declaration):
+    """What a flow yields in place of `name, artifact`, where it has more to say."""
+
+    name: str
+    artifact: Any
+    _: KW_ONLY
+    exact: bool = True  # false if the step changes numbers on purpose
+
+    def __post_init__(self) -> None:
+        self._require("name", str, "a string")
+        self._require("exact", bool, "True or False")

@@ -5,7 +5,24 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from conformance.basics.errors import InputError
-from conformance.spec.limits import Limits
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: float = 300
+    memory_mb: int | None = None
+
+    def for_start_up(self) -> "Limits":
+        """The limits while a process imports torch, for which a model's may be too short."""
+        return Limits(max(self.seconds, Limits().seconds), self.memory_mb)
+
+
+def check_graph_size(ops: int) -> None:
+    if ops > LARGEST_GRAPH:
+        raise InputError(
+            f"the model runs more than {LARGEST_GRAPH:,} ops, the limit for one case; "
+            "check fewer layers or steps at a time"
+        )
 
 
 @dataclass(frozen=True)
@@ -15,7 +32,7 @@ class RunOptions:
     pipelines: tuple[str, ...] = ()
     device: str = "cpu"
     keyword: str = ""
-    limits: Limits = Limits()  # noqa: RUF009 (it is frozen)
+    limits: Limits = Limits()
     snapshots: Path | None = None
     no_snapshots: bool = False
     update: bool = False
@@ -34,3 +51,6 @@ def parse_shard(text: str | None) -> tuple[int, int] | None:
     if not match or not 1 <= int(match[1]) <= int(match[2]):
         raise InputError(f"--shard takes I/N with I from 1 to N, not {text!r}")
     return int(match[1]), int(match[2])
+
+
+LARGEST_GRAPH = 500_000  # ops in one eager run, forward and backward

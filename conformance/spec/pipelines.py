@@ -27,7 +27,7 @@ REPEATS = (
 )
 
 ENTRY_POINTS = "conformance.pipelines"
-_FOLDER = Path(__file__).parents[1] / "capture" / "pipelines"
+_FOLDER = Path(__file__).parents[1] / "pipelines"
 
 
 @dataclass(frozen=True)

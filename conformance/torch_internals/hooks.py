@@ -6,21 +6,23 @@ every hook has fired, there or on its trigger, and none of our code has raised.
 """
 
 import inspect
-import pkgutil
+import sys
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
+from types import FrameType
 from typing import Any, NoReturn
 from unittest import mock
 
 import torch
 
 from conformance.basics.errors import HarnessError, InputError, UnsupportedError
-from conformance.torch_internals.names import NAMES, get
+from conformance.torch_internals.entries import Name
+from conformance.torch_internals.names import TABLE
 
-Hook = tuple[str, Callable[..., Any]]
-"""A path in the table of names, and what is called in its place, with the original first."""
+Hook = tuple[Name, Callable[..., Any]]
+"""An entry of the table of names, and what is called in its place, with the original first."""
 
 _NO_FAULT_OF_OURS = (InputError, UnsupportedError, MemoryError, RecursionError)
 
@@ -49,25 +51,26 @@ def verifying_hooks() -> Iterator[None]:
         _logs.pop()
         if log.errors:
             raise log.errors[0]
-    for path in sorted(log.installed - log.fired):
-        require_called(path)
+    silent = log.installed - log.fired
+    for name in TABLE:
+        if name.trigger and name.path in silent:
+            require_called(name)
 
 
-def require_called(path: str) -> None:
+def require_called(name: Name) -> None:
     """Raise a HarnessError unless the name's trigger makes torch call a hook on it."""
-    name = NAMES[path]
     assert name.trigger is not None
 
     def stop(*_args: Any, **_kwargs: Any) -> NoReturn:
         raise _Reached
 
     try:
-        with _patched(path, stop), torch.inference_mode(False):
+        with _patched(name, stop), torch.inference_mode(False):
             name.trigger()
     except _Reached:
         return
     raise HarnessError(
-        f"torch {torch.__version__} no longer calls {path}, "
+        f"torch {torch.__version__} no longer calls {name}, "
         f"which fx-conformance hooks for {name.purpose}"
     )
 
@@ -75,19 +78,26 @@ def require_called(path: str) -> None:
 @contextmanager
 def hooked(*hooks: Hook) -> Iterator[None]:
     with ExitStack() as stack:
-        for path, hook in hooks:
-            _logs[-1].installed.add(path)
-            stack.enter_context(_patched(path, hook))
+        for name, hook in hooks:
+            _logs[-1].installed.add(name.path)
+            stack.enter_context(_patched(name, hook))
         yield
 
 
-def _patched(path: str, hook: Callable[..., Any]) -> Any:
-    get(path)
-    owner, _, attribute = path.rpartition(".")
-    return hooked_attribute(pkgutil.resolve_name(owner), attribute, hook, path)
+def replaced(name: Name, value: object) -> AbstractContextManager[object]:
+    """Return a context in which `value` stands in the name's place."""
+    name.get()
+    return mock.patch.object(name.owner, name.attribute, value)
 
 
-def hooked_attribute(owner: Any, attribute: str, hook: Callable[..., Any], path: str) -> Any:
+def _patched(name: Name, hook: Callable[..., Any]) -> AbstractContextManager[Any]:
+    name.get()
+    return hooked_attribute(name.owner, name.attribute, hook, name.path)
+
+
+def hooked_attribute(
+    owner: Any, attribute: str, hook: Callable[..., Any], path: str
+) -> AbstractContextManager[Any]:
     """Return a context in which `hook` stands in for the attribute. `path` names it in errors."""
     original, log = getattr(owner, attribute), _logs[-1]
 
@@ -103,6 +113,15 @@ def hooked_attribute(owner: Any, attribute: str, hook: Callable[..., Any], path:
     observed.__wrapped__ = original  # type: ignore[attr-defined]
     is_static = isinstance(inspect.getattr_static(owner, attribute), staticmethod)
     return mock.patch.object(owner, attribute, staticmethod(observed) if is_static else observed)
+
+
+def hooks_caller() -> FrameType:
+    """The frame that has called the innermost hook that is running."""
+    frame = sys._getframe()
+    while frame.f_code.co_qualname != "hooked_attribute.<locals>.observed":
+        assert frame.f_back is not None
+        frame = frame.f_back
+    return frame.f_back or frame
 
 
 def _is_hooks_own(error: Exception, original: Any, args: Any, kwargs: Any) -> bool:

@@ -1,142 +1,334 @@
-"""The names of torch's that we hook or that some releases lack, and what each is needed for."""
+"""Every private name of torch's that we read, call or patch, and what we need it for.
 
-import pkgutil
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+The rest of the harness reaches them only through here: `internals.tree_leaves` is torch's function,
+and `Internals.create_node` is the entry itself, as `hooks.hooked` takes it. A name that is gone
+raises a HarnessError, unless the release is older than the entry's `since`.
+"""
 
-import torch
-from packaging.version import Version
-
-from conformance.basics.errors import HarnessError
 from conformance.torch_internals import triggers
+from conformance.torch_internals.entries import Attribute, Local, Module, Name
 
 
-@dataclass(frozen=True)
-class Name:
-    path: str
-    purpose: str
-    since: str = "2.9"  # the first release that has it
-    trigger: Callable[[], object] | None = None  # for one that we hook: makes torch call it
-
-
-_TABLE = (
-    Name("torch.fx.traceback.annotate", "annotating a region", "2.10"),
-    Name("torch.fx.traceback.annotate_fn", "annotating a function", "2.10"),
-    Name("torch.fx.traceback.get_current_replay_node", "following a rebuilt view", "2.10"),
-    Name("torch.fx.traceback._mark_autograd_backward", "judging `autograd_backward`", "2.12"),
-    Name(
+class Internals:
+    # Features that a case can require, and that some releases lack.
+    annotate = Name("torch.fx.traceback.annotate", "annotating a region", "2.10")
+    annotate_fn = Name("torch.fx.traceback.annotate_fn", "annotating a function", "2.10")
+    capture_for_export = Name(
         "torch._dynamo.functional_export.dynamo_graph_capture_for_export",
         "capturing a model for its joint graph",
         "2.10",
-    ),
-    Name("torch._dynamo.variables.streams.StreamContextVariable", "tracing side streams", "2.10"),
-    Name("torch.fx.passes.regional_inductor", "compiling annotated regions", "2.10"),
-    Name("torch._dynamo.config.side_effect_replay_policy", "export's side effects", "2.10"),
-    Name("torch._export.config.detect_non_strict_fake_tensor_leaks", "export's leaks", "2.10"),
-    Name("torch.fx.Graph.create_node", "seeing nodes being made", trigger=triggers.make_graph),
-    Name(
-        "torch.fx.proxy.TracerBase.create_node",
-        "seeing export's annotations",
-        trigger=triggers.trace,
-    ),
-    Name("torch.fx.Graph.node_copy", "following a copied node", trigger=triggers.copy_graph),
-    Name(
+    )
+    mark_autograd_backward = Name(
+        "torch.fx.traceback._mark_autograd_backward", "judging `autograd_backward`", "2.12"
+    )
+    stream_context = Name(
+        "torch._dynamo.variables.streams.StreamContextVariable", "tracing side streams", "2.10"
+    )
+    regional_inductor = Module(
+        "torch.fx.passes.regional_inductor", "compiling annotated regions", "2.10"
+    )
+    side_effect_policy = Name(
+        "torch._dynamo.config.side_effect_replay_policy", "export's side effects", "2.10"
+    )
+    detect_leaks = Name(
+        "torch._export.config.detect_non_strict_fake_tensor_leaks", "export's leaks", "2.10"
+    )
+
+    # Hooks that follow lineage.
+    create_node = Name(
+        "torch.fx.Graph.create_node", "seeing nodes being made", trigger=triggers.make_graph
+    )
+    node_copy = Name("torch.fx.Graph.node_copy", "following a copy", trigger=triggers.copy_graph)
+    erase_node = Name(
         "torch.fx.Graph.erase_node", "following a replaced node", trigger=triggers.erase_dead_code
-    ),
-    Name(
+    )
+    replace_all_uses_with = Name(
         "torch.fx.Node.replace_all_uses_with", "following a bypassed node", trigger=triggers.bypass
-    ),
-    Name("torch.fx.Interpreter.run_node", "following a retraced node", trigger=triggers.interpret),
-    Name("torch.fx.Tracer.trace", "recording a flow's symbolic trace", trigger=triggers.trace),
-    Name(
+    )
+    run_node = Name(
+        "torch.fx.Interpreter.run_node", "following a retrace", trigger=triggers.interpret
+    )
+    run_backward = Name(
         "torch.autograd._engine_run_backward",
         "following a backward",
         trigger=triggers.differentiate,
-    ),
-    Name(
+    )
+    enter_pass = Name(
         "torch.fx.passes.graph_transform_observer.GraphTransformObserver.__enter__",
         "naming Inductor's passes",
         trigger=triggers.apply_pass,
-    ),
-    Name(
+    )
+    exit_pass = Name(
         "torch.fx.passes.graph_transform_observer.GraphTransformObserver.__exit__",
         "naming Inductor's passes",
         trigger=triggers.apply_pass,
-    ),
-    Name(
+    )
+    replace_pattern = Name(
         "torch.fx.subgraph_rewriter._replace_pattern",
         "naming `replace_pattern`",
         trigger=triggers.replace_pattern,
-    ),
-    Name(
+    )
+    replace_with_graph = Name(
         "torch._inductor.pattern_matcher.ReplacementPatternEntry.replace_with_graph",
         "naming Inductor's patterns",
         trigger=triggers.replace_match,
-    ),
-    Name(
+    )
+    give_up = Name(
         "torch._dynamo.exc.Unsupported.__init__",
         "saying why Dynamo gave up",
         trigger=triggers.give_up,
-    ),
-    Name(
-        "torch._dynamo.output_graph.OutputGraph.call_user_compiler",
-        "recording a flow's `torch.compile`",
-        trigger=triggers.compile_function,
-    ),
-    Name("torch.export._trace._export", "recording a flow's export", trigger=triggers.export),
-    Name(
-        "torch.export.ExportedProgram.run_decompositions",
-        "knowing a flow's decomposition",
-        trigger=triggers.decompose,
-    ),
-    Name(
+    )
+    serialize = Name(
         "torch._export.serde.serialize.ExportedProgramSerializer.serialize",
         "following a saved program",
         trigger=triggers.save_and_load,
-    ),
-    Name(
+    )
+    deserialize = Name(
         "torch._export.serde.serialize.ExportedProgramDeserializer.deserialize",
         "following a loaded program",
         trigger=triggers.save_and_load,
-    ),
-    Name(
-        "torch._functorch.aot_autograd.prepare_aot_module_simplified",
-        "recording `to_aot`",
-        trigger=triggers.call_aot_autograd,
-    ),
-    Name(
-        "torch._functorch.aot_autograd.aot_stage2_compile",
-        "recording `from_aot`",
-        trigger=triggers.call_aot_autograd,
-    ),
-    Name(
-        "torch._inductor.compile_fx._compile_fx_main",
-        "recording `to_inductor`",
-        trigger=triggers.call_inductor,
-    ),
-    Name(
-        "torch._inductor.compile_fx._compile_fx_inner",
-        "recording `to_inductor` and a package's kernels",
-        trigger=triggers.lower,
-    ),
-    Name(
-        "torch._inductor.compile_fx._recursive_post_grad_passes",
-        "recording `post_grad`",
-        trigger=triggers.lower,
-    ),
-)
-NAMES = {each.path: each for each in _TABLE}
-
-
-def get(path: str) -> Any:
-    """Return what a name of the table stands for, or None on a release that is known to lack it."""
-    name = NAMES[path]
-    try:
-        return pkgutil.resolve_name(path)
-    except (ImportError, AttributeError):
-        if Version(Version(torch.__version__).base_version) < Version(name.since):
-            return None
-    raise HarnessError(
-        f"torch {torch.__version__} has no {path}, which fx-conformance needs for {name.purpose}"
     )
+
+    # Hooks that record a stage.
+    trace = Name("torch.fx.Tracer.trace", "a flow's symbolic trace", trigger=triggers.trace)
+    trace_node = Name(
+        "torch.fx.proxy.TracerBase.create_node",
+        "the annotations of a flow's export",
+        trigger=triggers.trace,
+    )
+    export = Name("torch.export._trace._export", "a flow's export", trigger=triggers.export)
+    run_decompositions = Name(
+        "torch.export.ExportedProgram.run_decompositions",
+        "a flow's decomposition",
+        trigger=triggers.decompose,
+    )
+    call_user_compiler = Name(
+        "torch._dynamo.output_graph.OutputGraph.call_user_compiler",
+        "a flow's `torch.compile`",
+        trigger=triggers.compile_function,
+    )
+    prepare_aot = Name(
+        "torch._functorch.aot_autograd.prepare_aot_module_simplified",
+        "`to_aot`",
+        trigger=triggers.call_aot_autograd,
+    )
+    compile_halves = Name(
+        "torch._functorch.aot_autograd.aot_stage2_compile",
+        "`from_aot`",
+        trigger=triggers.call_aot_autograd,
+    )
+    enter_inductor = Name(
+        "torch._inductor.compile_fx._compile_fx_main",
+        "`to_inductor`",
+        trigger=triggers.call_inductor,
+    )
+    lower = Name(
+        "torch._inductor.compile_fx._compile_fx_inner",
+        "`to_inductor`, and a package's kernels",
+        trigger=triggers.lower,
+    )
+    post_grad_passes = Name(
+        "torch._inductor.compile_fx._recursive_post_grad_passes",
+        "`post_grad`",
+        trigger=triggers.lower,
+    )
+
+    # What we put something else in the place of.
+    node_meta = Name("torch._C._NodeBase.meta", "seeing who edits `meta`")
+    run_graph = Name("torch.fx.Interpreter.run", "recording an unflattened module")
+    call_higher_order_op = Name(
+        "torch._ops.HigherOrderOperator.__call__", "running control flow as plain Python"
+    )
+    build_kernels = Name("torch._inductor.graph.GraphLowering.run", "shrinking without kernels")
+    run_compiler = Name(
+        "torch._inductor.cpp_builder.run_compile_cmd", "keeping Inductor's cache whole"
+    )
+
+    # What we read from the stack.
+    called_module = Local(
+        "torch.nn.Module._call_impl", "knowing which modules run", variable="self"
+    )
+    checkpoint_context = Local(
+        "torch.utils.checkpoint.checkpoint", "knowing a selective checkpoint", variable="context_fn"
+    )
+    running_pass = Local(
+        "torch.fx.passes.graph_transform_observer.GraphTransformObserver.apply_graph_pass",
+        "naming Inductor's passes",
+        variable="pass_fn",
+    )
+    running_pattern = Local(
+        "torch._inductor.pattern_matcher.PatternMatcherPass.apply",
+        "naming Inductor's patterns",
+        variable="entry",
+    )
+    compile_forward = Name(
+        "torch._inductor.compile_fx.compile_fx_forward", "knowing Inductor's own calls"
+    )
+    compile_backward = Name(
+        "torch._inductor.compile_fx.compile_fx_backward", "knowing Inductor's own calls"
+    )
+    dynamo_state = Name("torch._dynamo.symbolic_convert.tls", "following Dynamo through a graph")
+    code_context = Name(
+        "torch._dynamo.code_context.code_context", "following Dynamo through a graph"
+    )
+    dynamo_errors = Module("torch._dynamo.exc", "telling refusals from errors")
+    dynamo_wrappers = Module("torch._dynamo.external_utils", "taking `torch.compile` off")
+    tensor_module = Module("torch._tensor", "writing a call down")
+    replay_node = Name(
+        "torch.fx.traceback.get_current_replay_node", "following a rebuilt view", "2.10"
+    )
+
+    # Autograd.
+    current_autograd_node = Name("torch._C._current_autograd_node", "tying backward ops")
+    next_seq_nr = Name("torch.autograd._get_sequence_nr", "tying backward ops")
+    seq_nr_getter = Attribute("torch._C._FunctionBase._sequence_nr", "tying backward ops")
+
+    # Tensors and dispatch.
+    version = Attribute("torch.Tensor._version", "seeing writes")
+    base = Attribute("torch.Tensor._base", "following views")
+    zero_tensor_test = Attribute("torch.Tensor._is_zerotensor", "reading a tensor")
+    storage_id = Attribute("torch.UntypedStorage._cdata", "seeing shared memory")
+    has_storage = Name("torch._C._has_storage", "seeing shared memory")
+    dispatch_keys = Name("torch._C._dispatch_keys", "reading a tensor")
+    python_key = Name("torch._C.DispatchKey.Python", "reading a tensor")
+    no_torch_function = Name("torch._C.DisableTorchFunction", "reading a tensor")
+    no_functorch = Name("torch._C._DisableFuncTorch", "reading a tensor")
+    no_dispatch = Name("torch._C._DisableTorchDispatch", "reading a tensor")
+    is_functorch_wrapped = Name(
+        "torch._C._functorch.is_functorch_wrapped_tensor", "reading a tensor"
+    )
+    functorch_unwrapped = Name("torch._C._functorch.get_unwrapped", "reading a tensor")
+    dispatch_mode = Name("torch._C._get_dispatch_mode", "knowing a trace")
+    fake_mode_key = Name("torch._C._TorchDispatchModeKey.FAKE", "knowing a trace")
+    detect_fake_mode = Name("torch._guards.detect_fake_mode", "knowing a trace")
+    FakeTensor = Name("torch._subclasses.fake_tensor.FakeTensor", "knowing a trace")
+    TorchDispatchMode = Name(
+        "torch.utils._python_dispatch.TorchDispatchMode", "watching eager's ops"
+    )
+    is_wrapper_subclass = Name(
+        "torch.utils._python_dispatch.is_traceable_wrapper_subclass", "reading a subclass"
+    )
+    transform_subclass = Name(
+        "torch.utils._python_dispatch.transform_subclass", "nudging a subclass"
+    )
+    DTensorSpec = Name("torch.distributed.tensor._dtensor_spec.DTensorSpec", "exporting a DTensor")
+    FakeStore = Name(
+        "torch.testing._internal.distributed.fake_pg.FakeStore", "a mesh of fake ranks"
+    )
+
+    # Ops, graphs and modules.
+    OpOverloadPacket = Name("torch._ops.OpOverloadPacket", "naming ops")
+    OpOverload = Name("torch._ops.OpOverload", "naming ops")
+    HigherOrderOperator = Name("torch._ops.HigherOrderOperator", "naming ops")
+    schema = Attribute("torch._ops.OpOverload._schema", "knowing what an op writes")
+    nn_functions = Module("torch._C._nn", "writing a call down")
+    is_erased = Attribute("torch.fx.Node._erased", "following a replaced node")
+    codegen = Attribute("torch.fx.Graph._codegen", "a graph's calling convention")
+    replace_hook_setter = Attribute(
+        "torch.fx.GraphModule._set_replace_hook", "keeping a signature current"
+    )
+    copy_attr = Name("torch.fx.graph_module._copy_attr", "taking the module that a pass returns")
+    force_recompile = Name(
+        "torch.fx._lazy_graph_module._LazyGraphModule.force_recompile",
+        "reading a module's signature",
+    )
+    own_parameters = Attribute("torch.nn.Module._parameters", "swapping weights")
+    own_buffers = Attribute("torch.nn.Module._buffers", "swapping weights")
+    own_modules = Attribute("torch.nn.Module._modules", "taking `torch.compile` off")
+
+    # Pytrees.
+    tree_leaves = Name("torch.utils._pytree.tree_leaves", "flattening")
+    tree_flatten = Name("torch.utils._pytree.tree_flatten", "flattening")
+    tree_map = Name("torch.utils._pytree.tree_map", "mapping")
+    tree_map_only = Name("torch.utils._pytree.tree_map_only", "mapping")
+    is_namedtuple_class = Name("torch.utils._pytree.is_namedtuple_class", "saving namedtuples")
+    register_namedtuple = Name("torch.utils._pytree._register_namedtuple", "saving namedtuples")
+    deregister_pytree_node = Name(
+        "torch.utils._pytree._deregister_pytree_node", "saving namedtuples"
+    )
+    register_constant = Name("torch.utils._pytree.register_constant", "exporting a DTensor")
+    register_pytree_node = Name("torch.utils._pytree.register_pytree_node", "sending containers on")
+    SUPPORTED_NODES = Name("torch.utils._pytree.SUPPORTED_NODES", "sending containers on")
+    SUPPORTED_SERIALIZED_TYPES = Name(
+        "torch.utils._pytree.SUPPORTED_SERIALIZED_TYPES", "sending containers on"
+    )
+
+    # Dynamo and export.
+    reset_dynamo = Name("torch._dynamo.reset", "starting a pipeline afresh")
+    list_backends = Name("torch._dynamo.list_backends", "finding a backend")
+    lookup_backend = Name("torch._dynamo.lookup_backend", "finding a backend")
+    register_backend = Name("torch._dynamo.register_backend", "sending a backend on")
+    registered_backends = Name(
+        "torch._dynamo.backends.registry._COMPILER_FNS", "sending a backend on"
+    )
+    OptimizedModule = Name("torch._dynamo.OptimizedModule", "knowing a compiled module")
+    original_module = Attribute(
+        "torch._dynamo.OptimizedModule._orig_mod", "taking `torch.compile` off"
+    )
+    DisableContext = Name("torch._dynamo.eval_frame.DisableContext", "taking `torch.compile` off")
+    innermost_fn = Name("torch._dynamo.eval_frame.innermost_fn", "taking `torch.compile` off")
+    maybe_mark_dynamic = Name("torch._dynamo.maybe_mark_dynamic", "`dynamic_shapes`")
+    combine_args = Name("torch.export.dynamic_shapes._combine_args", "`dynamic_shapes`")
+    check_dynamic_shapes = Name(
+        "torch.export.dynamic_shapes._check_dynamic_shapes", "`dynamic_shapes`"
+    )
+    map_dynamic_shapes = Name("torch.export.dynamic_shapes._tree_map_with_path", "`dynamic_shapes`")
+    program_updater = Attribute("torch.export.ExportedProgram._update", "copying a program")
+    RestartAnalysis = Name("torch._dynamo.exc.RestartAnalysis", "letting Dynamo begin again")
+    Unsupported = Name("torch._dynamo.exc.Unsupported", "telling refusals")
+    UserError = Name("torch._dynamo.exc.UserError", "telling refusals")
+    UncapturedHigherOrderOpError = Name(
+        "torch._dynamo.exc.UncapturedHigherOrderOpError", "telling refusals"
+    )
+    DataDependentOutputException = Name(
+        "torch._subclasses.fake_tensor.DataDependentOutputException", "telling refusals"
+    )
+    DynamicOutputShapeException = Name(
+        "torch._subclasses.fake_tensor.DynamicOutputShapeException", "telling refusals"
+    )
+    UnsupportedFakeTensorException = Name(
+        "torch._subclasses.fake_tensor.UnsupportedFakeTensorException", "telling refusals"
+    )
+    UnsupportedOperatorException = Name(
+        "torch._subclasses.fake_tensor.UnsupportedOperatorException", "telling refusals"
+    )
+    config_entries = Attribute(
+        "torch.utils._config_module.ConfigModule._config", "a case's `config`"
+    )
+    config_getter = Attribute(
+        "torch.utils._config_module.ConfigModule._get_dict", "sending settings on"
+    )
+
+    # AOTAutograd and Inductor.
+    export_joint = Name(
+        "torch._functorch.aot_autograd.aot_export_joint_with_descriptors", "`joint`"
+    )
+    compile_joint = Name(
+        "torch._functorch.aot_autograd.aot_compile_joint_with_descriptors", "`partitioned`"
+    )
+    aot_state = Attribute(
+        "torch._functorch.aot_autograd.JointWithDescriptors._aot_state",
+        "knowing a graph with a backward",
+    )
+    tracing = Name("torch._guards.tracing", "`joint` with sizes that depend on data")
+    min_cut_partition = Name(
+        "torch._functorch.partitioners.min_cut_rematerialization_partition", "`partitioned`"
+    )
+    aot_module_simplified = Name(
+        "torch._functorch.aot_autograd.aot_module_simplified", "`symbolic`"
+    )
+    make_boxed_func = Name("torch._functorch.aot_autograd.make_boxed_func", "running a half")
+    aot_backend = Name("torch._dynamo.backends.common.aot_autograd", "`compiled_autograd`")
+    compiled_autograd = Name("torch._dynamo.compiled_autograd._enable", "`compiled_autograd`")
+    compile_fx = Name("torch._inductor.compile_fx.compile_fx", "`inductor`")
+    compile_fx_inner = Name("torch._inductor.compile_fx.compile_fx_inner", "`inductor`")
+    inductor_config = Module("torch._inductor.config", "`inductor`")
+    cpp_compiler = Name("torch._inductor.cpp_builder.get_cpp_compiler", "finding a C++ compiler")
+    InvalidCxxCompiler = Name("torch._inductor.exc.InvalidCxxCompiler", "finding a C++ compiler")
+    kernel_mappings = Name("torch._inductor.debug.dump_inductor_provenance_info", "`kernels`")
+    compile_and_package = Name("torch._inductor.aoti_compile_and_package", "`aot_inductor`")
+    load_package = Name("torch._inductor.aoti_load_package", "`aot_inductor`")
+
+
+internals = Internals()
+TABLE = tuple(each for each in vars(Internals).values() if isinstance(each, Name))

@@ -14,9 +14,9 @@ from support import REPOSITORY, conformance, write
 from conformance import AuditError, InputError, audit
 from conformance.auditing import auditor
 from conformance.auditing.subject import Target
-from conformance.auditing.summary import summary_text
 from conformance.data.results import Cell, Coverage, Environment, Finding, Report, Status
 from conformance.execution.warm import import_torch
+from conformance.report.audit_summary import summary_text
 from conformance.report.paths import short_path
 from tools.models import shortfalls
 

@@ -29,7 +29,7 @@ def cell_of(*arguments, pipeline="dynamo", **options):
 
 def declared(cell):
     nodes = (node for _, node in cell.stages[0].nodes() if node.kind == "call")
-    return [each for node in nodes for each in node.declared or () if each]
+    return [each for node in nodes for each in node.val or () if each]
 
 
 @pytest.mark.parametrize(

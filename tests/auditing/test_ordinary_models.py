@@ -6,8 +6,8 @@ from support import run_case
 from torch import nn
 
 from conformance import Case, audit
-from conformance.capture.distance import distance
-from conformance.capture.metadata import dotted_path
+from conformance.eager.distance import distance
+from conformance.fields.module_stack import dotted_path
 
 
 class Assigns(nn.Module):

@@ -6,7 +6,7 @@ from types import ModuleType
 import pytest
 
 from conformance import InputError, UnsupportedError
-from conformance.capture.features import require
+from conformance.torch_internals.features import require
 
 
 def test_an_optional_package_is_a_feature(monkeypatch):

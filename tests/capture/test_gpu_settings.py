@@ -7,11 +7,11 @@ import torch
 from support import run_case
 
 from conformance import Case, InputError, Kernel, Node
-from conformance.capture.settings import prepare_process
 from conformance.checks.expect import for_device
 from conformance.data.trace import EagerOp, TensorType, Value, Witness
 from conformance.execution.isolation import run_isolated
-from conformance.spec.limits import Limits
+from conformance.spec.options import Limits
+from conformance.torch_internals.settings import prepare_process
 
 
 def witness_on(*devices):

@@ -12,13 +12,13 @@ from torch._inductor.utils import run_and_get_code
 from torch.fx.traceback import annotate, preserve_node_meta
 
 from conformance import Case
-from conformance.capture.lineage.observer import observing
-from conformance.capture.metadata import read_node
 from conformance.data.results import REPORT_FORMAT, Report
 from conformance.execution.cell import current_environment
 from conformance.execution.isolation import run_isolated
+from conformance.lineage.observer import observing
+from conformance.pipelines.recording.metadata import read_node
 from conformance.report.tables import unseen_lines
-from conformance.spec.limits import Limits
+from conformance.spec.options import Limits
 
 
 class Mixed(torch.nn.Module):

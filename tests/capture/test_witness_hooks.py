@@ -7,11 +7,11 @@ import pytest
 import torch
 
 from conformance import Case
-from conformance.capture.fingerprint import fingerprint
-from conformance.capture.stages import Capture
-from conformance.capture.tracing import watch_eager
-from conformance.capture.witness import watcher
-from conformance.capture.witness.hooks import Hooks
+from conformance.eager import watcher
+from conformance.eager.python_events import Hooks
+from conformance.pipelines.recording.stages import Capture
+from conformance.pipelines.recording.tracing import watch_eager
+from conformance.torch_internals.tensors import fingerprint
 
 
 class Doubling(torch.autograd.Function):

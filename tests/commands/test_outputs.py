@@ -12,7 +12,7 @@ from support import REPOSITORY, write
 
 from conformance.cli import main
 from conformance.commands import _shared as shared
-from conformance.report import kinds
+from conformance.report import file_kinds
 from tools import models, update
 
 VIEWS = ("--json", "--html", "--markdown", "--junit")
@@ -88,13 +88,16 @@ def test_an_empty_file_and_one_of_its_own_kind_are_replaced(folder, arguments):
 @pytest.mark.parametrize(
     ("kind", "start"),
     [
-        (kinds.JSON, '\ufeff{\r\n "format": 1,\r\n "environment": {'),
-        (kinds.HTML, '<!doctype html>\n<html lang="en">\n<head>\n<title>fx-conformance: 1 passed'),
-        (kinds.MARKDOWN, "### fx-conformance: 1 passed on torch 2.13.0+cpu, cpu"),
-        (kinds.DIFF_MARKDOWN, "## From torch 2.11.0+cpu (cpu) to torch 2.13.0+cpu (cpu)"),
-        (kinds.UPDATE, "## From torch 2.11.0+cpu (cpu) to torch 2.13.0+cpu (cpu)"),
-        (kinds.UPDATE, "## Snapshots of torch 2.13.0+cpu (cpu)"),
-        (kinds.SCRIPT, "# Fails on torch 2.13.0+cpu, cpu: stack_trace missing at joint"),
+        (file_kinds.JSON, '\ufeff{\r\n "format": 1,\r\n "environment": {'),
+        (
+            file_kinds.HTML,
+            '<!doctype html>\n<html lang="en">\n<head>\n<title>fx-conformance: 1 passed',
+        ),
+        (file_kinds.MARKDOWN, "### fx-conformance: 1 passed on torch 2.13.0+cpu, cpu"),
+        (file_kinds.DIFF_MARKDOWN, "## From torch 2.11.0+cpu (cpu) to torch 2.13.0+cpu (cpu)"),
+        (file_kinds.UPDATE, "## From torch 2.11.0+cpu (cpu) to torch 2.13.0+cpu (cpu)"),
+        (file_kinds.UPDATE, "## Snapshots of torch 2.13.0+cpu (cpu)"),
+        (file_kinds.SCRIPT, "# Fails on torch 2.13.0+cpu, cpu: stack_trace missing at joint"),
     ],
 )
 def test_what_the_first_release_wrote_is_recognised(tmp_path, kind, start):

@@ -68,6 +68,6 @@ def test_prune_never_takes_the_shipped_suite(project, monkeypatch):
 
 
 def test_list_says_first_that_it_takes_the_shipped_suite(project, monkeypatch):
-    monkeypatch.setattr("conformance.commands._suite.shipped_cases", lambda: project / "snapshots")
+    monkeypatch.setattr("conformance.commands._shared.shipped_cases", lambda: project / "snapshots")
     monkeypatch.chdir(project / "snapshots")
     assert "shipped suite" in invoke("list").output.splitlines()[0]

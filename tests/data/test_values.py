@@ -3,11 +3,11 @@
 import pytest
 import torch
 
-from conformance.capture.fingerprint import fingerprint
-from conformance.capture.metadata import dotted_path
 from conformance.data.ops import selects, short_name
 from conformance.data.plain import json_value, stable_repr
 from conformance.data.values import ValueIndex, same_values
+from conformance.fields.module_stack import dotted_path
+from conformance.torch_internals.tensors import fingerprint
 
 
 def random(*shape):

@@ -27,8 +27,8 @@ from conformance.basics.errors import InputError
 from conformance.execution.isolation import run_isolated
 from conformance.records.snapshots.update import apply_report
 from conformance.report.json_file import read_report
-from conformance.spec import limits
-from conformance.spec.limits import Limits
+from conformance.spec import options as limits
+from conformance.spec.options import Limits
 
 RUN = ("run", "--device", DEVICE)
 # Leaves a process of its own behind, and says which two must be gone afterwards.

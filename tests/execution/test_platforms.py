@@ -6,7 +6,7 @@ import pytest
 
 from conformance import InputError
 from conformance.execution.isolation import run_isolated
-from conformance.spec.limits import Limits
+from conformance.spec.options import Limits
 
 
 def test_importing_needs_nothing_that_only_posix_has():

@@ -21,7 +21,7 @@ from conformance.execution.cell import CellRequest, current_environment, run_cel
 from conformance.execution.ranks import group
 from conformance.execution.ranks.comparison import combine
 from conformance.execution.runner import Runner
-from conformance.spec.limits import Limits
+from conformance.spec.options import Limits
 
 
 class MLP(torch.nn.Module):

@@ -17,7 +17,7 @@ from conformance.execution.cell import CellRequest, current_environment, run_cel
 from conformance.execution.runner import Runner
 from conformance.execution.warm import import_torch, warm
 from conformance.records.suite import Suite, shipped_cases
-from conformance.spec.limits import Limits
+from conformance.spec.options import Limits
 
 PIPELINES = ("eager", "dynamo", "export_nonstrict", "aot_joint")
 

@@ -4,9 +4,9 @@ import pytest
 from msgspec.structs import replace
 from sample_reports import report_of
 
-from conformance.auditing.summary import summary_text
 from conformance.data.results import Cell, Coverage, Finding, Status
 from conformance.data.trace import Culprit
+from conformance.report.audit_summary import summary_text
 from conformance.report.paths import short_path, with_short_paths
 from conformance.report.terminal import make_console, print_report
 

@@ -8,8 +8,8 @@ import torch
 from torch.utils.checkpoint import checkpoint
 
 from conformance import Case
-from conformance.capture.replay.recording import record
 from conformance.execution.warm import import_torch
+from conformance.replay.recording import record
 from conformance.reproducer.model_source import model_source
 
 X = torch.arange(12.0).reshape(3, 4) + 1

@@ -7,6 +7,7 @@ import traceback
 from functools import partial
 
 import pytest
+from conformance.reproducer.facts import assertion
 from support import conformance, write
 
 from conformance import InputError
@@ -15,10 +16,9 @@ from conformance.execution.cell import CellRequest, current_environment
 from conformance.execution.isolation import run_isolated
 from conformance.execution.runner import Runner
 from conformance.records.suite import Suite, shipped_cases
-from conformance.reproducer.facts import assertion
-from conformance.reproducer.script import why_it_misses, write_script
+from conformance.reproducer.script import WrittenScript, why_it_misses, write_script
 from conformance.reproducer.source import stand_alone
-from conformance.spec.limits import Limits
+from conformance.spec.options import Limits
 
 SUITE = Suite(shipped_cases())
 ENVIRONMENT = current_environment("cpu")
@@ -53,7 +53,7 @@ def script_for(file, pipeline, is_wanted):
     cell = Runner("cpu", Limits()).run(file, request, worth_warming=True)
     finding = next(filter(is_wanted, cell.findings), None)
     assert finding, (cell.reason, cell.findings)
-    return write_script(file, cell, finding, ENVIRONMENT)
+    return write_script(file, cell, finding, ENVIRONMENT).text
 
 
 def _outcome(path):
@@ -77,11 +77,11 @@ def outcome(script, path):
 @pytest.mark.parametrize(
     ("slug", "message"),
     [
-        ("copy-loses-metadata", "AssertionError: copy_ has the annotation {}"),
-        ("reinplace-drops-metadata", "AssertionError: select_int has no source_fn_stack"),
-        ("nonstrict-keeps-only-forward-frames", "AssertionError: the stack trace of"),
+        ("copy-loses-metadata", "AssertionError: the custom of copy_ is {}"),
+        ("reinplace-drops-metadata", "AssertionError: the source_fn_stack of select_int is None"),
+        ("nonstrict-keeps-only-forward-frames", "AssertionError: the stack_trace of"),
         ("replace-pattern-drops-metadata", "AssertionError: "),
-        ("nonstrict-subgraphs-lack-outer-frames", "AssertionError: the stack trace of"),
+        ("nonstrict-subgraphs-lack-outer-frames", "AssertionError: the stack_trace of"),
         ("load-forgets-storage-offset", "AssertionError: the val of"),
         ("in-place-op-unpairs-backward", "AssertionError: "),
         ("flat-apply-save-raises", "SerializeError: "),
@@ -165,9 +165,12 @@ def test_the_command_writes_and_tries_the_script(tmp_path):
 
 def test_a_script_that_shows_something_else_is_not_taken_for_a_reproducer():
     finding = Finding("stack_trace", "missing")
-    assert why_it_misses("", finding, 60) == "it passes"
-    assert "ZeroDivisionError" in why_it_misses("1 / 0", finding, 60)
-    assert why_it_misses("def reproduce():\n    assert False\nreproduce()", finding, 60) is None
+    assert why_it_misses(WrittenScript(""), finding, 60) == "it passes"
+    assert "ZeroDivisionError" in why_it_misses(WrittenScript("1 / 0"), finding, 60)
+    assert (
+        why_it_misses(WrittenScript("def reproduce():\n    assert False\nreproduce()"), finding, 60)
+        is None
+    )
 
 
 def test_helpers_are_inlined_and_what_only_the_harness_needs_is_left_out(tmp_path):

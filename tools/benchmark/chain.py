@@ -30,7 +30,7 @@ def _cell_seconds(length: int) -> tuple[float, float]:
     """The whole cell's, and the part of that outside torch's own calls."""
     from torch import export
 
-    from conformance.capture.tracing import capture_trace
+    from conformance.pipelines.recording.tracing import capture_trace
 
     case, watch = _case(length), Stopwatch()
     with (

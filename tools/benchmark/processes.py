@@ -15,7 +15,7 @@ from typing import TypeVar
 import psutil
 
 from conformance.execution.isolation import run_isolated
-from conformance.spec.limits import Limits
+from conformance.spec.options import Limits
 
 T = TypeVar("T")
 Row = tuple[str, str, str]  # what was measured, the figure, and its target

@@ -27,8 +27,8 @@ def _measure(layers: int) -> _Cost:
     from torch._dynamo import functional_export
     from torch._functorch import aot_autograd
 
-    from conformance.capture.stages import Capture
-    from conformance.capture.tracing import capture_trace, watch_eager
+    from conformance.pipelines.recording.stages import Capture
+    from conformance.pipelines.recording.tracing import capture_trace, watch_eager
     from tools.fault_models import Transformer, tokens
 
     case, watch = Case(partial(Transformer, layers), tokens, stop_after=["joint"]), Stopwatch()

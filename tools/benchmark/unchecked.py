@@ -18,15 +18,15 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx.traceback import preserve_node_meta
 
 from conformance import Case, Probe
-from conformance.capture.distributed import device_mesh
-from conformance.capture.features import require
-from conformance.capture.instance import Instance, build, execute
-from conformance.capture.pipelines._wrapping import as_module, module_dynamic_shapes
-from conformance.capture.plan import pipelines_of
-from conformance.capture.settings import HARNESS_CONFIG, configured, prepare_process
-from conformance.capture.tracing import run_probe
+from conformance.eager.instance import Instance, build, execute
 from conformance.execution.loading import load_case
+from conformance.pipelines._wrapping import as_module, module_dynamic_shapes
+from conformance.pipelines.recording.plan import pipelines_of
+from conformance.pipelines.recording.tracing import run_probe
 from conformance.records.suite import Suite, shipped_cases
+from conformance.torch_internals.distributed import device_mesh
+from conformance.torch_internals.features import require
+from conformance.torch_internals.settings import HARNESS_CONFIG, configured, prepare_process
 
 
 def _run(instance: Instance, function: Any, *state: Any, backward: bool = True) -> None:

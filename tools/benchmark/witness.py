@@ -56,8 +56,8 @@ def _watch() -> dict[str, object]:
 
     import_torch("cpu")
     from conformance import Case
-    from conformance.capture.stages import Capture
-    from conformance.capture.tracing import watch_eager
+    from conformance.pipelines.recording.stages import Capture
+    from conformance.pipelines.recording.tracing import watch_eager
     from tools.fault_models import Transformer, tokens
 
     case, times = Case(partial(Transformer, _LAYERS), tokens), []

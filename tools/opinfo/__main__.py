@@ -15,7 +15,6 @@ import click
 import psutil
 
 from conformance.auditing.subject import Subject, chosen_pipelines
-from conformance.auditing.summary import summary_text
 from conformance.auditing.verdicts import audited
 from conformance.basics.errors import unknown
 from conformance.basics.files import write_atomically
@@ -26,12 +25,12 @@ from conformance.execution.runner import Runner
 from conformance.execution.warm import import_torch
 from conformance.records.defects import Defect
 from conformance.records.suite import Suite
-from conformance.report import kinds
+from conformance.report import file_kinds
+from conformance.report.audit_summary import summary_text
 from conformance.report.outputs import write_outputs
 from conformance.report.tables import coverage_text
 from conformance.report.wording import totals
-from conformance.spec.limits import Limits
-from conformance.spec.options import parse_shard
+from conformance.spec.options import Limits, parse_shard
 from tools.opinfo.scoreboard import scoreboard
 from tools.project import CASES, REPORTS, run
 
@@ -94,7 +93,7 @@ def _sweep(cells: list[tuple[str, str]]) -> Iterator[Cell]:
 @click.argument("names", nargs=-1)
 @shared.pipeline_option
 @click.option("--shard", metavar="I/N", help="Only every Nth operator, from the Ith.")
-@click.option("--json", type=shared.Output(kinds.JSON), help="Write the JSON report.")
+@click.option("--json", type=shared.Output(file_kinds.JSON), help="Write the JSON report.")
 def main(
     names: tuple[str, ...], pipelines: tuple[str, ...], shard: str | None, json: Path | None
 ) -> None:

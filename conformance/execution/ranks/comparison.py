@@ -1,26 +1,14 @@
 """Combining the cells of all ranks, which must have captured the same metadata."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
 from msgspec.structs import replace
 
-from conformance.data.claims import provenance, provenance_text
-from conformance.data.plain import annotation_text
+from conformance.data.claims import IndexedStage
 from conformance.data.results import Cell, Finding
 from conformance.data.trace import Graph, GraphNode, Stage
-
-# By check. Shapes, arguments and generated names rightly differ with the shard that a rank holds.
-_CLAIMS: dict[str, Callable[[GraphNode], object]] = {
-    "annotations": lambda node: annotation_text(node.annotation),
-    "stack_trace": lambda node: node.frame and f"{node.frame.text} (line {node.frame.line})",
-    "module_stack": lambda node: [module.path for module in node.module_calls],
-    "source_fn": lambda node: node.function,
-    "autograd_pairing": lambda node: [node.tag, node.original_aten, node.accumulates],
-    "provenance": lambda node: [provenance_text(source) for source in provenance(node)],
-    "static_inputs": lambda node: node.static,
-    "descriptors": lambda node: list(node.descriptors),
-}
+from conformance.fields import all_fields
 
 
 def combine(cells: Sequence[Cell]) -> Cell:
@@ -62,11 +50,14 @@ def _in_stage(ours: Stage, theirs: Stage) -> Iterator[Finding]:
         if expected != actual:
             yield Finding("capture", "differs", ours.name, expected=expected, actual=actual)
             return
-    for (graph, node), (_, other_node) in zip(ours.nodes(), theirs.nodes(), strict=True):
-        for check, claim in _CLAIMS.items():
-            if claim(node) != claim(other_node):
-                finding = _about(check, ours, graph, node)
-                yield replace(finding, expected=claim(node), actual=claim(other_node))
+    # What a snapshot says of each field. Shapes and generated names rightly differ with the shard.
+    texts = {name: field.snapshot for name, field in all_fields().items() if field.snapshot}
+    stages = IndexedStage(ours), IndexedStage(theirs)
+    for (graph, node), (_, other) in zip(ours.nodes(), theirs.nodes(), strict=True):
+        for check, text in texts.items():
+            expected, actual = map(", ".join, map(text.words, (node, other), stages))
+            if expected != actual:
+                yield replace(_about(check, ours, graph, node), expected=expected, actual=actual)
 
 
 def _outline(stage: Stage) -> Iterator[str]:

@@ -14,7 +14,7 @@ from typing import Any, TypeVar, cast
 from conformance.basics.errors import InputError, UnsupportedError
 from conformance.execution.forking import start_method
 from conformance.execution.isolation import Outcome, Process, wait
-from conformance.spec.limits import Limits
+from conformance.spec.options import Limits
 
 T = TypeVar("T")
 

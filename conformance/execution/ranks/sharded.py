@@ -13,20 +13,20 @@ import torch.distributed as dist
 from msgspec.structs import replace
 
 from conformance.basics.errors import InputError, UnsupportedError
-from conformance.capture.comparing import Comparison
-from conformance.capture.distributed import device_mesh, is_dtensor
-from conformance.capture.features import require
-from conformance.capture.frames import describe_exception
-from conformance.capture.instance import Instance, build, call_model, execute, numbered_tensors
-from conformance.capture.observations import Check, Seen, Visible
-from conformance.capture.rounding import Movement, Rounding, movements
-from conformance.capture.settings import prepare_process, surroundings
 from conformance.data.results import Cell, Finding
 from conformance.data.trace import UNMEASURED
+from conformance.eager.comparing import Comparison
+from conformance.eager.instance import Instance, build, call_model, execute, numbered_tensors
+from conformance.eager.observations import Check, Seen, Visible
+from conformance.eager.rounding import Movement, Rounding, movements
 from conformance.execution.ranks.comparison import combine
 from conformance.execution.ranks.group import Rank, run_ranks
 from conformance.execution.warm import import_torch
 from conformance.spec.case import Case, Mesh
+from conformance.torch_internals.distributed import device_mesh, is_dtensor
+from conformance.torch_internals.features import require
+from conformance.torch_internals.settings import prepare_process, surroundings
+from conformance.torch_internals.source_files import describe_exception
 
 GetCase = Callable[[], Any]  # a case holds lambdas, so a fresh interpreter has to load its own
 

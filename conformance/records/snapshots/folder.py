@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from conformance.basics.errors import InputError
-from conformance.basics.locks import folder_lock
+from conformance.basics.files import folder_lock
 from conformance.records.snapshots.environments import ENVIRONMENTS_FILE
 from conformance.records.snapshots.suites import SUITES_FILE
 from conformance.spec.pipelines import BACKEND_PREFIX, FLOW_PREFIX, PROBE, pipeline_names

@@ -6,23 +6,27 @@ Nothing that torch numbers gets in: nodes, symbols and subgraphs are named here,
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cache
+from operator import attrgetter
 
 from conformance.checks.checking import Checked
-from conformance.checks.kernel_maps import kernel_name
-from conformance.data.claims import forward_partners, provenance, provenance_text, source_op
+from conformance.data.claims import (
+    IndexedStage,
+)
 from conformance.data.ops import short_name
-from conformance.data.plain import Annotation, annotation_text
 from conformance.data.trace import (
-    Frame,
     Graph,
     GraphNode,
     KernelMap,
-    ModuleCall,
     Stage,
+    Step,
     Trace,
     Witness,
 )
+from conformance.fields import all_fields
 from conformance.records.snapshots.formats import in_format, with_header
+from conformance.rules.field import SnapshotText
+from conformance.rules.kernel_maps import kernel_name
 
 _REFERENCE = re.compile(r"%\{(\w+)\}")
 _SYMBOL = re.compile(r"\b(?:s|u|zf|zuf)\d+\b")
@@ -81,13 +85,23 @@ def _marked(row: str, rules: Sequence[str] | None) -> str:
     return f"{row}  !! rejected by {', '.join(sorted(rules))}" if rules else row
 
 
-def _context(frame: Frame | None, modules: tuple[ModuleCall, ...], annotation: Annotation) -> str:
-    parts = [f"`{frame.text}`" if frame else "no source line"]
-    if modules:
-        parts.append("in " + " > ".join(f"{m.path or 'unnamed'} ({m.type})" for m in modules))
-    if annotation:
-        parts.append(f"annotated {annotation_text(annotation)}")
-    return "  " + ", ".join(parts)
+@cache
+def _texts(*, in_heading: bool) -> list[SnapshotText]:
+    texts = filter(None, (field.snapshot for field in all_fields().values()))
+    return sorted((e for e in texts if e.in_heading == in_heading), key=attrgetter("position"))
+
+
+def _words(node: GraphNode, stage: IndexedStage, *, in_heading: bool) -> str:
+    """What the fields say about a node: in the heading above its row, or in the row itself."""
+    texts = _texts(in_heading=in_heading)
+    return ", ".join(words for each in texts for words in each.words(node, stage))
+
+
+def _heading(step: Step) -> str:
+    node = GraphNode(
+        "", "call", "", frames=step.frames, modules=step.modules, annotation=step.annotation
+    )
+    return _words(node, IndexedStage(Stage("")), in_heading=True)
 
 
 def _grouped(rows: Iterator[tuple[str | None, str]]) -> Iterator[str]:
@@ -95,7 +109,7 @@ def _grouped(rows: Iterator[tuple[str | None, str]]) -> Iterator[str]:
     current = None
     for context, row in rows:
         if context is not None and context != current:
-            yield context
+            yield f"  {context}"
         current = context
         yield f"  {row}" if context is None else f"    {row}"
 
@@ -111,7 +125,7 @@ def _witness(witness: Witness) -> Iterator[str]:
                 "accumulation": "  | accumulates gradients",
             }
             row = f"{op.op}: {types}{notes[step.phase]}"
-            yield _context(step.frame, step.modules, step.annotation), row
+            yield _heading(step), row
 
     yield "ops"
     yield from _grouped(rows())
@@ -125,9 +139,10 @@ def _witness(witness: Witness) -> Iterator[str]:
 def _stage(trace: Trace, stage: Stage, rejected: Rejections) -> Iterator[str]:
     if stage.raised:
         yield f"raises {stage.raised.types[0]}"  # its message holds paths and generated names
+    indexed = IndexedStage(stage)
     for graph in stage.graphs:
         yield f"graph {graph.name}" + (f", in {' > '.join(graph.within)}" if graph.within else "")
-        yield from _grouped(_GraphText(stage, graph).rows(rejected))
+        yield from _grouped(_GraphText(indexed, graph).rows(rejected))
     for kernels in stage.kernels:
         yield from _kernels(stage, kernels, node_labels(next(trace.ancestors(stage))), rejected)
 
@@ -158,14 +173,12 @@ def _base_label(node: GraphNode) -> str:
 
 
 class _GraphText:
-    def __init__(self, stage: Stage, graph: Graph) -> None:
-        self._stage = stage.name
+    def __init__(self, indexed: IndexedStage, graph: Graph) -> None:
+        self._stage = indexed.stage.name
         self._graph = graph
-        labels = node_labels(Stage(stage.name, graphs=(graph,)))
+        labels = node_labels(Stage(self._stage, graphs=(graph,)))
         self._labels = {name: label for (_, name), label in labels.items()}
-        self._partners = forward_partners(stage)
-        # Elsewhere they are left over from an inner trace, and describe its arguments.
-        self._has_descriptors = "descriptors" in stage.supplies
+        self._indexed = indexed
         self._symbols: dict[str, str] = {}
 
     def rows(self, rejected: Rejections) -> Iterator[tuple[str | None, str]]:
@@ -174,44 +187,19 @@ class _GraphText:
             yield context, _marked(row, rejected.get((self._stage, self._graph.name, node.name)))
 
     def _row(self, node: GraphNode) -> tuple[str | None, str]:
+        """A node's heading, if it is a call, and its row."""
+        label, heading = self._labels[node.name], None
         if node.kind == "call":
-            return _context(node.frame, node.module_calls, node.annotation), self._call(node)
-        if node.kind == "output":
-            described = [each or "nothing" for each in self._descriptors(node)]
-            return None, _with_notes(f"return {self._arguments(node)}", described)
-        return None, self._input(node)
-
-    def _descriptors(self, node: GraphNode) -> tuple[str | None, ...]:
-        return node.descriptors if self._has_descriptors else ()
-
-    def _input(self, node: GraphNode) -> str:
-        label = self._labels[node.name]
-        if node.subgraphs:
-            return f"{label} = {node.subgraphs[0]}"
-        notes = [f"described as {each}" for each in self._descriptors(node)]
-        if node.static:
-            notes.append("static" if node.static == "static" else f"static ({node.static})")
-        return _with_notes(f"{label}: {self._types(node)}", notes)
-
-    def _call(self, node: GraphNode) -> str:
-        notes = [f"source {node.function}"] if node.function else []
-        if node.accumulates:
-            notes.append("accumulates gradients")
-        elif node.backward:
-            partner = None if node.seq_nr is None else self._partners.get(node.seq_nr)
-            notes.append(
-                f"backward of {short_name(partner.op)}" if partner else "backward, unpaired"
-            )
-        # Every re-trace is a `create`. Only the other entries are worth their pass names.
-        chain = [
-            source_op(each)
-            if each.name and each.action == "create"
-            else f"({provenance_text(each)})"
-            for each in provenance(node)
-        ]
-        notes += [f"from {' < '.join(chain)}"] if chain else []
-        call = f"{self._labels[node.name]} = {node.op}({self._arguments(node)})"
-        return _with_notes(f"{call}: {self._types(node)}", notes)
+            heading = _words(node, self._indexed, in_heading=True)
+            row = f"{label} = {node.op}({self._arguments(node)}): {self._types(node)}"
+        elif node.kind == "output":
+            row = f"return {self._arguments(node)}"
+        elif node.subgraphs:
+            return None, f"{label} = {node.subgraphs[0]}"
+        else:
+            row = f"{label}: {self._types(node)}"
+        notes = _words(node, self._indexed, in_heading=False)
+        return heading, f"{row}  | {notes}" if notes else row
 
     def _arguments(self, node: GraphNode) -> str:
         text = self._own_symbols(_NUMBERED.sub("", _ASSERTED_NODE.sub("", node.arguments)))
@@ -220,9 +208,9 @@ class _GraphText:
         return _REFERENCE.sub(lambda match: self._labels.get(match[1], match[1]), text)
 
     def _types(self, node: GraphNode) -> str:
-        if node.declared is None:
+        if node.val is None:
             return "undeclared"
-        types = ", ".join(str(each or "no tensor") for each in node.declared)
+        types = ", ".join(str(each or "no tensor") for each in node.val)
         return self._own_symbols(types or "no tensor")
 
     def _own_symbols(self, text: str) -> str:
@@ -233,10 +221,6 @@ class _GraphText:
             return self._symbols.setdefault(match[0], f"size#{count + 1}" if count else "size")
 
         return _SYMBOL.sub(rename, text)
-
-
-def _with_notes(text: str, notes: list[str]) -> str:
-    return f"{text}  | {', '.join(notes)}" if notes else text
 
 
 def _kernels(

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from conformance.checks.tying.origins import SENTENCES
 from conformance.data.claims import claims_backward, provenance, provenance_text
 from conformance.data.plain import annotation_text
 from conformance.data.results import Cell
@@ -14,6 +13,7 @@ from conformance.report.page.kernel_rows import kernel_rows
 from conformance.report.page.rows import LineKey, NodeKey, Pane, Place, Row
 from conformance.report.paths import short_path, with_short_paths
 from conformance.report.wording import counted, literal, value_text
+from conformance.tying.origins import SENTENCES
 
 _REFERENCE = re.compile(r"%\{(\w+)\}")
 
@@ -70,7 +70,7 @@ class StagePanes:
             return self._short[labels[name]] if name in labels else name
 
         arguments = _REFERENCE.sub(lambda match: short(match[1]), node.arguments)
-        types = ", ".join(str(each or "no tensor") for each in node.declared or ())
+        types = ", ".join(str(each or "no tensor") for each in node.val or ())
         label, text = {
             "call": (short(node.name), f" = {node.op}({arguments})"),
             "output": ("return", f" {arguments}"),

@@ -1,1 +1,0 @@
-"""All use of torch. Everything that leaves this package is plain data."""

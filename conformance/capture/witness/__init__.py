@@ -1,1 +1,0 @@
-"""The eager run, watched: the truth that every node is judged against."""

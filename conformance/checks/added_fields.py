@@ -1,0 +1,34 @@
+"""Fields that nobody promised. A node has to keep one only if its parent had it right."""
+
+from dataclasses import replace
+
+from conformance.checks.judge import Judged
+from conformance.fields import all_fields
+from conformance.rules.rule import CORRECT, Fault, Outcome, Subject
+
+
+class KeptFields:
+    """Give it the stages in order."""
+
+    def __init__(self) -> None:
+        self._right: set[tuple[int, str]] = set()  # by node id and rule
+
+    def with_outcomes(self, judged: list[Judged]) -> list[Judged]:
+        return [self._of(each) if each.subject.tied.stage.keeps else each for each in judged]
+
+    def _of(self, judged: Judged) -> Judged:
+        node, outcomes = judged.subject.node, {}
+        for name in judged.subject.tied.stage.keeps:
+            outcome = _best_outcome(name, judged.subject)
+            if outcome == CORRECT:
+                self._right.add((node.id, name))
+            if outcome and any((parent.id, name) in self._right for parent in node.parents):
+                outcomes[name] = outcome
+        return Judged(judged.subject, judged.outcomes | outcomes)
+
+
+def _best_outcome(name: str, subject: Subject) -> Outcome | None:
+    judge = all_fields()[name].rule.judge
+    outcome = judge(subject)
+    others = (judge(replace(subject, truth=step)) for step in subject.origins.steps)
+    return CORRECT if isinstance(outcome, Fault) and CORRECT in others else outcome

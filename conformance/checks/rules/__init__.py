@@ -1,1 +1,0 @@
-"""One file per rule. Each defines `RULE`, and its file name is the name of its check."""

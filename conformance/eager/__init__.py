@@ -1,0 +1,1 @@
+"""Building the model and running it in eager: watching that run, and comparing results with it."""

@@ -1,0 +1,180 @@
+"""Everything that a caller can see after an execution."""
+
+import dataclasses
+import inspect
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+
+from conformance.data.plain import stable_repr
+from conformance.data.trace import NO_INPUT, NOT_HELD
+from conformance.eager.instance import Instance, Outcome, call_model, execute
+from conformance.torch_internals.distributed import is_dtensor
+from conformance.torch_internals.names import internals
+from conformance.torch_internals.tensors import fingerprint, inner_tensors, tensor_type
+
+Check = Literal["outputs", "gradients", "mutations"]
+Key = tuple[Check, str]
+
+
+@dataclass(frozen=True)
+class Seen:
+    """An observation that still has its tensor."""
+
+    form: str
+    tensor: torch.Tensor | None = None
+    changed: bool = False
+    detail: bool = False
+    numeric: bool = False
+
+
+Visible = dict[Key, Seen]
+Before = dict[str, object]
+
+
+def before(instance: Instance) -> Before:
+    """Enough about the arguments and state to tell afterwards which of them changed."""
+    return {name: _summary(seen) for name, seen in _mutable(instance)}
+
+
+def _summary(seen: Seen) -> object:
+    tensor = seen.tensor
+    return seen.form, None if tensor is None else (fingerprint(tensor), internals.version(tensor))
+
+
+def visible(outcome: Outcome, initial: Before) -> Visible:
+    variant = outcome.instance.variant
+    suffix = f" (more_inputs[{variant - 1}])" if variant else ""
+    found: Visible = {}
+    inputs = defaultdict(list)
+    for name, tensor in outcome.instance.inputs().items():
+        inputs[_storage(tensor)].append(name)
+    for name, seen in _walk("output", outcome.outputs, layout=False):
+        found["outputs", name + suffix] = seen
+        if seen.tensor is not None:
+            shared = inputs.get(_storage(seen.tensor))
+            form = f"shared with {', '.join(shared)}" if shared else NO_INPUT
+            found["outputs", f"memory of {name}{suffix}"] = Seen(form, detail=True)
+    for name, gradient in (outcome.gradients or {}).items():
+        found["gradients", name + suffix] = next(_walk(name, gradient, layout=False))[1]
+    for name, seen in _mutable(outcome.instance):
+        changed = initial.get(name) != _summary(seen)
+        # An untouched parameter is not worth keeping a second model in memory for.
+        tensor = seen.tensor if changed or not name.startswith("parameter") else None
+        found["mutations", name + suffix] = dataclasses.replace(
+            seen, tensor=_detached(tensor), changed=changed
+        )
+    return found
+
+
+def eager_results(instance: Instance) -> Visible:
+    """Run the model as it is, forward and backward."""
+    initial = before(instance)
+    return visible(execute(instance, call_model, torch.autograd.backward), initial)
+
+
+def digest(found: Visible) -> dict[tuple[str, str], object]:
+    """Plain data, which is equal for two executions that gave the same."""
+    return {
+        key: (seen.form, seen.changed, None if seen.tensor is None else fingerprint(seen.tensor))
+        for key, seen in found.items()
+    }
+
+
+def without_unheld(found: Visible, unheld: set[str]) -> Visible:
+    """A captured module keeps no attribute that the model only assigns."""
+    return {
+        (check, name): Seen(NOT_HELD, detail=True)
+        if check == "mutations" and name.partition(" (more_inputs")[0] in unheld
+        else seen
+        for (check, name), seen in found.items()
+    }
+
+
+def without_chance_sharing(found: Visible, was_handed_back: Callable[[Any], bool]) -> Visible:
+    """`dropout` in eval mode returns its argument, but does not promise to: a copy is as right."""
+    by_chance = {
+        ("outputs", f"memory of {name}")
+        for (check, name), seen in found.items()
+        if check == "outputs" and seen.tensor is not None and was_handed_back(seen.tensor)
+    }
+    return {
+        key: seen for key, seen in found.items() if key not in by_chance or seen.form == NO_INPUT
+    }
+
+
+def _storage(tensor: torch.Tensor) -> object:
+    """Equal for tensors that share their memory."""
+    data = inner_tensors(tensor)[0]
+    return internals.storage_id(data.untyped_storage()) if internals.has_storage(data) else object()
+
+
+def _detached(tensor: torch.Tensor | None) -> torch.Tensor | None:
+    return None if tensor is None else tensor.detach()
+
+
+def _mutable(instance: Instance) -> Iterator[tuple[str, Seen]]:
+    for index, arg in enumerate(instance.args):
+        yield from _walk(f"args[{index}]", arg, layout=True)
+    for name, value in {f"kwargs[{key!r}]": arg for key, arg in instance.kwargs.items()}.items():
+        yield from _walk(name, value, layout=True)
+    for name, tensor in instance.state().items():
+        yield from _walk(name, tensor, layout=True)
+
+
+def _walk(name: str, value: Any, layout: bool) -> Iterator[tuple[str, Seen]]:
+    if isinstance(value, torch.Tensor):
+        tensor = value if layout else value.detach()
+        yield name, Seen(_tensor_form(value, layout), tensor, numeric=True)
+        return
+    children = _children(value)
+    if children is None:
+        simple = isinstance(value, int | float | complex | str | torch.dtype | None)
+        form = stable_repr(value) if simple else type(value).__name__
+        yield name, Seen(form, numeric=isinstance(value, int | float | complex))
+        for path, tensor in _tensors_inside(name, value, set()):
+            yield path, dataclasses.replace(next(_walk(path, tensor, layout))[1], detail=True)
+        return
+    yield name, Seen(type(value).__name__)
+    for key, child in children.items():
+        yield from _walk(name + key, child, layout)
+
+
+def _tensors_inside(name: str, value: Any, seen: set[int]) -> Iterator[tuple[str, torch.Tensor]]:
+    """Those that any object holds, as a key-value cache does. Modules and code are not data."""
+    if isinstance(value, torch.Tensor):
+        yield name, value
+    elif id(value) not in seen and not callable(value) and not inspect.ismodule(value):
+        seen.add(id(value))
+        for key, child in (_children(value) or _attributes(value)).items():
+            yield from _tensors_inside(name + key, child, seen)
+
+
+def _attributes(value: Any) -> dict[str, Any]:
+    slots = (name for kind in type(value).__mro__ for name in vars(kind).get("__slots__", ()))
+    named = {name: getattr(value, name, None) for name in slots} | getattr(value, "__dict__", {})
+    return {f".{name}": each for name, each in named.items()}
+
+
+def _children(value: Any) -> dict[str, Any] | None:
+    if isinstance(value, Mapping):
+        return {f"[{stable_repr(key)}]": item for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return {f"[{index}]": item for index, item in enumerate(value)}
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {f".{each.name}": getattr(value, each.name) for each in dataclasses.fields(value)}
+    return None
+
+
+def _tensor_form(tensor: torch.Tensor, layout: bool) -> str:
+    if tensor.is_nested:
+        return "nested tensor"
+    form = str(tensor_type(tensor))
+    if is_dtensor(tensor):
+        form = f"DTensor {form} {', '.join(map(str, tensor.placements))}"
+    if layout and tensor.layout == torch.strided and not tensor.is_contiguous():
+        form += f" strides {list(tensor.stride())}"
+    return form

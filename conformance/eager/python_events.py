@@ -1,0 +1,186 @@
+"""Following the Python code that runs: its calls, the user's lines, and its calls of builtins."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from threading import get_ident
+from types import BuiltinFunctionType, CodeType, FrameType, MethodDescriptorType
+from typing import Any, Protocol
+
+from conformance.basics.errors import InputError
+from conformance.torch_internals.source_files import is_user_file
+
+_PACKAGE = str(Path(__file__).parents[1])
+
+
+@cache
+def is_ours(file: str) -> bool:
+    """What the witness itself calls is no part of what it sees."""
+    return file.startswith(_PACKAGE) and not is_user_file(file)
+
+
+class Listener(Protocol):
+    def on_call(self, frame: FrameType) -> None:
+        """A Python function begins, or a generator goes on."""
+
+    def on_line(self) -> None:
+        """A line of the user's begins, or its function is left."""
+
+    def on_builtin(self, builtin: Any) -> None:
+        """A function that is written in C begins."""
+
+    def after_builtin(self, builtin: Any) -> None:
+        """It has returned or raised."""
+
+
+class Hooks:
+    """Through Python's tracer and profiler, which slow every line that runs under them."""
+
+    def __init__(self, listener: Listener) -> None:
+        self._listener = listener
+        self._hooks: tuple[Any, Any] = (None, None)
+        self._on = False
+
+    @contextmanager
+    def installed(self, *, builtins: bool) -> Iterator[None]:
+        tracer, profiler = sys.gettrace(), sys.getprofile()
+        self._hooks = self._on_call, self._on_profile if builtins else None
+        self.switch(True)
+        try:
+            yield
+        finally:
+            self.switch(False)
+            sys.setprofile(profiler if callable(profiler) else None)
+            sys.settrace(tracer)
+
+    def switch(self, on: bool) -> bool:
+        """Returns whether they were on."""
+        was_on, self._on = self._on, on
+        if on is not was_on:
+            tracer, profiler = self._hooks if on else (None, None)
+            sys.setprofile(profiler)
+            sys.settrace(tracer)
+        return was_on
+
+    def _on_call(self, frame: FrameType, _event: str, _arg: object) -> Any:
+        file = frame.f_code.co_filename
+        if is_ours(file):
+            return None
+        self._listener.on_call(frame)
+        return self._on_line if is_user_file(file) else None
+
+    def _on_line(self, _frame: FrameType, _event: str, _arg: object) -> Any:
+        self._listener.on_line()
+        return self._on_line
+
+    def _on_profile(self, frame: FrameType, event: str, builtin: Any) -> None:
+        if event[1] != "_" or is_ours(frame.f_code.co_filename):
+            return
+        if event == "c_call":
+            self._listener.on_builtin(builtin)
+        else:
+            self._listener.after_builtin(builtin)
+
+
+_monitoring: Any = getattr(sys, "monitoring", None)
+_BUILTINS = (BuiltinFunctionType, MethodDescriptorType)
+_UNASSIGNED_TOOLS = (3, 4)
+
+
+def hooks_for(listener: Listener) -> Hooks:
+    return MonitoringHooks(listener) if _monitoring else Hooks(listener)
+
+
+class MonitoringHooks(Hooks):
+    def __init__(self, listener: Listener) -> None:
+        super().__init__(listener)
+        self._thread = get_ident()  # the events of all threads come here
+
+    @contextmanager
+    def installed(self, *, builtins: bool) -> Iterator[None]:
+        callbacks = self._callbacks(builtins)
+        tool = next((each for each in _UNASSIGNED_TOOLS if not _monitoring.get_tool(each)), None)
+        if tool is None:
+            raise InputError("other tools hold sys.monitoring's ids 3 and 4; the witness needs one")
+        _monitoring.use_tool_id(tool, "fx-conformance")
+        for event, callback in callbacks.items():
+            _monitoring.register_callback(tool, event, callback)
+        _monitoring.set_events(tool, sum(callbacks))
+        self.switch(True)
+        try:
+            yield
+        finally:
+            self.switch(False)
+            _monitoring.set_events(tool, 0)
+            for event in callbacks:
+                _monitoring.register_callback(tool, event, None)
+            _monitoring.free_tool_id(tool)
+
+    def switch(self, on: bool) -> bool:
+        was_on, self._on = self._on, on
+        return was_on
+
+    def _callbacks(self, builtins: bool) -> dict[int, Callable[..., object]]:
+        events = _monitoring.events
+        lines: dict[int, Callable[..., object]] = {
+            events.PY_START: self._start,
+            events.PY_RESUME: self._start,
+            events.PY_THROW: self._throw,
+            events.LINE: self._line,
+            events.JUMP: self._jump,
+            events.PY_RETURN: self._line,
+            events.PY_YIELD: self._line,
+            events.RAISE: self._raise,
+            events.PY_UNWIND: self._raise,
+        }
+        calls = {
+            events.CALL: self._call,
+            events.C_RETURN: self._called,
+            events.C_RAISE: self._called,
+        }
+        return lines | calls if builtins else lines
+
+    def _start(self, code: CodeType, _offset: int) -> object:
+        if is_ours(code.co_filename):
+            return _monitoring.DISABLE
+        if self._on and get_ident() == self._thread:
+            self._listener.on_call(sys._getframe(1))
+        return None
+
+    def _throw(self, code: CodeType, *_: object) -> None:
+        if self._on and not is_ours(code.co_filename) and get_ident() == self._thread:
+            self._listener.on_call(sys._getframe(1))
+
+    def _line(self, code: CodeType, *_: object) -> object:
+        if not is_user_file(code.co_filename):
+            return _monitoring.DISABLE
+        if self._on and get_ident() == self._thread:
+            self._listener.on_line()
+        return None
+
+    def _raise(self, code: CodeType, *_: object) -> None:
+        self._line(code)  # such an event cannot be disabled
+
+    def _jump(self, code: CodeType, source: int, target: int) -> object:
+        """A loop within one line begins that line again, with no event of its own."""
+        if target < source and _line_at(code, source) == _line_at(code, target):
+            return self._line(code)
+        return _monitoring.DISABLE
+
+    def _call(self, code: CodeType, _offset: int, function: object, _first: object) -> object:
+        if is_ours(code.co_filename):
+            return _monitoring.DISABLE
+        if self._on and isinstance(function, _BUILTINS) and get_ident() == self._thread:
+            self._listener.on_builtin(function)
+        return None
+
+    def _called(self, _code: CodeType, _offset: int, function: object, _first: object) -> None:
+        if self._on and isinstance(function, _BUILTINS) and get_ident() == self._thread:
+            self._listener.after_builtin(function)
+
+
+@cache
+def _line_at(code: CodeType, offset: int) -> int | None:
+    return next(line for start, end, line in code.co_lines() if start <= offset < end)

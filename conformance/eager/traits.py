@@ -1,0 +1,30 @@
+"""Circumstances of a model or a node, by which a known defect is told from a new one."""
+
+import operator
+from collections.abc import Iterator
+
+import torch
+from torch import fx
+
+from conformance.data.ops import is_mode_wrapper
+from conformance.eager.instance import Instance
+from conformance.torch_internals.distributed import is_dtensor
+
+
+def model_traits(instance: Instance) -> Iterator[str]:
+    inputs = list(instance.inputs().values())
+    if any(map(is_dtensor, [*inputs, *instance.state().values()])):
+        yield "dtensor"
+    model = instance.model
+    paths = list(model.named_modules(remove_duplicate=False)) if hasattr(model, "modules") else []
+    if len({id(module) for _, module in paths}) < len(paths):
+        yield "shared-module"
+    plain = [each for each in inputs if type(each) is torch.Tensor and each.layout == torch.strided]
+    if len({id(each.untyped_storage()) for each in plain}) < len(plain):
+        yield "aliased-inputs"
+
+
+def node_traits(node: fx.Node) -> tuple[str, ...]:
+    producers = (each.target for each in node.all_input_nodes)
+    wrapped = node.target is operator.getitem and any(is_mode_wrapper(str(t)) for t in producers)
+    return ("unpacks-mode-wrapper",) if wrapped else ()

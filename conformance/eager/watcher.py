@@ -1,0 +1,356 @@
+"""The eager run, watched: the true line, annotation and module of every op, and its values.
+
+Nothing here reads FX metadata. Lines and modules come from the live Python stack.
+"""
+
+import inspect
+import random
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from types import BuiltinFunctionType, FrameType, MethodDescriptorType
+from typing import Any, Literal
+
+import torch
+from msgspec.structs import replace
+from torch.fx import traceback as fx_traceback
+from torch.utils import checkpoint
+
+from conformance.data.plain import split_annotation
+from conformance.data.trace import Frame, ModuleCall, Phase, Step, Value, Witness
+from conformance.eager.dataflow import Dataflow
+from conformance.eager.instance import Instance, Outcome, call_model, execute, numbered_tensors
+from conformance.eager.python_events import hooks_for, is_ours
+from conformance.torch_internals import control_flow
+from conformance.torch_internals.autograd import Engine, next_seq_nr
+from conformance.torch_internals.control_flow import plain_control_flow
+from conformance.torch_internals.distributed import wait_for_collective
+from conformance.torch_internals.modes import (
+    AtenOps,
+    TorchCalls,
+    call_name,
+    op_name,
+    tensors_in,
+    tracing_fakes,
+    written_by,
+)
+from conformance.torch_internals.names import internals
+from conformance.torch_internals.source_files import frame_at, implements_ops, is_user_file
+from conformance.torch_internals.tensors import fingerprint
+
+_MODULE_CALL = internals.called_module
+_CHECKPOINT = internals.checkpoint_context
+
+
+def _applies_function(builtin: Any) -> bool:
+    """`Function.apply` makes an autograd node but is no torch function, so no mode sees it."""
+    return builtin.__name__ == "apply" and isinstance(
+        getattr(builtin, "__self__", None), torch.autograd.function.FunctionMeta
+    )
+
+
+def _random_state() -> list[bytes]:
+    on_gpus = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
+    return [each.numpy().tobytes() for each in (torch.get_rng_state(), *on_gpus)]
+
+
+class Watcher:
+    """Watches the executions of one case, and sums them up as a `Witness`."""
+
+    def __init__(self) -> None:
+        self._steps: list[Step] = []
+        self._lines: dict[object, tuple[int, Step]] = {}
+        self._visits: dict[tuple[int, int], None] = {}
+        self._module_calls: Counter[int] = Counter()
+        self._flow = Dataflow()
+        self._touched: dict[str, bool] = defaultdict(bool)  # by the name of a tensor of the model
+        self._named: dict[str, list[Value]] = defaultdict(list)
+        self._module_names: dict[str, str] = {}
+        self._model_type: str | None = None
+        self._paths: dict[int, str] = {}
+        self._call_of_seq_nr: dict[int, int] = {}
+        self._backward_steps: dict[object, int] = {}
+        self._applying: list[int | None] = []  # the step of each running Function.apply
+        self._engine = Engine()
+        self._hooks = hooks_for(self)
+        self._function: str | None = None  # the torch call that is running
+        self._step: int | None = None  # its step, once it needs one
+        self._inner: set[str] = set()  # the functions and ops that it has called so far
+        self._in_backward = False
+        self.traits: set[str] = set()
+        self.draws_random_numbers = False
+
+    def watch(self, instance: Instance) -> Outcome:
+        self._learn_modules(instance.model)
+        self._module_calls.clear()
+        state = instance.state()
+        with plain_control_flow(), torch.autograd.set_multithreading_enabled(False):
+            outcome = execute(instance, self._forward, self._backward)
+        self._name_values(outcome)
+        for name, tensor in state.items():
+            self._touched[name] |= self._flow.has_seen(tensor)
+        return outcome
+
+    def unread_attributes(self) -> set[str]:
+        return {n for n, seen in self._touched.items() if n.startswith("attribute") and not seen}
+
+    def was_handed_back(self, tensor: torch.Tensor) -> bool:
+        return self._flow.was_handed_back(tensor)
+
+    def witness(self) -> Witness:
+        aliases = self._flow.aliases
+        return Witness(
+            steps=tuple(
+                replace(step, aliases=tuple(sorted(aliases[step.call])))
+                if step.call in aliases
+                else step
+                for step in self._steps
+            ),
+            ops=tuple(self._flow.ops),
+            lines=tuple(step for _, step in self._lines.values()),
+            visits=tuple(self._visits),
+            module_names=self._module_names,
+            model_type=self._model_type,
+            named_values={name: tuple(values) for name, values in self._named.items()},
+        )
+
+    def _learn_modules(self, model: Any) -> None:
+        if isinstance(model, torch.nn.Module):
+            self._model_type = type(model).__name__
+            self._paths = {id(module): path for path, module in model.named_modules()}
+            for path, module in model.named_modules(remove_duplicate=False):
+                self._module_names[path] = self._paths[id(module)]
+
+    def _name_values(self, outcome: Outcome) -> None:
+        named = {
+            **numbered_tensors("output", outcome.outputs),
+            **{f"tangent of {name}": each for name, each in outcome.tangents.items()},
+            **{f"gradient of {name}": each for name, each in (outcome.gradients or {}).items()},
+        }
+        for name, tensor in named.items():
+            if tensor is not None and (value := fingerprint(tensor)):
+                self._named[name].append(value)
+
+    def _forward(self, instance: Instance) -> Any:
+        generators, pythons = _random_state(), random.getstate()
+        with (
+            TorchCalls(self._on_torch_call),
+            AtenOps(self._on_op),
+            self._hooks.installed(builtins=True),
+        ):
+            outputs = call_model(instance)
+        self.draws_random_numbers |= _random_state() != generators
+        if random.getstate() != pythons:
+            self.traits.add("python-random")
+        returned = list(numbered_tensors("output", outputs).values())
+        self._flow.track_returned(returned)
+        if any(map(internals.is_wrapper_subclass, returned)):
+            self.traits.add("subclass-output")
+        return outputs
+
+    def _backward(self, roots: list[torch.Tensor], tangents: list[torch.Tensor]) -> None:
+        self._engine.watch(root.grad_fn for root in roots)
+        self._in_backward = True
+        try:
+            with AtenOps(self._on_op), self._hooks.installed(builtins=False):
+                torch.autograd.backward(roots, tangents)
+        finally:
+            self._in_backward = False
+
+    # Where are we?
+
+    def _here(self, function: str) -> Step:
+        """A forward step for the place that is running now."""
+        frames: list[Frame] = []
+        modules: list[ModuleCall] = []
+        outer: list[str] = []
+        steers = False
+        region: Literal["whole", "selective"] | None = None
+        frame: FrameType | None = sys._getframe(1)
+        while frame is not None and (code := frame.f_code) is not execute.__code__:
+            if code is _MODULE_CALL.code:
+                module = _MODULE_CALL.read(frame)
+                if (path := self._paths.get(id(module))) != "":
+                    index = max(self._module_calls[id(module)] - 1, 0)
+                    modules.append(ModuleCall(path, type(module).__name__, index))
+            elif code is _CHECKPOINT.code:
+                plain = _CHECKPOINT.read(frame) is checkpoint.noop_context_fn
+                region = region or ("whole" if plain else "selective")
+            elif is_user_file(file := code.co_filename):
+                if implements_ops(file, code.co_name):
+                    frames.clear()
+                else:
+                    frames.append(frame_at(file, frame.f_lineno, code.co_name))
+            elif not frames and not is_ours(file):
+                outer.append(code.co_name)
+            elif not frames and not modules:
+                steers |= file == control_flow.__file__
+            frame = frame.f_back
+        return Step(
+            call=len(self._steps),
+            phase="forward",
+            function=function,
+            frames=tuple(reversed(frames)),
+            annotation=split_annotation(fx_traceback.get_current_meta().get("custom"))[0],
+            modules=tuple(reversed(modules)),
+            custom_function=self._applying[0] if self._applying else None,
+            chain=tuple(outer),
+            checkpoint=region,
+            steers=steers,
+        )
+
+    def _add(self, step: Step) -> int:
+        self._steps.append(step)
+        return len(self._steps) - 1
+
+    def _forward_step(self, op: str) -> int:
+        if self._function is None:
+            return self._add(self._here(op))
+        if self._step is None:
+            self._step = self._add(self._here(self._function))
+        return self._step
+
+    def _in_backward_of(self, call: int, phase: Phase) -> Step:
+        """A backward op is its forward op's. Only a custom `backward` has lines of its own."""
+        forward, here = self._steps[call], self._here("")
+        return replace(
+            forward,
+            phase=phase,
+            frames=forward.frames + here.frames,
+            annotation={} if phase == "accumulation" else here.annotation | forward.annotation,
+        )
+
+    def _backward_step(self) -> int | None:
+        seq_nr, phase = self._engine.running() or (-1, "backward")
+        call = self._call_of_seq_nr.get(seq_nr)
+        if call is None:
+            return None
+        step = self._in_backward_of(call, phase)
+        key = (call, step.phase, step.frames, tuple(step.annotation.items()))
+        if key not in self._backward_steps:
+            self._backward_steps[key] = self._add(step)
+        return self._backward_steps[key]
+
+    # Python lines, for the nodes that run no op.
+
+    def on_call(self, frame: FrameType) -> None:
+        code = frame.f_code
+        self._inner.add(code.co_name)
+        if code is _MODULE_CALL.code:
+            self._module_calls[id(_MODULE_CALL.read(frame))] += 1
+
+    def on_builtin(self, builtin: Any) -> None:
+        self._inner.add(builtin.__name__)
+        if not _applies_function(builtin):
+            return
+        if self._function is None and not self._in_backward:
+            self._applying.append(len(self._steps))
+            self._call_of_seq_nr[next_seq_nr()] = self._add(self._here("apply"))
+        else:
+            self._applying.append(None)
+
+    def after_builtin(self, builtin: Any) -> None:
+        if _applies_function(builtin):
+            self._applying.pop()
+
+    def on_line(self) -> None:
+        if not self._in_backward:
+            step = self._here("")
+        elif not torch.is_grad_enabled() and (index := self._backward_step()) is not None:
+            step = self._steps[index]
+        else:
+            return
+        key = (step.phase, step.frames, tuple(step.annotation.items()), step.modules)
+        if key not in self._lines:
+            number = len(self._lines)
+            self._lines[key] = number, replace(step, call=-1 - number, function="")
+        self._visits[len(self._flow.ops), self._lines[key][0]] = None
+
+    # Torch calls and their ops.
+
+    def _on_torch_call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        was_on = self._hooks.switch(False)  # they would slow our own bookkeeping too
+        try:
+            in_c = isinstance(function, BuiltinFunctionType | MethodDescriptorType)
+            run = partial(function, *args, **kwargs)
+            return self._watch_call(
+                function, partial(self._followed, run) if was_on and not in_c else run
+            )
+        finally:
+            self._hooks.switch(was_on)
+
+    def _followed(self, run: Callable[[], Any]) -> Any:
+        self._hooks.switch(True)
+        try:
+            return run()
+        finally:
+            self._hooks.switch(False)
+
+    def _watch_call(self, function: Any, run: Callable[[], Any]) -> Any:
+        outer = self._function, self._step, self._inner
+        self._function, self._step, self._inner = call_name(function), None, set()
+        if torch.is_autocast_enabled("cpu") or torch.is_autocast_enabled("cuda"):
+            self.traits.add("autocast")
+        first_seq_nr = next_seq_nr()
+        try:
+            result = run()
+            if inspect.isfunction(function) and self._step is not None:
+                begun, inner = self._steps[self._step], sorted(self._inner)
+                self._steps[self._step] = replace(begun, chain=(*begun.chain, *inner))
+            tensors = tensors_in(result)
+            if tensors and self._step is None and not tracing_fakes():
+                # Such as `contiguous` of a contiguous tensor: no op, but a node in many graphs.
+                step = self._forward_step(self._function)
+                inputs = self._flow.read(tensors, step)
+                self._flow.record(self._function, step, inputs, tensors, dispatched=False)
+            for seq_nr in range(first_seq_nr, next_seq_nr()):
+                self._call_of_seq_nr.setdefault(seq_nr, self._forward_step(self._function))
+            return result
+        finally:
+            self._function, self._step, self._inner = outer
+
+    def _on_op(self, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        was_on = self._hooks.switch(False)
+        try:
+            run = partial(op, *args, **kwargs)
+            in_c = op.namespace == "aten"  # any other op may run lines of the user's
+            return self._watch_op(
+                op, partial(self._followed, run) if was_on and not in_c else run, args, kwargs
+            )
+        finally:
+            self._hooks.switch(was_on)
+
+    def _watch_op(
+        self, op: Any, run: Callable[[], Any], args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> Any:
+        name = op_name(op)
+        self._inner.add(name)
+        tensors = tensors_in((*args, *kwargs.values()))
+        if tracing_fakes() or any(isinstance(each, internals.FakeTensor) for each in tensors):
+            return run()
+        if self._in_backward and torch.is_grad_enabled():
+            return self._on_recomputed_op(name, run())
+        step = self._backward_step() if self._in_backward else self._forward_step(name)
+        if step is None:
+            return run()
+        inputs = self._flow.read(tensors, self._steps[step].call)
+        result = run()
+        wait_for_collective(name, result)
+        written = written_by(op, args, kwargs)
+        returned = tensors_in(result)
+        only_written = [each for each in written if not any(each is r for r in returned)]
+        self._flow.record(name, step, inputs, returned + only_written, written)
+        if not self._in_backward:
+            self._flow.track_memory(step, inputs, returned, written)
+        return result
+
+    def _on_recomputed_op(self, name: str, result: Any) -> Any:
+        """A checkpoint runs its forward again. That op is the forward's op, not a new one."""
+        frame = self._here(name).frame
+        twins = self._flow.twins(name, tensors_in(result))
+        twin = next((t for t in twins if self._steps[self._flow.ops[t].step].frame == frame), None)
+        if twin is not None:
+            self._flow.adopt(twin, tensors_in(result))
+            self._call_of_seq_nr.setdefault(next_seq_nr() - 1, self._flow.ops[twin].step)
+        return result

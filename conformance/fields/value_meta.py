@@ -1,0 +1,191 @@
+"""`val` or `example_value` has the dtype, shape, device, strides and storage offset of the real
+value. A symbolic size agrees with any number.
+"""
+
+import re
+from dataclasses import dataclass
+
+from conformance.data.plain import leaves
+from conformance.data.trace import GraphNode, TensorType
+from conformance.rules.exemptions import (
+    COMPILER_MADE,
+    Exemption,
+)
+from conformance.rules.field import Field, LiveNode, Script, StageKind
+from conformance.rules.rule import CORRECT, UNJUDGED, Fault, Outcome, Subject
+from conformance.tying.tied_stage import TiedStage, once_per_stage
+
+_KEYS = ("val", "example_value")
+
+
+def _read(node: LiveNode) -> dict[str, tuple[TensorType | None, ...] | None]:
+    from conformance.torch_internals.tensors import declared_type
+
+    key = next((key for key in _KEYS if key in node.meta), None)
+    return {"val": tuple(map(declared_type, leaves(node.meta[key]))) if key else None}
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class _ByType:
+    """Compilers compute a `val` anew many times, and change it only if its type comes out new."""
+
+    value: object
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _ByType) and (
+            self.value is other.value or self._types() == other._types()
+        )
+
+    def _types(self) -> list[object]:
+        from conformance.torch_internals.tensors import declared_type
+
+        return [declared_type(each) or type(each) for each in leaves(self.value)]
+
+
+def _show(node: GraphNode) -> str:
+    def text(type_: TensorType) -> str:
+        strides = f" with strides {list(type_.strides)}" if type_.strides else ""
+        return f"{type_}{strides} at offset {type_.offset}"
+
+    return ", ".join(text(each) if each else "no tensor" for each in node.val or ())
+
+
+def _judge(subject: Subject) -> Outcome | None:
+    node = subject.node
+    real = [[value.type if value else None for value in run] for run in node.runs]
+    if node.kind == "output" or (real and not any(map(any, real))):
+        return None
+    if not real:
+        return None if node.subgraphs and node.kind == "attribute" else _judge_by_parent(subject)
+    faults = (_type_fault(node, run) for run in real)
+    return next(filter(None, faults), None) or _judge_layout(node)
+
+
+def _type_fault(node: GraphNode, true: list[TensorType | None]) -> Fault | None:
+    if node.val is None:
+        return Fault("missing", _text(true), None, right={"val": [{}]})
+    if len(true) == len(node.val) and all(map(_agrees, node.val, true)):
+        return None
+    right = [{"dtype": e.dtype, "shape": list(e.shape), "device": e.device} for e in true if e]
+    return Fault("wrong", _text(true), _text(list(node.val)), right={"val": right})
+
+
+def _judge_by_parent(subject: Subject) -> Outcome:
+    """A node that has not run still gives what its original did, if it makes the same call."""
+    node, tied = subject.node, subject.tied
+    if node.derived not in ("kept", "copied") or node.kind != "call" or len(node.parents) != 1:
+        return UNJUDGED
+    stage = next((each for each in tied.ancestors if node.parents[0].id in each.by_id), None)
+    if stage is None or not any((parent := stage.by_id[node.parents[0].id]).val or ()):
+        return UNJUDGED
+    if node.val is not None and (node.subgraphs or _call(node, tied) != _call(parent, stage)):
+        return UNJUDGED
+    return _type_fault(node, list(parent.val or ())) or CORRECT
+
+
+def _call(node: GraphNode, tied: TiedStage) -> object:
+    types = [each.val for each in _inputs_by_id(tied)[node.id]]
+    return node.op, re.sub(r"%\{\w+\}", "%", node.arguments), types
+
+
+@once_per_stage
+def _inputs_by_id(tied: TiedStage) -> dict[int, list[GraphNode]]:
+    return {
+        node.id: [tied.by_key[graph.name, name] for name in node.inputs]
+        for graph, node in tied.stage.nodes()
+    }
+
+
+def _judge_layout(node: GraphNode) -> Outcome:
+    for declared, real in _differing_layouts(node):
+        sized = zip(real.shape, real.strides or (), strict=True)
+        strides = [0 if size == 1 else stride for size, stride in sized]
+        right = {"val": [{"shape": list(real.shape), "strides": strides, "offset": real.offset}]}
+        return Fault("wrong", _layout_text(real), _layout_text(declared), ("layout",), right)
+    return CORRECT
+
+
+def _has_other_inputs(subject: Subject) -> bool:
+    node = subject.node
+    inputs = (subject.tied.by_key[subject.graph.name, name] for name in node.inputs)
+    is_handed_on = node.kind == "input" and (not node.holds or subject.graph.role == "backward")
+    return is_handed_on or any(map(_differing_layouts, inputs))
+
+
+def _differing_layouts(node: GraphNode) -> list[tuple[TensorType, TensorType]]:
+    """The declared and real types that differ in layout, on the inputs that it was traced with."""
+    pairs = zip(node.val or (), node.runs[0] if node.runs else (), strict=False)
+    return [(a, b.type) for a, b in pairs if a and b and not _same_layout(a, b.type)]
+
+
+def _same_layout(declared: TensorType, real: TensorType) -> bool:
+    if declared.strides is None or real.strides is None or 0 in real.shape:
+        return True
+    # No element is reached by the stride of a dimension of size one.
+    strides = zip(real.shape, declared.strides, real.strides, strict=False)
+    pairs = [(declared.offset, real.offset), *((a, b) for size, a, b in strides if size != 1)]
+    return all(isinstance(a, str) or a == b for a, b in pairs)
+
+
+def _layout_text(type_: TensorType) -> str:
+    return f"{type_} with strides {list(type_.strides or ())} at offset {type_.offset}"
+
+
+def _agrees(declared: TensorType | None, real: TensorType | None) -> bool:
+    if real is None:
+        return True  # such as a gradient that the kernel was not asked for
+    return (
+        declared is not None
+        and (declared.dtype, declared.device) == (real.dtype, real.device)
+        and len(declared.shape) == len(real.shape)
+        and all(
+            isinstance(a, str) or a == b for a, b in zip(declared.shape, real.shape, strict=True)
+        )
+    )
+
+
+def _text(types: list[TensorType | None]) -> str:
+    return ", ".join(f"{each} on {each.device}" if each else "no tensor" for each in types)
+
+
+_OTHER_INPUTS = Exemption(
+    "layout that follows from inputs with another layout than declared",
+    ("wrong",),
+    _has_other_inputs,
+    "Only the first layout that differs is a fault. Kernels choose that of what a graph hands on.",
+    trait="layout",
+)
+# Each entry of `expected` has the facts that one of the tensors must have.
+_SCRIPT = Script(
+    read="""
+value, actual = node.meta.get("val", node.meta.get("example_value")), []
+for t in filter(torch.is_tensor, torch.utils._pytree.tree_leaves(value)):
+    strides = [0 if size == 1 else stride for size, stride in zip(t.shape, t.stride())]
+    actual.append(dict(dtype=str(t.dtype).removeprefix("torch."), device=t.device.type))
+    actual[-1].update(shape=[*t.shape], strides=strides, offset=t.storage_offset())
+""",
+    holds="all(any(each.items() <= found.items() for found in actual) for each in expected)",
+    write="""
+node.meta["val"] = []
+for each in expected:
+    dtype, shape = getattr(torch, each.get("dtype", "float32")), each.get("shape", ())
+    with torch._subclasses.FakeTensorMode():
+        memory = torch.empty(1 << 40, dtype=dtype, device=each.get("device", "cpu"))
+        strides = each.get("strides", [0] * len(shape))
+        node.meta["val"].append(memory.as_strided(shape, strides, each.get("offset", 0)))
+""",
+)
+
+FIELD = Field(
+    keys=_KEYS,
+    authority="torch promises it for export, in `_check_val` (_export/verifier.py), "
+    "and intends it elsewhere",
+    # The symbolic tracer computes no values, and compiled autograd deletes them on purpose.
+    due=set(StageKind) - {StageKind.SYMBOLIC, StageKind.KERNELS, StageKind.COMPILED_AUTOGRAD},
+    read=_read,
+    show=_show,
+    judge=_judge,
+    exemptions=(_OTHER_INPUTS, *COMPILER_MADE),
+    scripts={"val": _SCRIPT},
+    comparable=_ByType,
+)

@@ -1,0 +1,91 @@
+"""Who changes a field, in code with no passes to tell apart: whoever had `meta` in hand last."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from types import FrameType
+from typing import Any
+from unittest import mock
+
+from torch import fx
+
+from conformance.data.trace import Author, Culprit
+from conformance.lineage.culprits import culprit_at
+from conformance.lineage.descent import Descent
+from conformance.torch_internals.hooks import hooked
+from conformance.torch_internals.names import Internals, internals
+from conformance.torch_internals.stacks import kind_of
+
+_TRACERS = ("fx/proxy.py", "fx/experimental/proxy_tensor.py")
+
+
+class Editors:
+    def __init__(self, descent: Descent) -> None:
+        self._descent = descent
+        self._holders: dict[fx.Node, Culprit | None] = {}  # None while its maker is at work on it
+        self._on = False  # also while it reads `meta` itself
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        slot = internals.node_meta
+
+        def read(node: fx.Node) -> Any:
+            self._hand_over(node)
+            return slot.__get__(node)
+
+        def write(node: fx.Node, meta: Any) -> None:
+            self._hand_over(node)
+            slot.__set__(node, meta)
+
+        with (
+            mock.patch.object(fx.Node, "meta", property(read, write)),
+            hooked((Internals.replace_all_uses_with, self._descent.bypassing)),
+            self._switched(True),
+        ):
+            yield
+
+    def paused(self) -> AbstractContextManager[None]:
+        return self._switched(False)
+
+    @contextmanager
+    def _switched(self, on: bool) -> Iterator[None]:
+        before = self._on
+        self._review_all(then=on)
+        try:
+            yield
+        finally:
+            self._review_all(then=before)
+
+    def _review_all(self, *, then: bool) -> None:
+        self._on = False
+        for node in list(self._holders):
+            self._review(node)
+        self._on = then
+
+    def _hand_over(self, node: fx.Node) -> None:
+        if not self._on or not self._descent.knows(node):
+            return
+        holder = self._holder(node)
+        if node not in self._holders or self._holders[node] != holder:
+            self._on = False
+            self._review(node)
+            self._on, self._holders[node] = True, holder
+
+    def _holder(self, node: fx.Node) -> Culprit | None:
+        """What a tracer, or the rest of torch, does to a node that it has made is part of that."""
+        frame: FrameType | None = sys._getframe()
+        while frame is not None:
+            kind = kind_of(frame.f_code.co_filename, frame.f_code.co_qualname)
+            if frame.f_code.co_filename.endswith(_TRACERS) or kind == "generated":
+                return None
+            if kind != "machinery":
+                answers = kind == "user" or self._descent.of(node).derived in ("kept", "copied")
+                return culprit_at(frame) if answers else None
+            frame = frame.f_back
+        return None
+
+    def _review(self, node: fx.Node) -> None:
+        holder = self._holders.pop(node, None)
+        if holder is None:
+            self._descent.of(node).fields = None
+        self._descent.review([node], Author("", None, holder))

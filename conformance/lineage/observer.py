@@ -1,0 +1,197 @@
+"""Watching graphs being built. Each hook calls what it wraps, and changes nothing of torch's."""
+
+import linecache
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from types import FrameType
+from typing import Any
+
+import torch
+from torch import fx
+
+from conformance.data.trace import Author, Parent, Phase
+from conformance.lineage.authors import Authors
+from conformance.lineage.descent import Descent, Record
+from conformance.torch_internals.autograd import Engine, next_seq_nr
+from conformance.torch_internals.hooks import Hook, hooked, hooks_caller
+from conformance.torch_internals.names import Internals, internals
+from conformance.torch_internals.stacks import kind_of, line_in_dynamo
+
+_ASSIGNED = re.compile(r"\s*(\w+)")
+
+
+class Observer:
+    def __init__(self) -> None:
+        self.descent = Descent()
+        self.authors = Authors(self.descent)
+        self._engine = Engine()
+        self._running: list[fx.Node | None] = []  # interpreted nodes; None for autograd's engine
+        self._differentiates: dict[int, Record] = {}  # by sequence number
+        self._last_author = Author("")
+        self._names: dict[fx.Graph, dict[str, fx.Node]] = {}
+        # Gives the node of the view that functionalization is rebuilding.
+        self._stale_view = internals.replay_node or (lambda: None)
+
+    def hooks(self) -> Iterator[Hook]:
+        yield Internals.create_node, self._create_node
+        yield Internals.node_copy, self._node_copy
+        yield Internals.erase_node, self._erase_node
+        yield Internals.run_node, self._run_node
+        yield Internals.run_backward, self._run_backward
+        yield from self.authors.hooks()
+
+    def _create_node(self, create: Any, /, *args: Any, **kwargs: Any) -> fx.Node:
+        node: fx.Node = create(*args, **kwargs)
+        maker, generated = _survey()
+        author = self._last_author = self.authors.of(node, maker)
+        if maker and (original := self._copied_by_hand(node, maker)):
+            self._note_copy(node, original, author)
+            return node
+        source, phases = (None, ()) if node.op == "placeholder" else self._source(generated)
+        if source is None:
+            self.descent.made(node, frozenset(), "").authors = {"node": author}
+            return node
+        parents = frozenset(
+            each if phase == "forward" else Parent(each.id, phase)
+            for each in source.parents
+            for phase in phases
+        )
+        derived = "traced" if "forward" in phases else "differentiated"
+        record = self.descent.made(node, parents, derived)
+        # Tracing only hands on what a pass did to the node that is traced.
+        record.authors = source.authors
+        if source.derived != "replaced":
+            record.authors = record.authors | {"node": author}
+        return node
+
+    def _copied_by_hand(self, node: fx.Node, maker: FrameType) -> fx.Node | None:
+        """A loop that rebuilds a graph, as `split_module` does, has the original in a variable."""
+        if hooks_caller() is not maker or not node.op.startswith("call"):
+            return None
+        held = (each for each in maker.f_locals.values() if isinstance(each, fx.Node))
+        likes = {e for e in held if e.graph is not node.graph and _target(e) == _target(node)}
+        if len(likes) > 1:  # such as its last copy, in another graph
+            ours = self._last_author
+            likes = {each for each in likes if self.descent.of(each).inserter != ours}
+        if len(likes) > 1:
+            likes = {each for each in likes if each.name == node.name}
+        return likes.pop() if len(likes) == 1 else None
+
+    def _node_copy(self, node_copy: Any, /, graph: Any, node: Any, *args: Any, **kw: Any) -> Any:
+        copy = node_copy(graph, node, *args, **kw)
+        self._note_copy(copy, node, self._last_author)
+        return copy
+
+    def _note_copy(self, copy: fx.Node, node: fx.Node, inserter: Author) -> None:
+        if node.graph is not copy.graph:
+            self.descent.settle(node.graph)
+        original, record = self.descent.of(node), self.descent.copied(copy, node)
+        is_template = self.authors.is_rewriting and not original.parents  # a pattern's replacement
+        record.authors = {"node": inserter} | ({} if is_template else original.authors)
+        record.inserter = None if node.graph is copy.graph else inserter
+        record.fields = original.fields
+        if original.derived == "replaced":
+            record.derived = original.derived
+
+    def _erase_node(self, erase: Any, /, graph: fx.Graph, to_erase: fx.Node) -> Any:
+        if not internals.is_erased(to_erase):
+            self.descent.erasing(to_erase)
+        return erase(graph, to_erase)
+
+    def _run_node(self, run: Any, /, interpreter: fx.Interpreter, n: fx.Node) -> Any:
+        self.descent.settle(n.graph)
+        record = self.descent.of(n)
+        if not record.parents:  # a helper graph, which works for whatever runs it
+            return run(interpreter, n)
+        first = next_seq_nr()
+        self._running.append(n)
+        try:
+            return run(interpreter, n)
+        finally:
+            self._running.pop()
+            for seq_nr in range(first, next_seq_nr()):
+                self._differentiates.setdefault(seq_nr, record)
+
+    def _run_backward(self, run: Any, /, outputs: Any, *args: Any, **kwargs: Any) -> Any:
+        if not internals.detect_fake_mode():  # real tensors, and nothing is being traced
+            return run(outputs, *args, **kwargs)
+        self._engine.watch(getattr(each, "grad_fn", None) for each in outputs)
+        self._running.append(None)
+        try:
+            return run(outputs, *args, **kwargs)
+        finally:
+            self._running.pop()
+
+    def _source(self, generated: FrameType | None) -> tuple[Record | None, tuple[Phase, ...]]:
+        """The node that is being run, rebuilt or differentiated, and in which phases."""
+        if stale := self._stale_view():
+            return self.descent.of(stale), ("forward",)
+        at_work = self._engine.running() if None in self._running else None
+        differentiated = self._differentiates.get(at_work[0]) if at_work else None
+        backward = (at_work[1],) if at_work and differentiated else ()
+        running = self._generating(generated)
+        if running and torch.is_grad_enabled():
+            self._differentiates.setdefault(next_seq_nr() - 1, running)
+        if not running and self._running and self._running[-1]:
+            running = self.descent.of(self._running[-1])
+        # A backward may run its forward again, and that is then part of both.
+        return (running, ("forward", *backward)) if running else (differentiated, backward)
+
+    def _generating(self, frame: FrameType | None) -> Record | None:
+        """The node behind the line of a GraphModule's `forward` that runs, or that Dynamo reads."""
+        module, line = _running_line(frame) if frame else line_in_dynamo()
+        graph = getattr(module, "graph", None)
+        if graph is None or not (name := _ASSIGNED.match(line)):
+            return None
+        self.descent.settle(graph)
+        node = self._names.get(graph, {}).get(name[1])
+        if node is None or internals.is_erased(node):
+            self._names[graph] = {each.name: each for each in graph.nodes}
+            node = self._names[graph].get(name[1])
+        return self.descent.of(node) if node and self.descent.of(node).parents else None
+
+
+_BOUNDARIES = {id(Observer._run_node.__code__), id(Observer._run_backward.__code__)}
+_observers: list[Observer] = []
+
+
+def current() -> Observer:
+    """Outside `observing`, one that has seen nothing."""
+    return _observers[-1] if _observers else Observer()
+
+
+@contextmanager
+def observing() -> Iterator[None]:
+    observer = Observer()
+    with hooked(*observer.hooks()), ExitStack() as stack:
+        _observers.append(observer)
+        stack.callback(_observers.pop)
+        yield
+
+
+def _running_line(frame: FrameType) -> tuple[object, str]:
+    line = linecache.getline(frame.f_code.co_filename, frame.f_lineno, frame.f_globals)
+    return frame.f_locals.get("self"), line
+
+
+def _survey() -> tuple[FrameType | None, FrameType | None]:
+    """The frame that is making a node, and any generated code running inside the innermost hook."""
+    maker = tracer = None
+    frame: FrameType | None = hooks_caller()
+    while frame is not None and id(code := frame.f_code) not in _BOUNDARIES:
+        kind = kind_of(code.co_filename, code.co_qualname)
+        if kind == "generated":
+            return maker or tracer, frame
+        if maker is None and kind == "tracer":
+            tracer = frame
+        elif maker is None and kind != "machinery":
+            # A model that is being traced makes no nodes: its tracer does.
+            maker = tracer if kind != "compiler" and tracer else frame
+        frame = frame.f_back
+    return maker or tracer, None
+
+
+def _target(node: fx.Node) -> object:
+    """A splitter flattens the path of a module."""
+    return node.op, node.target.replace(".", "_") if node.op == "call_module" else node.target

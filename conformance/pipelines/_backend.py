@@ -1,0 +1,33 @@
+"""The pipeline of any `torch.compile` backend: the graphs that it gets and hands on; results."""
+
+from conformance.basics.errors import unknown
+from conformance.fields import due_at
+from conformance.pipelines._compiling import Compiler
+from conformance.pipelines._handing_on import STAGES, HandingOn
+from conformance.pipelines.recording.stages import START, Capture
+from conformance.rules.field import StageKind
+from conformance.spec.case import Case
+from conformance.spec.pipelines import BACKEND_PREFIX, Pipeline, name_of
+from conformance.torch_internals.names import internals
+
+
+def find_backend(case: Case, pipeline: str) -> Compiler:
+    name, own = pipeline.removeprefix(BACKEND_PREFIX), {name_of(b): b for b in case.backends}
+    registered = internals.list_backends(exclude_tags=())
+    if name not in own and name not in registered:
+        raise unknown("backend", name, [*own, *registered])
+    return own.get(name) or internals.lookup_backend(name)
+
+
+def _run(capture: Capture) -> None:
+    handing = HandingOn(capture, find_backend(capture.case, capture.pipeline))
+    with handing.watching():
+        captured = capture.record(
+            "captured", START, due_at(StageKind.DYNAMO), handing.compilation.run
+        )
+        compiled = capture.record_later("compiled", captured, handing.compilation.run)
+    handing.record(captured)
+    capture.stages += handing.with_repeats(compiled)
+
+
+PIPELINE = Pipeline(_run, stages=("captured", *STAGES, "compiled"), pass_stages=("captured",))

@@ -1,0 +1,42 @@
+"""A function as the module that export and AOTAutograd insist on."""
+
+import inspect
+from typing import Any
+
+import torch
+
+from conformance.eager.instance import Instance
+from conformance.torch_internals.names import internals
+
+
+class FunctionModule(torch.nn.Module):
+    def __init__(self, function: Any) -> None:
+        super().__init__()
+        self.function = function
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
+
+
+def as_module(model: Any) -> torch.nn.Module:
+    return model if isinstance(model, torch.nn.Module) else FunctionModule(model)
+
+
+def leaves_of(instance: Instance) -> list[Any]:
+    """Its arguments as an exported graph takes them."""
+    return list(internals.tree_leaves((instance.args, instance.kwargs)))
+
+
+def module_dynamic_shapes(instance: Instance, shapes: Any) -> Any:
+    """`dynamic_shapes`, rewritten for the wrapper's signature where there is one."""
+    if shapes is None or isinstance(instance.model, torch.nn.Module):
+        return shapes
+    count = len(instance.args)
+    if isinstance(shapes, dict):
+        names = list(inspect.signature(instance.model).parameters)[:count]
+        shapes = [shapes.get(name) for name in [*names, *instance.kwargs]]
+    wrapped = {
+        "args": tuple(shapes[:count]),
+        "kwargs": dict(zip(instance.kwargs, shapes[count:], strict=False)),
+    }
+    return {name: each for name, each in wrapped.items() if each}

@@ -1,0 +1,63 @@
+"""What a flow may yield, and the graphs in it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+
+from conformance.pipelines.flows import executorch, onnx
+from conformance.pipelines.recording.metadata import source_key_of
+from conformance.pipelines.recording.nested_graphs import parts_of
+from conformance.pipelines.recording.program import Program
+
+KINDS = (
+    "a GraphModule, an ExportedProgram, a module that holds such graphs, an ONNXProgram, "
+    "one of ExecuTorch's program managers, or a list or dict of those"
+)
+
+
+@dataclass(frozen=True)
+class Piece:
+    """One thing in an artifact."""
+
+    thing: Any
+    handles: dict[int, list[int]] | None = None  # by instruction, once ExecuTorch has emitted it
+    programs: tuple[Program, ...] = ()  # once it is frozen: its own graph first, if it has one
+
+
+def pieces_of(artifact: Any) -> list[Piece]:
+    """Those that hold a graph."""
+    if isinstance(artifact, Mapping | list | tuple):
+        items = artifact.values() if isinstance(artifact, Mapping) else artifact
+        return [piece for each in items for piece in pieces_of(each)]
+    if executorch.is_manager(artifact):
+        return [Piece(*each) for each in executorch.methods_of(artifact)]
+    return [Piece(artifact)] if onnx.is_program(artifact) or modules_in(artifact) else []
+
+
+def modules_in(thing: Any) -> list[torch.nn.Module]:
+    """Those that have a graph, but not the bodies of higher-order ops."""
+    module = thing.graph_module if isinstance(thing, ExportedProgram) else thing
+    return parts_of(module) if isinstance(module, torch.nn.Module) else []
+
+
+def frozen(pieces: list[Piece], translations: onnx.Translations) -> list[Piece]:
+    modules = [
+        [translations.as_graph_module(each)] if onnx.is_program(each) else modules_in(each)
+        for each in (piece.thing for piece in pieces)
+    ]
+    distinct = list(dict.fromkeys(module for each in modules for module in each))
+    key = source_key_of(distinct)
+    programs = {each: Program(each, source_key=key, with_parts=False) for each in distinct}
+    for program in programs.values():
+        if any(p.phase != "forward" for node in program.nodes for p in node.parents):
+            program.role = "joint"
+    for piece, (root, *_) in zip(pieces, modules, strict=True):
+        if piece.handles is not None:
+            executorch.follow_instructions(programs[root], piece.handles)
+    return [
+        replace(piece, programs=tuple(programs[module] for module in each))
+        for piece, each in zip(pieces, modules, strict=True)
+    ]

@@ -1,0 +1,190 @@
+"""Calling what a flow has yielded with the model's inputs, whatever convention it has by now."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import fx
+from torch.export import ExportedProgram
+from torch.export.graph_signature import InputKind
+
+from conformance.data.trace import GraphNode
+from conformance.eager.instance import Instance
+from conformance.pipelines._wrapping import leaves_of
+from conformance.pipelines.flows.artifacts import Piece
+from conformance.pipelines.flows.state import StandIns, standing_in
+from conformance.pipelines.recording.nested_graphs import has_graph, signature_of, thawed
+from conformance.pipelines.recording.program import Program
+from conformance.pipelines.recording.recorder import Recorder
+from conformance.torch_internals.names import internals
+from conformance.torch_internals.tensors import tensor_type
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """One of the model's flat inputs."""
+
+    index: int
+
+
+@dataclass(frozen=True)
+class Own:
+    """A weight or a constant that the graph takes as an input."""
+
+    value: Any
+    name: str = ""
+
+
+Feed = Leaf | Own
+
+
+@dataclass(frozen=True)
+class Convention:
+    piece: Piece
+    feeds: Sequence[Feed] | None  # for its graph's inputs; None if it is called as the model is
+
+    @contextmanager
+    def prepared(self, recorder: Recorder, standing: StandIns) -> Iterator[None]:
+        thing = self.piece.thing
+        with ExitStack() as stack:
+            for module in dict.fromkeys([thing, *(each.module for each in self.piece.programs)]):
+                if isinstance(module, torch.nn.Module):
+                    stack.enter_context(standing_in(module, standing))
+            recorder.stand_ins = standing.tensors
+            stack.enter_context(recorder.running(self.piece.programs))
+            yield
+
+    def call(self, recorder: Recorder, standing: StandIns, instance: Instance) -> Any:
+        """Run its graphs node by node."""
+        values = self._values(standing, instance)
+        recorder.identities = instance.identities() | standing.names
+        if values is None:
+            return self.piece.thing(*instance.args, **instance.kwargs)
+        return thawed(recorder.run(self.piece.programs[0], values))
+
+    def call_as_module(self, standing: StandIns, instance: Instance) -> Any:
+        """A program's caller gets `module()`, which also writes what the graph only returns."""
+        exported = self.piece.thing
+        flat = leaves_of(instance)
+        args, kwargs = exported.call_spec.in_spec.unflatten(
+            [flat[feed.index] for feed in self.feeds or () if isinstance(feed, Leaf)]
+        )
+        module = exported.module()
+        with standing_in(module, standing):
+            return module(*args, **kwargs)
+
+    def _values(self, standing: StandIns, instance: Instance) -> list[Any] | None:
+        if self.feeds is None:
+            return None
+        flat = leaves_of(instance)
+        return [
+            flat[each.index] if isinstance(each, Leaf) else standing.of(each.value, each.name)
+            for each in self.feeds
+        ]
+
+    def takes_other_inputs(self, instance: Instance) -> bool:
+        """As after a change of dtype or batch size: it says so, in the `val` of its inputs."""
+        given = {str(tensor_type(each)) for each in instance.inputs().values()}
+        inputs = _inputs(self.piece.programs[0])
+        feeds = self.feeds or [Leaf(0)] * len(inputs)
+        taken = (n for n, feed in zip(inputs, feeds, strict=True) if isinstance(feed, Leaf))
+        types = (each for node in taken for each in node.val or () if each)
+        static = (each for each in types if not any(isinstance(size, str) for size in each.shape))
+        return any(str(each) not in given for each in static)
+
+
+class Conventions:
+    """Remembers what each graph input was fed, for the inputs that descend from it."""
+
+    def __init__(self, given: Instance) -> None:
+        self._given = given
+        self._fed: dict[int, Feed] = {}
+
+    def of(self, piece: Piece, *, alone: bool) -> Convention | None:
+        """None if nothing says how to call it. One of several may be any part of the model."""
+        thing, program = piece.thing, piece.programs[0]
+        if isinstance(thing, ExportedProgram):
+            feeds = self._of_program(thing, program, alone)
+        elif not isinstance(thing, torch.nn.Module):
+            return None
+        else:
+            feeds = self._by_lineage(_inputs(program)) if _is_flat(thing) else None
+            if feeds is None and alone and self._binds(thing):
+                if has_graph(thing):
+                    self.remember(program, self._by_position(_inputs(program)) or ())
+                return Convention(piece, None)
+            if feeds is None and alone and _is_flat(thing):
+                feeds = self._by_position(_inputs(program), self._state())
+        self.remember(program, feeds or ())
+        return None if feeds is None else Convention(piece, feeds)
+
+    def remember(self, program: Program, feeds: Sequence[Feed]) -> None:
+        self._fed |= {node.id: feed for node, feed in zip(_inputs(program), feeds, strict=False)}
+
+    def feeds_for(self, values: Sequence[Any]) -> list[Feed]:
+        """For values among which are the very tensors that the flow was given."""
+        flat = enumerate(leaves_of(self._given))
+        leaves = {id(each): Leaf(i) for i, each in flat if isinstance(each, torch.Tensor)}
+        return [leaves.get(id(each)) or Own(each) for each in values]
+
+    def _of_program(
+        self, exported: ExportedProgram, program: Program, alone: bool
+    ) -> list[Feed] | None:
+        specs = exported.graph_signature.input_specs
+        pairs = zip(_inputs(program), specs, strict=False)
+        users = [node for node, spec in pairs if spec.kind == InputKind.USER_INPUT]
+        taken = self._by_lineage(users)
+        if taken is None and alone:
+            taken = self._by_position(users)
+        if taken is None:
+            return None
+        rest = iter(taken)
+        return [
+            next(rest) if spec.kind == InputKind.USER_INPUT else _lifted(exported, spec)
+            for spec in specs
+        ]
+
+    def _by_lineage(self, inputs: list[GraphNode]) -> list[Feed] | None:
+        fed = [next(filter(None, (self._fed.get(p.id) for p in n.parents)), None) for n in inputs]
+        return [each for each in fed if each] if all(fed) else None
+
+    def _by_position(
+        self, inputs: list[GraphNode], state: Sequence[Feed] = ()
+    ) -> list[Feed] | None:
+        """The model's flat inputs, after its state if there are that many, as in AOTAutograd."""
+        flat: list[Feed] = [Leaf(index) for index in range(len(leaves_of(self._given)))]
+        return next((each for each in (flat, [*state, *flat]) if len(each) == len(inputs)), None)
+
+    def _state(self) -> list[Feed]:
+        state = self._given.state().items()
+        return [Own(tensor, name) for name, tensor in state if not name.startswith("attribute")]
+
+    def _binds(self, module: torch.nn.Module) -> bool:
+        try:
+            signature_of(module).bind(*self._given.args, **self._given.kwargs)
+        except TypeError:
+            return False
+        return True
+
+
+def _inputs(program: Program) -> list[GraphNode]:
+    return [node for node in program.nodes if node.kind == "input"]
+
+
+def _is_flat(module: torch.nn.Module) -> bool:
+    """Whether a call is no more than a run of its graph."""
+    return (
+        isinstance(module, fx.GraphModule)
+        and type(internals.codegen(module.graph)) is fx.graph.CodeGen
+    )
+
+
+def _lifted(exported: ExportedProgram, spec: Any) -> Own:
+    if spec.kind == InputKind.TOKEN:
+        return Own(torch.tensor([]))
+    kind = {InputKind.PARAMETER: "parameter", InputKind.BUFFER: "buffer"}.get(
+        spec.kind, "attribute"
+    )
+    return Own({**exported.constants, **exported.state_dict}[spec.target], f"{kind} {spec.target}")

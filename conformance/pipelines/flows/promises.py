@@ -1,0 +1,59 @@
+"""The fields that a flow's stage is held to: those of the stage before, or of its producer."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from conformance.data.trace import Stage
+from conformance.fields import all_fields, due_at
+from conformance.pipelines.flows import executorch, onnx
+from conformance.pipelines.flows.artifacts import Piece
+from conformance.rules.field import StageKind
+
+
+def promised(stage: Stage, earlier: Sequence[Stage], pieces: Sequence[Piece]) -> Stage:
+    before, present = _derives_from(stage, earlier), _present(stage)
+    if stage.sources:  # it has captured the model anew
+        fields = set.intersection(*(set(each.supplies) for each in stage.sources))
+    else:
+        fields = set(before.supplies) if before else present
+    only_in_flows = {name for name in present if {*all_fields()[name].due} == {StageKind.FLOW}}
+    fields = fields - {"autograd_pairing"} | only_in_flows
+    if any(graph.role == "joint" for graph in stage.graphs):
+        fields.add("autograd_pairing")
+        stage = replace(stage, repeats=(*stage.repeats, "aot_joint:joint"))
+    absent = {field for piece in pieces for field in _without_place(piece)}
+    return replace(
+        stage,
+        parent=before.name if before else None,
+        # Where its producer supplies no field, it still has to hold a graph that can be tied.
+        supplies=tuple(sorted(fields - absent)) or ("nothing",),
+        keeps=tuple(sorted({*due_at(StageKind.GAINED_IN_FLOW)} - fields - absent)),
+    )
+
+
+def _derives_from(stage: Stage, earlier: Sequence[Stage]) -> Stage | None:
+    """The stage before, unless the flow has gone back to an earlier one's graph."""
+    parents = {parent.id for _, node in stage.nodes() for parent in node.parents}
+    return max(
+        reversed(earlier),
+        key=lambda each: sum(n.id in parents for g, n in each.nodes() if not g.within),
+        default=None,
+    )
+
+
+def _present(stage: Stage) -> set[str]:
+    calls = [node for _, node in stage.nodes() if node.kind == "call"]
+    return {name for name in due_at(StageKind.FLOW) if any(map(all_fields()[name].show, calls))}
+
+
+def _without_place(piece: Piece) -> set[str]:
+    """The fields that this kind of artifact cannot hold."""
+    program = piece.programs[0]
+    if onnx.is_program(piece.thing):
+        return {*due_at(StageKind.FLOW), *due_at(StageKind.GAINED_IN_FLOW)} - onnx.FIELDS
+    if program.role == "joint" and program.source_key == "torch_fn":
+        return {"source_fn"}  # AOTAutograd pairs only Dynamo's field with backward nodes
+    if piece.handles is None and executorch.is_emitted(program):
+        return {"debug_handles"}  # only its manager has the map that leads to them
+    return set()

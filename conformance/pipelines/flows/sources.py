@@ -1,0 +1,165 @@
+"""Captures of the model inside a step. They are tied to eager before the step can change them.
+
+So a step may export, quantize and split before its first `yield`, and lineage still leads back.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+from unittest import mock
+
+import torch
+from torch import fx
+from torch.fx.experimental.proxy_tensor import PythonKeyTracer
+from torch.fx.traceback import get_current_meta, has_preserved_node_meta
+
+from conformance.basics.notes import notify
+from conformance.data.plain import split_annotation
+from conformance.data.progress import Remark
+from conformance.data.trace import Stage
+from conformance.eager.instance import Instance, generators_kept, numbered_tensors
+from conformance.fields import due_at, without
+from conformance.lineage.editors import Editors
+from conformance.lineage.observer import current
+from conformance.lineage.saving import Saves
+from conformance.pipelines._compiling import callers, inside_submodule
+from conformance.pipelines.flows.artifacts import Piece, frozen, modules_in
+from conformance.pipelines.flows.onnx import Translations
+from conformance.pipelines.flows.running import Running
+from conformance.pipelines.recording.nested_graphs import parts_of
+from conformance.pipelines.recording.passes import label_modules
+from conformance.pipelines.recording.program import Program
+from conformance.pipelines.recording.stages import Capture, StageRun
+from conformance.rules.field import StageKind
+from conformance.torch_internals.hooks import hooked
+from conformance.torch_internals.names import Internals, internals
+from conformance.torch_internals.tensors import fingerprint
+
+_DYNAMO = ("dynamo:captured",)
+_UNPRESERVED = (
+    "annotations are not checked after an export outside preserve_node_meta(), which records none"
+)
+
+
+class Sources:
+    def __init__(
+        self, capture: Capture, given: Instance, running: Running, editors: Editors
+    ) -> None:
+        self._capture = capture
+        self._given = given
+        self._running = running
+        self._editors = editors
+        self.translations = Translations()
+        self._saves = Saves(current().descent)
+        self._step = ExitStack()
+        self._capturing = False
+        self._runs: dict[StageRun, tuple[str, ...]] = {}  # with the fields that each supplies
+        self._repeats: set[str] = set()
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        with (
+            self.translations.watching(),
+            self._step,
+            hooked(
+                (Internals.export, self._export),
+                (Internals.trace, self._trace),
+                (Internals.call_user_compiler, self._compile),
+                (Internals.run_decompositions, self._decompose),
+                *self._saves.hooks(),
+            ),
+        ):
+            yield
+
+    def take(self, heirs: Iterable[Program]) -> tuple[tuple[Stage, ...], tuple[str, ...]]:
+        """The step's captures that these descend from, and torch's stages that have run so far."""
+        parents = {parent.id for each in heirs for node in each.nodes for parent in node.parents}
+        stages = (run.frozen(None, supplies) for run, supplies in self._runs.items())
+        taken = tuple(each for each in stages if any(n.id in parents for _, n in each.nodes()))
+        self._runs = {}
+        return taken, tuple(sorted(self._repeats))
+
+    def _decompose(self, decompose: Any, /, *args: Any, **kwargs: Any) -> Any:
+        self._repeats.add("export_nonstrict:decomposed")
+        self._step.enter_context(self.translations.watching())  # ONNX export begins with this
+        with self._editors.paused():
+            return decompose(*args, **kwargs)
+
+    def _export(self, export: Any, /, *given: Any, **how: Any) -> Any:
+        module, *arguments = given[:3]
+        if self._capturing:
+            return export(*given, **how)
+        if parts_of(module) or not self._are_ours(arguments):
+            with mock.patch.object(self, "_capturing", True):
+                return export(*given, **how)
+        strict, annotated = how.get("strict", True), set[str]()
+
+        def create_node(create: Any, /, *args: Any, **kwargs: Any) -> Any:
+            annotated.update(split_annotation(get_current_meta().get("custom"))[0])
+            return create(*args, **kwargs)
+
+        with self._alone():
+            with hooked((Internals.trace_node, create_node)):
+                exported = export(*given, **how)
+            supplies: tuple[str, ...] = due_at(StageKind.EXPORTED)
+            if annotated and not (strict or has_preserved_node_meta()):
+                supplies = without(supplies, "annotations")
+                notify(Remark(_UNPRESERVED))
+            self._keep("export_strict" if strict else "export_nonstrict", supplies, exported)
+        return exported
+
+    def _trace(self, trace: Any, /, tracer: fx.Tracer, root: Any, *args: Any, **kwargs: Any) -> Any:
+        model = self._given.model
+        is_copy = isinstance(root, torch.nn.Module) and type(root) is type(model)
+        if self._capturing or isinstance(tracer, PythonKeyTracer) or not (root is model or is_copy):
+            return trace(tracer, root, *args, **kwargs)
+        with self._alone():
+            graph = trace(tracer, root, *args, **kwargs)
+            supplies = ("module_stack", *["stack_trace"] * tracer.record_stack_traces)
+            self._keep("symbolic", supplies, fx.GraphModule(tracer.root, graph))
+            graph.owning_module = None  # as the tracer left it
+        return graph
+
+    def _compile(self, compile_: Any, /, output: Any, module: Any, inputs: Any) -> Any:
+        if not self._capturing:
+            with self._alone(), generators_kept():
+                run = next((each for each in self._runs if each.repeats == _DYNAMO), None)
+                self._keep_frame(
+                    run or self._new_run(_DYNAMO, due_at(StageKind.EXPORTED)), module, inputs
+                )
+        return compile_(output, module, inputs)
+
+    def _keep_frame(self, run: StageRun, module: fx.GraphModule, inputs: list[Any]) -> None:
+        self._label(module, due_at(StageKind.EXPORTED))
+        nested = inside_submodule(self._given.model)
+        program = Program(module, nested_frame=nested, callers=callers())
+        values = [int(each) if isinstance(each, torch.SymInt) else each for each in inputs]
+        self._running.conventions.remember(program, self._running.conventions.feeds_for(values))
+        with suppress(Exception):
+            run.run(program, internals.tree_map_only(torch.Tensor, torch.clone, values))
+
+    def _keep(self, pipeline: str, supplies: tuple[str, ...], thing: Any) -> None:
+        for module in modules_in(thing):
+            self._label(module, supplies)
+        run = self._new_run((f"{pipeline}:captured",), supplies)
+        with suppress(Exception):  # what the step yields runs next, and reports any real error
+            self._running.run(run, frozen([Piece(thing)], self.translations), compare=False)
+
+    def _new_run(self, repeats: tuple[str, ...], supplies: tuple[str, ...]) -> StageRun:
+        run = StageRun(self._capture, "captured")
+        run.repeats, self._runs[run] = repeats, supplies
+        return run
+
+    def _label(self, module: fx.GraphModule, supplies: tuple[str, ...]) -> None:
+        if self._capture.case.label_modules and "annotations" in supplies:
+            label_modules(module)
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        with mock.patch.object(self, "_capturing", True), self._editors.paused():
+            yield
+
+    def _are_ours(self, arguments: Any) -> bool:
+        """Libraries export patterns too, on inputs of their own."""
+        ours = [fingerprint(each) for each in self._given.inputs().values()]
+        return [*map(fingerprint, numbered_tensors("input", arguments).values())] == ours

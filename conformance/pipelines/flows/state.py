@@ -1,0 +1,68 @@
+"""Running what a flow has yielded without changing it: the flow goes on with it afterwards."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+from unittest import mock
+
+import torch
+
+from conformance.torch_internals.names import internals
+from conformance.torch_internals.tensors import fingerprint
+
+_KINDS = ("parameter", "buffer", "attribute")
+
+
+@dataclass
+class StandIns:
+    """A tensor to run with for each of the artifact's own, by `id`.
+
+    One that the flow has left as it was gets the fresh instance's, so that a write to it is
+    compared with eager's. Any other gets a copy.
+    """
+
+    fresh: dict[str, torch.Tensor]
+    given: dict[int, tuple[str, ...]]  # the names of the tensors that the flow was given
+    tensors: dict[int, torch.Tensor] = field(default_factory=dict)
+    names: dict[int, tuple[str, ...]] = field(default_factory=dict)  # of the copies
+
+    def of(self, own: Any, name: str = "") -> Any:
+        if not isinstance(own, torch.Tensor):
+            return own
+        if id(own) not in self.tensors:
+            self.tensors[id(own)] = self._stand_in(own, name)
+        return self.tensors[id(own)]
+
+    def unheld(self) -> set[str]:
+        held = set(map(id, self.tensors.values()))
+        return {name for name, tensor in self.fresh.items() if id(tensor) not in held}
+
+    def _stand_in(self, own: torch.Tensor, name: str) -> torch.Tensor:
+        for each in (*self.given.get(id(own), ()), *_tails(name)):
+            if each in self.fresh and fingerprint(own) == fingerprint(self.fresh[each]):
+                return self.fresh[each]
+        copy = own.detach().clone().requires_grad_(own.requires_grad)
+        self.names[id(copy)] = (name,) if name else ()
+        return copy
+
+
+def _tails(name: str) -> Iterator[str]:
+    """A splitter puts its own names in front of a path, and export makes attributes buffers."""
+    parts = name.partition(" ")[2].split(".")
+    for start in range(len(parts)):
+        yield from (f"{kind} {'.'.join(parts[start:])}" for kind in _KINDS)
+
+
+@contextmanager
+def standing_in(root: torch.nn.Module, standing: StandIns) -> Iterator[None]:
+    """Afterwards each module has its own attributes again, whatever was assigned meanwhile."""
+    with ExitStack() as stack:
+        for path, module in root.named_modules():
+            slots = (internals.own_parameters(module), internals.own_buffers(module), vars(module))
+            for kind, slot in zip(_KINDS, slots, strict=True):
+                own = {key: each for key, each in slot.items() if isinstance(each, torch.Tensor)}
+                named = {key: f"{kind} {path}.{key}".replace(" .", " ") for key in own}
+                swapped = {key: standing.of(each, named[key]) for key, each in own.items()}
+                stack.enter_context(mock.patch.dict(slot, swapped))
+        yield

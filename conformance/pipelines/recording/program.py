@@ -1,0 +1,107 @@
+"""A graph frozen at one moment, which can still be run node by node after passes change it."""
+
+import operator
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+from msgspec.structs import replace
+from torch import fx
+
+from conformance.data.trace import Frame, GraphNode, Role
+from conformance.lineage.observer import current
+from conformance.pipelines.recording.metadata import SourceKey, read_node
+from conformance.pipelines.recording.nested_graphs import body_of, parts_of
+from conformance.torch_internals.hooks import own_work
+
+
+@dataclass(frozen=True)
+class Instruction:
+    node: fx.Node
+    name: str
+    kind: str
+    target: Any
+    args: Any  # immutable, so later edits of the node do not reach them
+    kwargs: Any
+
+
+class Program:
+    """Later passes mutate graphs and share their `meta` dicts, so all is copied out at once."""
+
+    @own_work("freezing a graph")
+    def __init__(
+        self,
+        module: fx.GraphModule,
+        role: Role = "forward",
+        *,
+        source_key: SourceKey = "source_fn_stack",
+        nested_frame: bool = False,
+        callers: tuple[Frame, ...] = (),
+        inference: bool = False,
+        with_parts: bool = True,
+    ) -> None:
+        self.module = module
+        self.role = role
+        self.source_key = source_key
+        self.nested_frame = nested_frame
+        self.callers = callers
+        self.inference = inference
+        self.instructions = [
+            Instruction(node, node.name, node.op, node.target, node.args, node.kwargs)
+            for node in module.graph.nodes
+        ]
+        self.nodes = list(_frozen_nodes(module, source_key))
+        self.attributes = {
+            each.target: operator.attrgetter(each.target)(module)
+            for each in self.instructions
+            if each.kind == "get_attr"
+        }
+        alike = partial(
+            Program,
+            role=role,
+            source_key=source_key,
+            nested_frame=nested_frame,
+            callers=callers,
+            inference=inference,
+        )
+        self.subprograms: dict[str, Program] = {
+            target: alike(body)
+            for target, value in self.attributes.items()
+            if (body := body_of(value)) is not None
+        }
+        # The graphs behind its `call_module` nodes, at any depth.
+        called = parts_of(module)[1:] if with_parts else []
+        self.parts: list[Program] = [alike(each, with_parts=False) for each in called]
+        self.nesting = {node.name for node in self.nodes if node.calls_graph}
+        last_user = {
+            used: each.node for each in self.instructions for used in each.node.all_input_nodes
+        }
+        self.last_uses: dict[fx.Node, list[fx.Node]] = defaultdict(list)
+        for used, user in last_user.items():
+            self.last_uses[user].append(used)
+
+    @property
+    def input_names(self) -> list[str]:
+        return [node.name for node in self.nodes if node.kind == "input"]
+
+    @cached_property
+    def out_of_sight(self) -> bool:
+        """Whether it was mostly made from nothing that is frozen, as a first or a loaded graph."""
+        calls = [node for node in self.nodes if node.kind == "call" and not node.calls_graph]
+        return 2 * sum(not node.parents for node in calls) > len(calls)
+
+
+def _frozen_nodes(module: fx.GraphModule, source_key: SourceKey) -> Iterator[GraphNode]:
+    descent = current().descent
+    descent.settle(module.graph, even_if_quiet=True)
+    for node in module.graph.nodes:
+        number, past = descent.freeze(node)
+        yield replace(
+            read_node(node, module, source_key),
+            id=number,
+            parents=tuple(sorted(past.parents, key=lambda each: (each.id, each.phase))),
+            derived=past.derived,
+            authors=past.authors,
+        )

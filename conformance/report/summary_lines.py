@@ -1,0 +1,83 @@
+"""What a summary says besides what is red. Each matter is a line or two, or is given in full."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from conformance.data.results import Cell, Report, Status, unchecked
+from conformance.report.causes import causes_of
+from conformance.report.problems import extent
+from conformance.report.tables import coverage_text, exemptions, unseen_lines
+from conformance.report.wording import cells_text, few, findings_text, indented, one_line
+
+_DEFECTS_NAMED = 8
+_DRIFT_LINES = 20  # for one cell
+
+
+def known_lines(report: Report, full: bool) -> Iterator[str]:
+    known = {cause.known: cause for cause in causes_of(report) if cause.known}
+    if known and not full:
+        yield f"Known defects ({len(known)}): {few(known, _DEFECTS_NAMED)}"
+    elif known:
+        yield "Known defects"
+        for slug, cause in known.items():
+            yield f"  {slug} ({extent(cause)})"
+            yield f"    {report.defects.get(slug, '')}"
+
+
+def declined_lines(report: Report, full: bool) -> list[str]:
+    """What this torch lacks, or refuses on purpose."""
+    by_reason: dict[str, list[Cell]] = defaultdict(list)
+    for cell in report.cells:
+        if cell.reason and cell.status is not Status.ERROR:
+            by_reason[cell.reason].append(cell)
+    limit = None if full else 1
+    lines = [f"Unsupported: {cells_text(each, limit)}: {why}" for why, each in by_reason.items()]
+    return _first_or_all(lines, full)
+
+
+def drift_lines(report: Report, full: bool) -> Iterator[str]:
+    drifted = [cell for cell in report.cells if cell.drift]
+    for cells in [[cell] for cell in drifted] if full else filter(None, [drifted]):
+        yield f"DRIFT {cells_text(cells)}, in an unrecorded environment"
+        yield from indented(findings_text(cells[0].drift)[:_DRIFT_LINES] if full else [])
+
+
+def note_lines(report: Report, full: bool) -> list[str]:
+    notes = report.notes if full else filter(None, ["; ".join(report.notes)])
+    remarks = [f"Note on {cells_text([c])}: {c.remark}" for c in report.cells if c.remark]
+    return [*(f"Note: {each}" for each in notes), *_first_or_all(remarks, full)]
+
+
+def coverage_lines(report: Report, full: bool) -> Iterator[str]:
+    yield from _first_or_all([f"Not wholly captured: {e}" for e in unseen_lines(report)], full)
+    if any(cell.coverage for cell in report.cells):
+        yield coverage_text(report)
+    for reason, count in exemptions(report).most_common() if full else ():
+        yield f"  {count} fields exempt: {reason}"
+    yield from filter(None, [account_text(report)])
+    yield from indented(exempt_lines(report) if full else [])
+    yield from unchecked_lines(report)
+
+
+def _first_or_all(lines: list[str], full: bool) -> list[str]:
+    if full or not lines:
+        return lines
+    return [one_line(lines[0]) + f" (and {len(lines) - 1} more; see -v)" * (len(lines) > 1)]
+
+
+def unchecked_lines(report: Report) -> list[str]:
+    """Why a run without a new finding is still not green."""
+    return [f"NOT CHECKED: {reason}" for reason in unchecked(report)]
+
+
+def account_text(report: Report) -> str:
+    """Empty for a report that was stored before cells had accounts."""
+    counts = Counter(debt.state for cell in report.cells for debt in cell.account)
+    states = ", ".join(f"{counts[each]} {each}" for each in ("checked", "exempt", "open"))
+    return f"Account: {states}" if counts else ""
+
+
+def exempt_lines(report: Report) -> list[str]:
+    debts = (debt for cell in report.cells for debt in cell.account if debt.state != "checked")
+    counts = Counter((debt.state, debt.what, debt.why) for debt in debts)
+    return [f"{n} {state}, {what}: {why}" for (state, what, why), n in counts.most_common()]

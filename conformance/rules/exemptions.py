@@ -1,0 +1,116 @@
+"""Exemptions: the outcomes of a rule that are not held against a node, and why.
+
+A field's file lists its own. Those that several fields share are here.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from conformance.data.ops import short_name
+from conformance.rules.rule import Exempt, Judge, Outcome, Subject
+
+FAULTS = ("missing", "wrong", "leaked")
+ABSENT = ("missing", "unjudged")
+
+_MODE_SWITCHES = frozenset(
+    {"_enter_autocast", "_exit_autocast", "_set_grad_enabled", "_vmap_decrement_nesting"}
+)
+_SIZE_OPS = frozenset(
+    {
+        *("sym_size", "sym_stride", "sym_numel", "sym_storage_offset", "size"),
+        *("sym_max", "sym_min", "sym_sum", "sym_not", "sym_ite", "sym_float", "sym_int"),
+        *("sym_constrain_range_for_size", "_check_is_size"),
+        *("_assert_scalar", "_assert_tensor_metadata"),
+    }
+)
+
+
+@dataclass(frozen=True)
+class Exemption:
+    name: str  # by which reports count it
+    kinds: tuple[str, ...]  # of the outcomes that it replaces: `correct`, `unjudged` or a fault's
+    condition: Callable[[Subject], object]
+    reason: str
+    trait: str | None = None  # that the fault must have
+
+
+def with_exemptions(judge: Judge, exemptions: Sequence[Exemption]) -> Judge:
+    """Return a judge in whose outcomes the first exemption that fits takes their place."""
+    kinds = {kind for each in exemptions for kind in each.kinds}
+
+    def judge_and_exempt(subject: Subject) -> Outcome | None:
+        outcome = judge(subject)
+        if outcome is None or outcome.kind not in kinds:
+            return outcome
+        traits = (None, *getattr(outcome, "traits", ()))
+        for each in exemptions:
+            if outcome.kind in each.kinds and each.trait in traits and each.condition(subject):
+                return Exempt(each.name)
+        return outcome
+
+    return judge_and_exempt
+
+
+def is_accumulation(subject: Subject) -> bool:
+    return subject.truth is not None and subject.truth.phase == "accumulation"
+
+
+def is_size_arithmetic(subject: Subject) -> bool:
+    node = subject.node
+    if any(node.val or ()) or any(value for run in node.runs for value in run):
+        return False
+    return node.op.startswith(("operator.", "math.")) or short_name(node.op) in _SIZE_OPS
+
+
+ACCUMULATION = Exemption(
+    "gradient accumulation",
+    (*FAULTS, "unjudged", "correct"),
+    is_accumulation,
+    "The sum of two gradients belongs to no one op.",
+)
+SIZE_ARITHMETIC = Exemption(
+    "size arithmetic or assertion",
+    ("missing",),
+    is_size_arithmetic,
+    "It may have a line, but it is no torch call.",
+)
+NO_EAGER_RUN = Exemption(
+    "present in an exported program, which has no eager run to show it true",
+    ("correct",),
+    lambda subject: subject.tied.stage.is_truth,
+    "All that can be checked is that the field is there.",
+)
+
+# The nodes that stand for no call in the user's code. They may lack a field, but not misstate it.
+COMPILER_MADE = (
+    Exemption(
+        "call of a nested graph, or of export's check of the inputs",
+        ABSENT,
+        lambda subject: (subject.graph.name, subject.node.name) in subject.tied.plumbing,
+        "The ops are in the graph of the submodule or delegate.",
+    ),
+    Exemption(
+        "ExecuTorch's allocation of a result, which is no instruction",
+        ABSENT,
+        lambda subject: not subject.node.frames and subject.node.op == "alloc",
+        "It runs nothing.",
+    ),
+    Exemption(
+        "work of autograd's engine, or the backward of an op that was not compiled",
+        ABSENT,
+        lambda subject: not subject.node.frames and subject.origins.how == "engine",
+        "Compiled autograd made it from no node of an earlier graph.",
+    ),
+    Exemption(
+        "size arithmetic or assertion",
+        ABSENT,
+        lambda subject: not subject.node.frames and is_size_arithmetic(subject),
+        "Without a line, a compiler has added it.",
+    ),
+    Exemption(
+        "mode switch that Dynamo added",
+        ABSENT,
+        lambda subject: not subject.node.frames and short_name(subject.node.op) in _MODE_SWITCHES,
+        "Such as the `_set_grad_enabled` around a custom Function's `forward`.",
+    ),
+)

@@ -1,0 +1,70 @@
+"""Device meshes, and the little that the rest of the capture has to know about DTensor."""
+
+import math
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from conformance.data.ops import is_collective
+from conformance.spec.case import Mesh
+from conformance.torch_internals.names import internals
+
+
+@contextmanager
+def device_mesh(mesh: Mesh | None, device: str) -> Iterator[Any]:
+    """The case's mesh: over the running process group, or else as rank 0 of a fake one."""
+    if mesh is None:
+        yield None
+        return
+    from torch.distributed.device_mesh import init_device_mesh
+
+    if internals.DTensorSpec not in internals.SUPPORTED_NODES:
+        internals.register_constant(internals.DTensorSpec)  # export refuses DTensors without it
+    fake = mesh.ranks == "fake"
+    if fake:
+        size = math.prod(mesh.dims.values())
+        dist.init_process_group("fake", store=internals.FakeStore(), rank=0, world_size=size)
+    try:
+        yield init_device_mesh(device, tuple(mesh.dims.values()), mesh_dim_names=tuple(mesh.dims))
+    finally:
+        if fake:
+            dist.destroy_process_group()
+
+
+def is_dtensor(value: object) -> bool:
+    module = sys.modules.get("torch.distributed.tensor")
+    return module is not None and isinstance(value, module.DTensor)
+
+
+def shard_like(whole: torch.Tensor, like: Any) -> Any:
+    """`whole` laid out as a gradient of the DTensor `like`, without any communication."""
+    from torch.distributed.tensor import Replicate, distribute_tensor
+
+    placements = [Replicate() if each.is_partial() else each for each in like.placements]
+    return distribute_tensor(whole, like.device_mesh, placements, src_data_rank=None)
+
+
+def wait_for_collective(op: str, result: Any) -> None:
+    """A collective's result holds garbage until it is waited for, and we are about to read it."""
+    if not is_collective(op):
+        return
+    for each in internals.tree_leaves(result):
+        if isinstance(each, torch.Tensor):
+            torch.ops._c10d_functional.wait_tensor(each)
+        elif isinstance(each, torch.ScriptObject) and (work := dist.Work.unbox(each)):
+            work.wait()
+
+
+def wait_if_pending(wrapper: torch.Tensor) -> None:
+    """An AsyncCollectiveTensor waits on its first use, and taking its data out is not one."""
+    if type(wrapper).__name__ != "AsyncCollectiveTensor":
+        return
+    data = wrapper.elem
+    if type(data) is torch.Tensor:
+        # Unseen by modes and autograd, and the wrapper still does its own wait later.
+        with internals.no_torch_function(), internals.no_dispatch():
+            torch.ops._c10d_functional.wait_tensor(data.detach())

@@ -1,0 +1,89 @@
+"""Intercepting torch calls and ATen ops, and reading what each one touches."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from conformance.data.plain import leaves
+from conformance.torch_internals.names import internals
+from conformance.torch_internals.op_names import function_name
+
+Handler = Callable[[Any, Sequence[Any], dict[str, Any]], Any]  # makes the call that it is given
+
+
+class TorchCalls(TorchFunctionMode):
+    def __init__(self, handler: Handler) -> None:
+        super().__init__()
+        self.handler = handler
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return self.handler(func, args, kwargs or {})
+
+
+_DispatchMode: Any = internals.TorchDispatchMode
+
+
+class AtenOps(_DispatchMode):
+    supports_higher_order_operators = True
+
+    def __init__(self, handler: Handler) -> None:
+        super().__init__()
+        self.handler = handler
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # nothing is compiled here, and the skipping wrapper would annotate
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if types and any(map(internals.is_wrapper_subclass, leaves(args))):
+            return NotImplemented  # the subclass comes back with its local ops and collectives
+        return self.handler(func, args, kwargs or {})
+
+
+def tracing_fakes() -> bool:
+    return internals.dispatch_mode(internals.fake_mode_key) is not None
+
+
+def tensors_in(value: Any) -> list[torch.Tensor]:
+    if isinstance(value, torch.Tensor):
+        return [value]
+    found = []
+    for each in value if isinstance(value, (list, tuple)) else ():
+        if isinstance(each, torch.Tensor):
+            found.append(each)
+        elif isinstance(each, (list, tuple)):
+            found += tensors_in(each)
+    return found
+
+
+def call_name(function: Any) -> str:
+    if getattr(function, "__name__", None) == "__get__":  # a property such as `x.T`
+        return f"Tensor.{getattr(function.__self__, '__name__', 'property')}"
+    return function_name(function)
+
+
+@cache
+def op_name(op: Any) -> str:
+    return function_name(op)
+
+
+@cache
+def _may_write(op: Any) -> bool:
+    if not isinstance(op, internals.OpOverload):
+        return False
+    schema = internals.schema(op)
+    return bool(schema.is_mutable or schema.name.endswith("batch_norm"))
+
+
+def written_by(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[torch.Tensor]:
+    if not _may_write(op):
+        return []
+    schema = internals.schema(op)
+    given = dict(zip((each.name for each in schema.arguments), args, strict=False)) | kwargs
+    names = [each.name for each in schema.arguments if each.is_write]
+    if given.get("training"):  # batch norm writes these, though its schema does not say so
+        names += ["running_mean", "running_var"]
+    return tensors_in([given.get(name) for name in names])

@@ -1,0 +1,36 @@
+"""The names by which we call torch's ops and functions."""
+
+from functools import cache
+from typing import Any
+
+from conformance.data.plain import without_addresses
+from conformance.torch_internals.names import internals
+
+_PUBLIC_MODULES = {
+    "_operator": "operator",
+    "torch._C._nn": "torch.nn.functional",
+    "torch._C._linalg": "torch.linalg",
+    "torch._C._special": "torch.special",
+    "torch._C._fft": "torch.fft",
+}
+
+
+def function_name(target: Any) -> str:
+    if isinstance(target, internals.HigherOrderOperator):
+        return f"higher_order.{target.name()}"
+    if isinstance(target, internals.OpOverload | internals.OpOverloadPacket):
+        return _op_text(target)
+    name = getattr(target, "__name__", type(target).__name__)
+    module = getattr(target, "__module__", None) or "torch"
+    module = _PUBLIC_MODULES.get(module, module)
+    if module in ("operator", "builtins", "math", *_PUBLIC_MODULES.values()):
+        return f"{module}.{name}"
+    return f"torch.{name}" if module.startswith("torch") else name
+
+
+_op_text = cache(str)
+
+
+def target_text(target: Any) -> str:
+    is_op = isinstance(target, internals.OpOverload)
+    return _op_text(target) if is_op else without_addresses(str(target))

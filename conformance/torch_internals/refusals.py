@@ -1,0 +1,45 @@
+"""Telling an error by which torch declines a model on purpose from one by which it fails."""
+
+import re
+import traceback
+
+from torch.fx.experimental import symbolic_shapes
+from torch.fx.proxy import TraceError
+
+from conformance.data.plain import without_addresses
+from conformance.torch_internals.names import internals
+from conformance.torch_internals.source_files import frame_at, is_user_file
+
+_DELIBERATE = (
+    internals.Unsupported,  # a graph break, where one whole graph is needed
+    internals.UserError,
+    internals.UncapturedHigherOrderOpError,
+    symbolic_shapes.GuardOnDataDependentSymNode,
+    symbolic_shapes.ConstraintViolationError,
+    internals.DataDependentOutputException,
+    internals.DynamicOutputShapeException,
+    internals.UnsupportedFakeTensorException,
+    internals.UnsupportedOperatorException,
+    TraceError,
+)
+# An output that no pytree describes is declined on purpose too, but with no type of its own.
+_UNREGISTERED_OUTPUT = re.compile(
+    r"Found <class .*> in output, which is not a known type"
+    r"|Encountered unrecognized type .* at output"
+)
+_LONGEST_REASON = 200
+
+
+def refusal(error: Exception) -> str | None:
+    """torch's reason and the user's line, in one line. None for any other error."""
+    passed = traceback.extract_tb(error.__traceback__)
+    deliberate = isinstance(error, _DELIBERATE) or _UNREGISTERED_OUTPUT.match(str(error))
+    if not deliberate or (passed and is_user_file(passed[-1].filename)):
+        return None
+    reason = without_addresses(str(error)).strip().partition("\n")[0][:_LONGEST_REASON].strip()
+    # Dynamo reads the model's code and does not run it, so it keeps that stack itself.
+    stack = [*passed, *(getattr(error, "real_stack", None) or ())]
+    own = [frame_at(each.filename, each.lineno or 0, "") for each in stack]
+    own = [each for each in own if is_user_file(each.file)]
+    where = f", at `{own[-1].text}` ({own[-1].file}:{own[-1].line})" if own else ""
+    return (reason or type(error).__name__) + where

@@ -1,0 +1,133 @@
+"""The torch configuration under which a cell runs."""
+
+import gc
+import importlib
+import os
+import sys
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import Any
+
+import torch
+
+from conformance.basics.errors import InputError, unknown
+from conformance.spec.case import Case
+from conformance.torch_internals.names import internals
+from conformance.torch_internals.source_files import describe_exception
+
+_CONFIGS = {
+    "dynamo": "torch._dynamo.config",
+    "export": "torch._export.config",
+    "functorch": "torch._functorch.config",
+    "fx": "torch.fx.experimental._config",
+    "inductor": "torch._inductor.config",
+}
+
+# A case's own `config` overrides these. docs/reference/architecture.md gives the reason for each.
+HARNESS_CONFIG: Mapping[str, object] = {
+    "functorch.enable_autograd_cache": False,
+    "inductor.fx_graph_cache": False,
+    "inductor.fallback_random": True,
+    "inductor.trace.provenance_tracking_level": 1,
+    "inductor.compile_threads": 1,
+}
+
+
+def resolve(setting: str) -> tuple[Any, str]:
+    """The config module and key behind a name such as `dynamo.capture_scalar_outputs`."""
+    prefix, _, key = setting.partition(".")
+    if prefix not in _CONFIGS:
+        raise unknown("config prefix", prefix, _CONFIGS)
+    module = importlib.import_module(_CONFIGS[prefix])
+    if key not in internals.config_entries(module):
+        raise unknown(
+            "config setting",
+            setting,
+            (f"{prefix}.{each}" for each in internals.config_entries(module)),
+        )
+    return module, key
+
+
+@contextmanager
+def configured(config: Mapping[str, object]) -> Iterator[None]:
+    with ExitStack() as stack:
+        for setting, value in config.items():
+            module, key = resolve(setting)
+            stack.enter_context(module.patch(key, value))
+        yield
+
+
+def keeping_harness_config() -> AbstractContextManager[None]:
+    """Around a model's factory: torchao's `quantize_` turns Inductor's graph cache on."""
+    return configured({each: getattr(*resolve(each)) for each in HARNESS_CONFIG})
+
+
+def changed_settings() -> dict[str, object]:
+    """Those that this process has set, by the names that `resolve` takes."""
+    return {
+        f"{prefix}.{key}": value
+        for prefix, name in _CONFIGS.items()
+        if name in sys.modules
+        for key, value in internals.config_getter(sys.modules[name])(skip_default=True).items()
+    }
+
+
+def global_settings() -> tuple[object, ...]:
+    """What a case is likely to set for its whole process, as a value to compare."""
+    modules = map(importlib.import_module, _CONFIGS.values())
+    with warnings.catch_warnings(action="ignore"):  # some keys are deprecated
+        configs = [
+            repr(getattr(module, key))
+            for module in modules
+            for key in internals.config_entries(module)
+        ]
+    return (
+        configs,
+        torch.get_default_dtype(),
+        torch.get_default_device(),
+        torch.is_grad_enabled(),
+        dict(torch.fx.traceback.get_current_meta().get("custom", {})),
+        torch.distributed.is_available() and torch.distributed.is_initialized(),
+    )
+
+
+@contextmanager
+def surroundings(case: Case) -> Iterator[None]:
+    """Around eager and the compilation alike, or they would not compute the same."""
+    with configured({**HARNESS_CONFIG, **case.config}), ExitStack() as stack:
+        # A GPU's backward would run in another thread, which has neither our stack nor settings.
+        stack.enter_context(torch.autograd.set_multithreading_enabled(False))
+        if case.inference:
+            stack.enter_context(torch.no_grad())
+        own = ExitStack()  # apart, so that it is not shown errors, which it could swallow
+        if case.context:
+            with _blaming_context():
+                own.enter_context(case.context())
+        try:
+            yield
+        finally:
+            with _blaming_context():
+                own.close()
+
+
+@contextmanager
+def _blaming_context() -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"`context` raised {describe_exception(error)}") from None
+
+
+def prepare_process(device: str) -> None:
+    """Settings for a process that runs cells and nothing else."""
+    torch.set_num_threads(1)  # cells run in parallel, and a thread pool does not survive a fork
+    # Graphs are many long-lived objects, which the default of 700 would scan again and again.
+    gc.set_threshold(10_000)
+    if device == "cuda":
+        # TF32's rounding would untie convolutions. torch's own flag is no way to turn it off:
+        # export reads it, and that raises if a model has also set `fp32_precision`.
+        os.environ["NVIDIA_TF32_OVERRIDE"] = "0"
+        torch.cuda.init()

@@ -1,0 +1,96 @@
+"""Reading from the Python stack which part of torch is at work."""
+
+import inspect
+import linecache
+import re
+import sys
+import traceback
+from functools import cache
+from pathlib import Path
+from types import FrameType
+from typing import Any, Literal
+
+from conformance.torch_internals.names import Internals, internals
+from conformance.torch_internals.source_files import TORCH, is_user_file
+
+Kind = Literal["machinery", "tracer", "compiler", "library", "user", "generated"]
+
+# It dispatches, decomposes or records ops for somebody else, and decides nothing about metadata.
+_MACHINERY = re.compile(
+    r"""fx/(graph|graph_module|node|proxy|interpreter|_symbolic_trace|_lazy_graph_module)\.py
+    | fx/experimental/(proxy_tensor|sym_node|recording|symbolic_shapes)\.py
+    | (_ops|_tensor|nn/functional|_compile|_jit_internal|overrides|functional|library|__init__)\.py
+    | (_subclasses|_decomp|_refs|_prims|_prims_common|_library|_logging|amp)/
+    | utils/_(stats|pytree|python_dispatch|contextlib|device)\.py
+    | _(dynamo/eval_frame|inductor/decomposition|functorch/predispatch)\.py""",
+    re.VERBOSE,
+)
+_DISPATCHERS = (
+    *("__torch_dispatch__", "__torch_function__", "_special_op_to_decompose_cia"),
+    *("autograd_not_implemented_inner", "autograd_not_implemented.<locals>.inner"),
+)
+# The rest of torch is a library that models call, and that is traced as they are.
+_COMPILERS = re.compile(
+    r"""(_dynamo|_export|_functorch|_higher_order_ops|_inductor|export|fx)/
+    | (_utils|autograd/graph)\.py""",
+    re.VERBOSE,
+)
+
+
+@cache
+def kind_of(file: str, function: str) -> Kind:
+    if file.startswith("<eval_with_key>"):
+        return "generated"
+    if is_user_file(file):
+        return "user"
+    if not Path(file).is_relative_to(TORCH) or function.endswith(_DISPATCHERS):
+        return "machinery"
+    inside = Path(file).relative_to(TORCH).as_posix()
+    if not _MACHINERY.match(inside):
+        return "compiler" if _COMPILERS.match(inside) else "library"
+    return "tracer" if function == "TracerBase.create_node" else "machinery"
+
+
+def pass_and_pattern(frame: FrameType | None) -> tuple[str, str | None]:
+    """The innermost function of Inductor's passes on the stack, and the pattern being applied."""
+    function, pattern = "", internals.running_pattern
+    while frame is not None:
+        code = frame.f_code
+        if code is pattern.code and (entry := pattern.read(frame)) is not None:
+            return function or "pattern_matcher", _pattern_name(entry)
+        if not function and code.co_filename.endswith("_functorch/partitioners.py"):
+            function = "partitioner"
+        if not function and "_inductor/fx_passes" in code.co_filename:
+            function = code.co_name
+        frame = frame.f_back
+    return function, None
+
+
+def _pattern_name(entry: Any) -> str | None:
+    if name := getattr(entry, "pattern_name", None):
+        return str(name)
+    function = getattr(entry, "handler", None)
+    if function is None and inspect.isfunction(entry.extra_check):
+        # Where `register_replacement` keeps no name, its check still closes over the pattern.
+        function = inspect.getclosurevars(entry.extra_check).nonlocals.get("search_fn")
+    return getattr(function, "__name__", None)
+
+
+def line_in_dynamo() -> tuple[object, str]:
+    """The GraphModule whose generated code Dynamo is reading, if any, and its current line."""
+    root = getattr(internals.dynamo_state, "current_tx", None)
+    reader = root.output.current_tx if root and not root.output.should_exit else None
+    while reader is not None and not reader.f_code.co_filename.startswith("<eval_with_key>"):
+        reader = getattr(reader, "parent", None)
+    if reader is None:
+        return None, ""
+    module = internals.code_context.get_context(reader.f_code).get(
+        "orig_graphmodule", lambda: None
+    )()
+    return module, linecache.getline(reader.f_code.co_filename, reader.lineno, reader.f_globals)
+
+
+def inside_inductor() -> bool:
+    own = (Internals.enter_inductor, Internals.compile_forward, Internals.compile_backward)
+    names = {each.attribute for each in own}
+    return any(frame.f_code.co_name in names for frame, _ in traceback.walk_stack(sys._getframe()))

@@ -1,0 +1,138 @@
+"""Tying a graph that was made out of sight: its stream of ATen ops, aligned with eager's."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from difflib import SequenceMatcher
+from itertools import pairwise
+
+from msgspec.structs import replace
+
+from conformance.data.ops import family, is_collective, short_name
+from conformance.data.trace import Event, Stage, Step, Value
+from conformance.tying.eager_index import EagerIndex
+from conformance.tying.origins import Key, Origins, tied_to
+
+Pairs = list[tuple[int, int]]
+
+
+class Alignment:
+    """`origins` has an entry for each call that ran."""
+
+    def __init__(self, eager: EagerIndex, stage: Stage) -> None:
+        self._eager = eager
+        self._nodes = {(graph.name, node.name): node for graph, node in stage.nodes()}
+        self._unpacks_at_once = "value_meta" in stage.supplies
+        self._aligned: dict[Key, list[Step]] = defaultdict(list)
+        self._placed: dict[Key, list[Step]] = defaultdict(list)
+        self.ops: set[int] = set()  # of eager's, those that some node runs
+        for role in dict.fromkeys(event.role for event in stage.stream):
+            self._align([event for event in stage.stream if event.role == role], role)
+        self.origins = {key: self._origins(key) for key in {**self._aligned, **self._placed}}
+
+    def _origins(self, key: Key) -> Origins:
+        steps = self._aligned.get(key, [])
+        return tied_to([*steps, *self._placed.get(key, ())], "aligned" if steps else "placed")
+
+    def _align(self, events: list[Event], role: str) -> None:
+        eager = self._eager
+        events = [each for each in events if not self._came_with_its_input(each)]
+        ops = [
+            index
+            for index in range(len(eager.ops))
+            if role == "joint" or (role == "forward") == (eager.step_of(index).phase == "forward")
+        ]
+        ours = [self._tokens_of_event(each) for each in events]
+        theirs = [self._tokens_of(index) for index in ops]
+        pairs = _align_twice(ours, theirs)
+        # A compiler may drop either of two ops that nothing tells apart.
+        dropped = defaultdict(list)
+        taken = {j for _, j in pairs}
+        for j in (j for j in range(len(ops)) if j not in taken):
+            dropped[theirs[j][0]].append(eager.step_of(ops[j]))
+        for i, j in pairs:
+            self._aligned[events[i].graph, events[i].node] += [
+                eager.step_of(ops[j]),
+                *dropped.get(theirs[j][0], ()),
+            ]
+            self.ops.add(ops[j])
+        self._place(events, [(i, ops[j]) for i, j in pairs], role)
+
+    def _came_with_its_input(self, event: Event) -> bool:
+        """A tracer that computes values unpacks results at once. Another waits for their line."""
+        return self._unpacks_at_once and self._nodes[event.graph, event.node].unpacks
+
+    def _tokens_of_event(self, event: Event) -> tuple[Hashable, Hashable]:
+        """Only export has other names than eager for calls that run no op, as `to` for `float`."""
+        function = self._nodes[event.graph, event.node].op
+        exact, loose = _tokens(event.op, event.value, function)
+        return exact, loose if event.op or function.startswith("aten.") else exact
+
+    def _tokens_of(self, index: int) -> tuple[Hashable, Hashable]:
+        op = self._eager.ops[index]
+        return _tokens(op.op if op.dispatched else "", op.values[0] if op.values else None, op.op)
+
+    def _place(self, events: list[Event], pairs: Pairs, role: str) -> None:
+        """Each node's place lies between the ops that the nodes before and after it run."""
+        ends = [(-1, -1), *pairs, (len(events), len(self._eager.ops))]
+        for (i, after), (j, before) in pairwise(ends):
+            keys = dict.fromkeys((each.graph, each.node) for each in events[i + 1 : j + 1])
+            if keys and i >= 0:  # a node is placed where it begins
+                keys.pop((events[i].graph, events[i].node), None)
+            unsure = [key for key in keys if self._is_unsure(key)]
+            place = self._between(after, before, role) if unsure else []
+            for key in unsure:
+                self._placed[key] += place
+
+    def _is_unsure(self, key: Key) -> bool:
+        """Also of one node for a whole function of the user's: its line is the one that called."""
+        steps = self._aligned.get(key)
+        return not steps or "." not in self._nodes[key].op or len({s.frames for s in steps}) > 1
+
+    def _between(self, after: int, before: int, role: str) -> list[Step]:
+        eager = self._eager
+        ops = range(max(after, 0), min(before + 1, len(eager.ops)))
+        calls = (replace(eager.step_of(op), function="") for op in reversed(ops))
+        return [
+            step
+            for step in (*eager.lines_between(after, before), *calls)
+            if role == "joint" or (role == "forward") == (step.phase == "forward")
+        ]
+
+
+def _tokens(op: str, value: Value | None, function: str) -> tuple[Hashable, Hashable]:
+    """What is equal for the same op with the same result; and for one that is likely the same."""
+    numbers = value and (value.size, value.norm, value.projections)
+    if op:
+        # Dynamo runs a collective as its functional form, which is another op.
+        kind = "collective" if is_collective(op) and family(op) != "wait_tensor" else op
+        return (op, numbers), (kind, value and value.type.shape)
+    if value is None:
+        return object(), object()
+    return (short_name(function), numbers), numbers
+
+
+def _align_twice(
+    ours: Sequence[tuple[Hashable, Hashable]], theirs: Sequence[tuple[Hashable, Hashable]]
+) -> Pairs:
+    """By the exact tokens, then by the looser ones in each gap that those leave."""
+    exact = list(_common([each[0] for each in ours], [each[0] for each in theirs]))
+    pairs = list(exact)
+    for (i, j), (k, m) in pairwise([(-1, -1), *exact, (len(ours), len(theirs))]):
+        if k > i + 1 and m > j + 1:
+            gap = _common([e[1] for e in ours[i + 1 : k]], [e[1] for e in theirs[j + 1 : m]])
+            pairs += [(i + 1 + a, j + 1 + b) for a, b in gap]
+    return sorted(pairs)
+
+
+def _common(a: list[Hashable], b: list[Hashable]) -> Iterator[tuple[int, int]]:
+    # difflib is quadratic in equal tokens, so it only gets what lies between the equal ends.
+    shorter = min(len(a), len(b))
+    head = next((i for i in range(shorter) if a[i] != b[i]), shorter)
+    tail = next((i for i in range(shorter - head) if a[-1 - i] != b[-1 - i]), shorter - head)
+    yield from ((i, i) for i in range(head))
+    matcher = SequenceMatcher(
+        None, a[head : len(a) - tail], b[head : len(b) - tail], autojunk=False
+    )
+    for i, j, size in matcher.get_matching_blocks():
+        yield from ((head + i + k, head + j + k) for k in range(size))
+    yield from ((len(a) - k, len(b) - k) for k in range(tail, 0, -1))

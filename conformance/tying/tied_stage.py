@@ -1,0 +1,94 @@
+"""A stage whose nodes are tied to eager, with the stages that it derives from."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, wraps
+from typing import TypeVar
+
+from conformance.data.trace import Graph, GraphNode, Stage
+from conformance.tying.eager_index import EagerIndex
+from conformance.tying.origins import Key, Origins
+from conformance.tying.plumbing import plumbing_nodes
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class TiedStage:
+    stage: Stage
+    eager: EagerIndex
+    origins: dict[Key, Origins]
+    ancestors: tuple["TiedStage", ...]  # nearest first
+
+    def parents(self, graph: Graph, node: GraphNode) -> list[GraphNode]:
+        """The nodes that a node came from, or else the most similar ones in the stage before."""
+        observed = [
+            each.by_id[parent.id]
+            for parent in node.parents
+            for each in self.ancestors
+            if parent.id in each.by_id
+        ]
+        if observed or not self.ancestors:
+            return observed
+        likes = (
+            self.ancestors[0].by_likeness.get(each, ()) for each in self._likeness(graph, node)
+        )
+        return next(filter(None, map(list, likes)), [])
+
+    def _likeness(self, graph: Graph, node: GraphNode) -> list[object]:
+        """The keys under which a similar node is found, the most telling first."""
+        if node.kind != "call":
+            return [*node.holds, node.name]
+        calls = tuple(step.call for step in self.origins[graph.name, node.name].steps)
+        return [(node.op, calls, node.name), (node.op, calls), (node.op, node.name)]
+
+    @cached_property
+    def by_likeness(self) -> dict[object, list[GraphNode]]:
+        alike = defaultdict(list)
+        for graph, node in self.stage.nodes():
+            for likeness in self._likeness(graph, node):
+                alike[likeness].append(node)
+        return dict(alike)
+
+    @cached_property
+    def by_key(self) -> dict[Key, GraphNode]:
+        return {(graph.name, node.name): node for graph, node in self.stage.nodes()}
+
+    @cached_property
+    def by_id(self) -> dict[int, GraphNode]:
+        return {node.id: node for _, node in self.stage.nodes()}
+
+    @property
+    def pairs_backward(self) -> bool:
+        """Whether AOTAutograd made this stage, and so keeps `fwd_` fields on backward nodes."""
+        return "autograd_pairing" in self.stage.supplies
+
+    @cached_property
+    def has_backward(self) -> bool:
+        return any(graph.role != "forward" for graph in self.stage.graphs)
+
+    @cached_property
+    def plumbing(self) -> set[Key]:
+        return plumbing_nodes(self.stage)
+
+    @cached_property
+    def by_name(self) -> dict[str, list[tuple[GraphNode, Origins | None]]]:
+        named = defaultdict(list)
+        for graph, node in self.stage.nodes():
+            named[node.name].append((node, self.origins.get((graph.name, node.name))))
+        return dict(named)
+
+
+def once_per_stage(compute: Callable[[TiedStage], T]) -> Callable[[TiedStage], T]:
+    """Cache an index that a rule builds over a whole stage, for as long as the stage lives."""
+    name = f"{compute.__module__}.{compute.__name__}"
+
+    @wraps(compute)
+    def cached(tied: TiedStage) -> T:
+        held: dict[str, T] = vars(tied)
+        if name not in held:
+            held[name] = compute(tied)
+        return held[name]
+
+    return cached

@@ -1,0 +1,147 @@
+"""Tying each node of a stage to the eager calls that it may have come from: its origins.
+
+Observed lineage and aligned op streams decide this, and values cross-check them. The metadata
+under test plays no part. docs/reference/rules.md explains the method.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from conformance.data.claims import made_by_compiled_autograd
+from conformance.data.ops import family, short_name
+from conformance.data.trace import GraphNode, Stage, Step, Value
+from conformance.data.values import same_values
+from conformance.tying.alignment import Alignment
+from conformance.tying.eager_index import EagerIndex
+from conformance.tying.origins import Key, Origins, tied_to
+from conformance.tying.plumbing import plumbing_nodes
+
+
+@dataclass(frozen=True)
+class Ancestor:
+    """A node of an earlier stage, as its descendants need it."""
+
+    origins: Origins
+    inside: tuple[Step, ...]  # the origins of the nodes in its subgraphs
+
+
+class Ties:
+    def __init__(self, eager: EagerIndex, stage: Stage, earlier: Mapping[int, Ancestor]) -> None:
+        self._eager = eager
+        self._earlier = earlier
+        self._is_truth = stage.is_truth
+        self._nodes = {(graph.name, node.name): node for graph, node in stage.nodes()}
+        self._graphs = {graph.name: graph for graph in stage.graphs}
+        self._descended = {graph.name for graph, node in stage.nodes() if node.parents}
+        self._has_backward = any(graph.role != "forward" for graph in stage.graphs)
+        self.alignment = Alignment(eager, stage)
+        calls = {key: node for key, node in self._nodes.items() if node.kind == "call"}
+        self.origins = {key: self._observed(key, node) for key, node in calls.items()}
+        self._tie_unseen([key for key in calls if self._is_unseen(key)])
+        for key, node in calls.items():
+            self.origins[key] = self._completed(key, node)
+        self.origins |= dict.fromkeys(plumbing_nodes(stage), Origins())
+
+    def ancestors(self) -> dict[int, Ancestor]:
+        return {
+            self._nodes[key].id: Ancestor(origins, tuple(self._inside(self._nodes[key])))
+            for key, origins in self.origins.items()
+        }
+
+    def _observed(self, key: Key, node: GraphNode) -> Origins:
+        if self._is_truth:
+            return self._earlier[node.id].origins
+        if node.derived != "copied" and made_by_compiled_autograd(node):
+            return Origins((), "engine")
+        if not node.parents:
+            why = "unknown" if node.runs or key[0] in self._descended else "never ran"
+            return self.alignment.origins.get(key, Origins((), why))
+        steps: list[Step] = []
+        why = "unknown"
+        for parent in node.parents:
+            if ancestor := self._earlier.get(parent.id):
+                why = ancestor.origins.how
+                is_same = node.subgraphs or node.derived == "kept"
+                for step in (*(() if is_same else ancestor.inside), *ancestor.origins.steps):
+                    steps += self._eager.in_phase(step, parent.phase)
+        if node.derived in ("traced", "differentiated"):
+            steps = self._with_aliases(node, steps)
+        return tied_to(steps, node.derived, why)
+
+    def _with_aliases(self, node: GraphNode, steps: list[Step]) -> list[Step]:
+        """Functionalization rebuilds a view where its memory is written, or next read."""
+        aliases = (each for step in steps for each in self._eager.aliases_of(step))
+        return [*steps, *aliases] if node.views else steps
+
+    def _inside(self, node: GraphNode) -> Iterator[Step]:
+        for name in node.subgraphs:
+            for inner in self._graphs[name].nodes:
+                if origins := self.origins.get((name, inner.name)):
+                    yield from (step for step in origins.steps if step.phase == "forward")
+                    yield from self._inside(inner)
+
+    # Nodes that nobody was seen to make from another.
+
+    def _is_unseen(self, key: Key) -> bool:
+        node, origins = self._nodes[key], self.origins[key]
+        return not (origins.steps or node.parents or node.unpacks) and origins.how == "unknown"
+
+    def _tie_unseen(self, keys: list[Key]) -> None:
+        users: dict[Key, list[Key]] = defaultdict(list)
+        for key, node in self._nodes.items() if keys else ():
+            for name in node.inputs:
+                users[key[0], name].append(key)
+        for key in reversed(keys):
+            node = self._nodes[key]
+            equal = [self._eager.step_of(op) for op in self._equal_ops(node)]
+            # What has no users acts on its inputs, as an assertion or a write does.
+            acts = not users[key] or short_name(node.op).endswith("_")
+            beside = [(key[0], name) for name in node.inputs] if acts else users[key]
+            served = [
+                s for each in beside if each in self.origins for s in self.origins[each].steps
+            ]
+            steps = [*served, *equal] if acts else [*equal, *served]
+            self.origins[key] = tied_to(
+                self._with_aliases(node, steps), "serves" if acts or not equal else "values"
+            )
+
+    def _equal_ops(self, node: GraphNode) -> list[int]:
+        found = (op for value in _values(node) for _, op in self._eager.by_value.find(value))
+        return sorted(
+            op for op in found if self._has_backward or self._eager.step_of(op).phase == "forward"
+        )
+
+    # The last word on each node.
+
+    def _completed(self, key: Key, node: GraphNode) -> Origins:
+        own = self.origins[key]
+        if node.unpacks and node.derived in ("", "replaced"):
+            leader = key[0], node.inputs[0]
+            if leader in self.origins:
+                theirs = self.origins[leader]
+                steps = [*own.steps, *self._inside(self._nodes[leader]), *theirs.steps]
+                return tied_to(steps, "unpacks", theirs.how)
+        return Origins((), "disagrees") if self._disagrees(key, node, own) else own
+
+    def _disagrees(self, key: Key, node: GraphNode, origins: Origins) -> bool:
+        """It computes just what the same op did in another call, and nothing that its own did."""
+        values = _values(node)
+        if not (origins.steps and values and node.inputs) or node.views or node.derived == "":
+            return False
+        calls = {call for step in origins.steps for call in (step.call, step.custom_function)}
+        own = (each for call in calls for each in self._eager.values_of_call.get(call, ()))
+        inputs = (each for name in node.inputs for each in _values(self._nodes[key[0], name]))
+        value = values[0]
+        if not value.norm or any(same_values(value, each) for each in (*own, *inputs)):
+            return False
+        return any(
+            found.projections == value.projections
+            and family(self._eager.ops[op].op) == family(node.op)
+            and self._eager.step_of(op).phase == origins.steps[0].phase
+            for found, op in self._eager.by_value.find(value)
+        )
+
+
+def _values(node: GraphNode) -> list[Value]:
+    return [value for run in node.runs for value in run if value]
