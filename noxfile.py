@@ -26,7 +26,7 @@ DEPENDENCIES = PROJECT["project"]["dependencies"]
 # torch is pinned apart, and uv is a program, which has to be on each session's PATH.
 LIBRARIES = [each for each in DEPENDENCIES if not each.startswith(("torch", "uv"))]
 
-DAMAGED_TOOLCHAINS = "tests/capture/test_toolchains.py"
+DAMAGED_TOOLCHAINS = "tests/pipelines/test_toolchains.py"
 SIMULATED_TESTS = ["tests/execution/test_isolation.py", "tests/simulated"]
 
 _WHERE = "import sysconfig as s; print(s.get_config_var('SOABI'), s.get_path('purelib'))"

@@ -29,6 +29,7 @@ from conformance.rules.rule import CORRECT, UNJUDGED, Fault, Outcome, Subject, o
 from conformance.tying.origins import Origins
 from conformance.tying.tied_stage import TiedStage, once_per_stage
 
+_PLACEHOLDER = "_empty_nn_module_stack_from_metadata_hook"
 _GETATTR = re.compile(r"getattr\(([^(),]*), '([^']*)'\)")
 # The model is a variable of the frame or, under a decorator, the first of its `*args`.
 _FRAME_VARIABLE = re.compile(r"^L\['args'\]\[0\]|^[LG]\['[^']*'\]")
@@ -183,6 +184,10 @@ def _lacks_only_outer_modules(subject: Subject) -> bool:
     return is_tail and (not parents or any(len(e.module_calls) <= len(claimed) for e in parents))
 
 
+def _has_only_the_placeholder(subject: Subject) -> bool:
+    return not subject.node.frames and [each.path for each in _stack(subject)] == [_PLACEHOLDER]
+
+
 def _text(calls: Sequence[ModuleCall]) -> list[str]:
     return [f"{call.path} ({call.type})" for call in calls]
 
@@ -207,6 +212,12 @@ _EXEMPTIONS = (
         ("missing", "wrong"),
         _lacks_only_outer_modules,
         "Dynamo sees only the frame that it compiles. A later stage may not lose more.",
+    ),
+    Exemption(
+        "torch's placeholder for an empty module stack, on a node without a line",
+        ("wrong", "leaked"),
+        _has_only_the_placeholder,
+        "Export's verifier asks for some stack on the assertions that export adds.",
     ),
     *COMPILER_MADE,
 )

@@ -10,6 +10,7 @@ from conformance.data.trace import GraphNode, TensorType
 from conformance.rules.exemptions import (
     COMPILER_MADE,
     Exemption,
+    is_plumbing,
 )
 from conformance.rules.field import Field, LiveNode, Script, StageKind
 from conformance.rules.rule import CORRECT, UNJUDGED, Fault, Outcome, Subject
@@ -155,6 +156,12 @@ _OTHER_INPUTS = Exemption(
     "Only the first layout that differs is a fault. Kernels choose that of what a graph hands on.",
     trait="layout",
 )
+_CONTAINER = Exemption(
+    "packing or unpacking of a submodule's arguments, with no tensor in its `val`",
+    ("wrong",),
+    lambda subject: is_plumbing(subject) and not any(subject.node.val or ()),
+    "Such a `val` claims nothing.",
+)
 # Each entry of `expected` has the facts that one of the tensors must have.
 _SCRIPT = Script(
     read="""
@@ -185,7 +192,7 @@ FIELD = Field(
     read=_read,
     show=_show,
     judge=_judge,
-    exemptions=(_OTHER_INPUTS, *COMPILER_MADE),
+    exemptions=(_OTHER_INPUTS, _CONTAINER, *COMPILER_MADE),
     scripts={"val": _SCRIPT},
     comparable=_ByType,
 )

@@ -55,6 +55,10 @@ def is_accumulation(subject: Subject) -> bool:
     return subject.truth is not None and subject.truth.phase == "accumulation"
 
 
+def is_plumbing(subject: Subject) -> bool:
+    return (subject.graph.name, subject.node.name) in subject.tied.plumbing
+
+
 def is_size_arithmetic(subject: Subject) -> bool:
     node = subject.node
     if any(node.val or ()) or any(value for run in node.runs for value in run):
@@ -86,7 +90,7 @@ COMPILER_MADE = (
     Exemption(
         "call of a nested graph, or of export's check of the inputs",
         ABSENT,
-        lambda subject: (subject.graph.name, subject.node.name) in subject.tied.plumbing,
+        is_plumbing,
         "The ops are in the graph of the submodule or delegate.",
     ),
     Exemption(
