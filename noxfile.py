@@ -202,6 +202,7 @@ def lint(session: nox.Session) -> None:
     session.run("ruff", "format", "--check", ".")
     session.run("python", "-m", "conformance", "prune", "--check")
     session.run("python", "-m", "tools.known_defects", "--check")
+    session.run("python", "-m", "tools.reference", "--check")
     session.run("lint-imports", "--no-cache", "--no-logo")
     session.run("mypy")
 

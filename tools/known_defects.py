@@ -7,14 +7,12 @@ from pathlib import Path
 import click
 
 from conformance.basics.errors import InputError
-from conformance.basics.files import read_text, write_atomically
 from conformance.records.defects import DEFECTS_FILE, Defect
 from conformance.records.suite import Suite
 from conformance.records.syntax import read_written
-from tools.project import CASES, recorded, run
+from tools.project import CASES, recorded, regenerate, run
 
 PAGE = Path("docs/reference/known-defects.md")
-MARK = "<!-- `python -m tools.known_defects` generates what follows. -->\n"
 
 
 def table(defects: Sequence[Defect], releases: Sequence[str]) -> str:
@@ -65,15 +63,7 @@ def main(check: bool) -> None:
     releases = recorded().releases.get("cpu", ())
     defects = Suite.around(CASES).own_defects()
     check_pins(defects)
-    page = read_text(PAGE)
-    written, mark, _ = page.partition(MARK)
-    if not mark:
-        raise InputError(f"{PAGE} lacks the line {MARK.strip()}")
-    current = f"{written}{MARK}\n{table(defects, releases)}"
-    if current != page and check:
-        raise SystemExit(f"{PAGE} is out of date: run `python -m tools.known_defects`")
-    if current != page:
-        write_atomically(PAGE, current)
+    regenerate(PAGE, "tools.known_defects", table(defects, releases), check=check)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from conformance.basics.errors import InputError
+from conformance.basics.files import read_text, write_atomically
 from conformance.records.snapshots.environments import ENVIRONMENTS_FILE, Recorded, read_recorded
 from conformance.report.wording import literal
 
@@ -29,3 +30,17 @@ def run(command: click.Command) -> None:
     except InputError as error:
         click.echo(f"error: {literal(str(error))}", err=True)
         raise SystemExit(2) from None
+
+
+def regenerate(page: Path, tool: str, text: str, *, check: bool) -> None:
+    """Put `text` after the line of the page that names the tool. With `check`, only compare."""
+    mark = f"<!-- `python -m {tool}` generates what follows. -->\n"
+    old = read_text(page)
+    written, found, _ = old.partition(mark)
+    if not found:
+        raise InputError(f"{page} lacks the line {mark.strip()}")
+    new = f"{written}{mark}\n{text}"
+    if new != old and check:
+        raise SystemExit(f"{page} is out of date: run `python -m {tool}`")
+    if new != old:
+        write_atomically(page, new)

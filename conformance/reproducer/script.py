@@ -22,7 +22,7 @@ from conformance.spec.pipelines import BACKEND_PREFIX, FLOW_PREFIX
 from conformance.torch_internals import inductor_cache
 
 PASSES = "it passes"
-_MENDED = 3  # the exit status of a script that has failed, and passes with the right value
+MENDED = 3  # the exit status of a script that has failed, and passes with the right value
 _DRIVERS = {
     "dynamo": "compile",
     "inductor": "compile",
@@ -142,16 +142,21 @@ def _node_lookup(graph: Graph, node: GraphNode) -> str:
     return f"{{n.name: n for n in graph.graph.nodes}}[{node.name!r}]"
 
 
+def write_certifier(script: WrittenScript, folder: Path) -> Path:
+    """Write the script, and a program that runs it and then tries it with the right value."""
+    path, certifier = folder / "reproducer.py", folder / "certify.py"
+    path.write_text(script.text, encoding="utf-8")
+    values = {"script": str(path), "recheck": script.recheck, "mended": MENDED}
+    certifier.write_text(_template("certify").render(values), encoding="utf-8")
+    return certifier
+
+
 def why_it_misses(
     script: WrittenScript, finding: Finding, seconds: float, python: Path | str = sys.executable
 ) -> str | None:
     """Run the script. None if it fails as the finding says, and passes with the right value."""
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "reproducer.py")
-        path.write_text(script.text, encoding="utf-8")
-        driver = path.with_name("certify.py")
-        values = {"script": str(path), "recheck": script.recheck, "mended": _MENDED}
-        driver.write_text(_template("certify").render(values), encoding="utf-8")
+        driver = write_certifier(script, Path(folder))
         try:
             ran = subprocess.run(
                 [python, inductor_cache.__file__, driver],
@@ -168,7 +173,7 @@ def why_it_misses(
     last_lines = "\n".join(ran.stderr.splitlines()[-8:])
     if not re.search(_failure(finding), ran.stderr, re.MULTILINE):
         return f"it fails in another way:\n{last_lines}"
-    if ran.returncode != _MENDED:
+    if ran.returncode != MENDED:
         return f"it fails even with the right value:\n{last_lines}"
     return None
 

@@ -1,19 +1,12 @@
-"""The package's public surface as plain data. `python interface.py` prints it."""
+"""The arguments, attributes and flags that the package has now, as `interface.json` lists them."""
 
 import dataclasses
-import importlib
 import inspect
-import json
 
 import click
 import msgspec
 
 from conformance.cli import main
-
-MODULES = [
-    "conformance",
-    *(f"conformance.{n}" for n in ("extending", "plugin", "results", "trace")),
-]
 
 
 def members(value):
@@ -45,22 +38,3 @@ def flags():
         name: sorted(flag for each in main.get_command(context, name).params for flag in each.opts)
         for name in main.list_commands(context)
     }
-
-
-def names(module):
-    """Its `__all__`, or else what it defines."""
-    defined = (
-        name
-        for name, value in vars(module).items()
-        if name[0] != "_"
-        and not inspect.ismodule(value)
-        and getattr(value, "__module__", module.__name__) in (module.__name__, "typing", "builtins")
-        and name not in ("Any", "Literal")
-    )
-    return sorted(getattr(module, "__all__", defined))
-
-
-if __name__ == "__main__":
-    modules = map(importlib.import_module, MODULES)
-    surface = {m.__name__: {n: members(getattr(m, n)) for n in names(m)} for m in modules}
-    print(json.dumps({"names": surface, "flags": flags()}))

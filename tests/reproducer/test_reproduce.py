@@ -3,8 +3,10 @@
 import ast
 import runpy
 import sys
+import tempfile
 import traceback
 from functools import partial
+from pathlib import Path
 
 import pytest
 from conformance.reproducer.facts import assertion
@@ -16,7 +18,13 @@ from conformance.execution.cell import CellRequest, current_environment
 from conformance.execution.isolation import run_isolated
 from conformance.execution.runner import Runner
 from conformance.records.suite import Suite, shipped_cases
-from conformance.reproducer.script import WrittenScript, why_it_misses, write_script
+from conformance.reproducer.script import (
+    MENDED,
+    WrittenScript,
+    why_it_misses,
+    write_certifier,
+    write_script,
+)
 from conformance.reproducer.source import stand_alone
 from conformance.spec.options import Limits
 
@@ -53,7 +61,17 @@ def script_for(file, pipeline, is_wanted):
     cell = Runner("cpu", Limits()).run(file, request, worth_warming=True)
     finding = next(filter(is_wanted, cell.findings), None)
     assert finding, (cell.reason, cell.findings)
-    return write_script(file, cell, finding, ENVIRONMENT).text
+    script = write_script(file, cell, finding, ENVIRONMENT)
+    if script.recheck:
+        ran = run_isolated(partial(_passes_with_the_right_value, script), Limits())
+        assert ran.value, ran.output
+    return script.text
+
+
+def _passes_with_the_right_value(script):
+    with tempfile.TemporaryDirectory() as folder, pytest.raises(SystemExit) as leaving:
+        runpy.run_path(str(write_certifier(script, Path(folder))))
+    return leaving.value.code == MENDED
 
 
 def _outcome(path):
@@ -110,6 +128,7 @@ def test_a_known_defect_is_reproduced(slug, message, tmp_path):
         ),
         ("export_strict", "captured", "annotations", 'node.meta["custom"] = {"a": 1}'),
         ("export_nonstrict", "captured", "source_fn", 'node.meta.pop("torch_fn")'),
+        ("export_strict", "captured", "module_stack", 'node.meta["nn_module_stack"] = {}'),
         ("aot_joint", "joint", "provenance", 'node.meta.pop("from_node", None)'),
         ("aot_joint", "joint", "provenance", 'node.meta["from_node"] = last.meta["from_node"]'),
         ("aot_joint", "joint", "autograd_pairing", 'node.meta["seq_nr"] = id(node)'),
@@ -204,3 +223,10 @@ def test_a_finding_without_an_assertion_is_refused():
         assertion(
             Finding("expect", "unselected", "captured"), None, Cell("a", "dynamo", Status.FAILED)
         )
+
+
+def test_a_script_that_no_value_can_pass_is_not_taken_for_a_reproducer():
+    text = "def reproduce():\n    paths = []\n    assert paths == ['no path']\nreproduce()"
+    script = WrittenScript(text, "paths = ['']\nassert paths == ['no path']")
+    miss = why_it_misses(script, Finding("module_stack", "missing"), 60)
+    assert miss.startswith("it fails even with the right value")

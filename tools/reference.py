@@ -1,0 +1,55 @@
+"""Generate the tables of rules, stages and exemptions in docs/reference/fields.md."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import click
+
+from conformance.fields import all_fields, due_at, requirement_of
+from conformance.rules.field import StageKind
+from tools.project import regenerate, run
+
+PAGE = Path("docs/reference/fields.md")
+
+
+def _table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = (f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *rows])
+    return f"## {title}\n\n{''.join(lines)}"
+
+
+def _names(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def tables() -> str:
+    rules = (
+        [f"`{name}`", _names(field.keys), requirement_of(name), f"{field.authority}."]
+        for name, field in all_fields().items()
+    )
+    stages = ([kind.value, _names(due_at(kind))] for kind in StageKind)
+    exempting = defaultdict(list)
+    for name, field in all_fields().items():
+        for each in field.exemptions:
+            exempting[each.name, each.kinds, each.reason].append(name)
+    exemptions = (
+        [name, _names(fields), ", ".join(kinds), reason]
+        for (name, kinds, reason), fields in exempting.items()
+    )
+    return "\n".join(
+        [
+            _table("What each rule requires", ["rule", "keys", "requires", "whose word"], rules),
+            _table("Where each is due", ["stage", "rules"], stages),
+            _table("Exemptions", ["exemption", "rules", "in place of", "reason"], exemptions),
+        ]
+    )
+
+
+@click.command()
+@click.option("--check", is_flag=True, help="Write nothing; exit 1 if the tables are out of date.")
+def main(check: bool) -> None:
+    regenerate(PAGE, "tools.reference", tables(), check=check)
+
+
+if __name__ == "__main__":
+    run(main)
