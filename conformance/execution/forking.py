@@ -27,8 +27,10 @@ def _has_touched_gpu() -> bool:
         return False
     if torch.cuda.is_initialized():
         return True
+    from conformance.torch_internals.names import internals
+
     # torch sets this flag only in the fork.
-    return run_isolated(torch.cuda._is_in_bad_fork, Limits()).value is not False
+    return run_isolated(internals.is_in_bad_fork, Limits()).value is not False
 
 
 def why_not_fork_caller() -> str | None:

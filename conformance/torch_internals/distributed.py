@@ -54,7 +54,7 @@ def wait_for_collective(op: str, result: Any) -> None:
         return
     for each in internals.tree_leaves(result):
         if isinstance(each, torch.Tensor):
-            torch.ops._c10d_functional.wait_tensor(each)
+            internals.wait_tensor(each)
         elif isinstance(each, torch.ScriptObject) and (work := dist.Work.unbox(each)):
             work.wait()
 
@@ -67,4 +67,4 @@ def wait_if_pending(wrapper: torch.Tensor) -> None:
     if type(data) is torch.Tensor:
         # Unseen by modes and autograd, and the wrapper still does its own wait later.
         with internals.no_torch_function(), internals.no_dispatch():
-            torch.ops._c10d_functional.wait_tensor(data.detach())
+            internals.wait_tensor(data.detach())

@@ -215,6 +215,8 @@ class Internals:
     FakeStore = Name(
         "torch.testing._internal.distributed.fake_pg.FakeStore", "a mesh of fake ranks"
     )
+    wait_tensor = Name("torch.ops._c10d_functional.wait_tensor", "reading a collective's result")
+    is_in_bad_fork = Name("torch.cuda._is_in_bad_fork", "knowing whether CUDA survives a fork")
 
     # Ops, graphs and modules.
     OpOverloadPacket = Name("torch._ops.OpOverloadPacket", "naming ops")

@@ -14,10 +14,11 @@ CASE = """
         (node,) = module.graph.find_nodes(op="call_function", target=torch.ops.aten.sin.default)
         node.meta["tensor_meta"] = node.meta["tensor_meta"]._replace(shape=(7,))
 
-    def model(x):
-        return x.sin()
+    class Sine(torch.nn.Module):
+        def forward(self, x):
+            return x.sin()
 
-    case = Case(lambda: model, lambda: (torch.randn(3),), pipelines=["export_nonstrict"],
+    case = Case(Sine, lambda: (torch.randn(3),), pipelines=["export_nonstrict"],
                 passes={"captured": [misstate]}, stop_after=["captured"])
 """
 

@@ -9,15 +9,15 @@ from functools import partial
 from pathlib import Path
 
 import pytest
-from conformance.reproducer.facts import assertion
 from support import conformance, write
 
 from conformance import InputError
-from conformance.data.results import Cell, Finding, Status
+from conformance.data.results import Finding
 from conformance.execution.cell import CellRequest, current_environment
 from conformance.execution.isolation import run_isolated
 from conformance.execution.runner import Runner
 from conformance.records.suite import Suite, shipped_cases
+from conformance.reproducer.assertions import assertion
 from conformance.reproducer.script import (
     MENDED,
     WrittenScript,
@@ -220,9 +220,7 @@ def test_a_case_that_cannot_stand_alone_is_refused(text, message, tmp_path):
 
 def test_a_finding_without_an_assertion_is_refused():
     with pytest.raises(InputError, match="no script can be written"):
-        assertion(
-            Finding("expect", "unselected", "captured"), None, Cell("a", "dynamo", Status.FAILED)
-        )
+        assertion(Finding("expect", "unselected", "captured"))
 
 
 def test_a_script_that_no_value_can_pass_is_not_taken_for_a_reproducer():

@@ -78,6 +78,7 @@ def private_names(tree):
     """The private imports from torch, and the private attributes that the file does not define."""
     nodes = list(ast.walk(tree))
     own = {each.name for each in nodes if isinstance(each, ast.FunctionDef)}
+    own.add("_replace")  # of namedtuples
     own |= {e.attr for e in nodes if isinstance(e, ast.Attribute) and isinstance(e.ctx, ast.Store)}
     for node in nodes:
         if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("torch"):
