@@ -9,7 +9,7 @@ import click
 from conformance.basics.errors import InputError
 from conformance.records.defects import DEFECTS_FILE, Defect
 from conformance.records.suite import Suite
-from conformance.records.syntax import read_written
+from conformance.records.syntax import read_syntax
 from tools.project import CASES, recorded, regenerate, run
 
 PAGE = Path("docs/reference/known-defects.md")
@@ -53,7 +53,7 @@ def check_pins(defects: Sequence[Defect]) -> None:
         file, entry = CASES / f"{defect.case}.py", f"{CASES / DEFECTS_FILE}: {defect.slug}"
         if not file.is_file():
             raise InputError(f"{entry}: there is no case {defect.case}")
-        if defect.pipeline not in (read_written(file).pipelines or [defect.pipeline]):
+        if defect.pipeline not in (read_syntax(file).pipelines or [defect.pipeline]):
             raise InputError(f"{entry}: {defect.case} does not run {defect.pipeline}")
 
 

@@ -13,14 +13,15 @@ import click
 import psutil
 
 from conformance.auditing.auditor import audit_in_children
-from conformance.auditing.subject import Subject, Target, chosen_pipelines
+from conformance.auditing.model import AuditedModel, chosen_pipelines
+from conformance.auditing.named_function import NamedFunction
 from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
 from conformance.data.results import Report
 from conformance.execution.devices import require_device
 from conformance.report import file_kinds
-from conformance.report.audit_summary import summary_text
 from conformance.report.outputs import write_outputs
+from conformance.report.summary import summary_text
 from conformance.report.tables import node_counts
 from conformance.spec.options import Limits
 from tools.project import run
@@ -29,10 +30,10 @@ LEAST_TIED = 0.97
 _LIMITS = Limits(seconds=900)  # a cold Inductor builds dozens of C++ kernels for each model
 
 
-def _builders() -> dict[str, Target]:
+def _builders() -> dict[str, NamedFunction]:
     """The public functions without parameters. They are read, as importing them takes long."""
     return {
-        each.name: Target(f"tools.zoo.{file.stem}:{each.name}")
+        each.name: NamedFunction(f"tools.zoo.{file.stem}:{each.name}")
         for file in sorted(Path(__file__).with_name("zoo").glob("*.py"))
         for each in ast.parse(file.read_bytes()).body
         if isinstance(each, ast.FunctionDef) and not (each.name[0] == "_" or each.args.args)
@@ -59,7 +60,7 @@ def _audit(
     pipelines: tuple[str, ...], device: str, reports: Path | None, name: str
 ) -> tuple[str, list[str]]:
     try:
-        report = audit_in_children(Subject(name, MODELS[name], pipelines), device, _LIMITS)
+        report = audit_in_children(AuditedModel(name, MODELS[name], pipelines), device, _LIMITS)
         write_outputs(report, {"json": reports and reports / f"{name}.json"})
     except InputError as error:
         return str(error), ["it could not be audited"]

@@ -6,7 +6,11 @@ import click
 
 from conformance.basics.errors import InputError
 from conformance.basics.files import read_text, write_atomically
-from conformance.records.snapshots.environments import ENVIRONMENTS_FILE, Recorded, read_recorded
+from conformance.records.snapshots.environments import (
+    ENVIRONMENTS_FILE,
+    RecordedReleases,
+    read_recorded,
+)
 from conformance.report.wording import literal
 
 CASES = Path("cases")
@@ -17,7 +21,7 @@ REPORTS = Path("reports")
 EARLIER_RELEASES = ("2.9.1", "2.10.0")
 
 
-def recorded() -> Recorded:
+def recorded() -> RecordedReleases:
     found = read_recorded(SNAPSHOTS)
     if found is None:
         raise InputError(f"no {SNAPSHOTS / ENVIRONMENTS_FILE}: run this from the repository root")

@@ -17,7 +17,7 @@ from pathlib import Path
 import click
 
 from conformance.auditing.auditor import audit_in_children
-from conformance.auditing.subject import Subject
+from conformance.auditing.model import AuditedModel
 from conformance.basics.files import write_atomically
 from conformance.commands import _shared as shared
 from conformance.execution.warm import import_torch
@@ -68,8 +68,8 @@ _OTHERS = (
 @cache
 def _causes(model: str, pipeline: str) -> list[Cause]:
     import_torch("cpu")  # once for all audits
-    subject = Subject(model, MODELS[model], (pipeline,))
-    return causes_of(audit_in_children(subject, "cpu", _LIMITS, strict=True))
+    audited = AuditedModel(model, MODELS[model], (pipeline,))
+    return causes_of(audit_in_children(audited, "cpu", _LIMITS, strict=True))
 
 
 def _cause_number(wanted: Wanted) -> int:

@@ -16,7 +16,7 @@ from conformance.commands import _shared as shared
 from conformance.data.results import LOAD, Cell, Report
 from conformance.records.drafts import draft_defects
 from conformance.records.selection import resolve
-from conformance.records.snapshots.environments import Slot, slot_of
+from conformance.records.snapshots.environments import EnvironmentKey, environment_key
 from conformance.records.snapshots.formats import comparable
 from conformance.records.snapshots.store import Store, open_store
 from conformance.records.snapshots.update import NOT_LISTED, Update, apply_report, require_release
@@ -27,7 +27,7 @@ from conformance.report.diff.reports import Diff, diff_reports
 from conformance.report.diff.views import print_diff, span, to_markdown
 from conformance.report.json_file import read_report, to_json
 from conformance.report.terminal import make_console, say
-from conformance.report.wording import failure_text, few
+from conformance.report.wording import failure_text, names_text
 from conformance.spec.options import RunOptions
 from conformance.spec.pipelines import BACKEND_PREFIX, FLOW_PREFIX, PROBE, pipeline_names
 from tools.project import CASES, REPORTS, SNAPSHOTS, recorded, run
@@ -52,9 +52,11 @@ def update_release(release: str, selection: Selection) -> Outcome:
 
 def _diff_with_neighbour(release: str, report: Report, selection: Selection) -> Diff | None:
     listed = recorded()
-    nearest = listed.nearest(slot_of(report.environment))
+    nearest = listed.nearest(environment_key(report.environment))
     releases = next(all_ for device, all_ in listed.releases.items() if device == nearest.device)
-    neighbour = next(each for each in releases if Slot.of(each, nearest.device) == nearest)
+    neighbour = next(
+        each for each in releases if EnvironmentKey.of(each, nearest.device) == nearest
+    )
     if (neighbour, nearest.device) == (release, selection.device):
         return None
     other = Selection(selection.paths, selection.pipelines, nearest.device, selection.options)
@@ -88,8 +90,8 @@ def record(report: Report, diff: Diff | None = None) -> Outcome:
 
 
 def _before(store: Store, cell: Cell) -> str | None:
-    layers = store.layers(cell.case, cell.pipeline)
-    return layers.text_if_intact(str(store.source(layers)))
+    files = store.cell_files(cell.case, cell.pipeline)
+    return files.text_if_intact(str(store.source(files)))
 
 
 def _for_this_checkout(report: Report) -> Report:
@@ -108,7 +110,9 @@ def _for_this_checkout(report: Report) -> Report:
     built_in = (c for c in report.cells if not c.pipeline.startswith((BACKEND_PREFIX, FLOW_PREFIX)))
     unknown = {cell.pipeline for cell in built_in} - pipelines
     if foreign := [c for c in report.cells if c.case not in cases or c.pipeline in unknown]:
-        raise InputError(f"the report has cells that {CASES} does not: {few(map(_name, foreign))}")
+        raise InputError(
+            f"the report has cells that {CASES} does not: {names_text(map(_name, foreign))}"
+        )
 
     def strict(cell: Cell) -> Cell:
         # A defect that vanished is mere drift now, but would fail once the release is recorded.
@@ -126,7 +130,7 @@ def _changes(written: tuple[Cell, ...], before: dict[tuple[str, str], str | None
         old = before[cell.case, cell.pipeline]
         groups["new" if old is None else _change(old, cell.snapshot or "")].append(_name(cell))
     for what, names in sorted(groups.items(), key=lambda group: -len(group[1]))[:_SHOWN]:
-        yield f"{few(names)}: {what}"
+        yield f"{names_text(names)}: {what}"
     if len(groups) > _SHOWN:
         yield f"and {len(groups) - _SHOWN} more changes: see `git diff {SNAPSHOTS}`"
 
@@ -144,7 +148,7 @@ def _change(old: str, new: str) -> str:
 def _closing(report: Report, update: Update) -> Iterator[str]:
     written, refused = len(update.written), len(update.refused)
     yield f"{written} written, {len(report.cells) - written - refused} unchanged, {refused} refused"
-    file = REPORTS / f"drafts.{slot_of(report.environment)}.toml"
+    file = REPORTS / f"drafts.{environment_key(report.environment)}.toml"
     if drafts := draft_defects(update.refused, report.environment):
         write_atomically(file, drafts)
         yield f"known-defect entries for the refused cells are drafted in {file}"

@@ -8,14 +8,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from conformance.auditing.announcing import showing_progress
 from conformance.auditing.known import audit_with_known
-from conformance.auditing.programs import Exported, is_program
-from conformance.auditing.subject import subject_of
+from conformance.auditing.model import Exported, audited_model, is_program
+from conformance.auditing.progress import showing_progress
 from conformance.basics.errors import InputError, unknown
 from conformance.data.results import Finding, Report, exit_status
 from conformance.execution.devices import require_device
-from conformance.report.audit_summary import summary_text
+from conformance.report.summary import summary_text
 from conformance.spec.case import Factory, Flow, Mesh, Pass, Tolerance
 from conformance.spec.expectations import Expectation
 from conformance.spec.options import Limits
@@ -123,12 +122,12 @@ def audit(
         "expect": expect,
     }
     name = str(model) if isinstance(model, str | Path) else name_of(model)
-    subject = subject_of(name, _factory(model, args, kwargs), pipelines, backends, options)
+    audited = audited_model(name, _factory(model, args, kwargs), pipelines, backends, options)
     with showing_progress() if progress else nullcontext():
         own = None if known is None else Path(known)
         limits = Limits(timeout)
         result = Audit(
-            audit_with_known(subject, device, limits, strict=strict, known=own, accept=accept)
+            audit_with_known(audited, device, limits, strict=strict, known=own, accept=accept)
         )
     if check and not result.ok:
         raise AuditError(result)

@@ -16,8 +16,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from conformance.auditing.subject import Subject
-from conformance.auditing.verdicts import audited
+from conformance.auditing.model import AuditedModel
+from conformance.auditing.verdicts import with_audit_verdict
 from conformance.basics.errors import InputError
 from conformance.basics.notes import listening, notify
 from conformance.data.progress import Progress, Remark
@@ -47,7 +47,7 @@ _FRESH_ADVICE = (
 @dataclass(frozen=True)
 class _Job:
     name: str
-    subject: Callable[[], Subject]
+    audited: Callable[[], AuditedModel]
     pipelines: Sequence[str]
     has_mesh: bool
     device: str
@@ -56,11 +56,11 @@ class _Job:
     defects: Sequence[Defect]
 
     def case(self) -> Case:
-        return self.subject().case()
+        return self.audited().case()
 
 
 def audit_in_children(
-    subject: Subject,
+    audited: AuditedModel,
     device: str,
     limits: Limits,
     *,
@@ -69,9 +69,9 @@ def audit_in_children(
 ) -> Report:
     """Audit the subject. The shipped defects apply, unless `defects` gives others."""
     defects = Suite(shipped_cases()).defects() if defects is None else defects
-    has_mesh = bool(subject.options.get("mesh"))
+    has_mesh = bool(audited.options.get("mesh"))
     job = _Job(
-        subject.name, lambda: subject, subject.pipelines, has_mesh, device, limits, strict, defects
+        audited.name, lambda: audited, audited.pipelines, has_mesh, device, limits, strict, defects
     )
     reason = why_not_fork_caller()
     return _audit_in_fresh_interpreter(job, reason) if reason else _audit_in_fork(job)
@@ -87,7 +87,7 @@ def _audit_in_fork(job: _Job) -> Report:
 def _audit_in_fresh_interpreter(job: _Job, reason: str) -> Report:
     advice = _FRESH_ADVICE.format(reason=reason)
     try:
-        work = partial(_coordinate, replace(job, subject=_pickled_subject(job)))
+        work = partial(_coordinate, replace(job, audited=_pickled_model(job)))
         report = _report_of(job, run_isolated(work, job.limits.for_start_up(), start="fresh"))
     except InputError as error:
         raise InputError(f"{error}\nNote: {advice}") from None
@@ -96,13 +96,13 @@ def _audit_in_fresh_interpreter(job: _Job, reason: str) -> Report:
     return report
 
 
-def _pickled_subject(job: _Job) -> Callable[[], Subject]:
+def _pickled_model(job: _Job) -> Callable[[], AuditedModel]:
     from conformance.execution.pickling import pickle_with_settings
 
     backends = [name.removeprefix(BACKEND_PREFIX) for name in job.pipelines]
     seconds = job.limits.seconds
     try:  # in a thread, since the model's own `__getstate__` may never return
-        return _call_in_thread(partial(pickle_with_settings, job.subject(), backends), seconds)
+        return _call_in_thread(partial(pickle_with_settings, job.audited(), backends), seconds)
     except TimeoutError:
         raise InputError(f"pickling {job.name} timed out after {seconds:g} s") from None
 
@@ -149,7 +149,7 @@ def _coordinate(job: _Job) -> Report | InputError:
 def _cells(job: _Job, requests: Sequence[CellRequest]) -> Iterator[Cell]:
     runner = Runner(job.device, job.limits)
     for ran in run_side_by_side(runner, partial(run_cell, job.case), requests):
-        cell = audited(ran, strict=job.strict)
+        cell = with_audit_verdict(ran, strict=job.strict)
         notify(Progress(cell.pipeline, verdict=f"{cell.status} in {cell.seconds:.1f} s"))
         yield cell
 

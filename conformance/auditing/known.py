@@ -5,8 +5,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from conformance.auditing.auditor import audit_in_children
-from conformance.auditing.subject import Subject
-from conformance.auditing.verdicts import rejudged
+from conformance.auditing.model import AuditedModel
+from conformance.auditing.verdicts import with_known_findings
 from conformance.basics.errors import InputError
 from conformance.data.results import Report
 from conformance.records.accepted import (
@@ -20,7 +20,7 @@ from conformance.spec.options import Limits
 
 
 def audit_with_known(
-    subject: Subject,
+    audited: AuditedModel,
     device: str,
     limits: Limits,
     *,
@@ -30,12 +30,12 @@ def audit_with_known(
 ) -> Report:
     """With `accept`, the new findings get entries in `known`, and are reported as known."""
     _check(known, strict=strict, accept=accept)
-    report = audit_in_children(subject, device, limits, strict=strict, defects=defects_with(known))
+    report = audit_in_children(audited, device, limits, strict=strict, defects=defects_with(known))
     if known is None:
         return report
     if accept:
         report = _accepted(report, known)
-    unused = unused_entries(known, report, stopped_early=bool(subject.options.get("stop_after")))
+    unused = unused_entries(known, report, stopped_early=bool(audited.options.get("stop_after")))
     return replace(report, notes=(*report.notes, *outgrown_entries(known, report), *unused))
 
 
@@ -54,7 +54,7 @@ def _check(known: Path | None, *, strict: bool, accept: bool) -> None:
 def _accepted(report: Report, known: Path) -> Report:
     entries, defects = accept_findings(known, report), defects_with(known)
     cells = tuple(
-        rejudged(
+        with_known_findings(
             cell, explain(cell.findings, defects, cell.case, cell.pipeline, report.environment)
         )
         for cell in report.cells

@@ -7,7 +7,7 @@ from conformance.data.trace import Stage
 from conformance.spec.pipelines import PASS_PREFIX
 
 
-def audited(cell: Cell, *, strict: bool) -> Cell:
+def with_audit_verdict(cell: Cell, *, strict: bool) -> Cell:
     if not cell.findings:
         return cell
     refusals = _refusals(cell)
@@ -29,7 +29,7 @@ def audited(cell: Cell, *, strict: bool) -> Cell:
     return replace(cell, findings=findings, status=status, reason=reason)
 
 
-def rejudged(cell: Cell, findings: tuple[Finding, ...]) -> Cell:
+def with_known_findings(cell: Cell, findings: tuple[Finding, ...]) -> Cell:
     """An audited cell, once more of its findings are known."""
     if cell.status is not Status.FAILED:
         return cell

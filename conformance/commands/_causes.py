@@ -10,13 +10,13 @@ from conformance.basics.errors import InputError
 from conformance.data.results import Cell, Finding
 from conformance.report.causes import Cause
 from conformance.report.explanation import explanation
-from conformance.report.problems import extent
+from conformance.report.problems import where_found
 from conformance.report.wording import cause_headline, culprit_text
 
 
 def title(number: int, cause: Cause) -> str:
     known = f" [{cause.known}]" if cause.known else ""
-    return f"{number}. {cause_headline(cause.findings)} ({extent(cause)}){known}"
+    return f"{number}. {cause_headline(cause.findings)} ({where_found(cause)}){known}"
 
 
 def listing(causes: list[Cause], chosen: int | None) -> Iterator[str]:
@@ -34,11 +34,11 @@ def numbered(causes: list[Cause], number: int) -> Cause:
 
 def explained(cell: Cell, finding: Finding) -> Iterator[str]:
     culprit = finding.culprit
-    line = linecache.getline(str(_whole(culprit.file)), culprit.line) if culprit else ""
+    line = linecache.getline(str(_find_file(culprit.file)), culprit.line) if culprit else ""
     return explanation(cell, finding, line.strip())
 
 
-def _whole(file: str) -> Path:
+def _find_file(file: str) -> Path:
     """A file of an installed package is named from that package's parent."""
     torch = importlib.util.find_spec("torch")
     roots = [str(Path(torch.origin).parents[1])] if torch and torch.origin else []

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import click
 
-from conformance.auditing.subject import Target
+from conformance.auditing.named_function import NamedFunction
 from conformance.report.outputs import FORMATS
 from conformance.spec.pipelines import BACKEND_PREFIX, FLOW_PREFIX, split_stage
 
@@ -14,7 +14,7 @@ _PREFIXES = {"backends": BACKEND_PREFIX, "flows": FLOW_PREFIX}
 _NAME_STAGES = ("passes", "stages", "stop_after")
 
 
-class Remembering(click.Command):
+class RecordingCommand(click.Command):
     """It keeps its options as they were typed."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -49,7 +49,7 @@ def _words(option: click.Option, typed: str | list[str], only: str | None) -> It
 def _concerns(option: str, value: str, pipeline: str) -> bool:
     """An audit would run another backend or flow too, and refuses a stage that it does not have."""
     if option in _PREFIXES:
-        return ":" in value and _PREFIXES[option] + Target(value).__name__ == pipeline
+        return ":" in value and _PREFIXES[option] + NamedFunction(value).__name__ == pipeline
     if option not in _NAME_STAGES:
         return True
     named, stage = split_stage(value.partition("=")[0])

@@ -9,7 +9,6 @@ import click
 
 from conformance.basics.errors import InputError
 from conformance.basics.files import is_stream
-from conformance.records.suite import Suite, find_case, locate, shipped_cases
 from conformance.report import file_kinds
 from conformance.report.outputs import FORMATS
 from conformance.report.wording import literal
@@ -72,6 +71,9 @@ memory_option = click.option(
     "--memory", type=click.IntRange(min=1), metavar="MB", help="The memory allowed for one cell."
 )
 strict_option = click.option("--strict", is_flag=True, help="Known defects excuse nothing.")
+verbose_option = click.option(
+    "-v", "--verbose", is_flag=True, help="Print all that the summary only counts."
+)
 known_option = click.option(
     "--known", type=FILE, help="Your own known defects, beside the shipped ones."
 )
@@ -82,26 +84,3 @@ def output_options(function: F) -> F:
     for name, (what, _, kind) in reversed(FORMATS.items()):
         function = click.option(f"--{name}", type=Output(kind), help=f"Write {what}.")(function)
     return function
-
-
-verbose_option = click.option(
-    "-v", "--verbose", is_flag=True, help="Print all that the summary only counts."
-)
-
-
-CASES = Path("cases")
-
-
-def default_cases(*, err: bool = False) -> Path:
-    if CASES.is_dir() or CASES.is_symlink():  # a link to nothing is an error, not an absence
-        return CASES
-    shipped = shipped_cases()
-    click.echo(literal(f"no cases/ here, so using the shipped suite: {shipped}"), err=err)
-    return shipped
-
-
-def named_case(case: str, *, err: bool = False) -> tuple[Path, Suite]:
-    """The file and suite of a case that is named by its id or by its path."""
-    if Path(case).is_file() or case.endswith(".py"):
-        return locate(Path(case))
-    return find_case(case, Suite.around(default_cases(err=err)))

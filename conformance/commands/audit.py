@@ -5,25 +5,24 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from conformance.auditing.announcing import showing_progress
 from conformance.auditing.known import audit_with_known
+from conformance.auditing.progress import showing_progress
 from conformance.commands import _shared as shared
-from conformance.commands._rerun import Remembering, rerun_command
-from conformance.commands._shared import verbose_option
-from conformance.commands._subject import audit_options, read_subject
+from conformance.commands._audit_options import audit_options, read_model
+from conformance.commands._rerun import RecordingCommand, rerun_command
 from conformance.data.results import exit_status
 from conformance.execution.devices import require_device
-from conformance.report.audit_summary import summary_text
 from conformance.report.outputs import FORMATS, write_outputs
+from conformance.report.summary import summary_text
 from conformance.report.terminal import make_console, say
 from conformance.spec.options import Limits
 
 
-@click.command("audit", cls=Remembering)
+@click.command("audit", cls=RecordingCommand)
 @click.argument("target", metavar="FILE.py:FUNCTION")
 @audit_options
 @click.option("--accept", is_flag=True, help="Add the new findings to the file of --known.")
-@verbose_option
+@shared.verbose_option
 @shared.output_options
 def command(
     target: str,
@@ -42,11 +41,11 @@ def command(
     module, as in package.module:FUNCTION.
     """
     outputs = {name: options.pop(name) for name in FORMATS}
-    subject, limits = read_subject(target, options), Limits(timeout, memory)
+    audited, limits = read_model(target, options), Limits(timeout, memory)
     require_device(device)
     with showing_progress():
         report = audit_with_known(
-            subject, device, limits, strict=strict, known=known, accept=accept
+            audited, device, limits, strict=strict, known=known, accept=accept
         )
     rerun = partial(rerun_command, target, was_alone=len(report.cells) == 1)
     cells = (replace(each, rerun=rerun(each.pipeline)) for each in report.cells)

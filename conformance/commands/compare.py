@@ -3,12 +3,12 @@ from pathlib import Path
 import click
 
 from conformance.commands import _shared as shared
-from conformance.commands._shared import default_cases
+from conformance.commands._cases import default_cases
 from conformance.records.selection import resolve
 from conformance.releases.interpreters import check_torch
 from conformance.releases.other_torch import Selection, report_on
 from conformance.report.diff.reports import diff_reports
-from conformance.report.diff.views import publish
+from conformance.report.diff.views import output_diff
 from conformance.spec.options import RunOptions
 
 
@@ -47,5 +47,5 @@ def command(
     options = ["-k", keyword, f"--timeout={timeout}", *[f"-n{workers}"] * (workers is not None)]
     selection = Selection(paths, pipelines, device, options)
     diff = diff_reports(report_on(old, selection), report_on(new, selection))
-    publish(diff, json, markdown)
+    output_diff(diff, json, markdown)
     raise SystemExit(1 if diff.regressions else 0)

@@ -4,7 +4,7 @@ import click
 
 from conformance.commands import _shared as shared
 from conformance.report.diff.reports import diff_reports
-from conformance.report.diff.views import publish
+from conformance.report.diff.views import output_diff
 from conformance.report.json_file import read_report
 
 
@@ -16,5 +16,5 @@ from conformance.report.json_file import read_report
 def command(old: Path, new: Path, json: Path | None, markdown: Path | None) -> None:
     """Compare two JSON reports by meaning. Exits 1 if NEW has a regression."""
     diff = diff_reports(read_report(old), read_report(new))
-    publish(diff, json, markdown)
+    output_diff(diff, json, markdown)
     raise SystemExit(1 if diff.regressions else 0)

@@ -4,7 +4,7 @@ import click
 
 from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
-from conformance.commands._shared import default_cases
+from conformance.commands._cases import default_cases
 from conformance.execution.devices import require_posix
 from conformance.execution.runner import Runner
 from conformance.records.selection import select_cases

@@ -4,7 +4,7 @@ import click
 
 from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
-from conformance.commands._shared import CASES
+from conformance.commands._cases import CASES
 from conformance.records.orphans import find_orphans, prune
 from conformance.records.suite import Suite, locate
 from conformance.report.wording import literal

@@ -4,7 +4,6 @@ import click
 
 from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
-from conformance.commands._shared import verbose_option
 from conformance.data.results import exit_status
 from conformance.report.json_file import read_report
 from conformance.report.merge import merge_reports
@@ -14,7 +13,7 @@ from conformance.report.terminal import make_console, print_report
 
 @click.command("report")
 @click.argument("runs", nargs=-1, required=True, metavar="RUN.json...", type=shared.FILE)
-@verbose_option
+@shared.verbose_option
 @shared.output_options
 def command(runs: tuple[Path, ...], verbose: bool, **outputs: Path | None) -> None:
     """Show or convert a JSON report, or merge those of all shards of a run.

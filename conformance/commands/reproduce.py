@@ -4,20 +4,20 @@ from typing import Any
 
 import click
 
-from conformance.auditing.announcing import showing_progress
 from conformance.auditing.known import audit_with_known
+from conformance.auditing.progress import showing_progress
 from conformance.basics.errors import InputError
 from conformance.basics.files import write_atomically
 from conformance.basics.notes import listening
 from conformance.commands import _causes
 from conformance.commands import _shared as shared
-from conformance.commands._shared import named_case
-from conformance.commands._subject import (
+from conformance.commands._audit_options import (
     audit_options,
     names_model,
-    read_subject,
+    read_model,
     refuse_model_options,
 )
+from conformance.commands._cases import named_case
 from conformance.data.progress import Remark
 from conformance.data.results import Cell, Environment, Finding, Report, Status
 from conformance.execution.cell import CellRequest, current_environment
@@ -30,9 +30,14 @@ from conformance.report.causes import causes_of
 from conformance.report.file_kinds import Kind
 from conformance.report.wording import headline, literal
 from conformance.reproducer.bug_report import REPORT_START, bug_report
-from conformance.reproducer.script import WrittenScript, require_driver, why_it_misses, write_script
-from conformance.reproducer.setting import CASE_START
-from conformance.reproducer.smallest import MOST_LINES, Audited, Reproducer, smallest
+from conformance.reproducer.case_file import CASE_START
+from conformance.reproducer.script import (
+    WrittenScript,
+    require_driver,
+    why_not_reproduced,
+    write_script,
+)
+from conformance.reproducer.search import MOST_LINES, AuditFinding, Reproducer, smallest
 from conformance.spec.options import Limits
 from conformance.spec.pipelines import PROBE, check_pipeline_name
 
@@ -115,10 +120,10 @@ def _from_case(case: str, options: dict[str, Any], job: _Job) -> bool:
     finding = _choose(cell, job.number)
     script = write_script(file, cell, finding, job.environment)
     _write(script, job)
-    if miss := why_it_misses(script, finding, job.limits.seconds):
+    if miss := why_not_reproduced(script, finding, job.limits.seconds):
         _note(f"the script does not show the finding: {miss}")
         return False
-    _publish(script, finding, job)
+    _report_success(script, finding, job)
     return True
 
 
@@ -142,16 +147,16 @@ def _from_model(target: str, options: dict[str, Any], job: _Job) -> bool:
         raise InputError(
             f"{target} holds no model to shrink; `conformance show` explains a finding"
         )
-    subject = read_subject(target, options)
-    if len(subject.pipelines) == 1:  # at once, and not after minutes of auditing
-        require_driver(subject.pipelines[0])
+    audited = read_model(target, options)
+    if len(audited.pipelines) == 1:  # at once, and not after minutes of auditing
+        require_driver(audited.pipelines[0])
     import_torch(device)  # once, for the audit and for every trial
     with showing_progress():
-        report = audit_with_known(subject, device, job.limits, strict=strict, known=known)
+        report = audit_with_known(audited, device, job.limits, strict=strict, known=known)
     cell, finding = _choose_cause(report, job.number or 1)
-    audited = Audited(target, subject.case, subject.options, cell, finding, job.environment)
+    wanted = AuditFinding(target, audited.case, audited.options, cell, finding, job.environment)
     with listening(Remark, lambda remark: _note(remark.text)):
-        found = smallest(audited, job.limits)
+        found = smallest(wanted, job.limits)
     if found is None:
         _note("no script was written: outside the audit, even the whole model lacks the finding")
         return False
@@ -161,7 +166,7 @@ def _from_model(target: str, options: dict[str, Any], job: _Job) -> bool:
         _note("no script fails on the finding, but a case file has it: --case FILE writes that")
         return False
     _write(found.script, job)
-    _publish(found.script, found.finding, job)
+    _report_success(found.script, found.finding, job)
     _note(_size(found))
     return found.is_small
 
@@ -199,13 +204,13 @@ def _write(script: WrittenScript, job: _Job) -> None:
         click.echo(script.text, nl=False)
 
 
-def _publish(script: WrittenScript, finding: Finding, job: _Job) -> None:
+def _report_success(script: WrittenScript, finding: Finding, job: _Job) -> None:
     """For a script that has been seen to fail here."""
     _note(f"checked: the script fails as the finding says on torch {job.environment.torch}")
     misses = {}
     for each in job.releases:
         python = interpreter_for(each, job.environment.device)
-        misses[each] = why_it_misses(script, finding, job.limits.seconds, python)
+        misses[each] = why_not_reproduced(script, finding, job.limits.seconds, python)
         _note(f"on {each}, {misses[each] or 'it fails too'}")
     if job.report:
         defect = next((each for each in defects_with(None) if each.slug == finding.known), None)

@@ -4,7 +4,7 @@ import click
 
 from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
-from conformance.commands._shared import default_cases, verbose_option
+from conformance.commands._cases import default_cases
 from conformance.data.results import exit_status
 from conformance.plugin.launch import run_session
 from conformance.report.outputs import write_outputs
@@ -22,7 +22,7 @@ from conformance.spec.pipelines import BACKEND_PREFIX
 @click.option("-n", "workers", type=click.IntRange(min=0), help="Workers; one per core by default.")
 @click.option("-x", "exit_first", is_flag=True, help="Stop at the first cell that fails.")
 @click.option("--isolate", is_flag=True, help="Give each cell a process of its own.")
-@verbose_option
+@shared.verbose_option
 @shared.timeout_option
 @shared.memory_option
 @shared.output_options

@@ -10,28 +10,28 @@ from rich.syntax import Syntax
 from rich.table import Table
 from rich.text import Text
 
-from conformance.auditing.announcing import showing_progress
 from conformance.auditing.known import audit_with_known
+from conformance.auditing.progress import showing_progress
 from conformance.basics.errors import InputError
 from conformance.commands import _causes
 from conformance.commands import _shared as shared
-from conformance.commands._shared import named_case, verbose_option
-from conformance.commands._subject import (
+from conformance.commands._audit_options import (
     audit_options,
     names_model,
-    read_subject,
+    read_model,
     refuse_model_options,
 )
+from conformance.commands._cases import named_case
 from conformance.data.results import Cell, Report, exit_status
 from conformance.execution.cell import CellRequest, current_environment
 from conformance.execution.devices import require_device
 from conformance.execution.runner import Runner
-from conformance.records.snapshots.environments import Slot, read_recorded
+from conformance.records.snapshots.environments import EnvironmentKey, read_recorded
 from conformance.records.snapshots.folder import locked, require_listing, snapshot_files
 from conformance.records.snapshots.store import Store
 from conformance.records.suite import Suite
 from conformance.report.causes import Cause, causes_of
-from conformance.report.tables import unseen_text
+from conformance.report.tables import uncaptured_text
 from conformance.report.terminal import make_console, say
 from conformance.report.wording import (
     cause_details,
@@ -61,7 +61,7 @@ _MOST_STAGE_LINES = 100  # of a model in one pipeline; more would bury the expla
     metavar="N",
     help="Explain only this one of a model's causes.",
 )
-@verbose_option
+@shared.verbose_option
 @audit_options
 def command(
     case: str,
@@ -116,10 +116,10 @@ def _show_model(
     known: Path | None,
     **options: Any,
 ) -> int:
-    subject, console = read_subject(target, options), make_console()
+    audited, console = read_model(target, options), make_console()
     require_device(device)
     with showing_progress():
-        report = audit_with_known(subject, device, limits, strict=strict, known=known)
+        report = audit_with_known(audited, device, limits, strict=strict, known=known)
     causes = causes_of(report)
     if number:
         _explain(console, number, _causes.numbered(causes, number), report)
@@ -157,7 +157,7 @@ def _store(suite: Suite, given: Path | None, torch: str, device: str) -> Store:
     if folder is None or listed is None:
         raise InputError(f"no snapshots are recorded in {folder or f'the suite {suite.root}'}")
     try:
-        return Store(folder, listed, Slot.of(torch, device))
+        return Store(folder, listed, EnvironmentKey.of(torch, device))
     except InvalidVersion:
         raise InputError(f"--release takes a version, such as 2.13, not {torch!r}") from None
 
@@ -168,9 +168,9 @@ def _print_recorded(store: Store, case: str, pipelines: tuple[str, ...]) -> None
     found = []
     for pipeline in pipelines or stored:
         with locked(store.folder, writing=False):
-            layers = store.layers(case, pipeline)
-        source = store.source(layers)
-        if text := layers.text(str(source)):
+            files = store.cell_files(case, pipeline)
+        source = store.source(files)
+        if text := files.text(str(source)):
             found.append(f"{case} [{pipeline}], as recorded for {source}\n{text}")
         elif pipelines:
             raise InputError(f"{store.folder} has no snapshot of {case} [{pipeline}] for {source}")
@@ -192,7 +192,7 @@ def _stages(cell: Cell) -> Text:
 
 
 def _remarks(console: Console, cell: Cell) -> None:
-    for text in filter(None, (unseen_text(cell), cell.reason)):
+    for text in filter(None, (uncaptured_text(cell), cell.reason)):
         say(console, text)
 
 

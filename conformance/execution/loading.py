@@ -18,7 +18,7 @@ from conformance.basics.errors import InputError, UnsupportedError
 from conformance.basics.files import read_source
 from conformance.data.plain import Plain
 from conformance.pipelines.recording.plan import pipelines_of, validate
-from conformance.records.syntax import read_written
+from conformance.records.syntax import read_syntax
 from conformance.spec.case import Case, Probe
 from conformance.spec.pipelines import PROBE
 
@@ -104,7 +104,7 @@ def load_case(path: Path, device: str) -> Case | Probe:
         # A file that imports what this torch lacks is fine, if it says that it needs it.
         if isinstance(error, ImportError | AttributeError):
             with suppress(InputError):  # a misspelt feature excuses nothing
-                require(read_written(path).names("requires") or (), device)
+                require(read_syntax(path).names("requires") or (), device)
         raise InputError(f"{path}: {describe_exception(error)}") from None
     return case
 
@@ -119,18 +119,18 @@ def _find_case(module: ModuleType) -> Case | Probe:
 
 
 def describe_file(path: Path, device: str) -> Description:
-    written = read_written(path)
+    syntax = read_syntax(path)
     try:
         case = load_case(path, device)
     except InputError as error:
         return Description(error=str(error))
     except UnsupportedError:
-        return Description(written.likely_pipelines, written.summary, written.names("tags") or ())
+        return Description(syntax.likely_pipelines, syntax.summary, syntax.names("tags") or ())
     if isinstance(case, Probe):
-        return Description((PROBE,), written.summary, tuple(case.tags))
+        return Description((PROBE,), syntax.summary, tuple(case.tags))
     return Description(
         pipelines_of(case),
-        written.summary,
+        syntax.summary,
         tuple(case.tags),
         any_pipeline=case.pipelines is None and not (case.flows or case.backends),
         distributed=case.mesh is not None,

@@ -9,7 +9,7 @@ import pytest
 
 from conformance.basics.errors import InputError
 from conformance.execution.devices import require_device
-from conformance.plugin.arguments import Handover, add_options, handed_over, read_options
+from conformance.plugin.arguments import RunSender, add_options, read_options, received_run
 from conformance.plugin.collection import Collection
 from conformance.plugin.gathering import Results
 from conformance.plugin.scheduling import Scheduling
@@ -21,14 +21,14 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    run = handed_over(config) or _read_run(config)
+    run = received_run(config) or _read_run(config)
     if run.options.only_cases:
         # Relative, since pytest would take a `[` in any folder's name for a parameter.
         here = config.invocation_params.dir
         config.args[:] = [os.path.relpath(path, here) for path in run.options.paths]
     config.pluginmanager.register(Collection(run), "conformance-collection")
     if not hasattr(config, "workerinput"):  # pytest-xdist's workers only run cells
-        config.pluginmanager.register(Handover(run), "conformance-handover")
+        config.pluginmanager.register(RunSender(run), "conformance-sender")
         config.pluginmanager.register(Results(run), "conformance-results")
         config.pluginmanager.register(Scheduling(run), "conformance-scheduling")
 

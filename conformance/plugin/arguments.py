@@ -6,9 +6,12 @@ from typing import Any
 import msgspec
 import pytest
 
+from conformance.basics.links import is_within
 from conformance.records.selection import Run
-from conformance.records.suite import is_within
 from conformance.spec.options import Limits, RunOptions, parse_shard
+
+RUN = pytest.StashKey[Run]()
+_KEY = "conformance"
 
 
 def add_options(parser: pytest.Parser) -> None:
@@ -61,11 +64,7 @@ def _case_paths(config: pytest.Config) -> list[Path]:
     return inside + [folder for folder in folders if is_within(folder, paths)]
 
 
-RUN = pytest.StashKey[Run]()
-_KEY = "conformance"
-
-
-class Handover:
+class RunSender:
     def __init__(self, run: Run) -> None:
         self._run = run
 
@@ -74,7 +73,7 @@ class Handover:
         node.workerinput[_KEY] = msgspec.to_builtins(self._run, enc_hook=str)
 
 
-def handed_over(config: pytest.Config) -> Run | None:
+def received_run(config: pytest.Config) -> Run | None:
     """None in a run that pytest's own command line describes."""
     if sent := getattr(config, "workerinput", {}).get(_KEY):
         return msgspec.convert(sent, Run, dec_hook=lambda _, text: Path(text))

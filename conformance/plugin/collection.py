@@ -14,6 +14,7 @@ import pytest
 from msgspec.structs import replace
 
 from conformance.basics.errors import InputError
+from conformance.basics.links import is_within, path_aliases
 from conformance.data.plain import Plain
 from conformance.data.results import LOAD, Cell, Environment, Shard, Status
 from conformance.execution.cell import CellRequest, current_environment
@@ -22,7 +23,7 @@ from conformance.execution.runner import CaseProcess, Runner
 from conformance.records.baselines import Baselines
 from conformance.records.defects import summaries_of
 from conformance.records.selection import Run, SelectedCase
-from conformance.records.suite import Suite, is_within, spellings
+from conformance.records.suite import Suite
 from conformance.report.wording import failure_text, known_slugs
 from conformance.spec.pipelines import FLOW_PREFIX, PROBE
 
@@ -31,7 +32,7 @@ _WORTH_WARMING = 4
 _CELL_ID = re.compile(r"::(.*)\[([^\[\]]*)\]$")
 
 
-class Delivery(Plain, frozen=True):
+class CellResult(Plain, frozen=True):
     """A cell's result on its way from a worker to the process that reports."""
 
     cell: Cell
@@ -76,7 +77,7 @@ class Collection:
     ) -> Generator[None, list[pytest.Collector], list[pytest.Collector]]:
         others = yield
         # A link inside a suite is a case under the link's own name.
-        if case := next(filter(None, map(self.cases.get, spellings(file_path))), None):
+        if case := next(filter(None, map(self.cases.get, path_aliases(file_path))), None):
             # In place of pytest's own collector, which would import the file into this process.
             return [CaseFile.from_parent(parent, path=file_path, case=case, collection=self)]
         return [] if self.options.only_cases else others
@@ -115,9 +116,9 @@ class Collection:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if isinstance(item, CellItem) and call.when == "call" and item.delivery:
+        if isinstance(item, CellItem) and call.when == "call" and item.result:
             # pytest-xdist carries a report's extra attributes, if they are plain.
-            vars(report)["conformance"], item.delivery = item.delivery, None
+            vars(report)["conformance"], item.result = item.result, None
         return report
 
     def pipelines(self, description: Description) -> list[str]:
@@ -161,23 +162,23 @@ class CellItem(pytest.Item):
         self.case = case
         self.pipeline = pipeline
         self.description = description
-        self.delivery: str | None = None
+        self.result: str | None = None
 
     def runtest(self) -> None:
         collection, case = self.parent.collection, self.parent.case
         baselines = collection.baselines[case.suite]
         rerun = collection.run.rerun_command(case, self.pipeline)
         cell = replace(self._run(collection, baselines), rerun=rerun)
-        met = summaries_of(baselines.records.defects, [cell])
-        delivery = Delivery(
+        summaries = summaries_of(baselines.records.defects, [cell])
+        result = CellResult(
             cell,
             collection.environment,
             collection.shard,
             collection.filtered,
-            met,
+            summaries,
             baselines.comparison,
         )
-        self.delivery = msgspec.json.encode(delivery).decode()
+        self.result = msgspec.json.encode(result).decode()
         if cell.status.is_bad:
             pytest.fail(failure_text(cell), pytrace=False)
         if cell.status is Status.KNOWN:
@@ -193,15 +194,15 @@ class CellItem(pytest.Item):
         request = CellRequest(self.case, self.pipeline, collection.environment, defects)
         # A process group never goes without a trace, and ranks inherit DTensor's caches.
         if collection.options.isolate or self.description.distributed:
-            return _settled(baselines, collection.runner.run(file, request))
-        return _settled(baselines, self.parent.process.run(request))
+            return _compared(baselines, collection.runner.run(file, request))
+        return _compared(baselines, self.parent.process.run(request))
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name
 
 
-def _settled(baselines: Baselines, cell: Cell) -> Cell:
+def _compared(baselines: Baselines, cell: Cell) -> Cell:
     try:
-        return baselines.settle(cell)
+        return baselines.compare(cell)
     except InputError as error:  # an unreadable snapshot
         return replace(cell, status=Status.ERROR, reason=str(error))

@@ -17,7 +17,7 @@ from conformance.data.results import (
     unchecked,
 )
 from conformance.execution.cell import current_environment
-from conformance.plugin.collection import Delivery, cell_named
+from conformance.plugin.collection import CellResult, cell_named
 from conformance.records.selection import Run
 from conformance.records.snapshots.update import NOT_LISTED, apply_report
 from conformance.report.terminal import make_console, print_report
@@ -32,7 +32,7 @@ class Results:
         self.report: Report | None = None
         self.notes: list[str] = []
         self.error: InputError | None = None
-        self._deliveries: dict[str, Delivery] = {}
+        self._results: dict[str, CellResult] = {}
         self._selected: set[str] = set()
         self._ready: set[object] = set()  # the workers that have loaded the cases
 
@@ -55,11 +55,11 @@ class Results:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if encoded := vars(report).pop("conformance", None):
-            self._deliveries[report.nodeid] = msgspec.json.decode(encoded, type=Delivery)
+            self._results[report.nodeid] = msgspec.json.decode(encoded, type=CellResult)
         elif report.failed and self._is_cell(report.nodeid):
             cell = self._lost_cell(report)
             environment = current_environment(self.options.device)
-            self._deliveries.setdefault(report.nodeid, Delivery(cell, environment))
+            self._results.setdefault(report.nodeid, CellResult(cell, environment))
 
     def _lost_cell(self, report: pytest.TestReport) -> Cell:
         """For a cell that delivered no result, as when its worker was killed."""
@@ -73,22 +73,22 @@ class Results:
         return case in self._cases
 
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
-        deliveries = list(self._deliveries.values())
-        order = in_order(each.cell.pipeline for each in deliveries)
-        deliveries.sort(key=lambda each: (each.cell.case, order.index(each.cell.pipeline)))
-        unfinished = any(map(self._is_cell, self._selected - set(self._deliveries)))
+        results = list(self._results.values())
+        order = in_order(each.cell.pipeline for each in results)
+        results.sort(key=lambda each: (each.cell.case, order.index(each.cell.pipeline)))
+        unfinished = any(map(self._is_cell, self._selected - set(self._results)))
         self.report = Report(
             format=REPORT_FORMAT,
-            environment=deliveries[0].environment
-            if deliveries
+            environment=results[0].environment
+            if results
             else current_environment(self.options.device),
-            cells=tuple(each.cell for each in deliveries),
-            partial=unfinished or (exitstatus == pytest.ExitCode.INTERRUPTED and not deliveries),
-            filtered=self.run.filtered or any(each.filtered for each in deliveries),
-            shard=self._shard(deliveries),
-            defects={slug: text for each in deliveries for slug, text in each.defects.items()},
+            cells=tuple(each.cell for each in results),
+            partial=unfinished or (exitstatus == pytest.ExitCode.INTERRUPTED and not results),
+            filtered=self.run.filtered or any(each.filtered for each in results),
+            shard=self._shard(results),
+            defects={slug: text for each in results for slug, text in each.defects.items()},
         )
-        self.notes += dict.fromkeys(each.comparison for each in deliveries if each.comparison)
+        self.notes += dict.fromkeys(each.comparison for each in results if each.comparison)
         if exitstatus == pytest.ExitCode.OK and unchecked(self.report):
             session.exitstatus = exit_status(self.report)
         if self.options.update:
@@ -97,9 +97,9 @@ class Results:
             except InputError as error:
                 self.error, session.exitstatus = error, pytest.ExitCode.USAGE_ERROR
 
-    def _shard(self, deliveries: list[Delivery]) -> Shard | None:
+    def _shard(self, results: list[CellResult]) -> Shard | None:
         empty = Shard(*self.options.shard, selection="") if self.options.shard else None
-        return next((each.shard for each in deliveries if each.shard), empty)
+        return next((each.shard for each in results if each.shard), empty)
 
     def _update_snapshots(self, report: Report) -> None:
         folders = {each.suite: each.snapshots for each in self.run.records}

@@ -28,7 +28,7 @@ _ENVIRONMENT = {"PYTEST_ADDOPTS": "", "PYTEST_PLUGINS": ""}
 
 
 @dataclass(frozen=True)
-class Finished:
+class SessionResult:
     report: Report
     notes: Sequence[str]
     error: InputError | None  # from updating snapshots; the report is still whole
@@ -55,7 +55,7 @@ def run_session(
     workers: int | None = None,
     exit_first: bool = False,
     remote: Sequence[str] = (),
-) -> Finished:
+) -> SessionResult:
     run = resolve(options)
     if not run.cases:
         raise InputError(f"no case files in {', '.join(map(str, options.paths))}")
@@ -72,7 +72,7 @@ def run_session(
     refused = status in (pytest.ExitCode.USAGE_ERROR, pytest.ExitCode.INTERNAL_ERROR)
     if results is None or results.report is None or (refused and not results.report.cells):
         raise InputError("pytest could not start the run; its message is above")
-    return Finished(results.report, results.notes, results.error)
+    return SessionResult(results.report, results.notes, results.error)
 
 
 def _distribution(

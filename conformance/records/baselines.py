@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from conformance.data.results import Cell, Debt, Environment, Finding, Status, status_of
 from conformance.records.defects import vanished
 from conformance.records.selection import Run, SuiteRecords
-from conformance.records.snapshots.environments import only, slot_of
+from conformance.records.snapshots.environments import environment_key, first_recording
 from conformance.records.snapshots.store import Store
 
 
@@ -18,14 +18,14 @@ class Baselines:
         self.records = records
         self._run = run
         self._environment = environment
-        self._recorded = records.recorded or only(environment)
+        self._recorded = records.recorded or first_recording(environment)
         has_records = records.recorded or records.snapshots
         self._is_recorded = not has_records or self._recorded.includes(environment)
         folder = records.snapshots
-        stored = Store(folder, self._recorded, slot_of(environment)) if folder else None
+        stored = Store(folder, self._recorded, environment_key(environment)) if folder else None
         self._store = None if run.options.update else stored
 
-    def settle(self, cell: Cell) -> Cell:
+    def compare(self, cell: Cell) -> Cell:
         """Add the differences from the record to the cell, as findings or as drift."""
         if cell.status is Status.ERROR:
             return cell
@@ -38,7 +38,7 @@ class Baselines:
             failing, drift = gone + changed, ()
         elif self._run.options.allow_drift:
             failing, drift = (), gone + changed
-        else:  # a defect that a new release has mended is no failure
+        else:  # a defect that a new release has fixed is no failure
             failing, drift = changed, gone
         findings = (*cell.findings, *failing)
         status = status_of(findings) if failing else cell.status
@@ -71,7 +71,7 @@ class Baselines:
         compared = f"snapshots compared with {self._run.short(self._store.folder)}"
         if self.records.recorded is None:
             return f"{compared}, where none are recorded yet"
-        compared += f", as recorded for {self._recorded.nearest(self._store.slot)}"
+        compared += f", as recorded for {self._recorded.nearest(self._store.key)}"
         if self._is_recorded:
             return compared
         ours = f"torch {self._environment.torch} on {self._environment.device_text}"

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from conformance.basics.errors import InputError
+from conformance.records.snapshots.cell_files import read_differences, write_differences
 from conformance.records.snapshots.environments import ENVIRONMENTS_FILE, read_recorded
 from conformance.records.snapshots.folder import SnapshotFile, locked, our_files, unfinished_files
-from conformance.records.snapshots.layers import read_differences, write_differences
 from conformance.records.snapshots.suites import SUITES_FILE, listed_roots
 from conformance.records.suite import Suite
-from conformance.records.syntax import read_written
+from conformance.records.syntax import read_syntax
 from conformance.spec.pipelines import DEFAULT_PIPELINES, FLOW_PREFIX, PROBE
 
 
@@ -18,7 +18,7 @@ from conformance.spec.pipelines import DEFAULT_PIPELINES, FLOW_PREFIX, PROBE
 class Orphan:
     path: Path
     reason: str
-    slot: str | None = None  # if only this environment's part of the file is the orphan
+    key: str | None = None  # if only this environment's part of the file is the orphan
 
 
 def find_orphans(suite: Suite, folder: Path) -> list[Orphan]:
@@ -27,7 +27,7 @@ def find_orphans(suite: Suite, folder: Path) -> list[Orphan]:
         raise InputError(f"{folder} is no snapshot folder: it has no {ENVIRONMENTS_FILE}")
     if not suite.files():
         raise InputError(f"no case files in {suite.root}")
-    listed, roots = set(map(str, recorded.slots)), _roots_that_may_share(suite, folder)
+    listed, roots = set(map(str, recorded.environment_keys)), _roots_that_may_share(suite, folder)
 
     def orphans(file: SnapshotFile) -> Iterator[Orphan]:
         case = file.path.parent.relative_to(folder).as_posix()
@@ -36,11 +36,11 @@ def find_orphans(suite: Suite, folder: Path) -> list[Orphan]:
             yield Orphan(file.path, f"there is no case {case}")
         elif not any(_may_run(each, file.pipeline) for each in owners):
             yield Orphan(file.path, f"{case} does not run {file.pipeline}")
-        elif file.slot and file.slot not in listed:
-            yield Orphan(file.path, f"{file.slot} is not in {ENVIRONMENTS_FILE}")
+        elif file.key and file.key not in listed:
+            yield Orphan(file.path, f"{file.key} is not in {ENVIRONMENTS_FILE}")
         elif file.path.suffix == ".diff":
-            for slot in sorted(set(read_differences(file.path)) - listed):
-                yield Orphan(file.path, f"{slot} is not in {ENVIRONMENTS_FILE}", slot)
+            for key in sorted(set(read_differences(file.path)) - listed):
+                yield Orphan(file.path, f"{key} is not in {ENVIRONMENTS_FILE}", key)
 
     with locked(folder, writing=False):
         found = [each for file in our_files(folder) for each in orphans(file)]
@@ -65,7 +65,7 @@ def _roots_that_may_share(suite: Suite, folder: Path) -> list[Path]:
 
 
 def _may_run(file: Path, pipeline: str) -> bool:
-    pipelines = read_written(file).pipelines
+    pipelines = read_syntax(file).pipelines
     if pipelines is DEFAULT_PIPELINES:  # `--pipeline` and `--backend` can add any other
         return pipeline != PROBE and not pipeline.startswith(FLOW_PREFIX)
     return pipelines is None or pipeline in pipelines
@@ -74,9 +74,9 @@ def _may_run(file: Path, pipeline: str) -> bool:
 def prune(orphans: Iterable[Orphan], folder: Path) -> None:
     with locked(folder, writing=True):
         for orphan in orphans:
-            if orphan.slot:
+            if orphan.key:
                 differences = read_differences(orphan.path)
-                differences.pop(orphan.slot, None)
+                differences.pop(orphan.key, None)
                 write_differences(orphan.path, differences)
             else:
                 orphan.path.unlink(missing_ok=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 from conformance.basics.errors import InputError
 from conformance.data.results import LOAD
 from conformance.records.defects import Defect
-from conformance.records.snapshots.environments import Recorded, read_recorded
+from conformance.records.snapshots.environments import RecordedReleases, read_recorded
 from conformance.records.snapshots.folder import require_listing, require_writable
 from conformance.records.suite import Suite, case_files, locate
 from conformance.spec.options import Limits, RunOptions
@@ -30,7 +30,9 @@ class SuiteRecords:
     defects: tuple[Defect, ...]  # those that excuse findings
     pinned: tuple[Defect, ...]  # those that its cases must still show
     snapshots: Path | None
-    recorded: Recorded | None  # also without snapshots, it says where a vanished defect fails
+    recorded: (
+        RecordedReleases | None
+    )  # also without snapshots, it says where a vanished defect fails
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,12 @@
 """Where cases are, what they are called, and which defects and snapshots go with them."""
 
-import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from conformance.basics.errors import InputError, unknown
+from conformance.basics.links import path_aliases
 from conformance.data.results import Environment
 from conformance.records.defects import DEFECTS_FILE, Defect, load_defects
 from conformance.records.snapshots.environments import read_recorded
@@ -57,7 +57,7 @@ class Suite:
     def snapshots(self) -> Path | None:
         """The folder of snapshots beside `cases`, which may be a link or the target of one."""
         beside = (
-            each.parent / "snapshots" for each in spellings(self.root) if each.name == "cases"
+            each.parent / "snapshots" for each in path_aliases(self.root) if each.name == "cases"
         )
         return next(filter(is_snapshot_folder, beside), None)
 
@@ -72,7 +72,7 @@ def locate(path: Path, root: Path | None = None) -> tuple[Path, Suite]:
         raise InputError(f"{path}: no such file or folder")
     if path.is_file() and path.suffix != ".py":
         raise InputError(f"{path}: a case is a .py file")
-    names = list(spellings(path))
+    names = list(path_aliases(path))
     found = [_inside(each, name) for name in names if (each := _root_of(name, root))]
     if found:
         return next((each for each in found if each[1].snapshots), found[0])
@@ -125,29 +125,3 @@ def case_files(path: Path) -> Iterator[Path]:
 
 def _is_private(name: str) -> bool:
     return name.startswith(("_", "."))
-
-
-def spellings(path: Path) -> Iterator[Path]:
-    """The absolute path as written, then with one more link followed each time, outermost first."""
-    path = _without_dots(path if path.is_absolute() else _here() / path)
-    yield path
-    # A link to nothing, or a circle of links, leads to no other name.
-    if path.exists() and (link := next(filter(Path.is_symlink, [*path.parents[::-1], path]), None)):
-        yield from spellings(link.parent / link.readlink() / path.relative_to(link))
-
-
-def is_within(path: Path, folders: Iterable[Path]) -> bool:
-    outer = [name for folder in folders for name in spellings(folder)]
-    return any(any(map(name.is_relative_to, outer)) for name in spellings(path))
-
-
-def _here() -> Path:
-    """The shell knows by which links it came here, and the system does not."""
-    shell = Path(os.environ.get("PWD", ""))
-    return shell if shell.is_absolute() and shell.is_dir() and shell.samefile(".") else Path.cwd()
-
-
-def _without_dots(path: Path) -> Path:
-    """`..` leaves the folder that a link leads to, not the one that holds the link."""
-    last = next((each for each in (path, *path.parents) if each.name == ".."), None)
-    return Path(os.path.realpath(last)) / path.relative_to(last) if last else path

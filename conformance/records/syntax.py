@@ -22,7 +22,7 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Written:
+class CaseSyntax:
     summary: str = ""
     calls: tuple[Call, ...] = ()  # the last one first, since that one counts
 
@@ -66,14 +66,14 @@ class Written:
         return None
 
 
-def read_written(file: Path) -> Written:
+def read_syntax(file: Path) -> CaseSyntax:
     """A file that does not parse spells out nothing. Importing it says what is wrong."""
     try:
         tree = ast.parse(read_source(file))
     except (SyntaxError, ValueError, InputError):
-        return Written()
+        return CaseSyntax()
     summary = " ".join((ast.get_docstring(tree) or "").partition("\n\n")[0].split())
-    return Written(summary, tuple(filter(None, map(case_call, reversed(tree.body)))))
+    return CaseSyntax(summary, tuple(filter(None, map(case_call, reversed(tree.body)))))
 
 
 def case_call(statement: ast.stmt) -> Call | None:

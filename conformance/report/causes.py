@@ -15,7 +15,7 @@ def error_of(finding: Finding) -> str:
     return str(finding.actual).partition("\n")[0][:120] if finding.kind == "raised" else ""
 
 
-def _blamed(finding: Finding) -> Hashable:
+def _culprit_key(finding: Finding) -> Hashable:
     """The code at fault. Passes may share a function, such as a matcher, so they count too."""
     own_pass = finding.stage if (finding.stage or "").startswith(PASS_PREFIX) else None
     culprit = finding.culprit.name if finding.culprit else None
@@ -37,13 +37,13 @@ def by_cause_across(
     """
     found = list(found)
     proven = {
-        (_blamed(each), each.check)
+        (_culprit_key(each), each.check)
         for _, each in found
         if each.culprit and not each.known and each.kind != "raised"
     }
     groups = defaultdict(list)
     for where, finding in found:
-        cause = _blamed(finding)
+        cause = _culprit_key(finding)
         if (cause, finding.field or finding.check) not in proven:
             cause = cause, finding.stage, finding.kind, error_of(finding), symptom(where, finding)
         groups[finding.known or (cause, finding.cause)].append((where, finding))

@@ -6,7 +6,7 @@ from conformance.checks.requirements import requirement
 from conformance.data.results import Cell, Finding
 from conformance.fields import all_fields
 from conformance.report.paths import short_path
-from conformance.report.places import forebears, place_of, stages_to
+from conformance.report.places import node_ancestors, place_of, stages_to
 from conformance.report.wording import labelled
 from conformance.tying.origins import SENTENCES
 
@@ -14,13 +14,13 @@ from conformance.tying.origins import SENTENCES
 def explanation(cell: Cell, finding: Finding, culprits_line: str) -> Iterator[str]:
     if culprits_line:
         yield from labelled("its code", culprits_line)
-    yield from _way(cell, finding)
+    yield from _history(cell, finding)
     if required := requirement(finding.check):
         yield from labelled("requires", required.text)
         yield from labelled("word", required.authority)
 
 
-def _way(cell: Cell, finding: Finding) -> Iterator[str]:
+def _history(cell: Cell, finding: Finding) -> Iterator[str]:
     node, check = place_of(cell, finding)[1], finding.field or finding.check
     if node is None:
         if names := [each.name for each in stages_to(cell, finding.stage)]:
@@ -29,7 +29,7 @@ def _way(cell: Cell, finding: Finding) -> Iterator[str]:
     rows: list[tuple[str, str]] = []
     if frame := node.true_frame:
         rows.append(("eager", f"{frame.text}  ({short_path(frame.file)}:{frame.line})"))
-    for stage, each in forebears(cell, finding.stage, node):
+    for stage, each in node_ancestors(cell, finding.stage, node):
         graph = next(graph.name for graph, other in stage.nodes() if other is each)
         rows.append(
             (stage.name, f"{each.name} = {each.op}" + f", in {graph}" * (graph != "forward"))

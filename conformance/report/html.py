@@ -10,16 +10,16 @@ import msgspec
 
 from conformance.data.results import Report, Status
 from conformance.report.page.cell_view import cell_view
-from conformance.report.page.overview import Listed, overview
-from conformance.report.page.source_pane import Source
+from conformance.report.page.overview import ListedCell, overview
+from conformance.report.page.source_pane import SourcePane
 from conformance.report.problems import wrong_number_lines
-from conformance.report.summary_lines import account_text, exempt_lines, unchecked_lines
+from conformance.report.summary import account_text, exempt_lines, unchecked_lines
 from conformance.report.tables import (
     coverage_text,
     exemptions,
     field_table,
+    uncaptured_lines,
     unexplained_fields,
-    unseen_lines,
 )
 from conformance.report.wording import one_line, totals
 from conformance.spec.pipelines import in_order
@@ -48,10 +48,10 @@ def to_html(report: Report) -> str:
     environment.filters.update(text=one_line)
     style, script = _read("report.css"), "".join(map(_read, _SCRIPTS))
     causes, listed = overview(report)
-    cases: dict[str, dict[str, Listed]] = defaultdict(dict)
+    cases: dict[str, dict[str, ListedCell]] = defaultdict(dict)
     for each in listed:
         cases[each.cell.case][each.cell.pipeline] = each
-    sources = {case: Source(each.cell for each in row.values()) for case, row in cases.items()}
+    sources = {case: SourcePane(each.cell for each in row.values()) for case, row in cases.items()}
     counts = Counter(cell.status for cell in report.cells)
     return environment.from_string(_read("report.html")).render(
         report=report,
@@ -67,7 +67,7 @@ def to_html(report: Report) -> str:
         alerts=[*wrong_number_lines(report), *unchecked_lines(report)],
         account=account_text(report),
         not_checked=exempt_lines(report),
-        unseen=unseen_lines(report),
+        unseen=uncaptured_lines(report),
         exemptions=exemptions(report).most_common(),
         views=((each.index, _packed(each, sources[each.cell.case], report)) for each in listed),
         style=style,
@@ -84,7 +84,7 @@ def _digest(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
 
 
-def _packed(listed: Listed, source: Source, report: Report) -> str:
+def _packed(listed: ListedCell, source: SourcePane, report: Report) -> str:
     """Compressed, so that a whole suite is a small file, and a cell costs nothing until opened."""
     data = msgspec.json.encode(cell_view(listed.cell, listed.groups, source, report.defects))
     return base64.b64encode(gzip.compress(data, compresslevel=6, mtime=0)).decode()

@@ -3,7 +3,7 @@
 from xml.etree import ElementTree
 
 from conformance.data.results import Cell, Report, Status, unchecked
-from conformance.report.summary_lines import account_text, exempt_lines
+from conformance.report.summary import account_text, exempt_lines
 from conformance.report.wording import failure_text, findings_text, headline, known_slugs, literal
 
 

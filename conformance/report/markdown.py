@@ -6,8 +6,14 @@ from collections.abc import Iterable, Iterator
 
 from conformance.data.results import Report, Status
 from conformance.report.problems import problem_entries, wrong_number_lines
-from conformance.report.summary_lines import account_text, exempt_lines, unchecked_lines
-from conformance.report.tables import Table, coverage_text, field_table, status_table, unseen_lines
+from conformance.report.summary import account_text, exempt_lines, unchecked_lines
+from conformance.report.tables import (
+    Table,
+    coverage_text,
+    field_table,
+    status_table,
+    uncaptured_lines,
+)
 from conformance.report.wording import (
     cells_text,
     findings_text,
@@ -63,7 +69,7 @@ def _parts(report: Report) -> Iterator[str]:
         yield _folded(fields.title, f"{_table(fields)}\n\n{coverage_text(report)}")
     if account := account_text(report):
         yield _folded(account, _fenced("\n".join(exempt_lines(report) or ["all was checked"])))
-    if unseen := unseen_lines(report):
+    if unseen := uncaptured_lines(report):
         yield _folded("Not wholly captured", _fenced("\n".join(unseen)))
     if report.cells:
         yield _folded(statuses.title, _table(statuses))

@@ -10,12 +10,12 @@ from conformance.basics.errors import InputError
 from conformance.data.results import Report, Shard
 from conformance.spec.pipelines import in_order
 
-Named = tuple[Path, Report]
+PathAndReport = tuple[Path, Report]
 
 _LISTED = 10  # missing shards
 
 
-def merge_reports(reports: Sequence[Named]) -> Report:
+def merge_reports(reports: Sequence[PathAndReport]) -> Report:
     """A report that is no shard stands alone. Shards must all be there, once, from one run."""
     first = reports[0][1]
     if len(reports) == 1 and first.shard is None:
@@ -45,7 +45,7 @@ def _shard(path: Path, report: Report) -> Shard:
     return report.shard
 
 
-def _require_one_run(reports: Sequence[Named]) -> None:
+def _require_one_run(reports: Sequence[PathAndReport]) -> None:
     seen: dict[str, tuple[Path, object]] = {}
     for path, report in reports:
         shard, environment = _shard(path, report), report.environment
@@ -66,7 +66,7 @@ def _require_one_run(reports: Sequence[Named]) -> None:
                 )
 
 
-def _require_each_once(reports: Sequence[Named]) -> None:
+def _require_each_once(reports: Sequence[PathAndReport]) -> None:
     count = _shard(*reports[0]).count
     paths: dict[int, Path] = {}
     for path, report in reports:

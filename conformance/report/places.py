@@ -11,7 +11,7 @@ def stages_to(cell: Cell, last: str | None) -> list[Stage]:
     return [*stages_to(cell, stage.parent), stage] if stage else []
 
 
-def way_to(cell: Cell, last: str | None) -> dict[str, list[str]]:
+def passes_by_stage(cell: Cell, last: str | None) -> dict[str, list[str]]:
     """The stages from the first to this one, each with the names of the passes applied to it."""
     way: dict[str, list[str]] = {}
     for stage in stages_to(cell, last):
@@ -28,7 +28,7 @@ def place_of(cell: Cell, finding: Finding) -> tuple[Graph, GraphNode] | tuple[No
     return next(((g, n) for g, n in nodes if (g.name, n.name) == wanted), (None, None))
 
 
-def forebears(cell: Cell, stage: str | None, node: GraphNode) -> list[tuple[Stage, GraphNode]]:
+def node_ancestors(cell: Cell, stage: str | None, node: GraphNode) -> list[tuple[Stage, GraphNode]]:
     """One node for each stage that has one, from the first stage to this node's."""
     *earlier, own = stages_to(cell, stage)
     way = [(own, node)]

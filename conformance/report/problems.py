@@ -11,9 +11,9 @@ from conformance.report.wording import (
     cause_headline,
     cells_text,
     counted,
-    few,
     labelled,
-    last_words,
+    names_text,
+    output_and_rerun,
     reason_lines,
 )
 from conformance.spec.pipelines import in_order
@@ -34,10 +34,12 @@ def problem_entries(report: Report, *, verbose: bool = False) -> Iterator[Entry]
     for index, cause in enumerate(each for each in causes_of(report) if not each.known):
         cells = labelled("cells", cells_text(cause.cells, limit))
         if verbose or index < _WITH_EXAMPLES:
-            lines = [*cause_details(cause.findings), *cells, *last_words(cause.cells[0])]
+            lines = [*cause_details(cause.findings), *cells, *output_and_rerun(cause.cells[0])]
         else:
             lines = cells
-        yield Entry(Status.FAILED, f"{cause_headline(cause.findings)} ({extent(cause)})", lines)
+        yield Entry(
+            Status.FAILED, f"{cause_headline(cause.findings)} ({where_found(cause)})", lines
+        )
     for group in broken_cells(report):
         yield _broken(group, limit)
 
@@ -52,7 +54,7 @@ def wrong_number_lines(report: Report) -> list[str]:
     is_one_model = len({cell.case for cell in report.cells}) == 1
     lines = []
     for (check, cause), names in cases.items():
-        whose = f"This model's {check}" if is_one_model else f"The {check} of {few(names)}"
+        whose = f"This model's {check}" if is_one_model else f"The {check} of {names_text(names)}"
         by = f", by the known defect {cause}: {report.defects.get(cause, '')}" if cause else "."
         lines.append(f"{whose} are wrong{by}")
     return lines
@@ -64,13 +66,13 @@ def new_totals(report: Report) -> list[str]:
     return [f"New findings: {sum(new)}, from {counted(len(new), 'cause')}"] if new else []
 
 
-def extent(cause: Cause) -> str:
+def where_found(cause: Cause) -> str:
     """Such as `3 findings in dynamo, inductor`."""
-    pipelines = few(in_order(cell.pipeline for cell in cause.cells), None)
+    pipelines = names_text(in_order(cell.pipeline for cell in cause.cells), None)
     return f"{counted(len(cause.findings), 'finding')} in {pipelines}"
 
 
 def _broken(cells: list[Cell], limit: int | None) -> Entry:
     first = cells[0]
     title = f"{first.status.upper()} {cells_text(cells, limit)}"
-    return Entry(first.status, title, [*reason_lines(first), *last_words(first)])
+    return Entry(first.status, title, [*reason_lines(first), *output_and_rerun(first)])

@@ -106,18 +106,18 @@ def coverage_text(report: Report) -> str:
     return f"{total} call nodes: {', '.join(shares)}"
 
 
-def unseen_text(cell: Cell) -> str | None:
+def uncaptured_text(cell: Cell) -> str | None:
     """For a cell whose first graphs hold fewer ops than eager ran."""
     if cell.captured_ops is None or cell.captured_ops == cell.eager_ops:
         return None
     return f"its graphs hold {cell.captured_ops} of eager's {cell.eager_ops} ops"
 
 
-def unseen_lines(report: Report) -> list[str]:
+def uncaptured_lines(report: Report) -> list[str]:
     """One line for the pipelines of a case that captured equally much."""
     pipelines: dict[tuple[str, str], list[str]] = defaultdict(list)
     for cell in report.cells:
-        if text := unseen_text(cell):
+        if text := uncaptured_text(cell):
             pipelines[cell.case, text].append(cell.pipeline)
     return [
         f"{case} [{', '.join(in_order(names))}]: {text}"

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from conformance.data.results import Report, exit_status
 from conformance.report.problems import new_totals, problem_entries, wrong_number_lines
-from conformance.report.summary_lines import (
+from conformance.report.summary import (
     coverage_lines,
     declined_lines,
     drift_lines,

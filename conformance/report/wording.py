@@ -44,7 +44,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 
 
-def few(names: Iterable[str | None], limit: int | None = 4) -> str:
+def names_text(names: Iterable[str | None], limit: int | None = 4) -> str:
     """The first few different names, and how many more there are."""
     unique = list(dict.fromkeys(filter(None, names)))
     shown = unique[:limit]
@@ -56,7 +56,9 @@ def cells_text(cells: Iterable[Cell], limit: int | None = 4) -> str:
     pipelines = defaultdict(list)
     for cell in cells:
         pipelines[cell.case].append(cell.pipeline)
-    return few((f"{case} [{', '.join(in_order(of))}]" for case, of in pipelines.items()), limit)
+    return names_text(
+        (f"{case} [{', '.join(in_order(of))}]" for case, of in pipelines.items()), limit
+    )
 
 
 def check_text(finding: Finding) -> str:
@@ -82,7 +84,7 @@ def _inductor_text(finding: Finding) -> str:
 def cause_headline(findings: Sequence[Finding]) -> str:
     """Such as `annotations, stack_trace missing; source_fn wrong at post_grad`."""
     if _are_alike(findings):
-        return headline(replace(findings[0], op=few((each.op for each in findings), 2)))
+        return headline(replace(findings[0], op=names_text((each.op for each in findings), 2)))
     kinds = defaultdict(set)
     for each in findings:
         kinds[check_text(each)].add(each.kind)
@@ -90,7 +92,7 @@ def cause_headline(findings: Sequence[Finding]) -> str:
     for check, its_kinds in sorted(kinds.items()):
         checks[" or ".join(sorted(its_kinds))].append(check)
     broken = "; ".join(f"{', '.join(names)} {kind}" for kind, names in checks.items())
-    stages = few(each.stage for each in findings)
+    stages = names_text(each.stage for each in findings)
     words = [broken, f"at {stages}" * bool(stages), _inductor_text(findings[0])]
     return " ".join(filter(None, words))
 
@@ -174,7 +176,7 @@ def reason_lines(cell: Cell) -> list[str]:
     return lines_of(with_short_paths(cell.reason or ""))
 
 
-def last_words(cell: Cell) -> Iterator[str]:
+def output_and_rerun(cell: Cell) -> Iterator[str]:
     """What a bad cell printed, and how to run it again."""
     if cell.output.strip():
         yield "its last output:"
@@ -186,7 +188,7 @@ def last_words(cell: Cell) -> Iterator[str]:
 def failure_text(cell: Cell) -> str:
     """Everything about a cell that failed or broke."""
     findings = findings_text(cell.unexplained, _SHOWN_PER_CELL)
-    return literal("\n".join([*reason_lines(cell), *findings, *last_words(cell)]))
+    return literal("\n".join([*reason_lines(cell), *findings, *output_and_rerun(cell)]))
 
 
 def known_slugs(cell: Cell) -> list[str]:

@@ -39,7 +39,7 @@ assert actual == case.expected, f"{actual!r} is not {case.expected!r}"
 @dataclass(frozen=True)
 class Assertion:
     text: str  # empty for a stage that raises, where running it is the whole test
-    mend: str = ""  # puts the right value in place, after which `text` must pass
+    fix: str = ""  # puts the right value in place, after which `text` must pass
 
 
 def assertion(finding: Finding, *, is_one_file: bool = True) -> Assertion:

@@ -8,81 +8,85 @@ from msgspec.structs import replace
 
 from conformance.data.plain import Plain
 from conformance.data.replay import Call, Replay, Scope, reference
+from conformance.reproducer.case_file import LABELLER, CaseSetup
 from conformance.reproducer.model_source import free_tensors
-from conformance.reproducer.setting import LABELLER, Setting
 
 
-class Draft(Plain, frozen=True):
+class Candidate(Plain, frozen=True):
     replay: Replay
-    setting: Setting
+    setup: CaseSetup
 
 
-Edit = Callable[[Draft], Draft]
+Edit = Callable[[Candidate], Candidate]
 
 
-def cut_calls(draft: Draft) -> Iterator[Edit]:
+def cut_calls(candidate: Candidate) -> Iterator[Edit]:
     """Remove calls. What they made becomes an input, and what they read is returned."""
-    return (partial(without_calls, {call.index}) for call in draft.replay.calls)
+    return (partial(without_calls, {call.index}) for call in candidate.replay.calls)
 
 
-def drop_scopes(draft: Draft) -> Iterator[Edit]:
+def drop_scopes(candidate: Candidate) -> Iterator[Edit]:
     """Move calls out of a module, a function, an annotation or another `with` block."""
-    scopes = dict.fromkeys(each for call in draft.replay.calls for each in call.scopes)
+    scopes = dict.fromkeys(each for call in candidate.replay.calls for each in call.scopes)
     return (partial(_without_scope, each) for each in scopes)
 
 
-def drop_settings(draft: Draft) -> Iterator[Edit]:
+def drop_options(candidate: Candidate) -> Iterator[Edit]:
     """Leave out a pass, the modules' labels or an option of the audit."""
-    return (partial(_without_setting, each) for each in draft.setting.optional())
+    return (partial(_without_option, each) for each in candidate.setup.optional())
 
 
-def annotate_instead(draft: Draft) -> Iterator[Edit]:
+def annotate_instead(candidate: Candidate) -> Iterator[Edit]:
     """Write the labels that an audit gives to modules' calls as `annotate` blocks."""
-    if LABELLER in draft.setting.optional():
+    if LABELLER in candidate.setup.optional():
         yield annotated
 
 
-def bypass_calls(draft: Draft) -> Iterator[Edit]:
+def bypass_calls(candidate: Candidate) -> Iterator[Edit]:
     """Remove a call from the middle of a chain, where it reads a tensor like its result."""
-    return (partial(_bypassed, call.index) for call in draft.replay.calls if _like(draft, call))
+    return (
+        partial(_bypassed, call.index) for call in candidate.replay.calls if _like(candidate, call)
+    )
 
 
-def clone_instead(draft: Draft) -> Iterator[Edit]:
+def clone_instead(candidate: Candidate) -> Iterator[Edit]:
     """Make a result by `clone`, where all that matters is that it is no input of the model."""
-    calls = (each for each in draft.replay.calls if len(each.inputs) > 1 and not each.unpacks)
+    calls = (each for each in candidate.replay.calls if len(each.inputs) > 1 and not each.unpacks)
     return (partial(_cloned, call.index) for call in calls if call.outputs)
 
 
-def drop_outputs(draft: Draft) -> Iterator[Edit]:
+def drop_outputs(candidate: Candidate) -> Iterator[Edit]:
     """Stop returning a tensor."""
-    made = (each for call in draft.replay.calls for each in call.outputs)
-    return (partial(_unreturned, each) for each in made if each in draft.replay.returned)
+    made = (each for call in candidate.replay.calls for each in call.outputs)
+    return (partial(_unreturned, each) for each in made if each in candidate.replay.returned)
 
 
-def drop_getattrs(draft: Draft) -> Iterator[Edit]:
+def drop_getattrs(candidate: Candidate) -> Iterator[Edit]:
     """Take a module's own `__getattr__` away."""
-    present = {"", *(each.name for call in draft.replay.calls for each in call.scopes)}
-    return (partial(_without_getattr, each) for each in sorted(draft.replay.delegating & present))
+    present = {"", *(each.name for call in candidate.replay.calls for each in call.scopes)}
+    return (
+        partial(_without_getattr, each) for each in sorted(candidate.replay.delegating & present)
+    )
 
 
-def pass_state_in(draft: Draft) -> Iterator[Edit]:
+def pass_state_in(candidate: Candidate) -> Iterator[Edit]:
     """Make a parameter or a buffer an input."""
-    return _resetting(draft, state=None)
+    return _resetting(candidate, state=None)
 
 
-def straighten_inputs(draft: Draft) -> Iterator[Edit]:
+def straighten_inputs(candidate: Candidate) -> Iterator[Edit]:
     """Make an input contiguous."""
-    return _resetting(draft, strides=None)
+    return _resetting(candidate, strides=None)
 
 
-def drop_gradients(draft: Draft) -> Iterator[Edit]:
+def drop_gradients(candidate: Candidate) -> Iterator[Edit]:
     """Let an input need no gradient."""
-    return _resetting(draft, requires_grad=False)
+    return _resetting(candidate, requires_grad=False)
 
 
 REDUCTIONS = (
     cut_calls,
-    drop_settings,
+    drop_options,
     annotate_instead,
     drop_scopes,
     drop_getattrs,
@@ -95,88 +99,90 @@ REDUCTIONS = (
 )
 
 
-def _with(draft: Draft, **changes: Any) -> Draft:
-    return replace(draft, replay=replace(draft.replay, **changes))
+def _with(candidate: Candidate, **changes: Any) -> Candidate:
+    return replace(candidate, replay=replace(candidate.replay, **changes))
 
 
-def without_calls(indices: set[int], draft: Draft) -> Draft:
-    calls = draft.replay.calls
+def without_calls(indices: set[int], candidate: Candidate) -> Candidate:
+    calls = candidate.replay.calls
     read = {each for call in calls if call.index in indices for each in call.inputs}
     kept = tuple(call for call in calls if call.index not in indices)
-    return _with(draft, calls=kept, returned=draft.replay.returned | read)
+    return _with(candidate, calls=kept, returned=candidate.replay.returned | read)
 
 
-def _without_scope(scope: Scope, draft: Draft) -> Draft:
+def _without_scope(scope: Scope, candidate: Candidate) -> Candidate:
     calls = (
         replace(call, scopes=tuple(each for each in call.scopes if each != scope))
-        for call in draft.replay.calls
+        for call in candidate.replay.calls
     )
-    return _with(draft, calls=tuple(calls))
+    return _with(candidate, calls=tuple(calls))
 
 
-def _without_getattr(path: str, draft: Draft) -> Draft:
-    return _with(draft, delegating=draft.replay.delegating - {path})
+def _without_getattr(path: str, candidate: Candidate) -> Candidate:
+    return _with(candidate, delegating=candidate.replay.delegating - {path})
 
 
-def _without_setting(name: str, draft: Draft) -> Draft:
-    return replace(draft, setting=draft.setting.without(name))
+def _without_option(name: str, candidate: Candidate) -> Candidate:
+    return replace(candidate, setup=candidate.setup.without(name))
 
 
-def annotated(draft: Draft) -> Draft:
+def annotated(candidate: Candidate) -> Candidate:
     def labelled(call: Call) -> Call:
         paths = [each.name for each in call.scopes if each.kind == "module"]
         blocks = (f"torch.fx.traceback.annotate({ {'module': path}!r})" for path in paths[-1:])
         return replace(call, scopes=(*call.scopes, *(Scope("with", each) for each in blocks)))
 
-    return _without_setting(LABELLER, _with(draft, calls=tuple(map(labelled, draft.replay.calls))))
+    return _without_option(
+        LABELLER, _with(candidate, calls=tuple(map(labelled, candidate.replay.calls)))
+    )
 
 
-def _like(draft: Draft, call: Call) -> list[int]:
+def _like(candidate: Candidate, call: Call) -> list[int]:
     """The tensors that a call reads which could stand for its only result."""
-    tensors = draft.replay.tensors
+    tensors = candidate.replay.tensors
     forms = [(tensors[each].shape, tensors[each].dtype) for each in call.outputs]
     return [each for each in call.inputs if [(tensors[each].shape, tensors[each].dtype)] == forms]
 
 
-def _bypassed(index: int, draft: Draft) -> Draft:
-    gone = next(call for call in draft.replay.calls if call.index == index)
-    old, new = gone.outputs[0], _like(draft, gone)[0]
+def _bypassed(index: int, candidate: Candidate) -> Candidate:
+    gone = next(call for call in candidate.replay.calls if call.index == index)
+    old, new = gone.outputs[0], _like(candidate, gone)[0]
     calls = (
         replace(call, code=call.code.replace(reference(old), reference(new)))
-        for call in draft.replay.calls
+        for call in candidate.replay.calls
         if call is not gone
     )
-    returned = draft.replay.returned
+    returned = candidate.replay.returned
     return _with(
-        draft, calls=tuple(calls), returned=returned | {new} if old in returned else returned
+        candidate, calls=tuple(calls), returned=returned | {new} if old in returned else returned
     )
 
 
-def _cloned(index: int, draft: Draft) -> Draft:
-    tensors, new = draft.replay.tensors, len(draft.replay.tensors)
-    old = next(call for call in draft.replay.calls if call.index == index)
+def _cloned(index: int, candidate: Candidate) -> Candidate:
+    tensors, new = candidate.replay.tensors, len(candidate.replay.tensors)
+    old = next(call for call in candidate.replay.calls if call.index == index)
     made = old.outputs[0]
     clone = replace(old, code=f"{reference(new)}.clone()")
     return _with(
-        draft,
-        calls=tuple(clone if call is old else call for call in draft.replay.calls),
+        candidate,
+        calls=tuple(clone if call is old else call for call in candidate.replay.calls),
         tensors=tensors | {new: tensors[made], made: replace(tensors[made], name="clone")},
     )
 
 
-def _unreturned(tensor: int, draft: Draft) -> Draft:
-    return _with(draft, returned=draft.replay.returned - {tensor})
+def _unreturned(tensor: int, candidate: Candidate) -> Candidate:
+    return _with(candidate, returned=candidate.replay.returned - {tensor})
 
 
-def _resetting(draft: Draft, **plain: Any) -> Iterator[Edit]:
+def _resetting(candidate: Candidate, **plain: Any) -> Iterator[Edit]:
     """An edit for each input that does not have these fields yet."""
 
-    def edit(number: int, draft: Draft) -> Draft:
-        tensors = draft.replay.tensors
-        return _with(draft, tensors=tensors | {number: replace(tensors[number], **plain)})
+    def edit(number: int, candidate: Candidate) -> Candidate:
+        tensors = candidate.replay.tensors
+        return _with(candidate, tensors=tensors | {number: replace(tensors[number], **plain)})
 
-    tensors = draft.replay.tensors
-    free = free_tensors(draft.replay.calls)
+    tensors = candidate.replay.tensors
+    free = free_tensors(candidate.replay.calls)
     return (
         partial(edit, each) for each in free if replace(tensors[each], **plain) != tensors[each]
     )

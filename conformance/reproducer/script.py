@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from conformance.basics.errors import InputError
 from conformance.data.results import RESULT_CHECKS, Cell, Environment, Finding
 from conformance.data.trace import Graph, GraphNode
-from conformance.report.places import place_of, way_to
+from conformance.report.places import passes_by_stage, place_of
 from conformance.report.wording import details, headline, literal
 from conformance.reproducer.assertions import assertion
 from conformance.reproducer.source import stand_alone
@@ -22,7 +22,9 @@ from conformance.spec.pipelines import BACKEND_PREFIX, FLOW_PREFIX
 from conformance.torch_internals import inductor_cache
 
 PASSES = "it passes"
-MENDED = 3  # the exit status of a script that has failed, and passes with the right value
+PASSES_WHEN_FIXED = (
+    3  # the exit status of a script that has failed, and passes with the right value
+)
 _DRIVERS = {
     "dynamo": "compile",
     "inductor": "compile",
@@ -68,7 +70,7 @@ def require_driver(pipeline: str) -> str:
 def write_script(
     file: Path, cell: Cell, finding: Finding, environment: Environment
 ) -> WrittenScript:
-    driver, stages = require_driver(cell.pipeline), way_to(cell, finding.stage)
+    driver, stages = require_driver(cell.pipeline), passes_by_stage(cell, finding.stage)
     source, (graph, node) = stand_alone(file), place_of(cell, finding)
     is_one_file = source.files.issuperset(Path(each).resolve() for each in cell.sources)
     role, number, subgraphs = _graph_path(finding.graph or "forward")
@@ -104,7 +106,7 @@ def write_script(
         [*source.imports, *standard, "from types import SimpleNamespace", "import torch"]
     )
     text = f"{_header(finding, environment)}\n\n{imports}\n\n\n{source.body}\n\n\n{function}"
-    return WrittenScript(text, asserted.mend and f"{asserted.mend}\n{asserted.text}")
+    return WrittenScript(text, asserted.fix and f"{asserted.fix}\n{asserted.text}")
 
 
 def _template(name: str) -> jinja2.Template:
@@ -146,12 +148,16 @@ def write_certifier(script: WrittenScript, folder: Path) -> Path:
     """Write the script, and a program that runs it and then tries it with the right value."""
     path, certifier = folder / "reproducer.py", folder / "certify.py"
     path.write_text(script.text, encoding="utf-8")
-    values = {"script": str(path), "recheck": script.recheck, "mended": MENDED}
+    values = {
+        "script": str(path),
+        "recheck": script.recheck,
+        "passes_when_fixed": PASSES_WHEN_FIXED,
+    }
     certifier.write_text(_template("certify").render(values), encoding="utf-8")
     return certifier
 
 
-def why_it_misses(
+def why_not_reproduced(
     script: WrittenScript, finding: Finding, seconds: float, python: Path | str = sys.executable
 ) -> str | None:
     """Run the script. None if it fails as the finding says, and passes with the right value."""
@@ -173,7 +179,7 @@ def why_it_misses(
     last_lines = "\n".join(ran.stderr.splitlines()[-8:])
     if not re.search(_failure(finding), ran.stderr, re.MULTILINE):
         return f"it fails in another way:\n{last_lines}"
-    if ran.returncode != MENDED:
+    if ran.returncode != PASSES_WHEN_FIXED:
         return f"it fails even with the right value:\n{last_lines}"
     return None
 

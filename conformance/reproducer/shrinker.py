@@ -10,46 +10,46 @@ from conformance.data.ops import family
 from conformance.data.replay import Call, Replay
 from conformance.data.results import Cell, Finding
 from conformance.report.places import place_of
-from conformance.reproducer.reductions import REDUCTIONS, Draft, Edit, without_calls
+from conformance.reproducer.reductions import REDUCTIONS, Candidate, Edit, without_calls
 
 _GROWTH = 3  # of the part of the model that is tried, until it has the finding
 _LINE = r'File "(.*)", line (\d+)'
 
 
 def shrink(
-    whole: Draft, near: Call, shows: Callable[[Draft], bool], deadline: float
-) -> list[Draft]:
+    whole: Candidate, near: Call, shows: Callable[[Candidate], bool], deadline: float
+) -> list[Candidate]:
     """Drafts that show the finding, the smallest last. Empty if not even the whole model does."""
-    drafts = []
-    for draft in _parts(whole, near):
-        if shows(draft):
-            drafts.append(draft)
-        if drafts or time.monotonic() > deadline:
+    candidates = []
+    for candidate in _parts(whole, near):
+        if shows(candidate):
+            candidates.append(candidate)
+        if candidates or time.monotonic() > deadline:
             break
     known = 0
-    while known < len(drafts):  # one reduction may open the way for another
-        known = len(drafts)
+    while known < len(candidates):  # one reduction may open the way for another
+        known = len(candidates)
         for reduction in REDUCTIONS:
-            edits = list(reduction(drafts[-1]))
-            drafts += _reduced(drafts[-1], edits, shows, deadline)
-    return drafts
+            edits = list(reduction(candidates[-1]))
+            candidates += _reduced(candidates[-1], edits, shows, deadline)
+    return candidates
 
 
 def _reduced(
-    draft: Draft, edits: Sequence[Edit], shows: Callable[[Draft], bool], deadline: float
-) -> Iterator[Draft]:
+    candidate: Candidate, edits: Sequence[Edit], shows: Callable[[Candidate], bool], deadline: float
+) -> Iterator[Candidate]:
     """All edits at once, and where that loses the finding, each half in turn."""
     waiting = [edits] if edits else []
     while waiting and time.monotonic() < deadline:
         some = waiting.pop()
-        smaller = reduce(lambda each, edit: edit(each), some, draft)
+        smaller = reduce(lambda each, edit: edit(each), some, candidate)
         if smaller.replay.calls and shows(smaller):
-            yield (draft := smaller)
+            yield (candidate := smaller)
         elif half := len(some) // 2:
             waiting += some[:half], some[half:]
 
 
-def suspect(replay: Replay, cell: Cell, finding: Finding) -> Call:
+def likely_call(replay: Replay, cell: Cell, finding: Finding) -> Call:
     """The call that the finding's node most likely came from. A wrong guess only costs time."""
     node = place_of(cell, finding)[1]
     last = max((n.call or 0 for stage in cell.stages for _, n in stage.nodes()), default=0)
@@ -71,7 +71,7 @@ def _line_of_error(cell: Cell, finding: Finding) -> tuple[str, int] | None:
     return (lines[-1][0], int(lines[-1][1])) if lines else None
 
 
-def _parts(whole: Draft, near: Call) -> Iterator[Draft]:
+def _parts(whole: Candidate, near: Call) -> Iterator[Candidate]:
     """Ever more of the calls around one, and at last all."""
     order, size = _by_distance(whole.replay.calls, near), 1
     while size < len(order):

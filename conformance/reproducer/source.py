@@ -23,7 +23,7 @@ _REPLACED = re.compile(rf"(?m)from conformance import ({'|'.join(_STAND_INS)})$"
 
 
 @dataclass(frozen=True)
-class Source:
+class StandAloneSource:
     imports: list[str]
     body: str  # ends by assigning `case`
     fields: frozenset[str]  # those that `case` has
@@ -32,7 +32,7 @@ class Source:
     files: frozenset[Path]  # those that it was made from
 
 
-def stand_alone(file: Path) -> Source:
+def stand_alone(file: Path) -> StandAloneSource:
     files: set[Path] = set()
     statements = [
         Statement.of(_REPLACED.sub(lambda match: _STAND_INS[match[1]], each.text))
@@ -47,12 +47,12 @@ def stand_alone(file: Path) -> Source:
     for each in imports:
         if "conformance" in packages(each.tree):
             raise InputError(f"{file}: a stand-alone script cannot do `{each.text}`")
-    return Source(
+    return StandAloneSource(
         list(dict.fromkeys(each.text for each in imports)),
         joined([each for each in kept if not each.is_import]),
         frozenset(fields),
         any(each.text.startswith(f"class {fields.get('model')}(torch.nn.Module)") for each in kept),
-        frozenset(name for each in kept if _is_procedure(each) for name in each.binds),
+        frozenset(name for each in kept if _returns_nothing(each) for name in each.binds),
         frozenset(each.resolve() for each in files),
     )
 
@@ -62,7 +62,7 @@ def _helper(module: str, file: Path) -> Path | None:
     return next(filter(Path.is_file, beside), None) if module.startswith("_") else None
 
 
-def _is_procedure(statement: Statement) -> bool:
+def _returns_nothing(statement: Statement) -> bool:
     returns = (each for each in ast.walk(statement.tree) if isinstance(each, ast.Return))
     return statement.text.startswith("def ") and not any(each.value for each in returns)
 

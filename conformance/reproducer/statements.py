@@ -38,7 +38,7 @@ class Statement:
         return {each.id for each in ast.walk(self.tree) if isinstance(each, ast.Name)}
 
     @property
-    def acts(self) -> bool:
+    def has_side_effects(self) -> bool:
         """It may matter although nothing names it, as a decorator that registers an op does."""
         if isinstance(self.tree, ast.ImportFrom) and self.tree.module == "__future__":
             return True
@@ -111,7 +111,7 @@ def needed(statements: list[Statement], names: set[str], *, lean: bool = False) 
 
     def is_needed(each: Statement) -> bool:
         matters = not lean or each.is_import or each.reads & names - imported
-        return bool(names & each.binds or (each.acts and matters))
+        return bool(names & each.binds or (each.has_side_effects and matters))
 
     while True:
         kept = list(filter(is_needed, statements))

@@ -12,11 +12,11 @@ from conformance.execution.cell import CellRequest, run_file
 from conformance.execution.runner import Runner
 from conformance.records.defects import explain
 from conformance.report.causes import error_of
-from conformance.report.places import way_to
+from conformance.report.places import passes_by_stage
 
 
 @dataclass(frozen=True)
-class Shown:
+class Reproduction:
     file: Path
     cell: Cell
     finding: Finding
@@ -31,19 +31,23 @@ class Trials:
         self._runner, self._request, self._folder = runner, request, folder
         case, pipeline, environment = request.case, request.pipeline, request.environment
         (self.wanted,) = explain([finding], request.defects, case, pipeline, environment)
-        self._needs_kernels = "kernels" in way_to(cell, finding.stage)
-        self._tried: dict[str, Shown | None] = {}
+        self._needs_kernels = "kernels" in passes_by_stage(cell, finding.stage)
+        self._tried: dict[str, Reproduction | None] = {}
 
     def __len__(self) -> int:
         return len(self._tried)
 
-    def shown_by(self, text: str) -> Shown | None:
+    def shown_by(self, text: str) -> Reproduction | None:
         if text not in self._tried:
             file = self._folder / f"trial_{len(self._tried)}.py"
             file.write_text(text, encoding="utf-8")
             work = partial(_run, file, self._request, self._needs_kernels)
             cell = self._runner.run_work(work, self._request, worth_warming=True)
-            same = (Shown(file, cell, each) for each in cell.findings if self._is_same(each, file))
+            same = (
+                Reproduction(file, cell, each)
+                for each in cell.findings
+                if self._is_same(each, file)
+            )
             self._tried[text] = next(same, None)
         return self._tried[text]
 
@@ -52,10 +56,10 @@ class Trials:
         ours, theirs = finding.culprit, self.wanted.culprit
         if ours and theirs and ours.file not in (theirs.file, str(file)):
             return False
-        return _essence(finding) == _essence(self.wanted)
+        return _identity(finding) == _identity(self.wanted)
 
 
-def _essence(finding: Finding) -> object:
+def _identity(finding: Finding) -> object:
     """Without these, a smaller model could slip to another fault of the same culprit."""
     return (
         (finding.check, finding.kind, finding.stage),

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from conformance.basics.errors import InputError
 
+LARGEST_GRAPH = 500_000  # ops in one eager run, forward and backward
+
 
 @dataclass(frozen=True)
 class Limits:
@@ -51,6 +53,3 @@ def parse_shard(text: str | None) -> tuple[int, int] | None:
     if not match or not 1 <= int(match[1]) <= int(match[2]):
         raise InputError(f"--shard takes I/N with I from 1 to N, not {text!r}")
     return int(match[1]), int(match[2])
-
-
-LARGEST_GRAPH = 500_000  # ops in one eager run, forward and backward

@@ -13,11 +13,11 @@ from support import REPOSITORY, conformance, write
 
 from conformance import AuditError, InputError, audit
 from conformance.auditing import auditor
-from conformance.auditing.subject import Target
+from conformance.auditing.named_function import NamedFunction
 from conformance.data.results import Cell, Coverage, Environment, Finding, Report, Status
 from conformance.execution.warm import import_torch
-from conformance.report.audit_summary import summary_text
 from conformance.report.paths import short_path
+from conformance.report.summary import summary_text
 from tools.models import shortfalls
 
 needs_annotate = pytest.mark.skipif(
@@ -187,7 +187,7 @@ def test_a_bad_target_is_named(text, message, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     with pytest.raises(InputError, match=message):
-        pickle.loads(pickle.dumps(Target(text)))()
+        pickle.loads(pickle.dumps(NamedFunction(text)))()
 
 
 def test_the_command_audits_a_module_and_writes_its_report(tmp_path):

@@ -5,7 +5,7 @@ import torch
 from support import run_case
 
 from conformance import Case, audit
-from conformance.auditing.verdicts import audited
+from conformance.auditing.verdicts import with_audit_verdict
 from conformance.data.results import Cell, Finding, Status, exit_status
 from conformance.data.trace import Raised, Stage
 
@@ -67,5 +67,7 @@ PINNED = Finding("capture", "raised", "joint", known="pinned")
 )
 def test_a_refusal_hides_nothing(parent, findings, strict, status, left):
     stages = (Stage(parent), Stage("joint", parent, raised=Raised(("UserError",), "no", "no")))
-    cell = audited(Cell("m", "aot_joint", Status.FAILED, findings, stages=stages), strict=strict)
+    cell = with_audit_verdict(
+        Cell("m", "aot_joint", Status.FAILED, findings, stages=stages), strict=strict
+    )
     assert (cell.status, cell.findings) == (status, left)

@@ -6,13 +6,15 @@ from running import contents
 from support import write
 
 from conformance.cli import main
-from conformance.records.snapshots.environments import Recorded, write_recorded
+from conformance.records.snapshots.environments import RecordedReleases, write_recorded
 
 
 @pytest.fixture(autouse=True)
 def project(tmp_path, monkeypatch):
     write(tmp_path / "cases/area/a.py", "raise SystemExit\ncase = Case(model=m, inputs=i)")
-    write_recorded(tmp_path / "snapshots", Recorded("2.13.0", {"cpu": ("2.11.0", "2.13.0")}))
+    write_recorded(
+        tmp_path / "snapshots", RecordedReleases("2.13.0", {"cpu": ("2.11.0", "2.13.0")})
+    )
     write(tmp_path / "snapshots/area/a/dynamo.txt", "one\n    ↪ row\ntwo\n")
     write(tmp_path / "snapshots/area/a/dynamo.diff", "for cpu-2.11\n@@ row 2\n-two\n+three\n")
     write(tmp_path / "snapshots/gone/eager.txt", "== run ==\n")
@@ -68,6 +70,6 @@ def test_prune_never_takes_the_shipped_suite(project, monkeypatch):
 
 
 def test_list_says_first_that_it_takes_the_shipped_suite(project, monkeypatch):
-    monkeypatch.setattr("conformance.commands._shared.shipped_cases", lambda: project / "snapshots")
+    monkeypatch.setattr("conformance.commands._cases.shipped_cases", lambda: project / "snapshots")
     monkeypatch.chdir(project / "snapshots")
     assert "shipped suite" in invoke("list").output.splitlines()[0]

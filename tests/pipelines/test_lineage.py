@@ -17,7 +17,7 @@ from conformance.execution.cell import current_environment
 from conformance.execution.isolation import run_isolated
 from conformance.lineage.observer import observing
 from conformance.pipelines.recording.metadata import read_node
-from conformance.report.tables import unseen_lines
+from conformance.report.tables import uncaptured_lines
 from conformance.spec.options import Limits
 
 
@@ -101,7 +101,7 @@ def test_a_cell_says_how_many_ops_escaped_capture():
     cell = run_case(case, "dynamo")
     assert (cell.eager_ops, cell.captured_ops) == (4, 1)
     report = Report(REPORT_FORMAT, current_environment("cpu"), (cell,))
-    assert unseen_lines(report) == ["case [dynamo]: its graphs hold 1 of eager's 4 ops"]
+    assert uncaptured_lines(report) == ["case [dynamo]: its graphs hold 1 of eager's 4 ops"]
 
 
 def test_the_test_of_a_cond_is_no_op_that_escaped():

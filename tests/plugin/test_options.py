@@ -7,7 +7,11 @@ import pytest
 from running import case_text, forked, probe_text, read_cells
 from support import write
 
-from conformance.records.snapshots.environments import Recorded, read_recorded, write_recorded
+from conformance.records.snapshots.environments import (
+    RecordedReleases,
+    read_recorded,
+    write_recorded,
+)
 
 DEFECTS = """
     inherit = false
@@ -19,7 +23,7 @@ DEFECTS = """
     pipeline = "dynamo"
     match = [{check = "expect", op = "tanh"}]
 """
-OTHER = Recorded("2.0.0", {"cpu": ("2.0.0",)})
+OTHER = RecordedReleases("2.0.0", {"cpu": ("2.0.0",)})
 
 
 def plain_pytest(project, *args):

@@ -6,7 +6,7 @@ from support import write
 
 from conformance.basics.errors import InputError
 from conformance.records.selection import resolve
-from conformance.records.snapshots.environments import Recorded, write_recorded
+from conformance.records.snapshots.environments import RecordedReleases, write_recorded
 from conformance.spec.options import RunOptions
 
 PROBE = probe_text("return 1", expected=1)
@@ -17,7 +17,7 @@ def project(tmp_path, monkeypatch):
     folder = tmp_path / "my project"
     write(folder / "cases/area/a.py", PROBE)
     write(folder / "snapshots/area/a/probe.txt", "1\n")
-    write_recorded(folder / "snapshots", Recorded("2.13.0", {"cpu": ("2.13.0",)}))
+    write_recorded(folder / "snapshots", RecordedReleases("2.13.0", {"cpu": ("2.13.0",)}))
     monkeypatch.chdir(folder)
     return folder
 

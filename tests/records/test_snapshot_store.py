@@ -16,13 +16,17 @@ from support import write
 from conformance.basics.errors import InputError
 from conformance.data.results import Cell, Environment, Finding, Report, Shard, Status
 from conformance.records.orphans import find_orphans, prune
-from conformance.records.snapshots.environments import Recorded, read_recorded, write_recorded
+from conformance.records.snapshots.environments import (
+    RecordedReleases,
+    read_recorded,
+    write_recorded,
+)
 from conformance.records.snapshots.formats import agree, with_header
 from conformance.records.snapshots.store import open_store
 from conformance.records.snapshots.update import apply_report
 from conformance.records.suite import Suite
 
-LISTED = Recorded("2.13.0", {"cpu": ("2.11.0", "2.13.0", "2.16.0"), "cuda": ("2.13.0",)})
+LISTED = RecordedReleases("2.13.0", {"cpu": ("2.11.0", "2.13.0", "2.16.0"), "cuda": ("2.13.0",)})
 OLD, BASE, NEW, GPU = ALL = [
     Environment(torch, "3.11.7", device)
     for device, each in LISTED.releases.items()

@@ -4,7 +4,7 @@ import codecs
 
 import pytest
 
-from conformance.records.syntax import read_written
+from conformance.records.syntax import read_syntax
 from conformance.spec.pipelines import DEFAULT_PIPELINES
 
 
@@ -24,11 +24,11 @@ from conformance.spec.pipelines import DEFAULT_PIPELINES
 )
 def test_pipelines_are_known_only_where_they_are_certain(tmp_path, text, pipelines):
     (tmp_path / "a.py").write_text(text)
-    assert read_written(tmp_path / "a.py").pipelines == pipelines
+    assert read_syntax(tmp_path / "a.py").pipelines == pipelines
 
 
 def test_the_summary_and_lists_of_a_file_from_windows(tmp_path):
     text = b'"""One\r\nline.\r\n\r\nMore."""\r\ncase = make(requires=["x"])\r\ncase = wrap(case)'
     (tmp_path / "a.py").write_bytes(codecs.BOM_UTF8 + text)
-    written = read_written(tmp_path / "a.py")
-    assert (written.summary, written.names("requires")) == ("One line.", ("x",))
+    syntax = read_syntax(tmp_path / "a.py")
+    assert (syntax.summary, syntax.names("requires")) == ("One line.", ("x",))

@@ -20,7 +20,11 @@ from conformance.basics.errors import InputError
 from conformance.cli import main
 from conformance.data.results import Finding, Status
 from conformance.records.defects import explain, load_defects
-from conformance.records.snapshots.environments import Recorded, read_recorded, write_recorded
+from conformance.records.snapshots.environments import (
+    RecordedReleases,
+    read_recorded,
+    write_recorded,
+)
 from conformance.releases import cache
 from conformance.releases.interpreters import environment_for, interpreter_for
 from conformance.report.json_file import read_report, to_json
@@ -49,7 +53,7 @@ def envs(tmp_path, monkeypatch):
 def make_checkout(folder):
     write(folder / "cases/sine.py", CASE)
     write(folder / known_defects.PAGE, f"# Defects\n\n{known_defects.MARK}")
-    write_recorded(folder / "snapshots", Recorded(HERE, {"cpu": (HERE,)}))
+    write_recorded(folder / "snapshots", RecordedReleases(HERE, {"cpu": (HERE,)}))
     return folder
 
 
@@ -267,7 +271,7 @@ def test_the_table_of_defects_follows_the_entries(checkout):
         pipeline = "dynamo"
         match = [{check = "annotations", op = "sin"}]
     """
-    write_recorded(Path("snapshots"), Recorded("2.11.0", {"cpu": ("2.11.0", "2.12.1")}))
+    write_recorded(Path("snapshots"), RecordedReleases("2.11.0", {"cpu": ("2.11.0", "2.12.1")}))
     write(checkout / "cases/known_defects.toml", entry)
     assert invoke(known_defects.main, "--check").exit_code == 1
     invoke(known_defects.main)

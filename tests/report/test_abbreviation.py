@@ -1,6 +1,6 @@
 """A short form keeps what tells a name from the others."""
 
-from conformance.report.page.abbreviation import Notes, abbreviated
+from conformance.report.page.abbreviation import ShortAnnotations, abbreviated
 
 PATHS = [
     "base_model.model.model",
@@ -23,5 +23,5 @@ def test_different_paths_stay_different_and_short():
 
 def test_a_note_leaves_out_the_keys_that_all_nodes_share():
     annotations = [{"experiment": "'a long name'", "pp_stage": str(n), "fsdp": "1"} for n in (0, 1)]
-    notes = Notes([*annotations, {}])
+    notes = ShortAnnotations([*annotations, {}])
     assert [notes(each) for each in (*annotations, {})] == ["{pp_stage: 0}", "{pp_stage: 1}", ""]

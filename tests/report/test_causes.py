@@ -5,9 +5,9 @@ from sample_reports import report_of
 
 from conformance.data.results import Cell, Finding, Status
 from conformance.data.trace import Culprit
-from conformance.report.audit_summary import summary_text
 from conformance.report.causes import by_cause, causes_of
 from conformance.report.markdown import to_markdown
+from conformance.report.summary import summary_text
 from conformance.report.wording import failure_text
 
 SIN = Finding("stack_trace", "missing", "joint", "sin", "x.sin()")

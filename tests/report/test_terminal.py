@@ -6,8 +6,8 @@ from sample_reports import report_of
 
 from conformance.data.results import Cell, Coverage, Finding, Status
 from conformance.data.trace import Culprit
-from conformance.report.audit_summary import summary_text
 from conformance.report.paths import short_path, with_short_paths
+from conformance.report.summary import summary_text
 from conformance.report.terminal import make_console, print_report
 
 LOST = Finding("stack_trace", "missing", "joint", "sin", "x.sin()")

@@ -19,9 +19,9 @@ from conformance.execution.runner import Runner
 from conformance.records.suite import Suite, shipped_cases
 from conformance.reproducer.assertions import assertion
 from conformance.reproducer.script import (
-    MENDED,
+    PASSES_WHEN_FIXED,
     WrittenScript,
-    why_it_misses,
+    why_not_reproduced,
     write_certifier,
     write_script,
 )
@@ -71,7 +71,7 @@ def script_for(file, pipeline, is_wanted):
 def _passes_with_the_right_value(script):
     with tempfile.TemporaryDirectory() as folder, pytest.raises(SystemExit) as leaving:
         runpy.run_path(str(write_certifier(script, Path(folder))))
-    return leaving.value.code == MENDED
+    return leaving.value.code == PASSES_WHEN_FIXED
 
 
 def _outcome(path):
@@ -184,10 +184,12 @@ def test_the_command_writes_and_tries_the_script(tmp_path):
 
 def test_a_script_that_shows_something_else_is_not_taken_for_a_reproducer():
     finding = Finding("stack_trace", "missing")
-    assert why_it_misses(WrittenScript(""), finding, 60) == "it passes"
-    assert "ZeroDivisionError" in why_it_misses(WrittenScript("1 / 0"), finding, 60)
+    assert why_not_reproduced(WrittenScript(""), finding, 60) == "it passes"
+    assert "ZeroDivisionError" in why_not_reproduced(WrittenScript("1 / 0"), finding, 60)
     assert (
-        why_it_misses(WrittenScript("def reproduce():\n    assert False\nreproduce()"), finding, 60)
+        why_not_reproduced(
+            WrittenScript("def reproduce():\n    assert False\nreproduce()"), finding, 60
+        )
         is None
     )
 
@@ -226,5 +228,5 @@ def test_a_finding_without_an_assertion_is_refused():
 def test_a_script_that_no_value_can_pass_is_not_taken_for_a_reproducer():
     text = "def reproduce():\n    paths = []\n    assert paths == ['no path']\nreproduce()"
     script = WrittenScript(text, "paths = ['']\nassert paths == ['no path']")
-    miss = why_it_misses(script, Finding("module_stack", "missing"), 60)
+    miss = why_not_reproduced(script, Finding("module_stack", "missing"), 60)
     assert miss.startswith("it fails even with the right value")

@@ -14,8 +14,8 @@ from typing import Any
 import click
 import psutil
 
-from conformance.auditing.subject import Subject, chosen_pipelines
-from conformance.auditing.verdicts import audited
+from conformance.auditing.model import AuditedModel, chosen_pipelines
+from conformance.auditing.verdicts import with_audit_verdict
 from conformance.basics.errors import unknown
 from conformance.basics.files import write_atomically
 from conformance.commands import _shared as shared
@@ -26,8 +26,8 @@ from conformance.execution.warm import import_torch
 from conformance.records.defects import Defect
 from conformance.records.suite import Suite
 from conformance.report import file_kinds
-from conformance.report.audit_summary import summary_text
 from conformance.report.outputs import write_outputs
+from conformance.report.summary import summary_text
 from conformance.report.tables import coverage_text
 from conformance.report.wording import totals
 from conformance.spec.options import Limits, parse_shard
@@ -67,11 +67,11 @@ def _cells(
 def _audit(cell: tuple[str, str]) -> Cell:
     name, pipeline = cell
     options = {"stop_after": ["captured"]} if name in _ABORTING else {}
-    subject = Subject(name, _examples()[name], [pipeline], options)
+    audited = AuditedModel(name, _examples()[name], [pipeline], options)
     request = CellRequest(name, pipeline, current_environment("cpu"), _defects())
-    work = partial(run_cell, subject.case, request)
+    work = partial(run_cell, audited.case, request)
     judged = Runner("cpu", Limits()).run_work(work, request, worth_warming=True)
-    return audited(judged, strict=False)
+    return with_audit_verdict(judged, strict=False)
 
 
 def _report(cells: tuple[Cell, ...]) -> Report:

@@ -10,6 +10,11 @@ from conformance.records.snapshots.formats import format_of, in_format
 
 _SECTION = re.compile(r"for ([\w.-]+(?:, [\w.-]+)*)(?: \(format (\d+)\))?")
 _HUNK = re.compile(r"@@ row ([1-9]\d*)(?:, in (.*))?")
+_LINE = re.compile(r"[-+~ ].*")
+_EDIT = re.compile(r"\[-(.*?)-\]\{\+(.*?)\+\}")  # as `git diff --word-diff` has it
+_WORD = re.compile(r"[\w#.]+|.")
+_ALIKE = 0.6
+_MOST_EDITS = 3  # more are harder to read than the two rows
 
 
 @dataclass(frozen=True)
@@ -20,11 +25,11 @@ class Hunk:
 
     @property
     def old(self) -> list[str]:
-        return [row for row in map(before, self.lines) if row is not None]
+        return [row for row in map(_old_row, self.lines) if row is not None]
 
     @property
     def new(self) -> list[str]:
-        return [row for row in map(after, self.lines) if row is not None]
+        return [row for row in map(_new_row, self.lines) if row is not None]
 
     @property
     def span(self) -> tuple[int, int]:
@@ -68,19 +73,19 @@ def _hunks(old: list[str], new: list[str]) -> Iterator[Hunk]:
         # Rows that are only added need the row above them, to show that they still fit there.
         start = max(i - 1, 0) if tag == "insert" else i
         stages = (row.strip("= ") for row in reversed(old[: start + 1]) if row.startswith("== "))
-        lines = (*(f" {row}" for row in old[start:i]), *changed_lines(old[i:j], new[k:m]))
+        lines = (*(f" {row}" for row in old[start:i]), *_changed_lines(old[i:j], new[k:m]))
         yield Hunk(start, next(stages, ""), lines)
 
 
 def differences_text(differences: Mapping[str, Difference]) -> str:
     """Each hunk once, under all the environments that share it."""
     sharing = defaultdict(list)
-    for slot, difference in sorted(differences.items()):
+    for key, difference in sorted(differences.items()):
         for hunk in difference.hunks or [None]:
-            sharing[difference.format, hunk].append(slot)
+            sharing[difference.format, hunk].append(key)
     sections: dict[str, list[str]] = defaultdict(list)
-    for (older, hunk), slots in sharing.items():
-        title = f"for {', '.join(slots)}" + (f" (format {older})" if older else "")
+    for (older, hunk), keys in sharing.items():
+        title = f"for {', '.join(keys)}" + (f" (format {older})" if older else "")
         sections[title] += [f"{hunk}\n"] if hunk else []
     return "\n".join(f"{title}\n{''.join(hunks)}" for title, hunks in sections.items())
 
@@ -90,24 +95,24 @@ def parse_differences(text: str) -> dict[str, Difference]:
     differences: dict[str, Difference] = {}
     for section in filter(str.strip, re.split(r"\n(?=for )", text)):
         title, *hunks = re.split(r"\n(?=@@ )", section.strip("\n"))
-        slots, older = _parts(_SECTION, title)
-        for slot in slots.split(", "):
-            known = differences.get(slot, Difference()).hunks
-            together = tuple(sorted([*known, *map(_parse_hunk, hunks)], key=lambda each: each.span))
-            differences[slot] = Difference(together, int(older) if older else None)
+        keys, older = _groups(_SECTION, title)
+        for key in keys.split(", "):
+            known = differences.get(key, Difference()).hunks
+            merged = tuple(sorted([*known, *map(_parse_hunk, hunks)], key=lambda each: each.span))
+            differences[key] = Difference(merged, int(older) if older else None)
     return differences
 
 
 def _parse_hunk(text: str) -> Hunk:
     place, *rest = text.split("\n")
-    row, stage = _parts(_HUNK, place)
+    row, stage = _groups(_HUNK, place)
     lines = tuple(line or " " for line in rest)  # editors strip the space of an empty row
     for line in lines:
-        _parts(LINE, line)
+        _groups(_LINE, line)
     return Hunk(int(row) - 1, stage, lines)
 
 
-def _parts(pattern: re.Pattern[str], text: str) -> tuple[str, ...]:
+def _groups(pattern: re.Pattern[str], text: str) -> tuple[str, ...]:
     """The groups of a text that has to be one line of that pattern."""
     first, _, more = text.partition("\n")
     match = pattern.fullmatch(first)
@@ -116,22 +121,15 @@ def _parts(pattern: re.Pattern[str], text: str) -> tuple[str, ...]:
     return match.groups("")
 
 
-LINE = re.compile(r"[-+~ ].*")
-_EDIT = re.compile(r"\[-(.*?)-\]\{\+(.*?)\+\}")  # as `git diff --word-diff` has it
-_WORD = re.compile(r"[\w#.]+|.")
-_ALIKE = 0.6
-_MOST_EDITS = 3  # more are harder to read than the two rows
-
-
-def before(line: str) -> str | None:
+def _old_row(line: str) -> str | None:
     return {"+": None, "~": _EDIT.sub(r"\1", line[1:])}.get(line[0], line[1:])
 
 
-def after(line: str) -> str | None:
+def _new_row(line: str) -> str | None:
     return {"-": None, "~": _EDIT.sub(r"\2", line[1:])}.get(line[0], line[1:])
 
 
-def changed_lines(old: list[str], new: list[str]) -> Iterator[str]:
+def _changed_lines(old: list[str], new: list[str]) -> Iterator[str]:
     """Rows that changed in a few words take one line each, from either end of the run inwards."""
     head = list(_edited_lines(old, new))
     old, new = old[len(head) :], new[len(head) :]
@@ -146,7 +144,7 @@ def _edited_lines(old: list[str], new: list[str]) -> Iterator[str]:
     for was, now in zip(old, new, strict=False):
         line = _edited(was, now)
         # A row's own text may look like an edit.
-        if line is None or (before(line), after(line)) != (was, now):
+        if line is None or (_old_row(line), _new_row(line)) != (was, now):
             return
         yield line
 

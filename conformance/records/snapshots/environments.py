@@ -23,14 +23,14 @@ _HEADER = """\
 Hardware = Literal["cpu", "cuda", "simulated"]
 
 
-class Slot(msgspec.Struct, frozen=True, order=True):
+class EnvironmentKey(msgspec.Struct, frozen=True, order=True):
     """What tells baselines apart: the device, and torch's minor version."""
 
     device: str
     minor: tuple[int, int]
 
     @classmethod
-    def of(cls, torch: str, device: str) -> "Slot":
+    def of(cls, torch: str, device: str) -> "EnvironmentKey":
         version = Version(torch)
         return cls(device, (version.major, version.minor))
 
@@ -42,74 +42,82 @@ class _Versioned(msgspec.Struct):
     format: Annotated[int, msgspec.Meta(ge=1)] = 1
 
 
-class Recorded(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class RecordedReleases(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     default: str
     releases: Annotated[dict[Hardware, tuple[str, ...]], msgspec.Meta(min_length=1)]
     format: int = SNAPSHOT_FORMAT
 
     @property
-    def slots(self) -> list[Slot]:
-        return [Slot.of(each, device) for device, all_ in self.releases.items() for each in all_]
+    def environment_keys(self) -> list[EnvironmentKey]:
+        return [
+            EnvironmentKey.of(each, device)
+            for device, all_ in self.releases.items()
+            for each in all_
+        ]
 
     @property
-    def base(self) -> Slot:
-        return Slot.of(self.default, next(iter(self.releases)))
+    def base(self) -> EnvironmentKey:
+        return EnvironmentKey.of(self.default, next(iter(self.releases)))
 
     def includes(self, environment: Environment) -> bool:
         """A nightly or a source build is never a recorded release, whatever its number."""
-        return is_release(environment) and slot_of(environment) in self.slots
+        return is_release(environment) and environment_key(environment) in self.environment_keys
 
-    def nearest(self, slot: Slot) -> Slot:
+    def nearest(self, key: EnvironmentKey) -> EnvironmentKey:
         """The newest recorded release that is not newer, on the most similar device."""
         return min(
-            self.slots or [self.base],
+            self.environment_keys or [self.base],
             key=lambda each: (
-                each.device != slot.device,
-                (each.device == "cpu") != (slot.device == "cpu"),
-                each.minor > slot.minor,
-                abs(each.minor[0] - slot.minor[0]) * 1000 + abs(each.minor[1] - slot.minor[1]),
+                each.device != key.device,
+                (each.device == "cpu") != (key.device == "cpu"),
+                each.minor > key.minor,
+                abs(each.minor[0] - key.minor[0]) * 1000 + abs(each.minor[1] - key.minor[1]),
             ),
         )
 
-    def adding(self, environment: Environment) -> "Recorded":
+    def adding(self, environment: Environment) -> "RecordedReleases":
         """A patch release takes the place of the one whose snapshots it shares."""
         device = cast(Hardware, environment.hardware)
-        slot, release = slot_of(environment), Version(environment.torch).base_version
-        others = (each for each in self.releases.get(device, ()) if Slot.of(each, device) != slot)
+        key, release = environment_key(environment), Version(environment.torch).base_version
+        others = (
+            each for each in self.releases.get(device, ()) if EnvironmentKey.of(each, device) != key
+        )
         releases = {**self.releases, device: tuple(sorted([*others, release], key=Version))}
-        return Recorded(release if self.releases and slot == self.base else self.default, releases)
+        return RecordedReleases(
+            release if self.releases and key == self.base else self.default, releases
+        )
 
 
-def slot_of(environment: Environment) -> Slot:
-    return Slot.of(environment.torch, environment.hardware)
+def environment_key(environment: Environment) -> EnvironmentKey:
+    return EnvironmentKey.of(environment.torch, environment.hardware)
 
 
 def is_release(environment: Environment) -> bool:
     return not Version(environment.torch).is_prerelease
 
 
-def only(environment: Environment) -> Recorded:
+def first_recording(environment: Environment) -> RecordedReleases:
     """The list for a folder in which nothing has been recorded yet."""
-    return Recorded(Version(environment.torch).base_version, {}).adding(environment)
+    return RecordedReleases(Version(environment.torch).base_version, {}).adding(environment)
 
 
-def read_recorded(folder: Path) -> Recorded | None:
+def read_recorded(folder: Path) -> RecordedReleases | None:
     path = folder / ENVIRONMENTS_FILE
     if not path.exists():
         return None
     # First the format alone: a newer file has fields that would be refused as misspelt.
     if (number := read_toml(path, _Versioned).format) > SNAPSHOT_FORMAT:
         raise InputError(f"{path}: format {number} needs a newer fx-conformance")
-    recorded = read_toml(path, Recorded)
+    recorded = read_toml(path, RecordedReleases)
     try:
-        if recorded.base not in recorded.slots:
+        if recorded.base not in recorded.environment_keys:
             raise InputError(f"{path}: the default, {recorded.default}, is not among the releases")
     except InvalidVersion as error:
         raise InputError(f"{path}: {error}") from None
     return recorded
 
 
-def write_recorded(folder: Path, recorded: Recorded) -> None:
+def write_recorded(folder: Path, recorded: RecordedReleases) -> None:
     lines = [f"format = {recorded.format}", f'default = "{recorded.default}"', "", "[releases]"]
     lines += [f"{device} = {json.dumps(each)}" for device, each in recorded.releases.items()]
     write_atomically(folder / ENVIRONMENTS_FILE, _HEADER + "\n".join(lines) + "\n")

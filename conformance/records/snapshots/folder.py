@@ -23,7 +23,7 @@ _FIRST_LINE = re.compile(
 class SnapshotFile:
     path: Path
     pipeline: str
-    slot: str | None  # of a file that holds one environment's whole text
+    key: str | None  # of a file that holds one environment's whole text
 
 
 def snapshot_files(folder: Path, pattern: str = "*") -> Iterator[SnapshotFile]:

@@ -4,31 +4,35 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from conformance.data.results import Cell, Environment, Finding, Status
-from conformance.records.snapshots.environments import Recorded, Slot, only, read_recorded, slot_of
+from conformance.records.snapshots.cell_files import CellFiles, as_stored, base_path
+from conformance.records.snapshots.environments import (
+    EnvironmentKey,
+    RecordedReleases,
+    environment_key,
+    first_recording,
+    read_recorded,
+)
 from conformance.records.snapshots.extension import GraphSnapshots
 from conformance.records.snapshots.folder import locked
 from conformance.records.snapshots.formats import agree, comparable, format_of, in_format
-from conformance.records.snapshots.layers import Layers, as_stored, base_path
 
 
 @dataclass(frozen=True)
 class Store:
     folder: Path
-    recorded: Recorded
-    slot: Slot
+    recorded: RecordedReleases
+    key: EnvironmentKey
 
-    def layers(self, case: str, pipeline: str) -> Layers:
-        return Layers.read(self.folder / case / pipeline)
+    def cell_files(self, case: str, pipeline: str) -> CellFiles:
+        return CellFiles.read(self.folder / case / pipeline)
 
-    def source(self, layers: Layers) -> Slot:
+    def source(self, files: CellFiles) -> EnvironmentKey:
         """Whose text this environment reads. One that is not listed may have some of its own."""
-        return (
-            self.slot if str(self.slot) in layers.overridden else self.recorded.nearest(self.slot)
-        )
+        return self.key if str(self.key) in files.overridden else self.recorded.nearest(self.key)
 
     def baseline(self, case: str, pipeline: str) -> str | None:
-        layers = self.layers(case, pipeline)
-        return layers.text(str(self.source(layers)))
+        files = self.cell_files(case, pipeline)
+        return files.text(str(self.source(files)))
 
     def compare(self, cell: Cell) -> Finding | None:
         if cell.snapshot is None:
@@ -47,38 +51,40 @@ class Store:
 
     def write(self, case: str, pipeline: str, text: str) -> bool:
         """Record the text, and say whether this environment read another before."""
-        layers, text = self.layers(case, pipeline), as_stored(text)
-        source = self.source(layers)
-        old = layers.text_if_intact(str(source))
-        if old and source == self.slot and format_of(text) < format_of(old) and agree(text, old):
+        files, text = self.cell_files(case, pipeline), as_stored(text)
+        source = self.source(files)
+        old = files.text_if_intact(str(source))
+        if old and source == self.key and format_of(text) < format_of(old) and agree(text, old):
             text = old  # an old report must not take away what it knows nothing of
-        is_base = self.slot == self.recorded.base
-        readable = _repaired(layers, text) if is_base else layers
-        texts = {slot: readable.text(slot) for slot in self._slots(layers) - {str(self.slot)}}
-        self._save(layers, text if is_base else layers.base, texts | {str(self.slot): text})
+        is_base = self.key == self.recorded.base
+        readable = _repaired(files, text) if is_base else files
+        texts = {key: readable.text(key) for key in self._keys(files) - {str(self.key)}}
+        self._save(files, text if is_base else files.base, texts | {str(self.key): text})
         return text != old
 
     def tidy(self, case: str, pipeline: str) -> None:
         """Bring a cell's files into their shortest form. Nobody reads anything else for it."""
-        layers = self.layers(case, pipeline)
-        self._save(layers, layers.base, {slot: layers.text(slot) for slot in self._slots(layers)})
+        files = self.cell_files(case, pipeline)
+        self._save(files, files.base, {key: files.text(key) for key in self._keys(files)})
 
-    def _slots(self, layers: Layers) -> set[str]:
-        return {*map(str, self.recorded.slots), *layers.overridden}
+    def _keys(self, files: CellFiles) -> set[str]:
+        return {*map(str, self.recorded.environment_keys), *files.overridden}
 
-    def _save(self, layers: Layers, base: str | None, texts: dict[str, str | None]) -> None:
+    def _save(self, files: CellFiles, base: str | None, texts: dict[str, str | None]) -> None:
         # Without an override, even an empty one, an unlisted environment reads its neighbour's.
-        listed = set(map(str, self.recorded.slots))
-        own = {slot: t for slot, t in texts.items() if t and (t != base or slot not in listed)}
-        layers.replace_with(base, own)
+        listed = set(map(str, self.recorded.environment_keys))
+        own = {key: t for key, t in texts.items() if t and (t != base or key not in listed)}
+        files.replace_with(base, own)
 
 
-def _repaired(layers: Layers, base: str) -> Layers:
-    """A base that was edited by hand is mended by recording the text that its differences fit."""
-    is_intact = all(map(layers.text_if_intact, layers.overridden))
-    mended = in_format(base, format_of(layers.base or base))
-    return layers if is_intact else replace(layers, base=mended)
+def _repaired(files: CellFiles, base: str) -> CellFiles:
+    """A base that was edited by hand is repaired by recording the text that its differences fit."""
+    is_intact = all(map(files.text_if_intact, files.overridden))
+    repaired = in_format(base, format_of(files.base or base))
+    return files if is_intact else replace(files, base=repaired)
 
 
 def open_store(folder: Path, environment: Environment) -> Store:
-    return Store(folder, read_recorded(folder) or only(environment), slot_of(environment))
+    return Store(
+        folder, read_recorded(folder) or first_recording(environment), environment_key(environment)
+    )

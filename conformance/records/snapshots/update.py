@@ -59,7 +59,7 @@ def apply_report(report: Report, folder: Path, roots: Iterable[Path] = ()) -> Up
         if adds:
             write_recorded(folder, listed)
             for cell in report.cells:
-                Store(folder, listed, store.slot).tidy(cell.case, cell.pipeline)
+                Store(folder, listed, store.key).tidy(cell.case, cell.pipeline)
     return Update(written, refused, adds, listed.includes(report.environment))
 
 
@@ -68,4 +68,4 @@ def _migrated(store: Store) -> Store:
     current = replace(store.recorded, format=SNAPSHOT_FORMAT)
     if read_recorded(store.folder) != current:
         write_recorded(store.folder, current)
-    return Store(store.folder, current, store.slot)
+    return Store(store.folder, current, store.key)

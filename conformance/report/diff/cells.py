@@ -9,13 +9,13 @@ from conformance.data.ops import short_name
 from conformance.data.results import Cell, Finding, Status
 from conformance.data.trace import Graph, Stage
 from conformance.records.snapshots.formats import agree
-from conformance.report.diff.side import Line, Side, Subject, line_of
+from conformance.report.diff.indexed_cell import FindingKey, IndexedCell, Line, line_of
 
 Verdict = Literal["regression", "fix", "harmless", "unchecked"]
 
 
 @dataclass(frozen=True)
-class Difference:
+class CellChange:
     """About a finding, or else described by `text`."""
 
     verdict: Verdict
@@ -27,21 +27,21 @@ def is_checked(cell: Cell | None) -> bool:
     return cell is not None and cell.status not in (Status.ERROR, Status.UNSUPPORTED)
 
 
-def diff_cell(old: Cell | None, new: Cell | None) -> list[Difference]:
+def diff_cell(old: Cell | None, new: Cell | None) -> list[CellChange]:
     if old and new and is_checked(old) and is_checked(new):
-        return _diff_sides(Side(old), Side(new))
+        return _diff_checked(IndexedCell(old), IndexedCell(new))
     if new and is_checked(new):
         verdict: Verdict = "fix" if old and old.status is Status.ERROR else "harmless"
-        found = (Difference("regression", finding=each) for each in Side(new).findings)
-        return [Difference(verdict, f"checked now, and before {_state(old)}"), *found]
+        found = (CellChange("regression", finding=each) for each in IndexedCell(new).findings)
+        return [CellChange(verdict, f"checked now, and before {_state(old)}"), *found]
     broke = (
         new is not None
         and new.status is Status.ERROR
         and (not old or old.status is not Status.ERROR)
     )
     if is_checked(old) or broke:
-        return [Difference("regression", f"no longer checked: {_state(new)}")]
-    return [Difference("unchecked", _state(new or old))]
+        return [CellChange("regression", f"no longer checked: {_state(new)}")]
+    return [CellChange("unchecked", _state(new or old))]
 
 
 def _state(cell: Cell | None) -> str:
@@ -51,24 +51,24 @@ def _state(cell: Cell | None) -> str:
     return f"{cell.status} ({reason})" if reason else cell.status
 
 
-def _diff_sides(old: Side, new: Side) -> list[Difference]:
-    came, gone = _appeared(old, new), _appeared(new, old)
-    replaced = {(new.subject(each), each.op) for each in came}
+def _diff_checked(old: IndexedCell, new: IndexedCell) -> list[CellChange]:
+    appeared, gone = _appeared(old, new), _appeared(new, old)
+    replaced = {(new.key_of(each), each.op) for each in appeared}
     # A fault that gave way to another, or whose stage is not reached any more, is not fixed.
-    fixed = [f for f in gone if new.ran(f.stage) and (old.subject(f), f.op) not in replaced]
-    differences = [Difference("regression", finding=each) for each in came]
-    differences += (Difference("fix", finding=each) for each in fixed)
-    differences += (Difference("regression", finding=each) for each in _spread(old, new, came))
-    differences += (Difference("fix", finding=each) for each in _spread(new, old, gone))
-    if not any(each.check == "capture" for each in came):  # which says why already
+    fixed = [f for f in gone if new.ran(f.stage) and (old.key_of(f), f.op) not in replaced]
+    differences = [CellChange("regression", finding=each) for each in appeared]
+    differences += (CellChange("fix", finding=each) for each in fixed)
+    differences += (CellChange("regression", finding=each) for each in _spread(old, new, appeared))
+    differences += (CellChange("fix", finding=each) for each in _spread(new, old, gone))
+    if not any(each.check == "capture" for each in appeared):  # which says why already
         differences += (
-            Difference("regression", f"no longer checked: {t}") for t in _lost(old, new)
+            CellChange("regression", f"no longer checked: {t}") for t in _lost(old, new)
         )
     if not any(each.check == "capture" for each in gone):
-        differences += (Difference("fix", f"checked now: {text}") for text in _lost(new, old))
-    differences += (Difference("harmless", text) for text in _other_ops(old, new))
+        differences += (CellChange("fix", f"checked now: {text}") for text in _lost(new, old))
+    differences += (CellChange("harmless", text) for text in _other_ops(old, new))
     if not differences and not agree(old.cell.snapshot, new.cell.snapshot):
-        return [Difference("harmless", "the same ops and verdicts, with other arguments or fields")]
+        return [CellChange("harmless", "the same ops and verdicts, with other arguments or fields")]
     return differences
 
 
@@ -77,42 +77,42 @@ def _symptom(finding: Finding) -> tuple[str, str]:
     return finding.kind, str(finding.actual).partition(":")[0] if finding.kind == "raised" else ""
 
 
-def _appeared(before: Side, after: Side) -> list[Finding]:
+def _appeared(before: IndexedCell, after: IndexedCell) -> list[Finding]:
     """The findings of `after` that are not `before`'s in any form."""
-    earlier: dict[Subject, list[Finding]] = defaultdict(list)
+    earlier: dict[FindingKey, list[Finding]] = defaultdict(list)
     for each in before.findings:
-        earlier[before.subject(each)].append(each)
-    unmatched = Counter((before.subject(f), _symptom(f), f.op) for f in before.findings)
+        earlier[before.key_of(each)].append(each)
+    unmatched = Counter((before.key_of(f), _symptom(f), f.op) for f in before.findings)
     rest = []
     for finding in after.findings:
-        unmatched[key := (after.subject(finding), _symptom(finding), finding.op)] -= 1
-        if unmatched[key] < 0:
+        unmatched[identity := (after.key_of(finding), _symptom(finding), finding.op)] -= 1
+        if unmatched[identity] < 0:
             rest.append(finding)
 
     # A fused node may name any of its lines, and take its faults along from one to another.
     departed: Counter[object] = Counter()
-    for (subject, symptom, op), count in (+unmatched).items():
-        left = before.nodes[subject.line, op] - after.nodes[subject.line, op]
-        departed[subject.on_any_line(), symptom, op] += max(min(count, left), 0)
+    for (key, symptom, op), count in (+unmatched).items():
+        left = before.nodes[key.line, op] - after.nodes[key.line, op]
+        departed[key.on_any_line(), symptom, op] += max(min(count, left), 0)
 
     def moved_here(finding: Finding) -> bool:
-        subject, op = after.subject(finding), finding.op
-        if after.nodes[subject.line, op] <= before.nodes[subject.line, op]:
+        key, op = after.key_of(finding), finding.op
+        if after.nodes[key.line, op] <= before.nodes[key.line, op]:
             return False
-        departed[key := (subject.on_any_line(), _symptom(finding), op)] -= 1
-        return departed[key] >= 0
+        departed[identity := (key.on_any_line(), _symptom(finding), op)] -= 1
+        return departed[identity] >= 0
 
     return [
         each
         for each in rest
-        if not (
-            _is_old_fault(each, earlier[after.subject(each)], before, after) or moved_here(each)
-        )
+        if not (_is_old_fault(each, earlier[after.key_of(each)], before, after) or moved_here(each))
     ]
 
 
-def _is_old_fault(finding: Finding, earlier: list[Finding], before: Side, after: Side) -> bool:
-    line, op, check = after.subject(finding).line, finding.op, finding.field or finding.check
+def _is_old_fault(
+    finding: Finding, earlier: list[Finding], before: IndexedCell, after: IndexedCell
+) -> bool:
+    line, op, check = after.key_of(finding).line, finding.op, finding.field or finding.check
     if finding.node is None:
         return False
     inherited = before.faulty[line, op, check] >= after.faulty[line, op, check] > 0
@@ -128,16 +128,16 @@ def _is_old_fault(finding: Finding, earlier: list[Finding], before: Side, after:
     )
 
 
-def _spread(before: Side, after: Side, came: list[Finding]) -> Iterator[Finding]:
+def _spread(before: IndexedCell, after: IndexedCell, appeared: list[Finding]) -> Iterator[Finding]:
     """Nodes that were right, and now inherit an old fault: no finding tells of those."""
-    blamed = {each.check for each in came}
+    blamed = {each.check for each in appeared}
     for line, op, check in after.faulty - before.faulty:
         was_right = after.right(line, op, check) < before.right(line, op, check)
         if was_right and check not in blamed:
             yield Finding(check, "inherited", line.stage, op, line.source, "right", "faulty")
 
 
-def _lost(before: Side, after: Side) -> Iterator[str]:
+def _lost(before: IndexedCell, after: IndexedCell) -> Iterator[str]:
     """What `before` checked and `after` does not."""
     for name, stage in before.stages.items():
         if stage.raised:
@@ -177,7 +177,7 @@ def _true_lines(stage: Stage, *graphs: Graph) -> set[Line]:
     return {line_of(stage, graph, node) for graph, node in calls if node.true_frame}
 
 
-def _other_ops(old: Side, new: Side) -> Iterator[str]:
+def _other_ops(old: IndexedCell, new: IndexedCell) -> Iterator[str]:
     """Line by line, but without the ops that only passed from one line to another."""
     for stage in filter(new.ran, filter(old.ran, old.stages)):
         lines = [line for line in dict.fromkeys([*old.ops, *new.ops]) if line.stage == stage]

@@ -7,8 +7,8 @@ from conformance.basics.errors import InputError
 from conformance.data.plain import Plain
 from conformance.data.results import Environment, Finding, Report
 from conformance.report.causes import by_cause_across, error_of
-from conformance.report.diff.cells import Difference, Verdict, diff_cell, is_checked
-from conformance.report.wording import few
+from conformance.report.diff.cells import CellChange, Verdict, diff_cell, is_checked
+from conformance.report.wording import names_text
 
 DIFF_FORMAT = 1
 
@@ -61,7 +61,7 @@ def diff_reports(old: Report, new: Report) -> Diff:
     )
 
 
-def _changes(found: list[tuple[str, Difference]]) -> tuple[Change, ...]:
+def _changes(found: list[tuple[str, CellChange]]) -> tuple[Change, ...]:
     findings = [(name, each.finding) for name, each in found if each.finding]
     cells_by_text: dict[str, dict[str, None]] = defaultdict(dict)
     for name, each in found:
@@ -98,7 +98,7 @@ def _summary(findings: list[Finding]) -> str:
     first = findings[0]
     checks = ", ".join(sorted({each.field or each.check for each in findings}))
     kinds = " or ".join(sorted({each.kind for each in findings}))
-    stages, ops = few(f.stage for f in findings), few(f.op for f in findings)
+    stages, ops = names_text(f.stage for f in findings), names_text(f.op for f in findings)
     words = [checks, kinds, f"at {stages}" * bool(stages), f"on {ops}" * bool(ops)]
     if first.inductor_pass and all(f.inductor_pass == first.inductor_pass for f in findings):
         words.append(f"(Inductor pass {first.inductor_pass})")

@@ -10,12 +10,12 @@ from conformance.basics.files import write_atomically
 from conformance.data.results import Environment
 from conformance.report.diff.reports import Change, Diff
 from conformance.report.terminal import make_console, say
-from conformance.report.wording import few, one_line
+from conformance.report.wording import names_text, one_line
 
 _HARMLESS_SHOWN = 15
 
 
-def publish(diff: Diff, json: Path | None = None, markdown: Path | None = None) -> None:
+def output_diff(diff: Diff, json: Path | None = None, markdown: Path | None = None) -> None:
     print_diff(diff)
     if json:
         write_atomically(json, msgspec.json.encode(diff) + b"\n")
@@ -87,7 +87,7 @@ def _line(change: Change) -> str:
 
 def _where(change: Change) -> str:
     source = change.example and change.example.source
-    return few(change.cells) + (f"; first at `{source}`" if source else "")
+    return names_text(change.cells) + (f"; first at `{source}`" if source else "")
 
 
 def _count(number: int, one: str, many: str) -> str:

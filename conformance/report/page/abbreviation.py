@@ -43,7 +43,7 @@ def _without_needless(backwards: list[str], having: dict[tuple[int, str], set[st
     return text
 
 
-class Notes:
+class ShortAnnotations:
     """The annotations of one cell, each as a few characters for the end of a row."""
 
     def __init__(self, annotations: Iterable[Annotation]) -> None:

@@ -9,7 +9,7 @@ from conformance.data.plain import Plain
 from conformance.data.results import Cell, Finding
 from conformance.report.causes import by_cause
 from conformance.report.page.rows import Facts, Pane, Place, Row
-from conformance.report.page.source_pane import Source
+from conformance.report.page.source_pane import SourcePane
 from conformance.report.page.stage_panes import StagePanes
 from conformance.report.wording import (
     cause_headline,
@@ -57,7 +57,7 @@ def cause_view(findings: Sequence[Finding], defects: dict[str, str]) -> CauseVie
 
 
 def cell_view(
-    cell: Cell, groups: list[list[Finding]], source: Source, defects: dict[str, str]
+    cell: Cell, groups: list[list[Finding]], source: SourcePane, defects: dict[str, str]
 ) -> CellView:
     """`groups` are the cell's findings, by the causes of the whole report."""
     stages, drift = StagePanes(cell, source.row_of), by_cause(cell.drift)
@@ -79,7 +79,9 @@ def cell_view(
     )
 
 
-def _finding_view(finding: Finding, cause: int, source: Source, stages: StagePanes) -> FindingView:
+def _finding_view(
+    finding: Finding, cause: int, source: SourcePane, stages: StagePanes
+) -> FindingView:
     line = source.row_of.get((finding.file, finding.line)) if stages.panes else None
     on_line = None if line is None else (0, line)
     return FindingView(

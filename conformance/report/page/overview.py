@@ -9,7 +9,7 @@ from conformance.report.wording import cells_text, counted, reason_lines
 
 
 @dataclass
-class Listed:
+class ListedCell:
     """A cell with its findings by cause, and all that the filter can select it by."""
 
     index: int
@@ -30,9 +30,9 @@ class CauseRow:
     finding: int | None = None  # the example's number in that cell
 
 
-def overview(report: Report) -> tuple[list[CauseRow], list[Listed]]:
+def overview(report: Report) -> tuple[list[CauseRow], list[ListedCell]]:
     listed = {
-        (cell.case, cell.pipeline): Listed(index, cell, topics=_checks(cell))
+        (cell.case, cell.pipeline): ListedCell(index, cell, topics=_checks(cell))
         for index, cell in enumerate(report.cells)
     }
     new: list[CauseRow] = []

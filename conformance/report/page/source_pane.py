@@ -19,7 +19,7 @@ class _Scope(NamedTuple):
     name: str
 
 
-class Source:
+class SourcePane:
     """Shared by the cells of one case, since eager's cell has no node to say what ran."""
 
     def __init__(self, cells: Iterable[Cell]) -> None:

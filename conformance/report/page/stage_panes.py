@@ -8,7 +8,7 @@ from conformance.data.plain import annotation_text
 from conformance.data.results import Cell
 from conformance.data.trace import Frame, Graph, GraphNode, KernelMap, Stage
 from conformance.records.snapshots.text import node_labels
-from conformance.report.page.abbreviation import Notes, abbreviated
+from conformance.report.page.abbreviation import ShortAnnotations, abbreviated
 from conformance.report.page.kernel_rows import kernel_rows
 from conformance.report.page.rows import LineKey, NodeKey, Pane, Place, Row
 from conformance.report.paths import short_path, with_short_paths
@@ -26,7 +26,9 @@ class StagePanes:
         self.places: dict[NodeKey, Place] = {}
         self._source_rows = source_rows
         self._by_id: dict[int, Place] = {}  # the nodes of the stages so far
-        self._notes = Notes(node.annotation for each in cell.stages for _, node in each.nodes())
+        self._notes = ShortAnnotations(
+            node.annotation for each in cell.stages for _, node in each.nodes()
+        )
         self._labels = {stage.name: node_labels(stage) for stage in cell.stages}
         self._short = abbreviated({each for of in self._labels.values() for each in of.values()})
         for stage in cell.stages:

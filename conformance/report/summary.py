@@ -5,22 +5,47 @@ from collections.abc import Iterator
 
 from conformance.data.results import Cell, Report, Status, unchecked
 from conformance.report.causes import causes_of
-from conformance.report.problems import extent
-from conformance.report.tables import coverage_text, exemptions, unseen_lines
-from conformance.report.wording import cells_text, few, findings_text, indented, one_line
+from conformance.report.problems import new_totals, problem_entries, where_found, wrong_number_lines
+from conformance.report.tables import coverage_text, exemptions, uncaptured_lines
+from conformance.report.wording import (
+    cells_text,
+    findings_text,
+    indented,
+    literal,
+    names_text,
+    one_line,
+    totals,
+)
 
 _DEFECTS_NAMED = 8
 _DRIFT_LINES = 20  # for one cell
 
 
+def summary_text(report: Report, *, verbose: bool = False) -> str:
+    """What someone has to act on is never cut short: a red audit, a refusal or a note."""
+    entries = problem_entries(report, verbose=verbose)
+    problems = ["\n".join([each.title, *indented(each.lines)]) for each in entries]
+    rest = [
+        *known_lines(report, full=verbose or bool(problems)),
+        *declined_lines(report, full=True),
+        *note_lines(report, full=True),
+        "Pipelines: " + ", ".join(f"{cell.pipeline} {cell.status}" for cell in report.cells),
+        *coverage_lines(report, full=verbose),
+        totals(report),
+    ]
+    return literal(
+        "\n\n".join([*wrong_number_lines(report), *new_totals(report), *problems, "\n".join(rest)])
+    )
+
+
 def known_lines(report: Report, full: bool) -> Iterator[str]:
     known = {cause.known: cause for cause in causes_of(report) if cause.known}
     if known and not full:
-        yield f"Known defects ({len(known)}): {few(known, _DEFECTS_NAMED)}"
+        yield f"Known defects ({len(known)}): {names_text(known, _DEFECTS_NAMED)}"
     elif known:
         yield "Known defects"
         for slug, cause in known.items():
-            yield f"  {slug} ({extent(cause)})"
+            yield f"  {slug} ({where_found(cause)})"
             yield f"    {report.defects.get(slug, '')}"
 
 
@@ -49,7 +74,7 @@ def note_lines(report: Report, full: bool) -> list[str]:
 
 
 def coverage_lines(report: Report, full: bool) -> Iterator[str]:
-    yield from _first_or_all([f"Not wholly captured: {e}" for e in unseen_lines(report)], full)
+    yield from _first_or_all([f"Not wholly captured: {e}" for e in uncaptured_lines(report)], full)
     if any(cell.coverage for cell in report.cells):
         yield coverage_text(report)
     for reason, count in exemptions(report).most_common() if full else ():
@@ -57,12 +82,6 @@ def coverage_lines(report: Report, full: bool) -> Iterator[str]:
     yield from filter(None, [account_text(report)])
     yield from indented(exempt_lines(report) if full else [])
     yield from unchecked_lines(report)
-
-
-def _first_or_all(lines: list[str], full: bool) -> list[str]:
-    if full or not lines:
-        return lines
-    return [one_line(lines[0]) + f" (and {len(lines) - 1} more; see -v)" * (len(lines) > 1)]
 
 
 def unchecked_lines(report: Report) -> list[str]:
@@ -81,3 +100,9 @@ def exempt_lines(report: Report) -> list[str]:
     debts = (debt for cell in report.cells for debt in cell.account if debt.state != "checked")
     counts = Counter((debt.state, debt.what, debt.why) for debt in debts)
     return [f"{n} {state}, {what}: {why}" for (state, what, why), n in counts.most_common()]
+
+
+def _first_or_all(lines: list[str], full: bool) -> list[str]:
+    if full or not lines:
+        return lines
+    return [one_line(lines[0]) + f" (and {len(lines) - 1} more; see -v)" * (len(lines) > 1)]

@@ -27,23 +27,28 @@ from conformance.execution.runner import Runner
 from conformance.execution.warm import import_torch
 from conformance.records.accepted import defects_with
 from conformance.report.wording import headline, one_line
-from conformance.reproducer import targets
+from conformance.reproducer import user_functions
+from conformance.reproducer.case_file import LABELLER, CaseSetup, case_text, setup_of
 from conformance.reproducer.model_source import model_source
-from conformance.reproducer.reductions import Draft, annotated
-from conformance.reproducer.script import WrittenScript, require_driver, why_it_misses, write_script
-from conformance.reproducer.setting import LABELLER, Setting, case_text, setting_of
-from conformance.reproducer.shrinker import shrink, suspect
+from conformance.reproducer.reductions import Candidate, annotated
+from conformance.reproducer.script import (
+    WrittenScript,
+    require_driver,
+    why_not_reproduced,
+    write_script,
+)
+from conformance.reproducer.shrinker import likely_call, shrink
 from conformance.reproducer.statements import packages
-from conformance.reproducer.trials import Shown, Trials
+from conformance.reproducer.trials import Reproduction, Trials
 from conformance.spec.case import Case
 from conformance.spec.options import Limits
 
 MOST_LINES = 80
-_STEPS_BACK = 3  # of the drafts before the smallest, where its script does not fail
+_STEPS_BACK = 3  # larger candidates to try, if the script of the smallest does not fail
 
 
 @dataclass(frozen=True)
-class Audited:
+class AuditFinding:
     """What was audited, and the finding that is wanted."""
 
     target: str
@@ -70,25 +75,23 @@ class Reproducer(Plain, frozen=True):
         return bool(self.script) and self.lines - self.own_lines <= MOST_LINES and not self.needs
 
 
-def smallest(audited: Audited, limits: Limits) -> Reproducer | None:
+def smallest(wanted: AuditFinding, limits: Limits) -> Reproducer | None:
     """None if no case file has the finding. It tells how it goes in `Remark`s.
 
     The search for smaller models as a whole gets the time that each trial does.
     """
-    require_driver(audited.cell.pipeline)
+    require_driver(wanted.cell.pipeline)
     with tempfile.TemporaryDirectory(prefix="conformance-") as folder:
-        work = partial(_smallest, audited, limits, Path(folder))
-        result = run_isolated(
-            work, Limits(math.inf), start=start_method(audited.environment.device)
-        )
+        work = partial(_smallest, wanted, limits, Path(folder))
+        result = run_isolated(work, Limits(math.inf), start=start_method(wanted.environment.device))
     if result.failure:
         raise InputError(f"the search {result.failure}\n{result.output}".strip())
     return result.value
 
 
-def _smallest(audited: Audited, limits: Limits, folder: Path) -> Reproducer | None:
-    import_torch(audited.environment.device)
-    search = _Search(audited, limits, folder)
+def _smallest(wanted: AuditFinding, limits: Limits, folder: Path) -> Reproducer | None:
+    import_torch(wanted.environment.device)
+    search = _Search(wanted, limits, folder)
     found: list[Reproducer] = []
     with suppress(InputError):  # a file of the user's that cannot be copied can be imported
         found += search.shrunk()
@@ -104,46 +107,49 @@ def _note(text: str) -> None:
 
 
 class _Search:
-    def __init__(self, audited: Audited, limits: Limits, folder: Path) -> None:
-        cell, environment = audited.cell, audited.environment
-        self._audited, self._limits = audited, limits
+    def __init__(self, wanted: AuditFinding, limits: Limits, folder: Path) -> None:
+        cell, environment = wanted.cell, wanted.environment
+        self._wanted, self._limits = wanted, limits
         request = CellRequest(cell.case, cell.pipeline, environment, defects_with(None))
         self._trials = Trials(
-            Runner(environment.device, limits), request, cell, audited.finding, folder
+            Runner(environment.device, limits), request, cell, wanted.finding, folder
         )
-        self._setting = setting_of(audited.options, cell, audited.finding)
-        self._lean_copy = cache(partial(targets.copied, lean=True))
+        self._setup = setup_of(wanted.options, cell, wanted.finding)
+        self._lean_copy = cache(partial(user_functions.copied, lean=True))
 
     def copied(self, *, must_be_small: bool) -> Iterator[Reproducer]:
-        own = targets.copied([self._audited.target, *self._setting.functions()], lean=False)
+        own = user_functions.copied([self._wanted.target, *self._setup.functions()], lean=False)
         could_be_small = own.body.count("\n") < MOST_LINES and not _needs("\n".join(own.imports))
         if could_be_small or not must_be_small:
             yield from self._whole("copied", own)
 
     def imported(self) -> Iterator[Reproducer]:
-        own = targets.imported([self._audited.target, *self._setting.functions()])
+        own = user_functions.imported([self._wanted.target, *self._setup.functions()])
         return (replace(each, needs=("your own files",)) for each in self._whole("imported", own))
 
     def shrunk(self) -> Iterator[Reproducer]:
-        cell, finding = self._audited.cell, self._audited.finding
+        cell, finding = self._wanted.cell, self._wanted.finding
         if not (replay := self._recorded()):
             return
-        whole = Draft(replay, self._setting)
-        if finding.check == "annotations" and LABELLER not in self._setting.optional():
+        whole = Candidate(replay, self._setup)
+        if finding.check == "annotations" and LABELLER not in self._setup.optional():
             whole = annotated(whole)  # a flow takes no pass
-        drafts = shrink(
+        candidates = shrink(
             whole,
-            suspect(replay, cell, finding),
-            lambda draft: bool(self._shown_by(draft)),
+            likely_call(replay, cell, finding),
+            lambda candidate: bool(self._shown_by(candidate)),
             time.monotonic() + self._limits.seconds,
         )
-        if not drafts:
+        if not candidates:
             _note("the model's torch calls do not show the finding without its own code")
             return
-        left, tried = len(drafts[-1].replay.calls), len(self._trials)
+        left, tried = len(candidates[-1].replay.calls), len(self._trials)
         _note(f"cut {len(replay.calls)} torch calls down to {left}, in {tried} trials")
-        for draft in drafts[::-1][: 1 + _STEPS_BACK]:
-            shown, own = self._shown_by(draft), self._lean_copy(tuple(draft.setting.functions()))
+        for candidate in candidates[::-1][: 1 + _STEPS_BACK]:
+            shown, own = (
+                self._shown_by(candidate),
+                self._lean_copy(tuple(candidate.setup.functions())),
+            )
             assert shown is not None
             reproducer = replace(self._checked(shown), own_lines=len(own.body.splitlines()))
             yield reproducer
@@ -151,11 +157,11 @@ class _Search:
                 return
 
     def _recorded(self) -> Replay | None:
-        if "mesh" in self._setting.options:
+        if "mesh" in self._setup.options:
             _note("a model on a mesh is not shrunk")
             return None
-        device = self._audited.environment.device
-        work = partial(_record, self._audited.case, self._setting.pipeline, device)
+        device = self._wanted.environment.device
+        work = partial(_record, self._wanted.case, self._setup.pipeline, device)
         result = run_isolated(work, self._limits, start=start_method(device))
         if result.value is None:
             why = result.output.strip().rpartition("\n")[2] or result.failure
@@ -164,35 +170,35 @@ class _Search:
             _note("the model makes no call that needs only torch")
         return result.value if result.value and result.value.calls else None
 
-    def _shown_by(self, draft: Draft) -> Shown | None:
-        own = self._lean_copy(tuple(draft.setting.functions()))
-        model = model_source(draft.replay, own.names)
-        return self._trial(draft.setting, own, model, ["Model", "inputs"])
+    def _shown_by(self, candidate: Candidate) -> Reproduction | None:
+        own = self._lean_copy(tuple(candidate.setup.functions()))
+        model = model_source(candidate.replay, own.names)
+        return self._trial(candidate.setup, own, model, ["Model", "inputs"])
 
-    def _whole(self, how: str, own: targets.Definitions) -> Iterator[Reproducer]:
+    def _whole(self, how: str, own: user_functions.Definitions) -> Iterator[Reproducer]:
         _note(f"trying the whole model, with its code {how}")
-        mesh = "mesh" * ("mesh" in self._setting.options)
-        made = f"{targets.function_name(self._audited.target)}({mesh})"
+        mesh = "mesh" * ("mesh" in self._setup.options)
+        made = f"{user_functions.function_name(self._wanted.target)}({mesh})"
         head = f"lambda {mesh}".strip()
         fields = [f"{head}: {made}[0]", f"{head}: {made}[1]", f"kwargs={head}: dict(*{made}[2:])"]
-        if shown := self._trial(self._setting, own, "", fields):
+        if shown := self._trial(self._setup, own, "", fields):
             yield self._checked(shown)
 
     def _trial(
-        self, setting: Setting, own: targets.Definitions, model: str, fields: list[str]
-    ) -> Shown | None:
-        about = one_line(headline(self._audited.finding))
-        return self._trials.shown_by(case_text(setting, own, model, fields, about))
+        self, setup: CaseSetup, own: user_functions.Definitions, model: str, fields: list[str]
+    ) -> Reproduction | None:
+        about = one_line(headline(self._wanted.finding))
+        return self._trials.shown_by(case_text(setup, own, model, fields, about))
 
-    def _checked(self, shown: Shown) -> Reproducer:
+    def _checked(self, shown: Reproduction) -> Reproducer:
         case, wanted = shown.file.read_text(encoding="utf-8"), self._trials.wanted
         finding = replace(shown.finding, culprit=wanted.culprit)
         try:
-            script = write_script(shown.file, shown.cell, finding, self._audited.environment)
+            script = write_script(shown.file, shown.cell, finding, self._wanted.environment)
         except InputError as error:
             _note(str(error))
             return Reproducer(case, finding, None)
-        if miss := why_it_misses(script, finding, self._limits.seconds):
+        if miss := why_not_reproduced(script, finding, self._limits.seconds):
             _note(f"a script did not show the finding: {miss}")
             return Reproducer(case, finding, None)
         return Reproducer(case, finding, script, _needs(script.text))

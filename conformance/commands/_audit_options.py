@@ -2,14 +2,20 @@
 
 import ast
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
-from conformance.auditing.subject import Target
+from conformance.auditing.model import AuditedModel, audited_model
+from conformance.auditing.named_function import NamedFunction
+from conformance.basics.errors import InputError
+from conformance.commands import _shared as shared
 from conformance.commands._shared import F
 from conformance.spec.case import Mesh, Tolerance
+
+_FUNCTION = "FILE.py:FUNCTION"
 
 
 def _settings(given: tuple[str, ...]) -> dict[str, object]:
@@ -36,13 +42,13 @@ def _mesh(text: str) -> Mesh:
     return Mesh(dims, ranks="real" if match[2] else "fake")
 
 
-def _passes(given: tuple[str, ...]) -> dict[str, list[Target]]:
-    passes: dict[str, list[Target]] = {}
+def _passes(given: tuple[str, ...]) -> dict[str, list[NamedFunction]]:
+    passes: dict[str, list[NamedFunction]] = {}
     for each in given:
         stage, _, function = each.partition("=")
         if not (stage and ":" in function):
             raise click.BadParameter(f"write STAGE={_FUNCTION}, not {each!r}")
-        passes.setdefault(stage, []).append(Target(function))
+        passes.setdefault(stage, []).append(NamedFunction(function))
     return passes
 
 
@@ -53,12 +59,11 @@ def _option(*names: str, read: Callable[[Any], object] = lambda given: given, **
     return click.option(*names, callback=callback, **how)
 
 
-_FUNCTION = "FILE.py:FUNCTION"
 _OPTIONS = (
     _option(
         "--flow",
         "flows",
-        read=lambda given: [*map(Target, given)],
+        read=lambda given: [*map(NamedFunction, given)],
         multiple=True,
         metavar=_FUNCTION,
         help="Check each stage that this generator yields; repeatable.",
@@ -106,22 +111,59 @@ _OPTIONS = (
     ),
     _option(
         "--more-inputs",
-        read=lambda given: [*map(Target, given)],
+        read=lambda given: [*map(NamedFunction, given)],
         multiple=True,
         metavar=_FUNCTION,
         help="Also run on the arguments that this returns; repeatable.",
     ),
     _option(
         "--context",
-        read=Target,
+        read=NamedFunction,
         metavar=_FUNCTION,
         help="Run and compile inside the context manager that this returns.",
     ),
 )
 
 
-def case_options(function: F) -> F:
+def _case_options(function: F) -> F:
     """Each arrives as a keyword argument with the name and the value of its field."""
     for option in reversed(_OPTIONS):
         function = option(function)
     return function
+
+
+_backend_option = click.option(
+    "--backend",
+    "backends",
+    metavar="NAME|FILE.py:FUNCTION",
+    multiple=True,
+    help="Check this torch.compile backend; repeatable.",
+)
+
+
+def audit_options(function: F) -> F:
+    """What is audited, for `read_model`; then the device, the limits and the known defects."""
+    function = shared.memory_option(shared.strict_option(shared.known_option(function)))
+    function = shared.device_option(shared.timeout_option(function))
+    return shared.pipeline_option(_backend_option(_case_options(function)))
+
+
+def read_model(target: str, options: dict[str, Any]) -> AuditedModel:
+    """`options` holds `--pipeline`, `--backend` and the fields of `Case`, and nothing else."""
+    fields = dict(options)
+    pipelines = fields.pop("pipelines")
+    backends = [NamedFunction(each) if ":" in each else each for each in fields.pop("backends")]
+    return audited_model(target, NamedFunction(target), pipelines, backends, fields)
+
+
+def names_model(argument: str) -> bool:
+    """As `audit` takes one, and not a case, by its id or its file."""
+    return argument.endswith(".pt2") or (":" in argument and not argument.endswith(".py"))
+
+
+def refuse_model_options(names: Collection[str]) -> None:
+    """A case says such things in its own file."""
+    context = click.get_current_context()
+    for option in (each for each in context.command.params if each.name in names):
+        if context.get_parameter_source(option.name or "") is ParameterSource.COMMANDLINE:
+            raise InputError(f"{option.opts[0]} is for a model, FILE.py:FUNCTION, and not a case")

@@ -10,10 +10,10 @@ from msgspec.structs import replace
 
 from conformance.data.plain import Plain
 from conformance.data.results import Cell, Finding
-from conformance.report.places import way_to
+from conformance.report.places import passes_by_stage
 from conformance.reproducer.model_source import bracketed
 from conformance.reproducer.statements import sorted_imports
-from conformance.reproducer.targets import Definitions, function_name
+from conformance.reproducer.user_functions import Definitions, function_name
 from conformance.spec.pipelines import BACKEND_PREFIX, FLOW_PREFIX, names_stage
 
 CASE_START = "Written by `conformance reproduce`."
@@ -28,7 +28,7 @@ def {LABELLER}(module):
 _LITERAL = ("inference", "dynamic", "config", "export_options", "tolerance", "mesh")
 
 
-class Setting(Plain, frozen=True):
+class CaseSetup(Plain, frozen=True):
     """A function of the user's is named as on the command line: `FILE.py:FUNCTION`."""
 
     pipeline: str
@@ -41,7 +41,7 @@ class Setting(Plain, frozen=True):
     def optional(self) -> list[str]:
         return [*(each for _, each in self.passes), *self.options, *filter(None, [self.context])]
 
-    def without(self, name: str) -> "Setting":
+    def without(self, name: str) -> "CaseSetup":
         return replace(
             self,
             passes=tuple(each for each in self.passes if each[1] != name),
@@ -54,9 +54,9 @@ class Setting(Plain, frozen=True):
         return [each for each in named if each and each != LABELLER]
 
 
-def setting_of(options: Mapping[str, Any], cell: Cell, finding: Finding) -> Setting:
+def setup_of(options: Mapping[str, Any], cell: Cell, finding: Finding) -> CaseSetup:
     """`options` are those of a command line, whose functions each have their `text`."""
-    way, pipeline = way_to(cell, finding.stage), cell.pipeline
+    way, pipeline = passes_by_stage(cell, finding.stage), cell.pipeline
     added = [each for each in way if names_stage(options.get("stages", ()), pipeline, each)]
     is_labelled = finding.check == "annotations" and not pipeline.startswith(FLOW_PREFIX)
     passes = [(next(iter(way)), LABELLER)] if is_labelled else []
@@ -64,7 +64,7 @@ def setting_of(options: Mapping[str, Any], cell: Cell, finding: Finding) -> Sett
         given = options.get("passes", {}).items()
         at_stage = (f for where, fs in given if names_stage([where], pipeline, stage) for f in fs)
         passes += [(stage, each.text) for each in islice(at_stage, len(names))]
-    return Setting(
+    return CaseSetup(
         pipeline,
         stages={"stages": added, "stop_after": [each for each in way if each not in added][-1:]},
         passes=tuple(passes),
@@ -79,31 +79,31 @@ def setting_of(options: Mapping[str, Any], cell: Cell, finding: Finding) -> Sett
     )
 
 
-def case_text(setting: Setting, own: Definitions, model: str, fields: list[str], about: str) -> str:
+def case_text(setup: CaseSetup, own: Definitions, model: str, fields: list[str], about: str) -> str:
     """`own` defines the user's functions, and `fields` name what `model` defines."""
-    declared = [name.title() for name in ("mesh", "tolerance") if name in setting.options]
+    declared = [name.title() for name in ("mesh", "tolerance") if name in setup.options]
     imports = [
         *own.imports,
         "import torch",
         f"from conformance import {', '.join(['Case', *declared])}",
     ]
-    labelling = _LABELLING * (LABELLER in setting.optional())
-    case = bracketed("case = Case(", [*fields, *_fields(setting)])
+    labelling = _LABELLING * (LABELLER in setup.optional())
+    case = bracketed("case = Case(", [*fields, *_fields(setup)])
     parts = [sorted_imports(imports), own.body, labelling, model, case]
     summary = textwrap.fill(about.replace("\\", "\\\\").replace('"', "'"), 97)
     return f'"""{summary}.\n\n{CASE_START}\n"""\n\n' + "\n\n\n".join(filter(None, parts)) + "\n"
 
 
-def _fields(setting: Setting) -> Iterator[str]:
-    yield f'pipelines=["{setting.pipeline}"]'
-    yield from (f"{field}={json.dumps(names)}" for field, names in setting.stages.items() if names)
+def _fields(setup: CaseSetup) -> Iterator[str]:
+    yield f'pipelines=["{setup.pipeline}"]'
+    yield from (f"{field}={json.dumps(names)}" for field, names in setup.stages.items() if names)
     passes = [
         f'"{stage}": [{", ".join(function_name(each) for _, each in its)}]'
-        for stage, its in groupby(setting.passes, lambda each: each[0])
+        for stage, its in groupby(setup.passes, lambda each: each[0])
     ]
     if passes:
         yield f"passes={{{', '.join(passes)}}}"
-    yield from (f"{name}={value}" for name, value in setting.options.items())
-    if setting.context:
-        yield f"context={function_name(setting.context)}"
-    yield from (f"{field}=[{function_name(each)}]" for field, each in setting.own.items())
+    yield from (f"{name}={value}" for name, value in setup.options.items())
+    if setup.context:
+        yield f"context={function_name(setup.context)}"
+    yield from (f"{field}=[{function_name(each)}]" for field, each in setup.own.items())

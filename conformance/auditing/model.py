@@ -1,18 +1,14 @@
 """What is audited: a function that returns a model with its arguments, as a case."""
 
 import copy
-import importlib
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
-from conformance.auditing.programs import Exported, is_program
-from conformance.basics.errors import InputError, unknown
-from conformance.execution.loading import import_file
+from conformance.auditing.named_function import NamedFunction, load_function
+from conformance.basics.errors import InputError
 from conformance.spec.case import Case
 from conformance.spec.pipelines import (
     BACKEND_PREFIX,
@@ -24,20 +20,20 @@ from conformance.spec.pipelines import (
 
 
 @dataclass(frozen=True)
-class Subject:
+class AuditedModel:
     name: str
     make: Callable[..., object]  # returns (model, args) or (model, args, kwargs)
     pipelines: Sequence[str]
     options: Mapping[str, Any] = field(default_factory=dict)  # other fields of `Case`
 
     def case(self) -> Case:
-        latest = _Latest(self)
+        factories = _Factories(self)
         named = {"flows", "backends", "passes"} & self.options.keys()
         functions = {name: _loaded(self.options[name]) for name in named}
         return Case(
-            model=latest.model,
-            inputs=lambda *_mesh: latest.args,
-            kwargs=lambda *_mesh: latest.kwargs,
+            model=factories.model,
+            inputs=lambda *_mesh: factories.args,
+            kwargs=lambda *_mesh: factories.kwargs,
             pipelines=self.pipelines,
             label_modules=True,
             **{**self.options, **functions},
@@ -45,28 +41,28 @@ class Subject:
 
 
 def _loaded(given: Any) -> Any:
-    """With the function itself for each `Target`: a culprit is that function's code."""
+    """With the function itself for each `NamedFunction`: a culprit is that function's code."""
     if isinstance(given, Mapping):
         return {key: _loaded(each) for key, each in given.items()}
     if isinstance(given, list | tuple):
         return [*map(_loaded, given)]
-    return _load(given.text) if isinstance(given, Target) else given
+    return load_function(given.text) if isinstance(given, NamedFunction) else given
 
 
-def subject_of(
+def audited_model(
     name: str,
     make: Callable[..., object],
     pipelines: Sequence[str],
     backends: Sequence[str | Callable[..., object]],
     options: Mapping[str, Any],
-) -> Subject:
+) -> AuditedModel:
     functions = [each for each in backends if not isinstance(each, str)]
     chosen = chosen_pipelines(pipelines, backends, options.get("flows", ()))
     fields = {**options, "backends": functions}
-    if isinstance(make, Target) and is_program(make.text):
+    if isinstance(make, NamedFunction) and is_program(make.text):
         make = Exported(make.text)
     if not isinstance(make, Exported):
-        return Subject(name, make, chosen, fields)
+        return AuditedModel(name, make, chosen, fields)
     if not (pipelines or backends or options.get("flows")):
         chosen = (EXPORTED_PROGRAM,)
     for each in chosen:
@@ -75,7 +71,7 @@ def subject_of(
                 f"{each} needs the model itself; an exported program goes through "
                 f"{EXPORTED_PROGRAM}, or through a flow"
             )
-    return Subject(name, make, chosen, {**fields, "program": make.program, "inference": True})
+    return AuditedModel(name, make, chosen, {**fields, "program": make.program, "inference": True})
 
 
 def chosen_pipelines(
@@ -88,46 +84,46 @@ def chosen_pipelines(
     return selected_pipelines(named or None, flows, functions)
 
 
-class _Latest:
+class _Factories:
     """A case is asked for its model first, and then for the arguments that were made with it."""
 
-    def __init__(self, subject: Subject) -> None:
-        self._subject = subject
+    def __init__(self, audited: AuditedModel) -> None:
+        self._audited = audited
         self.args: Any = ()
         self.kwargs: Any = {}
 
     def model(self, *mesh: object) -> Any:
         from conformance.torch_internals.precompiled import unwrapped
 
-        made, args, kwargs = _make(self._subject, mesh)
+        made, args, kwargs = _make(self._audited, mesh)
         parts = (unwrapped(made), args, kwargs)
         # A sharded model is built anew for each mesh, and a copy would lose its process groups.
         model, self.args, self.kwargs = parts if mesh else _own_copy(*parts)
         return model
 
 
-def _make(subject: Subject, mesh: tuple[object, ...]) -> tuple[Any, Any, Any]:
+def _make(audited: AuditedModel, mesh: tuple[object, ...]) -> tuple[Any, Any, Any]:
     from conformance.torch_internals.source_files import describe_exception
 
     try:
-        made = subject.make(*mesh)
+        made = audited.make(*mesh)
     except (InputError, MemoryError):
         raise
     except (Exception, SystemExit) as error:
-        raise InputError(f"{subject.name} raised {describe_exception(error)}") from None
+        raise InputError(f"{audited.name} raised {describe_exception(error)}") from None
     if not (isinstance(made, tuple) and len(made) in (2, 3) and callable(made[0])):
         raise InputError(
-            f"{subject.name} must return (model, args) or (model, args, kwargs), "
+            f"{audited.name} must return (model, args) or (model, args, kwargs), "
             f"not {_shape_of(made)}"
         )
     model, args, kwargs = made[0], made[1], made[2] if len(made) == 3 else {}
     if not isinstance(args, tuple):
         raise InputError(
-            f"{subject.name}: args must be a tuple, not {_shape_of(args)}; "
+            f"{audited.name}: args must be a tuple, not {_shape_of(args)}; "
             "for one argument write `(x,)`"
         )
     if not isinstance(kwargs, Mapping):
-        raise InputError(f"{subject.name}: kwargs must be a dict, not {_shape_of(kwargs)}")
+        raise InputError(f"{audited.name}: kwargs must be a dict, not {_shape_of(kwargs)}")
     return model, args, dict(kwargs)
 
 
@@ -147,46 +143,28 @@ def _own_copy(*parts: Any) -> tuple[Any, ...]:
         return parts  # such as a model under `weight_norm`, which its function has to build anew
 
 
+def is_program(model: object) -> bool:
+    if isinstance(model, str | Path):
+        return Path(model).suffix == ".pt2"
+    export = sys.modules.get("torch.export")
+    return export is not None and isinstance(model, export.ExportedProgram)
+
+
 @dataclass(frozen=True)
-class Target:
-    """`FILE.py:FUNCTION` or `package.module:FUNCTION`. Unlike the function, it can be pickled."""
+class Exported:
+    """Call it for `(model, args, kwargs)`, as any subject's function."""
 
-    text: str
+    source: Any  # a path, or the program
+    args: Any = None
+    kwargs: Any = None
 
-    def __call__(self, *arguments: object) -> object:
-        return _load(self.text)(*arguments)
+    def __call__(self) -> object:
+        from conformance.pipelines.recording.saved_program import as_model
 
-    @property
-    def __name__(self) -> str:
-        return self.text.rpartition(":")[2]
+        return as_model(self.program(), self.args, self.kwargs)
 
+    def program(self) -> Any:
+        from conformance.pipelines.recording.saved_program import load_program, own_copy
 
-@cache
-def _load(text: str) -> Callable[..., object]:
-    where, _, name = text.rpartition(":")
-    if not where or not name:
-        raise InputError(f"{text}: write FILE.py:FUNCTION or package.module:FUNCTION")
-    module = _import(where)
-    if not hasattr(module, name):
-        public = [key for key, value in vars(module).items() if callable(value)]
-        raise InputError(f"{where}: {unknown('function', name, public)}")
-    function: Callable[..., object] = getattr(module, name)
-    if not callable(function):
-        raise InputError(f"{text} must be a function, not {type(function).__name__}")
-    return function
-
-
-def _import(where: str) -> ModuleType:
-    from conformance.torch_internals.source_files import describe_exception
-
-    is_file = where.endswith(".py")
-    if is_file and not Path(where).is_file():
-        raise InputError(f"{where}: no such file")
-    # As `python -m` does, so that a project's own packages are found from its folder.
-    sys.path.append(str(Path.cwd()))
-    try:
-        return import_file(Path(where).resolve()) if is_file else importlib.import_module(where)
-    except InputError:
-        raise
-    except (Exception, SystemExit) as error:
-        raise InputError(f"importing {where} raised {describe_exception(error)}") from None
+        is_file = isinstance(self.source, str | Path)
+        return own_copy(load_program(Path(self.source)) if is_file else self.source)

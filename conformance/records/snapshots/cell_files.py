@@ -18,7 +18,7 @@ from conformance.records.snapshots.wrapping import unwrap, wrap
 
 
 @dataclass(frozen=True)
-class Layers:
+class CellFiles:
     """An environment reads its whole file, else the base with its difference, else the base.
 
     Whole files are format 1's overrides. An update also writes them while it replaces the base.
@@ -30,30 +30,30 @@ class Layers:
     whole: Mapping[str, str]
 
     @classmethod
-    def read(cls, stem: Path) -> "Layers":
-        files = snapshot_files(stem.parent, f"{glob.escape(stem.name)}.*.txt")
-        whole = {f.slot: _read(f.path) or "" for f in files if f.slot and f.pipeline == stem.name}
+    def read(cls, stem: Path) -> "CellFiles":
+        found = snapshot_files(stem.parent, f"{glob.escape(stem.name)}.*.txt")
+        whole = {f.key: _read(f.path) or "" for f in found if f.key and f.pipeline == stem.name}
         return cls(stem, _read(base_path(stem)), read_differences(_diff_path(stem)), whole)
 
     @property
     def overridden(self) -> set[str]:
         return {*self.differences, *self.whole}
 
-    def text_if_intact(self, slot: str) -> str | None:
-        if slot in self.whole:
-            return self.whole[slot]
-        if slot in self.differences:
-            return self.differences[slot].applied_to(self.base or "")
+    def text_if_intact(self, key: str) -> str | None:
+        if key in self.whole:
+            return self.whole[key]
+        if key in self.differences:
+            return self.differences[key].applied_to(self.base or "")
         return self.base
 
-    def text(self, slot: str) -> str | None:
-        text = self.text_if_intact(slot)
-        if text is not None or slot not in self.differences:
+    def text(self, key: str) -> str | None:
+        text = self.text_if_intact(key)
+        if text is not None or key not in self.differences:
             return text
         raise InputError(
-            f"{_diff_path(self.stem)}: the difference for {slot} does not apply to "
+            f"{_diff_path(self.stem)}: the difference for {key} does not apply to "
             f"{base_path(self.stem).name}, so one of them was edited by hand. Restore it, "
-            f"or delete the difference and record {slot} again"
+            f"or delete the difference and record {key} again"
         )
 
     def replace_with(self, base: str | None, overrides: Mapping[str, str]) -> None:
@@ -61,15 +61,15 @@ class Layers:
         whole = set(self.whole)
         if base != self.base:
             # No difference applies to both bases, so whole files stand in for a moment.
-            for slot in sorted({*overrides, *self.differences}):
-                _write(_whole_path(self.stem, slot), overrides.get(slot) or base or "")
-                whole.add(slot)
+            for key in sorted({*overrides, *self.differences}):
+                _write(_whole_path(self.stem, key), overrides.get(key) or base or "")
+                whole.add(key)
         if base is not None:
             _write(base_path(self.stem), base)
-        differences = {slot: Difference.between(base or "", t) for slot, t in overrides.items()}
+        differences = {key: Difference.between(base or "", t) for key, t in overrides.items()}
         write_differences(_diff_path(self.stem), differences)
-        for slot in sorted(whole):
-            _whole_path(self.stem, slot).unlink()
+        for key in sorted(whole):
+            _whole_path(self.stem, key).unlink()
 
 
 def base_path(stem: Path) -> Path:
@@ -80,8 +80,8 @@ def _diff_path(stem: Path) -> Path:
     return Path(f"{stem}.diff")
 
 
-def _whole_path(stem: Path, slot: str) -> Path:
-    return Path(f"{stem}.{slot}.txt")
+def _whole_path(stem: Path, key: str) -> Path:
+    return Path(f"{stem}.{key}.txt")
 
 
 def read_differences(path: Path) -> dict[str, Difference]:

@@ -19,7 +19,7 @@ class Line(NamedTuple):
     backward: bool = False
 
 
-class Subject(NamedTuple):
+class FindingKey(NamedTuple):
     """What a finding is about, whatever op that is spelled with."""
 
     line: Line
@@ -27,11 +27,11 @@ class Subject(NamedTuple):
     field: str | None
     name: str
 
-    def on_any_line(self) -> "Subject":
+    def on_any_line(self) -> "FindingKey":
         return self._replace(line=self.line._replace(source=None))
 
 
-class Side:
+class IndexedCell:
     def __init__(self, cell: Cell) -> None:
         self.cell = cell
         self.stages = {stage.name: stage for stage in cell.stages}
@@ -49,11 +49,11 @@ class Side:
                 if node.kind == "call":
                     self.ops[line][node.op] += 1
 
-    def subject(self, finding: Finding) -> Subject:
+    def key_of(self, finding: Finding) -> FindingKey:
         named = Line(finding.stage, finding.source)
         line = self._lines.get((finding.stage, finding.graph, finding.node), named)
         name = finding.message if finding.check in _NAMED_BY_MESSAGE else ""
-        return Subject(line, finding.check, finding.field, name)
+        return FindingKey(line, finding.check, finding.field, name)
 
     def right(self, line: Line, op: str | None, check: str) -> int:
         """How many nodes with this line and op do not break this rule."""

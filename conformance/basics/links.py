@@ -1,0 +1,31 @@
+"""The several names that symbolic links give to one path."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+
+def path_aliases(path: Path) -> Iterator[Path]:
+    """The absolute path as written, then with one more link followed each time, outermost first."""
+    path = _without_dots(path if path.is_absolute() else _here() / path)
+    yield path
+    # A link to nothing, or a circle of links, leads to no other name.
+    if path.exists() and (link := next(filter(Path.is_symlink, [*path.parents[::-1], path]), None)):
+        yield from path_aliases(link.parent / link.readlink() / path.relative_to(link))
+
+
+def is_within(path: Path, folders: Iterable[Path]) -> bool:
+    outer = [name for folder in folders for name in path_aliases(folder)]
+    return any(any(map(name.is_relative_to, outer)) for name in path_aliases(path))
+
+
+def _here() -> Path:
+    """The shell knows by which links it came here, and the system does not."""
+    shell = Path(os.environ.get("PWD", ""))
+    return shell if shell.is_absolute() and shell.is_dir() and shell.samefile(".") else Path.cwd()
+
+
+def _without_dots(path: Path) -> Path:
+    """`..` leaves the folder that a link leads to, not the one that holds the link."""
+    last = next((each for each in (path, *path.parents) if each.name == ".."), None)
+    return Path(os.path.realpath(last)) / path.relative_to(last) if last else path

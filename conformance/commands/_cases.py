@@ -1,0 +1,25 @@
+"""Finding the cases that a command line means."""
+
+from pathlib import Path
+
+import click
+
+from conformance.records.suite import Suite, find_case, locate, shipped_cases
+from conformance.report.wording import literal
+
+CASES = Path("cases")
+
+
+def default_cases(*, err: bool = False) -> Path:
+    if CASES.is_dir() or CASES.is_symlink():  # a link to nothing is an error, not an absence
+        return CASES
+    shipped = shipped_cases()
+    click.echo(literal(f"no cases/ here, so using the shipped suite: {shipped}"), err=err)
+    return shipped
+
+
+def named_case(case: str, *, err: bool = False) -> tuple[Path, Suite]:
+    """The file and suite of a case that is named by its id or by its path."""
+    if Path(case).is_file() or case.endswith(".py"):
+        return locate(Path(case))
+    return find_case(case, Suite.around(default_cases(err=err)))
