@@ -1,6 +1,6 @@
 """What a pipeline produced, under its public names."""
 
-from conformance.data.plain import Annotation
+from conformance.data.annotations import Annotation
 from conformance.data.trace import (
     Author,
     Culprit,

@@ -20,7 +20,7 @@ from conformance.auditing.model import AuditedModel
 from conformance.auditing.verdicts import with_audit_verdict
 from conformance.basics.errors import InputError
 from conformance.basics.notes import listening, notify
-from conformance.data.progress import Progress, Remark
+from conformance.data.messages import Progress, Remark
 from conformance.data.results import REPORT_FORMAT, Cell, Report, Status
 from conformance.execution.cell import CellRequest, current_environment, run_cell
 from conformance.execution.forking import why_not_fork_caller

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import click
 
 from conformance.basics.notes import listening
-from conformance.data.progress import Progress
+from conformance.data.messages import Progress
 from conformance.report.wording import one_line
 
 

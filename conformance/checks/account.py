@@ -18,7 +18,7 @@ _LEAST_TIED = 0.1  # of those that are tied or unjudged, whatever the reason
 _NEVER_RAN = "never ran"
 
 
-def settle_account(trace: Trace, coverages: Mapping[str, Coverage]) -> tuple[Debt, ...]:
+def account_of(trace: Trace, coverages: Mapping[str, Coverage]) -> tuple[Debt, ...]:
     debts = []
     for stage in trace.stages:
         if stage.raised:  # that is a finding, or a refusal that the case asks for

@@ -28,6 +28,7 @@ def judge_behaviour(stage: Stage, witness: Witness) -> Iterator[Finding]:
             kind, expected, actual = difference
             memory = wanted.get((check, f"memory of {name}"))
             is_view = memory is not None and memory.form != NO_INPUT
+            view = ["view-of-input"] if is_view else []
             yield Finding(
                 check,
                 kind,
@@ -37,7 +38,7 @@ def judge_behaviour(stage: Stage, witness: Witness) -> Iterator[Finding]:
                 message=name,
                 size=_size(eager, ours),
                 model=model(),
-                traits=(*witness.traits, *["view-of-input"] * is_view, *_graph_traits(stage)),
+                traits=(*witness.traits, *view, *_graph_traits(stage)),
             )
 
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from conformance.checks.account import open_findings, settle_account
-from conformance.checks.added_fields import KeptFields
+from conformance.checks.account import account_of, open_findings
 from conformance.checks.behaviour import judge_behaviour
 from conformance.checks.blame import Blame
 from conformance.checks.completeness import judge_capture
 from conformance.checks.expect import applies, for_device, judge_expectation
+from conformance.checks.gained_fields import GainedFields
 from conformance.checks.judge import Judged, coverage, judge_nodes, repeat_traits
 from conformance.data.results import Coverage, Debt, Finding
 from conformance.data.trace import GraphNode, Stage, Trace, Witness
@@ -48,7 +48,7 @@ def check_trace(trace: Trace, case: Case) -> Checked:
     checker = _Checker(trace, case)
     for stage in trace.stages:
         checker.check(stage)
-    account = settle_account(trace, {each.stage: each for each in checker.coverages})
+    account = account_of(trace, {each.stage: each for each in checker.coverages})
     findings = (
         *judge_capture(trace, case),
         *checker.findings,
@@ -70,7 +70,7 @@ class _Checker:
             witness, self._lineage = claimed_witness(trace.stages[0], witness)
         self._eager = EagerIndex(witness)
         self._blame = Blame()
-        self._kept = KeptFields()
+        self._gained = GainedFields()
         self._aligned: set[int] = set()  # of eager's ops, those that some node runs
         self.findings: list[Finding] = []
         self.coverages: list[Coverage] = []
@@ -80,14 +80,14 @@ class _Checker:
     def check(self, stage: Stage) -> None:
         parent = self.results.get(stage.parent or "")
         ancestors = (parent.tied, *parent.tied.ancestors) if parent else ()
-        sources = tuple(self._tied(each, ancestors) for each in stage.sources)
-        for source in sources:
-            self._blame.hold_back(judge_nodes(source))
-        tied = self._tied(stage, (*ancestors, *sources))
+        inner_captures = tuple(self._tied(each, ancestors) for each in stage.inner_captures)
+        for inner in inner_captures:
+            self._blame.hold_back(judge_nodes(inner))
+        tied = self._tied(stage, (*ancestors, *inner_captures))
         if not self.results and stage.supplies and not (stage.raised or stage.is_truth):
             steps = self._eager.steps_of(self._aligned)
             self.captured_ops = _forward_ops(self._trace.witness, steps)
-        judged = self._kept.with_outcomes(judge_nodes(tied))
+        judged = self._gained.with_outcomes(judge_nodes(tied))
         inherited = parent.symptoms if parent else set()
         others = list(_other_findings(self._trace, self._case, tied, judged))
         self.findings += (each for each in others if _symptom(each) not in inherited)
@@ -106,7 +106,7 @@ class _Checker:
 
 def _forward_ops(witness: Witness, steps: Container[int]) -> int:
     ran = (witness.steps[op.step] for op in witness.ops if op.dispatched and op.step in steps)
-    return sum(step.phase == "forward" and not step.steers for step in ran)
+    return sum(step.phase == "forward" and not step.is_control_flow for step in ran)
 
 
 def _with_circumstances(finding: Finding, trace: Trace) -> Finding:
@@ -159,7 +159,13 @@ def _for_report(stage: Stage, judged: Iterable[Judged]) -> Stage:
         for graph in stage.graphs
     )
     return replace(
-        stage, graphs=graphs, supplies=(), keeps=(), observations=None, stream=(), sources=()
+        stage,
+        graphs=graphs,
+        supplies=(),
+        gained=(),
+        observations=None,
+        stream=(),
+        inner_captures=(),
     )
 
 

@@ -90,6 +90,6 @@ def _excuses(rejects: Rejects, trace: Trace, stage: Stage) -> bool:
 def _traits(trace: Trace, stage: Stage) -> tuple[str, ...]:
     """What sets this model apart, so that a known defect need not match on the error alone."""
     nodes = [node for each in trace.ancestors(stage) for _, node in each.nodes()]
-    replaced = ["replace-pattern"] * any(map(made_by_replace_pattern, nodes))
+    replaced = ["replace-pattern"] if any(map(made_by_replace_pattern, nodes)) else []
     of_nodes = dict.fromkeys(each for node in nodes for each in node.traits)
     return (*trace.witness.traits, *replaced, *of_nodes)

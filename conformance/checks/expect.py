@@ -7,9 +7,9 @@ from itertools import chain
 from msgspec.structs import replace
 
 from conformance.checks.judge import Judged, node_finding
+from conformance.data.annotations import to_annotation
 from conformance.data.claims import claims_backward, forward_partners, provenance, provenance_text
 from conformance.data.ops import selects, short_name
-from conformance.data.plain import to_annotation
 from conformance.data.results import Finding
 from conformance.data.trace import Graph, GraphNode, Stage, Trace, Witness
 from conformance.fields.annotations import annotation_fault
@@ -183,5 +183,5 @@ def _judge_kernel(expected: Kernel, trace: Trace, stage: Stage) -> Iterator[Find
             expected=wanted,
             actual=found,
             field="provenance",
-            traits=(expected.graph, *["empty-mapping"] * unmapped),
+            traits=(expected.graph, "empty-mapping") if unmapped else (expected.graph,),
         )

@@ -64,7 +64,7 @@ def _best_origin(
         subject = Subject(node, graph, tied, origins, None)
         return Judged(subject, _apply(rules, subject))
     tried = []
-    for step in sorted(origins.steps, key=partial(_unlikeness, node)):
+    for step in sorted(origins.steps, key=partial(_dissimilarity, node)):
         subject = Subject(node, graph, tied, origins, step)
         tried.append(Judged(subject, _apply(rules, subject)))
         if not tried[-1].faults:
@@ -72,7 +72,7 @@ def _best_origin(
     return min(tried, key=_disagreement)
 
 
-def _unlikeness(node: GraphNode, step: Step) -> tuple[bool, bool]:
+def _dissimilarity(node: GraphNode, step: Step) -> tuple[bool, bool]:
     return step.frame != node.frame, family(step.function) != family(node.op)
 
 
@@ -85,11 +85,11 @@ def _disagreement(judged: Judged) -> tuple[int, ...]:
         claims_a_phase and (truth.phase != "forward") != backward
     )
     lacking = [name for name, fault in judged.faults.items() if fault.kind == "missing"]
-    denying = judged.faults.keys() - lacking
+    contradicted = judged.faults.keys() - lacking
     return (
         other_phase,
-        len(denying),
-        "stack_trace" in denying,
+        len(contradicted),
+        "stack_trace" in contradicted,
         len(lacking),
         "stack_trace" in lacking,
     )

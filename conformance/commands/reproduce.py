@@ -18,7 +18,7 @@ from conformance.commands._audit_options import (
     refuse_model_options,
 )
 from conformance.commands._cases import named_case
-from conformance.data.progress import Remark
+from conformance.data.messages import Remark
 from conformance.data.results import Cell, Environment, Finding, Report, Status
 from conformance.execution.cell import CellRequest, current_environment
 from conformance.execution.devices import require_device

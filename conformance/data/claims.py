@@ -50,7 +50,8 @@ def provenance(node: GraphNode) -> Iterator[NodeSource]:
 
 def provenance_text(source: NodeSource) -> str:
     """Such as `replace+create add by my_pass`."""
-    words = [source.action, source_op(source), f"by {source.pass_name}" * bool(source.pass_name)]
+    by_pass = f"by {source.pass_name}" if source.pass_name else ""
+    words = [source.action, source_op(source), by_pass]
     return " ".join(filter(None, words))
 
 

@@ -3,15 +3,12 @@
 import ast
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
-
-Annotation = dict[str, str]
-"""An annotation dict with each value as its `stable_repr`, so that 1, 1.0 and True differ."""
 
 
 class Plain(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -36,21 +33,6 @@ def stable_repr(value: object) -> str:
     return repr(value) if isinstance(value, str) else without_addresses(repr(value))
 
 
-def to_annotation(custom: Mapping[Any, object]) -> Annotation:
-    return {
-        key if isinstance(key, str) else f"<{stable_repr(key)}>": stable_repr(value)
-        for key, value in custom.items()
-    }
-
-
-def annotation_text(annotation: Annotation) -> str:
-    return "{" + ", ".join(f"{key}: {value}" for key, value in sorted(annotation.items())) + "}"
-
-
-def annotation_json(annotation: Annotation) -> dict[str, object]:
-    return {key: json_value(text) for key, text in sorted(annotation.items())}
-
-
 def json_value(text: str) -> object:
     """The value behind a `stable_repr` if JSON holds it exactly, else the text itself."""
     try:
@@ -59,29 +41,6 @@ def json_value(text: str) -> object:
     except (ValueError, SyntaxError, TypeError):
         return text
     return value if stable_repr(json.loads(encoded)) == text else text
-
-
-# The keys that torch itself writes into meta["custom"]. docs/reference/rules.md lists them.
-_TORCH_KEYS = frozenset(
-    {
-        "_torchdynamo_disable",
-        "_torchdynamo_disable_method",
-        "_torchdynamo_disable_recursive",
-        "call_id",
-        "stream",
-    }
-)
-
-
-def split_annotation(custom: Any) -> tuple[Annotation, Annotation]:
-    """Split `meta["custom"]` into the user's keys and torch's."""
-    if not custom:
-        return {}, {}
-    whole = to_annotation(custom if isinstance(custom, dict) else {"<not a dict>": custom})
-    return (
-        {key: value for key, value in whole.items() if key not in _TORCH_KEYS},
-        {key: value for key, value in whole.items() if key in _TORCH_KEYS},
-    )
 
 
 def leaves(value: Any) -> Iterator[Any]:

@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 from msgspec import field
 
-from conformance.data.plain import Annotation, Plain
+from conformance.data.annotations import Annotation
+from conformance.data.plain import Plain
 
 
 class Frame(Plain, frozen=True):
@@ -262,8 +263,10 @@ class Stage(Plain, frozen=True):
     stream: tuple[Event, ...] = ()  # of the graphs whose making was not observed
     culprit: Culprit | None = None  # the user's pass, if this stage is one
     last_break: Raised | None = None  # why and where Dynamo last gave up
-    sources: tuple["Stage", ...] = ()  # the captures that a flow's step made on its way here
-    keeps: tuple[str, ...] = ()  # more rules, for the nodes whose parents had those fields right
+    # The captures of the model that a flow's step made before it yielded this stage.
+    inner_captures: tuple["Stage", ...] = field(default=(), name="sources")
+    # The fields that are not due here, but that a node must have right if its parent had.
+    gained: tuple[str, ...] = field(default=(), name="keeps")
     is_truth: bool = False  # no eager run exists, so later stages are held to what this claims
     repeats: tuple[str, ...] = ()  # each `pipeline:stage` whose code of torch's ran to make it
     uncompared: str = ""  # why its numbers are not compared with eager's
@@ -284,7 +287,8 @@ class Step(Plain, frozen=True):
     custom_function: int | None = None  # the `autograd.Function.apply` call that it is part of
     aliases: tuple[int, ...] = ()  # calls that viewed or wrote memory which this one depends on
     checkpoint: Literal["whole", "selective"] | None = None  # the kind of region that it is in
-    steers: bool = False  # it is the witness's own indexing or test in a plain `cond` or loop
+    # It is our own indexing or test, in the plain Python that stands in for `cond` or a loop.
+    is_control_flow: bool = field(default=False, name="steers")
     # In torch's Python code: the functions that led to `function`, and those that it called.
     chain: tuple[str, ...] = ()
 
@@ -324,9 +328,8 @@ class Trace(Plain, frozen=True):
     pipeline: str
     witness: Witness
     stages: tuple[Stage, ...]
-    skipped: tuple[
-        str, ...
-    ] = ()  # asked for, but with nothing to do, as `partitioned` in inference
+    # The stages that were asked for but had nothing to do, as `partitioned` in inference.
+    skipped: tuple[str, ...] = ()
     planned: tuple[str, ...] = ()  # the stages that the case asks for, its passes among them
 
     def ancestors(self, stage: Stage) -> Iterator[Stage]:

@@ -11,7 +11,7 @@ from typing import Any
 _UNNAMED, _NAMED = "<string>", "<no file>"
 
 
-def name_unfiled_code(model: Any) -> None:
+def name_code_without_file(model: Any) -> None:
     roots = map(type, model.modules()) if hasattr(model, "modules") else [model]
     pending = [each for root in dict.fromkeys(roots) for each in _functions(root)]
     while pending:

@@ -25,7 +25,7 @@ class _Memory:
     handed_back: bool = False  # by a call that had nothing to do, and may as well have copied
 
 
-class Known(Plain, frozen=True):
+class TensorState(Plain, frozen=True):
     """What was last seen of one tensor."""
 
     tensor: ref[torch.Tensor]
@@ -39,13 +39,13 @@ class Dataflow:
     def __init__(self) -> None:
         self.ops: list[EagerOp] = []
         self.aliases: dict[int, set[int]] = defaultdict(set)
-        self._known: dict[int, Known] = {}  # by `id`, which a later tensor may get too
+        self._known: dict[int, TensorState] = {}  # by `id`, which a later tensor may get too
         self._memories: WeakKeyDictionary[object, _Memory] = WeakKeyDictionary()
         self._results: list[list[Value]] = []  # of each op
         self._by_result: dict[object, list[int]] = defaultdict(list)  # filled when it is needed
         self._indexed = 0
 
-    def read(self, tensors: Sequence[torch.Tensor], call: int) -> list[Known]:
+    def read(self, tensors: Sequence[torch.Tensor], call: int) -> list[TensorState]:
         """What is known of an op's inputs. Ask before it runs: it may overwrite them."""
         found = []
         for tensor in tensors:
@@ -70,7 +70,7 @@ class Dataflow:
         self,
         op: str,
         step: int,
-        inputs: Sequence[Known],
+        inputs: Sequence[TensorState],
         results: Sequence[torch.Tensor],
         written: Sequence[torch.Tensor] = (),
         *,
@@ -98,7 +98,7 @@ class Dataflow:
     def adopt(self, producer: int, results: Sequence[torch.Tensor]) -> list[Value]:
         return [value for each in results if (value := self._learn(each, producer).value)]
 
-    def twins(self, op: str, results: Sequence[torch.Tensor]) -> list[int]:
+    def ops_with_results(self, op: str, results: Sequence[torch.Tensor]) -> list[int]:
         """The recorded ops of this name that gave exactly these results, latest first."""
         for index in range(self._indexed, len(self.ops)):
             self._by_result[self.ops[index].op, tuple(self._results[index])].append(index)
@@ -109,7 +109,7 @@ class Dataflow:
     def track_memory(
         self,
         call: int,
-        inputs: Sequence[Known],
+        inputs: Sequence[TensorState],
         results: Sequence[torch.Tensor],
         written: Sequence[torch.Tensor],
     ) -> None:
@@ -129,17 +129,17 @@ class Dataflow:
             for call in memory.viewers:
                 self.aliases[call] |= memory.viewers | memory.writers
 
-    def _recall(self, tensor: torch.Tensor) -> Known | None:
+    def _recall(self, tensor: torch.Tensor) -> TensorState | None:
         known = self._known.get(id(tensor))
         return known if known and known.tensor() is tensor else None
 
-    def _learn(self, tensor: torch.Tensor, producer: int | None) -> Known:
+    def _learn(self, tensor: torch.Tensor, producer: int | None) -> TensorState:
         known = self._known[id(tensor)] = self._look_at(tensor, producer)
         return known
 
-    def _look_at(self, tensor: torch.Tensor, producer: int | None) -> Known:
+    def _look_at(self, tensor: torch.Tensor, producer: int | None) -> TensorState:
         memory = self._memory(tensor)
-        return Known(ref(tensor), producer, fingerprint(tensor), memory, len(memory.writes))
+        return TensorState(ref(tensor), producer, fingerprint(tensor), memory, len(memory.writes))
 
     def _memory(self, tensor: torch.Tensor) -> _Memory:
         try:

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from conformance.basics.errors import InputError, UnsupportedError
-from conformance.eager.code_without_file import name_unfiled_code
+from conformance.eager.code_without_file import name_code_without_file
 from conformance.spec.case import Case, Factory
 from conformance.torch_internals.distributed import is_dtensor, shard_like
 from conformance.torch_internals.names import internals
@@ -23,6 +23,9 @@ from conformance.torch_internals.tensors import inner_tensors
 
 _RUN_SEED = 1000
 _OF_EVERY_MODULE = frozenset(vars(torch.nn.Module()))
+
+Call = Callable[["Instance"], Any]
+Backward = Callable[[list[torch.Tensor], list[torch.Tensor]], object]
 
 
 @dataclass(frozen=True)
@@ -55,42 +58,80 @@ class Instance:
         """Reset the state that `holder` keeps to this instance's, and use that from now on."""
         held = dataclasses.replace(self, holder=holder)
         with torch.no_grad():
-            for fresh, kept in zip(self.state().values(), held.state().values(), strict=True):
-                kept.grad = None
-                if kept is not fresh:
-                    _overwrite(kept, fresh)
+            for fresh, stored in zip(self.state().values(), held.state().values(), strict=True):
+                stored.grad = None
+                if stored is not fresh:
+                    _overwrite(stored, fresh)
         return held
 
 
-def _overwrite(kept: torch.Tensor, fresh: torch.Tensor) -> None:
-    for target, source in zip(inner_tensors(kept), inner_tensors(fresh), strict=True):
-        if target.shape == source.shape and 0 not in target.stride():
-            target.data.copy_(source)
-        else:
-            target.data = source.data.clone()
-    if type(fresh) is torch.nn.Parameter:
-        fresh.data = kept.data  # one copy of a large model's weights is enough
+@dataclass(frozen=True)
+class Outcome:
+    """What a caller holds after an execution."""
+
+    instance: Instance
+    outputs: Any
+    tangents: dict[str, torch.Tensor]  # by output name
+    gradients: dict[str, torch.Tensor | None] | None  # by name; None without backward
 
 
-def _module_state(model: Any) -> Iterator[tuple[str, torch.Tensor]]:
-    if not isinstance(model, torch.nn.Module):
-        return
-    for name, parameter in model.named_parameters(remove_duplicate=False):
-        yield f"parameter {name}", parameter
-    for name, buffer in model.named_buffers(remove_duplicate=False):
-        yield f"buffer {name}", buffer
-    for path, module in model.named_modules():
-        for name, value in vars(module).items():
-            if name not in _OF_EVERY_MODULE and isinstance(value, torch.Tensor):
-                yield f"attribute {path}.{name}" if path else f"attribute {name}", value
+def build(case: Case, device: str, mesh: Any, variant: int) -> Instance:
+    def make(field: str, factory: Factory) -> Any:
+        try:
+            # A case's `context` may be inference mode, whose tensors keep no count of writes.
+            with on_device(device), torch.inference_mode(False):
+                return factory(mesh) if case.mesh else factory()
+        except (InputError, UnsupportedError):
+            raise
+        except Exception as error:
+            raise InputError(f"`{field}` raised {describe_exception(error)}") from None
+
+    seed(0)
+    model = make("model", case.model)
+    seed(1 + variant)
+    args = make("inputs", [case.inputs, *case.more_inputs][variant])
+    kwargs = make("kwargs", case.kwargs) if case.kwargs else {}
+    if not callable(model):
+        raise InputError(f"`model` must return a module or a function, not {type(model).__name__}")
+    if not isinstance(args, tuple):
+        raise InputError(
+            f"`inputs` must return a tuple of positional arguments, not {type(args).__name__}; "
+            "for one argument write `(x,)`"
+        )
+    if not isinstance(kwargs, dict):
+        raise InputError(f"`kwargs` must return a dict, not {type(kwargs).__name__}")
+    instance = Instance(model, args, kwargs, variant)
+    name_code_without_file(model)
+    _materialise(instance)
+    _require_device(instance, device)
+    seed(_RUN_SEED + variant)  # a tracer keeps what Python's or NumPy's generator gives it
+    return instance
 
 
-def _held(holder: torch.nn.Module, name: str, own: torch.Tensor) -> torch.Tensor:
-    try:
-        held = operator.attrgetter(name.partition(" ")[2])(holder)
-    except AttributeError:
-        return own
-    return held if isinstance(held, torch.Tensor) else own
+def call_model(instance: Instance) -> Any:
+    return instance.model(*instance.args, **instance.kwargs)
+
+
+def execute(instance: Instance, call: Call, backward: Backward | None) -> Outcome:
+    wanting = {
+        name: tensor
+        for name, tensor in (instance.state() | instance.inputs()).items()
+        if tensor.requires_grad and tensor.is_leaf
+    }
+    seed(_RUN_SEED + instance.variant)
+    outputs = call(instance)
+    if backward is None:
+        return Outcome(instance, outputs, {}, None)
+    roots = {
+        name: tensor
+        for name, tensor in numbered_tensors("output", outputs).items()
+        if tensor.requires_grad
+    }
+    tangents = {name: _tangent(name, root, instance.variant) for name, root in roots.items()}
+    if roots:
+        backward(list(roots.values()), list(tangents.values()))
+    gradients = {name: tensor.grad for name, tensor in wanting.items()}
+    return Outcome(instance, outputs, tangents, gradients)
 
 
 def flatten(tree: Any) -> list[Any]:
@@ -129,37 +170,47 @@ def on_device(device: str) -> AbstractContextManager[object]:
     return context
 
 
-def build(case: Case, device: str, mesh: Any, variant: int) -> Instance:
-    def make(field: str, factory: Factory) -> Any:
-        try:
-            # A case's `context` may be inference mode, whose tensors keep no count of writes.
-            with on_device(device), torch.inference_mode(False):
-                return factory(mesh) if case.mesh else factory()
-        except (InputError, UnsupportedError):
-            raise
-        except Exception as error:
-            raise InputError(f"`{field}` raised {describe_exception(error)}") from None
+@contextmanager
+def preserving_rng_state() -> Iterator[None]:
+    pythons, numpys = random.getstate(), np.random.get_state()
+    devices = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
+    try:
+        with torch.random.fork_rng(devices):
+            yield
+    finally:
+        random.setstate(pythons)
+        np.random.set_state(numpys)
 
-    seed(0)
-    model = make("model", case.model)
-    seed(1 + variant)
-    args = make("inputs", [case.inputs, *case.more_inputs][variant])
-    kwargs = make("kwargs", case.kwargs) if case.kwargs else {}
-    if not callable(model):
-        raise InputError(f"`model` must return a module or a function, not {type(model).__name__}")
-    if not isinstance(args, tuple):
-        raise InputError(
-            f"`inputs` must return a tuple of positional arguments, not {type(args).__name__}; "
-            "for one argument write `(x,)`"
-        )
-    if not isinstance(kwargs, dict):
-        raise InputError(f"`kwargs` must return a dict, not {type(kwargs).__name__}")
-    instance = Instance(model, args, kwargs, variant)
-    name_unfiled_code(model)
-    _materialise(instance)
-    _require_device(instance, device)
-    seed(_RUN_SEED + variant)  # a tracer keeps what Python's or NumPy's generator gives it
-    return instance
+
+def _overwrite(stored: torch.Tensor, fresh: torch.Tensor) -> None:
+    for target, source in zip(inner_tensors(stored), inner_tensors(fresh), strict=True):
+        if target.shape == source.shape and 0 not in target.stride():
+            target.data.copy_(source)
+        else:
+            target.data = source.data.clone()
+    if type(fresh) is torch.nn.Parameter:
+        fresh.data = stored.data  # one copy of a large model's weights is enough
+
+
+def _module_state(model: Any) -> Iterator[tuple[str, torch.Tensor]]:
+    if not isinstance(model, torch.nn.Module):
+        return
+    for name, parameter in model.named_parameters(remove_duplicate=False):
+        yield f"parameter {name}", parameter
+    for name, buffer in model.named_buffers(remove_duplicate=False):
+        yield f"buffer {name}", buffer
+    for path, module in model.named_modules():
+        for name, value in vars(module).items():
+            if name not in _OF_EVERY_MODULE and isinstance(value, torch.Tensor):
+                yield f"attribute {path}.{name}" if path else f"attribute {name}", value
+
+
+def _held(holder: torch.nn.Module, name: str, own: torch.Tensor) -> torch.Tensor:
+    try:
+        held = operator.attrgetter(name.partition(" ")[2])(holder)
+    except AttributeError:
+        return own
+    return held if isinstance(held, torch.Tensor) else own
 
 
 def _materialise(instance: Instance) -> None:
@@ -179,60 +230,8 @@ def _require_device(instance: Instance, device: str) -> None:
         raise InputError(f"the run is on {device}, but the case's tensors are on {min(found)}")
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """What a caller holds after an execution."""
-
-    instance: Instance
-    outputs: Any
-    tangents: dict[str, torch.Tensor]  # by output name
-    gradients: dict[str, torch.Tensor | None] | None  # by name; None without backward
-
-
-Call = Callable[[Instance], Any]
-Backward = Callable[[list[torch.Tensor], list[torch.Tensor]], object]
-
-
-def call_model(instance: Instance) -> Any:
-    return instance.model(*instance.args, **instance.kwargs)
-
-
-def execute(instance: Instance, call: Call, backward: Backward | None) -> Outcome:
-    wanting = {
-        name: tensor
-        for name, tensor in (instance.state() | instance.inputs()).items()
-        if tensor.requires_grad and tensor.is_leaf
-    }
-    seed(_RUN_SEED + instance.variant)
-    outputs = call(instance)
-    if backward is None:
-        return Outcome(instance, outputs, {}, None)
-    roots = {
-        name: tensor
-        for name, tensor in numbered_tensors("output", outputs).items()
-        if tensor.requires_grad
-    }
-    tangents = {name: _tangent(name, root, instance.variant) for name, root in roots.items()}
-    if roots:
-        backward(list(roots.values()), list(tangents.values()))
-    gradients = {name: tensor.grad for name, tensor in wanting.items()}
-    return Outcome(instance, outputs, tangents, gradients)
-
-
 def _tangent(name: str, output: torch.Tensor, variant: int) -> torch.Tensor:
     """Random, where ones would give many backward ops the same values."""
     generator = torch.Generator().manual_seed(2000 + 1000 * variant + int(name.split()[1]))
     tangent = torch.randn(output.shape, generator=generator).to(output.device, output.dtype)
     return shard_like(tangent, output) if is_dtensor(output) else tangent
-
-
-@contextmanager
-def generators_kept() -> Iterator[None]:
-    pythons, numpys = random.getstate(), np.random.get_state()
-    devices = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
-    try:
-        with torch.random.fork_rng(devices):
-            yield
-    finally:
-        random.setstate(pythons)
-        np.random.set_state(numpys)

@@ -13,6 +13,9 @@ from conformance.basics.errors import InputError
 from conformance.torch_internals.source_files import is_user_file
 
 _PACKAGE = str(Path(__file__).parents[1])
+_monitoring: Any = getattr(sys, "monitoring", None)
+_BUILTINS = (BuiltinFunctionType, MethodDescriptorType)
+_UNASSIGNED_TOOLS = (3, 4)
 
 
 @cache
@@ -82,15 +85,6 @@ class Hooks:
             self._listener.on_builtin(builtin)
         else:
             self._listener.after_builtin(builtin)
-
-
-_monitoring: Any = getattr(sys, "monitoring", None)
-_BUILTINS = (BuiltinFunctionType, MethodDescriptorType)
-_UNASSIGNED_TOOLS = (3, 4)
-
-
-def hooks_for(listener: Listener) -> Hooks:
-    return MonitoringHooks(listener) if _monitoring else Hooks(listener)
 
 
 class MonitoringHooks(Hooks):
@@ -179,6 +173,10 @@ class MonitoringHooks(Hooks):
     def _called(self, _code: CodeType, _offset: int, function: object, _first: object) -> None:
         if self._on and isinstance(function, _BUILTINS) and get_ident() == self._thread:
             self._listener.after_builtin(function)
+
+
+def hooks_for(listener: Listener) -> Hooks:
+    return MonitoringHooks(listener) if _monitoring else Hooks(listener)
 
 
 @cache

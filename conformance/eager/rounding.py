@@ -39,7 +39,7 @@ class Rounding:
 
     def __init__(self, movements: Iterable[Movement]) -> None:
         self._made: list[Movement] = []
-        self._unmade = iter(movements)
+        self._pending = iter(movements)
 
     def explains(self, key: Key, found: Distance, tolerance: float) -> bool:
         if not (tolerance and found.same_non_finite):
@@ -56,7 +56,7 @@ class Rounding:
 
     def _of(self, key: Key) -> Iterator[Distance]:
         yield from (each[key] for each in self._made if key in each)
-        for movement in self._unmade:
+        for movement in self._pending:
             self._made.append(movement)
             if key in movement:
                 yield movement[key]

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from torch.fx import traceback as fx_traceback
 from torch.utils import checkpoint
 
-from conformance.data.plain import split_annotation
+from conformance.data.annotations import split_annotation
 from conformance.data.trace import Frame, ModuleCall, Phase, Step, Value, Witness
 from conformance.eager.dataflow import Dataflow
 from conformance.eager.instance import Instance, Outcome, call_model, execute, numbered_tensors
@@ -63,7 +63,7 @@ class Watcher:
         self._lines: dict[object, tuple[int, Step]] = {}
         self._visits: dict[tuple[int, int], None] = {}
         self._module_calls: Counter[int] = Counter()
-        self._flow = Dataflow()
+        self._dataflow = Dataflow()
         self._touched: dict[str, bool] = defaultdict(bool)  # by the name of a tensor of the model
         self._named: dict[str, list[Value]] = defaultdict(list)
         self._module_names: dict[str, str] = {}
@@ -89,17 +89,17 @@ class Watcher:
             outcome = execute(instance, self._forward, self._backward)
         self._name_values(outcome)
         for name, tensor in state.items():
-            self._touched[name] |= self._flow.has_seen(tensor)
+            self._touched[name] |= self._dataflow.has_seen(tensor)
         return outcome
 
     def unread_attributes(self) -> set[str]:
         return {n for n, seen in self._touched.items() if n.startswith("attribute") and not seen}
 
     def was_handed_back(self, tensor: torch.Tensor) -> bool:
-        return self._flow.was_handed_back(tensor)
+        return self._dataflow.was_handed_back(tensor)
 
     def witness(self) -> Witness:
-        aliases = self._flow.aliases
+        aliases = self._dataflow.aliases
         return Witness(
             steps=tuple(
                 replace(step, aliases=tuple(sorted(aliases[step.call])))
@@ -107,7 +107,7 @@ class Watcher:
                 else step
                 for step in self._steps
             ),
-            ops=tuple(self._flow.ops),
+            ops=tuple(self._dataflow.ops),
             lines=tuple(step for _, step in self._lines.values()),
             visits=tuple(self._visits),
             module_names=self._module_names,
@@ -144,7 +144,7 @@ class Watcher:
         if random.getstate() != pythons:
             self.traits.add("python-random")
         returned = list(numbered_tensors("output", outputs).values())
-        self._flow.track_returned(returned)
+        self._dataflow.track_returned(returned)
         if any(map(internals.is_wrapper_subclass, returned)):
             self.traits.add("subclass-output")
         return outputs
@@ -165,7 +165,7 @@ class Watcher:
         frames: list[Frame] = []
         modules: list[ModuleCall] = []
         outer: list[str] = []
-        steers = False
+        is_control_flow = False
         region: Literal["whole", "selective"] | None = None
         frame: FrameType | None = sys._getframe(1)
         while frame is not None and (code := frame.f_code) is not execute.__code__:
@@ -185,7 +185,7 @@ class Watcher:
             elif not frames and not is_ours(file):
                 outer.append(code.co_name)
             elif not frames and not modules:
-                steers |= file == control_flow.__file__
+                is_control_flow |= file == control_flow.__file__
             frame = frame.f_back
         return Step(
             call=len(self._steps),
@@ -197,7 +197,7 @@ class Watcher:
             custom_function=self._applying[0] if self._applying else None,
             chain=tuple(outer),
             checkpoint=region,
-            steers=steers,
+            is_control_flow=is_control_flow,
         )
 
     def _add(self, step: Step) -> int:
@@ -265,7 +265,7 @@ class Watcher:
         if key not in self._lines:
             number = len(self._lines)
             self._lines[key] = number, replace(step, call=-1 - number, function="")
-        self._visits[len(self._flow.ops), self._lines[key][0]] = None
+        self._visits[len(self._dataflow.ops), self._lines[key][0]] = None
 
     # Torch calls and their ops.
 
@@ -302,8 +302,8 @@ class Watcher:
             if tensors and self._step is None and not tracing_fakes():
                 # Such as `contiguous` of a contiguous tensor: no op, but a node in many graphs.
                 step = self._forward_step(self._function)
-                inputs = self._flow.read(tensors, step)
-                self._flow.record(self._function, step, inputs, tensors, dispatched=False)
+                inputs = self._dataflow.read(tensors, step)
+                self._dataflow.record(self._function, step, inputs, tensors, dispatched=False)
             for seq_nr in range(first_seq_nr, next_seq_nr()):
                 self._call_of_seq_nr.setdefault(seq_nr, self._forward_step(self._function))
             return result
@@ -334,23 +334,25 @@ class Watcher:
         step = self._backward_step() if self._in_backward else self._forward_step(name)
         if step is None:
             return run()
-        inputs = self._flow.read(tensors, self._steps[step].call)
+        inputs = self._dataflow.read(tensors, self._steps[step].call)
         result = run()
         wait_for_collective(name, result)
         written = written_by(op, args, kwargs)
         returned = tensors_in(result)
         only_written = [each for each in written if not any(each is r for r in returned)]
-        self._flow.record(name, step, inputs, returned + only_written, written)
+        self._dataflow.record(name, step, inputs, returned + only_written, written)
         if not self._in_backward:
-            self._flow.track_memory(step, inputs, returned, written)
+            self._dataflow.track_memory(step, inputs, returned, written)
         return result
 
     def _on_recomputed_op(self, name: str, result: Any) -> Any:
         """A checkpoint runs its forward again. That op is the forward's op, not a new one."""
         frame = self._here(name).frame
-        twins = self._flow.twins(name, tensors_in(result))
-        twin = next((t for t in twins if self._steps[self._flow.ops[t].step].frame == frame), None)
-        if twin is not None:
-            self._flow.adopt(twin, tensors_in(result))
-            self._call_of_seq_nr.setdefault(next_seq_nr() - 1, self._flow.ops[twin].step)
+        equal = self._dataflow.ops_with_results(name, tensors_in(result))
+        original = next(
+            (t for t in equal if self._steps[self._dataflow.ops[t].step].frame == frame), None
+        )
+        if original is not None:
+            self._dataflow.adopt(original, tensors_in(result))
+            self._call_of_seq_nr.setdefault(next_seq_nr() - 1, self._dataflow.ops[original].step)
         return result

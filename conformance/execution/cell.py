@@ -20,6 +20,7 @@ from conformance.basics.errors import (
 )
 from conformance.checks.account import users_code
 from conformance.checks.checking import Checked, check_trace
+from conformance.data.messages import Watched
 from conformance.data.plain import json_value, stable_repr
 from conformance.data.results import (
     UNJUDGED,
@@ -32,7 +33,6 @@ from conformance.data.results import (
     status_of,
 )
 from conformance.data.trace import Trace
-from conformance.data.watched import Watched
 from conformance.execution.loading import load_case
 from conformance.execution.warm import failures_on_unrecorded
 from conformance.records.defects import Defect, explain

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 import msgspec
 
 from conformance.basics.notes import listening, notify
+from conformance.data.messages import Watched
 from conformance.data.results import Cell, Status
-from conformance.data.watched import Watched
 from conformance.execution.cell import CellRequest, run_cell, run_file
 from conformance.execution.forking import start_method
 from conformance.execution.isolation import Outcome, Process, run_isolated

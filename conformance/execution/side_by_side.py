@@ -7,9 +7,8 @@ from dataclasses import replace
 from functools import partial
 
 from conformance.basics.notes import listening, notify
-from conformance.data.progress import Progress
+from conformance.data.messages import Progress, Watched
 from conformance.data.results import Cell
-from conformance.data.watched import Watched
 from conformance.execution.capacity import default_workers
 from conformance.execution.cell import CellRequest
 from conformance.execution.isolation import Process, wait

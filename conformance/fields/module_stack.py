@@ -90,19 +90,13 @@ def _judge(subject: Subject, truth: Step) -> Outcome:
     if _text(actual) == _text(expected):
         return _judge_root(subject) or _judge_numbers(subject) or CORRECT
     kind = "missing" if not actual else "wrong" if expected else "leaked"
-    key = "fwd_nn_module_stack" if _is_paired(subject) else "nn_module_stack"
+    key = "fwd_nn_module_stack" if subject.uses_fwd_keys else "nn_module_stack"
     right = {key: {call.path: call.type for call in expected}}
     return Fault(kind, _text(expected), _text(actual), right=right)
 
 
-def _is_paired(subject: Subject) -> bool:
-    """Whether it is a backward node that holds its forward op's stack in the `fwd_` key."""
-    truth = subject.truth
-    return truth is not None and truth.phase == "backward" and subject.tied.pairs_backward
-
-
 def _stack(subject: Subject) -> tuple[ModuleCall, ...]:
-    return subject.node.fwd_modules if _is_paired(subject) else subject.node.modules
+    return subject.node.fwd_modules if subject.uses_fwd_keys else subject.node.modules
 
 
 def _true_calls(subject: Subject) -> list[ModuleCall]:

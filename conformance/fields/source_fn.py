@@ -52,7 +52,7 @@ def _in_snapshot(node: GraphNode, _stage: IndexedStage) -> Iterator[str]:
 @of_calls
 def _judge(subject: Subject, truth: Step) -> Outcome:
     claimed, expected = _claimed(subject), short_name(truth.function)
-    key = "fwd_source_fn_stack" if _is_paired(subject) else subject.node.source_key
+    key = "fwd_source_fn_stack" if subject.uses_fwd_keys else subject.node.source_key
     if not claimed:
         return Fault("missing", expected or "a function", None, right={key: [""]})
     module = truth.modules[-1].type if truth.modules else subject.tied.eager.witness.model_type
@@ -65,13 +65,8 @@ def _judge(subject: Subject, truth: Step) -> Outcome:
     return Fault("wrong", expected, claimed, right={key: [*filter(None, [expected, module])]})
 
 
-def _is_paired(subject: Subject) -> bool:
-    truth = subject.truth
-    return truth is not None and truth.phase == "backward" and subject.tied.pairs_backward
-
-
 def _claimed(subject: Subject) -> str:
-    return (subject.node.fwd_source_fn if _is_paired(subject) else subject.node.source_fn) or ""
+    return (subject.node.fwd_source_fn if subject.uses_fwd_keys else subject.node.source_fn) or ""
 
 
 def _same_function(claimed: str, expected: str) -> bool:

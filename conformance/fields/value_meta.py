@@ -10,7 +10,7 @@ from conformance.data.trace import GraphNode, TensorType
 from conformance.rules.exemptions import (
     COMPILER_MADE,
     Exemption,
-    is_plumbing,
+    is_nested_call,
 )
 from conformance.rules.field import Field, LiveNode, Script, StageKind
 from conformance.rules.rule import CORRECT, UNJUDGED, Fault, Outcome, Subject
@@ -159,7 +159,7 @@ _OTHER_INPUTS = Exemption(
 _CONTAINER = Exemption(
     "packing or unpacking of a submodule's arguments, with no tensor in its `val`",
     ("wrong",),
-    lambda subject: is_plumbing(subject) and not any(subject.node.val or ()),
+    lambda subject: is_nested_call(subject) and not any(subject.node.val or ()),
     "Such a `val` claims nothing.",
 )
 # Each entry of `expected` has the facts that one of the tensors must have.

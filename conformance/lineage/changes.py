@@ -7,7 +7,7 @@ from torch import fx
 
 from conformance.fields import all_fields
 
-Fields = dict[str, object]
+ComparableMeta = dict[str, object]
 
 CHECK_OF_KEY = {key: name for name, field in all_fields().items() for key in field.keys}
 CHECKS = frozenset(CHECK_OF_KEY.values())
@@ -17,7 +17,7 @@ _COMPARABLE = {
 }
 
 
-def differing(a: Fields, b: Fields) -> set[str]:
+def differing_fields(a: ComparableMeta, b: ComparableMeta) -> set[str]:
     return {check for key, check in CHECK_OF_KEY.items() if a.get(key) != b.get(key)}
 
 
@@ -33,5 +33,5 @@ def _nested(sources: object) -> Iterator[object]:
         yield from _nested(getattr(each, "from_node", None))
 
 
-def fields(node: fx.Node) -> Fields:
+def comparable_meta(node: fx.Node) -> ComparableMeta:
     return {key: _COMPARABLE[key](value) for key, value in node.meta.items() if key in _COMPARABLE}

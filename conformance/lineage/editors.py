@@ -22,7 +22,9 @@ _TRACERS = ("fx/proxy.py", "fx/experimental/proxy_tensor.py")
 class Editors:
     def __init__(self, descent: Descent) -> None:
         self._descent = descent
-        self._holders: dict[fx.Node, Culprit | None] = {}  # None while its maker is at work on it
+        self._last_editors: dict[
+            fx.Node, Culprit | None
+        ] = {}  # None while its maker is at work on it
         self._on = False  # also while it reads `meta` itself
 
     @contextmanager
@@ -30,16 +32,16 @@ class Editors:
         slot = internals.node_meta
 
         def read(node: fx.Node) -> Any:
-            self._hand_over(node)
+            self._on_access(node)
             return slot.__get__(node)
 
         def write(node: fx.Node, meta: Any) -> None:
-            self._hand_over(node)
+            self._on_access(node)
             slot.__set__(node, meta)
 
         with (
             mock.patch.object(fx.Node, "meta", property(read, write)),
-            hooked((Internals.replace_all_uses_with, self._descent.bypassing)),
+            hooked((Internals.replace_all_uses_with, self._descent.on_replace_all_uses)),
             self._switched(True),
         ):
             yield
@@ -58,20 +60,20 @@ class Editors:
 
     def _review_all(self, *, then: bool) -> None:
         self._on = False
-        for node in list(self._holders):
+        for node in list(self._last_editors):
             self._review(node)
         self._on = then
 
-    def _hand_over(self, node: fx.Node) -> None:
+    def _on_access(self, node: fx.Node) -> None:
         if not self._on or not self._descent.knows(node):
             return
-        holder = self._holder(node)
-        if node not in self._holders or self._holders[node] != holder:
+        editor = self._editor(node)
+        if node not in self._last_editors or self._last_editors[node] != editor:
             self._on = False
             self._review(node)
-            self._on, self._holders[node] = True, holder
+            self._on, self._last_editors[node] = True, editor
 
-    def _holder(self, node: fx.Node) -> Culprit | None:
+    def _editor(self, node: fx.Node) -> Culprit | None:
         """What a tracer, or the rest of torch, does to a node that it has made is part of that."""
         frame: FrameType | None = sys._getframe()
         while frame is not None:
@@ -79,13 +81,16 @@ class Editors:
             if frame.f_code.co_filename.endswith(_TRACERS) or kind == "generated":
                 return None
             if kind != "machinery":
-                answers = kind == "user" or self._descent.of(node).derived in ("kept", "copied")
-                return culprit_at(frame) if answers else None
+                is_responsible = kind == "user" or self._descent.of(node).derived in (
+                    "kept",
+                    "copied",
+                )
+                return culprit_at(frame) if is_responsible else None
             frame = frame.f_back
         return None
 
     def _review(self, node: fx.Node) -> None:
-        holder = self._holders.pop(node, None)
-        if holder is None:
-            self._descent.of(node).fields = None
-        self._descent.review([node], Author("", None, holder))
+        editor = self._last_editors.pop(node, None)
+        if editor is None:
+            self._descent.of(node).seen_meta = None
+        self._descent.review([node], Author("", None, editor))

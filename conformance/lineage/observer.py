@@ -12,13 +12,14 @@ from torch import fx
 
 from conformance.data.trace import Author, Parent, Phase
 from conformance.lineage.authors import Authors
-from conformance.lineage.descent import Descent, Record
+from conformance.lineage.descent import Descent, History
 from conformance.torch_internals.autograd import Engine, next_seq_nr
 from conformance.torch_internals.hooks import Hook, hooked, hooks_caller
 from conformance.torch_internals.names import Internals, internals
 from conformance.torch_internals.stacks import kind_of, line_in_dynamo
 
 _ASSIGNED = re.compile(r"\s*(\w+)")
+_observers: list["Observer"] = []
 
 
 class Observer:
@@ -27,7 +28,7 @@ class Observer:
         self.authors = Authors(self.descent)
         self._engine = Engine()
         self._running: list[fx.Node | None] = []  # interpreted nodes; None for autograd's engine
-        self._differentiates: dict[int, Record] = {}  # by sequence number
+        self._differentiates: dict[int, History] = {}  # by sequence number
         self._last_author = Author("")
         self._names: dict[fx.Graph, dict[str, fx.Node]] = {}
         # Gives the node of the view that functionalization is rebuilding.
@@ -43,7 +44,7 @@ class Observer:
 
     def _create_node(self, create: Any, /, *args: Any, **kwargs: Any) -> fx.Node:
         node: fx.Node = create(*args, **kwargs)
-        maker, generated = _survey()
+        maker, generated = _making_frames()
         author = self._last_author = self.authors.of(node, maker)
         if maker and (original := self._copied_by_hand(node, maker)):
             self._note_copy(node, original, author)
@@ -58,11 +59,11 @@ class Observer:
             for phase in phases
         )
         derived = "traced" if "forward" in phases else "differentiated"
-        record = self.descent.made(node, parents, derived)
+        history = self.descent.made(node, parents, derived)
         # Tracing only hands on what a pass did to the node that is traced.
-        record.authors = source.authors
+        history.authors = source.authors
         if source.derived != "replaced":
-            record.authors = record.authors | {"node": author}
+            history.authors = history.authors | {"node": author}
         return node
 
     def _copied_by_hand(self, node: fx.Node, maker: FrameType) -> fx.Node | None:
@@ -70,13 +71,13 @@ class Observer:
         if hooks_caller() is not maker or not node.op.startswith("call"):
             return None
         held = (each for each in maker.f_locals.values() if isinstance(each, fx.Node))
-        likes = {e for e in held if e.graph is not node.graph and _target(e) == _target(node)}
-        if len(likes) > 1:  # such as its last copy, in another graph
+        similar = {e for e in held if e.graph is not node.graph and _target(e) == _target(node)}
+        if len(similar) > 1:  # such as its last copy, in another graph
             ours = self._last_author
-            likes = {each for each in likes if self.descent.of(each).inserter != ours}
-        if len(likes) > 1:
-            likes = {each for each in likes if each.name == node.name}
-        return likes.pop() if len(likes) == 1 else None
+            similar = {each for each in similar if self.descent.of(each).inserter != ours}
+        if len(similar) > 1:
+            similar = {each for each in similar if each.name == node.name}
+        return similar.pop() if len(similar) == 1 else None
 
     def _node_copy(self, node_copy: Any, /, graph: Any, node: Any, *args: Any, **kw: Any) -> Any:
         copy = node_copy(graph, node, *args, **kw)
@@ -85,24 +86,24 @@ class Observer:
 
     def _note_copy(self, copy: fx.Node, node: fx.Node, inserter: Author) -> None:
         if node.graph is not copy.graph:
-            self.descent.settle(node.graph)
-        original, record = self.descent.of(node), self.descent.copied(copy, node)
+            self.descent.assign_parents(node.graph)
+        original, history = self.descent.of(node), self.descent.copied(copy, node)
         is_template = self.authors.is_rewriting and not original.parents  # a pattern's replacement
-        record.authors = {"node": inserter} | ({} if is_template else original.authors)
-        record.inserter = None if node.graph is copy.graph else inserter
-        record.fields = original.fields
+        history.authors = {"node": inserter} | ({} if is_template else original.authors)
+        history.inserter = None if node.graph is copy.graph else inserter
+        history.seen_meta = original.seen_meta
         if original.derived == "replaced":
-            record.derived = original.derived
+            history.derived = original.derived
 
     def _erase_node(self, erase: Any, /, graph: fx.Graph, to_erase: fx.Node) -> Any:
         if not internals.is_erased(to_erase):
-            self.descent.erasing(to_erase)
+            self.descent.before_erase(to_erase)
         return erase(graph, to_erase)
 
     def _run_node(self, run: Any, /, interpreter: fx.Interpreter, n: fx.Node) -> Any:
-        self.descent.settle(n.graph)
-        record = self.descent.of(n)
-        if not record.parents:  # a helper graph, which works for whatever runs it
+        self.descent.assign_parents(n.graph)
+        history = self.descent.of(n)
+        if not history.parents:  # a helper graph, which works for whatever runs it
             return run(interpreter, n)
         first = next_seq_nr()
         self._running.append(n)
@@ -111,7 +112,7 @@ class Observer:
         finally:
             self._running.pop()
             for seq_nr in range(first, next_seq_nr()):
-                self._differentiates.setdefault(seq_nr, record)
+                self._differentiates.setdefault(seq_nr, history)
 
     def _run_backward(self, run: Any, /, outputs: Any, *args: Any, **kwargs: Any) -> Any:
         if not internals.detect_fake_mode():  # real tensors, and nothing is being traced
@@ -123,7 +124,7 @@ class Observer:
         finally:
             self._running.pop()
 
-    def _source(self, generated: FrameType | None) -> tuple[Record | None, tuple[Phase, ...]]:
+    def _source(self, generated: FrameType | None) -> tuple[History | None, tuple[Phase, ...]]:
         """The node that is being run, rebuilt or differentiated, and in which phases."""
         if stale := self._stale_view():
             return self.descent.of(stale), ("forward",)
@@ -138,13 +139,13 @@ class Observer:
         # A backward may run its forward again, and that is then part of both.
         return (running, ("forward", *backward)) if running else (differentiated, backward)
 
-    def _generating(self, frame: FrameType | None) -> Record | None:
+    def _generating(self, frame: FrameType | None) -> History | None:
         """The node behind the line of a GraphModule's `forward` that runs, or that Dynamo reads."""
         module, line = _running_line(frame) if frame else line_in_dynamo()
         graph = getattr(module, "graph", None)
         if graph is None or not (name := _ASSIGNED.match(line)):
             return None
-        self.descent.settle(graph)
+        self.descent.assign_parents(graph)
         node = self._names.get(graph, {}).get(name[1])
         if node is None or internals.is_erased(node):
             self._names[graph] = {each.name: each for each in graph.nodes}
@@ -152,8 +153,8 @@ class Observer:
         return self.descent.of(node) if node and self.descent.of(node).parents else None
 
 
+# The hooks at which a walk up the stack ends: what lies outside them makes other nodes.
 _BOUNDARIES = {id(Observer._run_node.__code__), id(Observer._run_backward.__code__)}
-_observers: list[Observer] = []
 
 
 def current() -> Observer:
@@ -175,7 +176,7 @@ def _running_line(frame: FrameType) -> tuple[object, str]:
     return frame.f_locals.get("self"), line
 
 
-def _survey() -> tuple[FrameType | None, FrameType | None]:
+def _making_frames() -> tuple[FrameType | None, FrameType | None]:
     """The frame that is making a node, and any generated code running inside the innermost hook."""
     maker = tracer = None
     frame: FrameType | None = hooks_caller()

@@ -26,7 +26,7 @@ class Saves:
     ) -> Any:
         nodes = _nodes(exported_program)
         for graph in {node.graph for node in nodes}:
-            self._descent.settle(graph)
+            self._descent.assign_parents(graph)
         self._saved[_outline(nodes)] = nodes
         return serialize(serializer, exported_program, **options)
 
@@ -38,8 +38,8 @@ class Saves:
             # What it lacked when it was saved is not the loader's doing.
             lacked = CHECKS - {CHECK_OF_KEY.get(key) for key in saved.meta}
             authors = dict.fromkeys(lacked, past.authors["node"]) if "node" in past.authors else {}
-            record = self._descent.made(node, past.parents, "copied")
-            record.authors = authors | past.authors | record.authors
+            history = self._descent.made(node, past.parents, "copied")
+            history.authors = authors | past.authors | history.authors
         return loaded
 
 

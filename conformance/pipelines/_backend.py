@@ -2,8 +2,8 @@
 
 from conformance.basics.errors import unknown
 from conformance.fields import due_at
+from conformance.pipelines._backend_graphs import STAGES, BackendGraphs
 from conformance.pipelines._compiling import Compiler
-from conformance.pipelines._handing_on import STAGES, HandingOn
 from conformance.pipelines.recording.stages import START, Capture
 from conformance.rules.field import StageKind
 from conformance.spec.case import Case
@@ -20,14 +20,14 @@ def find_backend(case: Case, pipeline: str) -> Compiler:
 
 
 def _run(capture: Capture) -> None:
-    handing = HandingOn(capture, find_backend(capture.case, capture.pipeline))
-    with handing.watching():
+    graphs = BackendGraphs(capture, find_backend(capture.case, capture.pipeline))
+    with graphs.watching():
         captured = capture.record(
-            "captured", START, due_at(StageKind.DYNAMO), handing.compilation.run
+            "captured", START, due_at(StageKind.DYNAMO), graphs.compilation.run
         )
-        compiled = capture.record_later("compiled", captured, handing.compilation.run)
-    handing.record(captured)
-    capture.stages += handing.with_repeats(compiled)
+        compiled = capture.record_later("compiled", captured, graphs.compilation.run)
+    graphs.record(captured)
+    capture.stages += graphs.with_repeats(compiled)
 
 
 PIPELINE = Pipeline(_run, stages=("captured", *STAGES, "compiled"), pass_stages=("captured",))

@@ -35,6 +35,6 @@ class ReplayedCompilation(Compilation):
 def _move_state(instance: Instance, holder: torch.nn.Module) -> None:
     """Into the holder's memory: a graph is recorded anew whenever a static input has moved."""
     held = instance.held_by(holder)
-    for own, kept in zip(instance.state().values(), held.state().values(), strict=True):
-        for part, memory in zip(inner_tensors(own), inner_tensors(kept), strict=True):
+    for own, stored in zip(instance.state().values(), held.state().values(), strict=True):
+        for part, memory in zip(inner_tensors(own), inner_tensors(stored), strict=True):
             part.data = memory.data

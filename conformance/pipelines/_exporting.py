@@ -16,7 +16,12 @@ from conformance.fields import due_at, without
 from conformance.lineage.editors import Editors
 from conformance.lineage.observer import current
 from conformance.pipelines._joint import Joint
-from conformance.pipelines._wrapping import as_module, leaves_of, module_dynamic_shapes
+from conformance.pipelines._wrapping import (
+    as_module,
+    leaves_of,
+    lifted_input,
+    module_dynamic_shapes,
+)
 from conformance.pipelines.recording.metadata import SourceKey, source_key_of
 from conformance.pipelines.recording.program import Program
 from conformance.pipelines.recording.stages import START, Capture, StageRun
@@ -129,7 +134,7 @@ class Export:
         """The graph itself gives the nodes' values, and `module()` the caller's results."""
         program = Program(exported.graph_module, source_key=self.source_key)
         stage.add(program)
-        stage.rehearse(lambda instance: stage.run(program, _graph_inputs(exported, instance)))
+        stage.record_values(lambda instance: stage.run(program, _graph_inputs(exported, instance)))
         module = exported.module()
         stage.execute(partial(_call, module), backward=False, holder=module)
 
@@ -139,7 +144,7 @@ class Export:
         program = Program(root, source_key=self.source_key)
         stage.add(program)
         stage.execute(partial(_call, root), backward=False, holder=root)
-        stage.rehearse(lambda instance: stage.run(program, leaves_of(instance)), holder=root)
+        stage.record_values(lambda instance: stage.run(program, leaves_of(instance)), holder=root)
 
 
 def _call(module: torch.nn.Module, instance: Instance) -> Any:
@@ -148,17 +153,14 @@ def _call(module: torch.nn.Module, instance: Instance) -> Any:
 
 def _graph_inputs(exported: ExportedProgram, instance: Instance) -> list[Any]:
     state = {name.partition(" ")[2]: tensor for name, tensor in instance.state().items()}
-    lifted = {**exported.constants, **exported.state_dict}
     user_inputs = iter(leaves_of(instance))
 
     def value(spec: Any) -> Any:
         if spec.kind == InputKind.USER_INPUT:
             return next(user_inputs)
-        if spec.kind == InputKind.TOKEN:
-            return torch.tensor([])
         if spec.target in state:
             return state[spec.target]
-        return internals.tree_map_only(torch.Tensor, torch.clone, lifted[spec.target])
+        return internals.tree_map_only(torch.Tensor, torch.clone, lifted_input(exported, spec))
 
     return [value(spec) for spec in exported.graph_signature.input_specs]
 

@@ -18,7 +18,7 @@ from conformance.eager.instance import Instance, execute
 from conformance.pipelines.recording.program import Program
 from conformance.pipelines.recording.recorder import DryRun
 from conformance.pipelines.recording.stages import Capture, StageRun, Versions
-from conformance.torch_internals.autograd import Boxed, boxed
+from conformance.torch_internals.compilers import Boxed, boxed
 from conformance.torch_internals.names import internals
 
 

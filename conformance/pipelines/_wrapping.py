@@ -4,6 +4,8 @@ import inspect
 from typing import Any
 
 import torch
+from torch.export import ExportedProgram
+from torch.export.graph_signature import InputKind, InputSpec
 
 from conformance.eager.instance import Instance
 from conformance.torch_internals.names import internals
@@ -25,6 +27,14 @@ def as_module(model: Any) -> torch.nn.Module:
 def leaves_of(instance: Instance) -> list[Any]:
     """Its arguments as an exported graph takes them."""
     return list(internals.tree_leaves((instance.args, instance.kwargs)))
+
+
+def lifted_input(exported: ExportedProgram, spec: InputSpec) -> Any:
+    """Return the program's own value for an input that is a weight, a constant or a token."""
+    if spec.kind == InputKind.TOKEN:
+        return torch.tensor([])
+    holder = exported.state_dict if spec.target in exported.state_dict else exported.constants
+    return holder[spec.target]
 
 
 def module_dynamic_shapes(instance: Instance, shapes: Any) -> Any:

@@ -15,7 +15,7 @@ from torch import fx
 from conformance.data.trace import KernelMap
 from conformance.eager.instance import Instance
 from conformance.fields import due_at
-from conformance.pipelines._compilers import require_compiler, require_toolkit
+from conformance.pipelines._build_tools import require_compiler, require_toolkit
 from conformance.pipelines._exporting import Export
 from conformance.pipelines._kernels import read_kernels
 from conformance.pipelines._wrapping import leaves_of
@@ -23,6 +23,7 @@ from conformance.pipelines.recording.program import Program
 from conformance.pipelines.recording.stages import Capture, StageRun
 from conformance.rules.field import StageKind
 from conformance.spec.pipelines import Pipeline
+from conformance.torch_internals.compilers import after_post_grad_passes
 from conformance.torch_internals.hooks import hooked
 from conformance.torch_internals.names import Internals, internals
 from conformance.torch_internals.source_files import user_frames
@@ -38,7 +39,6 @@ class _AotInductor:
         self._lowered: Program | None = None
         self._kernels: KernelMap | None = None
         self._error: Exception | None = None
-        self._depth = 0  # the passes call themselves for each subgraph
 
     def run(self) -> None:
         capture = self._capture
@@ -57,25 +57,18 @@ class _AotInductor:
         program = self._lowered
         assert program is not None
         stage.add(program)
-        stage.rehearse(partial(_interpret, stage, program))
+        stage.record_values(partial(_interpret, stage, program))
 
     def _compile(self) -> None:
-        with hooked(
-            (Internals.post_grad_passes, self._after_last_pass),
-            (Internals.lower, self._after_lowering),
+        with (
+            after_post_grad_passes(self._freeze),
+            hooked((Internals.lower, self._after_lowering)),
         ):
             exported = self._export.programs["captured"]
             internals.compile_and_package(exported, package_path=str(self._package))
 
-    def _after_last_pass(
-        self, passes: Any, /, module: fx.GraphModule, *args: Any, **kw: Any
-    ) -> None:
-        is_outermost = self._depth == 0
-        self._depth += 1
-        passes(module, *args, **kw)
-        self._depth -= 1
-        if is_outermost:
-            self._lowered = Program(module, source_key="torch_fn", inference=True)
+    def _freeze(self, module: fx.GraphModule) -> None:
+        self._lowered = Program(module, source_key="torch_fn", inference=True)
 
     def _after_lowering(self, lower: Any, /, *args: Any, **kwargs: Any) -> Any:
         compiled = lower(*args, **kwargs)

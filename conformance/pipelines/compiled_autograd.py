@@ -7,7 +7,7 @@ import torch
 from torch import fx
 
 from conformance.fields import due_at
-from conformance.pipelines._handing_on import HandingOn
+from conformance.pipelines._backend_graphs import BackendGraphs
 from conformance.pipelines.recording.program import Program
 from conformance.pipelines.recording.stages import START, Capture, StageRun
 from conformance.rules.field import StageKind
@@ -20,7 +20,7 @@ _STAGES = ("autograd_graph", "recaptured", "retraced")
 class _CompiledAutograd:
     def __init__(self, capture: Capture) -> None:
         self._capture = capture
-        self._forward = HandingOn(capture, internals.aot_backend(fw_compiler=_as_it_is))
+        self._forward = BackendGraphs(capture, internals.aot_backend(fw_compiler=_run_uncompiled))
         self._graphs: dict[str, list[Program]] = defaultdict(list)
 
     def run(self) -> None:
@@ -39,7 +39,7 @@ class _CompiledAutograd:
         for program in self._graphs[stage.name]:
             stage.add(program)
 
-    def _keep(self, stage: str, module: fx.GraphModule) -> fx.GraphModule:
+    def _freeze(self, stage: str, module: fx.GraphModule) -> fx.GraphModule:
         self._graphs[stage].append(Program(module, "backward"))
         return module
 
@@ -51,16 +51,16 @@ class _CompiledAutograd:
             torch.autograd.backward(roots, tangents)
 
     def _compile(self, module: fx.GraphModule) -> Any:
-        return torch.compile(self._keep("autograd_graph", module), backend=self._backend)
+        return torch.compile(self._freeze("autograd_graph", module), backend=self._backend)
 
     def _backend(self, module: fx.GraphModule, inputs: list[Any]) -> Any:
         retrace = internals.aot_backend(
-            fw_compiler=lambda m, _: _as_it_is(self._keep("retraced", m), _)
+            fw_compiler=lambda m, _: _run_uncompiled(self._freeze("retraced", m), _)
         )
-        return retrace(self._keep("recaptured", module), inputs)
+        return retrace(self._freeze("recaptured", module), inputs)
 
 
-def _as_it_is(module: fx.GraphModule, _inputs: object) -> Any:
+def _run_uncompiled(module: fx.GraphModule, _inputs: object) -> Any:
     return internals.make_boxed_func(module.forward)
 
 

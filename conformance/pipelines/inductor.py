@@ -12,7 +12,7 @@ from torch import fx
 from conformance.basics.errors import HarnessError
 from conformance.data.trace import KernelMap, Role
 from conformance.fields import due_at
-from conformance.pipelines._compilers import require_compiler
+from conformance.pipelines._build_tools import require_compiler
 from conformance.pipelines._compiling import Compilation, raise_later
 from conformance.pipelines._cuda_graphs import ReplayedCompilation
 from conformance.pipelines._kernels import read_kernels
@@ -21,8 +21,8 @@ from conformance.pipelines.recording.recorder import Recorder
 from conformance.pipelines.recording.stages import START, Capture, StageRun, Versions
 from conformance.rules.field import StageKind
 from conformance.spec.pipelines import Pipeline
-from conformance.torch_internals.autograd import Boxed, boxed
-from conformance.torch_internals.hooks import hooked, logged, own_work, replaced
+from conformance.torch_internals.compilers import Boxed, after_post_grad_passes, boxed
+from conformance.torch_internals.hooks import logged, own_work, replaced
 from conformance.torch_internals.names import Internals, internals
 
 
@@ -65,15 +65,11 @@ class _Inductor:
     def _compile_graph(self, module: fx.GraphModule, inputs: Sequence[Any], **options: Any) -> Any:
         seen: list[Versions] = []
 
-        def after_last_pass(
-            passes: Any, /, graph: fx.GraphModule, *args: Any, **kwargs: Any
-        ) -> None:
-            passes(graph, *args, **kwargs)
+        def take(graph: fx.GraphModule) -> None:
             if graph is module:
                 seen.append(self._versions(module, options))
 
-        # `post_grad_custom_post_pass` is too early: the passes after it still lose metadata.
-        with hooked((Internals.post_grad_passes, after_last_pass)):
+        with after_post_grad_passes(take):
             try:
                 compiled = internals.compile_fx_inner(module, inputs, **options)
             except Exception as error:
@@ -125,6 +121,15 @@ class _Inductor:
         return run
 
 
+def without_kernels() -> AbstractContextManager[object]:
+    """Stop Inductor before it builds kernels, which take most of its time.
+
+    The pipeline keeps an error after the last pass for the stage `kernels`."""
+    return replaced(
+        Internals.build_kernels, mock.Mock(side_effect=RuntimeError("no kernels wanted"))
+    )
+
+
 def _interpret(stage: StageRun, program: Program, args: list[Any]) -> Any:
     try:
         return stage.run(program, args)
@@ -143,12 +148,3 @@ def _run(capture: Capture) -> None:
 PIPELINE = Pipeline(
     _run, stages=("pre_grad", "post_grad", "kernels"), pass_stages=("pre_grad", "post_grad")
 )
-
-
-def without_kernels() -> AbstractContextManager[object]:
-    """Stop Inductor before it builds kernels, which take most of its time.
-
-    The pipeline keeps an error after the last pass for the stage `kernels`."""
-    return replaced(
-        Internals.build_kernels, mock.Mock(side_effect=RuntimeError("no kernels wanted"))
-    )

@@ -10,12 +10,12 @@ from torch.fx.traceback import preserve_node_meta
 from conformance.data.trace import Role
 from conformance.eager.instance import Instance
 from conformance.fields import due_at
-from conformance.pipelines.recording.nested_graphs import thawed
+from conformance.pipelines.recording.nested_graphs import with_plain_containers
 from conformance.pipelines.recording.program import Program
 from conformance.pipelines.recording.stages import START, Capture, StageRun
 from conformance.rules.field import StageKind
 from conformance.spec.pipelines import Pipeline
-from conformance.torch_internals.autograd import Boxed, boxed
+from conformance.torch_internals.compilers import Boxed, boxed
 from conformance.torch_internals.names import internals
 
 
@@ -34,7 +34,7 @@ class _Symbolic:
         program = Program(self._module)
         stage.add(program)
         stage.execute(
-            lambda instance: thawed(stage.run(program, self._positional(instance))),
+            lambda instance: with_plain_containers(stage.run(program, self._positional(instance))),
             backward=True,
             holder=self._module,
         )
@@ -71,7 +71,7 @@ class _Symbolic:
 def _flatten_output(module: fx.GraphModule) -> Any:
     """AOTAutograd takes only a graph that returns a flat tuple. Returns the original structure."""
     output = module.graph.output_node()
-    flat, spec = internals.tree_flatten(thawed(output.args[0]))
+    flat, spec = internals.tree_flatten(with_plain_containers(output.args[0]))
     output.args = (tuple(flat),)
     module.recompile()
     return spec

@@ -11,7 +11,7 @@ import torch
 from torch.fx import traceback as fx_traceback
 from torch.utils import checkpoint
 
-from conformance.data.plain import split_annotation
+from conformance.data.annotations import split_annotation
 from conformance.data.replay import Scope
 from conformance.torch_internals.names import internals
 from conformance.torch_internals.source_files import is_user_file

@@ -88,7 +88,8 @@ class Speller:
         other = self.value(args[1])
         if method.startswith("__r"):
             return f"{f'({other})' if other[0] == '-' else other} {symbol} {own}"
-        return f"{own} {symbol}{'=' * op.endswith('_')} {other}"
+        in_place = "=" if op.endswith("_") else ""
+        return f"{own} {symbol}{in_place} {other}"
 
     def _arguments(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
         """torch's Python functions hand on every default, which nobody wrote."""
@@ -105,7 +106,7 @@ class Speller:
             ends = (index.start, index.stop, *([] if index.step is None else [index.step]))
             return ":".join("" if end is None else self.value(end) for end in ends)
         if type(index) is tuple and index:
-            return ", ".join(map(self._index, index)) + "," * (len(index) == 1)
+            return ", ".join(map(self._index, index)) + ("," if len(index) == 1 else "")
         return self.value(index)
 
     def value(self, value: Any) -> str:
@@ -123,7 +124,7 @@ class Speller:
             case list():
                 return f"[{', '.join(map(self.value, value))}]"
             case tuple():
-                return f"({', '.join(map(self.value, value))}{',' * (len(value) == 1)})"
+                return f"({', '.join(map(self.value, value))}{',' if len(value) == 1 else ''})"
             case _ if type(value) in (bool, int, float, complex) or value is ...:
                 return "..." if value is ... else repr(value)
         raise UnspellableError

@@ -16,8 +16,8 @@ from msgspec.structs import replace
 
 from conformance.basics.errors import InputError
 from conformance.basics.notes import notify
+from conformance.data.messages import Remark
 from conformance.data.plain import Plain
-from conformance.data.progress import Remark
 from conformance.data.replay import Replay
 from conformance.data.results import Cell, Environment, Finding
 from conformance.execution.cell import CellRequest

@@ -55,8 +55,8 @@ def is_accumulation(subject: Subject) -> bool:
     return subject.truth is not None and subject.truth.phase == "accumulation"
 
 
-def is_plumbing(subject: Subject) -> bool:
-    return (subject.graph.name, subject.node.name) in subject.tied.plumbing
+def is_nested_call(subject: Subject) -> bool:
+    return (subject.graph.name, subject.node.name) in subject.tied.nested_calls
 
 
 def is_size_arithmetic(subject: Subject) -> bool:
@@ -90,7 +90,7 @@ COMPILER_MADE = (
     Exemption(
         "call of a nested graph, or of export's check of the inputs",
         ABSENT,
-        is_plumbing,
+        is_nested_call,
         "The ops are in the graph of the submodule or delegate.",
     ),
     Exemption(

@@ -57,6 +57,13 @@ class Subject:
     def has_backward(self) -> bool:
         return self.tied.has_backward and not self.graph.inference
 
+    @property
+    def uses_fwd_keys(self) -> bool:
+        """Whether it is a backward node that holds its forward op's stacks in the `fwd_` keys."""
+        return (
+            self.truth is not None and self.truth.phase == "backward" and self.tied.pairs_backward
+        )
+
 
 Judge = Callable[[Subject], Outcome | None]
 

@@ -1,6 +1,6 @@
 """Where autograd is: in a node's backward, or past it and adding up the gradients that it gave."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from conformance.data.trace import Phase
@@ -36,16 +36,3 @@ class Engine:
         self.watch([node])  # a reentrant backward brings nodes of its own
         seq_nr = internals.seq_nr_getter(node)()
         return seq_nr, "accumulation" if seq_nr in self._finished else "backward"
-
-
-Boxed = Callable[[list[Any]], Any]
-
-
-def boxed(function: Boxed) -> Boxed:
-    """AOTAutograd passes a compiled graph its arguments as one list only if it has this mark."""
-
-    def call(args: list[Any]) -> Any:
-        return function(args)
-
-    call._boxed_call = True  # type: ignore[attr-defined]
-    return call

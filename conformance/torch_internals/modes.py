@@ -12,6 +12,7 @@ from conformance.torch_internals.names import internals
 from conformance.torch_internals.op_names import function_name
 
 Handler = Callable[[Any, Sequence[Any], dict[str, Any]], Any]  # makes the call that it is given
+_DispatchMode: Any = internals.TorchDispatchMode
 
 
 class TorchCalls(TorchFunctionMode):
@@ -21,9 +22,6 @@ class TorchCalls(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         return self.handler(func, args, kwargs or {})
-
-
-_DispatchMode: Any = internals.TorchDispatchMode
 
 
 class AtenOps(_DispatchMode):

@@ -13,6 +13,7 @@ _PUBLIC_MODULES = {
     "torch._C._special": "torch.special",
     "torch._C._fft": "torch.fft",
 }
+_op_text = cache(str)
 
 
 def function_name(target: Any) -> str:
@@ -26,9 +27,6 @@ def function_name(target: Any) -> str:
     if module in ("operator", "builtins", "math", *_PUBLIC_MODULES.values()):
         return f"{module}.{name}"
     return f"torch.{name}" if module.startswith("torch") else name
-
-
-_op_text = cache(str)
 
 
 def target_text(target: Any) -> str:

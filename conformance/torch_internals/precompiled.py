@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from conformance.basics.notes import notify
-from conformance.data.progress import Remark
+from conformance.data.messages import Remark
 from conformance.torch_internals.names import internals
 
 

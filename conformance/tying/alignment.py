@@ -78,12 +78,12 @@ class Alignment:
             keys = dict.fromkeys((each.graph, each.node) for each in events[i + 1 : j + 1])
             if keys and i >= 0:  # a node is placed where it begins
                 keys.pop((events[i].graph, events[i].node), None)
-            unsure = [key for key in keys if self._is_unsure(key)]
+            unsure = [key for key in keys if self._needs_a_place(key)]
             place = self._between(after, before, role) if unsure else []
             for key in unsure:
                 self._placed[key] += place
 
-    def _is_unsure(self, key: Key) -> bool:
+    def _needs_a_place(self, key: Key) -> bool:
         """Also of one node for a whole function of the user's: its line is the one that called."""
         steps = self._aligned.get(key)
         return not steps or "." not in self._nodes[key].op or len({s.frames for s in steps}) > 1

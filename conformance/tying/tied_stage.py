@@ -9,7 +9,6 @@ from typing import TypeVar
 from conformance.data.trace import Graph, GraphNode, Stage
 from conformance.tying.eager_index import EagerIndex
 from conformance.tying.origins import Key, Origins
-from conformance.tying.plumbing import plumbing_nodes
 
 T = TypeVar("T")
 
@@ -31,12 +30,13 @@ class TiedStage:
         ]
         if observed or not self.ancestors:
             return observed
-        likes = (
-            self.ancestors[0].by_likeness.get(each, ()) for each in self._likeness(graph, node)
+        similar = (
+            self.ancestors[0].by_similarity.get(each, ())
+            for each in self._similarity_keys(graph, node)
         )
-        return next(filter(None, map(list, likes)), [])
+        return next(filter(None, map(list, similar)), [])
 
-    def _likeness(self, graph: Graph, node: GraphNode) -> list[object]:
+    def _similarity_keys(self, graph: Graph, node: GraphNode) -> list[object]:
         """The keys under which a similar node is found, the most telling first."""
         if node.kind != "call":
             return [*node.holds, node.name]
@@ -44,11 +44,11 @@ class TiedStage:
         return [(node.op, calls, node.name), (node.op, calls), (node.op, node.name)]
 
     @cached_property
-    def by_likeness(self) -> dict[object, list[GraphNode]]:
+    def by_similarity(self) -> dict[object, list[GraphNode]]:
         alike = defaultdict(list)
         for graph, node in self.stage.nodes():
-            for likeness in self._likeness(graph, node):
-                alike[likeness].append(node)
+            for key in self._similarity_keys(graph, node):
+                alike[key].append(node)
         return dict(alike)
 
     @cached_property
@@ -69,8 +69,8 @@ class TiedStage:
         return any(graph.role != "forward" for graph in self.stage.graphs)
 
     @cached_property
-    def plumbing(self) -> set[Key]:
-        return plumbing_nodes(self.stage)
+    def nested_calls(self) -> set[Key]:
+        return nested_call_nodes(self.stage)
 
     @cached_property
     def by_name(self) -> dict[str, list[tuple[GraphNode, Origins | None]]]:
@@ -78,6 +78,20 @@ class TiedStage:
         for graph, node in self.stage.nodes():
             named[node.name].append((node, self.origins.get((graph.name, node.name))))
         return dict(named)
+
+
+def nested_call_nodes(stage: Stage) -> set[Key]:
+    """Packing a submodule's arguments, the call, and unpacking at either end; by graph and name."""
+    found: set[Key] = set()
+    packs = any(node.op.startswith("torch.tree_") for _, node in stage.nodes())
+    for graph, node in stage.nodes():
+        calls = node.calls_graph or node.op.startswith(("torch.tree_", "module.GuardsFn"))
+        unpacks = node.op == "operator.getitem" and (graph.name, *node.inputs[:1]) in found
+        # A submodule that keeps its signature takes whole containers, which have no `val`.
+        takes_container = packs and node.kind == "input" and node.val is None
+        if calls or unpacks or takes_container:
+            found.add((graph.name, node.name))
+    return found
 
 
 def once_per_stage(compute: Callable[[TiedStage], T]) -> Callable[[TiedStage], T]:

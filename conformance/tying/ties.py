@@ -15,7 +15,7 @@ from conformance.data.values import same_values
 from conformance.tying.alignment import Alignment
 from conformance.tying.eager_index import EagerIndex
 from conformance.tying.origins import Key, Origins, tied_to
-from conformance.tying.plumbing import plumbing_nodes
+from conformance.tying.tied_stage import nested_call_nodes
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,8 @@ class Ties:
         self.origins = {key: self._observed(key, node) for key, node in calls.items()}
         self._tie_unseen([key for key in calls if self._is_unseen(key)])
         for key, node in calls.items():
-            self.origins[key] = self._completed(key, node)
-        self.origins |= dict.fromkeys(plumbing_nodes(stage), Origins())
+            self.origins[key] = self._final_origins(key, node)
+        self.origins |= dict.fromkeys(nested_call_nodes(stage), Origins())
 
     def ancestors(self) -> dict[int, Ancestor]:
         return {
@@ -114,7 +114,7 @@ class Ties:
 
     # The last word on each node.
 
-    def _completed(self, key: Key, node: GraphNode) -> Origins:
+    def _final_origins(self, key: Key, node: GraphNode) -> Origins:
         own = self.origins[key]
         if node.unpacks and node.derived in ("", "replaced"):
             leader = key[0], node.inputs[0]

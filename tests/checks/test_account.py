@@ -8,7 +8,7 @@ from running import case_text, forked
 from support import run_case, write
 
 from conformance import Case, UnsupportedError, audit
-from conformance.checks.account import open_findings, settle_account
+from conformance.checks.account import account_of, open_findings
 from conformance.data.results import Coverage, Status
 from conformance.data.trace import Stage, Trace, Witness
 from conformance.report.html import to_html
@@ -35,7 +35,7 @@ def tag(module):
 )
 def test_enough_nodes_must_be_judged(coverage, is_open):
     trace = Trace("dynamo", Witness(), (Stage("captured"),))
-    account = settle_account(trace, {"captured": Coverage("captured", **coverage)})
+    account = account_of(trace, {"captured": Coverage("captured", **coverage)})
     assert [each.kind for each in open_findings(account)] == ["unjudged"] * is_open
 
 

@@ -10,8 +10,7 @@ from support import run_case, write
 
 from conformance import Case
 from conformance.basics.notes import listening
-from conformance.data.progress import Progress
-from conformance.data.watched import Watched
+from conformance.data.messages import Progress, Watched
 from conformance.execution import side_by_side
 from conformance.execution.cell import CellRequest, current_environment, run_cell
 from conformance.execution.runner import Runner

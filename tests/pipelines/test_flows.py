@@ -18,7 +18,7 @@ from torch.fx.traceback import preserve_node_meta
 
 from conformance import Node, Stage
 from conformance.basics.notes import listening
-from conformance.data.progress import Remark
+from conformance.data.messages import Remark
 
 
 def split(module):

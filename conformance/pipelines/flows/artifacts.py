@@ -9,7 +9,7 @@ from torch.export import ExportedProgram
 
 from conformance.pipelines.flows import executorch, onnx
 from conformance.pipelines.recording.metadata import source_key_of
-from conformance.pipelines.recording.nested_graphs import parts_of
+from conformance.pipelines.recording.nested_graphs import modules_with_graphs
 from conformance.pipelines.recording.program import Program
 
 KINDS = (
@@ -40,7 +40,7 @@ def pieces_of(artifact: Any) -> list[Piece]:
 def modules_in(thing: Any) -> list[torch.nn.Module]:
     """Those that have a graph, but not the bodies of higher-order ops."""
     module = thing.graph_module if isinstance(thing, ExportedProgram) else thing
-    return parts_of(module) if isinstance(module, torch.nn.Module) else []
+    return modules_with_graphs(module) if isinstance(module, torch.nn.Module) else []
 
 
 def frozen(pieces: list[Piece], translations: onnx.Translations) -> list[Piece]:
@@ -50,7 +50,7 @@ def frozen(pieces: list[Piece], translations: onnx.Translations) -> list[Piece]:
     ]
     distinct = list(dict.fromkeys(module for each in modules for module in each))
     key = source_key_of(distinct)
-    programs = {each: Program(each, source_key=key, with_parts=False) for each in distinct}
+    programs = {each: Program(each, source_key=key, with_callees=False) for each in distinct}
     for program in programs.values():
         if any(p.phase != "forward" for node in program.nodes for p in node.parents):
             program.role = "joint"

@@ -12,10 +12,14 @@ from torch.export.graph_signature import InputKind
 
 from conformance.data.trace import GraphNode
 from conformance.eager.instance import Instance
-from conformance.pipelines._wrapping import leaves_of
+from conformance.pipelines._wrapping import leaves_of, lifted_input
 from conformance.pipelines.flows.artifacts import Piece
-from conformance.pipelines.flows.state import StandIns, standing_in
-from conformance.pipelines.recording.nested_graphs import has_graph, signature_of, thawed
+from conformance.pipelines.flows.stand_ins import StandIns, using_stand_ins
+from conformance.pipelines.recording.nested_graphs import (
+    has_graph,
+    signature_of,
+    with_plain_containers,
+)
 from conformance.pipelines.recording.program import Program
 from conformance.pipelines.recording.recorder import Recorder
 from conformance.torch_internals.names import internals
@@ -46,25 +50,25 @@ class Convention:
     feeds: Sequence[Feed] | None  # for its graph's inputs; None if it is called as the model is
 
     @contextmanager
-    def prepared(self, recorder: Recorder, standing: StandIns) -> Iterator[None]:
+    def prepared(self, recorder: Recorder, stand_ins: StandIns) -> Iterator[None]:
         thing = self.piece.thing
         with ExitStack() as stack:
             for module in dict.fromkeys([thing, *(each.module for each in self.piece.programs)]):
                 if isinstance(module, torch.nn.Module):
-                    stack.enter_context(standing_in(module, standing))
-            recorder.stand_ins = standing.tensors
+                    stack.enter_context(using_stand_ins(module, stand_ins))
+            recorder.stand_ins = stand_ins.tensors
             stack.enter_context(recorder.running(self.piece.programs))
             yield
 
-    def call(self, recorder: Recorder, standing: StandIns, instance: Instance) -> Any:
+    def call(self, recorder: Recorder, stand_ins: StandIns, instance: Instance) -> Any:
         """Run its graphs node by node."""
-        values = self._values(standing, instance)
-        recorder.identities = instance.identities() | standing.names
+        values = self._values(stand_ins, instance)
+        recorder.identities = instance.identities() | stand_ins.names
         if values is None:
             return self.piece.thing(*instance.args, **instance.kwargs)
-        return thawed(recorder.run(self.piece.programs[0], values))
+        return with_plain_containers(recorder.run(self.piece.programs[0], values))
 
-    def call_as_module(self, standing: StandIns, instance: Instance) -> Any:
+    def call_as_module(self, stand_ins: StandIns, instance: Instance) -> Any:
         """A program's caller gets `module()`, which also writes what the graph only returns."""
         exported = self.piece.thing
         flat = leaves_of(instance)
@@ -72,15 +76,15 @@ class Convention:
             [flat[feed.index] for feed in self.feeds or () if isinstance(feed, Leaf)]
         )
         module = exported.module()
-        with standing_in(module, standing):
+        with using_stand_ins(module, stand_ins):
             return module(*args, **kwargs)
 
-    def _values(self, standing: StandIns, instance: Instance) -> list[Any] | None:
+    def _values(self, stand_ins: StandIns, instance: Instance) -> list[Any] | None:
         if self.feeds is None:
             return None
         flat = leaves_of(instance)
         return [
-            flat[each.index] if isinstance(each, Leaf) else standing.of(each.value, each.name)
+            flat[each.index] if isinstance(each, Leaf) else stand_ins.of(each.value, each.name)
             for each in self.feeds
         ]
 
@@ -142,7 +146,9 @@ class Conventions:
             return None
         rest = iter(taken)
         return [
-            next(rest) if spec.kind == InputKind.USER_INPUT else _lifted(exported, spec)
+            next(rest)
+            if spec.kind == InputKind.USER_INPUT
+            else Own(lifted_input(exported, spec), _state_name(spec))
             for spec in specs
         ]
 
@@ -181,10 +187,9 @@ def _is_flat(module: torch.nn.Module) -> bool:
     )
 
 
-def _lifted(exported: ExportedProgram, spec: Any) -> Own:
+def _state_name(spec: Any) -> str:
+    """Name a lifted input as `Instance.state` does. A token has no name."""
     if spec.kind == InputKind.TOKEN:
-        return Own(torch.tensor([]))
-    kind = {InputKind.PARAMETER: "parameter", InputKind.BUFFER: "buffer"}.get(
-        spec.kind, "attribute"
-    )
-    return Own({**exported.constants, **exported.state_dict}[spec.target], f"{kind} {spec.target}")
+        return ""
+    kinds = {InputKind.PARAMETER: "parameter", InputKind.BUFFER: "buffer"}
+    return f"{kinds.get(spec.kind, 'attribute')} {spec.target}"

@@ -35,7 +35,7 @@ class Translations:
 
     def __init__(self) -> None:
         self._makers: dict[Any, Author] = {}
-        self._twins: dict[Any, fx.Node] = {}  # in the last stage that had each
+        self._fx_nodes: dict[Any, fx.Node] = {}  # in the last stage that had each
 
     def watching(self) -> AbstractContextManager[None]:
         """Without effect until the exporter has imported its IR."""
@@ -53,7 +53,7 @@ class Translations:
     def as_graph_module(self, program: Any) -> fx.GraphModule:
         """Its nodes descend from those of the program that was translated."""
         graph, source = fx.Graph(), program.exported_program.graph
-        current().descent.settle(source)
+        current().descent.assign_parents(source)
         origins = _Origins(program.model.graph, {node.name: node for node in source.nodes})
         inputs = (*program.model.graph.inputs, *program.model.graph.initializers.values())
         nodes = {value: graph.placeholder(f"value_{index}") for index, value in enumerate(inputs)}
@@ -67,12 +67,12 @@ class Translations:
         return fx.GraphModule({}, graph)
 
     def _descend(self, node: fx.Node, original: Any, origins: set[fx.Node]) -> None:
-        descent, twin = current().descent, self._twins.get(original)
-        records = [descent.of(each) for each in (*origins, *filter(None, [twin]))]
-        record = descent.made(node, frozenset().union(*(e.parents for e in records)), "replaced")
-        maker = None if twin else self._makers.get(original)
-        record.authors = {"node": maker} if maker else {}
-        self._twins[original] = node
+        descent, previous = current().descent, self._fx_nodes.get(original)
+        histories = [descent.of(each) for each in (*origins, *filter(None, [previous]))]
+        history = descent.made(node, frozenset().union(*(e.parents for e in histories)), "replaced")
+        maker = None if previous else self._makers.get(original)
+        history.authors = {"node": maker} if maker else {}
+        self._fx_nodes[original] = node
 
 
 @cache
@@ -105,13 +105,13 @@ class _Origins:
     def __init__(self, graph: Any, named: dict[str, fx.Node]) -> None:
         self._named = named
         values = (value for node in graph for value in node.outputs)
-        self._kept = {named[value.name] for value in values if value.name in named}
+        self._surviving = {named[value.name] for value in values if value.name in named}
 
     def of(self, node: Any) -> set[fx.Node]:
         found = set(self._ends(node))
         pending = list(found)
         while pending:
-            absorbed = set(pending.pop().all_input_nodes) - self._kept - found
+            absorbed = set(pending.pop().all_input_nodes) - self._surviving - found
             found |= absorbed
             pending += absorbed
         return found

@@ -9,15 +9,15 @@ from typing import Any
 
 from conformance.basics.errors import InputError
 from conformance.basics.notes import notify
-from conformance.data.progress import Progress, Remark
+from conformance.data.messages import Progress, Remark
 from conformance.fields import due_at
 from conformance.lineage.culprits import culprit_at
 from conformance.lineage.editors import Editors
 from conformance.lineage.observer import current
 from conformance.pipelines.flows.artifacts import KINDS, Piece, frozen, pieces_of
-from conformance.pipelines.flows.promises import promised
-from conformance.pipelines.flows.running import Running
-from conformance.pipelines.flows.sources import Sources
+from conformance.pipelines.flows.due_fields import with_due_fields
+from conformance.pipelines.flows.inner_captures import InnerCaptures
+from conformance.pipelines.flows.runner import ArtifactRunner
 from conformance.pipelines.recording.saved_program import NO_EAGER_RUN
 from conformance.pipelines.recording.stages import Capture, StageRun
 from conformance.rules.field import StageKind
@@ -31,14 +31,14 @@ _FORM = """a flow is a generator, with a `yield` after each step:
         yield Stage("quantized", quantize(program), exact=False)"""
 
 
-class _Flow:
+class _FlowRecorder:
     def __init__(self, capture: Capture, flow: Flow) -> None:
         self._capture = capture
         self._flow = flow
         self._given = capture.instance()
         self._editors = Editors(current().descent)
-        self._running = Running(capture, self._given)
-        self._sources = Sources(capture, self._given, self._running, self._editors)
+        self._runner = ArtifactRunner(capture, self._given)
+        self._inner_captures = InnerCaptures(capture, self._given, self._runner, self._editors)
         self._exact = True
         self._model = self._given.model
 
@@ -60,7 +60,9 @@ class _Flow:
         run = StageRun(self._capture, "given")
         run.is_truth = True
         run.attempt(
-            partial(self._run_pieces, frozen([Piece(self._model)], self._sources.translations))
+            partial(
+                self._run_pieces, frozen([Piece(self._model)], self._inner_captures.translations)
+            )
         )
         self._capture.stages.append(run.frozen(None, due_at(StageKind.EXPORTED)))
 
@@ -94,20 +96,20 @@ class _Flow:
         notify(Progress(self._capture.pipeline, step.name))
         frame = getattr(self._generator, "gi_frame", None)
         run.culprit = culprit_at(frame) if frame else None
-        pieces = frozen(pieces_of(step.artifact), self._sources.translations)
+        pieces = frozen(pieces_of(step.artifact), self._inner_captures.translations)
         programs = [program for piece in pieces for program in piece.programs]
-        run.sources, run.repeats = self._sources.take(programs)
+        run.inner_captures, run.repeats = self._inner_captures.take(programs)
         self._exact &= step.exact
         run.attempt(partial(self._run_pieces, pieces))
-        stages.append(promised(run.frozen(parent, ()), stages, pieces))
+        stages.append(with_due_fields(run.frozen(parent, ()), stages, pieces))
         return not run.raised
 
     def _take_step(self, steps: Iterator[Any], yielded: list[Any]) -> None:
-        with self._sources.watching(), self._editors.watching():
+        with self._inner_captures.watching(), self._editors.watching():
             yielded += islice(steps, 1)
 
     def _run_pieces(self, pieces: list[Piece], run: StageRun) -> None:
-        self._running.run(run, pieces, compare=self._exact)
+        self._runner.run(run, pieces, compare=self._exact)
         if not self._exact:
             run.uncompared = "the flow says that it is not exact"
         elif run.observations is None:
@@ -139,7 +141,7 @@ class _Flow:
 
 def _run(capture: Capture) -> None:
     name = capture.pipeline.removeprefix(FLOW_PREFIX)
-    _Flow(capture, next(each for each in capture.case.flows if name_of(each) == name)).run()
+    _FlowRecorder(capture, next(each for each in capture.case.flows if name_of(each) == name)).run()
 
 
 PIPELINE = Pipeline(_run, stages=(), while_tracing=("is_compiling", "is_exporting"))

@@ -25,7 +25,7 @@ def has_graph(module: object) -> bool:
     return isinstance(graph, fx.Graph) and bool(len(graph.nodes))
 
 
-def parts_of(module: torch.nn.Module) -> list[torch.nn.Module]:
+def modules_with_graphs(module: torch.nn.Module) -> list[torch.nn.Module]:
     """The modules with a graph that a call of this one can reach, itself first."""
     return list(dict.fromkeys(_reachable(module)))
 
@@ -41,7 +41,7 @@ def body_of(attribute: object) -> fx.GraphModule | None:
 def calls_graph(node: fx.Node, owner: torch.nn.Module) -> bool:
     """Whether it only hands over to a nested graph: that of a submodule, or of a delegate."""
     if node.op == "call_module":
-        return bool(parts_of(owner.get_submodule(node.target)))
+        return bool(modules_with_graphs(owner.get_submodule(node.target)))
     if not isinstance(node.target, internals.HigherOrderOperator):
         return False
     held = [attrgetter(n.target)(owner) for n in node.all_input_nodes if n.op == "get_attr"]
@@ -69,7 +69,7 @@ def running_instead(runs: Mapping[torch.nn.Module, Run]) -> Iterator[None]:
 
     def run_graph(interpreter: fx.Interpreter, *args: Any, **options: Any) -> Any:
         run = by_graph.get(interpreter.graph)
-        return thawed(run(args)) if run else interpret(interpreter, *args, **options)
+        return with_plain_containers(run(args)) if run else interpret(interpreter, *args, **options)
 
     with ExitStack() as stack:
         for module, run in runs.items():
@@ -91,13 +91,15 @@ def _forward(
 ) -> Any:
     bound = signature.bind(*args, **kwargs)
     bound.apply_defaults()
-    return graph.process_outputs(thawed(run(graph.process_inputs(*bound.arguments.values()))))
+    return graph.process_outputs(
+        with_plain_containers(run(graph.process_inputs(*bound.arguments.values())))
+    )
 
 
-def thawed(value: Any) -> Any:
+def with_plain_containers(value: Any) -> Any:
     """A graph stores its lists and dicts as immutable subclasses, but returns plain ones."""
     if type(value) is immutable_dict:
-        return {key: thawed(item) for key, item in value.items()}
+        return {key: with_plain_containers(item) for key, item in value.items()}
     if type(value) is immutable_list:
-        return list(map(thawed, value))
-    return tuple(map(thawed, value)) if type(value) is tuple else value
+        return list(map(with_plain_containers, value))
+    return tuple(map(with_plain_containers, value)) if type(value) is tuple else value

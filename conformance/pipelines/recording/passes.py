@@ -53,6 +53,13 @@ def with_current_names(exported: ExportedProgram) -> ExportedProgram:
     return exported
 
 
+def label_modules(module: fx.GraphModule) -> None:
+    graphs = (each.graph for each in module.modules() if isinstance(each, fx.GraphModule))
+    for node in (node for graph in graphs for node in graph.nodes if node.op.startswith("call")):
+        if calls := module_calls(node.meta.get("nn_module_stack")):
+            node.meta["custom"] = {**node.meta.get("custom", {}), MODULE_LABEL: calls[-1].path}
+
+
 def _move_into(module: fx.GraphModule, result: fx.GraphModule) -> None:
     """The compiler that called us holds `module`, and calls it as it did before."""
     for node in result.graph.nodes:
@@ -73,10 +80,3 @@ def _contents(module: fx.GraphModule) -> object:
         for each in _graph_modules(module)
         for node in each.graph.nodes
     ]
-
-
-def label_modules(module: fx.GraphModule) -> None:
-    graphs = (each.graph for each in module.modules() if isinstance(each, fx.GraphModule))
-    for node in (node for graph in graphs for node in graph.nodes if node.op.startswith("call")):
-        if calls := module_calls(node.meta.get("nn_module_stack")):
-            node.meta["custom"] = {**node.meta.get("custom", {}), MODULE_LABEL: calls[-1].path}

@@ -22,6 +22,20 @@ from conformance.spec.pipelines import (
     split_stage,
 )
 
+# The modules of the pipelines that are named after a function of the user's.
+_MODULE_BY_PREFIX = {BACKEND_PREFIX: "_backend", FLOW_PREFIX: "flows.steps"}
+
+
+def load_pipeline(name: str) -> Pipeline:
+    check_pipeline_name(name)
+    file = next(
+        (each for prefix, each in _MODULE_BY_PREFIX.items() if name.startswith(prefix)), name
+    )
+    if file == name and name not in built_in_names():
+        return load_extension(ENTRY_POINTS, name, Pipeline)
+    pipeline: Pipeline = importlib.import_module(f"conformance.pipelines.{file}").PIPELINE
+    return pipeline
+
 
 def pipelines_of(case: Case) -> tuple[str, ...]:
     return selected_pipelines(case.pipelines, case.flows, case.backends)
@@ -146,15 +160,3 @@ def _validate_references(
 def _all_stage_names() -> set[str]:
     pipelines = map(load_pipeline, pipeline_names())
     return {stage for each in pipelines for stage in (*each.stages, *each.optional_stages)}
-
-
-_FAMILIES = {BACKEND_PREFIX: "_backend", FLOW_PREFIX: "flows.steps"}
-
-
-def load_pipeline(name: str) -> Pipeline:
-    check_pipeline_name(name)
-    file = next((each for prefix, each in _FAMILIES.items() if name.startswith(prefix)), name)
-    if file == name and name not in built_in_names():
-        return load_extension(ENTRY_POINTS, name, Pipeline)
-    pipeline: Pipeline = importlib.import_module(f"conformance.pipelines.{file}").PIPELINE
-    return pipeline

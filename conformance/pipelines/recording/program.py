@@ -13,7 +13,7 @@ from torch import fx
 from conformance.data.trace import Frame, GraphNode, Role
 from conformance.lineage.observer import current
 from conformance.pipelines.recording.metadata import SourceKey, read_node
-from conformance.pipelines.recording.nested_graphs import body_of, parts_of
+from conformance.pipelines.recording.nested_graphs import body_of, modules_with_graphs
 from conformance.torch_internals.hooks import own_work
 
 
@@ -40,7 +40,7 @@ class Program:
         nested_frame: bool = False,
         callers: tuple[Frame, ...] = (),
         inference: bool = False,
-        with_parts: bool = True,
+        with_callees: bool = True,
     ) -> None:
         self.module = module
         self.role = role
@@ -72,9 +72,9 @@ class Program:
             if (body := body_of(value)) is not None
         }
         # The graphs behind its `call_module` nodes, at any depth.
-        called = parts_of(module)[1:] if with_parts else []
-        self.parts: list[Program] = [alike(each, with_parts=False) for each in called]
-        self.nesting = {node.name for node in self.nodes if node.calls_graph}
+        called = modules_with_graphs(module)[1:] if with_callees else []
+        self.callees: list[Program] = [alike(each, with_callees=False) for each in called]
+        self.nested_calls = {node.name for node in self.nodes if node.calls_graph}
         last_user = {
             used: each.node for each in self.instructions for used in each.node.all_input_nodes
         }
@@ -87,7 +87,7 @@ class Program:
         return [node.name for node in self.nodes if node.kind == "input"]
 
     @cached_property
-    def out_of_sight(self) -> bool:
+    def lacks_lineage(self) -> bool:
         """Whether it was mostly made from nothing that is frozen, as a first or a loaded graph."""
         calls = [node for node in self.nodes if node.kind == "call" and not node.calls_graph]
         return 2 * sum(not node.parents for node in calls) > len(calls)
@@ -95,7 +95,7 @@ class Program:
 
 def _frozen_nodes(module: fx.GraphModule, source_key: SourceKey) -> Iterator[GraphNode]:
     descent = current().descent
-    descent.settle(module.graph, even_if_quiet=True)
+    descent.assign_parents(module.graph, force=True)
     for node in module.graph.nodes:
         number, past = descent.freeze(node)
         yield replace(

@@ -11,7 +11,7 @@ from conformance.lineage.observer import current
 from conformance.pipelines.recording.program import Program
 
 
-class Twins:
+class Recompilations:
     def __init__(self) -> None:
         self._first: dict[object, Program] = {}
         self._turns: Counter[object] = Counter()  # in the stage that is running

@@ -12,7 +12,7 @@ from torch import fx
 
 from conformance.data.ops import short_name
 from conformance.data.trace import Event, Graph, GraphNode, Values
-from conformance.eager.instance import generators_kept
+from conformance.eager.instance import preserving_rng_state
 from conformance.pipelines.recording.nested_graphs import running_instead
 from conformance.pipelines.recording.program import Instruction, Program
 from conformance.pipelines.recording.streams import Stream
@@ -36,7 +36,7 @@ class Recorder:
         self._stream = Stream()
 
     def add(self, program: Program) -> None:
-        self.programs |= dict.fromkeys([program, *program.parts])
+        self.programs |= dict.fromkeys([program, *program.callees])
 
     def running(self, programs: Sequence[Program]) -> AbstractContextManager[None]:
         """While this lasts, a call of any of their modules is recorded."""
@@ -47,7 +47,7 @@ class Recorder:
         self.add(program)
         for name, arg in zip(program.input_names, args, strict=False):
             self._holds.setdefault((program, name), self.identities.get(id(arg), ()))
-        with self.running(program.parts):
+        with self.running(program.callees):
             return self._interpret(program, *args)
 
     def _interpret(self, program: Program, *args: Any) -> Any:
@@ -90,21 +90,21 @@ class Recorder:
         if is_higher_order and each.target.name() in PLAIN_FORMS:
             return self._higher_order(program, each, args, kwargs)
         evaluate = partial(self._evaluate, program, each, args, kwargs)
-        is_op = each.kind.startswith("call") and each.name not in program.nesting
-        if not (program.out_of_sight and is_op):
+        is_op = each.kind.startswith("call") and each.name not in program.nested_calls
+        if not (program.lacks_lineage and is_op):
             return evaluate()
         return self._stream.record(program, each, evaluate, _bodies(program, each))
 
     def _higher_order(self, program: Program, each: Instruction, args: Any, kwargs: Any) -> Any:
         """Its plain form runs on copies, for what happens inside its subgraphs."""
         name = each.target.name()
-        if program.out_of_sight:
+        if program.lacks_lineage:
             self._stream.mark(program, each)
         if name == "invoke_subgraph":  # its autograd kernel only works on fakes
             return PLAIN_FORMS[name](*self._with_bodies(program, args))
         copies = internals.tree_map_only(torch.Tensor, lambda each: each.detach().clone(), args)
         # The op itself runs next, and reports any real error.
-        with suppress(Exception), generators_kept(), torch.no_grad():
+        with suppress(Exception), preserving_rng_state(), torch.no_grad():
             PLAIN_FORMS[name](*self._with_bodies(program, copies), **kwargs)
         if name == "autograd_function_apply":  # only autograd can run this body
             args = (args[0], _as_graph(args[1], self._with_bodies(program, args)[1]), *args[2:])

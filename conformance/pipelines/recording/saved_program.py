@@ -9,7 +9,7 @@ import torch
 from torch.export import ExportedProgram
 
 from conformance.basics.errors import InputError
-from conformance.data.progress import Remark
+from conformance.data.messages import Remark
 from conformance.torch_internals.names import internals
 
 NO_EAGER_RUN = Remark(

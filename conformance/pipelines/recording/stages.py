@@ -12,7 +12,7 @@ from torch.export import ExportedProgram
 
 from conformance.basics.errors import HarnessError, InputError, UnsupportedError
 from conformance.basics.notes import notify
-from conformance.data.progress import Progress
+from conformance.data.messages import Progress
 from conformance.data.trace import KernelMap, Observation, Raised, Stage
 from conformance.eager.comparing import Comparison
 from conformance.eager.instance import Backward, Call, Instance, build, execute
@@ -28,7 +28,7 @@ from conformance.pipelines.recording.passes import (
 )
 from conformance.pipelines.recording.plan import pass_stage, passes_at, planned_stages
 from conformance.pipelines.recording.program import Program
-from conformance.pipelines.recording.recompiled import Twins
+from conformance.pipelines.recording.recompiled import Recompilations
 from conformance.pipelines.recording.recorder import Recorder
 from conformance.spec.case import Case, Pass
 from conformance.torch_internals.hooks import own_error
@@ -68,7 +68,7 @@ class Capture:
         self.stages: list[Stage] = []
         self.planned = planned_stages(case, pipeline)
         self._comparisons: dict[int, Comparison] = {}  # by variant
-        self._twins = Twins()
+        self._recompilations = Recompilations()
         self._changed_by: set[str] = set()
         self._supplies: tuple[str, ...] = ()  # of the stage that is running
 
@@ -157,7 +157,7 @@ class Capture:
         supplies: tuple[str, ...],
     ) -> Stage:
         self._supplies = supplies
-        self._twins.begin_stage()
+        self._recompilations.begin_stage()
         notify(Progress(self.pipeline, stage.name))
         stage.attempt(run)
         return replace(stage.frozen(parent, supplies), last_break=current().authors.last_break)
@@ -176,11 +176,13 @@ class Capture:
     def versions(self, stage: str, module: fx.GraphModule, freeze: Freeze) -> "Versions":
         """Apply all of a stage's passes now, for a graph that a compiler is about to consume."""
         self.label(stage, module)
-        programs = {stage: self._twins.numbered(stage, freeze(module))}
+        programs = {stage: self._recompilations.numbered(stage, freeze(module))}
         for fn in passes_at(self.case, self.pipeline, stage):
             try:
                 require_graph(fn, self.apply(fn, module))
-                programs[pass_stage(fn)] = self._twins.numbered(pass_stage(fn), freeze(module))
+                programs[pass_stage(fn)] = self._recompilations.numbered(
+                    pass_stage(fn), freeze(module)
+                )
             except Exception as error:
                 return Versions(programs, error)
         return Versions(programs)
@@ -216,7 +218,7 @@ class StageRun(Recorder):
         self.compares_state = True
         self.is_truth = False
         self.raised: Raised | None = None
-        self.sources: tuple[Stage, ...] = ()
+        self.inner_captures: tuple[Stage, ...] = ()
         self.repeats: tuple[str, ...] = ()
         self._fn = fn
 
@@ -249,7 +251,7 @@ class StageRun(Recorder):
             raised=self.raised,
             stream=stream,
             culprit=self.culprit,
-            sources=self.sources,
+            inner_captures=self.inner_captures,
             is_truth=self.is_truth,
             repeats=self.repeats,
             uncompared=self.uncompared,
@@ -316,7 +318,7 @@ class StageRun(Recorder):
             each for each in observations if self.ran_backward or each.check != "gradients"
         )
 
-    def rehearse(self, call: Call, *, holder: torch.nn.Module | None = None) -> None:
+    def record_values(self, call: Call, *, holder: torch.nn.Module | None = None) -> None:
         """Run on each fresh instance only for the values of the nodes, forward only."""
         for fresh in self.capture.instances():
             instance = fresh if holder is None else fresh.held_by(holder)

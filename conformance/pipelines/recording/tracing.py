@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from conformance.basics.errors import InputError, UnsupportedError
 from conformance.basics.notes import notify
+from conformance.data.messages import Watched
 from conformance.data.plain import stable_repr
 from conformance.data.trace import Trace, Witness
-from conformance.data.watched import Watched
 from conformance.eager.comparing import describe
 from conformance.eager.instance import on_device, seed
 from conformance.eager.observations import (

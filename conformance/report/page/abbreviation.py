@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from conformance.data.plain import Annotation, annotation_text
+from conformance.data.annotations import Annotation, annotation_text
 
 _FITS = 20  # characters; what a row has room for at a laptop's width
 _QUOTES = "'\""

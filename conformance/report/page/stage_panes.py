@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Mapping
 
+from conformance.data.annotations import annotation_text
 from conformance.data.claims import claims_backward, provenance, provenance_text
-from conformance.data.plain import annotation_text
 from conformance.data.results import Cell
 from conformance.data.trace import Frame, Graph, GraphNode, KernelMap, Stage
 from conformance.records.snapshots.text import node_labels

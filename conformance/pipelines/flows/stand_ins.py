@@ -55,7 +55,7 @@ def _tails(name: str) -> Iterator[str]:
 
 
 @contextmanager
-def standing_in(root: torch.nn.Module, standing: StandIns) -> Iterator[None]:
+def using_stand_ins(root: torch.nn.Module, stand_ins: StandIns) -> Iterator[None]:
     """Afterwards each module has its own attributes again, whatever was assigned meanwhile."""
     with ExitStack() as stack:
         for path, module in root.named_modules():
@@ -63,6 +63,6 @@ def standing_in(root: torch.nn.Module, standing: StandIns) -> Iterator[None]:
             for kind, slot in zip(_KINDS, slots, strict=True):
                 own = {key: each for key, each in slot.items() if isinstance(each, torch.Tensor)}
                 named = {key: f"{kind} {path}.{key}".replace(" .", " ") for key in own}
-                swapped = {key: standing.of(each, named[key]) for key, each in own.items()}
+                swapped = {key: stand_ins.of(each, named[key]) for key, each in own.items()}
                 stack.enter_context(mock.patch.dict(slot, swapped))
         yield

@@ -30,7 +30,7 @@ _AOT = ("aot_joint:joint",)
 _ROLES = {"fw_compiler": "forward", "bw_compiler": "backward", "inference_compiler": "inference"}
 
 
-class HandingOn:
+class BackendGraphs:
     """These graphs are frozen, but never run: the backend alone knows what to call them with."""
 
     def __init__(self, capture: Capture, backend: Compiler) -> None:
@@ -78,7 +78,7 @@ class HandingOn:
         with self._editors.watching():
             return self._backend(module, inputs)
 
-    def _keep(self, stage: str, module: Any) -> None:
+    def _freeze(self, stage: str, module: Any) -> None:
         if isinstance(module, fx.GraphModule):
             role: Role = "backward" if self._half == "backward" else "forward"
             nested, inference = self.compilation.had_nested_frame, self._half == "inference"
@@ -88,7 +88,7 @@ class HandingOn:
     def _to_aot(self, prepare: Any, /, module: Any, *args: Any, **kwargs: Any) -> Any:
         with self._editors.paused():
             if not (self._half or inside_inductor()):
-                self._keep("to_aot", module)
+                self._freeze("to_aot", module)
             return prepare(module, *args, **kwargs)
 
     def _from_aot(self, compile_: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -103,12 +103,12 @@ class HandingOn:
         self, half: str, compiler: Callable[..., Any], module: Any, inputs: Any
     ) -> Any:
         with mock.patch.object(self, "_half", half):
-            self._keep("from_aot", module)
+            self._freeze("from_aot", module)
             with self._editors.watching():
                 return compiler(module, inputs)
 
     def _to_inductor(self, compile_: Any, /, module: Any, *args: Any, **kwargs: Any) -> Any:
         with self._editors.paused():
             if not inside_inductor():
-                self._keep("to_inductor", module)
+                self._freeze("to_inductor", module)
             return compile_(module, *args, **kwargs)

@@ -8,22 +8,24 @@ import torch
 from torch.export import ExportedProgram
 
 from conformance.data.trace import Observation
-from conformance.eager.instance import Call, Instance, execute, generators_kept
+from conformance.eager.instance import Call, Instance, execute, preserving_rng_state
 from conformance.eager.observations import Visible, before, visible, without_unheld
 from conformance.pipelines.flows import executorch
 from conformance.pipelines.flows.artifacts import Piece
 from conformance.pipelines.flows.calling import Convention, Conventions
 from conformance.pipelines.flows.results import as_eager_returns
-from conformance.pipelines.flows.state import StandIns
+from conformance.pipelines.flows.stand_ins import StandIns
 from conformance.pipelines.recording.stages import Capture, StageRun
 
 
-class Running:
+class ArtifactRunner:
     def __init__(self, capture: Capture, given: Instance) -> None:
         self._capture = capture
         self._given = given
         self._names = given.identities()
-        self._kept = given.state()  # alive, or a tensor that the flow makes could get one's id
+        self._given_state = (
+            given.state()
+        )  # alive, or a tensor that the flow makes could get one's id
         self.conventions = Conventions(given)
 
     def run(self, stage: StageRun, pieces: Sequence[Piece], *, compare: bool) -> None:
@@ -32,7 +34,7 @@ class Running:
             stage.add(program)
         alone = len(pieces) == 1
         conventions = [self.conventions.of(piece, alone=alone) for piece in pieces]
-        with generators_kept():
+        with preserving_rng_state():
             for convention in filter(None, conventions):
                 self._run(stage, convention, compare and alone)
 
@@ -53,19 +55,19 @@ class Running:
     ) -> Iterator[Observation]:
         capture = self._capture
         for instance in capture.instances():
-            standing = StandIns(instance.state(), self._names)
-            with convention.prepared(stage, standing):
-                found = _results(instance, partial(convention.call, stage, standing), standing)
+            stand_ins = StandIns(instance.state(), self._names)
+            with convention.prepared(stage, stand_ins):
+                found = _results(instance, partial(convention.call, stage, stand_ins), stand_ins)
             if not compare:
                 continue
             if isinstance(convention.piece.thing, ExportedProgram):
                 instance = capture.instance(instance.variant)
-                standing = StandIns(instance.state(), self._names)
-                found = _results(instance, partial(convention.call_as_module, standing), standing)
+                stand_ins = StandIns(instance.state(), self._names)
+                found = _results(instance, partial(convention.call_as_module, stand_ins), stand_ins)
             found = as_eager_returns(found, capture.reference, instance.variant)
             yield from capture.compare(found, instance.variant)
 
 
-def _results(instance: Instance, call: Call, standing: StandIns) -> Visible:
+def _results(instance: Instance, call: Call, stand_ins: StandIns) -> Visible:
     initial = before(instance)
-    return without_unheld(visible(execute(instance, call, None), initial), standing.unheld())
+    return without_unheld(visible(execute(instance, call, None), initial), stand_ins.unheld())

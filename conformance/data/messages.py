@@ -1,15 +1,31 @@
-"""A witness on its way from the cell that ran it to the other cells of its case."""
+"""What a running audit tells its caller before it has a report."""
 
 from collections.abc import Collection
+
+from msgspec import field
 
 from conformance.data.plain import Plain
 from conformance.data.trace import Witness
 
 
+class Progress(Plain, frozen=True):
+    """A pipeline has begun a stage, or has come to its verdict."""
+
+    pipeline: str
+    stage: str | None = None
+    verdict: str | None = None
+
+
+class Remark(Plain, frozen=True):
+    """Something that was done to the model, for the report's notes."""
+
+    text: str
+
+
 class Watched(Plain, frozen=True):
     witness: Witness
     answers: dict[str, bool]  # to the model's questions, such as `is_compiling`
-    heard: tuple[str, ...]  # the questions that would have been noticed
+    predicates: tuple[str, ...] = field(name="heard")  # those whose calls were watched
     by_chance: frozenset[tuple[str, str]]  # the results that eager does not promise
     draws_random_numbers: bool
     unread_attributes: frozenset[str]
@@ -17,5 +33,5 @@ class Watched(Plain, frozen=True):
 
     def holds_for(self, while_tracing: Collection[str]) -> bool:
         """Whether the model would have got the same answers in such a pipeline."""
-        same = all((name in while_tracing) == told for name, told in self.answers.items())
-        return same and set(while_tracing) <= set(self.heard)
+        same = all((name in while_tracing) == answer for name, answer in self.answers.items())
+        return same and set(while_tracing) <= set(self.predicates)

@@ -14,10 +14,10 @@ from torch.fx.experimental.proxy_tensor import PythonKeyTracer
 from torch.fx.traceback import get_current_meta, has_preserved_node_meta
 
 from conformance.basics.notes import notify
-from conformance.data.plain import split_annotation
-from conformance.data.progress import Remark
+from conformance.data.annotations import split_annotation
+from conformance.data.messages import Remark
 from conformance.data.trace import Stage
-from conformance.eager.instance import Instance, generators_kept, numbered_tensors
+from conformance.eager.instance import Instance, numbered_tensors, preserving_rng_state
 from conformance.fields import due_at, without
 from conformance.lineage.editors import Editors
 from conformance.lineage.observer import current
@@ -25,8 +25,8 @@ from conformance.lineage.saving import Saves
 from conformance.pipelines._compiling import callers, inside_submodule
 from conformance.pipelines.flows.artifacts import Piece, frozen, modules_in
 from conformance.pipelines.flows.onnx import Translations
-from conformance.pipelines.flows.running import Running
-from conformance.pipelines.recording.nested_graphs import parts_of
+from conformance.pipelines.flows.runner import ArtifactRunner
+from conformance.pipelines.recording.nested_graphs import modules_with_graphs
 from conformance.pipelines.recording.passes import label_modules
 from conformance.pipelines.recording.program import Program
 from conformance.pipelines.recording.stages import Capture, StageRun
@@ -41,13 +41,13 @@ _UNPRESERVED = (
 )
 
 
-class Sources:
+class InnerCaptures:
     def __init__(
-        self, capture: Capture, given: Instance, running: Running, editors: Editors
+        self, capture: Capture, given: Instance, runner: ArtifactRunner, editors: Editors
     ) -> None:
         self._capture = capture
         self._given = given
-        self._running = running
+        self._runner = runner
         self._editors = editors
         self.translations = Translations()
         self._saves = Saves(current().descent)
@@ -71,9 +71,9 @@ class Sources:
         ):
             yield
 
-    def take(self, heirs: Iterable[Program]) -> tuple[tuple[Stage, ...], tuple[str, ...]]:
+    def take(self, programs: Iterable[Program]) -> tuple[tuple[Stage, ...], tuple[str, ...]]:
         """The step's captures that these descend from, and torch's stages that have run so far."""
-        parents = {parent.id for each in heirs for node in each.nodes for parent in node.parents}
+        parents = {parent.id for each in programs for node in each.nodes for parent in node.parents}
         stages = (run.frozen(None, supplies) for run, supplies in self._runs.items())
         taken = tuple(each for each in stages if any(n.id in parents for _, n in each.nodes()))
         self._runs = {}
@@ -89,7 +89,7 @@ class Sources:
         module, *arguments = given[:3]
         if self._capturing:
             return export(*given, **how)
-        if parts_of(module) or not self._are_ours(arguments):
+        if modules_with_graphs(module) or not self._are_the_cases_inputs(arguments):
             with mock.patch.object(self, "_capturing", True):
                 return export(*given, **how)
         strict, annotated = how.get("strict", True), set[str]()
@@ -98,14 +98,14 @@ class Sources:
             annotated.update(split_annotation(get_current_meta().get("custom"))[0])
             return create(*args, **kwargs)
 
-        with self._alone():
+        with self._inside_capture():
             with hooked((Internals.trace_node, create_node)):
                 exported = export(*given, **how)
             supplies: tuple[str, ...] = due_at(StageKind.EXPORTED)
             if annotated and not (strict or has_preserved_node_meta()):
                 supplies = without(supplies, "annotations")
                 notify(Remark(_UNPRESERVED))
-            self._keep("export_strict" if strict else "export_nonstrict", supplies, exported)
+            self._record("export_strict" if strict else "export_nonstrict", supplies, exported)
         return exported
 
     def _trace(self, trace: Any, /, tracer: fx.Tracer, root: Any, *args: Any, **kwargs: Any) -> Any:
@@ -113,37 +113,39 @@ class Sources:
         is_copy = isinstance(root, torch.nn.Module) and type(root) is type(model)
         if self._capturing or isinstance(tracer, PythonKeyTracer) or not (root is model or is_copy):
             return trace(tracer, root, *args, **kwargs)
-        with self._alone():
+        with self._inside_capture():
             graph = trace(tracer, root, *args, **kwargs)
-            supplies = ("module_stack", *["stack_trace"] * tracer.record_stack_traces)
-            self._keep("symbolic", supplies, fx.GraphModule(tracer.root, graph))
+            supplies: tuple[str, ...] = ("module_stack",)
+            if tracer.record_stack_traces:
+                supplies += ("stack_trace",)
+            self._record("symbolic", supplies, fx.GraphModule(tracer.root, graph))
             graph.owning_module = None  # as the tracer left it
         return graph
 
     def _compile(self, compile_: Any, /, output: Any, module: Any, inputs: Any) -> Any:
         if not self._capturing:
-            with self._alone(), generators_kept():
+            with self._inside_capture(), preserving_rng_state():
                 run = next((each for each in self._runs if each.repeats == _DYNAMO), None)
-                self._keep_frame(
+                self._record_frame(
                     run or self._new_run(_DYNAMO, due_at(StageKind.EXPORTED)), module, inputs
                 )
         return compile_(output, module, inputs)
 
-    def _keep_frame(self, run: StageRun, module: fx.GraphModule, inputs: list[Any]) -> None:
+    def _record_frame(self, run: StageRun, module: fx.GraphModule, inputs: list[Any]) -> None:
         self._label(module, due_at(StageKind.EXPORTED))
         nested = inside_submodule(self._given.model)
         program = Program(module, nested_frame=nested, callers=callers())
         values = [int(each) if isinstance(each, torch.SymInt) else each for each in inputs]
-        self._running.conventions.remember(program, self._running.conventions.feeds_for(values))
+        self._runner.conventions.remember(program, self._runner.conventions.feeds_for(values))
         with suppress(Exception):
             run.run(program, internals.tree_map_only(torch.Tensor, torch.clone, values))
 
-    def _keep(self, pipeline: str, supplies: tuple[str, ...], thing: Any) -> None:
+    def _record(self, pipeline: str, supplies: tuple[str, ...], thing: Any) -> None:
         for module in modules_in(thing):
             self._label(module, supplies)
         run = self._new_run((f"{pipeline}:captured",), supplies)
         with suppress(Exception):  # what the step yields runs next, and reports any real error
-            self._running.run(run, frozen([Piece(thing)], self.translations), compare=False)
+            self._runner.run(run, frozen([Piece(thing)], self.translations), compare=False)
 
     def _new_run(self, repeats: tuple[str, ...], supplies: tuple[str, ...]) -> StageRun:
         run = StageRun(self._capture, "captured")
@@ -155,11 +157,11 @@ class Sources:
             label_modules(module)
 
     @contextmanager
-    def _alone(self) -> Iterator[None]:
+    def _inside_capture(self) -> Iterator[None]:
         with mock.patch.object(self, "_capturing", True), self._editors.paused():
             yield
 
-    def _are_ours(self, arguments: Any) -> bool:
+    def _are_the_cases_inputs(self, arguments: Any) -> bool:
         """Libraries export patterns too, on inputs of their own."""
         ours = [fingerprint(each) for each in self._given.inputs().values()]
         return [*map(fingerprint, numbered_tensors("input", arguments).values())] == ours

@@ -7,18 +7,18 @@ from conformance.fields import all_fields
 from conformance.rules.rule import CORRECT, Fault, Outcome, Subject
 
 
-class KeptFields:
+class GainedFields:
     """Give it the stages in order."""
 
     def __init__(self) -> None:
         self._right: set[tuple[int, str]] = set()  # by node id and rule
 
     def with_outcomes(self, judged: list[Judged]) -> list[Judged]:
-        return [self._of(each) if each.subject.tied.stage.keeps else each for each in judged]
+        return [self._of(each) if each.subject.tied.stage.gained else each for each in judged]
 
     def _of(self, judged: Judged) -> Judged:
         node, outcomes = judged.subject.node, {}
-        for name in judged.subject.tied.stage.keeps:
+        for name in judged.subject.tied.stage.gained:
             outcome = _best_outcome(name, judged.subject)
             if outcome == CORRECT:
                 self._right.add((node.id, name))

@@ -11,10 +11,10 @@ from conformance.pipelines.flows.artifacts import Piece
 from conformance.rules.field import StageKind
 
 
-def promised(stage: Stage, earlier: Sequence[Stage], pieces: Sequence[Piece]) -> Stage:
+def with_due_fields(stage: Stage, earlier: Sequence[Stage], pieces: Sequence[Piece]) -> Stage:
     before, present = _derives_from(stage, earlier), _present(stage)
-    if stage.sources:  # it has captured the model anew
-        fields = set.intersection(*(set(each.supplies) for each in stage.sources))
+    if stage.inner_captures:  # it has captured the model anew
+        fields = set.intersection(*(set(each.supplies) for each in stage.inner_captures))
     else:
         fields = set(before.supplies) if before else present
     only_in_flows = {name for name in present if {*all_fields()[name].due} == {StageKind.FLOW}}
@@ -22,13 +22,13 @@ def promised(stage: Stage, earlier: Sequence[Stage], pieces: Sequence[Piece]) ->
     if any(graph.role == "joint" for graph in stage.graphs):
         fields.add("autograd_pairing")
         stage = replace(stage, repeats=(*stage.repeats, "aot_joint:joint"))
-    absent = {field for piece in pieces for field in _without_place(piece)}
+    absent = {field for piece in pieces for field in _impossible_fields(piece)}
     return replace(
         stage,
         parent=before.name if before else None,
         # Where its producer supplies no field, it still has to hold a graph that can be tied.
         supplies=tuple(sorted(fields - absent)) or ("nothing",),
-        keeps=tuple(sorted({*due_at(StageKind.GAINED_IN_FLOW)} - fields - absent)),
+        gained=tuple(sorted({*due_at(StageKind.GAINED_IN_FLOW)} - fields - absent)),
     )
 
 
@@ -47,7 +47,7 @@ def _present(stage: Stage) -> set[str]:
     return {name for name in due_at(StageKind.FLOW) if any(map(all_fields()[name].show, calls))}
 
 
-def _without_place(piece: Piece) -> set[str]:
+def _impossible_fields(piece: Piece) -> set[str]:
     """The fields that this kind of artifact cannot hold."""
     program = piece.programs[0]
     if onnx.is_program(piece.thing):
