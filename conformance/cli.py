@@ -15,6 +15,8 @@ _COMMANDS = Path(__file__).parent / "commands"
 
 
 class _Commands(click.Group):
+    """Finds the subcommands by their file names, and imports only the one that is run."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(path.stem for path in _COMMANDS.glob("[!_]*.py"))
 

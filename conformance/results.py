@@ -1,4 +1,4 @@
-"""Findings, verdicts and reports, under their public names."""
+"""The public names of findings, verdicts and reports."""
 
 from conformance.data.results import (
     LOAD,

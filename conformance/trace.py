@@ -1,4 +1,4 @@
-"""What a pipeline produced, under its public names."""
+"""The public names of the types that describe what a pipeline produced."""
 
 from conformance.data.annotations import Annotation
 from conformance.data.trace import (

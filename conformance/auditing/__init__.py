@@ -1,1 +1,1 @@
-"""Any model through the pipelines and rules, with no case file and no snapshots."""
+"""Auditing: running any model through the pipelines and rules, with no case file or snapshots."""

@@ -1,4 +1,4 @@
-"""`audit`, for scripts, notebooks and tests."""
+"""The function `audit` and its result, for scripts, notebooks and tests."""
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
@@ -29,15 +29,17 @@ class Audit:
 
     @property
     def ok(self) -> bool:
-        """No cell broke, every finding is a known defect, and all that was owed was checked."""
+        """Whether all was checked, no cell broke, and every finding is a known defect."""
         return exit_status(self.report) == 0
 
     @property
     def new(self) -> list[Finding]:
+        """The findings that no known defect excuses."""
         return [finding for cell in self.report.cells for finding in cell.unexplained]
 
     @property
     def known(self) -> list[Finding]:
+        """The findings that a known defect excuses."""
         return [each for cell in self.report.cells for each in cell.findings if each.known]
 
     def __bool__(self) -> bool:
@@ -135,6 +137,7 @@ def audit(
 
 
 def _factory(model: Factory, args: Any, kwargs: Any) -> Factory:
+    """Turn any form of `audit`'s first arguments into a function that builds the model."""
     if is_program(model):
         return Exported(model, args, kwargs)
     if args is not None or kwargs is not None:
@@ -151,6 +154,7 @@ def _given_model(model: Any, args: Any, kwargs: Any, *_mesh: object) -> object:
 
 
 def _input_factories(more_inputs: object) -> list[Factory]:
+    """Turn each item of `more_inputs` into a function that returns fresh arguments."""
     if not isinstance(more_inputs, list | tuple) or not all(
         callable(each) or isinstance(each, tuple) for each in more_inputs
     ):

@@ -46,6 +46,8 @@ _FRESH_ADVICE = (
 
 @dataclass(frozen=True)
 class _Job:
+    """What the process that coordinates an audit is given."""
+
     name: str
     audited: Callable[[], AuditedModel]
     pipelines: Sequence[str]
@@ -67,7 +69,10 @@ def audit_in_children(
     strict: bool = False,
     defects: Sequence[Defect] | None = None,
 ) -> Report:
-    """Audit the subject. The shipped defects apply, unless `defects` gives others."""
+    """Audit the model in child processes, and return the report.
+
+    The shipped defects apply, unless `defects` gives others.
+    """
     defects = Suite(shipped_cases()).defects() if defects is None else defects
     has_mesh = bool(audited.options.get("mesh"))
     job = _Job(
@@ -97,6 +102,7 @@ def _audit_in_fresh_interpreter(job: _Job, reason: str) -> Report:
 
 
 def _pickled_model(job: _Job) -> Callable[[], AuditedModel]:
+    """Pickle the audited model, and return a function that unpickles it."""
     from conformance.execution.pickling import pickle_with_settings
 
     backends = [name.removeprefix(BACKEND_PREFIX) for name in job.pipelines]
@@ -124,6 +130,7 @@ def _call_in_thread(function: Callable[[], T], seconds: float = math.inf) -> T:
 
 
 def _report_of(job: _Job, outcome: Outcome[Report | InputError]) -> Report:
+    """Return the coordinating process's report, or raise the error that it ended with."""
     result = outcome.value or _preparing_failed(job, outcome)
     if isinstance(result, InputError):
         raise result
@@ -155,7 +162,10 @@ def _cells(job: _Job, requests: Sequence[CellRequest]) -> Iterator[Cell]:
 
 
 def _prepare(job: _Job) -> InputError | None:
-    """Build the model under the limits: here if that can be, so that cells inherit its imports."""
+    """Build the model once under the limits, and return the error if the input is bad.
+
+    It is built in this process where that is safe, so that the cells inherit its imports.
+    """
     # CUDA would not work in the forks of a process that has used it, and DTensor's caches would
     # make every rank take itself for the one that filled them.
     if job.device == "cpu" and not job.has_mesh:

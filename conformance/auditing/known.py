@@ -1,4 +1,4 @@
-"""An audit with the user's own known defects, to which it may add."""
+"""Running an audit with the user's own file of known defects, and adding to that file."""
 
 from pathlib import Path
 
@@ -28,7 +28,10 @@ def audit_with_known(
     known: Path | None = None,
     accept: bool = False,
 ) -> Report:
-    """With `accept`, the new findings get entries in `known`, and are reported as known."""
+    """Run an audit in which the entries of the file `known` excuse findings too.
+
+    With `accept`, the new findings get entries in that file, and are reported as known.
+    """
     _check(known, strict=strict, accept=accept)
     report = audit_in_children(audited, device, limits, strict=strict, defects=defects_with(known))
     if known is None:
@@ -52,6 +55,7 @@ def _check(known: Path | None, *, strict: bool, accept: bool) -> None:
 
 
 def _accepted(report: Report, known: Path) -> Report:
+    """Add the new findings to the file, and return the report with them marked as known."""
     entries, defects = accept_findings(known, report), defects_with(known)
     cells = tuple(
         with_known_findings(

@@ -1,4 +1,4 @@
-"""What is audited: a function that returns a model with its arguments, as a case."""
+"""The model of an audit, or the exported program in its place, and the `Case` made from it."""
 
 import copy
 import sys
@@ -21,6 +21,8 @@ from conformance.spec.pipelines import (
 
 @dataclass(frozen=True)
 class AuditedModel:
+    """A function that builds a model, with the pipelines and options to audit it under."""
+
     name: str
     make: Callable[..., object]  # returns (model, args) or (model, args, kwargs)
     pipelines: Sequence[str]
@@ -41,7 +43,10 @@ class AuditedModel:
 
 
 def _loaded(given: Any) -> Any:
-    """With the function itself for each `NamedFunction`: a culprit is that function's code."""
+    """Replace each `NamedFunction` in a value, list or dict by the function that it names.
+
+    A culprit is found from a function's code, which the name does not have.
+    """
     if isinstance(given, Mapping):
         return {key: _loaded(each) for key, each in given.items()}
     if isinstance(given, list | tuple):
@@ -56,6 +61,7 @@ def audited_model(
     backends: Sequence[str | Callable[..., object]],
     options: Mapping[str, Any],
 ) -> AuditedModel:
+    """Choose the pipelines for a model or an exported program, and bundle them with it."""
     functions = [each for each in backends if not isinstance(each, str)]
     chosen = chosen_pipelines(pipelines, backends, options.get("flows", ()))
     fields = {**options, "backends": functions}
@@ -77,6 +83,7 @@ def audited_model(
 def chosen_pipelines(
     pipelines: Sequence[str], backends: Sequence[object], flows: Sequence[object] = ()
 ) -> tuple[str, ...]:
+    """Return the named pipelines and one for each backend and flow, or else the defaults."""
     for name in pipelines:
         check_pipeline_name(name)
     named = [*pipelines, *(BACKEND_PREFIX + each for each in backends if isinstance(each, str))]
@@ -85,7 +92,10 @@ def chosen_pipelines(
 
 
 class _Factories:
-    """A case is asked for its model first, and then for the arguments that were made with it."""
+    """Splits one function that returns `(model, args, kwargs)` into a case's three factories.
+
+    A case is asked for its model first, and then gets the arguments that were made with it.
+    """
 
     def __init__(self, audited: AuditedModel) -> None:
         self._audited = audited
@@ -103,6 +113,7 @@ class _Factories:
 
 
 def _make(audited: AuditedModel, mesh: tuple[object, ...]) -> tuple[Any, Any, Any]:
+    """Call the user's function, and check that it returns a model with its arguments."""
     from conformance.torch_internals.source_files import describe_exception
 
     try:
@@ -134,7 +145,10 @@ def _shape_of(value: object) -> str:
 
 
 def _own_copy(*parts: Any) -> tuple[Any, ...]:
-    """The function may return the same model each time, and that one has to stay as it is."""
+    """Deep-copy the model and its arguments, or return them as they are if that fails.
+
+    The user's function may return the same model each time, and that one must not be changed.
+    """
     try:
         return copy.deepcopy(parts)
     except MemoryError:
@@ -144,6 +158,7 @@ def _own_copy(*parts: Any) -> tuple[Any, ...]:
 
 
 def is_program(model: object) -> bool:
+    """Whether `model` is an `ExportedProgram` or the path of a `.pt2` file. Imports no torch."""
     if isinstance(model, str | Path):
         return Path(model).suffix == ".pt2"
     export = sys.modules.get("torch.export")
@@ -152,7 +167,7 @@ def is_program(model: object) -> bool:
 
 @dataclass(frozen=True)
 class Exported:
-    """Call it for `(model, args, kwargs)`, as any subject's function."""
+    """An exported program, as a function that returns `(model, args, kwargs)`."""
 
     source: Any  # a path, or the program
     args: Any = None
@@ -164,6 +179,7 @@ class Exported:
         return as_model(self.program(), self.args, self.kwargs)
 
     def program(self) -> Any:
+        """Return a copy of the `ExportedProgram`, loading it first if it is in a file."""
         from conformance.pipelines.recording.saved_program import load_program, own_copy
 
         is_file = isinstance(self.source, str | Path)

@@ -14,7 +14,10 @@ from conformance.execution.loading import import_file
 
 @dataclass(frozen=True)
 class NamedFunction:
-    """`FILE.py:FUNCTION` or `package.module:FUNCTION`. Unlike the function, it can be pickled."""
+    """A function named as `FILE.py:FUNCTION` or `package.module:FUNCTION`.
+
+    It is imported when it is first called. Unlike the function, the name can always be pickled.
+    """
 
     text: str
 
@@ -28,6 +31,7 @@ class NamedFunction:
 
 @cache
 def load_function(text: str) -> Callable[..., object]:
+    """Import the function that the text names, or raise an InputError that says why not."""
     where, _, name = text.rpartition(":")
     if not where or not name:
         raise InputError(f"{text}: write FILE.py:FUNCTION or package.module:FUNCTION")

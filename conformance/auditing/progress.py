@@ -1,4 +1,4 @@
-"""An audit's progress on standard error: a line for each pipeline, which grows by its stages."""
+"""Printing an audit's progress to standard error."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +12,7 @@ from conformance.report.wording import one_line
 
 @contextmanager
 def showing_progress() -> Iterator[None]:
+    """Within the block, print a line for each pipeline, and extend it as each stage ends."""
     line: list[Progress] = []
 
     def show(note: Progress) -> None:

@@ -7,9 +7,10 @@ from conformance.records.snapshots.text import stage_text
 
 
 class MetadataSnapshot(GraphSnapshots):
-    """`assert program == snapshot(extension_class=MetadataSnapshot)`
+    """A syrupy extension that snapshots the metadata of anything that a flow may yield.
 
-    For whatever a flow may yield. The graph is neither run nor changed.
+    Use it as `assert program == snapshot(extension_class=MetadataSnapshot)`. The graph is neither
+    run nor changed.
     """
 
     def serialize(self, data: Any, **_options: Any) -> str:

@@ -1,4 +1,4 @@
-"""Where an audit's verdict on a cell is not a case's: refusals, and `strict`."""
+"""How an audit's verdict on a cell differs from a case's: torch may decline, and `strict`."""
 
 from msgspec.structs import replace
 
@@ -8,6 +8,10 @@ from conformance.spec.pipelines import PASS_PREFIX
 
 
 def with_audit_verdict(cell: Cell, *, strict: bool) -> Cell:
+    """Return the cell with torch's deliberate refusals as `unsupported`, not as findings.
+
+    With `strict`, no known defect excuses a finding.
+    """
     if not cell.findings:
         return cell
     refusals = _refusals(cell)
@@ -30,7 +34,7 @@ def with_audit_verdict(cell: Cell, *, strict: bool) -> Cell:
 
 
 def with_known_findings(cell: Cell, findings: tuple[Finding, ...]) -> Cell:
-    """An audited cell, once more of its findings are known."""
+    """Return an audit's cell with a new verdict, after more of its findings became known."""
     if cell.status is not Status.FAILED:
         return cell
     status = status_of(findings)
@@ -39,7 +43,10 @@ def with_known_findings(cell: Cell, findings: tuple[Finding, ...]) -> Cell:
 
 
 def _refusals(cell: Cell) -> dict[str, str]:
-    """By stage. From a user's pass on, what torch declines is that pass's work, not the model."""
+    """Return why torch declined the model, by stage.
+
+    Stages from a user's pass on are left out: what torch declines there is the fault of that pass.
+    """
     stages = {stage.name: stage for stage in cell.stages}
 
     def follows_pass(stage: Stage) -> bool:

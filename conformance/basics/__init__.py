@@ -1,1 +1,1 @@
-"""What any program has: errors, files and entry points."""
+"""Helpers that know nothing of torch or of cases: errors, files, links, notes and entry points."""

@@ -1,4 +1,4 @@
-"""Pipelines and rules that other packages add through entry points."""
+"""Loading the pipelines and rules that other packages add through entry points."""
 
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
@@ -19,6 +19,7 @@ def extension_names(group: str) -> list[str]:
 
 
 def load_extension(group: str, name: str, kind: type[T]) -> T:
+    """Import an entry point, and raise an InputError unless it is an instance of `kind`."""
     entry = _entries(group)[name]
     where = f"entry point {name!r} in {group} ({entry.value})"
     try:

@@ -13,7 +13,10 @@ class UnsupportedError(Exception):
 
 
 class MissingFeatureError(UnsupportedError):
-    """The release of torch or the device lacks it. Only then does a snapshot record the fact."""
+    """This release of torch or this device lacks a feature.
+
+    Unlike other kinds of `UnsupportedError`, this is recorded in the snapshot.
+    """
 
 
 class HarnessError(Exception):
@@ -21,7 +24,7 @@ class HarnessError(Exception):
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
-    """The error for a misspelt name, with the nearest valid one."""
+    """Return the error for a misspelt name, which suggests the nearest valid one."""
     choices = sorted(set(known))
     nearest = difflib.get_close_matches(name, choices, n=1)
     hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(choices)}"

@@ -1,4 +1,4 @@
-"""Reading files as people save them, and writing them so that no crash leaves half of one."""
+"""Reading files as editors save them, writing them atomically, and locking their folders."""
 
 import io
 import os
@@ -23,7 +23,7 @@ _UTF_16 = re.compile(rb"\xff\xfe|\xfe\xff|([^\0]\0){2}|(\0[^\0]){2}")
 
 
 def read_text(path: Path) -> str:
-    """UTF-8 with or without a byte-order mark, and with any kind of line end."""
+    """Read UTF-8 text, with or without a byte-order mark, and with any kind of line end."""
     try:
         return io.TextIOWrapper(io.BytesIO(read_source(path)), encoding="utf-8-sig").read()
     except UnicodeDecodeError as error:
@@ -31,7 +31,10 @@ def read_text(path: Path) -> str:
 
 
 def read_source(path: Path) -> bytes:
-    """Not decoded, since a Python file may declare its own encoding, though never UTF-16."""
+    """Read a file's bytes, and refuse UTF-16.
+
+    They are not decoded, since a Python file may declare its own encoding.
+    """
     try:
         data = path.read_bytes()
     except OSError as error:
@@ -42,6 +45,7 @@ def read_source(path: Path) -> bytes:
 
 
 def read_toml(path: Path, kind: type[T]) -> T:
+    """Read a TOML file into the struct `kind`, or raise an InputError that names the file."""
     try:
         return msgspec.convert(tomllib.loads(read_text(path)), kind)
     except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
@@ -49,11 +53,15 @@ def read_toml(path: Path, kind: type[T]) -> T:
 
 
 def is_stream(path: Path) -> bool:
-    """Such as a pipe, or /dev/stdout wherever that leads. It is written to, and never replaced."""
+    """Whether the path is a pipe, a device or an open descriptor such as /dev/stdout.
+
+    A stream is written to, and never replaced.
+    """
     return _descriptor(path) is not None or (path.exists() and not path.is_file())
 
 
 def _descriptor(path: Path) -> int | None:
+    """Return the file descriptor that a path such as /dev/stdout or /dev/fd/3 stands for."""
     numbered = re.fullmatch(r"/(?:dev|proc/self)/fd/(\d+)", str(path))
     return int(numbered[1]) if numbered else {"/dev/stdout": 1, "/dev/stderr": 2}.get(str(path))
 
@@ -67,6 +75,7 @@ def _write_stream(path: Path, data: bytes) -> None:
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
+    """Write a file so that no crash leaves half of it. A stream is written to directly."""
     data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
     try:
         if is_stream(path):
@@ -88,7 +97,10 @@ def write_atomically(path: Path, content: str | bytes) -> None:
 
 @contextmanager
 def folder_lock(folder: Path, *, shared: bool = False) -> Iterator[None]:
-    """On the folder itself, so that reading leaves no file in it and needs no right to write."""
+    """Hold an exclusive or shared lock on a folder.
+
+    The lock is on the folder itself, so a reader leaves no file in it and needs no right to write.
+    """
     if find_spec("fcntl") is None:  # Windows, where no cell runs beside us
         yield
         return

@@ -1,4 +1,4 @@
-"""The fields of `Case` that fit on a command line."""
+"""The options that describe an audit, which `audit`, `show` and `reproduce` share."""
 
 import ast
 import re
@@ -19,6 +19,7 @@ _FUNCTION = "FILE.py:FUNCTION"
 
 
 def _settings(given: tuple[str, ...]) -> dict[str, object]:
+    """Parse `NAME=VALUE` options into a dict."""
     pairs = [each.partition("=") for each in given]
     for name, equals, _ in pairs:
         if not (name and equals):
@@ -27,7 +28,7 @@ def _settings(given: tuple[str, ...]) -> dict[str, object]:
 
 
 def _value(text: str) -> object:
-    """A Python literal, or else a string. As a string, `false` would be true."""
+    """Parse a Python literal, or else keep the string. `true`, `false` and `none` count too."""
     try:
         return ast.literal_eval(text.title() if text.lower() in ("true", "false", "none") else text)
     except (ValueError, SyntaxError):
@@ -53,6 +54,8 @@ def _passes(given: tuple[str, ...]) -> dict[str, list[NamedFunction]]:
 
 
 def _option(*names: str, read: Callable[[Any], object] = lambda given: given, **how: Any) -> Any:
+    """Declare a click option whose value is converted by `read`."""
+
     def callback(_context: click.Context, _parameter: click.Parameter, given: Any) -> object:
         return None if given is None else read(given)
 
@@ -126,7 +129,10 @@ _OPTIONS = (
 
 
 def _case_options(function: F) -> F:
-    """Each arrives as a keyword argument with the name and the value of its field."""
+    """Add an option for each field of `Case` that fits on a command line.
+
+    Each arrives as a keyword argument with the name and the value of its field.
+    """
     for option in reversed(_OPTIONS):
         function = option(function)
     return function
@@ -142,14 +148,17 @@ _backend_option = click.option(
 
 
 def audit_options(function: F) -> F:
-    """What is audited, for `read_model`; then the device, the limits and the known defects."""
+    """Add the options of `read_model`, and those for the device, limits and known defects."""
     function = shared.memory_option(shared.strict_option(shared.known_option(function)))
     function = shared.device_option(shared.timeout_option(function))
     return shared.pipeline_option(_backend_option(_case_options(function)))
 
 
 def read_model(target: str, options: dict[str, Any]) -> AuditedModel:
-    """`options` holds `--pipeline`, `--backend` and the fields of `Case`, and nothing else."""
+    """Build the `AuditedModel` that a command line describes.
+
+    `options` holds `--pipeline`, `--backend` and the fields of `Case`, and nothing else.
+    """
     fields = dict(options)
     pipelines = fields.pop("pipelines")
     backends = [NamedFunction(each) if ":" in each else each for each in fields.pop("backends")]
@@ -157,12 +166,12 @@ def read_model(target: str, options: dict[str, Any]) -> AuditedModel:
 
 
 def names_model(argument: str) -> bool:
-    """As `audit` takes one, and not a case, by its id or its file."""
+    """Whether the argument names a model as `audit` takes one, and not a case."""
     return argument.endswith(".pt2") or (":" in argument and not argument.endswith(".py"))
 
 
 def refuse_model_options(names: Collection[str]) -> None:
-    """A case says such things in its own file."""
+    """Raise if one of these options was typed for a case, which sets them in its own file."""
     context = click.get_current_context()
     for option in (each for each in context.command.params if each.name in names):
         if context.get_parameter_source(option.name or "") is ParameterSource.COMMANDLINE:

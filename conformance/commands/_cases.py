@@ -11,6 +11,7 @@ CASES = Path("cases")
 
 
 def default_cases(*, err: bool = False) -> Path:
+    """Return `cases/` in the current folder, or else the shipped suite, and say so then."""
     if CASES.is_dir() or CASES.is_symlink():  # a link to nothing is an error, not an absence
         return CASES
     shipped = shipped_cases()
@@ -19,7 +20,7 @@ def default_cases(*, err: bool = False) -> Path:
 
 
 def named_case(case: str, *, err: bool = False) -> tuple[Path, Suite]:
-    """The file and suite of a case that is named by its id or by its path."""
+    """Return the file and suite of a case that is named by its id or by its path."""
     if Path(case).is_file() or case.endswith(".py"):
         return locate(Path(case))
     return find_case(case, Suite.around(default_cases(err=err)))

@@ -1,4 +1,4 @@
-"""An audit's causes, numbered alike for `show` and `reproduce`."""
+"""Printing an audit's causes, with the same numbers in `show` and `reproduce`."""
 
 import importlib.util
 import linecache
@@ -20,6 +20,7 @@ def title(number: int, cause: Cause) -> str:
 
 
 def listing(causes: list[Cause], chosen: int | None) -> Iterator[str]:
+    """Yield the title and culprit of each cause, with a `>` before the chosen one."""
     for number, cause in enumerate(causes, 1):
         culprit = cause.findings[0].culprit
         yield f"{'>' if number == chosen else ' '} {title(number, cause)}"
@@ -27,19 +28,21 @@ def listing(causes: list[Cause], chosen: int | None) -> Iterator[str]:
 
 
 def numbered(causes: list[Cause], number: int) -> Cause:
+    """Return the cause with this number, counted from 1."""
     if number > len(causes):
         raise InputError(f"--finding {number}: the causes of this audit end at {len(causes)}")
     return causes[number - 1]
 
 
 def explained(cell: Cell, finding: Finding) -> Iterator[str]:
+    """Yield the lines that explain a finding, including the culprit's line of code."""
     culprit = finding.culprit
     line = linecache.getline(str(_find_file(culprit.file)), culprit.line) if culprit else ""
     return explanation(cell, finding, line.strip())
 
 
 def _find_file(file: str) -> Path:
-    """A file of an installed package is named from that package's parent."""
+    """Find a culprit's file, which may be named from the parent of an installed package."""
     torch = importlib.util.find_spec("torch")
     roots = [str(Path(torch.origin).parents[1])] if torch and torch.origin else []
     files = (Path(root, file) for root in [*roots, *sys.path])

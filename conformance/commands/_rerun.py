@@ -1,4 +1,4 @@
-"""The command that runs one cell of an audit alone, from the words of the command that ran all."""
+"""Building the command that runs one cell of an audit again, from the options that were typed."""
 
 import shlex
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ _NAME_STAGES = ("passes", "stages", "stop_after")
 
 
 class RecordingCommand(click.Command):
-    """It keeps its options as they were typed."""
+    """A click command that keeps its options as they were typed, for `rerun_command`."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta[__name__] = self.make_parser(ctx).parse_args(list(args))[0]
@@ -23,6 +23,7 @@ class RecordingCommand(click.Command):
 
 
 def rerun_command(target: str, pipeline: str, *, was_alone: bool) -> str:
+    """Return the current `audit` command, narrowed to one pipeline."""
     context = click.get_current_context()
     typed = context.meta[__name__]
     words = [
@@ -35,6 +36,7 @@ def rerun_command(target: str, pipeline: str, *, was_alone: bool) -> str:
 
 
 def _words(option: click.Option, typed: str | list[str], only: str | None) -> Iterator[str]:
+    """Yield an option as it was typed, without values for other pipelines than `only`."""
     flag = option.opts[0]
     if option.is_flag:
         yield flag
@@ -47,7 +49,11 @@ def _words(option: click.Option, typed: str | list[str], only: str | None) -> It
 
 
 def _concerns(option: str, value: str, pipeline: str) -> bool:
-    """An audit would run another backend or flow too, and refuses a stage that it does not have."""
+    """Whether this value of an option applies to the pipeline.
+
+    If it were kept anyway, the audit would run another backend or flow too, or refuse a stage that
+    it does not have.
+    """
     if option in _PREFIXES:
         return ":" in value and _PREFIXES[option] + NamedFunction(value).__name__ == pipeline
     if option not in _NAME_STAGES:

@@ -22,7 +22,10 @@ FOLDER = click.Path(path_type=Path, file_okay=False)
 
 
 class Output(click.Path):
-    """A file to write. All that it may replace is a file of its own kind."""
+    """The type of an option that names a file to write.
+
+    It refuses an existing file of another kind, and a file that another option names too.
+    """
 
     def __init__(self, kind: file_kinds.Kind) -> None:
         super().__init__(path_type=Path, dir_okay=False, readable=False)
@@ -80,7 +83,7 @@ known_option = click.option(
 
 
 def output_options(function: F) -> F:
-    """`--json FILE` and the like. Each arrives as a keyword argument of its own name."""
+    """Add `--json FILE` and the like. Each arrives as a keyword argument of its own name."""
     for name, (what, _, kind) in reversed(FORMATS.items()):
         function = click.option(f"--{name}", type=Output(kind), help=f"Write {what}.")(function)
     return function

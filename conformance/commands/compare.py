@@ -44,7 +44,9 @@ def command(
     resolve(RunOptions(paths, pipelines=pipelines, no_snapshots=True))
     check_torch(old)
     check_torch(new)
-    options = ["-k", keyword, f"--timeout={timeout}", *[f"-n{workers}"] * (workers is not None)]
+    options = ["-k", keyword, f"--timeout={timeout}"]
+    if workers is not None:
+        options.append(f"-n{workers}")
     selection = Selection(paths, pipelines, device, options)
     diff = diff_reports(report_on(old, selection), report_on(new, selection))
     output_diff(diff, json, markdown)

@@ -38,6 +38,9 @@ def command(path: Path, snapshots: Path | None, root: Path | None, check: bool) 
 
 
 def _require_own(suite: Suite, folder: Path) -> None:
-    """Against another suite or root, every snapshot looks like an orphan."""
+    """Raise unless the folder has snapshots of this suite.
+
+    Against another suite or root, every snapshot would look like an orphan.
+    """
     if not any((folder / suite.case_id(file)).is_dir() for file in suite.files()):
         raise InputError(f"{folder} has snapshots of no case in {suite.root}; nothing was deleted")

@@ -106,6 +106,7 @@ def command(
 
 
 def _from_case(case: str, options: dict[str, Any], job: _Job) -> bool:
+    """Write the script for a finding of a case, and return whether it fails as it should."""
     refuse_model_options([*options.keys() - {"pipelines"}, "case_file"])
     if not options["pipelines"]:
         raise click.UsageError("Missing option '--pipeline'.")
@@ -128,7 +129,7 @@ def _from_case(case: str, options: dict[str, Any], job: _Job) -> bool:
 
 
 def _choose(cell: Cell, number: int | None) -> Finding:
-    """Also list the findings, with the chosen one marked."""
+    """List the cell's findings, and return the one with this number or else the first new one."""
     name = f"{cell.case} [{cell.pipeline}]"
     if not cell.findings:
         raise InputError(f"{name} has no finding: {cell.reason or cell.status}")
@@ -142,6 +143,7 @@ def _choose(cell: Cell, number: int | None) -> Finding:
 
 
 def _from_model(target: str, options: dict[str, Any], job: _Job) -> bool:
+    """Audit a model, shrink it and write the script. Return whether that is small and fails."""
     strict, known, device = options.pop("strict"), options.pop("known"), job.environment.device
     if ":" not in target:
         raise InputError(
@@ -172,7 +174,7 @@ def _from_model(target: str, options: dict[str, Any], job: _Job) -> bool:
 
 
 def _choose_cause(report: Report, number: int) -> tuple[Cell, Finding]:
-    """Also list the causes, with the chosen one marked."""
+    """List the audit's causes, and return the cell and the finding of the chosen one."""
     causes = causes_of(report)
     if not causes:
         states = (f"{c.pipeline}: {c.reason or c.status}" for c in report.cells)
@@ -186,13 +188,14 @@ def _choose_cause(report: Report, number: int) -> tuple[Cell, Finding]:
 
 
 def _size(found: Reproducer) -> str:
+    """Say in a sentence how small the reproducer is."""
     if found.needs:
         needs = ", ".join(found.needs)
         return (
             f"not shrunk: the smallest script that fails has {found.lines} lines and needs {needs}"
         )
     if found.is_small:
-        own = f", {found.own_lines} of them your own," * bool(found.own_lines)
+        own = f", {found.own_lines} of them your own," if found.own_lines else ""
         return f"it has {found.lines} lines{own} and needs only torch"
     return f"not shrunk to {MOST_LINES} lines: the smallest script that fails has {found.lines}"
 
@@ -205,7 +208,7 @@ def _write(script: WrittenScript, job: _Job) -> None:
 
 
 def _report_success(script: WrittenScript, finding: Finding, job: _Job) -> None:
-    """For a script that has been seen to fail here."""
+    """Say that the script fails here, try it on the other releases, and write the bug report."""
     _note(f"checked: the script fails as the finding says on torch {job.environment.torch}")
     misses = {}
     for each in job.releases:

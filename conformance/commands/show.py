@@ -116,6 +116,7 @@ def _show_model(
     known: Path | None,
     **options: Any,
 ) -> int:
+    """Audit a model, print its stages and causes, and return the exit status."""
     audited, console = read_model(target, options), make_console()
     require_device(device)
     with showing_progress():
@@ -150,6 +151,7 @@ def _explain(console: Console, number: int, cause: Cause, report: Report) -> Non
 
 
 def _store(suite: Suite, given: Path | None, torch: str, device: str) -> Store:
+    """Open the folder of snapshots as this release of torch and this device would read it."""
     folder = given or suite.snapshots
     if folder:
         require_listing(folder)
@@ -163,7 +165,7 @@ def _store(suite: Suite, given: Path | None, torch: str, device: str) -> Store:
 
 
 def _print_recorded(store: Store, case: str, pipelines: tuple[str, ...]) -> None:
-    """The base with this environment's difference applied, as a run would compare it."""
+    """Print a case's snapshots as a run would compare them: the base, with its difference."""
     stored = in_order(file.pipeline for file in snapshot_files(store.folder / case))
     found = []
     for pipeline in pipelines or stored:
@@ -197,6 +199,7 @@ def _remarks(console: Console, cell: Cell) -> None:
 
 
 def _show(console: Console, file: Path, cell: Cell) -> None:
+    """Print a case's source beside its stages, and then explain each finding."""
     _title(console, cell)
     text = literal(decode_source(file.read_bytes()))
     source = Syntax(text, "python", line_numbers=True, word_wrap=True, theme="ansi_dark")

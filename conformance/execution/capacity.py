@@ -16,7 +16,7 @@ _FREE_ON_GPU = "import torch; print(torch.cuda.mem_get_info()[0] >> 20)"
 
 
 def default_workers(device: str, each_mb: float | None = None) -> int:
-    """How many workers fit this process's cores and memory, and the GPU's free memory."""
+    """Count the workers that fit this process's cores and memory, and the GPU's memory."""
     room = [usable_cores(), usable_mb() / (each_mb or _WORKER_MB[device])]
     if device == "cuda":
         room.append(_free_gpu_mb() / _WORKER_GPU_MB)
@@ -24,6 +24,7 @@ def default_workers(device: str, each_mb: float | None = None) -> int:
 
 
 def usable_cores(root: Path = Path("/")) -> int:
+    """Count the cores that this process may use, within any control group's quota."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     quotas = [
         *_numbers(root, "cpu", "cpu.max"),
@@ -35,7 +36,7 @@ def usable_cores(root: Path = Path("/")) -> int:
 
 
 def usable_mb(root: Path = Path("/")) -> float:
-    """The free memory within any control group's limit. Its page cache counts as free."""
+    """Return the free memory within any control group's limit. Page cache counts as free."""
     free = [psutil.virtual_memory().available]
     for limit, held in (("memory.max", "anon"), ("memory.limit_in_bytes", "total_rss")):
         for folder in _groups(root, "memory"):
@@ -52,7 +53,7 @@ def _numbers(root: Path, controller: str, *files: str) -> Iterator[list[int]]:
 
 
 def _groups(root: Path, controller: str) -> Iterator[Path]:
-    """This process's control groups, of either version, and all above them."""
+    """Yield this process's control groups, of either version, and all above them."""
     with suppress(OSError):  # not Linux
         for line in (root / "proc/self/cgroup").read_text().splitlines():
             _, controllers, name = line.split(":", 2)

@@ -43,6 +43,8 @@ from conformance.torch_internals.inductor_cache import damaged_file
 
 @dataclass(frozen=True)
 class CellRequest:
+    """Which cell to run, and what is needed to judge it."""
+
     case: str
     pipeline: str
     environment: Environment
@@ -52,7 +54,7 @@ class CellRequest:
 
 
 def current_environment(device: str) -> Environment:
-    """Read from package metadata where there is some, so that it costs no import of torch."""
+    """Describe this torch, Python and device, where possible without importing torch."""
     try:
         torch_version = version("torch")
     except ModuleNotFoundError:
@@ -155,6 +157,7 @@ def _require_intact_cache(error: str) -> None:
 
 
 def _require_repeatable(checked: Checked) -> None:
+    """Raise if the `eager` cell has a finding: the model fails, or differs between runs."""
     for finding in (each for each in checked.findings if each.kind != UNJUDGED):
         if finding.check == "capture":
             raise InputError(f"the model fails in eager: {finding.actual}")

@@ -56,7 +56,7 @@ def spawn(work: Callable[[], object], group: Group) -> tuple[psutil.Process, Con
     # Pickled apart, so that the child has joined its group before it imports what the work needs.
     pickled = pickle.dumps(work)
     ours, theirs = Pipe()
-    flags = ["-B"] * sys.dont_write_bytecode
+    flags = ["-B"] if sys.dont_write_bytecode else []
     command = [sys.executable, *flags, "-c", _SPAWNED, str(theirs.fileno()), *map(str, sys.path)]
     with theirs:
         process = psutil.Popen(command, pass_fds=[theirs.fileno()])

@@ -39,7 +39,10 @@ def require_device(device: str) -> None:
 
 
 def _why_no_gpu() -> str | None:
-    """Ask in another process, since one that has touched CUDA can no longer fork."""
+    """Say why CUDA does not work, or return None if it does.
+
+    Another process is asked, since one that has touched CUDA can no longer fork.
+    """
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         return "CUDA_VISIBLE_DEVICES hides every device"
     command = [sys.executable, "-c", _PROBE]

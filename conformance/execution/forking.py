@@ -16,7 +16,7 @@ _IDLE = {"threading", "queue", "selectors", "asyncio", "concurrent", "socket", "
 
 
 def start_method(device: str) -> Start:
-    """How a process of ours starts one that is to use the device."""
+    """Choose a fork or a fresh interpreter for a child that is to use the device."""
     return "fork" if _CAN_FORK and not (device == "cuda" and _has_touched_gpu()) else "fresh"
 
 

@@ -52,6 +52,8 @@ _GUARD = ["/bin/sh", "-c", 'read line; /bin/rm -rf "$0"; kill -s KILL 0']  # $0 
 
 @dataclass(frozen=True)
 class Outcome(Generic[T]):
+    """How a function that ran in another process ended."""
+
     value: T | None
     failure: str | None  # why there is no value, such as "timed out after 3 s"
     output: str  # the end of what it printed, and where it was if it crashed or hung

@@ -37,7 +37,7 @@ class Description(Plain, frozen=True):
 
 
 class _UncachedLoader(SourceFileLoader):
-    """Writes no bytecode, which would litter the user's folders, or site-packages."""
+    """A loader that writes no bytecode, which would litter the user's folders."""
 
     def get_code(self, fullname: str) -> CodeType | None:
         read_source(Path(self.path))  # Python's own message for UTF-16 names no file
@@ -87,6 +87,7 @@ def _is_package(folder: Path) -> bool:
 
 
 def load_case(path: Path, device: str) -> Case | Probe:
+    """Import a case file and return its valid `case`, or raise an InputError that says why not."""
     from conformance.torch_internals.features import require
     from conformance.torch_internals.source_files import describe_exception
 
@@ -119,6 +120,7 @@ def _find_case(module: ModuleType) -> Case | Probe:
 
 
 def describe_file(path: Path, device: str) -> Description:
+    """Import a case file and describe it. One that cannot run here is read from its syntax."""
     syntax = read_syntax(path)
     try:
         case = load_case(path, device)

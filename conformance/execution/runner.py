@@ -32,7 +32,10 @@ class Runner:
     limits: Limits
 
     def warm(self, pipelines: Iterable[str] = ()) -> None:
-        """Pay here for what every fork would pay for again. For CUDA that is only the imports."""
+        """Import torch and warm the pipelines here, so that no fork has to.
+
+        For CUDA, only the imports are done.
+        """
         import_torch(self.device)
         if self.device == "cpu" and start_method(self.device) == "fork":
             for pipeline in pipelines:
@@ -65,7 +68,10 @@ class Runner:
         return outcome.value or Description(error=f"{path}: importing it {outcome.failure}")
 
     def describer(self, files: Collection[Path]) -> Callable[[Path], Description]:
-        """A faster `describe`: a folder's files share a fork, and one that fails is tried alone."""
+        """Return a faster `describe`, which imports all files of a folder in one fork.
+
+        A file that fails there is tried again alone.
+        """
 
         @cache
         def in_folder(folder: Path) -> dict[Path, Description]:
@@ -112,7 +118,7 @@ class CaseProcess:
 
 
 def as_cell(cell: Cell | None, outcome: Outcome[Any], request: CellRequest) -> Cell:
-    """The cell that a process gave, with its time. Without one, an `error` cell that says why."""
+    """Return a process's cell with its time, or else an `error` cell that says why it has none."""
     reason = f"the cell {outcome.failure}"
     lost = Cell(request.case, request.pipeline, Status.ERROR, reason=reason, output=outcome.output)
     return msgspec.structs.replace(cell or lost, seconds=round(outcome.seconds, 2))

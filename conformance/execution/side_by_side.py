@@ -30,7 +30,11 @@ def run_side_by_side(
 
 
 class _Pool:
-    """The first cell runs alone until it has the witness. Its memory decides how many follow."""
+    """Starts and collects the processes of an audit's cells.
+
+    The first cell runs alone until it has the witness. Its memory decides how many run at once
+    after that.
+    """
 
     def __init__(
         self,

@@ -21,7 +21,7 @@ _OUR_EXPORT_OPTIONS = {"mod", "args", "kwargs", "dynamic_shapes", "strict"}
 
 
 def try_out(get_case: Callable[[], Case], device: str) -> None:
-    """Raise an InputError for the first mistake."""
+    """Build the case's model and inputs, and raise an InputError for the first mistake."""
     seed(0)  # for what the model's file draws when it is imported
     case = get_case()
     validate(case)

@@ -34,6 +34,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def _read_run(config: pytest.Config) -> Run:
+    """Resolve pytest's own command line into a run, and refuse bad input as a usage error."""
     try:
         run = resolve(read_options(config))
         if run.cases and not _has_remote_workers(config):

@@ -1,4 +1,8 @@
-"""Run options as pytest's command line."""
+"""How the plugin learns what to run.
+
+Under plain pytest, it reads pytest's command line. `conformance run` puts its `Run` into pytest's
+stash, and pytest-xdist's workers are sent theirs.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -55,6 +59,7 @@ def read_options(config: pytest.Config) -> RunOptions:
 
 
 def _case_paths(config: pytest.Config) -> list[Path]:
+    """Return the paths of `--cases`, or else the cases among pytest's own paths."""
     here = config.invocation_params.dir
     if config.option.case_paths:
         return [here / each for each in config.option.case_paths]
@@ -65,6 +70,8 @@ def _case_paths(config: pytest.Config) -> list[Path]:
 
 
 class RunSender:
+    """The pytest plugin that sends the run to each of pytest-xdist's workers."""
+
     def __init__(self, run: Run) -> None:
         self._run = run
 
@@ -74,7 +81,7 @@ class RunSender:
 
 
 def received_run(config: pytest.Config) -> Run | None:
-    """None in a run that pytest's own command line describes."""
+    """Return the run from the controller or from `conformance run`; None under plain pytest."""
     if sent := getattr(config, "workerinput", {}).get(_KEY):
         return msgspec.convert(sent, Run, dec_hook=lambda _, text: Path(text))
     return config.stash.get(RUN, None)

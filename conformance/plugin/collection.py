@@ -1,4 +1,4 @@
-"""Collecting case files as cells, and running each."""
+"""Collecting each cell of a case file as a pytest item, and running it."""
 
 import hashlib
 import random
@@ -44,11 +44,14 @@ class CellResult(Plain, frozen=True):
 
 
 def cell_named(nodeid: str) -> tuple[str, str] | None:
+    """Return the case and pipeline in a pytest node id, or None if it is no cell's."""
     match = _CELL_ID.search(nodeid)
     return (match[1], match[2]) if match else None
 
 
 class Collection:
+    """The pytest plugin that collects cells, and holds what the cells of a worker share."""
+
     def __init__(self, run: Run) -> None:
         self.run = run
         self.options = run.options
@@ -84,7 +87,7 @@ class Collection:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collect_directory(self, path: Path, parent: pytest.Collector) -> pytest.Dir | None:
-        """Never as a package, whose `__init__.py` pytest would import into this process."""
+        """Collect a folder of cases as a plain folder, so that pytest imports no `__init__.py`."""
         ours = self.options.only_cases or is_within(path, self.options.paths)
         return pytest.Dir.from_parent(parent, path=path) if ours else None
 
@@ -97,14 +100,18 @@ class Collection:
         self.cells_per_pipeline.update(i.pipeline for i in items if isinstance(i, CellItem))
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        """pytest has many ways to leave out a cell, such as `--deselect`, so see what is left."""
+        """Note whether cells were left out, which pytest can do in many ways (`--deselect`)."""
         kept = {(i.pipeline, i.case) for i in session.items if isinstance(i, CellItem)}
         offered = {(each, case) for case, pipelines in self.offered.items() for each in pipelines}
         left_out = offered - kept - self._other_shards
         self.filtered = bool(left_out) or len(self.offered) < len(self.cases)
 
     def _take_shard(self, items: list[pytest.Item], index: int, count: int) -> list[pytest.Item]:
-        """Dealt out pipeline by pipeline, so that each shard gets its share of the slow ones."""
+        """Return the items of one shard.
+
+        Cells are dealt out pipeline by pipeline, so that each shard gets its share of the slow
+        ones.
+        """
         cells = sorted((i.pipeline, i.case) for i in items if isinstance(i, CellItem))
         self.shard = Shard(index, count, hashlib.sha256(repr(cells).encode()).hexdigest()[:16])
         ours = set(cells[index - 1 :: count])
@@ -122,6 +129,7 @@ class Collection:
         return report
 
     def pipelines(self, description: Description) -> list[str]:
+        """Return the pipelines in which this run has a cell of the described case."""
         asked = self.options.pipelines
         if description.error:
             return [LOAD]
@@ -131,6 +139,8 @@ class Collection:
 
 
 class CaseFile(pytest.File):
+    """Collects the cells of one case file, and owns the process that runs them."""
+
     def __init__(self, *, case: SelectedCase, collection: Collection, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.case = case
@@ -153,6 +163,8 @@ class CaseFile(pytest.File):
 
 
 class CellItem(pytest.Item):
+    """One cell as a pytest test. A known defect is an xfail, and `unsupported` is a skip."""
+
     parent: CaseFile
 
     def __init__(
@@ -202,6 +214,7 @@ class CellItem(pytest.Item):
 
 
 def _compared(baselines: Baselines, cell: Cell) -> Cell:
+    """Compare the cell with its records. An unreadable snapshot makes it an `error`."""
     try:
         return baselines.compare(cell)
     except InputError as error:  # an unreadable snapshot

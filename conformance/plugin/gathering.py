@@ -25,6 +25,8 @@ from conformance.spec.pipelines import in_order
 
 
 class Results:
+    """The pytest plugin that builds the report, and updates snapshots if it is asked to."""
+
     def __init__(self, run: Run) -> None:
         self.run = run
         self.options = run.options
@@ -62,7 +64,7 @@ class Results:
             self._results.setdefault(report.nodeid, CellResult(cell, environment))
 
     def _lost_cell(self, report: pytest.TestReport) -> Cell:
-        """For a cell that delivered no result, as when its worker was killed."""
+        """Make an `error` cell for one that sent no result, as when its worker was killed."""
         case, pipeline = cell_named(report.nodeid) or ("", "")
         rerun = self.run.rerun_command(self._cases[case], pipeline)
         reason = str(report.longrepr)
@@ -77,11 +79,12 @@ class Results:
         order = in_order(each.cell.pipeline for each in results)
         results.sort(key=lambda each: (each.cell.case, order.index(each.cell.pipeline)))
         unfinished = any(map(self._is_cell, self._selected - set(self._results)))
+        environment = (
+            results[0].environment if results else current_environment(self.options.device)
+        )
         self.report = Report(
             format=REPORT_FORMAT,
-            environment=results[0].environment
-            if results
-            else current_environment(self.options.device),
+            environment=environment,
             cells=tuple(each.cell for each in results),
             partial=unfinished or (exitstatus == pytest.ExitCode.INTERRUPTED and not results),
             filtered=self.run.filtered or any(each.filtered for each in results),
@@ -117,7 +120,7 @@ class Results:
                 self.notes.append(f"torch {report.environment.torch} is {NOT_LISTED}")
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        """For plain pytest. `conformance run` prints its own, after writing its files."""
+        """Print the summary under plain pytest. `conformance run` prints its own."""
         if terminalreporter.no_summary:
             return
         if self.report and self.report.cells:

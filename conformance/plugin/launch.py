@@ -29,13 +29,15 @@ _ENVIRONMENT = {"PYTEST_ADDOPTS": "", "PYTEST_PLUGINS": ""}
 
 @dataclass(frozen=True)
 class SessionResult:
+    """What a pytest session gives back to `conformance run`."""
+
     report: Report
     notes: Sequence[str]
     error: InputError | None  # from updating snapshots; the report is still whole
 
 
 class _Caller:
-    """Hands the run to the plugin, and takes its results."""
+    """The pytest plugin that hands the run to ours, and takes its results."""
 
     def __init__(self, run: Run) -> None:
         self.run = run
@@ -56,13 +58,15 @@ def run_session(
     exit_first: bool = False,
     remote: Sequence[str] = (),
 ) -> SessionResult:
+    """Run the selected cells under pytest in this process, and return the report."""
     run = resolve(options)
     if not run.cases:
         raise InputError(f"no case files in {', '.join(map(str, options.paths))}")
     if not remote:
         require_device(options.device)
     root = os.path.commonpath([each.suite.root for each in run.records])
-    arguments = [*_ARGUMENTS, f"--rootdir={root}", f"--confcutdir={root}", *["-x"] * exit_first]
+    arguments = [*_ARGUMENTS, f"--rootdir={root}", f"--confcutdir={root}"]
+    arguments += ["-x"] if exit_first else []
     arguments += _distribution(options, len(run.cases), workers, remote)
     arguments += [f"-k={options.keyword}"] if options.keyword else []
     caller = _Caller(run)
@@ -78,6 +82,7 @@ def run_session(
 def _distribution(
     options: RunOptions, files: int, workers: int | None, remote: Sequence[str]
 ) -> list[str]:
+    """Return the arguments that tell pytest-xdist which workers to start."""
     # A worker that dies costs one cell, however many of them do.
     shared = ["--dist=load", "--maxschedchunk=2", "--max-worker-restart=1000"]
     if remote:

@@ -11,6 +11,8 @@ from conformance.spec.pipelines import DEFAULT_PIPELINES
 
 
 class Scheduling:
+    """The pytest plugin that installs our scheduler, in a run that has only cases."""
+
     def __init__(self, run: Run) -> None:
         self._wanted = run.options.only_cases and not run.options.isolate
 
@@ -20,7 +22,9 @@ class Scheduling:
 
 
 class _ByCase(LoadScheduling):
-    """Sends whole cases, and leaves the last cells to xdist, so that no worker is left idle.
+    """An xdist scheduler that keeps the cells of a case together.
+
+    It leaves the last cells to xdist, so that no worker is left idle.
 
     `--dist loadfile` would not do: it runs a cell again and again if that kills its worker.
     """

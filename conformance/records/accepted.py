@@ -1,4 +1,4 @@
-"""A user's own file of known defects: adding entries, and telling those that are of no more use."""
+"""A user's own file of known defects: adding entries to it, and finding those that are stale."""
 
 import tomllib
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,7 +22,7 @@ format = {DEFECTS_FORMAT}
 
 
 def defects_with(own: Path | None) -> tuple[Defect, ...]:
-    """The user's entries, and the shipped ones that they leave in force."""
+    """Return the user's entries, and the shipped ones that they leave in force."""
     shipped = shipped_cases() / DEFECTS_FILE
     return load_defects(own, shipped) if own else load_defects(shipped, None)
 
@@ -45,7 +45,7 @@ def accept_findings(file: Path, report: Report) -> int:
 
 
 def _append(file: Path, entries: Sequence[str]) -> None:
-    """What the file holds stays as it is, byte for byte."""
+    """Append entries to the file, keeping its bytes and using its kind of line end."""
     old = file.read_bytes() if file.exists() else b""
     line_end = b"\r\n" if b"\r\n" in old else b"\r" if b"\r" in old else b"\n"
     start = _NEW_FILE if not old else "" if old.endswith((b"\n", b"\r")) else "\n"
@@ -62,7 +62,7 @@ def _append(file: Path, entries: Sequence[str]) -> None:
 
 
 def outgrown_entries(file: Path, report: Report) -> Iterator[str]:
-    """A note for each entry that matches wrong numbers, but does not excuse an error that large."""
+    """Yield a note for each entry that matches wrong numbers, but allows a smaller error."""
     for defect in load_defects(file, None):
         sizes = [
             each.size
@@ -80,14 +80,14 @@ def outgrown_entries(file: Path, report: Report) -> Iterator[str]:
 
 
 def unused_entries(file: Path, report: Report, *, stopped_early: bool) -> Iterator[str]:
-    """A note for each entry that could have matched a finding of this audit, and matched none."""
+    """Yield a note for each entry that could have matched in this audit, and did not."""
     environment, others = report.environment, []
     ended = (Status.ERROR, Status.UNSUPPORTED)  # these did not get far enough to tell
     whole = {cell.pipeline: cell for cell in report.cells if cell.status not in ended}
     for defect in load_defects(file, None):
         cell = whole.get(defect.pipeline)
         applies = defect.affects(environment.torch, environment.device)
-        if cell is None or not applies or _is_met(defect, report.cells):
+        if cell is None or not applies or _matches_any(defect, report.cells):
             continue
         if stopped_early and not _reached(defect, cell):
             continue
@@ -99,10 +99,11 @@ def unused_entries(file: Path, report: Report, *, stopped_early: bool) -> Iterat
         yield f"entries of {file} for other models match no finding here: {', '.join(others)}"
 
 
-def _is_met(defect: Defect, cells: Iterable[Cell]) -> bool:
+def _matches_any(defect: Defect, cells: Iterable[Cell]) -> bool:
     return any(defect.covers(each, c.case, c.pipeline) for c in cells for each in c.findings)
 
 
 def _reached(defect: Defect, cell: Cell) -> bool:
+    """Whether the cell ran a stage that the defect names."""
     named = {name for match in defect.match for name in as_names(match.stage)}
     return any(stage.name in named for stage in cell.stages)

@@ -1,4 +1,4 @@
-"""The part of a verdict that depends on what is recorded: snapshots, and defects that vanished."""
+"""Comparing a cell with its suite's records: its snapshot, and the defects that it must show."""
 
 from collections.abc import Iterator
 
@@ -26,7 +26,7 @@ class Baselines:
         self._store = None if run.options.update else stored
 
     def compare(self, cell: Cell) -> Cell:
-        """Add the differences from the record to the cell, as findings or as drift."""
+        """Return the cell with its differences from the records, as findings or as drift."""
         if cell.status is Status.ERROR:
             return cell
         gone = () if cell.status is Status.UNSUPPORTED else self._vanished(cell)
@@ -46,7 +46,10 @@ class Baselines:
         return replace(cell, findings=findings, drift=drift, status=status, account=account)
 
     def _debts(self, cell: Cell) -> Iterator[Debt]:
-        """A cell that raises by a known defect has still shown that, and perhaps its snapshot."""
+        """Yield the pinned defects and the snapshot that the cell has checked, for its account.
+
+        These count even in a cell that a known defect made raise.
+        """
         shown = {each.known for each in cell.findings}
         for defect in self.records.pinned:
             if defect.case == cell.case and defect.slug in shown:
@@ -60,7 +63,7 @@ class Baselines:
 
     @property
     def comparison(self) -> str:
-        """Whether snapshots are compared, and with what, in a sentence."""
+        """A sentence that says whether snapshots are compared, and with what."""
         if self._run.options.no_snapshots:
             return "snapshots not compared: --no-snapshots"
         if self.records.snapshots is None:

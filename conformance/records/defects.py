@@ -40,7 +40,7 @@ class _Strict(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Match(_Strict, frozen=True):
-    """A finding matches if it agrees with every field that is given."""
+    """One `[[defect.match]]` table. A finding matches if it agrees with every given field."""
 
     check: OneOf
     pipeline: OneOf = None
@@ -60,6 +60,7 @@ class Match(_Strict, frozen=True):
     up_to: Annotated[float, msgspec.Meta(gt=0)] | None = None  # the largest error that it excuses
 
     def covers(self, finding: Finding, case: str, pipeline: str) -> bool:
+        """Whether the finding agrees with every given field, however large its error is."""
         exact = (
             (self.case, case),
             (self.kind, finding.kind),
@@ -84,6 +85,7 @@ class Match(_Strict, frozen=True):
         )
 
     def allows_size(self, finding: Finding) -> bool:
+        """Whether the finding has no numeric error, or one within `up_to`."""
         return finding.size is None or (self.up_to is not None and finding.size <= self.up_to)
 
     @property
@@ -92,13 +94,13 @@ class Match(_Strict, frozen=True):
 
 
 def _places(finding: Finding, pipeline: str) -> list[tuple[str | None, str | None]]:
-    """Its own pipeline and stage, and those whose code of torch's its stage has run again."""
+    """Return the finding's pipeline and stage, and those whose code its stage runs again."""
     repeated = (each.removeprefix(REPEATS) for each in finding.traits if each.startswith(REPEATS))
     return [(pipeline, finding.stage), *map(split_stage, repeated)]
 
 
 def faulty_keys(finding: Finding) -> set[str]:
-    """Those in which two annotations differ; none for any other finding."""
+    """Return the keys in which a finding's two annotations differ; none for other findings."""
     expected, actual = finding.expected, finding.actual
     if not (isinstance(expected, dict) and isinstance(actual, dict)):
         return set()
@@ -107,19 +109,25 @@ def faulty_keys(finding: Finding) -> set[str]:
 
 
 def _names(culprit: Culprit | None) -> list[str | None]:
-    """A user's file also goes by its real path, which is how `_anchored` spells it."""
+    """Return the names by which an entry may refer to a culprit.
+
+    A user's file also goes by its real path, which is how `_anchored` spells it.
+    """
     if culprit is None or not Path(culprit.file).is_absolute():
         return [culprit.name if culprit else None]
     return [culprit.name, f"{Path(culprit.file).resolve()}:{culprit.function}"]
 
 
 def _allows(wanted: OneOf, actual: str | None) -> bool:
+    """Whether the value matches one of the wildcard patterns, or no pattern is given."""
     return wanted is None or any(
         fnmatch.fnmatchcase(actual or "", each) for each in as_names(wanted)
     )
 
 
 class Defect(_Strict, frozen=True):
+    """One `[[defect]]` entry of `known_defects.toml`."""
+
     slug: Annotated[str, msgspec.Meta(pattern=r"^[a-z0-9]+(-[a-z0-9]+)*$")]
     summary: Text
     torch: Text  # a version specifier, such as ">=2.11,<2.16"
@@ -131,6 +139,7 @@ class Defect(_Strict, frozen=True):
     any_expectation: bool = False  # it explains those of other cases too, as all did in format 1
 
     def affects(self, torch: str, device: str) -> bool:
+        """Whether the entry applies to this release of torch and this device."""
         # A nightly or a source build counts as the release that it leads up to.
         release = Version(torch).base_version
         # What only the simulated GPU has shown is expected of a real one too.
@@ -142,7 +151,7 @@ class Defect(_Strict, frozen=True):
         return any(self._matches(finding, case, pipeline))
 
     def excuses(self, finding: Finding, case: str, pipeline: str) -> bool:
-        """Wrong numbers are excused only up to a size that the match gives."""
+        """Whether the finding looks like this defect, and any numeric error is small enough."""
         return any(each.allows_size(finding) for each in self._matches(finding, case, pipeline))
 
     def _matches(self, finding: Finding, case: str, pipeline: str) -> Iterator[Match]:
@@ -153,7 +162,7 @@ class Defect(_Strict, frozen=True):
             yield from (each for each in self.match if each.covers(finding, case, pipeline))
 
     def pinned(self) -> "Defect":
-        """The entry as its own suite applies it: in its case, it excuses numbers of any size."""
+        """Return the entry as its own suite applies it: in its case, any error is excused."""
         unsized = (each for each in self.match if each.is_about_results and each.up_to is None)
         in_case = (replace(e, case=glob.escape(self.case), up_to=UNMEASURED) for e in unsized)
         return replace(self, match=(*self.match, *in_case))
@@ -170,7 +179,7 @@ class _File(_Strict, frozen=True):
 
 
 def load_defects(own: Path, shipped: Path | None) -> tuple[Defect, ...]:
-    """A suite's own entries, then those of the shipped suite that they do not replace."""
+    """Return a suite's own entries, then the shipped ones that they do not replace."""
     file = _read(own) if own.exists() else _File()
     inherited = _read(shipped).defect if shipped and file.inherit else ()
     slugs = {defect.slug for defect in file.defect}
@@ -198,7 +207,7 @@ def _read(path: Path) -> _File:
 
 
 def _anchored(match: Match, folder: Path) -> Match:
-    """A culprit that begins with `./` or `../` is named from the folder of the entry's file."""
+    """Make each culprit that begins with `./` or `../` absolute, from the entry's folder."""
 
     def whole(culprit: str) -> str:
         if not culprit.startswith(("./", "../")):
@@ -245,7 +254,10 @@ def explain(
     current.sort(key=lambda each: (each.case, each.pipeline) != (case, pipeline))
 
     def is_evident(defect: Defect) -> bool:
-        """Numbers can be wrong for any reason, so a defect must also show its other signs."""
+        """Whether the cell also shows the defect's other signs, if it has any.
+
+        Numbers can be wrong for any reason, so they alone do not point to a defect.
+        """
         signs = [each for each in defect.match if not each.is_about_results]
         return not signs or any(s.covers(f, case, pipeline) for s in signs for f in findings)
 
@@ -260,7 +272,7 @@ def explain(
 
 
 def summaries_of(defects: Iterable[Defect], cells: Iterable[Cell]) -> dict[str, str]:
-    """The summary of each defect that a finding of these cells names, by slug."""
+    """Return the summary of each defect that a finding of these cells names, by slug."""
     named = {each.known or each.cause for cell in cells for each in cell.findings}
     return {each.slug: each.summary for each in defects if each.slug in named}
 
@@ -272,7 +284,7 @@ def vanished(
     pipeline: str,
     environment: Environment,
 ) -> Iterator[Finding]:
-    """A finding for each defect that this cell pins and no longer shows."""
+    """Yield a finding for each defect that this cell pins and no longer shows."""
     shown = {finding.known for finding in findings}
     for defect in defects:
         pinned = (defect.case, defect.pipeline) == (case, pipeline)

@@ -1,4 +1,4 @@
-"""Narrow known-defect entries for the findings that nothing explains."""
+"""Writing narrow known-defect entries, as TOML, for the findings that nothing explains."""
 
 import glob
 import json
@@ -34,7 +34,10 @@ Found = list[tuple[Cell, Finding]]
 
 
 def draft_defects(cells: Iterable[Cell], environment: Environment) -> str:
-    """For a person to finish. Empty if no finding is one that a defect can explain."""
+    """Return entries for the new findings, for a person to finish.
+
+    The text is empty if no finding is one that a defect can explain.
+    """
     unfinished = {"summary": "", "torch": f"=={_release(environment)}.*"}
     entries = [
         _entry({**_head(slug, found, environment), **unfinished}, found, Path.cwd())
@@ -46,9 +49,10 @@ def draft_defects(cells: Iterable[Cell], environment: Environment) -> str:
 def accepted_defects(
     cells: Iterable[Cell], environment: Environment, folder: Path, taken: Collection[str]
 ) -> list[str]:
-    """Finished entries for an audit's findings, for a file in `folder` that has the slugs `taken`.
+    """Return finished entries for an audit's new findings.
 
-    They hold from this release on, so that an upgrade shows only what it changes.
+    They are for a file in `folder` that already has the slugs `taken`. They hold from this release
+    on, so that an upgrade shows only what it changes.
     """
     return [
         _entry(_head(slug, found, environment) | _for_audit(*found[0]), found, folder)
@@ -57,7 +61,7 @@ def accepted_defects(
 
 
 def model_name(audited: str) -> str:
-    """Without its folder, which depends on where the command is run."""
+    """Return a model's name without its folder, which depends on where the command is run."""
     return audited.rpartition("/")[2]
 
 
@@ -71,7 +75,7 @@ def _release(environment: Environment) -> str:
 
 
 def _faults(cells: Iterable[Cell], taken: Collection[str]) -> dict[str, Found]:
-    """By slug: what one culprit does to one field."""
+    """Group the new findings by what one culprit does to one field, each under a new slug."""
     faults: dict[object, Found] = defaultdict(list)
     for cell in cells:
         for each in cell.unexplained:
@@ -85,6 +89,7 @@ def _faults(cells: Iterable[Cell], taken: Collection[str]) -> dict[str, Found]:
 
 
 def _slugs(finding: Finding) -> Iterator[str]:
+    """Yield a slug for the finding, and then numbered variants of it without end."""
     blamed = finding.culprit.function if finding.culprit else finding.stage
     words = f"{finding.pattern or blamed} {finding.field or finding.check} {finding.kind}"
     slug = "-".join(re.findall("[a-z0-9]+", words.lower()))
@@ -93,6 +98,7 @@ def _slugs(finding: Finding) -> Iterator[str]:
 
 
 def _head(slug: str, found: Found, environment: Environment) -> dict[str, object]:
+    """Return the fields of a `[[defect]]` table, without its matches."""
     cell, finding = found[0]
     stages = ", ".join(dict.fromkeys(each.stage or "" for _, each in found))
     blamed = f", by {finding.culprit.function}" if finding.culprit else ""
@@ -107,7 +113,10 @@ def _head(slug: str, found: Found, environment: Environment) -> dict[str, object
 
 
 def _entry(head: Mapping[str, object], found: Found, folder: Path) -> str:
-    """Ops and pipelines are listed together only where each op was found in each pipeline."""
+    """Write one `[[defect]]` table with its matches.
+
+    Ops and pipelines are listed together only where each op was found in each pipeline.
+    """
     ops: dict[tuple[str, str], set[str]] = defaultdict(set)
     for cell, finding in found:
         ops[_table(_match(cell, finding, folder)), cell.pipeline].update(filter(None, [finding.op]))
@@ -122,7 +131,11 @@ def _entry(head: Mapping[str, object], found: Found, folder: Path) -> str:
 
 
 def _match(cell: Cell, finding: Finding, folder: Path) -> dict[str, object]:
-    """All that sets a fault apart, and nothing that an edit or a move of the project changes."""
+    """Return the fields of a match for the finding.
+
+    They hold all that sets the fault apart, and nothing that an edit or a move of the project
+    changes.
+    """
     names = {name: getattr(finding, name) for name in ("stage", "inductor_pass", "pattern")}
     match: dict[str, object] = {
         "check": finding.field or finding.check,
@@ -144,7 +157,7 @@ def _match(cell: Cell, finding: Finding, folder: Path) -> dict[str, object]:
 
 
 def _whole_message(message: str) -> str:
-    """A regular expression for this message, wherever the project and its lines have moved."""
+    """Return a regular expression for this message that ignores its paths and line numbers."""
     # A finding cuts a long message short, at a place that depends on the length of its paths.
     kept = message[:_LONGEST_MESSAGE]
     if kept != message:
@@ -154,6 +167,7 @@ def _whole_message(message: str) -> str:
 
 
 def _culprit(culprit: Culprit, folder: Path) -> str:
+    """Return a `file:function` pattern for the culprit that survives a move of the project."""
     file, function = Path(culprit.file), glob.escape(culprit.function)
     if not file.is_absolute() and file.suffix == ".py":  # an installed package's
         return glob.escape(culprit.name)
@@ -164,6 +178,7 @@ def _culprit(culprit: Culprit, folder: Path) -> str:
 
 
 def _table(fields: Mapping[str, object]) -> str:
+    """Write the fields that have a value as TOML assignments."""
     given = {name: value for name, value in fields.items() if value or name == "summary"}
     return "".join(_assignment(name, value) for name, value in given.items())
 

@@ -1,4 +1,4 @@
-"""What a snapshot folder holds for no cell of a listed release. No case is imported to find it."""
+"""Finding and deleting the snapshots whose case, pipeline or release is gone."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -16,12 +16,15 @@ from conformance.spec.pipelines import DEFAULT_PIPELINES, FLOW_PREFIX, PROBE
 
 @dataclass(frozen=True)
 class Orphan:
+    """A file of snapshots, or one environment's part of it, that no cell reads."""
+
     path: Path
     reason: str
     key: str | None = None  # if only this environment's part of the file is the orphan
 
 
 def find_orphans(suite: Suite, folder: Path) -> list[Orphan]:
+    """List the orphans in a folder of snapshots, without importing any case."""
     recorded = read_recorded(folder)
     if recorded is None:
         raise InputError(f"{folder} is no snapshot folder: it has no {ENVIRONMENTS_FILE}")
@@ -49,9 +52,10 @@ def find_orphans(suite: Suite, folder: Path) -> list[Orphan]:
 
 
 def _roots_that_may_share(suite: Suite, folder: Path) -> list[Path]:
-    """The suite, those that the folder lists, and the folders beside these, which may be suites.
+    """Return every folder of cases that may keep its snapshots in `folder`.
 
-    A folder that an earlier release recorded lists none.
+    They are this suite, those that the folder lists, and the folders beside both. The last are
+    needed because a folder that an earlier release recorded lists none.
     """
     listed = listed_roots(folder)
     for root in listed:
@@ -65,6 +69,7 @@ def _roots_that_may_share(suite: Suite, folder: Path) -> list[Path]:
 
 
 def _may_run(file: Path, pipeline: str) -> bool:
+    """Whether the case may have a cell in this pipeline, as far as its syntax tells."""
     pipelines = read_syntax(file).pipelines
     if pipelines is DEFAULT_PIPELINES:  # `--pipeline` and `--backend` can add any other
         return pipeline != PROBE and not pipeline.startswith(FLOW_PREFIX)
@@ -72,6 +77,7 @@ def _may_run(file: Path, pipeline: str) -> bool:
 
 
 def prune(orphans: Iterable[Orphan], folder: Path) -> None:
+    """Delete the orphans, and the folders that this leaves empty."""
     with locked(folder, writing=True):
         for orphan in orphans:
             if orphan.key:

@@ -1,4 +1,4 @@
-"""A run's options, resolved against the file system once. Bad input is refused here."""
+"""Resolving a run's options against the file system, once. Bad input is refused here."""
 
 import shlex
 from collections import Counter
@@ -24,7 +24,7 @@ class SelectedCase:
 
 @dataclass(frozen=True)
 class SuiteRecords:
-    """What one suite has on record, as far as this run heeds it."""
+    """The known defects and snapshots of one suite that apply to this run."""
 
     suite: Suite
     defects: tuple[Defect, ...]  # those that excuse findings
@@ -37,7 +37,7 @@ class SuiteRecords:
 
 @dataclass(frozen=True)
 class Run:
-    """All that a worker needs, on this machine or another. Every path is absolute."""
+    """A resolved run: all that a worker needs, on any machine. Every path is absolute."""
 
     options: RunOptions
     here: Path  # where the run was started
@@ -46,7 +46,7 @@ class Run:
     filtered: bool  # its options leave out some cells of its suites
 
     def rerun_command(self, case: SelectedCase, pipeline: str) -> str:
-        """The command that runs one cell alone, as this run does."""
+        """Return the command that runs one cell alone, with this run's options."""
         options, limits = self.options, self.options.limits
         words = ["conformance", "run", self.short(case.file)]
         words += ["--pipeline", pipeline] if pipeline != LOAD else []
@@ -62,10 +62,12 @@ class Run:
         return shlex.join(words)
 
     def short(self, path: Path) -> str:
+        """Return the path from the folder in which the run was started, if it is inside that."""
         return str(path.relative_to(self.here) if path.is_relative_to(self.here) else path)
 
 
 def resolve(options: RunOptions) -> Run:
+    """Check the options, and find the cases that they select and their suites' records."""
     for name in set(options.pipelines) - {PROBE}:
         check_pipeline_name(name)
     if options.no_snapshots and (options.update or options.snapshots):

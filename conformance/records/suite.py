@@ -16,7 +16,7 @@ _PACKAGE = Path(__file__).parents[1]
 
 
 def shipped_cases() -> Path:
-    """Inside the package when installed from a wheel, beside it in a checkout."""
+    """Return the shipped suite's folder: in the package in a wheel, beside it in a checkout."""
     installed = _PACKAGE / "shipped" / "cases"
     return installed if installed.is_dir() else _PACKAGE.parent / "cases"
 
@@ -36,6 +36,7 @@ class Suite:
 
     @classmethod
     def around(cls, path: Path) -> "Suite":
+        """Return the suite that a file or folder belongs to."""
         return locate(path)[1]
 
     def case_id(self, file: Path) -> str:
@@ -45,12 +46,13 @@ class Suite:
         return list(case_files(self.root))
 
     def defects(self) -> tuple[Defect, ...]:
+        """Return the defects that excuse findings here: the suite's own, and the shipped ones."""
         own = {each.slug for each in self.own_defects()}
         in_force = load_defects(self.root / DEFECTS_FILE, shipped_cases() / DEFECTS_FILE)
         return tuple(each.pinned() if each.slug in own else each for each in in_force)
 
     def own_defects(self) -> tuple[Defect, ...]:
-        """Those that this suite's cases pin."""
+        """Return the entries of this suite's own file, which its cases pin."""
         return load_defects(self.root / DEFECTS_FILE, None)
 
     @property
@@ -63,7 +65,7 @@ class Suite:
 
 
 def locate(path: Path, root: Path | None = None) -> tuple[Path, Suite]:
-    """The suite of a file or folder, and its absolute name in that suite.
+    """Return the absolute path of a file or folder within its suite, and that suite.
 
     The suite is the nearest folder that is named `cases` or has a defects file, else `path`'s own.
     Either end of a link may lie in one; one that has snapshots goes first.
@@ -96,6 +98,7 @@ def _inside(root: Path, path: Path) -> tuple[Path, Suite]:
 
 
 def find_case(case: str, suite: Suite) -> tuple[Path, Suite]:
+    """Return the file of the case with this id, and its suite."""
     files = {suite.case_id(file): file for file in suite.files()}
     if case not in files:
         raise unknown("case", case, files)
@@ -103,11 +106,12 @@ def find_case(case: str, suite: Suite) -> tuple[Path, Suite]:
 
 
 def is_case_file(path: Path) -> bool:
-    """Files that begin with `_` are helpers for the cases beside them."""
+    """Whether the file is a case. One that begins with `_` is a helper for those beside it."""
     return path.suffix == ".py" and not _is_private(path.name) and path.name != "conftest.py"
 
 
 def case_files(path: Path) -> Iterator[Path]:
+    """Yield the case files in and below a folder, in order, or the one file that is given."""
     if path.is_file():
         yield path
         return

@@ -1,4 +1,4 @@
-"""What a case file spells out, read from its syntax tree. Nothing here runs the file."""
+"""Reading what a case file declares from its syntax tree, without running it."""
 
 import ast
 from dataclasses import dataclass
@@ -23,6 +23,8 @@ class Call:
 
 @dataclass(frozen=True)
 class CaseSyntax:
+    """A case file's summary, and its assignments to `case`."""
+
     summary: str = ""
     calls: tuple[Call, ...] = ()  # the last one first, since that one counts
 
@@ -31,7 +33,7 @@ class CaseSyntax:
         return any(call.kind.endswith("Probe") for call in self.calls)
 
     def names(self, field: str) -> tuple[str, ...] | None:
-        """A field that is a literal list of names."""
+        """Return the value of a field if it is a literal list of names, and else None."""
         values = (call.fields[field] for call in self.calls if field in call.fields)
         try:
             return tuple(ast.literal_eval(next(values)))
@@ -40,7 +42,7 @@ class CaseSyntax:
 
     @property
     def likely_pipelines(self) -> tuple[str, ...]:
-        """For a file that cannot be run here."""
+        """The best guess at the case's pipelines, for a file that cannot be run here."""
         own = [
             prefix + each.id
             for call in self.calls[:1]
@@ -53,7 +55,7 @@ class CaseSyntax:
 
     @property
     def pipelines(self) -> tuple[str, ...] | None:
-        """None if only running the file would tell."""
+        """The case's pipelines, or None if only running the file would tell."""
         match self.calls:
             case [Call("Probe"), *_]:
                 return (PROBE,)
@@ -67,7 +69,7 @@ class CaseSyntax:
 
 
 def read_syntax(file: Path) -> CaseSyntax:
-    """A file that does not parse spells out nothing. Importing it says what is wrong."""
+    """Parse a case file. If that fails the result is empty, and importing it will say why."""
     try:
         tree = ast.parse(read_source(file))
     except (SyntaxError, ValueError, InputError):
@@ -77,7 +79,7 @@ def read_syntax(file: Path) -> CaseSyntax:
 
 
 def case_call(statement: ast.stmt) -> Call | None:
-    """None unless the statement assigns `case`."""
+    """Return the right side of a statement that assigns `case`, and None for any other."""
     match statement:
         case ast.Assign([ast.Name("case")], value) | ast.AnnAssign(ast.Name("case"), value=value):
             return _call(value)

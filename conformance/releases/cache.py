@@ -1,4 +1,4 @@
-"""The one folder in which environments are built, and out of which they are removed."""
+"""The cache folder in which environments for other releases of torch are built with uv."""
 
 import os
 import shutil
@@ -23,11 +23,12 @@ def cache_folder() -> Path:
 
 
 def entry(name: str) -> Path:
+    """Return the path of the cache's entry with this name, whether or not it exists."""
     return cache_folder() / (_PREFIX + name)
 
 
 def built(name: str, build: Callable[[Path], None]) -> Path:
-    """The entry, built first unless an earlier build ran to its end."""
+    """Return an entry's folder, and `build` it first unless an earlier build was completed."""
     folder = entry(name)
     if (folder / _COMPLETE).exists():  # without waiting for the build of another entry
         return folder

@@ -1,4 +1,4 @@
-"""Finding an interpreter with a given torch, and lending it this package for one run."""
+"""Finding or installing an interpreter with a given torch, and making this package run in it."""
 
 import hashlib
 import importlib.metadata
@@ -39,7 +39,7 @@ class _Description(msgspec.Struct, frozen=True):
 
 
 def release_number(text: str) -> str:
-    """`2.13.0` for `2.13` too. Refuses what is no release that the harness supports."""
+    """Return the full number of a release, such as `2.13.0` for `2.13`, if it is supported."""
     if not _RELEASE.fullmatch(text):
         raise InputError(f"{text!r} is not a torch release such as 2.13.0")
     version = Version(text)
@@ -50,7 +50,7 @@ def release_number(text: str) -> str:
 
 
 def check_torch(name: str) -> None:
-    """Refuse a name that `interpreter_for` would, without building anything."""
+    """Raise for a name that `interpreter_for` would refuse, without installing anything."""
     if _RELEASE.fullmatch(name):
         release_number(name)
     else:
@@ -58,7 +58,7 @@ def check_torch(name: str) -> None:
 
 
 def interpreter_for(name: str, device: str = "cpu") -> Path:
-    """`name` is a torch release, or an interpreter that has torch."""
+    """Return the interpreter for `name`: a release, installed if need be, or an interpreter."""
     require_posix()  # before a release is installed in which no cell could run
     if not _RELEASE.fullmatch(name):
         return _given(name)
@@ -75,7 +75,10 @@ def remove_release(release: str) -> list[Path]:
 
 
 def environment_for(python: Path) -> dict[str, str]:
-    """Variables under which `python` finds the harness, and writes nothing among its packages."""
+    """Return the environment variables under which `python` finds the harness.
+
+    Under them it also writes nothing among its own packages.
+    """
     if python == Path(sys.executable):
         return dict(os.environ)
     paths = [_package_alone(), _dependencies(python), os.environ.get("PYTHONPATH")]
@@ -87,6 +90,7 @@ def environment_for(python: Path) -> dict[str, str]:
 
 
 def _given(name: str) -> Path:
+    """Find the interpreter that a command, a path or a virtual environment's folder names."""
     # Never resolved: the target of a virtual environment's link is outside that environment.
     found = shutil.which(Path(name, "bin", "python") if Path(name).is_dir() else name)
     if found is None:
@@ -95,6 +99,7 @@ def _given(name: str) -> Path:
 
 
 def _is_installed_here(release: str, device: str) -> bool:
+    """Whether this interpreter has an official build of the release that suits the device."""
     try:
         installed = Version(importlib.metadata.version("torch"))
     except importlib.metadata.PackageNotFoundError:
@@ -113,6 +118,7 @@ def _install_release(release: str, folder: Path) -> None:
 
 
 def _describe(python: Path) -> _Description:
+    """Ask an interpreter about itself, and raise if it is too old or has no torch."""
     try:
         done = subprocess.run(
             [python, "-B", "-c", _DESCRIBE],
@@ -133,7 +139,10 @@ def _describe(python: Path) -> _Description:
 
 
 def _dependencies(python: Path) -> Path:
-    """A folder of what the harness imports, built for this interpreter. Its own numpy stays."""
+    """Install the harness's dependencies for an interpreter, and return their folder.
+
+    The interpreter keeps its own torch and numpy.
+    """
     description = _describe(python)
     left_out = {*description.packages, "uv"}
     wanted = sorted(str(each) for name, each in _requirements().items() if name not in left_out)
@@ -146,7 +155,10 @@ def _dependencies(python: Path) -> Path:
 
 
 def _package_alone() -> Path:
-    """A folder of links to this package. Its real folder may hold another torch beside it."""
+    """Return a folder that holds only links to this package and its cases.
+
+    The package's real parent folder may hold another torch.
+    """
     package = Path(__file__).parents[1]
 
     def link(folder: Path) -> None:

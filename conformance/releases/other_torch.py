@@ -1,4 +1,4 @@
-"""`conformance run` in the interpreter of another torch."""
+"""Calling `conformance run` in the interpreter of another torch."""
 
 import subprocess
 import sys
@@ -33,14 +33,14 @@ class Selection:
 
 
 def run_on(torch: str, arguments: Sequence[str]) -> int:
-    """The command as it is, with its output and its exit status."""
+    """Call `conformance run` on that torch, let it print, and return its exit status."""
     python = interpreter_for(torch, "cuda" if {"cuda", "--device=cuda"} & {*arguments} else "cpu")
     command = [str(python), *_RUN, *arguments]
     return subprocess.run(command, env=environment_for(python), check=False).returncode
 
 
 def report_on(torch: str, selection: Selection) -> Report:
-    """The report of a run that is judged by rules and expectations, and not by snapshots."""
+    """Run the cells on that torch without snapshots, and return the report."""
     python = interpreter_for(torch, selection.device)
     environment = environment_for(python)
     print(f"running on {torch}", file=sys.stderr)

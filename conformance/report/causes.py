@@ -12,18 +12,19 @@ Where = TypeVar("Where")
 
 
 def error_of(finding: Finding) -> str:
+    """Return the start of the error that a `raised` finding holds, and "" for other kinds."""
     return str(finding.actual).partition("\n")[0][:120] if finding.kind == "raised" else ""
 
 
 def _culprit_key(finding: Finding) -> Hashable:
-    """The code at fault. Passes may share a function, such as a matcher, so they count too."""
+    """Identify the code at fault. Passes may share a function, so the pass counts too."""
     own_pass = finding.stage if (finding.stage or "").startswith(PASS_PREFIX) else None
     culprit = finding.culprit.name if finding.culprit else None
     return culprit, own_pass, finding.inductor_pass, finding.pattern
 
 
 def _symptom(_where: object, finding: Finding) -> Hashable:
-    """What broke. Each expectation and each error is a matter of its own; each tensor is not."""
+    """Identify what broke. Expectations and errors are told apart, and tensors are not."""
     about = None if finding.check in RESULT_CHECKS else finding.message
     return finding.check, finding.field, about, finding.kind == "raised" and str(finding.actual)
 
@@ -31,9 +32,10 @@ def _symptom(_where: object, finding: Finding) -> Hashable:
 def by_cause_across(
     found: Iterable[tuple[Where, Finding]], symptom: Callable[[Where, Finding], Hashable] = _symptom
 ) -> list[list[tuple[Where, Finding]]]:
-    """By known defect, else by culprit, else by symptom. The order is kept.
+    """Group findings, each with its place, by known defect, else by culprit, else by symptom.
 
-    An expectation may itself be wrong, so it joins a culprit only where a rule blames that too.
+    The order is kept. An expectation may itself be wrong, so it joins a culprit's group only where
+    a rule blames that culprit too.
     """
     found = list(found)
     proven = {
@@ -51,13 +53,14 @@ def by_cause_across(
 
 
 def by_cause(findings: Iterable[Finding]) -> list[list[Finding]]:
+    """Group the findings of one cell by cause."""
     groups = by_cause_across((None, each) for each in findings)
     return [[finding for _, finding in group] for group in groups]
 
 
 @dataclass(frozen=True)
 class Cause:
-    """Its first finding, in its first cell, is its example."""
+    """The findings that have one cause. The first, in the first cell, serves as the example."""
 
     findings: list[Finding]
     by_cell: list[tuple[Cell, list[Finding]]]
@@ -72,7 +75,11 @@ class Cause:
 
 
 def causes_of(report: Report) -> list[Cause]:
-    """New ones first: wrong numbers, then those with a culprit, then the largest."""
+    """Group a report's findings by cause, the most urgent first.
+
+    New ones come before known ones. Within those: wrong numbers, then those with a culprit, then
+    the largest.
+    """
     found = ((index, each) for index, cell in enumerate(report.cells) for each in cell.findings)
     return sorted((_cause(group, report) for group in by_cause_across(found)), key=_rank)
 
@@ -99,7 +106,7 @@ def _rank(cause: Cause) -> tuple[int, ...]:
 
 
 def broken_cells(report: Report) -> list[list[Cell]]:
-    """The bad cells that no finding accounts for, by their reason."""
+    """Group the bad cells that no finding accounts for, by their reason."""
     groups = defaultdict(list)
     for cell in report.cells:
         if cell.status is Status.ERROR or (cell.status.is_bad and not cell.unexplained):

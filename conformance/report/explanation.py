@@ -1,4 +1,4 @@
-"""Why one finding is one: its node's way through the stages, the culprit's code, and the rule."""
+"""Explaining one finding: the culprit's code, the node in each stage, and the broken rule."""
 
 from collections.abc import Iterator
 
@@ -21,6 +21,7 @@ def explanation(cell: Cell, finding: Finding, culprits_line: str) -> Iterator[st
 
 
 def _history(cell: Cell, finding: Finding) -> Iterator[str]:
+    """Yield what the finding's node was in each stage so far, and what it had in the field."""
     node, check = place_of(cell, finding)[1], finding.field or finding.check
     if node is None:
         if names := [each.name for each in stages_to(cell, finding.stage)]:
@@ -31,9 +32,8 @@ def _history(cell: Cell, finding: Finding) -> Iterator[str]:
         rows.append(("eager", f"{frame.text}  ({short_path(frame.file)}:{frame.line})"))
     for stage, each in node_ancestors(cell, finding.stage, node):
         graph = next(graph.name for graph, other in stage.nodes() if other is each)
-        rows.append(
-            (stage.name, f"{each.name} = {each.op}" + f", in {graph}" * (graph != "forward"))
-        )
+        where = "" if graph == "forward" else f", in {graph}"
+        rows.append((stage.name, f"{each.name} = {each.op}{where}"))
         if each.tie:
             rows.append(("", f"tie: {SENTENCES[each.tie]}"))
         if field := all_fields().get(check):

@@ -1,4 +1,4 @@
-"""Telling the files that we write from all others, so that an output replaces only its like."""
+"""Recognising the files that we write, so that an output never overwrites anything else."""
 
 import codecs
 import re
@@ -13,6 +13,8 @@ _HEAD = 4096  # bytes
 
 @dataclass(frozen=True)
 class Kind:
+    """A kind of file that we write."""
+
     name: str
     start: str  # a regular expression for how such a file begins, from any release
 

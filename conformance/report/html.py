@@ -81,10 +81,14 @@ def _read(name: str) -> str:
 
 
 def _digest(text: str) -> str:
+    """Return the hash by which the page's content security policy allows an inline text."""
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
 
 
 def _packed(listed: ListedCell, source: SourcePane, report: Report) -> str:
-    """Compressed, so that a whole suite is a small file, and a cell costs nothing until opened."""
+    """Encode a cell's view as gzipped JSON in base64.
+
+    That keeps a whole suite's page small, and a cell costs nothing until it is opened.
+    """
     data = msgspec.json.encode(cell_view(listed.cell, listed.groups, source, report.defects))
     return base64.b64encode(gzip.compress(data, compresslevel=6, mtime=0)).decode()

@@ -32,7 +32,10 @@ _BAD = (Status.FAILED, Status.ERROR)
 
 
 def to_markdown(report: Report) -> str:
-    """The most urgent parts first. One that does not fit is left out whole, and counted."""
+    """Write the report, the most urgent parts first.
+
+    A part that does not fit is left out whole, and counted.
+    """
     kept, left_out, room = [], 0, LONGEST_COMMENT - 200
     for part in _parts(report):
         size = len(part.encode()) + 2
@@ -76,7 +79,7 @@ def _parts(report: Report) -> Iterator[str]:
 
 
 def code(text: str) -> str:
-    """The user's text as inline code, where no markup, mention or table border is obeyed."""
+    """Write the user's text as inline code, where no markup, mention or table border works."""
     return f"`{text}`" if _HARMLESS.fullmatch(text) else f"<code>{_entities(text)}</code>"
 
 
@@ -85,7 +88,7 @@ def _entities(text: str) -> str:
 
 
 def _escaped(text: str) -> str:
-    """Prose, in which any word that is more than letters and light punctuation is set as code."""
+    """Escape prose: a word with more than letters and light punctuation is set as code."""
     words = one_line(text).split(" ")
     plain = re.compile(r"\(?[^\W_]*([-'+][^\W_]+|\.\d+)*[,.:;)]?")
     return " ".join(word if plain.fullmatch(word) else code(word) for word in words)
@@ -97,17 +100,20 @@ def _summary(text: str) -> str:
 
 
 def _fenced(text: str) -> str:
-    shown = literal(text[:_LONGEST_FAILURE]) + "\n..." * (len(text) > _LONGEST_FAILURE)
+    shown = literal(text[:_LONGEST_FAILURE])
+    if len(text) > _LONGEST_FAILURE:
+        shown += "\n..."
     fence = "`" * (1 + max([2, *map(len, re.findall("`+", shown))]))
     return f"{fence}text\n{shown}\n{fence}"
 
 
 def _folded(summary: str, body: str, *, opened: bool = False) -> str:
-    return f"<details{' open' * opened}><summary>{summary}</summary>\n\n{body}\n\n</details>"
+    tag = "<details open>" if opened else "<details>"
+    return f"{tag}<summary>{summary}</summary>\n\n{body}\n\n</details>"
 
 
 def _table(table: Table) -> str:
-    """Only the header and the first column can hold the user's text."""
+    """Write a table, escaping the header and first column, which alone hold the user's text."""
     rows = (
         [code(name), *(f"**{each}**" if each in _BAD else each for each in values)]
         for name, *values in table.rows

@@ -1,4 +1,4 @@
-"""One report out of the reports of a run's shards."""
+"""Merging the reports of a run's shards into one."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -16,7 +16,10 @@ _LISTED = 10  # missing shards
 
 
 def merge_reports(reports: Sequence[PathAndReport]) -> Report:
-    """A report that is no shard stands alone. Shards must all be there, once, from one run."""
+    """Merge the shards of one run, which must each be there once.
+
+    A single report that is no shard is returned as it is.
+    """
     first = reports[0][1]
     if len(reports) == 1 and first.shard is None:
         return first
@@ -77,5 +80,5 @@ def _require_each_once(reports: Sequence[PathAndReport]) -> None:
     if len(paths) < count:
         candidates = range(1, min(count, len(paths) + _LISTED) + 1)
         missing = [f"{index}/{count}" for index in candidates if index not in paths]
-        more = ["..."] * (len(paths) + len(missing) < count)
+        more = ["..."] if len(paths) + len(missing) < count else []
         raise InputError(f"missing shards: {', '.join([*missing, *more])}")

@@ -15,6 +15,8 @@ from conformance.report.markdown import to_markdown
 
 
 class Format(NamedTuple):
+    """A kind of report file: its words in `--help`, its writer, and how it is recognised."""
+
     what: str
     render: Callable[[Report], str | bytes]
     kind: file_kinds.Kind

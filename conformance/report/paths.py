@@ -1,4 +1,4 @@
-"""Paths as a reader wants them: from the package's parent, or from the current folder."""
+"""Shortening paths for display: from an installed package's parent, or from the current folder."""
 
 import os
 import re
@@ -13,11 +13,12 @@ def is_installed(file: str) -> bool:
 
 
 def short_path(file: str) -> str:
-    """A file that is in neither keeps its whole path, since no other would lead to it."""
+    """Shorten a path in site-packages or in the current folder. Any other stays whole."""
     return _INSTALLED.sub("", file).removeprefix(_here())
 
 
 def with_short_paths(text: str) -> str:
+    """Shorten every path in a text, as `short_path` does."""
     return re.sub(rf"(?<![^\s\"'(]){re.escape(_here())}", "", _INSTALLED_IN_TEXT.sub("", text))
 
 

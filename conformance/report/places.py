@@ -1,4 +1,4 @@
-"""Where in a cell a finding is."""
+"""Finding a finding's node in its cell, and the stages and nodes that lead to it."""
 
 from conformance.data.results import Cell, Finding
 from conformance.data.trace import Graph, GraphNode, Stage
@@ -6,40 +6,44 @@ from conformance.spec.pipelines import PASS_PREFIX
 
 
 def stages_to(cell: Cell, last: str | None) -> list[Stage]:
-    """From the first stage to this one."""
+    """Return the chain of stages from the first one to `last`."""
     stage = next((each for each in cell.stages if each.name == last), None)
     return [*stages_to(cell, stage.parent), stage] if stage else []
 
 
 def passes_by_stage(cell: Cell, last: str | None) -> dict[str, list[str]]:
-    """The stages from the first to this one, each with the names of the passes applied to it."""
-    way: dict[str, list[str]] = {}
+    """Map each stage from the first one to `last` to the names of the passes applied to it."""
+    chain: dict[str, list[str]] = {}
     for stage in stages_to(cell, last):
         if stage.name.startswith(PASS_PREFIX):
-            way[next(reversed(way))].append(stage.name.removeprefix(PASS_PREFIX))
+            chain[next(reversed(chain))].append(stage.name.removeprefix(PASS_PREFIX))
         else:
-            way[stage.name] = []
-    return way
+            chain[stage.name] = []
+    return chain
 
 
 def place_of(cell: Cell, finding: Finding) -> tuple[Graph, GraphNode] | tuple[None, None]:
+    """Return the graph and the node that a finding is about, or two Nones."""
     nodes = (each for stage in cell.stages if stage.name == finding.stage for each in stage.nodes())
     wanted = (finding.graph, finding.node)
     return next(((g, n) for g, n in nodes if (g.name, n.name) == wanted), (None, None))
 
 
 def node_ancestors(cell: Cell, stage: str | None, node: GraphNode) -> list[tuple[Stage, GraphNode]]:
-    """One node for each stage that has one, from the first stage to this node's."""
+    """Return the node's ancestor in each stage that has one, ending with the node itself."""
     *earlier, own = stages_to(cell, stage)
-    way = [(own, node)]
+    chain = [(own, node)]
     for each in reversed(earlier):
-        if parent := _parent(way[0][1], [other for _, other in each.nodes()]):
-            way.insert(0, (each, parent))
-    return way
+        if parent := _parent(chain[0][1], [other for _, other in each.nodes()]):
+            chain.insert(0, (each, parent))
+    return chain
 
 
 def _parent(node: GraphNode, nodes: list[GraphNode]) -> GraphNode | None:
-    """Of several, the one that it is judged by. A loaded node has only its likeness to go by."""
+    """Return the node's parent among `nodes`; of several, the one that it is judged by.
+
+    A node that was loaded from a file has no lineage, so the most similar node stands in.
+    """
     ids = {each.id for each in node.parents}
     if ids:
         found = [each for each in nodes if each.id in ids]

@@ -24,12 +24,15 @@ _CASES_NAMED = 6
 
 @dataclass(frozen=True)
 class Entry:
+    """The text for one cause, or for the cells that broke for one reason."""
+
     status: Status
     title: str
     lines: list[str]
 
 
 def problem_entries(report: Report, *, verbose: bool = False) -> Iterator[Entry]:
+    """Yield an entry for each new cause, and then for each group of broken cells."""
     limit = None if verbose else _CASES_NAMED
     for index, cause in enumerate(each for each in causes_of(report) if not each.known):
         cells = labelled("cells", cells_text(cause.cells, limit))
@@ -45,7 +48,7 @@ def problem_entries(report: Report, *, verbose: bool = False) -> Iterator[Entry]
 
 
 def wrong_number_lines(report: Report) -> list[str]:
-    """What a summary says first of all: whose numbers are wrong, and by which known defect."""
+    """Say whose numbers are wrong, and by which known defect. A summary begins with this."""
     cases = defaultdict(list)
     for cell in report.cells:
         for each in cell.unexplained:
@@ -61,13 +64,13 @@ def wrong_number_lines(report: Report) -> list[str]:
 
 
 def new_totals(report: Report) -> list[str]:
-    """The line above the entries, if any finding is new."""
+    """Return the line that counts the new findings and their causes, if there are any."""
     new = [len(cause.findings) for cause in causes_of(report) if not cause.known]
     return [f"New findings: {sum(new)}, from {counted(len(new), 'cause')}"] if new else []
 
 
 def where_found(cause: Cause) -> str:
-    """Such as `3 findings in dynamo, inductor`."""
+    """Count a cause's findings and name its pipelines: `3 findings in dynamo, inductor`."""
     pipelines = names_text(in_order(cell.pipeline for cell in cause.cells), None)
     return f"{counted(len(cause.findings), 'finding')} in {pipelines}"
 

@@ -1,4 +1,7 @@
-"""What a summary says besides what is red. Each matter is a line or two, or is given in full."""
+"""The text of an audit's summary, and the lines that it shares with the other views.
+
+Each `*_lines` function covers one topic: in a line or two, or with `full` in every detail.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -22,7 +25,10 @@ _DRIFT_LINES = 20  # for one cell
 
 
 def summary_text(report: Report, *, verbose: bool = False) -> str:
-    """What someone has to act on is never cut short: a red audit, a refusal or a note."""
+    """Write an audit's summary: what is red, by cause, and a few lines on the rest.
+
+    What someone has to act on is never cut short: a red audit, a refusal or a note.
+    """
     entries = problem_entries(report, verbose=verbose)
     problems = ["\n".join([each.title, *indented(each.lines)]) for each in entries]
     rest = [
@@ -50,7 +56,7 @@ def known_lines(report: Report, full: bool) -> Iterator[str]:
 
 
 def declined_lines(report: Report, full: bool) -> list[str]:
-    """What this torch lacks, or refuses on purpose."""
+    """Say what this torch lacks or refuses on purpose, and in which cells."""
     by_reason: dict[str, list[Cell]] = defaultdict(list)
     for cell in report.cells:
         if cell.reason and cell.status is not Status.ERROR:
@@ -61,6 +67,7 @@ def declined_lines(report: Report, full: bool) -> list[str]:
 
 
 def drift_lines(report: Report, full: bool) -> Iterator[str]:
+    """Name the cells that differ from their records in an unrecorded environment."""
     drifted = [cell for cell in report.cells if cell.drift]
     for cells in [[cell] for cell in drifted] if full else filter(None, [drifted]):
         yield f"DRIFT {cells_text(cells)}, in an unrecorded environment"
@@ -74,6 +81,7 @@ def note_lines(report: Report, full: bool) -> list[str]:
 
 
 def coverage_lines(report: Report, full: bool) -> Iterator[str]:
+    """Say how much was captured, judged and exempt, and what was not checked."""
     yield from _first_or_all([f"Not wholly captured: {e}" for e in uncaptured_lines(report)], full)
     if any(cell.coverage for cell in report.cells):
         yield coverage_text(report)
@@ -85,18 +93,19 @@ def coverage_lines(report: Report, full: bool) -> Iterator[str]:
 
 
 def unchecked_lines(report: Report) -> list[str]:
-    """Why a run without a new finding is still not green."""
+    """Say what was not checked, which keeps a run from being green without any finding."""
     return [f"NOT CHECKED: {reason}" for reason in unchecked(report)]
 
 
 def account_text(report: Report) -> str:
-    """Empty for a report that was stored before cells had accounts."""
+    """Count what was checked, exempt and open. Empty for an old report, which has no account."""
     counts = Counter(debt.state for cell in report.cells for debt in cell.account)
     states = ", ".join(f"{counts[each]} {each}" for each in ("checked", "exempt", "open"))
     return f"Account: {states}" if counts else ""
 
 
 def exempt_lines(report: Report) -> list[str]:
+    """Count what was exempt or left open, by reason."""
     debts = (debt for cell in report.cells for debt in cell.account if debt.state != "checked")
     counts = Counter((debt.state, debt.what, debt.why) for debt in debts)
     return [f"{n} {state}, {what}: {why}" for (state, what, why), n in counts.most_common()]
@@ -105,4 +114,5 @@ def exempt_lines(report: Report) -> list[str]:
 def _first_or_all(lines: list[str], full: bool) -> list[str]:
     if full or not lines:
         return lines
-    return [one_line(lines[0]) + f" (and {len(lines) - 1} more; see -v)" * (len(lines) > 1)]
+    more = f" (and {len(lines) - 1} more; see -v)" if len(lines) > 1 else ""
+    return [one_line(lines[0]) + more]

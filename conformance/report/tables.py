@@ -17,7 +17,7 @@ class Table:
 
 
 def status_table(report: Report) -> Table:
-    """Cases by pipelines."""
+    """Tabulate each cell's status, with cases as rows and pipelines as columns."""
     pipelines = in_order(cell.pipeline for cell in report.cells)
     statuses: dict[str, dict[str, str]] = defaultdict(dict)
     for cell in report.cells:
@@ -43,7 +43,7 @@ def _stage_counts(report: Report) -> dict[str, Counter[str]]:
 
 
 def field_table(report: Report) -> Table:
-    """Stages by fields: of the nodes that should carry a field, how many carry it correctly."""
+    """Tabulate, by stage and field, how many of the nodes that should have it have it right."""
     fields = sorted({f for cell in report.cells for each in cell.coverage for f in each.fields})
     rows = [
         [
@@ -59,7 +59,10 @@ def field_table(report: Report) -> Table:
 
 
 def unexplained_fields(report: Report) -> set[tuple[str, str]]:
-    """The rows and columns of `field_table` that a new finding costs, there or in a later stage."""
+    """Return the rows and columns of `field_table` that a new finding lowers.
+
+    That includes the later stages that inherit the fault.
+    """
     return {
         (f"{cell.pipeline}:{stage}", field)
         for cell in report.cells
@@ -81,7 +84,7 @@ def _unexplained_in(cell: Cell) -> set[tuple[str | None, str]]:
 
 
 def exemptions(report: Report) -> Counter[str]:
-    """How often each exemption spared a field of a node."""
+    """Count how often each exemption spared a field of a node."""
     counts: Counter[str] = Counter()
     for tally in (t for cell in report.cells for c in cell.coverage for t in c.fields.values()):
         counts.update(tally.exempt)
@@ -89,7 +92,7 @@ def exemptions(report: Report) -> Counter[str]:
 
 
 def node_counts(report: Report) -> Counter[str]:
-    """Call nodes by how they were judged: tied, by_line, exempt or unjudged."""
+    """Count the call nodes by how they were judged: tied, by_line, exempt or unjudged."""
     rows = _stage_counts(report).values()
     return Counter({basis: sum(row[basis] for row in rows) for basis in _BASES})
 
@@ -107,14 +110,14 @@ def coverage_text(report: Report) -> str:
 
 
 def uncaptured_text(cell: Cell) -> str | None:
-    """For a cell whose first graphs hold fewer ops than eager ran."""
+    """Say how many of eager's ops a cell's first graphs hold, or return None if all."""
     if cell.captured_ops is None or cell.captured_ops == cell.eager_ops:
         return None
     return f"its graphs hold {cell.captured_ops} of eager's {cell.eager_ops} ops"
 
 
 def uncaptured_lines(report: Report) -> list[str]:
-    """One line for the pipelines of a case that captured equally much."""
+    """List the cells that did not capture every op, with like cells of a case on one line."""
     pipelines: dict[tuple[str, str], list[str]] = defaultdict(list)
     for cell in report.cells:
         if text := uncaptured_text(cell):

@@ -30,7 +30,7 @@ _STYLES = {
 
 
 def make_console() -> Console:
-    """Users' text is never markup, and a log file never gets a table squeezed to 80 columns."""
+    """Return a console that reads no text as markup, and is wide when it writes to a log."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that is not UTF-8
     width = None if sys.stdout.isatty() else 200
@@ -38,6 +38,7 @@ def make_console() -> Console:
 
 
 def say(console: Console, text: str, style: str | None = None) -> None:
+    """Print text without wrapping it, and with its control characters spelled out."""
     console.print(literal(text), style=style, soft_wrap=True)
 
 
@@ -52,7 +53,7 @@ def print_table(console: Console, table: Table) -> None:
 
 
 def print_report(console: Console, report: Report, *, verbose: bool = False) -> None:
-    """The causes of what is red, then a line for each other matter. `verbose` leaves out none."""
+    """Print the causes of what is red, then a line on each other topic; all with `verbose`."""
     for line in wrong_number_lines(report):
         say(console, f"\n{line}", "bold red")
     for line in new_totals(report):
@@ -68,7 +69,7 @@ def print_report(console: Console, report: Report, *, verbose: bool = False) -> 
     bad = any(cell.status.is_bad for cell in report.cells)
     if bad or verbose:
         console.print()
-    for matter in (known_lines, declined_lines, drift_lines, note_lines, coverage_lines):
-        for line in matter(report, verbose):
+    for topic_lines in (known_lines, declined_lines, drift_lines, note_lines, coverage_lines):
+        for line in topic_lines(report, verbose):
             say(console, line)
     say(console, totals(report), "bold red" if exit_status(report) else "bold green")

@@ -22,17 +22,17 @@ _PLACES_SHOWN = 2  # per cause, besides the one that is shown in full
 
 
 def literal(text: str) -> str:
-    """The user's text with what a terminal would obey spelled out, such as `\\x1b`."""
+    """Spell out the characters that a terminal would obey, such as `\\x1b`."""
     return _INVISIBLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def one_line(text: str) -> str:
-    """`literal`, for a place such as a table where a line break or a tab would not survive."""
+    """Like `literal`, but also spell out line breaks and tabs, as for a cell of a table."""
     return literal(text).replace("\n", "\\n").replace("\t", "\\t")
 
 
 def lines_of(text: str) -> list[str]:
-    """Unlike `splitlines`, this keeps a form feed or the like, for `literal` to spell out."""
+    """Split text at line ends only. `splitlines` would also split at a form feed or the like."""
     return text.replace("\r\n", "\n").removesuffix("\n").split("\n") if text else []
 
 
@@ -41,18 +41,19 @@ def value_text(value: object) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def names_text(names: Iterable[str | None], limit: int | None = 4) -> str:
-    """The first few different names, and how many more there are."""
+    """Join the first few different names, and say how many more there are."""
     unique = list(dict.fromkeys(filter(None, names)))
     shown = unique[:limit]
-    return ", ".join(shown) + f" and {len(unique) - len(shown)} more" * (shown != unique)
+    more = f" and {len(unique) - len(shown)} more" if shown != unique else ""
+    return ", ".join(shown) + more
 
 
 def cells_text(cells: Iterable[Cell], limit: int | None = 4) -> str:
-    """Such as `a [dynamo, inductor], b [dynamo] and 2 more`."""
+    """Name cells by case, as in `a [dynamo, inductor], b [dynamo] and 2 more`."""
     pipelines = defaultdict(list)
     for cell in cells:
         pipelines[cell.case].append(cell.pipeline)
@@ -66,7 +67,7 @@ def check_text(finding: Finding) -> str:
 
 
 def headline(finding: Finding) -> str:
-    """Such as `annotations missing at joint on aten.copy_.default`."""
+    """Describe a finding in a line, as in `annotations missing at joint on aten.mm.default`."""
     words = [
         f"{check_text(finding)} {finding.kind}",
         f"at {finding.stage}" if finding.stage else "",
@@ -82,7 +83,7 @@ def _inductor_text(finding: Finding) -> str:
 
 
 def cause_headline(findings: Sequence[Finding]) -> str:
-    """Such as `annotations, stack_trace missing; source_fn wrong at post_grad`."""
+    """Describe a cause in a line, as in `annotations missing; source_fn wrong at post_grad`."""
     if _are_alike(findings):
         return headline(replace(findings[0], op=names_text((each.op for each in findings), 2)))
     kinds = defaultdict(set)
@@ -93,7 +94,7 @@ def cause_headline(findings: Sequence[Finding]) -> str:
         checks[" or ".join(sorted(its_kinds))].append(check)
     broken = "; ".join(f"{', '.join(names)} {kind}" for kind, names in checks.items())
     stages = names_text(each.stage for each in findings)
-    words = [broken, f"at {stages}" * bool(stages), _inductor_text(findings[0])]
+    words = [broken, f"at {stages}" if stages else "", _inductor_text(findings[0])]
     return " ".join(filter(None, words))
 
 
@@ -113,6 +114,7 @@ def source_text(finding: Finding) -> str:
 
 
 def finding_facts(finding: Finding) -> Iterator[tuple[str, str]]:
+    """Yield the label and the text of each fact that a finding has."""
     if finding.culprit:
         yield "culprit", culprit_text(finding.culprit)
     if finding.source:
@@ -127,24 +129,28 @@ def finding_facts(finding: Finding) -> Iterator[tuple[str, str]]:
 
 
 def labelled(name: str, value: str) -> list[str]:
+    """Return the first lines of `name: value`, with the value in an aligned column."""
     return lines_of(f"{name + ':':<9} {value}")[:_LINES_PER_VALUE]
 
 
 def details(finding: Finding) -> Iterator[str]:
+    """Yield the lines under a finding's headline: its message and its facts."""
     yield from lines_of(finding.message)
     for name, value in finding_facts(finding):
         yield from labelled(name, value)
 
 
 def cause_details(findings: Sequence[Finding]) -> Iterator[str]:
-    """The culprit, the first finding as an example, and where some others are."""
+    """Yield the culprit, the first finding as an example, and the places of some others."""
     first = findings[0]
     if first.culprit:
         yield from labelled("culprit", culprit_text(first.culprit))
     if not _are_alike(findings):
         yield from labelled("example", headline(replace(first, inductor_pass=None)))
     yield from details(replace(first, culprit=None))
-    places = [each for each in dict.fromkeys(map(_place, findings)) if each][bool(_place(first)) :]
+    places = [
+        each for each in dict.fromkeys(map(_place, findings)) if each and each != _place(first)
+    ]
     for place in places[:_PLACES_SHOWN]:
         yield from labelled("also", place)
     if len(places) > _PLACES_SHOWN:
@@ -162,10 +168,11 @@ def indented(lines: Iterable[str]) -> list[str]:
 
 
 def findings_text(findings: Sequence[Finding], limit: int | None = None) -> list[str]:
+    """Describe the findings of one cell by cause, for at most `limit` causes."""
     groups = by_cause(findings)
     lines = []
     for group in groups[:limit]:
-        count = f" ({len(group)} findings)" * (len(group) > 1)
+        count = f" ({len(group)} findings)" if len(group) > 1 else ""
         lines += [cause_headline(group) + count, *indented(cause_details(group))]
     if hidden := sum(map(len, groups[limit:] if limit else [])):
         lines.append(f"and {hidden} more findings, which --json and --html hold")
@@ -177,7 +184,7 @@ def reason_lines(cell: Cell) -> list[str]:
 
 
 def output_and_rerun(cell: Cell) -> Iterator[str]:
-    """What a bad cell printed, and how to run it again."""
+    """Yield the end of what a bad cell printed, and the command that runs it again."""
     if cell.output.strip():
         yield "its last output:"
         yield from indented(lines_of(cell.output.strip())[-15:])
@@ -186,7 +193,7 @@ def output_and_rerun(cell: Cell) -> Iterator[str]:
 
 
 def failure_text(cell: Cell) -> str:
-    """Everything about a cell that failed or broke."""
+    """Describe a cell that failed or broke: its reason, its new findings and its output."""
     findings = findings_text(cell.unexplained, _SHOWN_PER_CELL)
     return literal("\n".join([*reason_lines(cell), *findings, *output_and_rerun(cell)]))
 
@@ -196,6 +203,7 @@ def known_slugs(cell: Cell) -> list[str]:
 
 
 def totals(report: Report) -> str:
+    """Write a summary's last line: the cells by status, the torch and the device."""
     counts = Counter(cell.status for cell in report.cells)
     text = ", ".join(f"{counts[status]} {status}" for status in Status if counts[status])
     environment = report.environment

@@ -1,1 +1,1 @@
-"""A finding as a stand-alone script that needs only torch."""
+"""Turning a finding into a stand-alone script that needs only torch."""

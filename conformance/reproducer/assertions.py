@@ -38,12 +38,17 @@ assert actual == case.expected, f"{actual!r} is not {case.expected!r}"
 
 @dataclass(frozen=True)
 class Assertion:
+    """The statements that fail on a finding, and those that make them pass."""
+
     text: str  # empty for a stage that raises, where running it is the whole test
     fix: str = ""  # puts the right value in place, after which `text` must pass
 
 
 def assertion(finding: Finding, *, is_one_file: bool = True) -> Assertion:
-    """`is_one_file` says that all of the model's code is in the script."""
+    """Return the assertion for a finding, or raise an InputError if it can have none.
+
+    `is_one_file` says that all of the model's code is in the script.
+    """
     found = _about_node(finding, is_one_file) if finding.node else _about_stage(finding)
     if found is None:
         raise InputError(f"no script can be written for this finding: {headline(finding)}")

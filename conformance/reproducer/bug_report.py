@@ -23,7 +23,11 @@ def bug_report(
     defect: Defect | None,
     misses: Mapping[str, str | None],
 ) -> str:
-    """`misses` says, by each other torch that ran the script, why it did not fail as it should."""
+    """Write the report: what is wrong, the script, and the releases on which it fails.
+
+    `misses` has each other torch that ran the script, with why it did not fail as it should, or
+    None if it did.
+    """
     title = defect.summary if defect else headline(finding)
     required = requirement(finding.check)
     parts = [
@@ -61,14 +65,14 @@ def _releases(
 
 
 def _recorded(device: str) -> list[str]:
-    """Only on these is a shipped entry's range of releases tested."""
+    """List the releases that the shipped suite records, on which alone its defects are tested."""
     folder = Suite(shipped_cases()).snapshots
     listed = read_recorded(folder) if folder else None
-    return (
-        [r for name, its in listed.releases.items() if name == device for r in its]
-        if listed
-        else []
-    )
+    if listed is None:
+        return []
+    return [
+        each for name, releases in listed.releases.items() if name == device for each in releases
+    ]
 
 
 def _text(text: str) -> str:

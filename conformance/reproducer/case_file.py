@@ -1,4 +1,4 @@
-"""All of a case but its model: the pipeline, stages, passes and options that lead to a finding."""
+"""Writing a case file around a model, with the pipeline, passes and options of a finding."""
 
 import json
 import textwrap
@@ -29,7 +29,7 @@ _LITERAL = ("inference", "dynamic", "config", "export_options", "tolerance", "me
 
 
 class CaseSetup(Plain, frozen=True):
-    """A function of the user's is named as on the command line: `FILE.py:FUNCTION`."""
+    """All of a case but its model. A user's function is named as `FILE.py:FUNCTION`."""
 
     pipeline: str
     stages: dict[str, list[str]]  # the fields `stages` and `stop_after`
@@ -39,6 +39,7 @@ class CaseSetup(Plain, frozen=True):
     own: dict[str, str]  # the function behind the pipeline, by its field
 
     def optional(self) -> list[str]:
+        """List the passes, options and context, which the shrinker may try to leave out."""
         return [*(each for _, each in self.passes), *self.options, *filter(None, [self.context])]
 
     def without(self, name: str) -> "CaseSetup":
@@ -50,23 +51,27 @@ class CaseSetup(Plain, frozen=True):
         )
 
     def functions(self) -> list[str]:
+        """List the user's functions that the case needs."""
         named = (*(each for _, each in self.passes), self.context, *self.own.values())
         return [each for each in named if each and each != LABELLER]
 
 
 def setup_of(options: Mapping[str, Any], cell: Cell, finding: Finding) -> CaseSetup:
-    """`options` are those of a command line, whose functions each have their `text`."""
-    way, pipeline = passes_by_stage(cell, finding.stage), cell.pipeline
-    added = [each for each in way if names_stage(options.get("stages", ()), pipeline, each)]
+    """Take from an audit's options what is needed to reach the finding's stage.
+
+    `options` are those of a command line, so each function in them is a `NamedFunction`.
+    """
+    stages, pipeline = passes_by_stage(cell, finding.stage), cell.pipeline
+    added = [each for each in stages if names_stage(options.get("stages", ()), pipeline, each)]
     is_labelled = finding.check == "annotations" and not pipeline.startswith(FLOW_PREFIX)
-    passes = [(next(iter(way)), LABELLER)] if is_labelled else []
-    for stage, names in way.items():
+    passes = [(next(iter(stages)), LABELLER)] if is_labelled else []
+    for stage, names in stages.items():
         given = options.get("passes", {}).items()
         at_stage = (f for where, fs in given if names_stage([where], pipeline, stage) for f in fs)
         passes += [(stage, each.text) for each in islice(at_stage, len(names))]
     return CaseSetup(
         pipeline,
-        stages={"stages": added, "stop_after": [each for each in way if each not in added][-1:]},
+        stages={"stages": added, "stop_after": [each for each in stages if each not in added][-1:]},
         passes=tuple(passes),
         options={name: repr(options[name]) for name in _LITERAL if options.get(name)},
         context=options["context"].text if options.get("context") else None,
@@ -80,14 +85,18 @@ def setup_of(options: Mapping[str, Any], cell: Cell, finding: Finding) -> CaseSe
 
 
 def case_text(setup: CaseSetup, own: Definitions, model: str, fields: list[str], about: str) -> str:
-    """`own` defines the user's functions, and `fields` name what `model` defines."""
+    """Write a case file.
+
+    `own` defines the user's functions, `model` is the model's source, and `fields` are the
+    arguments of `Case` that refer to it.
+    """
     declared = [name.title() for name in ("mesh", "tolerance") if name in setup.options]
     imports = [
         *own.imports,
         "import torch",
         f"from conformance import {', '.join(['Case', *declared])}",
     ]
-    labelling = _LABELLING * (LABELLER in setup.optional())
+    labelling = _LABELLING if LABELLER in setup.optional() else ""
     case = bracketed("case = Case(", [*fields, *_fields(setup)])
     parts = [sorted_imports(imports), own.body, labelling, model, case]
     summary = textwrap.fill(about.replace("\\", "\\\\").replace('"', "'"), 97)

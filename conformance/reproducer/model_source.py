@@ -1,4 +1,4 @@
-"""A replay as the source of a module, `Model`, and of a function that makes its `inputs`."""
+"""Writing recorded torch calls as source: a module `Model`, and a function `inputs`."""
 
 import keyword
 import re
@@ -13,18 +13,18 @@ _RESERVED |= {"contextlib", "importlib", "inspect", "json", "linecache", "math",
 
 
 def model_source(replay: Replay, taken: Collection[str]) -> str:
-    """`taken` are the names that other code in the same file has."""
+    """Return the source of `Model` and `inputs`, using none of the names in `taken`."""
     return _Writer(replay, taken).text()
 
 
 def free_tensors(calls: Sequence[Call]) -> list[int]:
-    """Those that the calls read and do not make."""
+    """Return the tensors that the calls read and do not make."""
     made = {each for call in calls for each in call.outputs}
     return [*dict.fromkeys(each for call in calls for each in call.inputs if each not in made)]
 
 
 def bracketed(start: str, items: Sequence[str], end: str = ")", indent: str = "") -> str:
-    """On one line if that fits, and else with a line for each item."""
+    """Write a call or a tuple on one line if that fits, and else with a line for each item."""
     line = f"{indent}{start}{', '.join(items)}{end}"
     if len(line) <= _WIDTH and "\n" not in line:
         return line
@@ -50,12 +50,13 @@ class _Writer:
         body = [f"{self._name(each)} = self.{self._name(each)}" for each in state]
         body += self._body(calls, 0, attributes, self._returned)
         self._define_module("Model", "", attributes, given, body)
-        made = [_like(tensors[each]) for each in given]
+        made = [_input(tensors[each]) for each in given]
         inputs = bracketed("return (", made, ",)" if len(made) == 1 else ")", "    ")
         return "\n\n\n".join([*self._definitions, f"def inputs():\n{inputs}"])
 
-    def _new(self, wish: str) -> str:
-        word = re.sub(r"\W+", "_", wish).strip("_")
+    def _new(self, preferred: str) -> str:
+        """Return an unused identifier that is close to `preferred`."""
+        word = re.sub(r"\W+", "_", preferred).strip("_")
         word = word if word.isidentifier() and not keyword.iskeyword(word) else f"the_{word}"
         names = (f"{word}_{number}" if number else word for number in count())
         self._taken.add(name := next(each for each in names if each not in self._taken))
@@ -76,7 +77,10 @@ class _Writer:
         return [*self._block(calls, depth, attributes), *ending]
 
     def _block(self, calls: Sequence[Call], depth: int, attributes: list[str]) -> Iterator[str]:
-        """Submodules are added to `attributes`, those of the nearest module around."""
+        """Yield the statements for the calls, from this depth of their scopes on.
+
+        Submodules are added to `attributes`, which are those of the nearest module around.
+        """
         for scopes, group in groupby(calls, lambda call: call.scopes[depth : depth + 1]):
             inside = list(group)
             if not scopes:
@@ -99,7 +103,8 @@ class _Writer:
         if not call.outputs:
             return code
         targets = ", ".join("_" if each is None else self._name(each) for each in call.results)
-        return f"{targets}{',' * (call.unpacks and len(call.results) == 1)} = {code}"
+        comma = "," if call.unpacks and len(call.results) == 1 else ""
+        return f"{targets}{comma} = {code}"
 
     def _define(
         self,
@@ -123,7 +128,7 @@ class _Writer:
             return f"self.{child}({self._list(given)})"
         before = len(attributes)
         body = self._body(calls, depth, attributes, results)
-        owner = ["self"] * (len(attributes) > before)
+        owner = ["self"] if len(attributes) > before else []
         arguments = self._list(given, *owner)
         if scope.kind == "autograd":
             self._definitions.append(self._function_class(name, owner, given, body))
@@ -149,7 +154,10 @@ class _Writer:
     def _function_class(
         self, name: str, owner: list[str], given: list[int], body: list[str]
     ) -> str:
-        """Its backward is made up: eager and the compilers only have to run the same one."""
+        """Write an `autograd.Function` with this forward.
+
+        Its backward is made up: eager and the compilers only have to run the same one.
+        """
         tensors = [self._replay.tensors[each] for each in given]
         gradients = [
             f"grads[0].sum().expand({each.shape})" if each.requires_grad else "None"
@@ -168,7 +176,10 @@ class _Writer:
 
 
 def _returned(replay: Replay) -> list[int]:
-    """With a result of each call that nothing reads, which a compiler would remove."""
+    """List the tensors that `Model` returns.
+
+    They include a result of each call that nothing reads, which a compiler would otherwise remove.
+    """
     used = {each for call in replay.calls for each in call.inputs} | replay.returned
     returned: list[int] = []
     for call in replay.calls:
@@ -187,24 +198,30 @@ def _state(tensor: Tensor) -> str:
     values = _values(tensor)
     if tensor.state == "buffer":
         return f"torch.nn.Buffer({values})"
-    return f"torch.nn.Parameter({values}{', requires_grad=False' * (not tensor.requires_grad)})"
+    frozen = "" if tensor.requires_grad else ", requires_grad=False"
+    return f"torch.nn.Parameter({values}{frozen})"
 
 
-def _like(tensor: Tensor) -> str:
-    return _values(tensor) + ".requires_grad_()" * tensor.requires_grad
+def _input(tensor: Tensor) -> str:
+    values = _values(tensor)
+    return f"{values}.requires_grad_()" if tensor.requires_grad else values
 
 
 def _values(tensor: Tensor) -> str:
+    """Write an expression for a tensor with the recorded shape, strides and offset."""
     if tensor.strides is None or 0 in tensor.shape:
         return _contiguous(tensor, tensor.shape)
     steps = zip(tensor.shape, tensor.strides, strict=True)
     size = tensor.offset + 1 + sum((size - 1) * stride for size, stride in steps)
-    offset = f", {tensor.offset}" * bool(tensor.offset)
+    offset = f", {tensor.offset}" if tensor.offset else ""
     return f"{_contiguous(tensor, (size,))}.as_strided({tensor.shape}, {tensor.strides}{offset})"
 
 
 def _contiguous(tensor: Tensor, shape: tuple[int, ...]) -> str:
-    """Random, in the range that the real one had: it may hold indices, or go into a root."""
+    """Write an expression for a contiguous tensor, with its recorded values or random ones.
+
+    Random ones are in the range that the real ones had: they may be indices, or go into a root.
+    """
     sizes = ", ".join(map(str, shape)) or "()"
     usual = tensor.dtype in ("torch.float32", "torch.int64", "torch.bool")
     dtype = "" if usual else f", dtype={tensor.dtype}"

@@ -13,6 +13,8 @@ from conformance.reproducer.model_source import free_tensors
 
 
 class Candidate(Plain, frozen=True):
+    """A case that the shrinker may try: the model's torch calls, and how they are compiled."""
+
     replay: Replay
     setup: CaseSetup
 
@@ -45,7 +47,9 @@ def annotate_instead(candidate: Candidate) -> Iterator[Edit]:
 def bypass_calls(candidate: Candidate) -> Iterator[Edit]:
     """Remove a call from the middle of a chain, where it reads a tensor like its result."""
     return (
-        partial(_bypassed, call.index) for call in candidate.replay.calls if _like(candidate, call)
+        partial(_bypassed, call.index)
+        for call in candidate.replay.calls
+        if _replacements(candidate, call)
     )
 
 
@@ -104,6 +108,7 @@ def _with(candidate: Candidate, **changes: Any) -> Candidate:
 
 
 def without_calls(indices: set[int], candidate: Candidate) -> Candidate:
+    """Remove the calls with these indices, and return from the model what they read."""
     calls = candidate.replay.calls
     read = {each for call in calls if call.index in indices for each in call.inputs}
     kept = tuple(call for call in calls if call.index not in indices)
@@ -127,6 +132,8 @@ def _without_option(name: str, candidate: Candidate) -> Candidate:
 
 
 def annotated(candidate: Candidate) -> Candidate:
+    """Replace the pass that labels modules by an `annotate` block around each call."""
+
     def labelled(call: Call) -> Call:
         paths = [each.name for each in call.scopes if each.kind == "module"]
         blocks = (f"torch.fx.traceback.annotate({ {'module': path}!r})" for path in paths[-1:])
@@ -137,8 +144,8 @@ def annotated(candidate: Candidate) -> Candidate:
     )
 
 
-def _like(candidate: Candidate, call: Call) -> list[int]:
-    """The tensors that a call reads which could stand for its only result."""
+def _replacements(candidate: Candidate, call: Call) -> list[int]:
+    """Return the tensors that a call reads which have the shape and dtype of its only result."""
     tensors = candidate.replay.tensors
     forms = [(tensors[each].shape, tensors[each].dtype) for each in call.outputs]
     return [each for each in call.inputs if [(tensors[each].shape, tensors[each].dtype)] == forms]
@@ -146,7 +153,7 @@ def _like(candidate: Candidate, call: Call) -> list[int]:
 
 def _bypassed(index: int, candidate: Candidate) -> Candidate:
     gone = next(call for call in candidate.replay.calls if call.index == index)
-    old, new = gone.outputs[0], _like(candidate, gone)[0]
+    old, new = gone.outputs[0], _replacements(candidate, gone)[0]
     calls = (
         replace(call, code=call.code.replace(reference(old), reference(new)))
         for call in candidate.replay.calls
@@ -175,7 +182,7 @@ def _unreturned(tensor: int, candidate: Candidate) -> Candidate:
 
 
 def _resetting(candidate: Candidate, **plain: Any) -> Iterator[Edit]:
-    """An edit for each input that does not have these fields yet."""
+    """Return an edit that sets these fields, for each input that does not have them yet."""
 
     def edit(number: int, candidate: Candidate) -> Candidate:
         tensors = candidate.replay.tensors

@@ -1,4 +1,4 @@
-"""Putting a script together: the case, the way to the finding's stage, and the assertion."""
+"""Writing a script for a finding, and checking that it fails as the finding says."""
 
 import re
 import subprocess
@@ -51,12 +51,14 @@ _STANDARD_MODULES = (
 
 @dataclass(frozen=True)
 class WrittenScript:
+    """A script that is meant to fail, with what is needed to certify it."""
+
     text: str
     recheck: str = ""  # statements that put the right value in place, and then assert it
 
 
 def require_driver(pipeline: str) -> str:
-    """The template that runs a pipeline with torch alone."""
+    """Return the name of the template that runs a pipeline, or raise if it has none."""
     family = next((each for each in (BACKEND_PREFIX, FLOW_PREFIX) if pipeline.startswith(each)), "")
     driver = _DRIVERS.get(family or pipeline)
     if driver is None:
@@ -70,6 +72,7 @@ def require_driver(pipeline: str) -> str:
 def write_script(
     file: Path, cell: Cell, finding: Finding, environment: Environment
 ) -> WrittenScript:
+    """Write a script from a case file: its model, the steps to the stage, and the assertion."""
     driver, stages = require_driver(cell.pipeline), passes_by_stage(cell, finding.stage)
     source, (graph, node) = stand_alone(file), place_of(cell, finding)
     is_one_file = source.files.issuperset(Path(each).resolve() for each in cell.sources)
@@ -122,7 +125,7 @@ def _template(name: str) -> jinja2.Template:
 
 
 def _header(finding: Finding, environment: Environment) -> str:
-    """Comments, which no text of the user's can end as it could a docstring."""
+    """Describe the finding in comments. The user's text could end a docstring."""
     where = f"torch {environment.torch}, {environment.device_text}"
     facts = details(replace(finding, file=None))
     lines = [f"Fails on {where}: {headline(finding)}", *(f"  {line}" for line in facts)]
@@ -130,14 +133,17 @@ def _header(finding: Finding, environment: Environment) -> str:
 
 
 def _graph_path(name: str) -> tuple[str, int, list[int]]:
-    """`backward #2 > subgraph #1` as a role and indices."""
+    """Parse a graph's name, such as `backward #2 > subgraph #1`, into a role and indices."""
     outer, *inner = name.split(" > ")
     role, _, number = outer.partition(" #")
     return role, int(number or 1) - 1, [int(each.partition("#")[2]) - 1 for each in inner]
 
 
 def _node_lookup(graph: Graph, node: GraphNode) -> str:
-    """By op where that is possible, since a fix in torch is likely to rename the node."""
+    """Write an expression that finds the node in its graph.
+
+    It goes by op where that is possible, since a fix in torch is likely to rename the node.
+    """
     if node.op.startswith(("aten.", "prims.")):
         index = [each.name for each in graph.nodes if each.op == node.op].index(node.name)
         return f"[n for n in graph.graph.nodes if n.target is torch.ops.{node.op}][{index}]"
@@ -160,7 +166,10 @@ def write_certifier(script: WrittenScript, folder: Path) -> Path:
 def why_not_reproduced(
     script: WrittenScript, finding: Finding, seconds: float, python: Path | str = sys.executable
 ) -> str | None:
-    """Run the script. None if it fails as the finding says, and passes with the right value."""
+    """Run the script, and say why it does not reproduce the finding.
+
+    Return None if it fails as the finding says, and passes with the right value.
+    """
     with tempfile.TemporaryDirectory() as folder:
         driver = write_certifier(script, Path(folder))
         try:
@@ -185,6 +194,7 @@ def why_not_reproduced(
 
 
 def _failure(finding: Finding) -> str:
+    """Return a regular expression for the traceback of a script that fails on the finding."""
     if finding.kind == "raised":
         error = re.split(r"[:\n]", finding.actual)[0]
         return rf"^(\[rank\d+\]: )?[\w.]*\b{re.escape(error)}\b"

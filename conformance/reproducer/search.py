@@ -1,4 +1,9 @@
-"""The smallest script that fails on a finding of an audit, of those that were run and did."""
+"""Searching for the smallest script that fails on a finding of an audit.
+
+There are three sources for the script's model, and each is tried only if those before it fall
+short: the model's recorded torch calls, shrunk; the user's code, copied into the script; and the
+user's code, imported from where it is. Every script that is returned was run, and failed.
+"""
 
 import ast
 import math
@@ -49,7 +54,7 @@ _STEPS_BACK = 3  # larger candidates to try, if the script of the smallest does 
 
 @dataclass(frozen=True)
 class AuditFinding:
-    """What was audited, and the finding that is wanted."""
+    """The finding to reproduce, with the audit that it came from."""
 
     target: str
     case: Callable[[], Case]
@@ -60,6 +65,8 @@ class AuditFinding:
 
 
 class Reproducer(Plain, frozen=True):
+    """A case file that has the finding, and the script that was written from it."""
+
     case: str  # the text of a case file, which has the finding
     finding: Finding  # as it is in that case
     script: WrittenScript | None  # None if no script fails on it
@@ -76,9 +83,10 @@ class Reproducer(Plain, frozen=True):
 
 
 def smallest(wanted: AuditFinding, limits: Limits) -> Reproducer | None:
-    """None if no case file has the finding. It tells how it goes in `Remark`s.
+    """Return the best reproducer, or None if no case file has the finding.
 
-    The search for smaller models as a whole gets the time that each trial does.
+    Progress is sent as `Remark`s. The whole search for smaller models gets the time that each trial
+    does.
     """
     require_driver(wanted.cell.pipeline)
     with tempfile.TemporaryDirectory(prefix="conformance-") as folder:
@@ -118,16 +126,19 @@ class _Search:
         self._lean_copy = cache(partial(user_functions.copied, lean=True))
 
     def copied(self, *, must_be_small: bool) -> Iterator[Reproducer]:
+        """Try the whole model, with the user's code copied into the case."""
         own = user_functions.copied([self._wanted.target, *self._setup.functions()], lean=False)
         could_be_small = own.body.count("\n") < MOST_LINES and not _needs("\n".join(own.imports))
         if could_be_small or not must_be_small:
             yield from self._whole("copied", own)
 
     def imported(self) -> Iterator[Reproducer]:
+        """Try the whole model, with the user's code imported by the case."""
         own = user_functions.imported([self._wanted.target, *self._setup.functions()])
         return (replace(each, needs=("your own files",)) for each in self._whole("imported", own))
 
     def shrunk(self) -> Iterator[Reproducer]:
+        """Shrink the model's torch calls, and yield reproducers until one has a script."""
         cell, finding = self._wanted.cell, self._wanted.finding
         if not (replay := self._recorded()):
             return
@@ -157,6 +168,7 @@ class _Search:
                 return
 
     def _recorded(self) -> Replay | None:
+        """Record the model's torch calls in another process, or say why that cannot be done."""
         if "mesh" in self._setup.options:
             _note("a model on a mesh is not shrunk")
             return None
@@ -177,7 +189,7 @@ class _Search:
 
     def _whole(self, how: str, own: user_functions.Definitions) -> Iterator[Reproducer]:
         _note(f"trying the whole model, with its code {how}")
-        mesh = "mesh" * ("mesh" in self._setup.options)
+        mesh = "mesh" if "mesh" in self._setup.options else ""
         made = f"{user_functions.function_name(self._wanted.target)}({mesh})"
         head = f"lambda {mesh}".strip()
         fields = [f"{head}: {made}[0]", f"{head}: {made}[1]", f"kwargs={head}: dict(*{made}[2:])"]
@@ -191,6 +203,7 @@ class _Search:
         return self._trials.shown_by(case_text(setup, own, model, fields, about))
 
     def _checked(self, shown: Reproduction) -> Reproducer:
+        """Write the script for a case that has the finding, and keep it if it fails on that."""
         case, wanted = shown.file.read_text(encoding="utf-8"), self._trials.wanted
         finding = replace(shown.finding, culprit=wanted.culprit)
         try:
@@ -205,6 +218,7 @@ class _Search:
 
 
 def _needs(source: str) -> tuple[str, ...]:
+    """Return the packages that the source imports, besides torch and the standard library."""
     return tuple(sorted(packages(ast.parse(source)) - {"torch", *sys.stdlib_module_names}))
 
 

@@ -1,4 +1,19 @@
-"""Cutting a model down for as long as its finding stays."""
+"""Cutting a model down for as long as its finding stays.
+
+How it works. A model is a recorded list of torch calls, and the only test is `shows`, which
+compiles a candidate and looks for the finding. That takes seconds, so the search starts small. It
+tries the call that the finding most likely came from, then three times as many of the calls nearest
+to it in the dataflow, and so on up to the whole model. From the first candidate that shows the
+finding, it applies each of `REDUCTIONS` in turn: all of its edits at once, and where that loses the
+finding, each half of them, down to single edits. It repeats these rounds until one changes nothing,
+or the time is up.
+
+What always holds:
+- Every candidate that is returned was run, and showed the finding. So the search can stop at any
+  time, and an edit need not preserve the model's meaning, or even be valid.
+- Each candidate that is returned is the one before it with some edits, and has at least one call.
+- The guess at the first call cannot lose a finding, given time: the whole model is tried last.
+"""
 
 import re
 import time
@@ -19,7 +34,10 @@ _LINE = r'File "(.*)", line (\d+)'
 def shrink(
     whole: Candidate, near: Call, shows: Callable[[Candidate], bool], deadline: float
 ) -> list[Candidate]:
-    """Drafts that show the finding, the smallest last. Empty if not even the whole model does."""
+    """Return ever smaller candidates that show the finding, starting from the call `near`.
+
+    The list is empty if not even the whole model shows it, or if time ran out before any did.
+    """
     candidates = []
     for candidate in _parts(whole, near):
         if shows(candidate):
@@ -38,7 +56,10 @@ def shrink(
 def _reduced(
     candidate: Candidate, edits: Sequence[Edit], shows: Callable[[Candidate], bool], deadline: float
 ) -> Iterator[Candidate]:
-    """All edits at once, and where that loses the finding, each half in turn."""
+    """Apply as many edits as keep the finding, and yield the candidate after each success.
+
+    All are tried at once, and where that loses the finding, each half in turn.
+    """
     waiting = [edits] if edits else []
     while waiting and time.monotonic() < deadline:
         some = waiting.pop()
@@ -50,7 +71,7 @@ def _reduced(
 
 
 def likely_call(replay: Replay, cell: Cell, finding: Finding) -> Call:
-    """The call that the finding's node most likely came from. A wrong guess only costs time."""
+    """Guess which call the finding's node came from. A wrong guess only costs time."""
     node = place_of(cell, finding)[1]
     last = max((n.call or 0 for stage in cell.stages for _, n in stage.nodes()), default=0)
     position = len(replay.calls) * (node.call or 0) / (last or 1) if node else 0
@@ -65,14 +86,14 @@ def likely_call(replay: Replay, cell: Cell, finding: Finding) -> Call:
 
 
 def _line_of_error(cell: Cell, finding: Finding) -> tuple[str, int] | None:
-    """FX adds the stack trace of the node that was running to an error."""
+    """Return the model's line at which a stage raised, from the trace that FX adds to errors."""
     errors = (each.raised for each in cell.stages if each.name == finding.stage and each.raised)
     lines = [found for each in errors for found in re.findall(_LINE, each.message)]
     return (lines[-1][0], int(lines[-1][1])) if lines else None
 
 
 def _parts(whole: Candidate, near: Call) -> Iterator[Candidate]:
-    """Ever more of the calls around one, and at last all."""
+    """Yield candidates with ever more of the calls around `near`, and at last the whole model."""
     order, size = _by_distance(whole.replay.calls, near), 1
     while size < len(order):
         yield without_calls(set(order[size:]), whole)
@@ -81,7 +102,7 @@ def _parts(whole: Candidate, near: Call) -> Iterator[Candidate]:
 
 
 def _by_distance(calls: Sequence[Call], start: Call) -> list[int]:
-    """Two calls are neighbours if they share a tensor."""
+    """Return the calls' indices, nearest to `start` first. Neighbours share a tensor."""
     touching = defaultdict(list)
     for call in calls:
         for tensor in (*call.inputs, *call.outputs):

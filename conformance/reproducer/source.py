@@ -1,4 +1,4 @@
-"""A case file and its helpers as one text, less the harness and all that only the harness uses."""
+"""Turning a case file and its helpers into source that does not need the harness."""
 
 import ast
 import re
@@ -24,6 +24,8 @@ _REPLACED = re.compile(rf"(?m)from conformance import ({'|'.join(_STAND_INS)})$"
 
 @dataclass(frozen=True)
 class StandAloneSource:
+    """The part of a script that comes from the case file, and what is known about it."""
+
     imports: list[str]
     body: str  # ends by assigning `case`
     fields: frozenset[str]  # those that `case` has
@@ -33,6 +35,7 @@ class StandAloneSource:
 
 
 def stand_alone(file: Path) -> StandAloneSource:
+    """Join a case file with its helpers, and keep only what decides what torch is given."""
     files: set[Path] = set()
     statements = [
         Statement.of(_REPLACED.sub(lambda match: _STAND_INS[match[1]], each.text))
@@ -58,6 +61,7 @@ def stand_alone(file: Path) -> StandAloneSource:
 
 
 def _helper(module: str, file: Path) -> Path | None:
+    """Return the file of an imported module, if it is a `_helper.py` beside the case."""
     beside = (each.with_name(f"{module}.py") for each in (file, file.resolve()))
     return next(filter(Path.is_file, beside), None) if module.startswith("_") else None
 
@@ -68,6 +72,7 @@ def _returns_nothing(statement: Statement) -> bool:
 
 
 def _fields(declared: Statement | None, file: Path) -> dict[str, str]:
+    """Return the source of each argument of `Case(...)` that the script needs."""
     text = declared.text if declared else "pass"
     call = case_call(ast.parse(text).body[0])
     if call is None or not call.is_whole:

@@ -18,6 +18,8 @@ Finder = Callable[[str, Path], Path | None]
 
 @dataclass(frozen=True)
 class Statement:
+    """A top-level statement, with its source."""
+
     tree: ast.stmt
     text: str  # as it was written, because a script compares stack traces with its own lines
 
@@ -39,7 +41,7 @@ class Statement:
 
     @property
     def has_side_effects(self) -> bool:
-        """It may matter although nothing names it, as a decorator that registers an op does."""
+        """Whether it may matter although nothing names it, as one that registers an op does."""
         if isinstance(self.tree, ast.ImportFrom) and self.tree.module == "__future__":
             return True
         is_plain = self.is_import or isinstance(
@@ -50,7 +52,10 @@ class Statement:
 
 
 def read_statements(file: Path, seen: set[Path], find: Finder) -> Iterator[Statement]:
-    """Nothing for a file that is in `seen`."""
+    """Yield a file's statements, with the files that `find` gives in place of their imports.
+
+    A file that is in `seen` yields nothing.
+    """
     if file in seen:
         return
     seen.add(file)
@@ -84,7 +89,7 @@ def _imported(
     if own := find(module, file):
         yield from read_statements(own, seen, find)
     for name in tree.names:
-        inner = f"{module}{'.' * bool(tree.module)}{name.name}"
+        inner = f"{module}.{name.name}" if tree.module else module + name.name
         if find(inner, file):
             yield from _module(ast.alias(inner, name.asname or name.name), file, seen, find)
         elif not own:
@@ -105,7 +110,11 @@ def _binds(tree: ast.AST) -> set[str]:
 
 
 def needed(statements: list[Statement], names: set[str], *, lean: bool = False) -> list[Statement]:
-    """With `lean`, one that only acts is kept only if it touches something that is needed."""
+    """Return the statements that define these names, with all that they depend on.
+
+    Statements with side effects are kept too; with `lean`, only those that touch something that is
+    needed.
+    """
     imported = {name for each in statements if each.is_import for name in each.binds}
     modules = {name for each in statements if each.text.endswith(_ITSELF) for name in each.binds}
 
@@ -127,6 +136,7 @@ def _attributes(statement: Statement, modules: set[str]) -> set[str]:
 
 
 def joined(statements: list[Statement]) -> str:
+    """Join statements into source, with blank lines around each definition."""
     text = ""
     for before, each in zip([None, *statements], statements, strict=False):
         if before:
@@ -137,7 +147,7 @@ def joined(statements: list[Statement]) -> str:
 
 
 def sorted_imports(imports: Iterable[str]) -> str:
-    """The standard library first, then the rest."""
+    """Join import statements into blocks: the standard library first, then the rest."""
     blocks = defaultdict(list)
     for line in sorted(set(imports), key=lambda line: (line.startswith("from"), line)):
         package = line.split()[1].partition(".")[0]
@@ -146,7 +156,7 @@ def sorted_imports(imports: Iterable[str]) -> str:
 
 
 def packages(tree: ast.AST) -> set[str]:
-    """All that it imports, wherever it does."""
+    """Return the top-level packages that the code imports anywhere."""
     nodes = list(ast.walk(tree))
     names = [each.module or "" for each in nodes if isinstance(each, ast.ImportFrom)]
     names += (name.name for each in nodes if isinstance(each, ast.Import) for name in each.names)

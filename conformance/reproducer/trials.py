@@ -17,13 +17,15 @@ from conformance.report.places import passes_by_stage
 
 @dataclass(frozen=True)
 class Reproduction:
+    """A case file that has the wanted finding, with the cell that showed it."""
+
     file: Path
     cell: Cell
     finding: Finding
 
 
 class Trials:
-    """Each is a fork of this process, which is warm."""
+    """Runs candidate cases, each once and in a fork of this warm process."""
 
     def __init__(
         self, runner: Runner, request: CellRequest, cell: Cell, finding: Finding, folder: Path
@@ -38,6 +40,7 @@ class Trials:
         return len(self._tried)
 
     def shown_by(self, text: str) -> Reproduction | None:
+        """Run the text as a case, and return its reproduction if it has the wanted finding."""
         if text not in self._tried:
             file = self._folder / f"trial_{len(self._tried)}.py"
             file.write_text(text, encoding="utf-8")
@@ -52,7 +55,7 @@ class Trials:
         return self._tried[text]
 
     def _is_same(self, finding: Finding, file: Path) -> bool:
-        """A culprit of the user's has been copied into the file."""
+        """Whether this is the wanted finding. A user's culprit may have been copied to `file`."""
         ours, theirs = finding.culprit, self.wanted.culprit
         if ours and theirs and ours.file not in (theirs.file, str(file)):
             return False
@@ -60,7 +63,10 @@ class Trials:
 
 
 def _identity(finding: Finding) -> object:
-    """Without these, a smaller model could slip to another fault of the same culprit."""
+    """Return what two findings share if they are the same fault.
+
+    With less, a smaller model could slip to another fault of the same culprit.
+    """
     return (
         (finding.check, finding.kind, finding.stage),
         (finding.culprit and finding.culprit.function, finding.pattern),

@@ -1,4 +1,4 @@
-"""The user's functions, named as `FILE.py:FUNCTION`, as source for another file to hold."""
+"""Source that defines the user's functions, named as `FILE.py:FUNCTION`, in another file."""
 
 import sys
 from collections.abc import Sequence
@@ -12,6 +12,8 @@ from conformance.reproducer.statements import Statement, joined, needed, read_st
 
 @dataclass(frozen=True)
 class Definitions:
+    """Source that defines some functions, and the names that it takes up."""
+
     imports: list[str]
     body: str
     names: frozenset[str]
@@ -22,7 +24,10 @@ def function_name(target: str) -> str:
 
 
 def copied(targets: Sequence[str], *, lean: bool) -> Definitions:
-    """With all that they use of the user's project. An installed package is still imported."""
+    """Copy the functions, with all that they use of the user's project.
+
+    An installed package is still imported.
+    """
     statements: list[Statement] = []
     seen: set[Path] = set()
     for target in targets:
@@ -34,7 +39,7 @@ def copied(targets: Sequence[str], *, lean: bool) -> Definitions:
 
 
 def imported(targets: Sequence[str]) -> Definitions:
-    """From where they are now."""
+    """Write statements that import the functions from where they are now."""
     files = {each: _file_of(each) for each in targets}
     roots = [str(root) for file in files.values() if file for root in _roots(file)]
     lines = ["import importlib", "import sys", f"sys.path += {[*dict.fromkeys(roots)]!r}"]
@@ -70,6 +75,7 @@ def _roots(file: Path) -> list[Path]:
 
 
 def _own_file(module: str, importer: Path) -> Path | None:
+    """Return the file of a module of the user's project, or None for an installed one."""
     name = module.lstrip(".")
     if level := len(module) - len(name):
         roots = [importer.parents[level - 1]]

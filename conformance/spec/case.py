@@ -69,6 +69,8 @@ class Rejects(Declaration):
 
 @dataclass(frozen=True, kw_only=True)
 class _Described(Declaration):
+    """The fields that `Case` and `Probe` share."""
+
     requires: Sequence[str] = ()
     config: Mapping[str, object] = field(default_factory=dict)
     tags: Sequence[str] = ()
@@ -150,7 +152,7 @@ class Probe(_Described):
 
 @dataclass(frozen=True)
 class Stage(Declaration):
-    """What a flow yields in place of `name, artifact`, where it has more to say."""
+    """A stage with options, which a flow may yield in place of `name, artifact`."""
 
     name: str
     artifact: Any

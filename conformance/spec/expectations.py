@@ -13,6 +13,7 @@ Device = Literal["cpu", "cuda"]
 
 
 def as_names(names: Names | None) -> tuple[str, ...]:
+    """Turn one name, several names or None into a tuple."""
     if names is None:
         return ()
     return (names,) if isinstance(names, str) else tuple(names)
@@ -82,7 +83,7 @@ class Node(_Expectation):
 
 @dataclass(frozen=True)
 class Kernel(_Expectation):
-    """Inductor built a kernel that maps to post-grad nodes with exactly these ops."""
+    """Expects a kernel of Inductor's that maps to post-grad nodes with exactly these ops."""
 
     ops: Sequence[str]
     _: KW_ONLY

@@ -1,4 +1,4 @@
-"""What to run and how: the one description of a run, whichever door it came in by."""
+"""The options of a run, from the command line or from pytest, and the limits on its cells."""
 
 import re
 from dataclasses import dataclass
@@ -11,15 +11,18 @@ LARGEST_GRAPH = 500_000  # ops in one eager run, forward and backward
 
 @dataclass(frozen=True)
 class Limits:
+    """The time and memory that one cell may take."""
+
     seconds: float = 300
     memory_mb: int | None = None
 
     def for_start_up(self) -> "Limits":
-        """The limits while a process imports torch, for which a model's may be too short."""
+        """Return limits with enough time to import torch, which a model's may not leave."""
         return Limits(max(self.seconds, Limits().seconds), self.memory_mb)
 
 
 def check_graph_size(ops: int) -> None:
+    """Raise if a model runs more ops than one case may."""
     if ops > LARGEST_GRAPH:
         raise InputError(
             f"the model runs more than {LARGEST_GRAPH:,} ops, the limit for one case; "
@@ -29,6 +32,8 @@ def check_graph_size(ops: int) -> None:
 
 @dataclass(frozen=True)
 class RunOptions:
+    """What to run and how, as the user gave it. `resolve` checks it and makes it a `Run`."""
+
     paths: tuple[Path, ...]
     root: Path | None = None  # the folder from which ids are taken, if not found from the paths
     pipelines: tuple[str, ...] = ()
@@ -47,6 +52,7 @@ class RunOptions:
 
 
 def parse_shard(text: str | None) -> tuple[int, int] | None:
+    """Parse the `I/N` of `--shard`."""
     if text is None:
         return None
     match = re.fullmatch(r"(\d+)/(\d+)", text)

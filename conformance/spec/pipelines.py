@@ -22,9 +22,8 @@ EXPORTED_PROGRAM = "exported_program"
 BACKEND_PREFIX = "backend-"
 FLOW_PREFIX = "flow-"
 PASS_PREFIX = "pass:"
-REPEATS = (
-    "as:"  # begins the trait `as:PIPELINE:STAGE` of a finding in a stage that repeats that one
-)
+# A finding in a stage that repeats another one has the trait `as:PIPELINE:STAGE`.
+REPEATS = "as:"
 
 ENTRY_POINTS = "conformance.pipelines"
 _FOLDER = Path(__file__).parents[1] / "pipelines"
@@ -48,11 +47,12 @@ def built_in_names() -> tuple[str, ...]:
 
 
 def pipeline_names() -> list[str]:
+    """List the built-in pipelines, and those that other packages add."""
     return in_order([*built_in_names(), *extension_names(ENTRY_POINTS)])
 
 
 def in_order(names: Iterable[str]) -> list[str]:
-    """Pipeline names as tables show them: the default ones first."""
+    """Sort pipeline names as tables show them, the default ones first, and drop repeats."""
     rank = {name: index for index, name in enumerate(DEFAULT_PIPELINES)}
     return sorted(set(names), key=lambda name: (rank.get(name, len(rank)), name))
 
@@ -63,7 +63,7 @@ def check_pipeline_name(name: str) -> None:
 
 
 def name_of(function: Any) -> str:
-    """Of a user's pass, flow or backend."""
+    """Return the name of a user's pass, flow or backend, looking through `partial`."""
     while isinstance(function, partial) and not hasattr(function, "__name__"):
         function = function.func
     return str(getattr(function, "__name__", type(function).__name__))
@@ -72,7 +72,10 @@ def name_of(function: Any) -> str:
 def selected_pipelines(
     named: Sequence[str] | None, flows: Sequence[object], backends: Sequence[object]
 ) -> tuple[str, ...]:
-    """The named pipelines, and one for each flow and backend, unless the names pick among them."""
+    """Return the named pipelines, and one for each flow and backend.
+
+    If the names pick among the flows or among the backends, the others are left out.
+    """
     names = list(named or ())
     for prefix, functions in ((BACKEND_PREFIX, backends), (FLOW_PREFIX, flows)):
         own = [prefix + name_of(each) for each in functions]
@@ -81,7 +84,7 @@ def selected_pipelines(
 
 
 def split_stage(reference: str) -> tuple[str | None, str]:
-    """`pipeline:stage` as its two parts; the pipeline is None where only a stage is named."""
+    """Split `pipeline:stage`. The pipeline is None where only a stage is named."""
     pipeline, colon, stage = reference.partition(":")
     if not colon or reference.startswith(PASS_PREFIX):
         return None, reference
@@ -89,4 +92,5 @@ def split_stage(reference: str) -> tuple[str | None, str]:
 
 
 def names_stage(references: Iterable[str], pipeline: str, stage: str) -> bool:
+    """Whether one of the references, `stage` or `pipeline:stage`, means this stage."""
     return any(split_stage(each) in ((None, stage), (pipeline, stage)) for each in references)

@@ -19,9 +19,10 @@ from conformance.records.snapshots.wrapping import unwrap, wrap
 
 @dataclass(frozen=True)
 class CellFiles:
-    """An environment reads its whole file, else the base with its difference, else the base.
+    """The snapshots of one cell, for all environments.
 
-    Whole files are format 1's overrides. An update also writes them while it replaces the base.
+    An environment reads its own whole file, else the base with its difference, else the base. Whole
+    files are format 1's overrides. An update also writes them while it replaces the base.
     """
 
     stem: Path  # <folder>/<case>/<pipeline>
@@ -37,9 +38,11 @@ class CellFiles:
 
     @property
     def overridden(self) -> set[str]:
+        """The environments that have a difference or a whole file of their own."""
         return {*self.differences, *self.whole}
 
     def text_if_intact(self, key: str) -> str | None:
+        """Return an environment's text, or None if it has none or its difference does not apply."""
         if key in self.whole:
             return self.whole[key]
         if key in self.differences:
@@ -47,6 +50,7 @@ class CellFiles:
         return self.base
 
     def text(self, key: str) -> str | None:
+        """Return an environment's text, and raise if its difference does not apply to the base."""
         text = self.text_if_intact(key)
         if text is not None or key not in self.differences:
             return text
@@ -57,7 +61,10 @@ class CellFiles:
         )
 
     def replace_with(self, base: str | None, overrides: Mapping[str, str]) -> None:
-        """After every single step, each environment reads either its old text or its new one."""
+        """Write a new base and new overrides, in an order that is safe to interrupt.
+
+        After every single step, each environment reads either its old text or its new one.
+        """
         whole = set(self.whole)
         if base != self.base:
             # No difference applies to both bases, so whole files stand in for a moment.
@@ -99,7 +106,7 @@ def write_differences(path: Path, differences: Mapping[str, Difference]) -> None
 
 
 def as_stored(text: str) -> str:
-    """What reading gives back once the text is written."""
+    """Return the text as it would be read back after being written."""
     return unwrap(text.replace("\r\n", "\n").replace("\r", "\n")).rstrip("\n") + "\n"
 
 

@@ -1,4 +1,9 @@
-"""A text as its difference from the base, and the file that holds a cell's differences."""
+"""The `.diff` file of a cell: how each environment's snapshot differs from the base text.
+
+A section begins with `for ENVIRONMENT, ...`, and a hunk with `@@ row N`. Each line of a hunk begins
+with `-` for a removed row, `+` for an added one, a space for context, or `~` for a row in which a
+few words changed, written as `[-old-]{+new+}`.
+"""
 
 import difflib
 import re
@@ -19,6 +24,8 @@ _MOST_EDITS = 3  # more are harder to read than the two rows
 
 @dataclass(frozen=True)
 class Hunk:
+    """One run of changed rows."""
+
     start: int  # the first row of the base that it covers, from 0
     stage: str  # for the reader
     lines: tuple[str, ...]
@@ -42,6 +49,8 @@ class Hunk:
 
 @dataclass(frozen=True)
 class Difference:
+    """The hunks that turn the base text into one environment's text."""
+
     hunks: tuple[Hunk, ...] = ()
     format: int | None = None  # the text's, if it is older than the base
 
@@ -52,7 +61,7 @@ class Difference:
         return cls(hunks, None if older == base else format_of(text))
 
     def applied_to(self, base: str) -> str | None:
-        """None if the base no longer has the rows that this was made from."""
+        """Return the changed text, or None if the base no longer has the rows of the hunks."""
         rows = _rows(in_format(base, self.format) if self.format else base)
         for hunk in reversed(self.hunks):
             place = slice(*hunk.span)
@@ -78,7 +87,7 @@ def _hunks(old: list[str], new: list[str]) -> Iterator[Hunk]:
 
 
 def differences_text(differences: Mapping[str, Difference]) -> str:
-    """Each hunk once, under all the environments that share it."""
+    """Write a `.diff` file, with each hunk once, under all the environments that share it."""
     sharing = defaultdict(list)
     for key, difference in sorted(differences.items()):
         for hunk in difference.hunks or [None]:
@@ -91,7 +100,7 @@ def differences_text(differences: Mapping[str, Difference]) -> str:
 
 
 def parse_differences(text: str) -> dict[str, Difference]:
-    """By environment. Raises ValueError for a line that has no place in such a file."""
+    """Read a `.diff` file, by environment. Raise ValueError for a line that does not belong."""
     differences: dict[str, Difference] = {}
     for section in filter(str.strip, re.split(r"\n(?=for )", text)):
         title, *hunks = re.split(r"\n(?=@@ )", section.strip("\n"))
@@ -113,7 +122,7 @@ def _parse_hunk(text: str) -> Hunk:
 
 
 def _groups(pattern: re.Pattern[str], text: str) -> tuple[str, ...]:
-    """The groups of a text that has to be one line of that pattern."""
+    """Return the pattern's groups, or raise ValueError unless the text is one such line."""
     first, _, more = text.partition("\n")
     match = pattern.fullmatch(first)
     if not match or more:
@@ -122,15 +131,20 @@ def _groups(pattern: re.Pattern[str], text: str) -> tuple[str, ...]:
 
 
 def _old_row(line: str) -> str | None:
+    """Return the row that a hunk's line stands for in the base, or None if it is added."""
     return {"+": None, "~": _EDIT.sub(r"\1", line[1:])}.get(line[0], line[1:])
 
 
 def _new_row(line: str) -> str | None:
+    """Return the row that a hunk's line stands for in the new text, or None if it is removed."""
     return {"-": None, "~": _EDIT.sub(r"\2", line[1:])}.get(line[0], line[1:])
 
 
 def _changed_lines(old: list[str], new: list[str]) -> Iterator[str]:
-    """Rows that changed in a few words take one line each, from either end of the run inwards."""
+    """Yield the lines of a hunk that replaces the rows `old` by `new`.
+
+    From either end inwards, rows that changed in only a few words take one `~` line each.
+    """
     head = list(_edited_lines(old, new))
     old, new = old[len(head) :], new[len(head) :]
     tail = list(_edited_lines(old[::-1], new[::-1]))
@@ -141,6 +155,7 @@ def _changed_lines(old: list[str], new: list[str]) -> Iterator[str]:
 
 
 def _edited_lines(old: list[str], new: list[str]) -> Iterator[str]:
+    """Yield a `~` line for each pair of rows, up to the first that cannot be written as one."""
     for was, now in zip(old, new, strict=False):
         line = _edited(was, now)
         # A row's own text may look like an edit.
@@ -150,6 +165,7 @@ def _edited_lines(old: list[str], new: list[str]) -> Iterator[str]:
 
 
 def _edited(was: str, now: str) -> str | None:
+    """Write the change of one row as a `~` line, or return None if too much changed."""
     old, new = _WORD.findall(was), _WORD.findall(now)
     matcher = difflib.SequenceMatcher(None, old, new)
     if matcher.ratio() < _ALIKE:

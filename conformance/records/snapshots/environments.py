@@ -1,4 +1,4 @@
-"""The list of the torch releases and devices whose snapshots a folder holds."""
+"""`environments.toml`, which lists the releases and devices whose snapshots a folder holds."""
 
 import json
 from pathlib import Path
@@ -24,7 +24,7 @@ Hardware = Literal["cpu", "cuda", "simulated"]
 
 
 class EnvironmentKey(msgspec.Struct, frozen=True, order=True):
-    """What tells baselines apart: the device, and torch's minor version."""
+    """A device and a minor version of torch, such as `cpu-2.13`. Each has its own snapshots."""
 
     device: str
     minor: tuple[int, int]
@@ -43,6 +43,8 @@ class _Versioned(msgspec.Struct):
 
 
 class RecordedReleases(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The contents of `environments.toml`."""
+
     default: str
     releases: Annotated[dict[Hardware, tuple[str, ...]], msgspec.Meta(min_length=1)]
     format: int = SNAPSHOT_FORMAT
@@ -51,20 +53,21 @@ class RecordedReleases(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def environment_keys(self) -> list[EnvironmentKey]:
         return [
             EnvironmentKey.of(each, device)
-            for device, all_ in self.releases.items()
-            for each in all_
+            for device, releases in self.releases.items()
+            for each in releases
         ]
 
     @property
     def base(self) -> EnvironmentKey:
+        """The environment whose snapshots are stored whole: the default, on the first device."""
         return EnvironmentKey.of(self.default, next(iter(self.releases)))
 
     def includes(self, environment: Environment) -> bool:
-        """A nightly or a source build is never a recorded release, whatever its number."""
+        """Whether the environment is recorded. A nightly or a source build never is."""
         return is_release(environment) and environment_key(environment) in self.environment_keys
 
     def nearest(self, key: EnvironmentKey) -> EnvironmentKey:
-        """The newest recorded release that is not newer, on the most similar device."""
+        """Return the newest recorded release that is not newer, on the most similar device."""
         return min(
             self.environment_keys or [self.base],
             key=lambda each: (
@@ -76,7 +79,7 @@ class RecordedReleases(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         )
 
     def adding(self, environment: Environment) -> "RecordedReleases":
-        """A patch release takes the place of the one whose snapshots it shares."""
+        """Return the list with this release, in place of any with the same minor version."""
         device = cast(Hardware, environment.hardware)
         key, release = environment_key(environment), Version(environment.torch).base_version
         others = (
@@ -97,11 +100,12 @@ def is_release(environment: Environment) -> bool:
 
 
 def first_recording(environment: Environment) -> RecordedReleases:
-    """The list for a folder in which nothing has been recorded yet."""
+    """Return a list of just this environment, for a folder in which nothing is recorded yet."""
     return RecordedReleases(Version(environment.torch).base_version, {}).adding(environment)
 
 
 def read_recorded(folder: Path) -> RecordedReleases | None:
+    """Read a folder's `environments.toml`, or return None if it has none."""
     path = folder / ENVIRONMENTS_FILE
     if not path.exists():
         return None

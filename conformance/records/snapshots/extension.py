@@ -1,7 +1,7 @@
-"""Snapshot files through syrupy, without its session.
+"""Reading and comparing snapshot files with syrupy, without its session.
 
-A syrupy session deletes the snapshots that a run did not reach, and writes from every worker.
-We use its extension interface alone, so that neither can happen.
+A syrupy session deletes the snapshots that a run did not reach, and writes from every worker. We
+use its extension interface alone, so that neither can happen.
 """
 
 import difflib
@@ -15,6 +15,8 @@ from conformance.basics.files import read_text
 
 
 class GraphSnapshots(SingleFileSnapshotExtension):
+    """The syrupy extension for our snapshots: one text file each."""
+
     file_extension = "txt"
     _write_mode = WriteMode.TEXT
 
@@ -26,6 +28,6 @@ class GraphSnapshots(SingleFileSnapshotExtension):
         return read_text(path).rstrip("\n") + "\n" if path.is_file() else None
 
     def diff_lines(self, serialized_data: Any, snapshot_data: Any) -> Iterator[str]:
-        """The whole diff: syrupy's own stops a hundred lines after the first change."""
+        """Yield the whole diff. syrupy's own stops a hundred lines after the first change."""
         old, new = snapshot_data.splitlines(), serialized_data.splitlines()
         return difflib.unified_diff(old, new, "snapshot", "this run", n=2, lineterm="")

@@ -21,6 +21,8 @@ _FIRST_LINE = re.compile(
 
 @dataclass(frozen=True)
 class SnapshotFile:
+    """A file that is named like a snapshot, with what its name says."""
+
     path: Path
     pipeline: str
     key: str | None  # of a file that holds one environment's whole text
@@ -33,13 +35,17 @@ def snapshot_files(folder: Path, pattern: str = "*") -> Iterator[SnapshotFile]:
 
 
 def is_snapshot_folder(folder: Path) -> bool:
-    """Also one that has lost its list, or is a link to nothing: neither may pass for none."""
+    """Whether the folder is meant to hold snapshots.
+
+    One that has lost its `environments.toml`, or is a link to nothing, counts too: otherwise a run
+    would silently compare nothing.
+    """
     lost = folder.is_symlink() and not folder.exists()
     return lost or os.path.lexists(folder / ENVIRONMENTS_FILE) or _holds_snapshots(folder)
 
 
 def _holds_snapshots(folder: Path) -> bool:
-    """Other tools have folders named `snapshots` too."""
+    """Whether a file is named after a pipeline. Other tools have `snapshots` folders too."""
     return any(map(_names_a_pipeline, snapshot_files(folder, "*/**/*")))
 
 
@@ -49,7 +55,7 @@ def _names_a_pipeline(file: SnapshotFile) -> bool:
 
 
 def our_files(folder: Path) -> Iterator[SnapshotFile]:
-    """The files that have the name of a snapshot, and begin as one does."""
+    """Yield the files that are named like a snapshot, and begin like one."""
     for file in filter(_names_a_pipeline, snapshot_files(folder, "*/**/*")):
         holds_any_value = file.pipeline == PROBE and file.path.suffix == ".txt"
         if holds_any_value or _FIRST_LINE.match(file.path.read_bytes()):
@@ -57,7 +63,7 @@ def our_files(folder: Path) -> Iterator[SnapshotFile]:
 
 
 def unfinished_files(folder: Path) -> Iterator[Path]:
-    """The temporary files that an interrupted update has left."""
+    """Yield the temporary files that an interrupted update has left."""
     for path in sorted(folder.rglob(".*.tmp")):
         target = re.sub(r"^\.(.*)\.\d+\.tmp$", r"\1", path.name)
         name = _NAME.fullmatch(target)
@@ -67,7 +73,7 @@ def unfinished_files(folder: Path) -> Iterator[Path]:
 
 
 def require_listing(folder: Path) -> None:
-    """Only a folder in which nothing is recorded yet may lack the list of environments."""
+    """Raise if the folder has snapshots but no `environments.toml`, or either is a dead link."""
     for path in (folder, folder / ENVIRONMENTS_FILE):
         if os.path.islink(path) and not path.exists():  # noqa: PTH114 (it never raises)
             raise InputError(f"{path} is a link to nothing")
@@ -79,7 +85,7 @@ def require_listing(folder: Path) -> None:
 
 
 def require_writable(folder: Path) -> None:
-    """So that a long run is not wasted. Writing can still fail, and then says why."""
+    """Raise if the folder plainly cannot be written, before a long run is wasted."""
     existing = next(filter(os.path.exists, (folder, *folder.parents)))
     if not existing.is_dir():
         raise InputError(f"cannot write snapshots to {folder}: {existing} is not a folder")
@@ -89,7 +95,10 @@ def require_writable(folder: Path) -> None:
 
 @contextmanager
 def locked(folder: Path, *, writing: bool) -> Iterator[None]:
-    """A cell has several files, so an update takes turns with other updates and with readers."""
+    """Lock a folder for reading or for writing, and report an OSError as an InputError.
+
+    A cell has several files, so an update must take turns with other updates and with readers.
+    """
     try:
         if writing:
             folder.mkdir(parents=True, exist_ok=True)

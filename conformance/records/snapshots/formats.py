@@ -1,4 +1,4 @@
-"""The formats of snapshot text. A text is held only to what its own format holds.
+"""The versions of the snapshot format. Two texts are compared in the older of their formats.
 
 To add a kind of row or note, add a format to `_ADDED`, with a pattern that matches it.
 """
@@ -18,7 +18,10 @@ _HEADER = re.compile(r"# format (\d+)\n")
 
 
 def with_header(text: str, number: int = SNAPSHOT_FORMAT) -> str:
-    """Each text names its format, since a folder's cells and releases are recorded one by one."""
+    """Put the number of the format above the text.
+
+    Each text has its own, since a folder's cells and releases are recorded one by one.
+    """
     return f"# format {number}\n{text}" if number > 1 else text
 
 
@@ -28,7 +31,7 @@ def format_of(text: str) -> int:
 
 
 def in_format(text: str, number: int) -> str:
-    """The text as an earlier format has it."""
+    """Convert the text to an earlier format, by removing what later ones added."""
     if number >= format_of(text):
         return text
     text = text.partition("\n")[2]
@@ -38,12 +41,13 @@ def in_format(text: str, number: int) -> str:
 
 
 def comparable(first: str, second: str) -> tuple[str, str]:
-    """Both texts in the earlier of their formats."""
+    """Convert both texts to the earlier of their formats."""
     number = min(format_of(first), format_of(second))
     return in_format(first, number), in_format(second, number)
 
 
 def agree(first: str | None, second: str | None) -> bool:
+    """Whether two texts are equal in the earlier of their formats."""
     if first is None or second is None:
         return first == second
     return len(set(comparable(first, second))) == 1

@@ -19,6 +19,8 @@ from conformance.records.snapshots.formats import agree, comparable, format_of, 
 
 @dataclass(frozen=True)
 class Store:
+    """Compares and records the snapshots of the environment `key`."""
+
     folder: Path
     recorded: RecordedReleases
     key: EnvironmentKey
@@ -27,14 +29,19 @@ class Store:
         return CellFiles.read(self.folder / case / pipeline)
 
     def source(self, files: CellFiles) -> EnvironmentKey:
-        """Whose text this environment reads. One that is not listed may have some of its own."""
+        """Return the environment whose text this one reads: itself, or the nearest recorded.
+
+        An environment that is not listed may still have a text of its own for some cells.
+        """
         return self.key if str(self.key) in files.overridden else self.recorded.nearest(self.key)
 
     def baseline(self, case: str, pipeline: str) -> str | None:
+        """Return the text that a cell is compared with, or None if there is none."""
         files = self.cell_files(case, pipeline)
         return files.text(str(self.source(files)))
 
     def compare(self, cell: Cell) -> Finding | None:
+        """Return a finding if the cell's snapshot has changed, or is not recorded."""
         if cell.snapshot is None:
             return None
         with locked(self.folder, writing=False):
@@ -50,7 +57,7 @@ class Store:
         return Finding("snapshot", "changed", message=diff)
 
     def write(self, case: str, pipeline: str, text: str) -> bool:
-        """Record the text, and say whether this environment read another before."""
+        """Record this environment's text, and return whether it changed. The others keep theirs."""
         files, text = self.cell_files(case, pipeline), as_stored(text)
         source = self.source(files)
         old = files.text_if_intact(str(source))
@@ -63,7 +70,7 @@ class Store:
         return text != old
 
     def tidy(self, case: str, pipeline: str) -> None:
-        """Bring a cell's files into their shortest form. Nobody reads anything else for it."""
+        """Rewrite a cell's files in their shortest form, without changing any recorded text."""
         files = self.cell_files(case, pipeline)
         self._save(files, files.base, {key: files.text(key) for key in self._keys(files)})
 
@@ -78,7 +85,10 @@ class Store:
 
 
 def _repaired(files: CellFiles, base: str) -> CellFiles:
-    """A base that was edited by hand is repaired by recording the text that its differences fit."""
+    """Return the files with `base` as their base, if some difference no longer applies.
+
+    So a base that was edited by hand is repaired by recording the text that its differences fit.
+    """
     is_intact = all(map(files.text_if_intact, files.overridden))
     repaired = in_format(base, format_of(files.base or base))
     return files if is_intact else replace(files, base=repaired)

@@ -1,4 +1,4 @@
-"""Which suites keep their snapshots in a folder, so that none prunes those of another."""
+"""`suites.toml`, which lists the suites that share a folder, so that none prunes another's."""
 
 import json
 import os

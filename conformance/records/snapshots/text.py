@@ -40,7 +40,10 @@ Rejections = dict[tuple[str | None, ...], tuple[str, ...]]
 
 
 def render_trace(trace: Trace, checked: Checked | None = None) -> str:
-    """With `checked`, each row that a rule rejects says so, whether or not a defect is known."""
+    """Return the snapshot text of a trace.
+
+    With `checked`, each row that a rule rejects says so, whether or not the defect is known.
+    """
     if trace.pipeline == "eager":  # its text is as format 1 had it, and needs no header
         return _sections({stage.name: list(_witness(trace.witness)) for stage in trace.stages})
     rejected = _rejections(checked) if checked else {}
@@ -49,11 +52,12 @@ def render_trace(trace: Trace, checked: Checked | None = None) -> str:
 
 
 def stage_text(stage: Stage) -> str:
-    """Of graphs that no pipeline has made, and no rule has judged."""
+    """Return the snapshot text of one stage that no pipeline has made, and no rule has judged."""
     return "".join(f"{row}\n" for row in _stage(Trace("", Witness(), (stage,)), stage, {}))
 
 
 def _sections(bodies: dict[str, list[str]]) -> str:
+    """Join the stages' rows under their titles. A stage like an earlier one refers to that."""
     sections = []
     first: dict[str, str] = {}
     for name, body in bodies.items():
@@ -92,12 +96,13 @@ def _texts(*, in_heading: bool) -> list[SnapshotText]:
 
 
 def _words(node: GraphNode, stage: IndexedStage, *, in_heading: bool) -> str:
-    """What the fields say about a node: in the heading above its row, or in the row itself."""
+    """Return what the fields say of a node, for the heading above its row or for the row."""
     texts = _texts(in_heading=in_heading)
     return ", ".join(words for each in texts for words in each.words(node, stage))
 
 
 def _heading(step: Step) -> str:
+    """Return the heading of an eager step, as a node with the right metadata would have it."""
     node = GraphNode(
         "", "call", "", frames=step.frames, modules=step.modules, annotation=step.annotation
     )
@@ -105,7 +110,7 @@ def _heading(step: Step) -> str:
 
 
 def _grouped(rows: Iterator[tuple[str | None, str]]) -> Iterator[str]:
-    """Rows under their context, which is repeated only when it changes."""
+    """Yield rows under their headings, and repeat a heading only when it changes."""
     current = None
     for context, row in rows:
         if context is not None and context != current:
@@ -115,6 +120,8 @@ def _grouped(rows: Iterator[tuple[str | None, str]]) -> Iterator[str]:
 
 
 def _witness(witness: Witness) -> Iterator[str]:
+    """Yield the rows of the eager run: its ops, and then its results."""
+
     def rows() -> Iterator[tuple[str, str]]:
         for op in witness.ops:
             step = witness.steps[op.step]
@@ -148,7 +155,10 @@ def _stage(trace: Trace, stage: Stage, rejected: Rejections) -> Iterator[str]:
 
 
 def node_labels(stage: Stage) -> Labels:
-    """`mul`, `mul#2`, ...: numbered per op, so that a new node renames few others."""
+    """Name each node after its op: `mul`, `mul#2`, and so on.
+
+    They are numbered per op, so that a new node renames few others.
+    """
     labels = {}
     for graph in stage.graphs:
         counts: Counter[str] = Counter()
@@ -173,6 +183,8 @@ def _base_label(node: GraphNode) -> str:
 
 
 class _GraphText:
+    """Writes the rows of one graph, with our own names for its nodes and symbols."""
+
     def __init__(self, indexed: IndexedStage, graph: Graph) -> None:
         self._stage = indexed.stage.name
         self._graph = graph
@@ -187,7 +199,7 @@ class _GraphText:
             yield context, _marked(row, rejected.get((self._stage, self._graph.name, node.name)))
 
     def _row(self, node: GraphNode) -> tuple[str | None, str]:
-        """A node's heading, if it is a call, and its row."""
+        """Return a node's heading, if it is a call, and its row."""
         label, heading = self._labels[node.name], None
         if node.kind == "call":
             heading = _words(node, self._indexed, in_heading=True)
@@ -214,6 +226,8 @@ class _GraphText:
         return self._own_symbols(types or "no tensor")
 
     def _own_symbols(self, text: str) -> str:
+        """Rename symbols such as `s77` to `size`, `size#2` and so on, in order of appearance."""
+
         def rename(match: re.Match[str]) -> str:
             if text[: match.start()].endswith("%{"):
                 return match[0]
@@ -226,6 +240,8 @@ class _GraphText:
 def _kernels(
     stage: Stage, kernels: KernelMap, labels: Labels, rejected: Rejections
 ) -> Iterator[str]:
+    """Yield a row for each kernel of a graph, with the nodes that it maps to."""
+
     def row(name: str, nodes: Sequence[str]) -> str:
         # A generated kernel's name has a counter, and tells C++ from Triton.
         is_extern = "." in name or name.startswith("aoti_torch_")

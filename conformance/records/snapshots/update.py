@@ -19,6 +19,8 @@ NOT_LISTED = "not added to the recorded releases: that takes a whole run with no
 
 @dataclass(frozen=True)
 class Update:
+    """What recording a report did to a folder."""
+
     written: tuple[Cell, ...]
     refused: tuple[Cell, ...]  # they have an error or an unexplained finding
     recorded_environment: bool  # this update added its environment to the list
@@ -26,7 +28,7 @@ class Update:
 
 
 def is_acceptable(cell: Cell) -> bool:
-    """A new snapshot can answer a `snapshot` finding, and no other."""
+    """Whether the cell may be recorded: it has no error, and no new finding but `snapshot`."""
     unexplained = [finding for finding in cell.unexplained if finding.check != "snapshot"]
     return cell.status is not Status.ERROR and not unexplained
 
@@ -64,7 +66,10 @@ def apply_report(report: Report, folder: Path, roots: Iterable[Path] = ()) -> Up
 
 
 def _migrated(store: Store) -> Store:
-    """The list goes first, so that an older fx-conformance refuses the files that follow."""
+    """Write the current format into `environments.toml`, and return the store with it.
+
+    That file goes first, so that an older fx-conformance refuses the files that follow.
+    """
     current = replace(store.recorded, format=SNAPSHOT_FORMAT)
     if read_recorded(store.folder) != current:
         write_recorded(store.folder, current)

@@ -1,4 +1,4 @@
-"""Long rows as several lines. Only files are wrapped: texts are compared row by row."""
+"""Wrapping the long rows of a snapshot file. Texts are unwrapped before they are compared."""
 
 import re
 from collections.abc import Iterator
@@ -30,6 +30,7 @@ def _lines(row: str) -> Iterator[str]:
 
 
 def _end(row: str) -> int:
+    """Return the best place at which to break a row that is too long."""
     for place in _PLACES:
         found = place.finditer(row, WIDTH // 3, WIDTH + len(" from "))
         if ends := [each.start() for each in found if each.start() <= WIDTH]:

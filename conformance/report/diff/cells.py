@@ -16,7 +16,7 @@ Verdict = Literal["regression", "fix", "harmless", "unchecked"]
 
 @dataclass(frozen=True)
 class CellChange:
-    """About a finding, or else described by `text`."""
+    """One change in a cell: a finding that came or went, or else what `text` describes."""
 
     verdict: Verdict
     text: str = ""
@@ -28,6 +28,7 @@ def is_checked(cell: Cell | None) -> bool:
 
 
 def diff_cell(old: Cell | None, new: Cell | None) -> list[CellChange]:
+    """List what changed between two results of a cell, either of which may be absent."""
     if old and new and is_checked(old) and is_checked(new):
         return _diff_checked(IndexedCell(old), IndexedCell(new))
     if new and is_checked(new):
@@ -52,6 +53,7 @@ def _state(cell: Cell | None) -> str:
 
 
 def _diff_checked(old: IndexedCell, new: IndexedCell) -> list[CellChange]:
+    """List the changes in a cell that both reports checked."""
     appeared, gone = _appeared(old, new), _appeared(new, old)
     replaced = {(new.key_of(each), each.op) for each in appeared}
     # A fault that gave way to another, or whose stage is not reached any more, is not fixed.
@@ -73,12 +75,12 @@ def _diff_checked(old: IndexedCell, new: IndexedCell) -> list[CellChange]:
 
 
 def _symptom(finding: Finding) -> tuple[str, str]:
-    """An error is told by its type: its message is reworded between releases."""
+    """Return a finding's kind, and its error's type. Messages are reworded between releases."""
     return finding.kind, str(finding.actual).partition(":")[0] if finding.kind == "raised" else ""
 
 
 def _appeared(before: IndexedCell, after: IndexedCell) -> list[Finding]:
-    """The findings of `after` that are not `before`'s in any form."""
+    """Return the findings of `after` that `before` does not have in any form."""
     earlier: dict[FindingKey, list[Finding]] = defaultdict(list)
     for each in before.findings:
         earlier[before.key_of(each)].append(each)
@@ -112,6 +114,7 @@ def _appeared(before: IndexedCell, after: IndexedCell) -> list[Finding]:
 def _is_old_fault(
     finding: Finding, earlier: list[Finding], before: IndexedCell, after: IndexedCell
 ) -> bool:
+    """Whether `before` had this fault on the same line, in another stage or in other nodes."""
     line, op, check = after.key_of(finding).line, finding.op, finding.field or finding.check
     if finding.node is None:
         return False
@@ -129,7 +132,10 @@ def _is_old_fault(
 
 
 def _spread(before: IndexedCell, after: IndexedCell, appeared: list[Finding]) -> Iterator[Finding]:
-    """Nodes that were right, and now inherit an old fault: no finding tells of those."""
+    """Yield a finding for nodes that were right, and now inherit an old fault.
+
+    The report has none for them, since it blames only the stage in which a fault begins.
+    """
     blamed = {each.check for each in appeared}
     for line, op, check in after.faulty - before.faulty:
         was_right = after.right(line, op, check) < before.right(line, op, check)
@@ -138,7 +144,7 @@ def _spread(before: IndexedCell, after: IndexedCell, appeared: list[Finding]) ->
 
 
 def _lost(before: IndexedCell, after: IndexedCell) -> Iterator[str]:
-    """What `before` checked and `after` does not."""
+    """Describe each stage, graph, line and field that `before` checked and `after` does not."""
     for name, stage in before.stages.items():
         if stage.raised:
             continue
@@ -159,7 +165,10 @@ def _lost(before: IndexedCell, after: IndexedCell) -> Iterator[str]:
 
 
 def _lost_graphs(before: Stage, after: Stage) -> Iterator[Graph]:
-    """Graphs that were merged into others, as when a graph break goes, are not lost."""
+    """Yield the graphs of `before` of which `after` has no line.
+
+    So graphs that were merged into others, as when a graph break goes, are not lost.
+    """
     if len(after.graphs) < len(before.graphs):
         kept = _lines(after)
         for graph in before.graphs:
@@ -178,7 +187,7 @@ def _true_lines(stage: Stage, *graphs: Graph) -> set[Line]:
 
 
 def _other_ops(old: IndexedCell, new: IndexedCell) -> Iterator[str]:
-    """Line by line, but without the ops that only passed from one line to another."""
+    """Describe the ops that each source line gained or lost, but not those that only moved."""
     for stage in filter(new.ran, filter(old.ran, old.stages)):
         lines = [line for line in dict.fromkeys([*old.ops, *new.ops]) if line.stage == stage]
         were, are = ([side.ops.get(line, Counter()) for line in lines] for side in (old, new))

@@ -20,7 +20,7 @@ class Line(NamedTuple):
 
 
 class FindingKey(NamedTuple):
-    """What a finding is about, whatever op that is spelled with."""
+    """What a finding is about, leaving out its op, which another release may spell otherwise."""
 
     line: Line
     check: str
@@ -32,6 +32,8 @@ class FindingKey(NamedTuple):
 
 
 class IndexedCell:
+    """A cell's nodes and faults, counted by source line and op."""
+
     def __init__(self, cell: Cell) -> None:
         self.cell = cell
         self.stages = {stage.name: stage for stage in cell.stages}
@@ -56,11 +58,11 @@ class IndexedCell:
         return FindingKey(line, finding.check, finding.field, name)
 
     def right(self, line: Line, op: str | None, check: str) -> int:
-        """How many nodes with this line and op do not break this rule."""
+        """Count the nodes with this line and op that do not break this rule."""
         return self.nodes[line, op] - self.faulty[line, op, check]
 
     def ran(self, stage: str | None) -> bool:
-        """False for a stage that raised, and for one that an error before it kept from running."""
+        """Whether the stage ran to its end: neither it nor one before it raised."""
         if not self.stages:  # a probe
             return True
         found = self.stages.get(stage or "")

@@ -23,6 +23,8 @@ class Change(Plain, frozen=True, omit_defaults=False):
 
 
 class Diff(Plain, frozen=True, omit_defaults=False):
+    """All changes between two reports, as `--json` stores them."""
+
     format: int
     old: Environment
     new: Environment
@@ -34,6 +36,7 @@ class Diff(Plain, frozen=True, omit_defaults=False):
 
 
 def diff_reports(old: Report, new: Report) -> Diff:
+    """Compare two reports cell by cell, and group the changes by cause."""
     before, after = ({f"{c.case} [{c.pipeline}]": c for c in each.cells} for each in (old, new))
     names = sorted({*before, *after})
     found = [
@@ -75,7 +78,7 @@ def _changes(found: list[tuple[str, CellChange]]) -> tuple[Change, ...]:
 
 
 def _lost_together(findings: list[tuple[str, Finding]]) -> Callable[[str, Finding], Hashable]:
-    """A change's summary names several checks, so the fields that one node loses are one."""
+    """Return a `symptom` function under which all fields that one node loses are one change."""
     checks = defaultdict(set)
     for name, each in findings:
         if not each.known:
@@ -94,12 +97,12 @@ def _change(group: list[tuple[str, Finding]]) -> Change:
 
 
 def _summary(findings: list[Finding]) -> str:
-    """Such as `annotations, stack_trace missing at post_grad on aten.addmm.default`."""
+    """Describe findings, as in `annotations, stack_trace missing at post_grad on OP`."""
     first = findings[0]
     checks = ", ".join(sorted({each.field or each.check for each in findings}))
     kinds = " or ".join(sorted({each.kind for each in findings}))
     stages, ops = names_text(f.stage for f in findings), names_text(f.op for f in findings)
-    words = [checks, kinds, f"at {stages}" * bool(stages), f"on {ops}" * bool(ops)]
+    words = [checks, kinds, f"at {stages}" if stages else "", f"on {ops}" if ops else ""]
     if first.inductor_pass and all(f.inductor_pass == first.inductor_pass for f in findings):
         words.append(f"(Inductor pass {first.inductor_pass})")
     if first.culprit and not first.known:

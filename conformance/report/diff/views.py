@@ -16,6 +16,7 @@ _HARMLESS_SHOWN = 15
 
 
 def output_diff(diff: Diff, json: Path | None = None, markdown: Path | None = None) -> None:
+    """Print the diff, and write it to the files that are given."""
     print_diff(diff)
     if json:
         write_atomically(json, msgspec.json.encode(diff) + b"\n")
@@ -55,9 +56,9 @@ def verdict(diff: Diff) -> str:
 
 
 def span(text: str) -> str:
-    """A code span for a list item: nothing in it is markup, and it reads well unrendered too."""
+    """Write text as a Markdown code span, in which nothing is markup. It reads well raw too."""
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
-    padding = " " * ("`" in text)
+    padding = " " if "`" in text else ""
     return f"{fence}{padding}{one_line(text)}{padding}{fence}"
 
 
@@ -69,6 +70,7 @@ def _title(diff: Diff) -> str:
 
 
 def _sections(diff: Diff) -> Iterator[tuple[str, str, tuple[Change, ...], str]]:
+    """Yield each section's heading, style and changes, and a line that counts those left out."""
     for heading, style, changes, limit in (
         ("Regressions", "bold red", diff.regressions, None),
         ("Fixes", "bold green", diff.fixes, None),

@@ -10,7 +10,7 @@ _QUOTES = "'\""
 
 
 def abbreviated(paths: Iterable[str]) -> dict[str, str]:
-    """`model.layers.3.attn.q_proj` may become `…3…q_proj`."""
+    """Map each dotted path to a short form, as `model.layers.3.attn.q_proj` to `…3…q_proj`."""
     parts = {path: path.split(".")[::-1] for path in paths}
     having: dict[tuple[int, str], set[str]] = defaultdict(set)
     for path, backwards in parts.items():
@@ -23,7 +23,10 @@ def abbreviated(paths: Iterable[str]) -> dict[str, str]:
 
 
 def _without_needless(backwards: list[str], having: dict[tuple[int, str], set[str]]) -> str:
-    """From the left, a part goes if the others still fit no more paths. The last one stays."""
+    """Drop each part of a path that is not needed to tell it from the others.
+
+    Parts are tried from the left, and the last one always stays.
+    """
 
     def fitting(kept: list[tuple[int, str]]) -> int:
         return len(set.intersection(*sorted((having[part] for part in kept), key=len)))
@@ -44,7 +47,7 @@ def _without_needless(backwards: list[str], having: dict[tuple[int, str], set[st
 
 
 class ShortAnnotations:
-    """The annotations of one cell, each as a few characters for the end of a row."""
+    """Shortens each annotation of one cell to a few characters, for the end of a row."""
 
     def __init__(self, annotations: Iterable[Annotation]) -> None:
         present = [each for each in annotations if each]

@@ -59,7 +59,10 @@ def cause_view(findings: Sequence[Finding], defects: dict[str, str]) -> CauseVie
 def cell_view(
     cell: Cell, groups: list[list[Finding]], source: SourcePane, defects: dict[str, str]
 ) -> CellView:
-    """`groups` are the cell's findings, by the causes of the whole report."""
+    """Build the data that the page shows for a cell.
+
+    `groups` are the cell's findings, grouped by the causes of the whole report.
+    """
     stages, drift = StagePanes(cell, source.row_of), by_cause(cell.drift)
     causes = [cause_view(group, defects) for group in groups]
     causes += (replace(cause_view(group, {}), mark="drift") for group in drift)

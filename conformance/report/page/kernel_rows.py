@@ -18,7 +18,7 @@ _CODE_END = re.compile(r"runner = Runner\(|def (get_args|benchmark_compiled_modu
 
 
 def kernel_rows(kernels: KernelMap, nodes: Mapping[str, tuple[Place, Row]]) -> Iterator[Row]:
-    """A row for each call of a kernel, then the generated code, each line with its kernel's."""
+    """Yield a row for each call of a kernel, and then one for each line of generated code."""
     members: dict[str, list[Row]] = defaultdict(list)
     for key, names in kernels.kernel_to_post.items():
         for name in {key, kernel_name(key)}:
@@ -31,7 +31,7 @@ def kernel_rows(kernels: KernelMap, nodes: Mapping[str, tuple[Place, Row]]) -> I
             name=literal(f"{kernels.graph}/{key}"),
             label=literal(key),
             parents=tuple(place for place, _ in made_of),
-            origin="Inductor's own mapping says so" * bool(made_of),
+            origin="Inductor's own mapping says so" if made_of else "",
         )
         yield _related(row, members.get(key, []))
     yield Row(literal(f"generated code of graph {kernels.graph}"), "heading")
@@ -41,14 +41,14 @@ def kernel_rows(kernels: KernelMap, nodes: Mapping[str, tuple[Place, Row]]) -> I
 
 
 def _without_boilerplate(code: list[str]) -> tuple[int, list[str]]:
-    """From the first kernel to the end of the function that calls them, and where that starts."""
+    """Cut the code down to the kernels and their caller. Also return where that starts."""
     start = next((index for index, line in enumerate(code) if _CODE_START.match(line)), 0)
     ends = (index for index, line in enumerate(code) if index > start and _CODE_END.match(line))
     return start, code[start : next(ends, None)]
 
 
 def _owned_lines(code: list[str], kernels: dict[str, list[Row]]) -> Iterator[tuple[str, str]]:
-    """Each line, with the kernel that it defines or calls."""
+    """Yield each line of code with the kernel that it defines or calls."""
     defining = handle = ""
     for line in code:
         if start := _KERNEL_START.match(line):
@@ -62,6 +62,7 @@ def _owned_lines(code: list[str], kernels: dict[str, list[Row]]) -> Iterator[tup
 
 
 def _related(row: Row, nodes: list[Row]) -> Row:
+    """Give a row the eager calls and the source lines of these nodes."""
     calls = sorted({call for node in nodes for call in node.calls})
     lines = sorted({line for node in nodes for line in node.lines})
     return replace(row, calls=tuple(calls), lines=tuple(lines))

@@ -20,6 +20,8 @@ class ListedCell:
 
 @dataclass(frozen=True)
 class CauseRow:
+    """One row in the list of causes."""
+
     topic: str
     mark: str
     count: str
@@ -31,6 +33,7 @@ class CauseRow:
 
 
 def overview(report: Report) -> tuple[list[CauseRow], list[ListedCell]]:
+    """Return the rows of causes, new ones first, and every cell with its findings by cause."""
     listed = {
         (cell.case, cell.pipeline): ListedCell(index, cell, topics=_checks(cell))
         for index, cell in enumerate(report.cells)

@@ -1,6 +1,7 @@
-"""Panes and their rows.
+"""The panes of the page, and their rows.
 
-Two rows are relatives if they share a witnessed call. Where either has none, a source line does.
+Two rows are related if they come from the same eager call. Where either has none, they are related
+if they come from the same source line.
 """
 
 from typing import Literal

@@ -20,7 +20,10 @@ class _Scope(NamedTuple):
 
 
 class SourcePane:
-    """Shared by the cells of one case, since eager's cell has no node to say what ran."""
+    """Builds the pane of source code, and knows the row of each line.
+
+    The cells of one case share it, since eager's cell has no node to say what ran.
+    """
 
     def __init__(self, cells: Iterable[Cell]) -> None:
         texts: dict[str, str] = {}
@@ -42,7 +45,7 @@ class SourcePane:
     def _add(self, file: str, name: str, lines: list[str], ran: set[int]) -> None:
         path = literal(short_path(file))
         for first, last, function in _scopes_that_ran(lines, ran):
-            title = literal(f" {function}" * bool(function))
+            title = literal(f" {function}" if function else "")
             self._rows.append(Row(title, "heading", label=literal(name), whole=path))
             code = dedent("\n".join(lines[first - 1 : last])).split("\n")
             for number, line in enumerate(code, start=first):
@@ -61,7 +64,7 @@ def _lines_named(cell: Cell) -> Iterator[LineKey]:
 
 
 def _file_name(file: str, files: list[str]) -> str:
-    """With as many of its folders as tell it from the others."""
+    """Return the file's name, with as many of its folders as tell it from the others."""
     parts = PurePath(file).parts
     others = [PurePath(each).parts for each in files if each != file]
     ends = (parts[-count:] for count in range(1, len(parts) + 1))
@@ -70,17 +73,18 @@ def _file_name(file: str, files: list[str]) -> str:
 
 
 def _scopes_that_ran(lines: list[str], ran: set[int]) -> list[_Scope]:
-    """The whole file, if that cannot be told."""
+    """Return the functions and statements that hold a line that ran, or else the whole file."""
     try:
         scopes = list(_scopes(ast.parse("\n".join(lines).removeprefix("\ufeff")).body))
     except (SyntaxError, ValueError):  # such as a notebook's cell, or a newer Python's syntax
         scopes = []
     used = [scope for scope in scopes if any(scope.first <= line <= scope.last for line in ran)]
-    return used or [_Scope(1, len(lines), "")] * bool(lines)
+    whole_file = [_Scope(1, len(lines), "")] if lines else []
+    return used or whole_file
 
 
 def _scopes(body: list[ast.stmt], prefix: str = "") -> Iterator[_Scope]:
-    """Functions, methods, and other statements, which may hold a lambda."""
+    """Yield each function and method, and each other statement, which may hold a lambda."""
     for each in body:
         last = each.end_lineno or each.lineno
         if isinstance(each, ast.ClassDef):

@@ -19,7 +19,7 @@ _REFERENCE = re.compile(r"%\{(\w+)\}")
 
 
 class StagePanes:
-    """They follow the source, which is pane 0."""
+    """Builds a pane for each stage of a cell. They count from 1, as the source is pane 0."""
 
     def __init__(self, cell: Cell, source_rows: Mapping[LineKey, int]) -> None:
         self.panes: list[Pane] = []
@@ -61,6 +61,7 @@ class StagePanes:
         return rows
 
     def _lowered(self, stage: Stage, kernels: KernelMap) -> dict[str, tuple[Place, Row]]:
+        """Return the place and row of each node that these kernels were built from, by name."""
         return {
             node: ((pane, row), self.panes[pane - 1].rows[row])
             for (of, graph, node), (pane, row) in self.places.items()
@@ -79,14 +80,14 @@ class StagePanes:
         }.get(node.kind, (short(node.name), "".join(f" = {each}" for each in node.subgraphs)))
         frame = node.true_frame or node.frame
         line = self._source_rows.get((frame.file, frame.line)) if frame else None
-        annotation = f" {annotation_text(node.annotation)}" * bool(node.annotation)
-        # Where values gainsay the lineage, the tie says so, and the lineage is still what it was.
+        annotation = f" {annotation_text(node.annotation)}" if node.annotation else ""
+        # Show both: where values contradict the lineage, the tie differs from how it was derived.
         hows = dict.fromkeys(each for each in (node.derived, node.tie) if each)
         return Row(
             literal(f"{text}: {types}" if types and node.kind != "output" else text),
             "node",
             name=literal(f"{graph.name}/{node.name}"),
-            gutter="bwd" * (node.kind == "call" and claims_backward(graph, node)),
+            gutter="bwd" if node.kind == "call" and claims_backward(graph, node) else "",
             label=literal(label),
             note=literal(self._notes(node.annotation)),
             whole=literal(labels[node.name] + annotation),
@@ -100,6 +101,7 @@ class StagePanes:
 
 
 def _notice(stage: Stage, cell: Cell) -> str:
+    """Say why a stage has no graph, or return "" if it needs no notice."""
     if stage.raised:
         verb = "was declined by torch" if stage.raised.refusal else "raised"
         error = with_short_paths(str(stage.raised))
@@ -124,8 +126,8 @@ def _frame_text(frame: Frame | None) -> str:
 
 
 def _facts(node: GraphNode) -> Iterator[tuple[str, str]]:
-    """What the node claims, and what eager says where that differs."""
-    absent = "none" * (node.kind == "call")
+    """Yield what the node claims, and what eager says where that differs."""
+    absent = "none" if node.kind == "call" else ""
     yield "FX name", node.name
     yield "stack trace", _frame_text(node.frame) or absent
     if _frame_text(node.true_frame) != _frame_text(node.frame):
