@@ -19,6 +19,7 @@ _NEVER_RAN = "never ran"
 
 
 def account_of(trace: Trace, coverages: Mapping[str, Coverage]) -> tuple[Debt, ...]:
+    """List what the cell had to check, and what became of each."""
     debts = []
     for stage in trace.stages:
         if stage.raised:  # that is a finding, or a refusal that the case asks for
@@ -37,7 +38,7 @@ def account_of(trace: Trace, coverages: Mapping[str, Coverage]) -> tuple[Debt, .
 def users_code(
     pipeline: str, planned: Sequence[str], stages: Sequence[Stage], why_not: str
 ) -> Iterator[Debt]:
-    """The debts for the passes, the flow and the backend that the cell had to run."""
+    """Yield the debts for the passes, the flow and the backend that the cell had to run."""
 
     def debt(what: str, name: str, ran: bool, why: str = why_not) -> Debt:
         return Debt(what, name, "checked") if ran else Debt(what, name, "open", why)
@@ -61,7 +62,7 @@ def users_code(
 
 
 def open_findings(account: Sequence[Debt]) -> Iterator[Finding]:
-    """A finding for each reason for which nodes or results are open, at its first stage."""
+    """Yield a finding for each reason for which nodes or results are open, at its first stage."""
     reported = set()
     for debt in account:
         if debt.state == "open" and not debt.is_users_code and debt.why not in reported:
@@ -72,6 +73,7 @@ def open_findings(account: Sequence[Debt]) -> Iterator[Finding]:
 
 
 def _nodes(coverage: Coverage) -> Debt:
+    """Return the debt for a stage's nodes, which is open if too few of them were judged."""
     calls = coverage.tied + coverage.exempt + coverage.unjudged
     never_ran = coverage.untied.get(_NEVER_RAN, 0)
     if coverage.unjudged - never_ran > _MOST_UNJUDGED * calls:
@@ -92,6 +94,7 @@ def _nodes(coverage: Coverage) -> Debt:
 
 
 def _results(stage: Stage, witness: Witness) -> Debt:
+    """Return the debt for a stage's results, which is open if eager's could show no error."""
     if stage.observations is None or stage.uncompared:
         return Debt("results", stage.name, "exempt", stage.uncompared or "the stage is not run")
     compared = (e for e in witness.observations if stage.ran_backward or e.check != "gradients")

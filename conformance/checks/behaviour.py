@@ -9,6 +9,7 @@ from conformance.data.trace import NO_INPUT, NOT_HELD, UNMEASURED, Observation, 
 
 
 def judge_behaviour(stage: Stage, witness: Witness) -> Iterator[Finding]:
+    """Yield a finding for each output, gradient or mutation that differs from eager's."""
     if stage.observations is None:
         return
     model = cache(partial(_model_digest, witness))
@@ -43,14 +44,14 @@ def judge_behaviour(stage: Stage, witness: Witness) -> Iterator[Finding]:
 
 
 def _size(eager: Observation | None, ours: Observation | None) -> float | None:
-    """How wrong the numbers are. None if only a container, or an output's memory, differs."""
+    """Return how wrong the numbers are. None if only a container or shared memory differs."""
     if ours is not None and ours.deviation:
         return ours.size
     return UNMEASURED if any(each and each.numeric for each in (eager, ours)) else None
 
 
 def _model_digest(witness: Witness) -> str:
-    """Tells models apart by their modules, calls and state, but not by the values of weights."""
+    """Hash the model's modules, calls and state, but not the values of its weights."""
     calls = [(each.function, each.modules) for each in witness.steps if each.phase == "forward"]
     state = [
         (each.name, each.form)
@@ -61,7 +62,7 @@ def _model_digest(witness: Witness) -> str:
 
 
 def _graph_traits(stage: Stage) -> list[str]:
-    """Whether a forward graph hands its backward an input that it has overwritten."""
+    """Return a trait if a forward graph hands its backward an input that it overwrote."""
     for graph in (each for each in stage.graphs if each.role == "forward" and not each.within):
         written = {node.inputs[0] for node in graph.nodes if node.op == "aten.copy_.default"}
         if written.intersection(graph.nodes[-1].inputs):
@@ -72,6 +73,7 @@ def _graph_traits(stage: Stage) -> list[str]:
 def _difference(
     eager: Observation | None, ours: Observation | None
 ) -> tuple[str, str | None, str | None] | None:
+    """Return the kind of fault, the expected text and the actual one. None if the two agree."""
     if eager is None:
         return "leaked", None, ours.form if ours else None
     if ours is None:

@@ -10,17 +10,18 @@ from conformance.rules.rule import Fault, Subject
 
 
 class Blame:
-    """Give it the stages in order."""
+    """Turns faults into findings, except inherited ones. It must be given the stages in order."""
 
     def __init__(self) -> None:
         self._faults: dict[tuple[int, str], Fault] = {}  # by node id and check
         self._held_back: dict[tuple[int, str], Finding] = {}
 
     def findings(self, judged: Sequence[Judged]) -> list[Finding]:
+        """Return a finding for each fault that the node has not inherited from a parent."""
         return [finding for _, finding in self._new(judged)]
 
     def hold_back(self, judged: Sequence[Judged]) -> None:
-        """For a graph that no report shows. Its faults count only in nodes that inherit them."""
+        """Note the faults of a graph that no report shows, for the nodes that inherit them."""
         self._held_back |= self._new(judged)
 
     def _new(self, judged: Sequence[Judged]) -> list[tuple[tuple[int, str], Finding]]:
@@ -44,6 +45,7 @@ class Blame:
 
 
 def _inherits(subject: Subject, fault: Fault, parents: Fault | None) -> bool:
+    """Whether a fault is the one that the node's parent had already."""
     if parents is None:
         return False
     # A tracer fills a field that was lost with whatever it has, and the loss is still the fault.

@@ -27,6 +27,8 @@ from conformance.tying.ties import Ancestor, Ties
 
 @dataclass(frozen=True)
 class Checked:
+    """All that the checks say about one trace."""
+
     findings: tuple[Finding, ...]
     coverage: tuple[Coverage, ...]
     stages: tuple[Stage, ...]  # for reports: without fingerprints, and with each node's truth
@@ -43,6 +45,7 @@ class _StageResult:
 
 
 def check_trace(trace: Trace, case: Case) -> Checked:
+    """Tie every stage to eager, and apply the rules, the case's expectations and the account."""
     case = dataclasses.replace(case, expect=for_device(case.expect, trace.witness))
     ran = _forward_ops(trace.witness, range(len(trace.witness.steps)))
     checker = _Checker(trace, case)
@@ -61,6 +64,8 @@ def check_trace(trace: Trace, case: Case) -> Checked:
 
 
 class _Checker:
+    """Checks the stages of a trace in order, and collects the findings."""
+
     def __init__(self, trace: Trace, case: Case) -> None:
         self._trace = trace
         self._case = case
@@ -105,12 +110,16 @@ class _Checker:
 
 
 def _forward_ops(witness: Witness, steps: Container[int]) -> int:
+    """Count the ATen ops that the model ran forward within these steps."""
     ran = (witness.steps[op.step] for op in witness.ops if op.dispatched and op.step in steps)
     return sum(step.phase == "forward" and not step.is_control_flow for step in ran)
 
 
 def _with_circumstances(finding: Finding, trace: Trace) -> Finding:
-    """A pass answers for its stage, and the code that raised for its error."""
+    """Add the culprit and traits that a finding gets from its stage.
+
+    A pass answers for its stage, and the code that raised for its error.
+    """
     stage = next((each for each in trace.stages if each.name == finding.stage), None)
     if stage is None:
         return finding
@@ -123,6 +132,7 @@ def _with_circumstances(finding: Finding, trace: Trace) -> Finding:
 def _other_findings(
     trace: Trace, case: Case, tied: TiedStage, judged: list[Judged]
 ) -> Iterator[Finding]:
+    """Yield the findings that come from no rule's judgement of a single node."""
     yield from judge_behaviour(tied.stage, trace.witness)
     for rule in rules_at(tied.stage).values():
         yield from rule.judge_stage(tied) if rule.judge_stage else ()
@@ -132,13 +142,13 @@ def _other_findings(
 
 
 def _symptom(finding: Finding) -> object:
-    """What a later stage must show again for the finding to count as inherited."""
+    """Return what a later stage must show again for the finding to count as inherited."""
     about = finding.check, finding.kind, finding.message, finding.field, finding.source
     return about, repr(finding.actual), finding.size
 
 
 def _never_checked(trace: Trace, case: Case) -> Iterator[Finding]:
-    """An expectation for a stage that neither ran nor was blocked by an error checks nothing."""
+    """Yield a finding for each expectation about a stage that was skipped, as it checks nothing."""
     for expectation in case.expect:
         for stage in trace.skipped:
             if names_stage(as_names(expectation.stage), trace.pipeline, stage):
@@ -153,6 +163,7 @@ def _never_checked(trace: Trace, case: Case) -> Iterator[Finding]:
 
 
 def _for_report(stage: Stage, judged: Iterable[Judged]) -> Stage:
+    """Return the stage with each node's truth, and without what only the checks need."""
     nodes = iter(judged)
     graphs = tuple(
         replace(graph, nodes=tuple(_with_truth(next(nodes)) for _ in graph.nodes))

@@ -15,6 +15,7 @@ _LONGEST_MESSAGE = 2000
 
 
 def judge_capture(trace: Trace, case: Case) -> Iterator[Finding]:
+    """Yield a finding for each stage that raised, came out empty, or failed to refuse the model."""
     for stage in trace.stages:
         if stage.raised and not any(_excuses(each, trace, stage) for each in case.rejects):
             error = without_addresses(str(stage.raised)).strip()[:_LONGEST_MESSAGE]
@@ -51,7 +52,7 @@ def _place(frame: Frame | None) -> dict[str, Any]:
 
 
 def _lacking(trace: Trace, stage: Stage) -> str | None:
-    """What a stage should hold, given what came before it, and does not."""
+    """Say what a stage should hold, given what came before it, and does not."""
     if not stage.supplies:  # it only has results
         return None
     parent = next(trace.ancestors(stage), None)
@@ -88,7 +89,7 @@ def _excuses(rejects: Rejects, trace: Trace, stage: Stage) -> bool:
 
 
 def _traits(trace: Trace, stage: Stage) -> tuple[str, ...]:
-    """What sets this model apart, so that a known defect need not match on the error alone."""
+    """Return what sets this model apart, so that a known defect can match more than an error."""
     nodes = [node for each in trace.ancestors(stage) for _, node in each.nodes()]
     replaced = ["replace-pattern"] if any(map(made_by_replace_pattern, nodes)) else []
     of_nodes = dict.fromkeys(each for node in nodes for each in node.traits)

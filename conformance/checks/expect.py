@@ -19,7 +19,10 @@ from conformance.spec.pipelines import names_stage
 
 
 def for_device(expectations: Sequence[Expectation], witness: Witness) -> list[Expectation]:
-    """Those for the device that eager computed on. A model on a GPU may use the CPU as well."""
+    """Keep the expectations for the device that eager computed on.
+
+    A model on a GPU may use the CPU as well.
+    """
     named = chain.from_iterable(witness.named_values.values())
     values = chain(named, (value for op in witness.ops for value in op.values))
     device = "cuda" if any(each.type.device == "cuda" for each in values) else "cpu"
@@ -27,6 +30,7 @@ def for_device(expectations: Sequence[Expectation], witness: Witness) -> list[Ex
 
 
 def applies(expectation: Expectation, pipeline: str, stage: Stage) -> bool:
+    """Whether the expectation is to be judged at this stage."""
     if stage.raised and not stage.graphs:
         return False  # `capture` reports it
     if expectation.stage is None:
@@ -37,6 +41,7 @@ def applies(expectation: Expectation, pipeline: str, stage: Stage) -> bool:
 def judge_expectation(
     expectation: Expectation, trace: Trace, stage: Stage, judged: Sequence[Judged]
 ) -> Iterator[Finding]:
+    """Yield a finding for each way in which the stage contradicts the expectation."""
     if isinstance(expectation, Kernel):
         findings = _judge_kernel(expectation, trace, stage)
     else:
@@ -109,6 +114,7 @@ def _annotation_faults(
 def _faults(
     expected: Node, node: GraphNode, partners: Mapping[int, GraphNode]
 ) -> Iterator[tuple[str, Fault]]:
+    """Yield the field and the fault for each expected fact that the node contradicts."""
     paired = node.backward and not node.accumulates and node.seq_nr is not None
     partner = partners.get(node.seq_nr or 0) if paired else None
     types = ", ".join(map(str, node.val)) if node.val else None
@@ -152,7 +158,7 @@ def _same_op(wanted: object, actual: object) -> bool:
 
 
 def _same_chain(wanted: object, actual: object) -> bool:
-    """An expected entry may leave out its `by <pass>`."""
+    """Whether a `from_node` chain is the expected one, whose entries may leave out `by <pass>`."""
     assert isinstance(wanted, Sequence) and isinstance(actual, list)
     return len(wanted) == len(actual) and all(
         found == entry or found.startswith(f"{entry} by ")

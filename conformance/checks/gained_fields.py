@@ -1,4 +1,4 @@
-"""Fields that nobody promised. A node has to keep one only if its parent had it right."""
+"""Fields that are not due at a stage. A node must have one right only if a parent had it right."""
 
 from dataclasses import replace
 
@@ -8,12 +8,13 @@ from conformance.rules.rule import CORRECT, Fault, Outcome, Subject
 
 
 class GainedFields:
-    """Give it the stages in order."""
+    """Judges the fields in `Stage.gained`. It must be given the stages in order."""
 
     def __init__(self) -> None:
         self._right: set[tuple[int, str]] = set()  # by node id and rule
 
     def with_outcomes(self, judged: list[Judged]) -> list[Judged]:
+        """Add an outcome for each gained field that a parent of the node had right."""
         return [self._of(each) if each.subject.tied.stage.gained else each for each in judged]
 
     def _of(self, judged: Judged) -> Judged:
@@ -28,6 +29,7 @@ class GainedFields:
 
 
 def _best_outcome(name: str, subject: Subject) -> Outcome | None:
+    """Judge one field, which is correct if it agrees with any of the node's origins."""
     judge = all_fields()[name].rule.judge
     outcome = judge(subject)
     others = (judge(replace(subject, truth=step)) for step in subject.origins.steps)

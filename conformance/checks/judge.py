@@ -32,6 +32,8 @@ from conformance.tying.tied_stage import TiedStage
 
 @dataclass(frozen=True)
 class Judged:
+    """A node, with the outcome of each rule that is about it."""
+
     subject: Subject
     outcomes: dict[str, Outcome]
 
@@ -41,6 +43,7 @@ class Judged:
 
 
 def judge_nodes(tied: TiedStage) -> list[Judged]:
+    """Apply the stage's rules to each of its nodes, in order."""
     rules = rules_at(tied.stage)
     picking = {name: rule for name, rule in rules.items() if rule.picks_origin}
     others = {name: rule for name, rule in rules.items() if not rule.picks_origin}
@@ -60,6 +63,7 @@ def _apply(rules: dict[str, Rule], subject: Subject) -> dict[str, Outcome]:
 def _best_origin(
     rules: dict[str, Rule], node: GraphNode, graph: Graph, tied: TiedStage, origins: Origins
 ) -> Judged:
+    """Judge the node against the origin that agrees with it best."""
     if not origins.steps:
         subject = Subject(node, graph, tied, origins, None)
         return Judged(subject, _apply(rules, subject))
@@ -73,10 +77,12 @@ def _best_origin(
 
 
 def _dissimilarity(node: GraphNode, step: Step) -> tuple[bool, bool]:
+    """Return a sort key that puts first the origins on the node's line, then those with its op."""
     return step.frame != node.frame, family(step.function) != family(node.op)
 
 
 def _disagreement(judged: Judged) -> tuple[int, ...]:
+    """Return a sort key for the first three criteria in this file's docstring."""
     node, truth = judged.subject.node, judged.subject.truth
     assert truth is not None
     backward = claims_backward(judged.subject.graph, node)
@@ -96,6 +102,7 @@ def _disagreement(judged: Judged) -> tuple[int, ...]:
 
 
 def node_finding(check: str, fault: Fault, subject: Subject, field: str | None = None) -> Finding:
+    """Turn a node's fault into a finding, with its true line, its traits and its culprit."""
     node, truth = subject.node, subject.truth
     frame = truth.frame if truth else node.frame
     authors = {} if subject.tied.stage.is_truth else node.authors  # there, we only copied it
@@ -127,7 +134,10 @@ def node_finding(check: str, fault: Fault, subject: Subject, field: str | None =
 
 
 def repeat_traits(stage: Stage) -> list[str]:
-    """By these a known defect of a built-in stage is known wherever its code runs."""
+    """Return a trait for each built-in stage whose code of torch's ran to make this one.
+
+    By these, a known defect of that stage is recognised wherever its code runs.
+    """
     return [REPEATS + each for each in stage.repeats]
 
 
@@ -157,6 +167,7 @@ def _traits(subject: Subject) -> list[str]:
 
 
 def coverage(stage: str, judged: list[Judged]) -> Coverage:
+    """Count the stage's tied, exempt and unjudged call nodes, and the outcomes of each rule."""
     calls = [each.subject for each in judged if each.subject.node.kind == "call"]
     untied = [each for each in calls if not each.origins.steps]
     exempt = [name for name in map(_made_by_compiler, untied) if name]

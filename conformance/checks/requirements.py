@@ -10,6 +10,8 @@ _AS_EAGER = "eager's: a compiler has to compute what the model computes"
 
 @dataclass(frozen=True)
 class Requirement:
+    """What a check requires, and on whose word."""
+
     text: str
     authority: str
 
@@ -27,7 +29,7 @@ _OTHERS = {
 
 
 def requirement(check: str) -> Requirement | None:
-    """A rule says what it requires in the docstring of its file."""
+    """Return what a check requires. A rule says that in the docstring of its file."""
     if field := all_fields().get(check):
         return Requirement(requirement_of(check), field.authority)
     if rule := added_rules().get(check):

@@ -21,6 +21,7 @@ _TORCH_KEYS = frozenset(
 
 
 def to_annotation(custom: Mapping[Any, object]) -> Annotation:
+    """Turn a dict from `meta["custom"]` into text, key by key."""
     return {
         key if isinstance(key, str) else f"<{stable_repr(key)}>": stable_repr(value)
         for key, value in custom.items()

@@ -14,7 +14,7 @@ _CALLABLE = re.compile(r"<(?:built-in )?(?:function|method) '?([\w.<>]+?)'?(?: o
 
 
 def forward_partners(stage: Stage) -> dict[int, GraphNode]:
-    """The forward node of each `seq_nr`. Ops without a gradient repeat the number before them."""
+    """Map each `seq_nr` to its first forward node. Ops without a gradient repeat the one before."""
     partners: dict[int, GraphNode] = {}
     for _, node in stage.nodes():
         if node.kind == "call" and node.partitioner_tag == "forward" and node.seq_nr is not None:
@@ -34,22 +34,23 @@ class IndexedStage:
 
 
 def claims_backward(graph: Graph, node: GraphNode) -> bool:
+    """Whether the node's tag, or without one its graph, says that it is of the backward."""
     return node.backward or (node.partitioner_tag is None and graph.role == "backward")
 
 
 def source_op(source: NodeSource) -> str:
-    """The op of an earlier node, from the `str(target)` that `from_node` keeps."""
+    """Return the op of an earlier node, from the `str(target)` that `from_node` keeps."""
     match = _CALLABLE.fullmatch(source.target)
     return short_name(match[1].rpartition(".")[2] if match else source.target)
 
 
 def provenance(node: GraphNode) -> Iterator[NodeSource]:
-    """The whole `from_node` chain, each entry before its own sources."""
+    """Walk the whole `from_node` chain, each entry before those nested in it."""
     return (each for source in node.from_node for each in source.chain())
 
 
 def provenance_text(source: NodeSource) -> str:
-    """Such as `replace+create add by my_pass`."""
+    """Describe an entry of `from_node`, as in `replace+create add by my_pass`."""
     by_pass = f"by {source.pass_name}" if source.pass_name else ""
     words = [source.action, source_op(source), by_pass]
     return " ".join(filter(None, words))

@@ -1,4 +1,4 @@
-"""What a running audit tells its caller before it has a report."""
+"""What a running cell sends out before it has a result."""
 
 from collections.abc import Collection
 
@@ -23,6 +23,8 @@ class Remark(Plain, frozen=True):
 
 
 class Watched(Plain, frozen=True):
+    """An eager run's witness, sent by the cell that ran it to the other cells of its case."""
+
     witness: Witness
     answers: dict[str, bool]  # to the model's questions, such as `is_compiling`
     predicates: tuple[str, ...] = field(name="heard")  # those whose calls were watched

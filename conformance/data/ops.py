@@ -48,7 +48,7 @@ _FAMILIES = {
 
 @cache
 def short_name(op: str) -> str:
-    """`add` for `aten.add.Tensor`, `operator.add`, `torch.add` and `Tensor.__radd__`."""
+    """Return an op's bare name: `add` for `aten.add.Tensor`, `torch.add` and `Tensor.__radd__`."""
     parts = op.split(".")
     name = parts[-1] if len(parts) < 3 or op.startswith(_PYTHON_NAMESPACES) else parts[1]
     if name == "rand":  # random numbers: only `__rand__` is a reflected `and`
@@ -60,7 +60,7 @@ def short_name(op: str) -> str:
 
 @cache
 def family(op: str) -> str:
-    """The same for an op, its in-place form and its stand-ins."""
+    """Return a name that an op shares with its in-place form and with the ops exchanged for it."""
     name = short_name(op).strip("_")
     return _FAMILIES.get(name, name)
 
@@ -72,24 +72,27 @@ def selects(pattern: str, op: str) -> bool:
 
 @cache
 def is_uninitialised(op: str) -> bool:
-    """`empty` and its kin, whose results are whatever the memory held."""
+    """Whether it is an op like `empty`, whose result is whatever the memory held."""
     return short_name(op).startswith(("empty", "new_empty"))
 
 
 @cache
 def is_collective(op: str) -> bool:
-    """Not a send or a receive, which can deadlock if it is waited for before its time."""
+    """Whether it is a collective that is safe to wait for at once.
+
+    A send or a receive is not: it can deadlock if it is waited for before its time.
+    """
     point_to_point = any(word in op for word in ("send", "recv", "p2p"))
     return op.startswith(("_c10d_functional.", "c10d.")) and not point_to_point
 
 
 def is_mode_wrapper(target: str) -> bool:
-    """Export's higher-order op around a `no_grad` or `autocast` block."""
+    """Whether it is export's higher-order op around a `no_grad` or `autocast` block."""
     return target.startswith("wrap_with_")
 
 
 def last_name(target: Any) -> str:
-    """`Linear` or `add`, for a class, function or op, or for the dotted name of one."""
+    """Return `Linear` or `add` for a class, function or op, or for the dotted name of one."""
     if not isinstance(target, str):
         named = getattr(target, "overloadpacket", target)
         return str(getattr(named, "__name__", type(named).__name__))

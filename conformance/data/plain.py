@@ -1,4 +1,4 @@
-"""The base of all plain data, and stable text for the Python values that users attach to it."""
+"""The base of all plain data, and text for Python values that is the same in every process."""
 
 import ast
 import json
@@ -20,7 +20,7 @@ def without_addresses(text: str) -> str:
 
 
 def stable_repr(value: object) -> str:
-    """`repr`, but the same in every process: no addresses, and no hash or insertion order."""
+    """Return a `repr` without addresses, and without hash or insertion order."""
     if isinstance(value, dict):
         items = sorted(f"{stable_repr(key)}: {stable_repr(item)}" for key, item in value.items())
         return "{" + ", ".join(items) + "}"
@@ -34,7 +34,7 @@ def stable_repr(value: object) -> str:
 
 
 def json_value(text: str) -> object:
-    """The value behind a `stable_repr` if JSON holds it exactly, else the text itself."""
+    """Return the value behind a `stable_repr` if JSON holds it exactly, else the text itself."""
     try:
         value = ast.literal_eval(text)
         encoded = json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
@@ -44,6 +44,7 @@ def json_value(text: str) -> object:
 
 
 def leaves(value: Any) -> Iterator[Any]:
+    """Yield the items of nested lists and tuples."""
     if isinstance(value, list | tuple):
         for item in value:
             yield from leaves(item)

@@ -11,12 +11,12 @@ _REFERENCE = re.compile("\0(\\d+)\0")  # no `repr` holds a null
 
 
 def reference(tensor: int) -> str:
-    """What stands for a tensor in `Call.code`."""
+    """Return the text that stands for a tensor in `Call.code`."""
     return f"\0{tensor}\0"
 
 
 class Tensor(Plain, frozen=True):
-    """Enough to make one like it, where the call that made it is gone."""
+    """Describes a tensor well enough to make one like it, where the call that made it is gone."""
 
     name: str
     dtype: str
@@ -40,6 +40,8 @@ class Scope(Plain, frozen=True):
 
 
 class Call(Plain, frozen=True):
+    """One torch call, as source code with a `reference` for each tensor."""
+
     index: int
     code: str
     results: tuple[int | None, ...]  # with None for one that is no tensor
@@ -57,11 +59,12 @@ class Call(Plain, frozen=True):
         return [each for each in self.results if each is not None]
 
     def spelled(self, name_of: Callable[[int], str]) -> str:
+        """Return the call's code, with a name in place of each reference."""
         return _REFERENCE.sub(lambda match: name_of(int(match[1])), self.code)
 
 
 class Replay(Plain, frozen=True):
-    """A tensor that no call makes is an input, or else state of the model."""
+    """The calls of a run. A tensor that no call makes is an input, or else state of the model."""
 
     calls: tuple[Call, ...]
     tensors: dict[int, Tensor]

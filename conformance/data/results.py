@@ -1,4 +1,4 @@
-"""Findings, verdicts and the report that holds them. Their JSON form is a stored format."""
+"""Findings, cells and reports, and the verdicts that follow from them. Their JSON is stored."""
 
 import json
 import re
@@ -20,6 +20,8 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Status(StrEnum):
+    """The verdict on a cell."""
+
     PASSED = "passed"
     KNOWN = "known"
     UNSUPPORTED = "unsupported"
@@ -119,6 +121,8 @@ class Cell(Plain, frozen=True, omit_defaults=False):
 
 
 class Environment(Plain, frozen=True):
+    """The torch, Python and device of a run."""
+
     torch: str
     python: str
     device: str
@@ -135,12 +139,16 @@ class Environment(Plain, frozen=True):
 
 
 class Shard(Plain, frozen=True):
+    """Which part of a run that was split over machines this is."""
+
     index: int  # from 1
     count: int
     selection: str  # a digest of the cells of all shards together
 
 
 class Report(Plain, frozen=True, omit_defaults=False):
+    """The result of a run or an audit."""
+
     format: int
     environment: Environment
     cells: tuple[Cell, ...]
@@ -158,7 +166,7 @@ def status_of(findings: tuple[Finding, ...]) -> Status:
 
 
 def unchecked(report: Report) -> list[str]:
-    """What the run as a whole had to check, and did not. One shard of several cannot tell."""
+    """List what the run as a whole had to check, and did not. One shard of several cannot tell."""
     if report.partial or not report.cells or (report.shard and report.shard.count > 1):
         return []
     # Eager is only the truth for the other pipelines, unless it is all that was asked for.
@@ -189,6 +197,7 @@ def _code_that_never_ran(report: Report) -> Iterator[str]:
 
 
 def exit_status(report: Report) -> int:
+    """Return 0 for a green run, 1 for a bad cell, and 2 if something was not loaded or checked."""
     if not report.cells or any(cell.pipeline == LOAD for cell in report.cells):
         return 2
     if any(cell.status.is_bad for cell in report.cells):
@@ -197,7 +206,7 @@ def exit_status(report: Report) -> int:
 
 
 def encodable(cell: Cell) -> Cell:
-    """With lone surrogates spelled out. Python's text can hold them, but UTF-8 cannot."""
+    """Return the cell with lone surrogates escaped, as UTF-8 cannot hold them."""
     try:
         msgspec.json.encode(cell)
     except UnicodeEncodeError:

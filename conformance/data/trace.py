@@ -27,7 +27,7 @@ class ModuleCall(Plain, frozen=True):
 
 
 class TensorType(Plain, frozen=True):
-    """A size that is not a number is a symbolic expression."""
+    """A tensor's dtype, shape, device and layout. A size that is no number is symbolic."""
 
     dtype: str
     shape: tuple[int | str, ...]
@@ -181,7 +181,7 @@ Role = Literal["forward", "backward", "joint"]
 
 
 class Graph(Plain, frozen=True):
-    """A subgraph has its parent's role, and is `within` the higher-order ops that call it."""
+    """One FX graph. A subgraph has its parent's role, and is `within` the ops that call it."""
 
     name: str
     role: Role
@@ -231,6 +231,8 @@ class Observation(Plain, frozen=True):
 
 
 class Raised(Plain, frozen=True):
+    """The error that ended a stage."""
+
     types: tuple[str, ...]  # the exception's class and its bases
     message: str
     refusal: str | None = None  # torch's reason and the user's line, if it declined on purpose
@@ -252,6 +254,8 @@ class Event(Plain, frozen=True):
 
 
 class Stage(Plain, frozen=True):
+    """The graphs and results at one point of a pipeline."""
+
     name: str
     parent: str | None = None
     supplies: tuple[str, ...] = ()  # the rules whose fields torch fills in at this stage
@@ -313,6 +317,8 @@ class EagerOp(Plain, frozen=True):
 
 
 class Witness(Plain, frozen=True):
+    """What the watched eager run did: the truth that nodes are judged against."""
+
     steps: tuple[Step, ...] = ()
     ops: tuple[EagerOp, ...] = ()
     lines: tuple[Step, ...] = ()  # each line that ran, once per annotation and module
@@ -325,6 +331,8 @@ class Witness(Plain, frozen=True):
 
 
 class Trace(Plain, frozen=True):
+    """All that one pipeline made of one case."""
+
     pipeline: str
     witness: Witness
     stages: tuple[Stage, ...]
@@ -333,7 +341,7 @@ class Trace(Plain, frozen=True):
     planned: tuple[str, ...] = ()  # the stages that the case asks for, its passes among them
 
     def ancestors(self, stage: Stage) -> Iterator[Stage]:
-        """The stages that this one derives from, nearest first."""
+        """Yield the stages that this one derives from, nearest first."""
         by_name = {each.name: each for each in self.stages}
         while stage.parent is not None:
             stage = by_name[stage.parent]

@@ -22,7 +22,7 @@ def _margin(value: Value) -> float:
 
 
 def same_values(a: Value, b: Value) -> bool:
-    """The same dtype and elements in the same order, whatever the shape."""
+    """Whether two tensors have the same dtype and close elements in order, whatever the shape."""
     if a.size != b.size or a.type.dtype != b.type.dtype:
         return False
     margin = _margin(a)
@@ -45,6 +45,7 @@ class ValueIndex(Generic[T]):
             self._sorted[value.type.dtype, value.size].append(value)
 
     def find(self, value: Value) -> list[tuple[Value, T]]:
+        """Return the entries whose fingerprints are of the same values as this one."""
         row = self._sorted.get((value.type.dtype, value.size), [])
         low = bisect_left(row, _position(value) - _margin(value), key=_position)
         high = bisect_right(row, _position(value) + _margin(value), key=_position)

@@ -12,6 +12,7 @@ _UNNAMED, _NAMED = "<string>", "<no file>"
 
 
 def name_code_without_file(model: Any) -> None:
+    """Give another file name to the model's functions from `<string>`, and to their callees."""
     roots = map(type, model.modules()) if hasattr(model, "modules") else [model]
     pending = [each for root in dict.fromkeys(roots) for each in _functions(root)]
     while pending:

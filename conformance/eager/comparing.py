@@ -49,6 +49,7 @@ class Comparison:
         self._wrong: dict[Key, list[tuple[torch.Tensor, _Error]]] = defaultdict(list)
 
     def observe(self, found: Visible) -> Iterator[Observation]:
+        """Turn results into plain data, with the deviation of each that differs from eager's."""
         for key, seen in found.items():
             observed, eager = _observation(key, seen), self._reference.get(key)
             if eager and eager.form == seen.form and (error := self._error(key, seen.tensor)):

@@ -19,6 +19,8 @@ from conformance.torch_internals.tensors import fingerprint, inner_tensors
 
 @dataclass(eq=False, slots=True)
 class _Memory:
+    """Who has viewed and written one storage."""
+
     viewers: set[int] = field(default_factory=set)  # calls
     writers: set[int] = field(default_factory=set)  # calls
     writes: list[int] = field(default_factory=list)  # ops
@@ -36,6 +38,8 @@ class TensorState(Plain, frozen=True):
 
 
 class Dataflow:
+    """Records eager's ops, with the producers of their inputs and the calls that alias them."""
+
     def __init__(self) -> None:
         self.ops: list[EagerOp] = []
         self.aliases: dict[int, set[int]] = defaultdict(set)
@@ -46,7 +50,7 @@ class Dataflow:
         self._indexed = 0
 
     def read(self, tensors: Sequence[torch.Tensor], call: int) -> list[TensorState]:
-        """What is known of an op's inputs. Ask before it runs: it may overwrite them."""
+        """Return what is known of an op's inputs. Ask before it runs: it may overwrite them."""
         found = []
         for tensor in tensors:
             known, memory = self._recall(tensor) or self._learn(tensor, None), self._memory(tensor)
@@ -64,6 +68,7 @@ class Dataflow:
         return any(map(self._recall, inner_tensors(tensor)))
 
     def was_handed_back(self, tensor: torch.Tensor) -> bool:
+        """Whether a call that ran no op returned this memory, and may as well have copied it."""
         return self._memory(tensor).handed_back
 
     def record(
@@ -76,6 +81,7 @@ class Dataflow:
         *,
         dispatched: bool = True,
     ) -> None:
+        """Add an op that has run, with the fingerprints of its results."""
         index = len(self.ops)
         check_graph_size(index + 1)
         for tensor in written:
@@ -96,10 +102,11 @@ class Dataflow:
         self._results.append(values)
 
     def adopt(self, producer: int, results: Sequence[torch.Tensor]) -> list[Value]:
+        """Make an op the producer of these tensors, and return their fingerprints."""
         return [value for each in results if (value := self._learn(each, producer).value)]
 
     def ops_with_results(self, op: str, results: Sequence[torch.Tensor]) -> list[int]:
-        """The recorded ops of this name that gave exactly these results, latest first."""
+        """Return the recorded ops of this name that gave exactly these results, latest first."""
         for index in range(self._indexed, len(self.ops)):
             self._by_result[self.ops[index].op, tuple(self._results[index])].append(index)
         self._indexed = len(self.ops)
@@ -113,6 +120,7 @@ class Dataflow:
         results: Sequence[torch.Tensor],
         written: Sequence[torch.Tensor],
     ) -> None:
+        """Note the memory that a forward call writes or views."""
         for memory in map(self._memory, written):
             memory.writers.add(call)
             if memory.viewers:
@@ -124,7 +132,10 @@ class Dataflow:
                     memory.viewers.add(call)
 
     def track_returned(self, tensors: Sequence[torch.Tensor]) -> None:
-        """A functional graph ends by rebuilding the returned views of any memory that it wrote."""
+        """Link the calls that view or write returned memory, if any has written it.
+
+        A functional graph ends by rebuilding the returned views of any memory that it wrote.
+        """
         for memory in (each for each in map(self._memory, tensors) if each.writers):
             for call in memory.viewers:
                 self.aliases[call] |= memory.viewers | memory.writers

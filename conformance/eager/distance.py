@@ -18,7 +18,10 @@ _SIZE_OF_ZEROS = 1e-38  # so that any other value is far from a tensor of zeros
 
 @dataclass(frozen=True)
 class Distance:
-    """An element's error is `(actual - eager) / (|eager| + eager's typical size)`."""
+    """How far a tensor is from eager's.
+
+    An element's error is `(actual - eager) / (|eager| + eager's typical size)`.
+    """
 
     largest: float = 0  # of the errors
     rms: float = 0
@@ -31,7 +34,7 @@ class Distance:
 
 
 def tolerance_of(tensor: torch.Tensor) -> float:
-    """The error that any element may have. Integers, and the narrowest floats, must be exact."""
+    """Return the error that an element may have: none for integers and the narrowest floats."""
     return _TOLERANCES.get(tensor.dtype.to_real(), 0)
 
 
@@ -112,7 +115,7 @@ def _errors(
 
 
 def _typical_size(chunks: Iterable[torch.Tensor]) -> float:
-    """The median of the different sizes, so that neither zeros nor a mask's -1e9 decide it."""
+    """Return the median of the distinct sizes, which neither zeros nor a mask's -1e9 decide."""
     samples = []
     for chunk in chunks:
         sizes = _widened(chunk).abs()

@@ -1,4 +1,4 @@
-"""One fresh, seeded copy of a case's model and inputs, and one execution of it."""
+"""Building a fresh, seeded copy of a case's model and inputs, and executing it."""
 
 import copy
 import dataclasses
@@ -30,6 +30,8 @@ Backward = Callable[[list[torch.Tensor], list[torch.Tensor]], object]
 
 @dataclass(frozen=True)
 class Instance:
+    """A model with the arguments for one call."""
+
     model: Any
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
@@ -37,7 +39,7 @@ class Instance:
     holder: torch.nn.Module | None = None  # a captured module that has the state in its stead
 
     def state(self) -> dict[str, torch.Tensor]:
-        """Parameters, buffers and tensor attributes, by names such as "buffer norm.mean"."""
+        """Return parameters, buffers and tensor attributes, by names like "buffer norm.mean"."""
         own = dict(_module_state(self.model))
         if self.holder is None:
             return own
@@ -47,7 +49,7 @@ class Instance:
         return numbered_tensors("input", (self.args, self.kwargs))
 
     def identities(self) -> dict[int, tuple[str, ...]]:
-        """The names of each tensor that a graph may receive, by `id`."""
+        """Map the `id` of each tensor that a graph may receive to its names."""
         names: dict[int, tuple[str, ...]] = defaultdict(tuple)
         for name, tensor in (self.state() | self.inputs()).items():
             for key in {id(tensor), *map(id, inner_tensors(tensor))}:
@@ -76,6 +78,8 @@ class Outcome:
 
 
 def build(case: Case, device: str, mesh: Any, variant: int) -> Instance:
+    """Call the case's factories under fixed seeds, and check what they return."""
+
     def make(field: str, factory: Factory) -> Any:
         try:
             # A case's `context` may be inference mode, whose tensors keep no count of writes.
@@ -113,6 +117,7 @@ def call_model(instance: Instance) -> Any:
 
 
 def execute(instance: Instance, call: Call, backward: Backward | None) -> Outcome:
+    """Make the call under a fixed seed, then run `backward`, if given, with seeded tangents."""
     wanting = {
         name: tensor
         for name, tensor in (instance.state() | instance.inputs()).items()
@@ -135,7 +140,7 @@ def execute(instance: Instance, call: Call, backward: Backward | None) -> Outcom
 
 
 def flatten(tree: Any) -> list[Any]:
-    """pytree's leaves, with dataclasses opened even where nobody has registered them."""
+    """Return pytree's leaves, with dataclasses opened even where nobody has registered them."""
     flat = []
     for leaf in internals.tree_leaves(tree):
         if dataclasses.is_dataclass(leaf) and not isinstance(leaf, type):
@@ -146,6 +151,7 @@ def flatten(tree: Any) -> list[Any]:
 
 
 def numbered_tensors(word: str, tree: Any) -> dict[str, torch.Tensor]:
+    """Name the tensors among a tree's leaves by their position, as in "input 0"."""
     return {
         f"{word} {index}": leaf
         for index, leaf in enumerate(flatten(tree))
@@ -154,6 +160,7 @@ def numbered_tensors(word: str, tree: Any) -> dict[str, torch.Tensor]:
 
 
 def seed(number: int) -> None:
+    """Seed the generators of torch, Python and NumPy."""
     # Not torch.manual_seed, which formats a stack trace for each device type it defers.
     torch.default_generator.manual_seed(number)
     if torch.cuda.is_initialized():
@@ -163,7 +170,7 @@ def seed(number: int) -> None:
 
 
 def on_device(device: str) -> AbstractContextManager[object]:
-    """Cases name no device: what their factories create lands on this one."""
+    """Return a context in which new tensors land on the device, as cases name none."""
     context: AbstractContextManager[object] = (
         nullcontext() if device == "cpu" else torch.device(device)
     )
@@ -172,6 +179,7 @@ def on_device(device: str) -> AbstractContextManager[object]:
 
 @contextmanager
 def preserving_rng_state() -> Iterator[None]:
+    """Restore the generators of torch, Python and NumPy when this context ends."""
     pythons, numpys = random.getstate(), np.random.get_state()
     devices = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
     try:
@@ -206,6 +214,7 @@ def _module_state(model: Any) -> Iterator[tuple[str, torch.Tensor]]:
 
 
 def _held(holder: torch.nn.Module, name: str, own: torch.Tensor) -> torch.Tensor:
+    """Return the holder's tensor of this name, or `own` if it has none."""
     try:
         held = operator.attrgetter(name.partition(" ")[2])(holder)
     except AttributeError:
@@ -214,7 +223,7 @@ def _held(holder: torch.nn.Module, name: str, own: torch.Tensor) -> torch.Tensor
 
 
 def _materialise(instance: Instance) -> None:
-    """A lazy module gets its parameters in a first call, which torch asks for before tracing."""
+    """Call a lazy module once, so that it has the parameters that torch asks for before tracing."""
     if any(map(torch.nn.parameter.is_lazy, instance.state().values())):
         args, kwargs = copy.deepcopy((instance.args, instance.kwargs))
         try:
@@ -231,7 +240,7 @@ def _require_device(instance: Instance, device: str) -> None:
 
 
 def _tangent(name: str, output: torch.Tensor, variant: int) -> torch.Tensor:
-    """Random, where ones would give many backward ops the same values."""
+    """Make a seeded random tangent. Ones would give many backward ops the same values."""
     generator = torch.Generator().manual_seed(2000 + 1000 * variant + int(name.split()[1]))
     tangent = torch.randn(output.shape, generator=generator).to(output.device, output.dtype)
     return shard_like(tangent, output) if is_dtensor(output) else tangent

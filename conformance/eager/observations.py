@@ -36,7 +36,7 @@ Before = dict[str, object]
 
 
 def before(instance: Instance) -> Before:
-    """Enough about the arguments and state to tell afterwards which of them changed."""
+    """Sum up the arguments and state, to tell after the execution which of them changed."""
     return {name: _summary(seen) for name, seen in _mutable(instance)}
 
 
@@ -46,6 +46,7 @@ def _summary(seen: Seen) -> object:
 
 
 def visible(outcome: Outcome, initial: Before) -> Visible:
+    """Collect the outputs, gradients and mutations of an execution."""
     variant = outcome.instance.variant
     suffix = f" (more_inputs[{variant - 1}])" if variant else ""
     found: Visible = {}
@@ -77,7 +78,7 @@ def eager_results(instance: Instance) -> Visible:
 
 
 def digest(found: Visible) -> dict[tuple[str, str], object]:
-    """Plain data, which is equal for two executions that gave the same."""
+    """Return plain data that is equal for two executions that gave the same."""
     return {
         key: (seen.form, seen.changed, None if seen.tensor is None else fingerprint(seen.tensor))
         for key, seen in found.items()
@@ -85,7 +86,10 @@ def digest(found: Visible) -> dict[tuple[str, str], object]:
 
 
 def without_unheld(found: Visible, unheld: set[str]) -> Visible:
-    """A captured module keeps no attribute that the model only assigns."""
+    """Mark this state as not to be compared.
+
+    A captured module keeps no attribute that the model only assigns.
+    """
     return {
         (check, name): Seen(NOT_HELD, detail=True)
         if check == "mutations" and name.partition(" (more_inputs")[0] in unheld
@@ -95,7 +99,10 @@ def without_unheld(found: Visible, unheld: set[str]) -> Visible:
 
 
 def without_chance_sharing(found: Visible, was_handed_back: Callable[[Any], bool]) -> Visible:
-    """`dropout` in eval mode returns its argument, but does not promise to: a copy is as right."""
+    """Drop the observations that an output shares an input's memory, where a copy is as right.
+
+    For example, `dropout` in eval mode returns its argument, but does not promise to.
+    """
     by_chance = {
         ("outputs", f"memory of {name}")
         for (check, name), seen in found.items()
@@ -107,7 +114,7 @@ def without_chance_sharing(found: Visible, was_handed_back: Callable[[Any], bool
 
 
 def _storage(tensor: torch.Tensor) -> object:
-    """Equal for tensors that share their memory."""
+    """Return a key that is equal for tensors that share their memory."""
     data = inner_tensors(tensor)[0]
     return internals.storage_id(data.untyped_storage()) if internals.has_storage(data) else object()
 
@@ -117,6 +124,7 @@ def _detached(tensor: torch.Tensor | None) -> torch.Tensor | None:
 
 
 def _mutable(instance: Instance) -> Iterator[tuple[str, Seen]]:
+    """Yield all that a call may mutate: its arguments and the model's state."""
     for index, arg in enumerate(instance.args):
         yield from _walk(f"args[{index}]", arg, layout=True)
     for name, value in {f"kwargs[{key!r}]": arg for key, arg in instance.kwargs.items()}.items():
@@ -126,6 +134,7 @@ def _mutable(instance: Instance) -> Iterator[tuple[str, Seen]]:
 
 
 def _walk(name: str, value: Any, layout: bool) -> Iterator[tuple[str, Seen]]:
+    """Yield a value and all that it contains, by path. With `layout`, strides count too."""
     if isinstance(value, torch.Tensor):
         tensor = value if layout else value.detach()
         yield name, Seen(_tensor_form(value, layout), tensor, numeric=True)
@@ -144,7 +153,7 @@ def _walk(name: str, value: Any, layout: bool) -> Iterator[tuple[str, Seen]]:
 
 
 def _tensors_inside(name: str, value: Any, seen: set[int]) -> Iterator[tuple[str, torch.Tensor]]:
-    """Those that any object holds, as a key-value cache does. Modules and code are not data."""
+    """Yield the tensors that any object holds, as a key-value cache does, but no module's."""
     if isinstance(value, torch.Tensor):
         yield name, value
     elif id(value) not in seen and not callable(value) and not inspect.ismodule(value):

@@ -20,26 +20,28 @@ _UNASSIGNED_TOOLS = (3, 4)
 
 @cache
 def is_ours(file: str) -> bool:
-    """What the witness itself calls is no part of what it sees."""
+    """Whether a file is the harness's own, and so no part of what the witness sees."""
     return file.startswith(_PACKAGE) and not is_user_file(file)
 
 
 class Listener(Protocol):
+    """Receives the events of the Python code that runs."""
+
     def on_call(self, frame: FrameType) -> None:
-        """A Python function begins, or a generator goes on."""
+        """Called when a Python function begins, or a generator goes on."""
 
     def on_line(self) -> None:
-        """A line of the user's begins, or its function is left."""
+        """Called when a line of the user's begins, or its function is left."""
 
     def on_builtin(self, builtin: Any) -> None:
-        """A function that is written in C begins."""
+        """Called when a function that is written in C begins."""
 
     def after_builtin(self, builtin: Any) -> None:
-        """It has returned or raised."""
+        """Called when such a function has returned or raised."""
 
 
 class Hooks:
-    """Through Python's tracer and profiler, which slow every line that runs under them."""
+    """Sends events through `sys.settrace` and `sys.setprofile`, which slow every line."""
 
     def __init__(self, listener: Listener) -> None:
         self._listener = listener
@@ -48,6 +50,7 @@ class Hooks:
 
     @contextmanager
     def installed(self, *, builtins: bool) -> Iterator[None]:
+        """Send events in this context. Calls of builtins are among them only with `builtins`."""
         tracer, profiler = sys.gettrace(), sys.getprofile()
         self._hooks = self._on_call, self._on_profile if builtins else None
         self.switch(True)
@@ -59,7 +62,7 @@ class Hooks:
             sys.settrace(tracer)
 
     def switch(self, on: bool) -> bool:
-        """Returns whether they were on."""
+        """Turn the events on or off, and return whether they were on."""
         was_on, self._on = self._on, on
         if on is not was_on:
             tracer, profiler = self._hooks if on else (None, None)
@@ -88,6 +91,8 @@ class Hooks:
 
 
 class MonitoringHooks(Hooks):
+    """Sends the same events through `sys.monitoring`, which can skip the code of no interest."""
+
     def __init__(self, listener: Listener) -> None:
         super().__init__(listener)
         self._thread = get_ident()  # the events of all threads come here
@@ -158,7 +163,7 @@ class MonitoringHooks(Hooks):
         self._line(code)  # such an event cannot be disabled
 
     def _jump(self, code: CodeType, source: int, target: int) -> object:
-        """A loop within one line begins that line again, with no event of its own."""
+        """Report a loop within one line, which begins that line again with no event of its own."""
         if target < source and _line_at(code, source) == _line_at(code, target):
             return self._line(code)
         return _monitoring.DISABLE
@@ -176,6 +181,7 @@ class MonitoringHooks(Hooks):
 
 
 def hooks_for(listener: Listener) -> Hooks:
+    """Return the fastest hooks that this Python has."""
     return MonitoringHooks(listener) if _monitoring else Hooks(listener)
 
 

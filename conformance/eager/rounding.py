@@ -42,6 +42,7 @@ class Rounding:
         self._pending = iter(movements)
 
     def explains(self, key: Key, found: Distance, tolerance: float) -> bool:
+        """Whether rounding alone can move this result as far as `found`."""
         if not (tolerance and found.same_non_finite):
             return False
         if found.bias > _GROSS_BIAS:
@@ -124,6 +125,7 @@ def _nudged(seed: int, instance: Instance, run: Run) -> Visible:
 def _call_nudged(
     generator: torch.Generator, op: Any, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> Any:
+    """Run an ATen op with a rounding error added to each input that it does not write."""
     if op.namespace != "aten" or op.is_view:
         return op(*args, **kwargs)
     written = set(map(id, written_by(op, args, kwargs)))

@@ -12,6 +12,7 @@ from conformance.torch_internals.distributed import is_dtensor
 
 
 def model_traits(instance: Instance) -> Iterator[str]:
+    """Yield the traits of a model and its inputs."""
     inputs = list(instance.inputs().values())
     if any(map(is_dtensor, [*inputs, *instance.state().values()])):
         yield "dtensor"
@@ -25,6 +26,7 @@ def model_traits(instance: Instance) -> Iterator[str]:
 
 
 def node_traits(node: fx.Node) -> tuple[str, ...]:
+    """Return the traits that show in a node's place in its graph."""
     producers = (each.target for each in node.all_input_nodes)
     wrapped = node.target is operator.getitem and any(is_mode_wrapper(str(t)) for t in producers)
     return ("unpacks-mode-wrapper",) if wrapped else ()

@@ -44,7 +44,7 @@ _CHECKPOINT = internals.checkpoint_context
 
 
 def _applies_function(builtin: Any) -> bool:
-    """`Function.apply` makes an autograd node but is no torch function, so no mode sees it."""
+    """Whether it is `Function.apply`, which makes an autograd node but which no mode sees."""
     return builtin.__name__ == "apply" and isinstance(
         getattr(builtin, "__self__", None), torch.autograd.function.FunctionMeta
     )
@@ -82,6 +82,7 @@ class Watcher:
         self.draws_random_numbers = False
 
     def watch(self, instance: Instance) -> Outcome:
+        """Execute the instance forward and backward, and record every op and line."""
         self._learn_modules(instance.model)
         self._module_calls.clear()
         state = instance.state()
@@ -93,12 +94,14 @@ class Watcher:
         return outcome
 
     def unread_attributes(self) -> set[str]:
+        """Return the names of the tensor attributes that no op has touched."""
         return {n for n, seen in self._touched.items() if n.startswith("attribute") and not seen}
 
     def was_handed_back(self, tensor: torch.Tensor) -> bool:
         return self._dataflow.was_handed_back(tensor)
 
     def witness(self) -> Witness:
+        """Return all that was watched, as plain data."""
         aliases = self._dataflow.aliases
         return Witness(
             steps=tuple(
@@ -158,10 +161,10 @@ class Watcher:
         finally:
             self._in_backward = False
 
-    # Where are we?
+    # Steps: the place in the model that is running.
 
     def _here(self, function: str) -> Step:
-        """A forward step for the place that is running now."""
+        """Make a forward step for the place that is running now, from the Python stack."""
         frames: list[Frame] = []
         modules: list[ModuleCall] = []
         outer: list[str] = []
@@ -205,6 +208,7 @@ class Watcher:
         return len(self._steps) - 1
 
     def _forward_step(self, op: str) -> int:
+        """Return the step of the torch call that is running, which is added for its first op."""
         if self._function is None:
             return self._add(self._here(op))
         if self._step is None:
@@ -212,7 +216,7 @@ class Watcher:
         return self._step
 
     def _in_backward_of(self, call: int, phase: Phase) -> Step:
-        """A backward op is its forward op's. Only a custom `backward` has lines of its own."""
+        """Make a backward step from its forward call's. Only a custom `backward` adds lines."""
         forward, here = self._steps[call], self._here("")
         return replace(
             forward,
@@ -222,6 +226,7 @@ class Watcher:
         )
 
     def _backward_step(self) -> int | None:
+        """Return the step of the autograd node that is running, if its forward call was seen."""
         seq_nr, phase = self._engine.running() or (-1, "backward")
         call = self._call_of_seq_nr.get(seq_nr)
         if call is None:
@@ -281,6 +286,7 @@ class Watcher:
             self._hooks.switch(was_on)
 
     def _followed(self, run: Callable[[], Any]) -> Any:
+        """Call `run` with Python's events switched on."""
         self._hooks.switch(True)
         try:
             return run()
@@ -346,7 +352,7 @@ class Watcher:
         return result
 
     def _on_recomputed_op(self, name: str, result: Any) -> Any:
-        """A checkpoint runs its forward again. That op is the forward's op, not a new one."""
+        """Treat an op that a checkpoint runs again as the forward's op, and not as a new one."""
         frame = self._here(name).frame
         equal = self._dataflow.ops_with_results(name, tensors_in(result))
         original = next(

@@ -79,6 +79,7 @@ def _compare(
 def annotation_fault(
     expected: Annotation, actual: Annotation, traits: tuple[str, ...] = ()
 ) -> Fault:
+    """Describe how an annotation differs: keys are missing, leaked in, or wrong."""
     kind = "wrong"
     if actual.items() < expected.items():
         kind = "missing"
@@ -96,13 +97,14 @@ def _set_by_a_caller(subject: Subject, lost: Annotation) -> bool:
 
 
 def _parents(subject: Subject) -> list[GraphNode]:
+    """Return the node's parents, if a pass has added tags at any earlier stage."""
     tied = subject.tied
     has_tags = any(map(_has_tags, tied.ancestors))
     return tied.parents(subject.graph, subject.node) if has_tags else []
 
 
 def _tags(subject: Subject, node: GraphNode) -> Annotation:
-    """The keys that no `annotate` of the model uses."""
+    """Return the part of a node's annotation whose keys no `annotate` of the model uses."""
     used = subject.tied.eager.annotation_keys
     return {key: value for key, value in node.annotation.items() if key not in used}
 

@@ -60,6 +60,7 @@ def _judge_call(subject: Subject, truth: Step) -> Outcome:
 
 
 def _judge_partner(subject: Subject, truth: Step) -> Outcome:
+    """Check that a backward node shares its `seq_nr` with a node of its own forward call."""
     tied = subject.tied
     partners = [
         each
@@ -85,7 +86,10 @@ def _judge_partner(subject: Subject, truth: Step) -> Outcome:
 
 
 def _has_own_number(subject: Subject, step: Step, truth: Step) -> bool:
-    """The next call with a gradient may begin with ops that have none, as attention's mask does."""
+    """Whether a forward step has a `seq_nr` of its own, and does not repeat that of `truth`.
+
+    The next call with a gradient may begin with ops that have none, as attention's mask does.
+    """
     differentiated = subject.tied.eager.differentiated
     if step.call not in differentiated:
         return False
@@ -94,7 +98,7 @@ def _has_own_number(subject: Subject, step: Step, truth: Step) -> bool:
 
 
 def _forward_nodes(subject: Subject, truth: Step) -> list[GraphNode]:
-    """The nodes of the stage that stand for the forward call of this backward step."""
+    """Return the nodes of the stage that stand for the forward call of this backward step."""
     forward = (each for nodes in _forward_by_seq_nr(subject.tied).values() for each in nodes)
     return [node for node, origins in forward if _is_forward_of(truth, origins)]
 

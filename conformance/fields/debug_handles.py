@@ -18,7 +18,7 @@ def _judge(subject: Subject) -> Outcome | None:
 
 
 def _judge_delegate(subject: Subject) -> Outcome | None:
-    """An emitted delegate maps to the handles of the graph that was delegated, and no others."""
+    """Check that an emitted delegate maps to the handles of its graph, and to no others."""
     node = subject.node
     if not node.debug_handles:
         return None
@@ -50,7 +50,7 @@ def _text(step: Step) -> str:
 
 
 def _steps_of(handle: int, tied: TiedStage) -> tuple[Step, ...]:
-    """What the nodes with this handle came from, in the first stage that has it."""
+    """Return the origins of the nodes with this handle, in the first stage that has it."""
     stages = (*reversed(tied.ancestors), tied)
     return next(filter(None, (_steps_by_handle(each).get(handle) for each in stages)), ())
 

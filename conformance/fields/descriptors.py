@@ -37,7 +37,7 @@ def _read(node: LiveNode) -> dict[str, tuple[str | None, ...]]:
 
 
 def _describe(descriptor: Any) -> str | None:
-    """One of AOTAutograd's descriptors, in the words that the harness uses for tensors."""
+    """Put one of AOTAutograd's descriptors into the words that the harness uses for tensors."""
     if descriptor is None or isinstance(descriptor, str | int):
         return None if descriptor is None else str(descriptor)
     kind = type(descriptor).__name__
@@ -79,7 +79,7 @@ def _judge(subject: Subject) -> Outcome | None:
 
 
 def _value_faults(subject: Subject, node: GraphNode) -> Iterator[Fault]:
-    """Tangents, outputs and gradients have no identity, but their values tell them apart."""
+    """Check tangents, outputs and gradients by their values, as they have no identity."""
     named = subject.tied.eager.witness.named_values
     if len(node.runs[0]) != len(node.descriptors):
         yield Fault("wrong", f"{len(node.runs[0])} descriptors", len(node.descriptors))

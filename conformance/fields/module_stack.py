@@ -50,6 +50,7 @@ def _read(node: LiveNode) -> dict[str, object]:
 
 
 def module_calls(stack: Any) -> tuple[ModuleCall, ...]:
+    """Read an `nn_module_stack`, without its entry for the model itself."""
     calls = (_module_call(key, *entry) for key, entry in (stack or {}).items())
     return tuple(call for call in calls if call.path)  # the root is on every stack, or on none
 
@@ -61,7 +62,7 @@ def _module_call(key: str, path: str, kind: type | str) -> ModuleCall:
 
 
 def dotted_path(path: str) -> str:
-    """`blocks.0` for the Python expressions by which Dynamo reaches that module."""
+    """Turn the Python expression by which Dynamo reaches a module into a path like `blocks.0`."""
     if not _EXPRESSION.search(path):
         return path
     while (plain := _GETATTR.sub(r"\1.\2", path)) != path:
@@ -110,19 +111,22 @@ def _unowned_types(subject: Subject) -> set[str]:
 
 
 def _owned_calls(subject: Subject) -> list[ModuleCall]:
-    """The node's stack without the modules that the model does not own: any name suits those."""
+    """Return the node's stack without modules that the model does not own: any name suits them."""
     names, unowned = subject.tied.eager.witness.module_names, _unowned_types(subject)
     return [call for call in _stack(subject) if call.path in names or call.type not in unowned]
 
 
 def _claimed_calls(subject: Subject) -> list[ModuleCall]:
-    """The same, with a shared module under its first name, as in `named_modules()`."""
+    """Return `_owned_calls` with each shared module under its name in `named_modules()`."""
     names = subject.tied.eager.witness.module_names
     return [replace(c, path=names.get(c.path or "", c.path)) for c in _owned_calls(subject)]
 
 
 def _judge_root(subject: Subject) -> Fault | None:
-    """Export names the model on every stack. Dynamo never does, so only a loss is a fault."""
+    """Check the stack's entry for the model itself.
+
+    Export names the model on every stack. Dynamo never does, so only a loss is a fault.
+    """
     node, model = subject.node, subject.tied.eager.witness.model_type
     if node.names_root and model in (None, node.root_type):
         return None
@@ -137,12 +141,13 @@ def _judge_root(subject: Subject) -> Fault | None:
 
 
 def _renumbered(subject: Subject) -> list[tuple[ModuleCall, ModuleCall]]:
+    """Return the claimed and the true call of each module whose call number is not eager's."""
     pairs = zip(_owned_calls(subject), _true_calls(subject), strict=False)
     return [(claimed, true) for claimed, true in pairs if claimed.index != true.index]
 
 
 def _judge_numbers(subject: Subject) -> Fault | None:
-    """`unflatten` tells a module's calls apart by these numbers, so they keep eager's order."""
+    """Check that a module's calls are numbered in eager's order, as `unflatten` goes by that."""
     for claimed, true in _renumbered(subject):
         for call, number in _call_numbers(subject.tied).get((subject.graph.name, claimed.path), ()):
             order_in_eager = call < true.index, call > true.index
@@ -154,7 +159,7 @@ def _judge_numbers(subject: Subject) -> Fault | None:
 
 @once_per_stage
 def _call_numbers(tied: TiedStage) -> dict[tuple[str, str | None], set[tuple[int, int]]]:
-    """By graph and module: which of eager's calls its nodes give which number."""
+    """Collect, by graph and module, the pairs of eager's call number and the claimed one."""
     numbers = defaultdict(set)
     for graph, node in tied.stage.nodes():
         steps = tied.origins.get((graph.name, node.name), Origins()).steps
@@ -165,7 +170,10 @@ def _call_numbers(tied: TiedStage) -> dict[tuple[str, str | None], set[tuple[int
 
 
 def _lacks_only_outer_modules(subject: Subject) -> bool:
-    """After a graph break in a submodule, Dynamo names modules from that submodule on."""
+    """Whether only modules outside the compiled frame are absent, and its parents had no more.
+
+    After a graph break in a submodule, Dynamo names modules from that submodule on.
+    """
     claimed, expected = _stack(subject), _true_calls(subject)
     if not subject.graph.nested_frame or _text(_claimed_calls(subject)) == _text(expected):
         return False

@@ -62,7 +62,7 @@ def _judge(subject: Subject, truth: Step) -> Outcome:
 
 @once_per_stage
 def _nodes_by_call(tied: TiedStage) -> dict[int, frozenset[tuple[str, str]]]:
-    """For each of eager's calls, the names and targets of the nodes that are tied to it."""
+    """Map each of eager's calls to the names and targets of the nodes that are tied to it."""
     nodes = defaultdict(set)
     for (graph, name), origins in tied.origins.items():
         for step in origins.steps:

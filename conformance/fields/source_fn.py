@@ -38,7 +38,7 @@ def _read(node: LiveNode) -> dict[str, str | None]:
 
 
 def _function_in(claim: Any) -> str | None:
-    """The function's name, from a `source_fn_stack` list or a `torch_fn` pair."""
+    """Return the function's name, from a `source_fn_stack` list or a `torch_fn` pair."""
     if not claim:
         return None
     return last_name(claim[1] if isinstance(claim[0], str) else claim[-1][1])

@@ -63,14 +63,14 @@ def _lacks_only_callers(subject: Subject) -> bool:
 
 
 def _inside(subject: Subject, frames: Sequence[Frame]) -> list[object]:
-    """The lines without those that had called the compiled frame, which Dynamo never sees."""
+    """Return the lines without the callers of the compiled frame, which Dynamo never sees."""
     callers = _lines(subject.graph.callers or _first_callers(subject.tied))
     return list(dropwhile(callers.__contains__, _lines(frames)))
 
 
 @once_per_stage
 def _first_callers(tied: TiedStage) -> tuple[Frame, ...]:
-    """The lines that called the frames which Dynamo compiled for the first stage."""
+    """Return the lines that called the frames which Dynamo compiled for the first stage."""
     first = tied.ancestors[-1].stage.graphs if tied.ancestors else ()
     return tuple({frame: None for graph in first for frame in graph.callers})
 
@@ -84,6 +84,7 @@ def _stack(frames: Sequence[Frame]) -> list[str]:
 
 
 def _distinct(expected: Frame | None, actual: Frame | None) -> tuple[str | None, str | None]:
+    """Return the text of both lines, with file and number if the texts are the same."""
     if expected and actual and expected.text == actual.text:
         return (
             f"{expected.text} ({expected.file}:{expected.line})",

@@ -28,7 +28,10 @@ def _read(node: LiveNode) -> dict[str, tuple[TensorType | None, ...] | None]:
 
 @dataclass(frozen=True, eq=False, slots=True)
 class _ByType:
-    """Compilers compute a `val` anew many times, and change it only if its type comes out new."""
+    """A `val` that equals another of the same dtype, shape, device and layout.
+
+    Compilers compute a `val` anew many times, and change it only if its type comes out new.
+    """
 
     value: object
 
@@ -72,7 +75,7 @@ def _type_fault(node: GraphNode, true: list[TensorType | None]) -> Fault | None:
 
 
 def _judge_by_parent(subject: Subject) -> Outcome:
-    """A node that has not run still gives what its original did, if it makes the same call."""
+    """Judge a node that has not run by its original's `val`, if it still makes the same call."""
     node, tied = subject.node, subject.tied
     if node.derived not in ("kept", "copied") or node.kind != "call" or len(node.parents) != 1:
         return UNJUDGED
@@ -107,6 +110,7 @@ def _judge_layout(node: GraphNode) -> Outcome:
 
 
 def _has_other_inputs(subject: Subject) -> bool:
+    """Whether the node is handed on between graphs, or an input's layout differs already."""
     node = subject.node
     inputs = (subject.tied.by_key[subject.graph.name, name] for name in node.inputs)
     is_handed_on = node.kind == "input" and (not node.holds or subject.graph.role == "backward")
@@ -114,7 +118,7 @@ def _has_other_inputs(subject: Subject) -> bool:
 
 
 def _differing_layouts(node: GraphNode) -> list[tuple[TensorType, TensorType]]:
-    """The declared and real types that differ in layout, on the inputs that it was traced with."""
+    """Pair the declared and real types that differ in layout, on the inputs it was traced with."""
     pairs = zip(node.val or (), node.runs[0] if node.runs else (), strict=False)
     return [(a, b.type) for a, b in pairs if a and b and not _same_layout(a, b.type)]
 

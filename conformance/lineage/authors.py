@@ -28,6 +28,8 @@ class _Rewriter:
 
 
 class Authors:
+    """Keeps track of the passes and rewriters that are running, to name a new node's author."""
+
     def __init__(self, descent: Descent) -> None:
         self._descent = descent
         self._rewriters: list[_Rewriter] = []
@@ -46,6 +48,7 @@ class Authors:
         return bool(self._rewriters)
 
     def _give_up(self, initialise: Any, /, error: Exception, *args: Any, **kwargs: Any) -> None:
+        """Hook Dynamo's `Unsupported`, and keep its reason and the code that raised it."""
         initialise(error, *args, **kwargs)
         frame = hooks_caller()
         while frame.f_back and frame.f_globals is vars(internals.dynamo_errors):
@@ -53,6 +56,7 @@ class Authors:
         self.last_break = Raised(("Unsupported",), "", refusal(error), culprit_at(frame))
 
     def of(self, node: fx.Node, maker: FrameType | None) -> Author:
+        """Return the author of a node that the frame `maker` has just created."""
         found = maker and culprit_at(maker)
         name, pattern = "", None
         if self._passes or (found and _is_inductors(found.file)):
@@ -76,6 +80,7 @@ class Authors:
         return leave(observer, *error)
 
     def _review_for_pass(self, observer: Any) -> None:
+        """Put the fields that have changed so far down to the innermost of Inductor's passes."""
         if not self._rewriters and isinstance(observer.gm, fx.GraphModule):
             author = self._passes[-1] if self._passes else None
             self._descent.review(observer.gm.graph.nodes, author)
@@ -91,6 +96,7 @@ class Authors:
 
     @contextmanager
     def user_pass(self, function: Any) -> Iterator[None]:
+        """Make a user's pass the author of every node that is created in this context."""
         self._rewriters.append(_Rewriter(function, code_of(function)))
         try:
             yield
@@ -98,6 +104,7 @@ class Authors:
             self._rewriters.pop()
 
     def review_user_pass(self, function: Any, graph: fx.Graph) -> None:
+        """Make a user's pass the author of the fields that have changed in this graph."""
         self._descent.review(graph.nodes, Author("", None, culprit_of(function)))
 
 
@@ -106,6 +113,7 @@ def _is_inductors(file: str) -> bool:
 
 
 def _working_line(rewriter: _Rewriter) -> Culprit:
+    """Return the line that the rewriter is at, or its first if it is not on the stack."""
     frame: FrameType | None = sys._getframe()
     while frame is not None and frame.f_code is not rewriter.code:
         frame = frame.f_back

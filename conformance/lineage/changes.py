@@ -1,4 +1,4 @@
-"""A node's metadata in a form that shows, by the rules' names, which fields a pass has changed."""
+"""Finding out which fields of a node a pass has changed."""
 
 import copy
 from collections.abc import Iterator
@@ -18,11 +18,15 @@ _COMPARABLE = {
 
 
 def differing_fields(a: ComparableMeta, b: ComparableMeta) -> set[str]:
+    """Return the names of the fields in which two results of `comparable_meta` differ."""
     return {check for key, check in CHECK_OF_KEY.items() if a.get(key) != b.get(key)}
 
 
 def carries_provenance(new: fx.Node, old: fx.Node) -> bool:
-    """A rewrite does not copy `from_node`: it nests the old chain in a longer one."""
+    """Whether the `from_node` of `new` contains that of `old`.
+
+    A rewrite does not copy `from_node`: it nests the old chain in a longer one.
+    """
     theirs, ours = old.meta.get("from_node"), list(_nested(new.meta.get("from_node")))
     return isinstance(theirs, list) and all(each in ours for each in theirs)
 
@@ -34,4 +38,5 @@ def _nested(sources: object) -> Iterator[object]:
 
 
 def comparable_meta(node: fx.Node) -> ComparableMeta:
+    """Return the node's `meta` in a form that later edits do not reach, to compare with."""
     return {key: _COMPARABLE[key](value) for key, value in node.meta.items() if key in _COMPARABLE}

@@ -24,7 +24,10 @@ def culprit_at(frame: FrameType) -> Culprit:
 
 @cache
 def culprit(file: str, function: str, line: int) -> Culprit:
-    """An installed package's file goes by its path in the package, which every machine shares."""
+    """Name a line of code.
+
+    An installed package's file goes by its path in the package, which every machine shares.
+    """
     path = Path(file)
     installed = (Path(each) for each in sys.path if each.endswith("-packages"))
     root = next(filter(path.is_relative_to, [TORCH.parent, *installed]), None)
@@ -32,7 +35,7 @@ def culprit(file: str, function: str, line: int) -> Culprit:
 
 
 def code_of(function: Any) -> CodeType | None:
-    """The code that a pass begins in: a function's, or the `call` of a pass object."""
+    """Return the code that a pass begins in: a function's, or the `call` of a pass object."""
     while isinstance(function, functools.partial):
         function = function.func
     method = getattr(function, "call", None) or type(function).__call__
@@ -41,6 +44,7 @@ def code_of(function: Any) -> CodeType | None:
 
 
 def culprit_of(function: Any) -> Culprit:
+    """Name a function or a pass object by its first line."""
     code = code_of(function)
     if code is None:
         return Culprit("", getattr(function, "__name__", type(function).__name__), 0)
@@ -48,7 +52,7 @@ def culprit_of(function: Any) -> Culprit:
 
 
 def own_line(error: BaseException, function: Any) -> Frame | None:
-    """The innermost line of a user's pass or flow that an error has come through.
+    """Return the innermost line of a user's pass or flow that an error has come through.
 
     That is outside any installed package, unless the function itself is in one.
     """
@@ -66,7 +70,7 @@ def own_line(error: BaseException, function: Any) -> Frame | None:
 
 
 def culprit_of_error(error: BaseException) -> Culprit | None:
-    """Where it was first raised: compilers wrap what they catch."""
+    """Name the code that first raised an error, which compilers may have caught and wrapped."""
     inner = getattr(error, "inner_exception", None) or error.__cause__
     if isinstance(inner, BaseException) and (found := culprit_of_error(inner)):
         return found

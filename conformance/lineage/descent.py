@@ -1,4 +1,27 @@
-"""Which frozen nodes each live FX node descends from. None of it is read from `meta`."""
+"""Which frozen nodes each live FX node descends from.
+
+Each live node has a `History`. It gets its parents in one of four ways:
+
+1. `freeze` gives the node an id, and starts a new history whose only parent is that id.
+2. A copy takes the parents of its original.
+3. A node that is traced or differentiated takes those of the node that was running.
+4. A node that a pass creates has none at first. The pass shows what it stands for by giving it the
+   users of an old node.
+
+The fourth is worked out afterwards, by `assign_parents`, before the graph is frozen, run or copied.
+A history holds the node's arguments as last seen. Where they have changed, a user was rewired from
+an old input to a new one. If the new one has no parents, it takes those of the old node, and of the
+nodes that fed only the old one. So do the other new nodes that compute it. A node that was put
+between the old one and its user takes the parents of those two.
+
+What always holds:
+
+- A parent is the id of a frozen node, never a live node. So a chain of edits between two stages
+  collapses into one step.
+- `assign_parents` only adds parents. A node that nothing was seen to lead to keeps none.
+- A placeholder never counts as the replacement of a node.
+- Parents never depend on `meta`. It is read only to decide a field's author.
+"""
 
 import itertools
 from collections.abc import Iterable, Iterator
@@ -27,7 +50,7 @@ class History:
     target: Any
     arguments: Any  # as last seen; a change shows that one input has taken another's place
     parents: Parents = frozenset()
-    derived: str = ""
+    derived: str = ""  # how it came from them, as in `GraphNode`
     authors: dict[str, Author] = field(default_factory=dict)  # never edited, so copies share it
     inserter: Author | None = None  # who put it into its graph, if another made what it copies
     seen_meta: Any = None  # its metadata as last seen
@@ -35,14 +58,16 @@ class History:
 
 
 class Descent:
-    """A pass shows what a new node stands for by handing it the users of an old one."""
+    """The history of every live node that has been seen."""
 
     def __init__(self) -> None:
         self._histories: dict[fx.Node, History] = {}
         self._edited_graphs: set[fx.Graph] = set()
+        # Each is the old input, the new one, and their user.
         self._rewirings: dict[fx.Graph, list[tuple[fx.Node, fx.Node, fx.Node]]] = {}
 
     def of(self, node: fx.Node) -> History:
+        """Return the node's history, which is empty for a node that is seen for the first time."""
         history = self._histories.get(node)
         if history is None:
             history = self._histories[node] = History(node.target, (node.args, node.kwargs))
@@ -52,6 +77,7 @@ class Descent:
         return node in self._histories
 
     def made(self, node: fx.Node, parents: Parents, derived: str) -> History:
+        """Set a new node's parents. Without any, it is left to `assign_parents`."""
         history = self.of(node)
         history.parents, history.derived = parents, derived if parents else ""
         if not parents and node.op != "placeholder":
@@ -59,20 +85,27 @@ class Descent:
         return history
 
     def copied(self, copy: fx.Node, original: fx.Node) -> History:
-        """A copy that reads a new node in place of its original's input hands that one over."""
+        """Give a copy the parents of its original.
+
+        If it reads a new node in place of one of the original's inputs, that counts as a rewiring.
+        """
         history = self.made(copy, self.of(original).parents, "copied")
         if copy.graph in self._edited_graphs and history.parents:
             self._note_rewirings(copy, (original.args, original.kwargs))
         return history
 
     def before_erase(self, node: fx.Node) -> None:
+        """Note the node's last edits, while it still has its arguments."""
         self._notice_edits(node)
         self._edited_graphs.add(node.graph)
 
     def on_replace_all_uses(
         self, replace_uses: Any, /, old: fx.Node, *args: Any, **kwargs: Any
     ) -> Any:
-        """Or a node that is later put before one of these users would seem to replace `old`."""
+        """Hook `replace_all_uses_with`, and note at once a rewiring to a node that has parents.
+
+        Otherwise a node that is later put before one of these users would seem to replace `old`.
+        """
         users = replace_uses(old, *args, **kwargs)
         new = args[0] if args else kwargs["replace_with"]
         for user in users if isinstance(new, fx.Node) and self.of(new).parents else ():
@@ -80,7 +113,7 @@ class Descent:
         return users
 
     def review(self, nodes: Iterable[fx.Node], author: Author | None) -> None:
-        """Put the fields that have changed since the last review down to `author`."""
+        """Make `author` the author of the fields that have changed since the last review."""
         for node in nodes:
             history, now = self.of(node), comparable_meta(node)
             by = author or history.inserter  # outside any pass, only its copier has had it
@@ -91,17 +124,22 @@ class Descent:
             history.seen_meta = now
 
     def freeze(self, node: fx.Node) -> tuple[int, History]:
-        """An id for the node as it is now, and its past. What follows descends from that id."""
+        """Give the node a new id, and return that with its history so far."""
         past, number = self.of(node), next(_ids)
         self.identify(node, number)
         return number, past
 
     def identify(self, node: fx.Node, number: int) -> None:
+        """Start a new history for the node, in which it descends from the id `number`."""
         arguments = node.args, node.kwargs
         self._histories[node] = History(node.target, arguments, frozenset([Parent(number)]), "kept")
 
     def assign_parents(self, graph: fx.Graph, *, force: bool = False) -> None:
-        """Give the nodes that passes have put into this graph their parents."""
+        """Give parents to the nodes that passes have put into this graph.
+
+        Without `force`, only if a node was erased from it, or added without parents, since last
+        time.
+        """
         if graph not in self._edited_graphs and not force:
             return
         self._edited_graphs.discard(graph)
@@ -121,6 +159,7 @@ class Descent:
                 self.of(new).parents |= self.of(user).parents  # inserted for one more user
 
     def _notice_edits(self, node: fx.Node) -> None:
+        """Bring the history up to date with the node's arguments and target."""
         history = self.of(node)
         args, kwargs = history.arguments
         if node.args is args and node.kwargs is kwargs:
@@ -132,6 +171,7 @@ class Descent:
         history.target, history.arguments = node.target, (node.args, node.kwargs)
 
     def _note_rewirings(self, user: fx.Node, former: Any) -> None:
+        """Note each input of `user` that has taken the place of one in its `former` arguments."""
         before, after = _nodes(former), _nodes((user.args, user.kwargs))
         pairs: Iterable[tuple[fx.Node, fx.Node]] = zip(before, after, strict=False)
         if len(before) != len(after):
@@ -151,7 +191,7 @@ class Descent:
         replacements: set[fx.Node],
         helpers: set[fx.Node],
     ) -> None:
-        """`new` stands for `old`, and so do the other new nodes that compute it."""
+        """Give `new`, and the other new nodes that compute it, the parents of what they replace."""
         group = [new, *self._new_producers(new, replacements, helpers)]
         is_between = any(old in each.all_input_nodes for each in group)
         gone = [old] if is_between else self._with_absorbed([old])
@@ -175,7 +215,10 @@ class Descent:
     def _earlier_authors(
         self, node: fx.Node, old: fx.Node, gone: list[fx.Node]
     ) -> dict[str, Author]:
-        """A field is not the pass's doing if all that it replaces had it so, or another set it."""
+        """Return the authors that `node` takes over from the nodes that it replaces.
+
+        A field is not the pass's doing if all that it replaces had it so, or another set it.
+        """
         authors, ours = self.of(old).authors, comparable_meta(node)
         unchanged = set(CHECKS).difference(
             *(differing_fields(ours, comparable_meta(each)) for each in gone)
@@ -191,6 +234,7 @@ class Descent:
     def _new_producers(
         self, node: fx.Node, replacements: set[fx.Node], helpers: set[fx.Node]
     ) -> Iterator[fx.Node]:
+        """Yield the new nodes that compute `node` and replace nothing. Add them to `helpers`."""
         pending, seen = [node], {node}
         while pending:
             for each in _nodes(self.of(pending.pop()).arguments):
@@ -207,7 +251,7 @@ class Descent:
                     yield each
 
     def _with_absorbed(self, nodes: list[fx.Node]) -> list[fx.Node]:
-        """These, and the nodes that fed only them and have no heir."""
+        """Return these nodes, and those that fed only them and were not replaced themselves."""
         pending, seen = list(nodes), set(nodes)
         while pending:
             for each in _nodes(self.of(pending.pop()).arguments):

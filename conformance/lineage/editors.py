@@ -1,4 +1,4 @@
-"""Who changes a field, in code with no passes to tell apart: whoever had `meta` in hand last."""
+"""Finding who changes a field in code that has no passes to tell apart, as a backend or a flow."""
 
 import sys
 from collections.abc import Iterator
@@ -20,6 +20,8 @@ _TRACERS = ("fx/proxy.py", "fx/experimental/proxy_tensor.py")
 
 
 class Editors:
+    """Watches `node.meta`, and puts each change down to the code that accessed it last."""
+
     def __init__(self, descent: Descent) -> None:
         self._descent = descent
         self._last_editors: dict[
@@ -29,6 +31,7 @@ class Editors:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
+        """Watch `node.meta` in this context, by putting a property in its place."""
         slot = internals.node_meta
 
         def read(node: fx.Node) -> Any:
@@ -47,6 +50,7 @@ class Editors:
             yield
 
     def paused(self) -> AbstractContextManager[None]:
+        """Stop watching in this context, as while one of torch's own compilers runs."""
         return self._switched(False)
 
     @contextmanager
@@ -65,6 +69,7 @@ class Editors:
         self._on = then
 
     def _on_access(self, node: fx.Node) -> None:
+        """Review the last editor's changes, if other code is now accessing the node's `meta`."""
         if not self._on or not self._descent.knows(node):
             return
         editor = self._editor(node)
@@ -74,7 +79,10 @@ class Editors:
             self._on, self._last_editors[node] = True, editor
 
     def _editor(self, node: fx.Node) -> Culprit | None:
-        """What a tracer, or the rest of torch, does to a node that it has made is part of that."""
+        """Name the code that is accessing the node's `meta`. None if it is making the node.
+
+        What a tracer, or the rest of torch, does to a node that it has made is part of making it.
+        """
         frame: FrameType | None = sys._getframe()
         while frame is not None:
             kind = kind_of(frame.f_code.co_filename, frame.f_code.co_qualname)

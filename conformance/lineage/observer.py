@@ -23,6 +23,8 @@ _observers: list["Observer"] = []
 
 
 class Observer:
+    """Hooks FX and autograd, and tells `Descent` what each new node is made from."""
+
     def __init__(self) -> None:
         self.descent = Descent()
         self.authors = Authors(self.descent)
@@ -67,7 +69,10 @@ class Observer:
         return node
 
     def _copied_by_hand(self, node: fx.Node, maker: FrameType) -> fx.Node | None:
-        """A loop that rebuilds a graph, as `split_module` does, has the original in a variable."""
+        """Return the original of a node that was copied without `node_copy`, if there is one.
+
+        A loop that rebuilds a graph, as `split_module` does, has the original in a local variable.
+        """
         if hooks_caller() is not maker or not node.op.startswith("call"):
             return None
         held = (each for each in maker.f_locals.values() if isinstance(each, fx.Node))
@@ -125,7 +130,7 @@ class Observer:
             self._running.pop()
 
     def _source(self, generated: FrameType | None) -> tuple[History | None, tuple[Phase, ...]]:
-        """The node that is being run, rebuilt or differentiated, and in which phases."""
+        """Return the history of the node being run, rebuilt or differentiated, and the phases."""
         if stale := self._stale_view():
             return self.descent.of(stale), ("forward",)
         at_work = self._engine.running() if None in self._running else None
@@ -140,7 +145,7 @@ class Observer:
         return (running, ("forward", *backward)) if running else (differentiated, backward)
 
     def _generating(self, frame: FrameType | None) -> History | None:
-        """The node behind the line of a GraphModule's `forward` that runs, or that Dynamo reads."""
+        """Return the history of the node whose generated line is running, or is read by Dynamo."""
         module, line = _running_line(frame) if frame else line_in_dynamo()
         graph = getattr(module, "graph", None)
         if graph is None or not (name := _ASSIGNED.match(line)):
@@ -158,12 +163,13 @@ _BOUNDARIES = {id(Observer._run_node.__code__), id(Observer._run_backward.__code
 
 
 def current() -> Observer:
-    """Outside `observing`, one that has seen nothing."""
+    """Return the active observer. Outside `observing`, that is one that has seen nothing."""
     return _observers[-1] if _observers else Observer()
 
 
 @contextmanager
 def observing() -> Iterator[None]:
+    """Observe all graphs that are built in this context."""
     observer = Observer()
     with hooked(*observer.hooks()), ExitStack() as stack:
         _observers.append(observer)
@@ -177,7 +183,7 @@ def _running_line(frame: FrameType) -> tuple[object, str]:
 
 
 def _making_frames() -> tuple[FrameType | None, FrameType | None]:
-    """The frame that is making a node, and any generated code running inside the innermost hook."""
+    """Return the frame that makes a node, and any generated code inside the innermost hook."""
     maker = tracer = None
     frame: FrameType | None = hooks_caller()
     while frame is not None and id(code := frame.f_code) not in _BOUNDARIES:
@@ -194,5 +200,5 @@ def _making_frames() -> tuple[FrameType | None, FrameType | None]:
 
 
 def _target(node: fx.Node) -> object:
-    """A splitter flattens the path of a module."""
+    """Return the node's target, with a module's path flattened as a splitter does it."""
     return node.op, node.target.replace(".", "_") if node.op == "call_module" else node.target

@@ -13,6 +13,8 @@ from conformance.torch_internals.names import Internals
 
 
 class Saves:
+    """Gives the nodes of a loaded program the history of those that were saved."""
+
     def __init__(self, descent: Descent) -> None:
         self._descent = descent
         self._saved: dict[object, list[fx.Node]] = {}
@@ -44,7 +46,7 @@ class Saves:
 
 
 def _nodes(program: Any) -> list[fx.Node]:
-    """Without those that the loader makes anew."""
+    """List the program's inputs and calls, without the `getitem`s that the loader makes anew."""
     modules = (each for each in program.graph_module.modules() if isinstance(each, fx.GraphModule))
     nodes = (node for each in modules for node in each.graph.nodes)
     return [
@@ -55,4 +57,5 @@ def _nodes(program: Any) -> list[fx.Node]:
 
 
 def _outline(nodes: list[fx.Node]) -> object:
+    """Return a key that is equal for a program before it is saved and after it is loaded."""
     return tuple((node.op, node.op == "placeholder" or str(node.target)) for node in nodes)

@@ -12,6 +12,7 @@ from conformance.torch_internals.names import internals
 
 
 def find_backend(case: Case, pipeline: str) -> Compiler:
+    """Return the backend that a pipeline is named after: the case's own, or a registered one."""
     name, own = pipeline.removeprefix(BACKEND_PREFIX), {name_of(b): b for b in case.backends}
     registered = internals.list_backends(exclude_tags=())
     if name not in own and name not in registered:

@@ -31,7 +31,10 @@ _ROLES = {"fw_compiler": "forward", "bw_compiler": "backward", "inference_compil
 
 
 class BackendGraphs:
-    """These graphs are frozen, but never run: the backend alone knows what to call them with."""
+    """Compiles with a backend, and freezes each graph that it exchanges with torch's compilers.
+
+    Those graphs are never run: the backend alone knows what to call them with.
+    """
 
     def __init__(self, capture: Capture, backend: Compiler) -> None:
         self.compilation = Compilation(capture, "captured", self._compile)
@@ -43,7 +46,10 @@ class BackendGraphs:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """Around every run, as a backward is compiled when it is first needed."""
+        """Hook the ways into AOTAutograd and Inductor.
+
+        This goes around every run, as a backward is compiled when it is first needed.
+        """
         with hooked(
             (Internals.prepare_aot, self._to_aot),
             (Internals.compile_halves, self._from_aot),
@@ -53,7 +59,7 @@ class BackendGraphs:
             yield
 
     def record(self, parent: str | None) -> str | None:
-        """A stage for each kind of graph that there was. Returns the last."""
+        """Record a stage for each kind of graph that there was, and return the last one's name."""
         supplies: tuple[str, ...] = due_at(StageKind.EXPORTED)
         for name in filter(self.graphs.get, STAGES):
             supplies = due_at(StageKind.FROM_AOT) if name == "from_aot" else supplies
@@ -61,7 +67,7 @@ class BackendGraphs:
         return parent
 
     def with_repeats(self, compiled: list[Stage]) -> list[Stage]:
-        """What AOTAutograd is known to compute wrongly, it does for any backend."""
+        """Mark these stages as AOTAutograd's if it ran, so that its known defects match them."""
         return [
             replace(each, repeats=_AOT if "from_aot" in self.graphs else ()) for each in compiled
         ]

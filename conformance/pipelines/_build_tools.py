@@ -23,7 +23,7 @@ def require_compiler(device: str) -> None:
 
 
 def _require_c_compiler() -> None:
-    """Triton builds a Python extension, through which it launches kernels."""
+    """Check for what Triton needs to build the Python extension that launches its kernels."""
     names = [os.environ["CC"]] if "CC" in os.environ else ["gcc", "clang"]
     if not any(map(shutil.which, names)):
         raise InputError("Triton needs a C compiler and found none: install gcc, or name one in CC")
@@ -35,7 +35,7 @@ def _require_c_compiler() -> None:
 
 
 def require_toolkit(device: str) -> None:
-    """AOTInductor compiles against the CUDA toolkit, which pip's torch does not bring."""
+    """Check for the CUDA toolkit, which AOTInductor compiles against and pip's torch lacks."""
     if device != "cuda":
         return
     from torch.utils import cpp_extension  # it asks for the GPU as it is imported

@@ -19,7 +19,7 @@ Compiler = Callable[[fx.GraphModule, list[Any]], Callable[..., Any]]
 
 
 class Compilation:
-    """Dynamo compiles once. Each stage then runs the result with its own version of each graph."""
+    """Compiles the model once with Dynamo, and runs it with each stage's version of each graph."""
 
     def __init__(self, capture: Capture, first_stage: str, compiler: Compiler | None) -> None:
         internals.reset_dynamo()
@@ -61,6 +61,7 @@ class Compilation:
         return run
 
     def _compile_further(self, module: fx.GraphModule, inputs: list[Any]) -> Any:
+        """Hand the graph to the next compiler. Its error is raised only when its stage runs."""
         if self._compiler is None:
             return None
         try:
@@ -72,11 +73,12 @@ class Compilation:
 
 
 def raise_later(error: Exception, *_args: Any) -> Any:
-    """Stands in for what failed to compile, so that the stages before it still run."""
+    """Stand in for what failed to compile, so that the stages before it still run."""
     raise error
 
 
 def inside_submodule(model: Any) -> bool:
+    """Whether the frame that Dynamo is compiling runs inside a submodule of the model."""
     frame, called = sys._getframe().f_back, internals.called_module
     while frame is not None:
         if frame.f_code is called.code:
@@ -88,7 +90,7 @@ def inside_submodule(model: Any) -> bool:
 
 
 def callers() -> tuple[Frame, ...]:
-    """The lines of the model that have called the frame that Dynamo is compiling."""
+    """Return the lines of the model that have called the frame that Dynamo is compiling."""
     frames = []
     frame = sys._getframe().f_back
     while frame is not None and (code := frame.f_code) is not execute.__code__:

@@ -13,7 +13,7 @@ _STEPS = 3  # the first warms up, the second records, and the third replays
 
 
 class ReplayedCompilation(Compilation):
-    """The results of the `kernels` stage are those of a replay."""
+    """Runs the `kernels` stage several times, so that its results are those of a replay."""
 
     _holder: torch.nn.Module | None = None
 
@@ -33,7 +33,10 @@ class ReplayedCompilation(Compilation):
 
 
 def _move_state(instance: Instance, holder: torch.nn.Module) -> None:
-    """Into the holder's memory: a graph is recorded anew whenever a static input has moved."""
+    """Move the instance's state into the holder's memory.
+
+    A CUDA graph is recorded anew whenever a static input has moved.
+    """
     held = instance.held_by(holder)
     for own, stored in zip(instance.state().values(), held.state().values(), strict=True):
         for part, memory in zip(inner_tensors(own), inner_tensors(stored), strict=True):

@@ -42,6 +42,8 @@ def export_pipeline(*, strict: bool) -> Pipeline:
 
 
 class Export:
+    """Exports the model, and records each stage that derives from the exported program."""
+
     def __init__(self, capture: Capture, strict: bool) -> None:
         self.capture = capture
         self.strict = strict
@@ -50,6 +52,7 @@ class Export:
 
     @classmethod
     def of_program(cls, capture: Capture, program: ExportedProgram) -> "Export":
+        """Start from a program that was exported elsewhere."""
         export = cls(capture, source_key_of([program.graph_module]) == "source_fn_stack")
         export.programs["captured"] = program
         return export
@@ -131,7 +134,7 @@ class Export:
         return self._export(module, self.capture.instance(), self.capture.case.dynamic_shapes)
 
     def _run_exported(self, stage: StageRun, exported: ExportedProgram) -> None:
-        """The graph itself gives the nodes' values, and `module()` the caller's results."""
+        """Run the graph itself for its nodes' values, and `module()` for the caller's results."""
         program = Program(exported.graph_module, source_key=self.source_key)
         stage.add(program)
         stage.record_values(lambda instance: stage.run(program, _graph_inputs(exported, instance)))
@@ -152,6 +155,7 @@ def _call(module: torch.nn.Module, instance: Instance) -> Any:
 
 
 def _graph_inputs(exported: ExportedProgram, instance: Instance) -> list[Any]:
+    """Return the graph's flat inputs: the instance's own where it has them, and else copies."""
     state = {name.partition(" ")[2]: tensor for name, tensor in instance.state().items()}
     user_inputs = iter(leaves_of(instance))
 

@@ -23,12 +23,14 @@ from conformance.torch_internals.names import internals
 
 
 def _copy_of(module: fx.GraphModule) -> fx.GraphModule:
-    """It shares the constants, which the fake mode that is active could not copy."""
+    """Copy a module but share its constants, which the active fake mode could not copy."""
     held = (each for m in module.modules() for each in (*vars(m).values(), *m.buffers(False)))
     return copy.deepcopy(module, {id(t): t for t in held if isinstance(t, torch.Tensor)})
 
 
 class Joint:
+    """Exports a module's joint graph, and runs the stages `joint` and `partitioned`."""
+
     def __init__(
         self,
         capture: Capture,
@@ -136,7 +138,7 @@ class Joint:
         )
 
     def _collect_tangents(self) -> None:
-        """The joint graph needs them before its forward half starts, so make a dry run."""
+        """Get the tangents from a dry run: the joint graph needs them before it starts."""
 
         def run_half(role: str, args: list[Any]) -> Any:
             half = self._halves[role]
@@ -176,7 +178,7 @@ def _zeros(node: fx.Node, stage: StageRun) -> torch.Tensor:
 
 
 def _stand_in(saved: fx.Node) -> Any:
-    """Something for the runtime to save. Our backward half never reads it."""
+    """Make a dummy for the runtime to save. Our backward half never reads it."""
     value = saved.meta.get("val")
     if isinstance(value, torch.SymInt | torch.SymFloat | torch.SymBool | int):
         return 0

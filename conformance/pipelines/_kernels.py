@@ -12,7 +12,10 @@ _EXTERN = re.compile(r"^\s+(?:\w+ = )?(extern_kernels\.\w+)\(", re.MULTILINE)
 
 
 def read_kernels(compiled: Any, code: str) -> KernelMap:
-    """Call it straight after compiling: some releases keep the mappings in globals only."""
+    """Read the kernels and mappings of a compiled graph.
+
+    Call it straight after compiling: some releases keep the mappings in globals only.
+    """
     recorded = getattr(compiled, "inductor_provenance_mapping_str", None)
     mappings = json.loads(recorded) if recorded else internals.kernel_mappings()
 

@@ -1,4 +1,4 @@
-"""A function as the module that export and AOTAutograd insist on."""
+"""A model and its inputs in the form that export and AOTAutograd take: a module, and flat lists."""
 
 import inspect
 from typing import Any
@@ -12,6 +12,8 @@ from conformance.torch_internals.names import internals
 
 
 class FunctionModule(torch.nn.Module):
+    """A function as a module."""
+
     def __init__(self, function: Any) -> None:
         super().__init__()
         self.function = function
@@ -25,7 +27,7 @@ def as_module(model: Any) -> torch.nn.Module:
 
 
 def leaves_of(instance: Instance) -> list[Any]:
-    """Its arguments as an exported graph takes them."""
+    """Return the instance's arguments as an exported graph takes them."""
     return list(internals.tree_leaves((instance.args, instance.kwargs)))
 
 
@@ -38,7 +40,7 @@ def lifted_input(exported: ExportedProgram, spec: InputSpec) -> Any:
 
 
 def module_dynamic_shapes(instance: Instance, shapes: Any) -> Any:
-    """`dynamic_shapes`, rewritten for the wrapper's signature where there is one."""
+    """Rewrite `dynamic_shapes` for `FunctionModule`'s signature, if the model is a function."""
     if shapes is None or isinstance(instance.model, torch.nn.Module):
         return shapes
     count = len(instance.args)

@@ -32,6 +32,8 @@ _CALLED = re.compile(r"\b((?:cpp|triton)_\w*fused\w*|aoti_torch_(?:cpu|cuda)_\w+
 
 
 class _AotInductor:
+    """Exports and packages the model once, and records each stage of that."""
+
     def __init__(self, capture: Capture, package: Path) -> None:
         self._capture = capture
         self._export = Export(capture, strict=False)
@@ -90,14 +92,14 @@ class _AotInductor:
 
 
 def _interpret(stage: StageRun, program: Program, instance: Instance) -> Any:
-    """Its weights are constants, which a run must leave as they are."""
+    """Run the graph on copies of its weights, which are constants and must stay as they are."""
     held = (each for each in program.attributes.values() if isinstance(each, torch.Tensor))
     stage.stand_ins = {id(each): each.clone() for each in held}
     return stage.run(program, leaves_of(instance))
 
 
 def _as_packaged(kernels: KernelMap, package: Path) -> KernelMap:
-    """With the kernels that the package calls, and the provenance that ships in it."""
+    """Add the kernels that the package calls, and the provenance that ships in it."""
     with zipfile.ZipFile(package) as archive:
 
         def texts(ending: str) -> list[str]:

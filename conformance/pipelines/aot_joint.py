@@ -17,6 +17,8 @@ from conformance.torch_internals.names import internals
 
 
 class _Captured:
+    """Runs the stage `captured`, and keeps its module for the joint graph."""
+
     def __init__(self, capture: Capture) -> None:
         self._capture = capture
         self.module: Any = None

@@ -18,6 +18,8 @@ _STAGES = ("autograd_graph", "recaptured", "retraced")
 
 
 class _CompiledAutograd:
+    """Compiles the forward, then freezes each graph that its compiled backward goes through."""
+
     def __init__(self, capture: Capture) -> None:
         self._capture = capture
         self._forward = BackendGraphs(capture, internals.aot_backend(fw_compiler=_run_uncompiled))

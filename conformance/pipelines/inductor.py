@@ -31,6 +31,8 @@ class _LoweringOnlyError(Exception):
 
 
 class _Inductor:
+    """Compiles the model once, and runs it as each stage's graphs and then as kernels."""
+
     def __init__(self, capture: Capture) -> None:
         self._capture = capture
         compilation = (
@@ -105,6 +107,8 @@ class _Inductor:
         return self._capture.versions("post_grad", module, freeze)
 
     def _switch(self, versions: Versions, run_kernels: Boxed, kernels: KernelMap | None) -> Boxed:
+        """Return a function that runs the current stage's version of the graph, or its kernels."""
+
         def run(args: list[Any]) -> Any:
             stage = self._compilation.stage
             program = versions.at(stage.name)
@@ -124,7 +128,8 @@ class _Inductor:
 def without_kernels() -> AbstractContextManager[object]:
     """Stop Inductor before it builds kernels, which take most of its time.
 
-    The pipeline keeps an error after the last pass for the stage `kernels`."""
+    The pipeline keeps an error after the last pass for the stage `kernels`.
+    """
     return replaced(
         Internals.build_kernels, mock.Mock(side_effect=RuntimeError("no kernels wanted"))
     )

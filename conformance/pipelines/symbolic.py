@@ -20,6 +20,8 @@ from conformance.torch_internals.names import internals
 
 
 class _Symbolic:
+    """Runs the stages `captured` and `aot` on one traced module."""
+
     def __init__(self, capture: Capture) -> None:
         self._capture = capture
         self._module: fx.GraphModule
@@ -69,7 +71,7 @@ class _Symbolic:
 
 
 def _flatten_output(module: fx.GraphModule) -> Any:
-    """AOTAutograd takes only a graph that returns a flat tuple. Returns the original structure."""
+    """Make the graph return a flat tuple, as AOTAutograd needs. Return its former structure."""
     output = module.graph.output_node()
     flat, spec = internals.tree_flatten(with_plain_containers(output.args[0]))
     output.args = (tuple(flat),)

@@ -34,7 +34,10 @@ _ON_THE_WAY = (
 
 
 def record(case: Case, pipeline: str, device: str) -> Replay:
-    """A call that needs more than torch is left out, and so its results become inputs."""
+    """Run the model forward, and write down its torch calls.
+
+    A call that needs more than torch is left out, and so its results become inputs.
+    """
     with surroundings(case):
         instance = build(case, device, None, 0)
         recorder = _Recorder(instance, device)
@@ -49,6 +52,8 @@ def record(case: Case, pipeline: str, device: str) -> Replay:
 
 
 class _Recorder:
+    """Writes down each torch call, and numbers the tensors that it reads and makes."""
+
     def __init__(self, instance: Instance, device: str) -> None:
         self._scopes = Scopes(instance.model, device)
         self._state = {id(tensor): name for name, tensor in instance.state().items()}
@@ -93,6 +98,7 @@ class _Recorder:
         self._calls.append(Call(len(self._calls), code, results, unpacks, scopes, line, function))
 
     def _read(self, tensor: torch.Tensor) -> str:
+        """Return the reference to a tensor, and number it if no recorded call has made it."""
         if not _is_plain(tensor):
             raise UnspellableError
         number = self._numbers.get(tensor)
@@ -111,7 +117,7 @@ class _Recorder:
 
 
 def _stack(innermost: FrameType) -> list[FrameType]:
-    """The frames of the model's run, outermost first, with the one that called it."""
+    """Return the frames of the model's run, outermost first, with the one that called it."""
     frames = (frame for frame, _ in traceback.walk_stack(innermost))
     return list(takewhile(lambda frame: frame.f_code is not record.__code__, frames))[::-1]
 

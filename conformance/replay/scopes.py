@@ -21,7 +21,7 @@ _CHECKPOINT = inspect.unwrap(checkpoint.checkpoint).__code__
 
 
 class Scopes:
-    """Modes count from what they were when this was made."""
+    """Finds the scopes of a call. Grad mode and autocast count if they differ from the start."""
 
     def __init__(self, model: Any, device: str) -> None:
         modules = [*model.named_modules()] if isinstance(model, torch.nn.Module) else []
@@ -33,7 +33,7 @@ class Scopes:
         self._grad, self._autocast = torch.is_grad_enabled(), self._autocast_now()
 
     def around(self, stack: Sequence[FrameType]) -> tuple[Scope, ...]:
-        """`stack` begins with its outermost frame."""
+        """Return the scopes of a call, given its stack with the outermost frame first."""
         scopes = list(self._called(stack))
         is_custom = any(each.kind == "autograd" for each in scopes)  # its forward has no gradients
         blocks = self._blocks(self._grad and not is_custom)
@@ -58,6 +58,7 @@ class Scopes:
                     yield Scope("function", code.co_name, run=run)
 
     def _blocks(self, grad: bool) -> Iterator[str]:
+        """Yield the `with` expressions that set the current annotation, grad mode and autocast."""
         if annotation := split_annotation(fx_traceback.get_current_meta().get("custom"))[0]:
             items = (f"{key!r}: {_literal(text)}" for key, text in annotation.items())
             yield f"torch.fx.traceback.annotate({{{', '.join(items)}}})"
@@ -73,7 +74,7 @@ class Scopes:
 
 @cache
 def _custom_function(code: CodeType) -> str | None:
-    """The `autograd.Function` of which this is the `forward`. Its `apply` may leave no frame."""
+    """Name the `autograd.Function` with this `forward`. Its `apply` may leave no frame."""
     classes = [torch.autograd.Function]
     for each in classes:
         classes += each.__subclasses__()
@@ -83,7 +84,7 @@ def _custom_function(code: CodeType) -> str | None:
 
 
 def _literal(text: str) -> str:
-    """An object of the user's is written as its text."""
+    """Return source code for an annotation's value. An object of the user's becomes a string."""
     try:
         ast.literal_eval(text)
     except (ValueError, SyntaxError):

@@ -45,17 +45,19 @@ _NAMESPACES = {
 
 
 class UnspellableError(Exception):
-    """It needs more than torch, as a custom op or a tensor subclass does."""
+    """A call cannot be written with torch alone, as that of a custom op or a tensor subclass."""
 
 
 class Speller:
+    """Writes torch calls and their arguments as source code."""
+
     def __init__(self, name_of: Callable[[torch.Tensor], str]) -> None:
         self._name_of = name_of
 
     def call(
         self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], caller: FrameType
     ) -> str:
-        """As the caller wrote it, since `x + y` and `x.add(y)` are different nodes to Dynamo."""
+        """Write a call as its caller did: `x + y` and `x.add(y)` are different nodes to Dynamo."""
         name = _public_name(function)
         if name.startswith("torch.Tensor."):
             opcode = dis.opname[caller.f_code.co_code[caller.f_lasti]]
@@ -71,6 +73,7 @@ class Speller:
         return code
 
     def _syntax(self, method: str, args: Sequence[Any], is_operator: bool) -> str | None:
+        """Write a method as an attribute, a subscript or an operator. None for a plain call."""
         own, op = self.value(args[0]), short_name(method)
         match method.split("."):
             case [attribute, "__get__"]:
@@ -92,7 +95,7 @@ class Speller:
         return f"{own} {symbol}{in_place} {other}"
 
     def _arguments(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
-        """torch's Python functions hand on every default, which nobody wrote."""
+        """Write the arguments, without the defaults that torch's Python functions hand on."""
         known = inspect.signature(function).parameters if inspect.isfunction(function) else {}
         named = (
             f"{name}={self.value(value)}"

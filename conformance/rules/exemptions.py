@@ -27,6 +27,8 @@ _SIZE_OPS = frozenset(
 
 @dataclass(frozen=True)
 class Exemption:
+    """A condition under which some outcomes of a rule are not held against a node."""
+
     name: str  # by which reports count it
     kinds: tuple[str, ...]  # of the outcomes that it replaces: `correct`, `unjudged` or a fault's
     condition: Callable[[Subject], object]
@@ -35,7 +37,7 @@ class Exemption:
 
 
 def with_exemptions(judge: Judge, exemptions: Sequence[Exemption]) -> Judge:
-    """Return a judge in whose outcomes the first exemption that fits takes their place."""
+    """Return a judge that replaces an outcome by the first exemption that fits it."""
     kinds = {kind for each in exemptions for kind in each.kinds}
 
     def judge_and_exempt(subject: Subject) -> Outcome | None:
@@ -60,6 +62,7 @@ def is_nested_call(subject: Subject) -> bool:
 
 
 def is_size_arithmetic(subject: Subject) -> bool:
+    """Whether the node computes or asserts something about sizes, and gives no tensor."""
     node = subject.node
     if any(node.val or ()) or any(value for run in node.runs for value in run):
         return False

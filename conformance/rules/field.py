@@ -79,7 +79,10 @@ class SnapshotText:
 
 @dataclass(frozen=True, kw_only=True)
 class Field:
-    """The file's name is the name of the check, and its docstring says what the rule requires."""
+    """How one field of `node.meta` is read, judged, shown and reproduced.
+
+    The file's name is the name of the check, and its docstring says what the rule requires.
+    """
 
     keys: tuple[str, ...]  # of `node.meta`; whoever changes one is a fault's culprit
     authority: str  # whose word the rule rests on

@@ -11,18 +11,19 @@ Links = Mapping[str, tuple[str, ...]]
 
 
 def kernel_name(key: str) -> str:
-    """Mappings add a `:number` for each call of a kernel."""
+    """Strip the `:number` that mappings add for each call of a kernel."""
     return key.partition(":")[0]
 
 
 def judge_kernel_maps(tied: TiedStage) -> Iterator[Finding]:
+    """Yield the faults in the provenance mappings of each graph that Inductor compiled."""
     for kernels in tied.stage.kernels:
         yield from _judge(tied, kernels)
         yield from _judge_lines(tied, kernels)
 
 
 def _judge_lines(tied: TiedStage, kernels: KernelMap) -> Iterator[Finding]:
-    """A package names the lines behind each kernel, which are those of its post-grad nodes."""
+    """Check that a package names, for each kernel, the lines of its post-grad nodes."""
     for key, lines in kernels.lines.items():
         names = kernels.kernel_to_post[key]
         nodes = (tied.ancestors[0].by_key.get((kernels.graph, name)) for name in names)

@@ -12,6 +12,8 @@ from conformance.tying.tied_stage import TiedStage
 
 @dataclass(frozen=True)
 class Correct:
+    """The node has the field, with the true value."""
+
     kind: ClassVar[str] = "correct"
 
 
@@ -24,12 +26,16 @@ class Unjudged:
 
 @dataclass(frozen=True)
 class Exempt:
+    """The rule is not held against the node, for this reason."""
+
     reason: str
     kind: ClassVar[str] = "exempt"
 
 
 @dataclass(frozen=True)
 class Fault:
+    """The node's field is missing, wrong, or there where it should not be."""
+
     kind: str  # missing, wrong or leaked
     expected: object  # in words, for people
     actual: object
@@ -70,7 +76,7 @@ Judge = Callable[[Subject], Outcome | None]
 
 @dataclass(frozen=True)
 class Rule:
-    """`judge` returns None for a node that the rule is not about."""
+    """A check that is applied to every node. `judge` returns None for one that it is not about."""
 
     judge: Judge
     # The rules with this mark must all agree with one and the same origin.

@@ -8,16 +8,19 @@ from conformance.torch_internals.names import internals
 
 
 def next_seq_nr() -> int:
+    """Return the sequence number that the next autograd node will get."""
     return int(internals.next_seq_nr())
 
 
 class Engine:
+    """Tells which autograd node is running, and whether its gradients are being accumulated."""
+
     def __init__(self) -> None:
         self._hooked: set[int] = set()
         self._finished: set[int] = set()
 
     def watch(self, roots: Iterable[Any]) -> None:
-        """Call it before these autograd nodes, and those behind them, run."""
+        """Hook these autograd nodes and those behind them. Call it before they run."""
         pending = list(roots)
         while pending:
             node = pending.pop()
@@ -29,7 +32,7 @@ class Engine:
             pending += [each for each, _ in node.next_functions]
 
     def running(self) -> tuple[int, Phase] | None:
-        """The sequence number of the autograd node that is at work, and in which phase."""
+        """Return the sequence number of the autograd node that is at work, and its phase."""
         node = internals.current_autograd_node()
         if node is None:
             return None

@@ -13,7 +13,7 @@ Boxed = Callable[[list[Any]], Any]
 
 
 def boxed(function: Boxed) -> Boxed:
-    """AOTAutograd passes a compiled graph its arguments as one list only if it has this mark."""
+    """Mark a function so that AOTAutograd passes it a graph's arguments as one list."""
 
     def call(args: list[Any]) -> Any:
         return function(args)

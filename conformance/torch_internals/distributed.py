@@ -1,4 +1,4 @@
-"""Device meshes, and the little that the rest of the capture has to know about DTensor."""
+"""Device meshes, and the little that the rest of the harness has to know about DTensor."""
 
 import math
 import sys
@@ -16,7 +16,7 @@ from conformance.torch_internals.names import internals
 
 @contextmanager
 def device_mesh(mesh: Mesh | None, device: str) -> Iterator[Any]:
-    """The case's mesh: over the running process group, or else as rank 0 of a fake one."""
+    """Make the case's mesh: over the running process group, or else as rank 0 of a fake one."""
     if mesh is None:
         yield None
         return
@@ -41,7 +41,7 @@ def is_dtensor(value: object) -> bool:
 
 
 def shard_like(whole: torch.Tensor, like: Any) -> Any:
-    """`whole` laid out as a gradient of the DTensor `like`, without any communication."""
+    """Lay `whole` out as a gradient of the DTensor `like`, without any communication."""
     from torch.distributed.tensor import Replicate, distribute_tensor
 
     placements = [Replicate() if each.is_partial() else each for each in like.placements]
@@ -49,7 +49,7 @@ def shard_like(whole: torch.Tensor, like: Any) -> Any:
 
 
 def wait_for_collective(op: str, result: Any) -> None:
-    """A collective's result holds garbage until it is waited for, and we are about to read it."""
+    """Wait for the op's result if it is a collective's, which holds garbage until then."""
     if not is_collective(op):
         return
     for each in internals.tree_leaves(result):
@@ -60,7 +60,10 @@ def wait_for_collective(op: str, result: Any) -> None:
 
 
 def wait_if_pending(wrapper: torch.Tensor) -> None:
-    """An AsyncCollectiveTensor waits on its first use, and taking its data out is not one."""
+    """Wait for the data of an AsyncCollectiveTensor.
+
+    It waits by itself on its first use, but taking its data out is not one.
+    """
     if type(wrapper).__name__ != "AsyncCollectiveTensor":
         return
     data = wrapper.elem

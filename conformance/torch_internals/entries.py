@@ -40,6 +40,7 @@ class Name:
         return self if table is None else self.get()
 
     def get(self) -> Any:
+        """Look it up. Raise a HarnessError if it is gone from a release that should have it."""
         try:
             return self._look_up()
         except (ImportError, AttributeError):
@@ -58,6 +59,8 @@ class Name:
 
 
 class Module(Name):
+    """A module of torch's."""
+
     def _look_up(self) -> Any:
         return pkgutil.resolve_name(self.path)
 
@@ -76,13 +79,15 @@ class Attribute(Name):
 
 
 def _declared_in(kind: type) -> set[str]:
-    """The names in a class's body and annotations, and those that its `__init__` uses."""
+    """Return the names in a class's body and annotations, and those that its `__init__` uses."""
     code = getattr(inspect.unwrap(kind.__init__), "__code__", None)  # type: ignore[misc]
     return {*vars(kind), *inspect.get_annotations(kind), *(code.co_names if code else ())}
 
 
 @dataclass(frozen=True)
 class Variable:
+    """What a `Local` reads as: it recognises its function's frames, and reads from them."""
+
     code: CodeType  # of the function that has it
     name: str
 

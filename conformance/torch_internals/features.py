@@ -22,7 +22,7 @@ _TESTS: dict[str, Callable[[str], bool]] = {
 
 
 def has_feature(name: str, device: str) -> bool:
-    """`name` is one of the names above, or the dotted path of anything in any package."""
+    """Whether a feature is there: one named above, or the dotted path of anything."""
     if name in _TESTS:
         return _TESTS[name](device)
     if name not in (*_PATHS, *OPTIONAL_PACKAGES) and "." not in name:
@@ -38,6 +38,7 @@ def has_feature(name: str, device: str) -> bool:
 
 
 def require(names: Iterable[str], device: str) -> None:
+    """Raise an UnsupportedError that names the features which are missing, if any is."""
     if missing := [name for name in names if not has_feature(name, device)]:
         error = (
             MissingFeatureError if all(map(_is_the_same_everywhere, missing)) else UnsupportedError

@@ -43,6 +43,7 @@ _logs = [_Log()]
 
 @contextmanager
 def verifying_hooks() -> Iterator[None]:
+    """Raise a HarnessError at the end if a hook has raised, or if torch no longer calls one."""
     log = _Log()
     _logs.append(log)
     try:
@@ -77,6 +78,7 @@ def require_called(name: Name) -> None:
 
 @contextmanager
 def hooked(*hooks: Hook) -> Iterator[None]:
+    """Install hooks for this context. Each is called with the original, then the arguments."""
     with ExitStack() as stack:
         for name, hook in hooks:
             _logs[-1].installed.add(name.path)
@@ -116,7 +118,7 @@ def hooked_attribute(
 
 
 def hooks_caller() -> FrameType:
-    """The frame that has called the innermost hook that is running."""
+    """Return the frame that has called the innermost hook that is running."""
     frame = sys._getframe()
     while frame.f_code.co_qualname != "hooked_attribute.<locals>.observed":
         assert frame.f_back is not None
@@ -154,5 +156,6 @@ def own_error(error: Exception, what: str) -> HarnessError:
 
 
 def logged(error: HarnessError) -> HarnessError:
+    """Return the error, and have `verifying_hooks` raise it even if torch swallows it."""
     _logs[-1].errors.append(error)
     return error

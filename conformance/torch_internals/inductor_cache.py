@@ -23,7 +23,7 @@ _DAMAGED = re.compile(
 
 
 def compile_atomically() -> None:
-    """From now on, what Inductor builds in this process appears under its name only when whole."""
+    """Make what Inductor builds in this process appear under its name only when it is whole."""
     from torch._inductor import cpp_builder
 
     cpp_builder.run_compile_cmd = partial(_compile_and_rename, cpp_builder.run_compile_cmd)
@@ -41,7 +41,7 @@ def _compile_and_rename(run: Callable[[str, str], None], cmd_line: str, cwd: str
 
 
 def damaged_file(error: str) -> str | None:
-    """The library that an error's text shows to be cut short or overwritten, if any."""
+    """Return the library that an error's text shows to be cut short or overwritten, if any."""
     match = _DAMAGED.search(error)
     return match[1] if match else None
 

@@ -16,6 +16,8 @@ _DispatchMode: Any = internals.TorchDispatchMode
 
 
 class TorchCalls(TorchFunctionMode):
+    """Hands every torch call to a handler."""
+
     def __init__(self, handler: Handler) -> None:
         super().__init__()
         self.handler = handler
@@ -25,6 +27,8 @@ class TorchCalls(TorchFunctionMode):
 
 
 class AtenOps(_DispatchMode):
+    """Hands every op on plain tensors to a handler."""
+
     supports_higher_order_operators = True
 
     def __init__(self, handler: Handler) -> None:
@@ -42,6 +46,7 @@ class AtenOps(_DispatchMode):
 
 
 def tracing_fakes() -> bool:
+    """Whether a fake tensor mode is active."""
     return internals.dispatch_mode(internals.fake_mode_key) is not None
 
 
@@ -77,6 +82,7 @@ def _may_write(op: Any) -> bool:
 
 
 def written_by(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[torch.Tensor]:
+    """Return the arguments that an op writes."""
     if not _may_write(op):
         return []
     schema = internals.schema(op)

@@ -10,6 +10,8 @@ from conformance.torch_internals.entries import Attribute, Local, Module, Name
 
 
 class Internals:
+    """The table. On the class an attribute is an entry, and on `internals` it is torch's object."""
+
     # Features that a case can require, and that some releases lack.
     annotate = Name("torch.fx.traceback.annotate", "annotating a region", "2.10")
     annotate_fn = Name("torch.fx.traceback.annotate_fn", "annotating a function", "2.10")

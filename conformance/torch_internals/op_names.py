@@ -17,6 +17,7 @@ _op_text = cache(str)
 
 
 def function_name(target: Any) -> str:
+    """Name a function or an op, as in `torch.add`, `operator.add` or `aten.add.Tensor`."""
     if isinstance(target, internals.HigherOrderOperator):
         return f"higher_order.{target.name()}"
     if isinstance(target, internals.OpOverload | internals.OpOverloadPacket):
@@ -30,5 +31,6 @@ def function_name(target: Any) -> str:
 
 
 def target_text(target: Any) -> str:
+    """Return `str(target)` without addresses."""
     is_op = isinstance(target, internals.OpOverload)
     return _op_text(target) if is_op else without_addresses(str(target))

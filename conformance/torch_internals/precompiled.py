@@ -11,7 +11,7 @@ from conformance.torch_internals.names import internals
 
 
 def inside(value: Any) -> Any:
-    """What `torch.compile` was given, if it returned this value, and else the value."""
+    """Return what `torch.compile` was given, if it returned this value, and else the value."""
     # `torch.compiler.disable` uses the same wrappers, and is part of the model.
     if isinstance(value, internals.OptimizedModule) and not isinstance(
         value.dynamo_ctx, internals.DisableContext
@@ -26,7 +26,7 @@ def inside(value: Any) -> Any:
 
 
 def unwrapped(model: Any, path: str = "") -> Any:
-    """The model itself. Its submodules are unwrapped in place."""
+    """Return the model without `torch.compile`. Its submodules are unwrapped in place."""
     plain = inside(model)
     was_compiled = plain is not model
     if isinstance(plain, torch.nn.Module):

@@ -31,7 +31,7 @@ _LONGEST_REASON = 200
 
 
 def refusal(error: Exception) -> str | None:
-    """torch's reason and the user's line, in one line. None for any other error."""
+    """Return torch's reason and the user's line if it declined on purpose, and else None."""
     passed = traceback.extract_tb(error.__traceback__)
     deliberate = isinstance(error, _DELIBERATE) or _UNREGISTERED_OUTPUT.match(str(error))
     if not deliberate or (passed and is_user_file(passed[-1].filename)):

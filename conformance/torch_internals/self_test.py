@@ -27,6 +27,7 @@ def broken_entries(table: Iterable[Name] = TABLE) -> Iterator[str]:
 
 @cache
 def failures() -> tuple[str, ...]:
+    """Test the whole table, once for each process."""
     return tuple(broken_entries())
 
 

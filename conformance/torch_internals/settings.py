@@ -35,7 +35,7 @@ HARNESS_CONFIG: Mapping[str, object] = {
 
 
 def resolve(setting: str) -> tuple[Any, str]:
-    """The config module and key behind a name such as `dynamo.capture_scalar_outputs`."""
+    """Return the config module and key behind a name such as `dynamo.capture_scalar_outputs`."""
     prefix, _, key = setting.partition(".")
     if prefix not in _CONFIGS:
         raise unknown("config prefix", prefix, _CONFIGS)
@@ -51,6 +51,7 @@ def resolve(setting: str) -> tuple[Any, str]:
 
 @contextmanager
 def configured(config: Mapping[str, object]) -> Iterator[None]:
+    """Apply these settings of torch's for this context."""
     with ExitStack() as stack:
         for setting, value in config.items():
             module, key = resolve(setting)
@@ -59,12 +60,15 @@ def configured(config: Mapping[str, object]) -> Iterator[None]:
 
 
 def keeping_harness_config() -> AbstractContextManager[None]:
-    """Around a model's factory: torchao's `quantize_` turns Inductor's graph cache on."""
+    """Restore the harness's settings when this context ends.
+
+    A model's factory may change them: torchao's `quantize_` turns Inductor's graph cache on.
+    """
     return configured({each: getattr(*resolve(each)) for each in HARNESS_CONFIG})
 
 
 def changed_settings() -> dict[str, object]:
-    """Those that this process has set, by the names that `resolve` takes."""
+    """Return the settings that this process has changed, by the names that `resolve` takes."""
     return {
         f"{prefix}.{key}": value
         for prefix, name in _CONFIGS.items()
@@ -74,7 +78,7 @@ def changed_settings() -> dict[str, object]:
 
 
 def global_settings() -> tuple[object, ...]:
-    """What a case is likely to set for its whole process, as a value to compare."""
+    """Return what a case is likely to set for its whole process, as a value to compare."""
     modules = map(importlib.import_module, _CONFIGS.values())
     with warnings.catch_warnings(action="ignore"):  # some keys are deprecated
         configs = [
@@ -94,7 +98,10 @@ def global_settings() -> tuple[object, ...]:
 
 @contextmanager
 def surroundings(case: Case) -> Iterator[None]:
-    """Around eager and the compilation alike, or they would not compute the same."""
+    """Apply the case's config, grad mode and `context`.
+
+    This goes around eager and the compilation alike, or they would not compute the same.
+    """
     with configured({**HARNESS_CONFIG, **case.config}), ExitStack() as stack:
         # A GPU's backward would run in another thread, which has neither our stack nor settings.
         stack.enter_context(torch.autograd.set_multithreading_enabled(False))
@@ -122,7 +129,7 @@ def _blaming_context() -> Iterator[None]:
 
 
 def prepare_process(device: str) -> None:
-    """Settings for a process that runs cells and nothing else."""
+    """Set up a process that runs cells and nothing else."""
     torch.set_num_threads(1)  # cells run in parallel, and a thread pool does not survive a fork
     # Graphs are many long-lived objects, which the default of 700 would scan again and again.
     gc.set_threshold(10_000)

@@ -27,6 +27,7 @@ _FRAME = re.compile(r'^\s*File "(.*)", line (\d+), in (.*)$', re.MULTILINE)
 
 @cache
 def is_user_file(file: str) -> bool:
+    """Whether a file is a model's: not torch's, Python's or ours, and not generated."""
     path = Path(file)
     if any(map(path.is_relative_to, _MODELS)):
         return True
@@ -43,17 +44,18 @@ def _is_standard(path: Path) -> bool:
 
 @cache
 def frame_at(file: str, line: int, function: str) -> Frame:
-    """A model that has no file, as under `python -c`, has only its line numbers."""
+    """Make a `Frame` with its line's text, or with its number if there is no file to read."""
     return Frame(file, line, function, linecache.getline(file, line).strip() or f"line {line}")
 
 
 def implements_ops(file: str, function: str) -> bool:
-    """A tensor subclass's own code stands where a kernel would: its frames are no op's source."""
+    """Whether a frame is a tensor subclass's dispatch, which like a kernel is no op's source."""
     return function.endswith(("__torch_dispatch__", "__torch_function__")) and is_user_file(file)
 
 
 @cache
 def user_frames(stack_trace: str) -> tuple[Frame, ...]:
+    """Parse a `stack_trace`, and return the user's frames, outermost first."""
     outside = takewhile(
         lambda each: not implements_ops(each[0], each[2]), _FRAME.findall(stack_trace)
     )
@@ -74,7 +76,7 @@ def raised_by_harness(error: BaseException, outside: Iterable[Callable[..., obje
 
 
 def describe_exception(error: BaseException) -> str:
-    """The error, with the innermost line of the user's code that it passed through."""
+    """Describe an error, with the innermost line of the user's code that it passed through."""
     where = ""
     link = error.__traceback__
     while link is not None:

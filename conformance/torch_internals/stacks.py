@@ -39,6 +39,7 @@ _COMPILERS = re.compile(
 
 @cache
 def kind_of(file: str, function: str) -> Kind:
+    """Classify a function by the part that it plays in making a node."""
     if file.startswith("<eval_with_key>"):
         return "generated"
     if is_user_file(file):
@@ -52,7 +53,7 @@ def kind_of(file: str, function: str) -> Kind:
 
 
 def pass_and_pattern(frame: FrameType | None) -> tuple[str, str | None]:
-    """The innermost function of Inductor's passes on the stack, and the pattern being applied."""
+    """Name the innermost of Inductor's passes on the stack, and the pattern that it applies."""
     function, pattern = "", internals.running_pattern
     while frame is not None:
         code = frame.f_code
@@ -77,7 +78,7 @@ def _pattern_name(entry: Any) -> str | None:
 
 
 def line_in_dynamo() -> tuple[object, str]:
-    """The GraphModule whose generated code Dynamo is reading, if any, and its current line."""
+    """Return the GraphModule whose generated code Dynamo is reading, if any, and the line."""
     root = getattr(internals.dynamo_state, "current_tx", None)
     reader = root.output.current_tx if root and not root.output.should_exit else None
     while reader is not None and not reader.f_code.co_filename.startswith("<eval_with_key>"):
@@ -91,6 +92,7 @@ def line_in_dynamo() -> tuple[object, str]:
 
 
 def inside_inductor() -> bool:
+    """Whether Inductor's `compile_fx` is on the stack."""
     own = (Internals.enter_inductor, Internals.compile_forward, Internals.compile_backward)
     names = {each.attribute for each in own}
     return any(frame.f_code.co_name in names for frame, _ in traceback.walk_stack(sys._getframe()))

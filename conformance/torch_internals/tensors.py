@@ -24,7 +24,7 @@ _ORDINARY = internals.dispatch_keys(torch.empty(0, device="cpu"))
 
 
 def inner_tensors(tensor: torch.Tensor) -> list[torch.Tensor]:
-    """The plain tensors that hold the data of a wrapper such as DTensor, ready to read."""
+    """Return the plain tensors that hold the data of a wrapper such as DTensor, ready to read."""
     if type(tensor) is torch.Tensor or not internals.is_wrapper_subclass(tensor):
         return [tensor]
     wait_if_pending(tensor)
@@ -48,7 +48,7 @@ def tensor_type(tensor: torch.Tensor) -> TensorType:
 
 
 def declared_type(leaf: Any) -> TensorType | None:
-    """Of one leaf of a node's `val`. A nested tensor has no shape to declare."""
+    """Return the type of one leaf of a node's `val`. None unless it is a tensor with a shape."""
     return tensor_type(leaf) if isinstance(leaf, torch.Tensor) and not leaf.is_nested else None
 
 
@@ -70,7 +70,10 @@ def fingerprints(result: Any) -> Values:
 
 
 def fingerprint(tensor: torch.Tensor) -> Value | None:
-    """None for a tensor whose elements cannot be read: a fake, sparse or nested one."""
+    """Reduce a tensor to its type, its norm and two projections.
+
+    Returns None if its elements cannot be read, as those of a fake, sparse or nested one.
+    """
     with internals.no_torch_function(), internals.no_functorch():
         if type(tensor) in _PLAIN and internals.dispatch_keys(tensor) == _ORDINARY:
             data, kind = (
@@ -95,6 +98,7 @@ def _ordinary_type(
 
 
 def _readable(tensor: torch.Tensor) -> torch.Tensor | None:
+    """Return the plain, dense tensor that holds the elements, if there is one."""
     while internals.is_functorch_wrapped(tensor):
         tensor = internals.functorch_unwrapped(tensor)
     if tensor.is_nested:
@@ -112,6 +116,7 @@ def _readable(tensor: torch.Tensor) -> torch.Tensor | None:
 
 
 def _sketch(data: torch.Tensor) -> tuple[float, tuple[float, float]]:
+    """Return the norm and two fixed random projections of the elements, or of a sample of them."""
     if data.is_complex():
         data = torch.view_as_real(data.resolve_conj())
     size = data.numel()
@@ -133,7 +138,7 @@ def _sketch(data: torch.Tensor) -> tuple[float, tuple[float, float]]:
 
 @lru_cache(maxsize=256)
 def _scratch(shape: torch.Size) -> tuple[torch.Tensor, np.ndarray]:
-    """One piece of memory, to torch and to NumPy. Once NumPy has seen it, it cannot be resized."""
+    """Return one buffer as a tensor and as an array. NumPy's view keeps it from being resized."""
     flat = np.empty(shape.numel())
     with torch.inference_mode(False):
         return torch.from_numpy(flat).view(shape), flat

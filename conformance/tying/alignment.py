@@ -1,4 +1,24 @@
-"""Tying a graph that was made out of sight: its stream of ATen ops, aligned with eager's."""
+"""Tying a graph that has no lineage, such as a first capture, to eager by the ops that it runs.
+
+The graph was run node by node, which gave a stream of ATen ops with their results. That stream is
+aligned with eager's as a diff aligns two files, forward and backward apart unless the graph is
+joint:
+
+1. Ops pair up if they have the same name and exactly the same result.
+2. In each gap that this leaves, they pair up more loosely: by name and shape, or by values for a
+   call that runs no op.
+3. A node is *aligned* with the eager calls of its paired ops. It also gets those of the unpaired
+   eager ops with the same name and result, as a compiler may have dropped either.
+4. A node with no paired op, such as a size, is *placed*: it gets every line and call that eager ran
+   between the paired ops before and after it. An aligned node gets those too, if it stands for a
+   whole function of the user's or its calls have several stacks.
+
+What always holds:
+
+- The pairs of one alignment are one to one, and in the same order in both streams.
+- A forward op is never paired with a backward one, except in a joint graph.
+- No line, module, function or annotation that a node claims is read.
+"""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
@@ -16,7 +36,7 @@ Pairs = list[tuple[int, int]]
 
 
 class Alignment:
-    """`origins` has an entry for each call that ran."""
+    """Aligns one stage. `origins` has the result for the nodes in its stream."""
 
     def __init__(self, eager: EagerIndex, stage: Stage) -> None:
         self._eager = eager
@@ -58,11 +78,17 @@ class Alignment:
         self._place(events, [(i, ops[j]) for i, j in pairs], role)
 
     def _came_with_its_input(self, event: Event) -> bool:
-        """A tracer that computes values unpacks results at once. Another waits for their line."""
+        """Whether the node is a `getitem` that was made together with the call that it unpacks.
+
+        A tracer that computes values unpacks results at once. Another waits for their line.
+        """
         return self._unpacks_at_once and self._nodes[event.graph, event.node].unpacks
 
     def _tokens_of_event(self, event: Event) -> tuple[Hashable, Hashable]:
-        """Only export has other names than eager for calls that run no op, as `to` for `float`."""
+        """Return the exact and the loose token of an op that a node ran.
+
+        Only export has other names than eager for calls that run no op, as `to` for `float`.
+        """
         function = self._nodes[event.graph, event.node].op
         exact, loose = _tokens(event.op, event.value, function)
         return exact, loose if event.op or function.startswith("aten.") else exact
@@ -72,7 +98,7 @@ class Alignment:
         return _tokens(op.op if op.dispatched else "", op.values[0] if op.values else None, op.op)
 
     def _place(self, events: list[Event], pairs: Pairs, role: str) -> None:
-        """Each node's place lies between the ops that the nodes before and after it run."""
+        """Give each node that needs a place what eager ran between the paired ops around it."""
         ends = [(-1, -1), *pairs, (len(events), len(self._eager.ops))]
         for (i, after), (j, before) in pairwise(ends):
             keys = dict.fromkeys((each.graph, each.node) for each in events[i + 1 : j + 1])
@@ -84,11 +110,16 @@ class Alignment:
                 self._placed[key] += place
 
     def _needs_a_place(self, key: Key) -> bool:
-        """Also of one node for a whole function of the user's: its line is the one that called."""
+        """Whether the node's paired ops, if it has any, leave its line open.
+
+        They do for one node that stands for a whole function of the user's: its line is the
+        caller's.
+        """
         steps = self._aligned.get(key)
         return not steps or "." not in self._nodes[key].op or len({s.frames for s in steps}) > 1
 
     def _between(self, after: int, before: int, role: str) -> list[Step]:
+        """Return the lines and calls that eager ran from one op to a later one."""
         eager = self._eager
         ops = range(max(after, 0), min(before + 1, len(eager.ops)))
         calls = (replace(eager.step_of(op), function="") for op in reversed(ops))
@@ -100,7 +131,7 @@ class Alignment:
 
 
 def _tokens(op: str, value: Value | None, function: str) -> tuple[Hashable, Hashable]:
-    """What is equal for the same op with the same result; and for one that is likely the same."""
+    """Return two tokens: one for the same op with the same result, and one for a likely match."""
     numbers = value and (value.size, value.norm, value.projections)
     if op:
         # Dynamo runs a collective as its functional form, which is another op.
@@ -114,7 +145,7 @@ def _tokens(op: str, value: Value | None, function: str) -> tuple[Hashable, Hash
 def _align_twice(
     ours: Sequence[tuple[Hashable, Hashable]], theirs: Sequence[tuple[Hashable, Hashable]]
 ) -> Pairs:
-    """By the exact tokens, then by the looser ones in each gap that those leave."""
+    """Pair indices by the exact tokens, then by the loose ones in each gap that those leave."""
     exact = list(_common([each[0] for each in ours], [each[0] for each in theirs]))
     pairs = list(exact)
     for (i, j), (k, m) in pairwise([(-1, -1), *exact, (len(ours), len(theirs))]):
@@ -125,6 +156,7 @@ def _align_twice(
 
 
 def _common(a: list[Hashable], b: list[Hashable]) -> Iterator[tuple[int, int]]:
+    """Yield the pairs of indices of a common subsequence, in order."""
     # difflib is quadratic in equal tokens, so it only gets what lies between the equal ends.
     shorter = min(len(a), len(b))
     head = next((i for i in range(shorter) if a[i] != b[i]), shorter)

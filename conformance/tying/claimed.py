@@ -8,7 +8,10 @@ from conformance.tying.ties import Ancestor
 
 
 def claimed_witness(stage: Stage, ran: Witness) -> tuple[Witness, dict[int, Ancestor]]:
-    """With a step for each call, and each call's own step by its id. `ran` has the results."""
+    """Make a witness from what the stage's nodes claim, with a step for each call.
+
+    Also returns each call's own step, by the node's id. `ran` has the results.
+    """
     by_key = {(g.name, node.name): node for g, node in stage.nodes() if node.kind == "call"}
     calls, numbers = list(by_key.values()), {key: index for index, key in enumerate(by_key)}
     steps = tuple(

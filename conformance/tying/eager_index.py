@@ -12,6 +12,8 @@ from conformance.data.values import ValueIndex
 
 
 class EagerIndex:
+    """Looks up eager's calls by their ops, values, lines and phases."""
+
     def __init__(self, witness: Witness) -> None:
         self.witness = witness
         self.ops = witness.ops
@@ -52,7 +54,10 @@ class EagerIndex:
         return {self.ops[op].step for op in ops}
 
     def in_phase(self, step: Step, phase: Phase) -> list[Step]:
-        """A backward op is its forward op's, or from a line of the user's own `backward`."""
+        """Return the steps that stand for a call in this phase.
+
+        A backward op is its forward op's, or from a line of the user's own `backward`.
+        """
         if phase == "forward" or step.phase == phase:
             return [step]
         if phase == "accumulation":
@@ -60,19 +65,20 @@ class EagerIndex:
         return [replace(step, phase=phase), *self._written_backward.get(step.call, ())]
 
     def aliases_of(self, step: Step) -> list[Step]:
+        """Return the calls that viewed or wrote the memory that this one depends on."""
         if step.phase == "accumulation":
             return []
         return [replace(self.steps[call], phase=step.phase) for call in step.aliases]
 
     def lines_between(self, after: int, before: int) -> list[Step]:
-        """The lines that were running at any time from one op to a later one."""
+        """Return the lines that were running at any time from one op to a later one."""
         visits = self.witness.visits
         low, high = bisect_left(visits, (after + 1,)), bisect_right(visits, (before + 1,))
         lines = [self.witness.lines[line] for _, line in visits[low:high]]
         return [*reversed(lines), *(self._callers(self.step_of(after)) if after >= 0 else ())]
 
     def _callers(self, step: Step) -> list[Step]:
-        """The lines that go on when a call returns. Python reports no new visit to them."""
+        """Return the lines that go on when a call returns. Python reports no new visit to them."""
         return [
             line
             for depth in range(len(step.frames), 0, -1)

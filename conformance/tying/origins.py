@@ -29,12 +29,17 @@ SENTENCES = {
 
 @dataclass(frozen=True)
 class Origins:
+    """The eager calls that a node may have come from, and how that is known."""
+
     steps: tuple[Step, ...] = ()
     how: str = "unknown"  # or, without steps, why not
 
 
 def tied_to(steps: Sequence[Step], how: str, otherwise: str = "unknown") -> Origins:
-    """The first of the steps is blamed for a node that claims nothing."""
+    """Make `Origins` from steps, without duplicates. With no step, its `how` is `otherwise`.
+
+    The order is kept, as the first step is blamed for a node that claims nothing.
+    """
     unique = {(s.call, s.phase, s.frames, s.function): s for s in steps} if steps[1:] else None
     found = tuple(unique.values() if unique else steps)
     return Origins(found, how) if found else Origins((), otherwise)

@@ -15,13 +15,15 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class TiedStage:
+    """A stage with the origins of its nodes, and with indexes for the rules."""
+
     stage: Stage
     eager: EagerIndex
     origins: dict[Key, Origins]
     ancestors: tuple["TiedStage", ...]  # nearest first
 
     def parents(self, graph: Graph, node: GraphNode) -> list[GraphNode]:
-        """The nodes that a node came from, or else the most similar ones in the stage before."""
+        """Return a node's parents, or else the most similar nodes in the stage before."""
         observed = [
             each.by_id[parent.id]
             for parent in node.parents
@@ -37,7 +39,7 @@ class TiedStage:
         return next(filter(None, map(list, similar)), [])
 
     def _similarity_keys(self, graph: Graph, node: GraphNode) -> list[object]:
-        """The keys under which a similar node is found, the most telling first."""
+        """Return the keys under which a similar node is found, the most telling first."""
         if node.kind != "call":
             return [*node.holds, node.name]
         calls = tuple(step.call for step in self.origins[graph.name, node.name].steps)
@@ -81,7 +83,10 @@ class TiedStage:
 
 
 def nested_call_nodes(stage: Stage) -> set[Key]:
-    """Packing a submodule's arguments, the call, and unpacking at either end; by graph and name."""
+    """Find the nodes by which a graph calls the graphs nested in it. They stand for no op.
+
+    They pack a submodule's arguments, make the call, and unpack at either end.
+    """
     found: set[Key] = set()
     packs = any(node.op.startswith("torch.tree_") for _, node in stage.nodes())
     for graph, node in stage.nodes():

@@ -1,7 +1,22 @@
-"""Tying each node of a stage to the eager calls that it may have come from: its origins.
+"""Tying each node of a stage to its origins: the eager calls that it may have come from.
 
-Observed lineage and aligned op streams decide this, and values cross-check them. The metadata
-under test plays no part. docs/reference/rules.md explains the method.
+Stages are tied in order, and each in three rounds:
+
+1. A node with parents takes their origins, in the phase in which it was made from them. One without
+   takes what `alignment` found for it.
+2. A node that is still untied, and has no parents, takes the eager ops with the same values and the
+   origins of its users. If it has no users or writes in place, it takes its inputs' instead of its
+   users'. This goes from the last node to the first.
+3. A `getitem` that was not traced or copied takes the origins of the call that it unpacks. A node
+   loses its origins if its values are those of the same op in another call, and of none of its own.
+
+What always holds:
+
+- Every call node has an entry in `origins`. One without steps says in `how` why it has none.
+- Values never override lineage. Where the two disagree, the node is left untied.
+- A node that only calls a nested graph has no origin: the nodes inside have.
+- No line, module, function or annotation that a node claims is read. For a saved program, which has
+  no eager run, `claimed` turns those into the truth beforehand.
 """
 
 from collections import defaultdict
@@ -27,6 +42,8 @@ class Ancestor:
 
 
 class Ties:
+    """Ties one stage. `earlier` has the nodes of the stages before it, by id."""
+
     def __init__(self, eager: EagerIndex, stage: Stage, earlier: Mapping[int, Ancestor]) -> None:
         self._eager = eager
         self._earlier = earlier
@@ -44,12 +61,14 @@ class Ties:
         self.origins |= dict.fromkeys(nested_call_nodes(stage), Origins())
 
     def ancestors(self) -> dict[int, Ancestor]:
+        """Return this stage's nodes by id, for tying the stages after it."""
         return {
             self._nodes[key].id: Ancestor(origins, tuple(self._inside(self._nodes[key])))
             for key, origins in self.origins.items()
         }
 
     def _observed(self, key: Key, node: GraphNode) -> Origins:
+        """Return the origins that lineage gives, or else those that the alignment gives."""
         if self._is_truth:
             return self._earlier[node.id].origins
         if node.derived != "copied" and made_by_compiled_autograd(node):
@@ -70,24 +89,29 @@ class Ties:
         return tied_to(steps, node.derived, why)
 
     def _with_aliases(self, node: GraphNode, steps: list[Step]) -> list[Step]:
-        """Functionalization rebuilds a view where its memory is written, or next read."""
+        """Add the calls that view or write the same memory, if the node makes a view.
+
+        Functionalization rebuilds a view where its memory is written, or next read.
+        """
         aliases = (each for step in steps for each in self._eager.aliases_of(step))
         return [*steps, *aliases] if node.views else steps
 
     def _inside(self, node: GraphNode) -> Iterator[Step]:
+        """Yield the forward origins of the nodes in the node's subgraphs, at any depth."""
         for name in node.subgraphs:
             for inner in self._graphs[name].nodes:
                 if origins := self.origins.get((name, inner.name)):
                     yield from (step for step in origins.steps if step.phase == "forward")
                     yield from self._inside(inner)
 
-    # Nodes that nobody was seen to make from another.
+    # The second round: nodes that nobody was seen to make from another.
 
     def _is_unseen(self, key: Key) -> bool:
         node, origins = self._nodes[key], self.origins[key]
         return not (origins.steps or node.parents or node.unpacks) and origins.how == "unknown"
 
     def _tie_unseen(self, keys: list[Key]) -> None:
+        """Tie the nodes with neither lineage nor alignment, by their values and neighbours."""
         users: dict[Key, list[Key]] = defaultdict(list)
         for key, node in self._nodes.items() if keys else ():
             for name in node.inputs:
@@ -112,9 +136,10 @@ class Ties:
             op for op in found if self._has_backward or self._eager.step_of(op).phase == "forward"
         )
 
-    # The last word on each node.
+    # The third round.
 
     def _final_origins(self, key: Key, node: GraphNode) -> Origins:
+        """Return the node's origins after the third round."""
         own = self.origins[key]
         if node.unpacks and node.derived in ("", "replaced"):
             leader = key[0], node.inputs[0]
@@ -125,7 +150,7 @@ class Ties:
         return Origins((), "disagrees") if self._disagrees(key, node, own) else own
 
     def _disagrees(self, key: Key, node: GraphNode, origins: Origins) -> bool:
-        """It computes just what the same op did in another call, and nothing that its own did."""
+        """Whether its values are those of the same op in another call, and not of its own."""
         values = _values(node)
         if not (origins.steps and values and node.inputs) or node.views or node.derived == "":
             return False

@@ -20,7 +20,7 @@ KINDS = (
 
 @dataclass(frozen=True)
 class Piece:
-    """One thing in an artifact."""
+    """One module, exported program or ONNX program in what a flow has yielded."""
 
     thing: Any
     handles: dict[int, list[int]] | None = None  # by instruction, once ExecuTorch has emitted it
@@ -28,7 +28,7 @@ class Piece:
 
 
 def pieces_of(artifact: Any) -> list[Piece]:
-    """Those that hold a graph."""
+    """List the things in an artifact that hold a graph."""
     if isinstance(artifact, Mapping | list | tuple):
         items = artifact.values() if isinstance(artifact, Mapping) else artifact
         return [piece for each in items for piece in pieces_of(each)]
@@ -38,12 +38,13 @@ def pieces_of(artifact: Any) -> list[Piece]:
 
 
 def modules_in(thing: Any) -> list[torch.nn.Module]:
-    """Those that have a graph, but not the bodies of higher-order ops."""
+    """List the modules that have a graph, but not the bodies of higher-order ops."""
     module = thing.graph_module if isinstance(thing, ExportedProgram) else thing
     return modules_with_graphs(module) if isinstance(module, torch.nn.Module) else []
 
 
 def frozen(pieces: list[Piece], translations: onnx.Translations) -> list[Piece]:
+    """Freeze the graphs of each piece, and return the pieces with their `programs`."""
     modules = [
         [translations.as_graph_module(each)] if onnx.is_program(each) else modules_in(each)
         for each in (piece.thing for piece in pieces)

@@ -46,11 +46,14 @@ Feed = Leaf | Own
 
 @dataclass(frozen=True)
 class Convention:
+    """How one piece is called with the model's inputs."""
+
     piece: Piece
     feeds: Sequence[Feed] | None  # for its graph's inputs; None if it is called as the model is
 
     @contextmanager
     def prepared(self, recorder: Recorder, stand_ins: StandIns) -> Iterator[None]:
+        """Make the piece use stand-ins for its tensors, and record its graphs, in this context."""
         thing = self.piece.thing
         with ExitStack() as stack:
             for module in dict.fromkeys([thing, *(each.module for each in self.piece.programs)]):
@@ -69,7 +72,7 @@ class Convention:
         return with_plain_containers(recorder.run(self.piece.programs[0], values))
 
     def call_as_module(self, stand_ins: StandIns, instance: Instance) -> Any:
-        """A program's caller gets `module()`, which also writes what the graph only returns."""
+        """Call an exported program's `module()`, which also writes what the graph only returns."""
         exported = self.piece.thing
         flat = leaves_of(instance)
         args, kwargs = exported.call_spec.in_spec.unflatten(
@@ -89,7 +92,7 @@ class Convention:
         ]
 
     def takes_other_inputs(self, instance: Instance) -> bool:
-        """As after a change of dtype or batch size: it says so, in the `val` of its inputs."""
+        """Whether an input's `val` fits none of the model's, as after a change of dtype."""
         given = {str(tensor_type(each)) for each in instance.inputs().values()}
         inputs = _inputs(self.piece.programs[0])
         feeds = self.feeds or [Leaf(0)] * len(inputs)
@@ -100,14 +103,18 @@ class Convention:
 
 
 class Conventions:
-    """Remembers what each graph input was fed, for the inputs that descend from it."""
+    """Works out how to call each piece, from what the inputs of earlier graphs were fed."""
 
     def __init__(self, given: Instance) -> None:
         self._given = given
         self._fed: dict[int, Feed] = {}
 
     def of(self, piece: Piece, *, alone: bool) -> Convention | None:
-        """None if nothing says how to call it. One of several may be any part of the model."""
+        """Return how to call a piece, or None if nothing says so.
+
+        Unless it is `alone` in its stage, it may be any part of the model, and only lineage can
+        tell.
+        """
         thing, program = piece.thing, piece.programs[0]
         if isinstance(thing, ExportedProgram):
             feeds = self._of_program(thing, program, alone)
@@ -125,10 +132,11 @@ class Conventions:
         return None if feeds is None else Convention(piece, feeds)
 
     def remember(self, program: Program, feeds: Sequence[Feed]) -> None:
+        """Note what a graph's inputs are fed, for the inputs that descend from them."""
         self._fed |= {node.id: feed for node, feed in zip(_inputs(program), feeds, strict=False)}
 
     def feeds_for(self, values: Sequence[Any]) -> list[Feed]:
-        """For values among which are the very tensors that the flow was given."""
+        """Return a feed for each value: a `Leaf` if it is a tensor that the flow was given."""
         flat = enumerate(leaves_of(self._given))
         leaves = {id(each): Leaf(i) for i, each in flat if isinstance(each, torch.Tensor)}
         return [leaves.get(id(each)) or Own(each) for each in values]
@@ -153,13 +161,14 @@ class Conventions:
         ]
 
     def _by_lineage(self, inputs: list[GraphNode]) -> list[Feed] | None:
+        """Feed each input as its parent was fed. None unless that is known for all."""
         fed = [next(filter(None, (self._fed.get(p.id) for p in n.parents)), None) for n in inputs]
         return [each for each in fed if each] if all(fed) else None
 
     def _by_position(
         self, inputs: list[GraphNode], state: Sequence[Feed] = ()
     ) -> list[Feed] | None:
-        """The model's flat inputs, after its state if there are that many, as in AOTAutograd."""
+        """Feed the model's flat inputs, after its state if the graph has that many inputs."""
         flat: list[Feed] = [Leaf(index) for index in range(len(leaves_of(self._given)))]
         return next((each for each in (flat, [*state, *flat]) if len(each) == len(inputs)), None)
 

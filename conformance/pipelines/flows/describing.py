@@ -13,6 +13,7 @@ from conformance.pipelines.recording.recorder import Recorder
 
 
 def as_stage(artifact: Any) -> Stage:
+    """Freeze an artifact's graphs into a stage, without running them."""
     pieces = frozen(pieces_of(artifact), Translations())
     if not pieces:
         raise InputError(f"{type(artifact).__name__} holds no graph. It must be {KINDS}")
@@ -31,7 +32,7 @@ def as_stage(artifact: Any) -> Stage:
 
 
 def _input_names(piece: Piece) -> dict[str, tuple[str, ...]]:
-    """As a run would name them: a weight by its path, and any other input by its position."""
+    """Name the inputs as a run would: a weight by its path, and any other by its position."""
     exported = piece.thing if isinstance(piece.thing, ExportedProgram) else None
     specs = exported.graph_signature.input_specs if exported else ()
     state = {spec.arg.name: (f"state {spec.target}",) for spec in specs if spec.target}

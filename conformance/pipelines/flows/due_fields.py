@@ -12,6 +12,7 @@ from conformance.rules.field import StageKind
 
 
 def with_due_fields(stage: Stage, earlier: Sequence[Stage], pieces: Sequence[Piece]) -> Stage:
+    """Return the stage with its parent, the fields that are due at it, and those it may gain."""
     before, present = _derives_from(stage, earlier), _present(stage)
     if stage.inner_captures:  # it has captured the model anew
         fields = set.intersection(*(set(each.supplies) for each in stage.inner_captures))
@@ -33,7 +34,7 @@ def with_due_fields(stage: Stage, earlier: Sequence[Stage], pieces: Sequence[Pie
 
 
 def _derives_from(stage: Stage, earlier: Sequence[Stage]) -> Stage | None:
-    """The stage before, unless the flow has gone back to an earlier one's graph."""
+    """Return the stage before, or an earlier one if the flow has gone back to that one's graph."""
     parents = {parent.id for _, node in stage.nodes() for parent in node.parents}
     return max(
         reversed(earlier),
@@ -43,12 +44,13 @@ def _derives_from(stage: Stage, earlier: Sequence[Stage]) -> Stage | None:
 
 
 def _present(stage: Stage) -> set[str]:
+    """Return the fields that some call node of the stage has."""
     calls = [node for _, node in stage.nodes() if node.kind == "call"]
     return {name for name in due_at(StageKind.FLOW) if any(map(all_fields()[name].show, calls))}
 
 
 def _impossible_fields(piece: Piece) -> set[str]:
-    """The fields that this kind of artifact cannot hold."""
+    """Return the fields that this kind of artifact cannot hold."""
     program = piece.programs[0]
     if onnx.is_program(piece.thing):
         return {*due_at(StageKind.FLOW), *due_at(StageKind.GAINED_IN_FLOW)} - onnx.FIELDS

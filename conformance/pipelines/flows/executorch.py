@@ -17,7 +17,7 @@ def is_manager(thing: Any) -> bool:
 
 
 def methods_of(manager: Any) -> Iterator[tuple[ExportedProgram, dict[int, list[int]] | None]]:
-    """Each with the debug handles behind each of its instructions, if it has been emitted."""
+    """Yield each method's program, and the debug handles of its instructions if it is emitted."""
     for name in sorted(manager.methods):
         emitted = hasattr(manager, "debug_handle_map")
         yield manager.exported_program(name), _handles(manager, name) if emitted else None
@@ -36,7 +36,10 @@ def is_emitted(program: Program) -> bool:
 
 
 def follow_instructions(program: Program, handles: dict[int, list[int]]) -> None:
-    """Emitting puts the number of a node's instruction where its debug handle was."""
+    """Give each node the debug handles of its instruction.
+
+    Emitting puts the number of a node's instruction where its debug handle was.
+    """
     for index, (node, each) in enumerate(zip(program.nodes, program.instructions, strict=True)):
         number = each.node.meta.get("debug_handle")
         if number is not None and (node.calls_graph or hasattr(each.target, "_schema")):

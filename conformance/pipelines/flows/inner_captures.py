@@ -42,6 +42,8 @@ _UNPRESERVED = (
 
 
 class InnerCaptures:
+    """Hooks export, the symbolic tracer and Dynamo, and records each capture that a step makes."""
+
     def __init__(
         self, capture: Capture, given: Instance, runner: ArtifactRunner, editors: Editors
     ) -> None:
@@ -72,7 +74,10 @@ class InnerCaptures:
             yield
 
     def take(self, programs: Iterable[Program]) -> tuple[tuple[Stage, ...], tuple[str, ...]]:
-        """The step's captures that these descend from, and torch's stages that have run so far."""
+        """Return the step's captures that these programs descend from, and forget all of them.
+
+        Also returns the names of the built-in stages whose code has run so far.
+        """
         parents = {parent.id for each in programs for node in each.nodes for parent in node.parents}
         stages = (run.frozen(None, supplies) for run, supplies in self._runs.items())
         taken = tuple(each for each in stages if any(n.id in parents for _, n in each.nodes()))
@@ -158,10 +163,11 @@ class InnerCaptures:
 
     @contextmanager
     def _inside_capture(self) -> Iterator[None]:
+        """Ignore nested captures and edits of `meta` in this context."""
         with mock.patch.object(self, "_capturing", True), self._editors.paused():
             yield
 
     def _are_the_cases_inputs(self, arguments: Any) -> bool:
-        """Libraries export patterns too, on inputs of their own."""
+        """Whether these are the model's inputs. Libraries export patterns too, on their own."""
         ours = [fingerprint(each) for each in self._given.inputs().values()]
         return [*map(fingerprint, numbered_tensors("input", arguments).values())] == ours

@@ -38,7 +38,7 @@ class Translations:
         self._fx_nodes: dict[Any, fx.Node] = {}  # in the last stage that had each
 
     def watching(self) -> AbstractContextManager[None]:
-        """Without effect until the exporter has imported its IR."""
+        """Note who makes each ONNX node, provided that the exporter has imported its IR."""
         ir = sys.modules.get("onnx_ir")
         if ir is None:
             return nullcontext()
@@ -51,7 +51,7 @@ class Translations:
         self._makers.setdefault(node, Author("", None, maker))
 
     def as_graph_module(self, program: Any) -> fx.GraphModule:
-        """Its nodes descend from those of the program that was translated."""
+        """Rebuild the ONNX graph in FX, with nodes that descend from the translated program's."""
         graph, source = fx.Graph(), program.exported_program.graph
         current().descent.assign_parents(source)
         origins = _Origins(program.model.graph, {node.name: node for node in source.nodes})
@@ -85,6 +85,7 @@ def _op(name: str) -> Callable[..., None]:
 
 
 def _claims(props: dict[str, str]) -> Iterator[tuple[str, Any]]:
+    """Yield the keys and values of `meta` that a node's `metadata_props` stand for."""
     if trace := props.get(_KEY + "stack_trace"):
         yield "stack_trace", trace
     # Each list ends with the FX node's own name or op.
@@ -97,7 +98,9 @@ def _claims(props: dict[str, str]) -> Iterator[tuple[str, Any]]:
 
 
 class _Origins:
-    """The exporter names a value after the FX node that it stands for, and rewrites keep that.
+    """Finds the FX nodes that an ONNX node may stand for.
+
+    The exporter names a value after the FX node that it stands for, and rewrites keep that.
 
     An ONNX node may stand for any FX node between the named values before and after it.
     """

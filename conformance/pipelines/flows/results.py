@@ -8,7 +8,7 @@ from conformance.eager.observations import Seen, Visible
 
 
 def as_eager_returns(found: Visible, reference: Visible, variant: int) -> Visible:
-    """`found`, with its outputs under the names of eager's, if their structure is another."""
+    """Put the outputs in `found` under the names of eager's, if their structure is another."""
     eager = {
         key: seen
         for key, seen in reference.items()

@@ -19,6 +19,8 @@ from conformance.pipelines.recording.stages import Capture, StageRun
 
 
 class ArtifactRunner:
+    """Runs what a flow yields, on fresh instances of the model's inputs and state."""
+
     def __init__(self, capture: Capture, given: Instance) -> None:
         self._capture = capture
         self._given = given
@@ -29,7 +31,10 @@ class ArtifactRunner:
         self.conventions = Conventions(given)
 
     def run(self, stage: StageRun, pieces: Sequence[Piece], *, compare: bool) -> None:
-        """As far as they can be called. Only what stands for the whole model is compared."""
+        """Add the pieces to the stage, and run those that can be called.
+
+        Results are compared only if one piece stands for the whole model.
+        """
         for program in (program for piece in pieces for program in piece.programs):
             stage.add(program)
         alone = len(pieces) == 1

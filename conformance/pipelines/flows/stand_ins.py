@@ -28,6 +28,7 @@ class StandIns:
     names: dict[int, tuple[str, ...]] = field(default_factory=dict)  # of the copies
 
     def of(self, own: Any, name: str = "") -> Any:
+        """Return a tensor's stand-in, which is the same each time. Other values pass through."""
         if not isinstance(own, torch.Tensor):
             return own
         if id(own) not in self.tensors:
@@ -35,6 +36,7 @@ class StandIns:
         return self.tensors[id(own)]
 
     def unheld(self) -> set[str]:
+        """Return the names of the model's tensors that stand in for none of the artifact's."""
         held = set(map(id, self.tensors.values()))
         return {name for name, tensor in self.fresh.items() if id(tensor) not in held}
 
@@ -48,7 +50,10 @@ class StandIns:
 
 
 def _tails(name: str) -> Iterator[str]:
-    """A splitter puts its own names in front of a path, and export makes attributes buffers."""
+    """Yield the names that a tensor may have had in the model, longest first.
+
+    A splitter puts its own names in front of a path, and export makes attributes buffers.
+    """
     parts = name.partition(" ")[2].split(".")
     for start in range(len(parts)):
         yield from (f"{kind} {'.'.join(parts[start:])}" for kind in _KINDS)
@@ -56,7 +61,10 @@ def _tails(name: str) -> Iterator[str]:
 
 @contextmanager
 def using_stand_ins(root: torch.nn.Module, stand_ins: StandIns) -> Iterator[None]:
-    """Afterwards each module has its own attributes again, whatever was assigned meanwhile."""
+    """Swap the module's tensors for their stand-ins in this context.
+
+    Afterwards each module has its own attributes again, whatever was assigned meanwhile.
+    """
     with ExitStack() as stack:
         for path, module in root.named_modules():
             slots = (internals.own_parameters(module), internals.own_buffers(module), vars(module))

@@ -32,6 +32,8 @@ _FORM = """a flow is a generator, with a `yield` after each step:
 
 
 class _FlowRecorder:
+    """Steps through a flow, and records what it yields."""
+
     def __init__(self, capture: Capture, flow: Flow) -> None:
         self._capture = capture
         self._flow = flow
@@ -56,6 +58,7 @@ class _FlowRecorder:
             raise self._misuse("yields nothing")
 
     def _record_program(self) -> None:
+        """Record the exported program that the flow is given, as the truth for its stages."""
         notify(NO_EAGER_RUN)
         run = StageRun(self._capture, "given")
         run.is_truth = True
@@ -81,7 +84,7 @@ class _FlowRecorder:
         yield from self._generator
 
     def _record_next(self, steps: Iterator[Any]) -> bool:
-        """Whether there is more to do."""
+        """Run the flow to its next `yield` and record that stage. Return whether to go on."""
         stages = self._capture.stages
         parent = stages[-1].name if stages else None
         failed = StageRun(self._capture, f"step after {parent}" if parent else "first step")

@@ -27,6 +27,7 @@ _NAMED_CLAIMS = frozenset(GraphNode.__struct_fields__)
 
 
 def read_node(node: fx.Node, owner: torch.nn.Module, source_key: SourceKey) -> GraphNode:
+    """Copy a node's structure, and every field that it claims, into a `GraphNode`."""
     live = LiveNode(node.meta, source_key, calls_graph(node, owner))
     claims = {k: v for field in all_fields().values() for k, v in field.read(live).items()}
     original_aten = node.meta.get("original_aten")
@@ -55,7 +56,7 @@ def _lacks(node: fx.Node, field: str) -> bool:
 
 
 def source_key_of(modules: Iterable[torch.nn.Module]) -> SourceKey:
-    """Dynamo writes one field, and non-strict export the other."""
+    """Return the key that these graphs use: Dynamo's `source_fn_stack` or export's `torch_fn`."""
     metas = [node.meta for each in modules for node in each.graph.nodes]
     keys: tuple[SourceKey, ...] = ("source_fn_stack", "torch_fn")
     return max(keys, key=lambda key: sum(bool(meta.get(key)) for meta in metas))

@@ -26,12 +26,12 @@ def has_graph(module: object) -> bool:
 
 
 def modules_with_graphs(module: torch.nn.Module) -> list[torch.nn.Module]:
-    """The modules with a graph that a call of this one can reach, itself first."""
+    """List the modules with a graph that a call of this one can reach, itself first."""
     return list(dict.fromkeys(_reachable(module)))
 
 
 def body_of(attribute: object) -> fx.GraphModule | None:
-    """A higher-order op's subgraph, or that of the program which a delegate was made from."""
+    """Return a higher-order op's subgraph, or that of the program behind a delegate."""
     if isinstance(attribute, fx.GraphModule):
         return attribute
     held = vars(attribute).values() if isinstance(attribute, torch.nn.Module) else ()
@@ -63,7 +63,7 @@ def _reachable(module: torch.nn.Module) -> Iterator[torch.nn.Module]:
 
 @contextmanager
 def running_instead(runs: Mapping[torch.nn.Module, Run]) -> Iterator[None]:
-    """While this lasts, a call of each module hands its graph's inputs to its `Run`."""
+    """Make a call of each module hand its graph's inputs to its `Run`, in this context."""
     by_graph = {module.graph: run for module, run in runs.items()}
     interpret = internals.run_graph
 
@@ -97,7 +97,7 @@ def _forward(
 
 
 def with_plain_containers(value: Any) -> Any:
-    """A graph stores its lists and dicts as immutable subclasses, but returns plain ones."""
+    """Turn the immutable lists and dicts that a graph stores into the plain ones it returns."""
     if type(value) is immutable_dict:
         return {key: with_plain_containers(item) for key, item in value.items()}
     if type(value) is immutable_list:

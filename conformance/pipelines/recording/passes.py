@@ -1,4 +1,4 @@
-"""Running a user's pass. What it returns is what goes on."""
+"""Applying passes to a stage's graph: the user's, and our own that labels nodes for an audit."""
 
 from typing import Any
 
@@ -17,7 +17,10 @@ from conformance.torch_internals.names import internals
 
 
 def apply_pass(fn: Pass, module: fx.GraphModule) -> tuple[bool, ExportedProgram | None]:
-    """Whether it changed anything, and the exported program that it returned, if it did."""
+    """Run a user's pass, and move a GraphModule that it returns into `module`.
+
+    Returns whether it changed anything, and the exported program that it returned, if it did.
+    """
     original = _contents(module)
     with current().authors.user_pass(fn):
         returned = fn(module)
@@ -33,6 +36,7 @@ def apply_pass(fn: Pass, module: fx.GraphModule) -> tuple[bool, ExportedProgram 
 
 
 def require_graph(fn: Pass, program: ExportedProgram | None) -> None:
+    """Raise an InputError if a pass returned an exported program where only a graph can go on."""
     if program is not None:
         raise InputError(
             f"{pass_stage(fn)} returned an ExportedProgram, which only a stage of export can go "
@@ -41,7 +45,7 @@ def require_graph(fn: Pass, program: ExportedProgram | None) -> None:
 
 
 def with_current_names(exported: ExportedProgram) -> ExportedProgram:
-    """A graph that a pass has built anew has its own names for its inputs and outputs."""
+    """Update the signature to the names of the graph's inputs and outputs, if a pass rebuilt it."""
     graph, signature = exported.graph, exported.graph_signature
     for specs, nodes in (
         (signature.input_specs, graph.find_nodes(op="placeholder")),
@@ -54,6 +58,7 @@ def with_current_names(exported: ExportedProgram) -> ExportedProgram:
 
 
 def label_modules(module: fx.GraphModule) -> None:
+    """Annotate each call with the path of its innermost module, for later stages to keep."""
     graphs = (each.graph for each in module.modules() if isinstance(each, fx.GraphModule))
     for node in (node for graph in graphs for node in graph.nodes if node.op.startswith("call")):
         if calls := module_calls(node.meta.get("nn_module_stack")):
@@ -61,7 +66,7 @@ def label_modules(module: fx.GraphModule) -> None:
 
 
 def _move_into(module: fx.GraphModule, result: fx.GraphModule) -> None:
-    """The compiler that called us holds `module`, and calls it as it did before."""
+    """Give `module` the graph of `result`, as the compiler that called us still holds `module`."""
     for node in result.graph.nodes:
         if node.op in ("get_attr", "call_module"):
             internals.copy_attr(result, module, node.target)
@@ -74,7 +79,7 @@ def _graph_modules(module: fx.GraphModule) -> list[fx.GraphModule]:
 
 
 def _contents(module: fx.GraphModule) -> object:
-    """Enough to tell whether a pass made a node, or changed a field that we read or any other."""
+    """Return a value that changes if a pass makes a node, or changes any key of a `meta`."""
     return [
         (node, read_node(node, each, "source_fn_stack"), {k: id(v) for k, v in node.meta.items()})
         for each in _graph_modules(module)

@@ -1,4 +1,4 @@
-"""Which pipelines, stages and passes a case asks for, and whether those exist."""
+"""Finding the pipelines, stages and passes that a case asks for, and checking that they exist."""
 
 import importlib
 from collections.abc import Iterable
@@ -27,6 +27,7 @@ _MODULE_BY_PREFIX = {BACKEND_PREFIX: "_backend", FLOW_PREFIX: "flows.steps"}
 
 
 def load_pipeline(name: str) -> Pipeline:
+    """Import a pipeline by name: a built-in one, a backend's, a flow's or another package's."""
     check_pipeline_name(name)
     file = next(
         (each for prefix, each in _MODULE_BY_PREFIX.items() if name.startswith(prefix)), name
@@ -42,6 +43,7 @@ def pipelines_of(case: Case) -> tuple[str, ...]:
 
 
 def pass_stage(fn: Pass) -> str:
+    """Return the name of the stage that shows a graph after this pass."""
     return PASS_PREFIX + getattr(fn, "__name__", type(fn).__name__)
 
 
@@ -55,7 +57,7 @@ def passes_at(case: Case, pipeline: str, stage: str) -> list[Pass]:
 
 
 def planned_stages(case: Case, name: str) -> list[str]:
-    """The stages of one pipeline that this case runs, its passes among them."""
+    """List the stages of one pipeline that this case runs, its passes among them."""
     pipeline = load_pipeline(name)
     asked = [stage for stage in pipeline.optional_stages if names_stage(case.stages, name, stage)]
     planned: list[str] = []
@@ -71,7 +73,7 @@ def planned_stages(case: Case, name: str) -> list[str]:
 
 
 def _expected_of_flow(case: Case, flow: str) -> list[str]:
-    """The stages that expectations name, and that no other pipeline of the case has."""
+    """List the stages that expectations name, and that no other pipeline of the case has."""
     others = (each for each in pipelines_of(case) if not each.startswith(FLOW_PREFIX))
     taken = {(None, stage) for each in others for stage in planned_stages(case, each)}
     named = {split_stage(each): None for one in case.expect for each in as_names(one.stage)}
@@ -117,7 +119,7 @@ def validate(case: Case) -> None:
 
 
 def _outside_flows(references: Iterable[str], pipelines: Iterable[str]) -> list[str]:
-    """A flow's stages are not known until it runs."""
+    """Drop the references that may name a flow's stage, as those are not known until it runs."""
     flows = [name for name in pipelines if name.startswith(FLOW_PREFIX)]
     return [each for each in references if not flows or split_stage(each)[0] not in (None, *flows)]
 

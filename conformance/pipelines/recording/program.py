@@ -19,6 +19,8 @@ from conformance.torch_internals.hooks import own_work
 
 @dataclass(frozen=True)
 class Instruction:
+    """A node's call, as it was when the graph was frozen."""
+
     node: fx.Node
     name: str
     kind: str
@@ -28,7 +30,10 @@ class Instruction:
 
 
 class Program:
-    """Later passes mutate graphs and share their `meta` dicts, so all is copied out at once."""
+    """A frozen graph: its nodes as plain data, and the instructions to run it.
+
+    Later passes mutate graphs and share their `meta` dicts, so all is copied out at once.
+    """
 
     @own_work("freezing a graph")
     def __init__(
@@ -88,7 +93,7 @@ class Program:
 
     @cached_property
     def lacks_lineage(self) -> bool:
-        """Whether it was mostly made from nothing that is frozen, as a first or a loaded graph."""
+        """Whether most of its calls have no parent, as in a first or a loaded graph."""
         calls = [node for node in self.nodes if node.kind == "call" and not node.calls_graph]
         return 2 * sum(not node.parents for node in calls) > len(calls)
 

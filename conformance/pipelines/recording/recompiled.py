@@ -12,6 +12,8 @@ from conformance.pipelines.recording.program import Program
 
 
 class Recompilations:
+    """Gives a graph that is compiled again the node ids of its first compilation."""
+
     def __init__(self) -> None:
         self._first: dict[object, Program] = {}
         self._turns: Counter[object] = Counter()  # in the stage that is running
@@ -20,7 +22,7 @@ class Recompilations:
         self._turns.clear()
 
     def numbered(self, stage: str, program: Program) -> Program:
-        """The program, with the ids of the one that an earlier stage got at this turn."""
+        """Return the program, with the ids that an earlier stage's had at this turn, if any."""
         shape = stage, tuple((node.name, node.op, node.inputs) for node in program.nodes)
         self._turns[shape] += 1
         first = self._first.setdefault((shape, self._turns[shape]), program)

@@ -39,7 +39,7 @@ class Recorder:
         self.programs |= dict.fromkeys([program, *program.callees])
 
     def running(self, programs: Sequence[Program]) -> AbstractContextManager[None]:
-        """While this lasts, a call of any of their modules is recorded."""
+        """Record every call of these programs' modules in this context."""
         return running_instead({each.module: partial(self.run, each) for each in programs})
 
     def run(self, program: Program, args: Sequence[Any]) -> Any:
@@ -72,6 +72,7 @@ class Recorder:
             self._several.add((program, name))
 
     def _evaluate(self, program: Program, each: Instruction, args: Any, kwargs: Any) -> Any:
+        """Run one node, as an interpreter would."""
         if each.kind == "output":
             return args[0]
         if each.kind == "get_attr":
@@ -86,6 +87,7 @@ class Recorder:
         return result
 
     def _perform(self, program: Program, each: Instruction, args: Any, kwargs: Any) -> Any:
+        """Run one node, and record its subgraphs, and its ATen ops if the graph has no lineage."""
         is_higher_order = isinstance(each.target, internals.HigherOrderOperator)
         if is_higher_order and each.target.name() in PLAIN_FORMS:
             return self._higher_order(program, each, args, kwargs)
@@ -96,7 +98,7 @@ class Recorder:
         return self._stream.record(program, each, evaluate, _bodies(program, each))
 
     def _higher_order(self, program: Program, each: Instruction, args: Any, kwargs: Any) -> Any:
-        """Its plain form runs on copies, for what happens inside its subgraphs."""
+        """Run a higher-order op, after its plain form has run on copies to record its subgraphs."""
         name = each.target.name()
         if program.lacks_lineage:
             self._stream.mark(program, each)
@@ -111,11 +113,12 @@ class Recorder:
         return self._evaluate(program, each, args, kwargs)
 
     def _with_bodies(self, program: Program, args: Sequence[Any]) -> list[Any]:
-        """The arguments, with each subgraph as a function that records while it runs."""
+        """Return the arguments, with each subgraph as a function that records while it runs."""
         bodies = {id(program.attributes[name]): sub for name, sub in program.subprograms.items()}
         return [partial(self._interpret, bodies[id(a)]) if id(a) in bodies else a for a in args]
 
     def graph_names(self) -> dict[Program, str]:
+        """Name each program by its role and its turn, as in "forward #2"."""
         counts: dict[str, int] = defaultdict(int)
         names = {}
         for program in self.programs:
@@ -128,7 +131,7 @@ class Recorder:
         return tuple(graph for _, graph in self._every_graph())
 
     def recorded(self) -> tuple[tuple[Graph, ...], tuple[Event, ...]]:
-        """The graphs, and the stream of ops of those that were made out of sight."""
+        """Return the graphs, and the stream of ops of those that have no lineage."""
         graphs = list(self._every_graph())
         names = {program: graph.name for program, graph in graphs}
         return tuple(graph for _, graph in graphs), self._stream.events(names)
@@ -163,6 +166,7 @@ class Recorder:
     def _with_facts(
         self, program: Program, node: GraphNode, body_of: Callable[[str], str | None]
     ) -> GraphNode:
+        """Add to a node what its runs have shown, and the names of its subgraphs."""
         named = [node.name] if node.kind == "attribute" else node.inputs
         indexes = node.op == "operator.getitem" and bool(node.inputs)
         return replace(
@@ -189,7 +193,7 @@ def _bodies(program: Program, each: Instruction) -> list[Program]:
 
 
 def _as_graph(like: fx.GraphModule, function: Callable[..., Any]) -> fx.GraphModule:
-    """A graph with the inputs of `like` that only calls `function`."""
+    """Make a graph with the inputs of `like` that only calls `function`."""
 
     def body(*args: Any) -> Any:
         return function(*args)
@@ -205,7 +209,7 @@ def _is_attribute(node: GraphNode, target: str) -> bool:
 
 
 def _subgraph_names(program: Program, parent: str) -> dict[str, str]:
-    """A name for the subgraph behind each `get_attr` node, numbered in order of appearance."""
+    """Name the subgraph behind each `get_attr` node, numbered in order of appearance."""
     numbers = {target: number for number, target in enumerate(program.subprograms, 1)}
     return {
         node.name: f"{parent} > subgraph #{numbers[node.target]}"

@@ -31,7 +31,7 @@ def load_program(path: Path) -> ExportedProgram:
 
 
 def own_copy(program: ExportedProgram) -> ExportedProgram:
-    """With graphs of its own for passes to edit, and buffers for runs to write."""
+    """Copy a program, so that passes can edit its graphs and runs can write its buffers."""
     parts = (program.graph_module, program.graph_signature, program.state_dict, program.constants)
     module, signature, state, constants = copy.deepcopy(parts)
     for ours, theirs in zip(module.graph.nodes, program.graph.nodes, strict=True):
@@ -42,6 +42,7 @@ def own_copy(program: ExportedProgram) -> ExportedProgram:
 
 
 def as_model(program: ExportedProgram, args: Any, kwargs: Any) -> tuple[Any, Any, Any]:
+    """Return the program's module with its arguments, by default its example inputs."""
     if args is None and kwargs is None:
         if program.example_inputs is None:
             raise InputError(

@@ -73,6 +73,7 @@ class Capture:
         self._supplies: tuple[str, ...] = ()  # of the stage that is running
 
     def instance(self, variant: int = 0) -> Instance:
+        """Build a fresh model and inputs, with the weights as passes have left them."""
         instance = self._build(variant)
         for name, tensor in instance.state().items() if self.rewritten else ():
             if name in self.rewritten:
@@ -84,7 +85,7 @@ class Capture:
             return build(self.case, self.device, self.mesh, variant)
 
     def instances(self) -> Iterator[Instance]:
-        """A fresh instance for `inputs`, then one for each of `more_inputs`."""
+        """Build a fresh instance for `inputs`, then one for each of `more_inputs`."""
         return map(self.instance, range(1 + len(self.case.more_inputs)))
 
     def compare(self, found: Visible, variant: int) -> Iterator[Observation]:
@@ -108,7 +109,7 @@ class Capture:
         return stage in self.planned
 
     def skipped(self) -> tuple[str, ...]:
-        """The wanted stages that did not run although no error stood in their way."""
+        """Return the wanted stages that did not run although no error stood in their way."""
         if any(stage.raised for stage in self.stages):
             return ()
         ran = {stage.name for stage in self.stages}
@@ -163,13 +164,14 @@ class Capture:
         return replace(stage.frozen(parent, supplies), last_break=current().authors.last_break)
 
     def apply(self, fn: Pass, module: fx.GraphModule) -> ExportedProgram | None:
-        """Afterwards `module` is what the pass returned, unless that is a whole program."""
+        """Run a pass on `module` in place. If it returns an exported program, return that."""
         changed, program = apply_pass(fn, module)
         if changed:
             self._changed_by.add(pass_stage(fn))
         return program
 
     def label(self, stage: str, module: fx.GraphModule) -> None:
+        """Label the nodes of the first stage with their modules, if the case asks for it."""
         if self.case.label_modules and stage == self.planned[0] and "annotations" in self._supplies:
             label_modules(module)
 
@@ -196,7 +198,7 @@ class Versions:
     error: Exception | None = None
 
     def at(self, stage: str) -> Program | None:
-        """None for a later stage, unless a pass raised: that blocks it."""
+        """Return the graph at a stage, or None at a later one. Raise if a pass has raised."""
         if stage not in self.programs and self.error:
             raise self.error
         return self.programs.get(stage)
@@ -223,7 +225,7 @@ class StageRun(Recorder):
         self._fn = fn
 
     def attempt(self, run: Callable[["StageRun"], object], by: object = None) -> None:
-        """An error ends the stage, and is part of its record. `by` is the user's code at work."""
+        """Call `run`, and keep its error as part of the stage. `by` is the user's code at work."""
         try:
             run(self)
         except (InputError, UnsupportedError, HarnessError, MemoryError):
@@ -239,6 +241,7 @@ class StageRun(Recorder):
             self.raised = Raised(types, str(error), declined, culprit_of_error(error), line)
 
     def frozen(self, parent: str | None, supplies: tuple[str, ...]) -> Stage:
+        """Return the stage as plain data."""
         graphs, stream = self.recorded()
         return Stage(
             name=self.name,
@@ -264,7 +267,7 @@ class StageRun(Recorder):
             require_graph(self._fn, self.capture.apply(self._fn, module))
 
     def apply_pass_to_holder(self, module: fx.GraphModule) -> None:
-        """For a graph that keeps the model's weights itself, where a pass can change them."""
+        """Apply the case's pass to a graph that holds the weights. Keep those that it changes."""
         if self._fn is None:
             self.apply_pass(module)
             return
@@ -276,7 +279,7 @@ class StageRun(Recorder):
                 self.capture.rewritten[name] = tensor.detach().clone()
 
     def apply_pass_to(self, exported: ExportedProgram) -> ExportedProgram:
-        """The program that goes on after the case's pass, if this stage is one."""
+        """Apply the case's pass to an exported program, and return the program that goes on."""
         self.capture.label(self.name, exported.graph_module)
         if self._fn is None:
             return exported

@@ -16,6 +16,8 @@ from conformance.torch_internals.tensors import fingerprint, fingerprints
 
 
 class Stream:
+    """Collects the ATen ops that nodes run."""
+
     def __init__(self) -> None:
         self._events: list[tuple[Program, str, Role, str, Value | None]] = []
         self._last: tuple[torch.Tensor, Value | None] | None = None
@@ -23,6 +25,7 @@ class Stream:
     def mark(
         self, program: Program, each: Instruction, op: str = "", value: Value | None = None
     ) -> None:
+        """Add an event for a call node. With no `op`, it stands for a node that ran none."""
         in_backward = internals.current_autograd_node() is not None
         role: Role = (
             "joint" if program.role == "joint" else "backward" if in_backward else "forward"
@@ -74,7 +77,7 @@ class Stream:
         return self._last[1] if self._last else None
 
     def fingerprints(self, result: Any) -> Values:
-        """Of a node's result, which is often the tensor that its last op has just given."""
+        """Fingerprint a node's result, which is often the tensor that its last op just gave."""
         last, self._last = self._last, None
         return (last[1],) if last and last[0] is result else fingerprints(result)
 

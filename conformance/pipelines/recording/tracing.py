@@ -44,7 +44,11 @@ _PREDICATES = ("is_compiling", "is_exporting")
 def capture_trace(
     case: Case, pipeline: str, device: str, watched: Sequence[Watched] | None = None
 ) -> Trace:
-    """`watched` are the witnesses of the case's other cells. With it, a new one is sent."""
+    """Watch the case in eager, run it through a pipeline, and return all as plain data.
+
+    `watched` are the witnesses of the case's other cells. If it is given and none of them fits, the
+    new one is sent to those cells.
+    """
     require([*case.requires, *(["distributed"] if case.mesh else [])], device)
     with surroundings(case), device_mesh(case.mesh, device) as mesh:
         capture = Capture(case, pipeline, device, mesh)
@@ -68,6 +72,7 @@ def watch_eager(capture: Capture) -> Witness:
 
 
 def _shared_witness(capture: Capture, earlier: Sequence[Watched]) -> Witness:
+    """Reuse another cell's witness if it holds here. Otherwise watch eager, and send that one."""
     predicates = load_pipeline(capture.pipeline).while_tracing
     is_flow = capture.pipeline.startswith(FLOW_PREFIX)
     for each in earlier:
@@ -106,6 +111,7 @@ def _repeats(capture: Capture, watched: Watched) -> bool:
 
 
 def _watch(capture: Capture) -> Watched:
+    """Watch eager on each of the case's inputs, and leave its results in the capture."""
     watcher, predicates = Watcher(), load_pipeline(capture.pipeline).while_tracing
     traits: set[str] = set()
     answers: dict[str, bool] = {}
@@ -145,9 +151,10 @@ def _watch(capture: Capture) -> Watched:
 
 @contextmanager
 def as_if_tracing(predicates: tuple[str, ...]) -> Iterator[dict[str, bool]]:
-    """Models branch on `is_compiling()`, and the witness has to see the ops that get compiled.
+    """Make predicates such as `is_compiling()` true for the model, which may branch on them.
 
-    Yields what the model asked, and whether it was told yes. Then the results are not eager's own.
+    The witness has to see the ops that get compiled. Yields what the model asked, and whether it
+    was told yes. If it was, the results are not eager's own.
     """
     asked: dict[str, bool] = {}
 
@@ -165,6 +172,7 @@ def as_if_tracing(predicates: tuple[str, ...]) -> Iterator[dict[str, bool]]:
 
 
 def _run_unwatched(capture: Capture, variant: int) -> Visible:
+    """Run plain eager. If that fails, the case is at fault, and this raises an InputError."""
     instance = capture.instance(variant)
     try:
         return eager_results(instance)
@@ -175,7 +183,7 @@ def _run_unwatched(capture: Capture, variant: int) -> Visible:
 
 
 def run_probe(probe: Probe, device: str) -> str:
-    """The probe's result, as its `stable_repr`."""
+    """Run a probe, and return the `stable_repr` of its result."""
     require(probe.requires, device)
     seed(0)
     with configured(probe.config), on_device(device):
