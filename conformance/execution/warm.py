@@ -23,7 +23,7 @@ def import_torch(device: str) -> None:
         # Dynamo initialises any GPU that it sees, and such a process can no longer fork.
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
     atexit.register(gc.unfreeze)  # or Triton's bindings print pages about what has leaked
-    with _frozen_afterwards():
+    with _frozen_afterwards(), _asking_nvml():
         importlib.import_module("conformance.pipelines.recording.tracing")
         importlib.import_module("conformance.torch_internals.settings").prepare_process("cpu")
         compile_atomically()
@@ -59,6 +59,21 @@ def warm(pipeline: str) -> None:
         with suppress(Exception):  # the cells meet the same error, and report it
             capture_trace(case, pipeline, "cpu")
         torch.compiler.reset()
+
+
+@contextmanager
+def _asking_nvml() -> Iterator[None]:
+    """Keep `torch.cuda.is_available()` from starting CUDA. Inductor 2.11 calls it on import."""
+    name = "PYTORCH_NVML_BASED_CUDA_CHECK"
+    before = os.environ.get(name)
+    os.environ[name] = "1"
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ[name]
+        else:
+            os.environ[name] = before
 
 
 @contextmanager
