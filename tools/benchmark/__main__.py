@@ -11,7 +11,6 @@ _PARTS = {
     "audit": audit.measure,
     "witness": witness.measure,
     "rerun": rerun.measure,
-    "cold": suite.measure_cold,
     "scaling": scaling.measure,
     "chain": chain.measure,
     "gpt2": large_model.measure,

@@ -1,6 +1,5 @@
 """A chain of views, which all have one value to tell them apart by, at two lengths."""
 
-import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -45,14 +44,6 @@ def _cell_seconds(length: int) -> tuple[float, float]:
     return watch.seconds("all"), watch.seconds("all") - watch.seconds("torch")
 
 
-def _unchecked_seconds(length: int) -> float:
-    from tools.benchmark.unchecked import run_pipeline
-
-    start = time.process_time()
-    run_pipeline(_case(length), _PIPELINE)
-    return time.process_time() - start
-
-
 def _growth(short: float, long: float) -> str:
     return f"{long:.2f} s / {short:.2f} s = {long / short:.1f}"
 
@@ -63,5 +54,3 @@ def measure() -> Iterator[Row]:
     cells = [[in_a_fork(_cell_seconds, length) for _ in range(_RUNS)] for length in _LENGTHS]
     for part, what in enumerate(("a cell of 2,000 views / of 200", "our part of it")):
         yield what, _growth(*(min(run[part] for run in runs) for runs in cells)), "at most 12"
-    plain = [[in_a_fork(_unchecked_seconds, length) for _ in range(_RUNS)] for length in _LENGTHS]
-    yield "the same in plain torch", _growth(*map(min, plain)), ""

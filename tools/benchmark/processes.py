@@ -1,6 +1,5 @@
 """Timing a Python command, and watching the memory of the processes under it."""
 
-import os
 import re
 import sys
 import tempfile
@@ -30,14 +29,12 @@ class Usage:
         return f"{self.seconds:.1f} s"
 
 
-def run_python(*args: str, **environment: str) -> Usage:
+def run_python(*args: str) -> Usage:
     start, peak = time.monotonic(), 0
     command = [sys.executable, *args]
     with (
         tempfile.TemporaryFile("w+", errors="replace") as output,
-        psutil.Popen(
-            command, stdout=output, stderr=output, env=os.environ | environment
-        ) as process,
+        psutil.Popen(command, stdout=output, stderr=output) as process,
     ):
         while True:
             with suppress(psutil.TimeoutExpired):

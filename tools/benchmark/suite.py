@@ -28,9 +28,3 @@ def measure() -> Iterator[Row]:
     yield "suite / unchecked process", f"{suite.seconds / plain.seconds:.2f}", "at most 0.65"
     yield "fresh interpreters / suite", f"{alone * len(cells) / suite.seconds:.0f}", "at least 20"
     yield "peak memory of a worker or its cell", f"{suite.peak_mb:.0f} MB", "at most 1024 MB"
-
-
-def measure_cold() -> Iterator[Row]:
-    with tempfile.TemporaryDirectory() as folder:
-        cold = run_python(*_RUN, "-n", "2", TORCHINDUCTOR_CACHE_DIR=folder)
-    yield "the suite on two workers, with an empty C++ cache", str(cold), ""

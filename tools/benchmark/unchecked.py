@@ -99,17 +99,14 @@ def run_suite() -> None:
             _run_case(load_case(file, "cpu"))
 
 
-def run_pipeline(case: Case, name: str) -> None:
-    torch._dynamo.reset()
-    with configured(HARNESS_CONFIG):
-        _PIPELINES[name](case, build(case, "cpu", None, 0))
-
-
 def run_model(make: Callable[[], tuple[Any, tuple[Any, ...]]]) -> None:
     """The compilations of an audit, none of which may raise."""
     model, args = make()
+    case = Case(lambda: model, lambda: args)
     for name in _PIPELINES:
-        run_pipeline(Case(lambda: model, lambda: args), name)
+        torch._dynamo.reset()
+        with configured(HARNESS_CONFIG):
+            _PIPELINES[name](case, build(case, "cpu", None, 0))
 
 
 if __name__ == "__main__":
