@@ -170,7 +170,7 @@ def update(session: nox.Session) -> None:
     """Record snapshots: of all releases, of those named, or from `--report FILE`."""
     applies = any(each.startswith("--report") for each in session.posargs)
     install(session, torch=None if applies else DEFAULT_TORCH)
-    tool(session, "update")
+    tool(session, "releases.update")
 
 
 @nox.session
@@ -184,7 +184,7 @@ def prune(session: nox.Session) -> None:
 def upstream(session: nox.Session) -> None:
     """Record torch's newest release, and compare a nightly with it."""
     install(session, torch=None)
-    tool(session, "upstream")
+    tool(session, "releases.upstream")
 
 
 @nox.session
@@ -201,8 +201,8 @@ def lint(session: nox.Session) -> None:
     session.run("ruff", "check", ".")
     session.run("ruff", "format", "--check", ".")
     session.run("python", "-m", "conformance", "prune", "--check")
-    session.run("python", "-m", "tools.known_defects", "--check")
-    session.run("python", "-m", "tools.reference", "--check")
+    session.run("python", "-m", "tools.docs.known_defects", "--check")
+    session.run("python", "-m", "tools.docs.reference", "--check")
     session.run("lint-imports", "--no-cache", "--no-logo")
     session.run("mypy")
 
@@ -218,21 +218,21 @@ def faults(session: nox.Session) -> None:
 def exportdb(session: nox.Session) -> None:
     """Check the examples of torch's ExportDB."""
     install(session)
-    tool(session, "exportdb")
+    tool(session, "sweeps.exportdb")
 
 
 @nox.session
 def models(session: nox.Session) -> None:
     """Audit real architectures: all of tools/zoo, or those named after `--`."""
     install(session, *group("zoo"), torch=SIMULATED_TORCH)
-    tool(session, "models")
+    tool(session, "sweeps.models")
 
 
 @nox.session
 def opinfo(session: nox.Session) -> None:
     """Audit torch's samples of its operators and modules: all, those named, or `--shard I/N`."""
     install(session, "expecttest")
-    tool(session, "opinfo")
+    tool(session, "sweeps.opinfo")
 
 
 @nox.session
@@ -241,7 +241,7 @@ def toolchains(session: nox.Session) -> None:
     install(session, *group("toolchains"))
     run_cases(session, "cases/toolchains")
     session.run("python", "-m", "pytest", "-n0", DAMAGED_TOOLCHAINS, "-k", "not executorch")
-    session.run("python", "-m", "tools.narrowness", "toolchains/")
+    session.run("python", "-m", "tools.faults.narrowness", "toolchains/")
 
 
 @nox.session
@@ -256,7 +256,7 @@ def executorch(session: nox.Session) -> None:
 def shrinking(session: nox.Session) -> None:
     """Measure how far reproducers of real architectures shrink."""
     install(session, *group("zoo"), torch=SIMULATED_TORCH)
-    tool(session, "shrinking")
+    tool(session, "sweeps.shrinking")
 
 
 @nox.session

@@ -18,7 +18,7 @@ from conformance.data.results import Cell, Coverage, Environment, Finding, Repor
 from conformance.execution.warm import import_torch
 from conformance.report.paths import short_path
 from conformance.report.summary import summary_text
-from tools.models import shortfalls
+from tools.sweeps.models import shortfalls
 
 needs_annotate = pytest.mark.skipif(
     not hasattr(torch.fx.traceback, "annotate"), reason="this torch has no annotate"

@@ -9,7 +9,7 @@ from torch import nn
 
 from conformance import Case, audit
 from conformance.data.results import Status
-from tools.result_faults import outcomes
+from tools.faults.result_faults import outcomes
 
 aten = torch.ops.aten
 

@@ -13,7 +13,8 @@ from support import REPOSITORY, write
 from conformance.cli import main
 from conformance.commands import _shared as shared
 from conformance.report import file_kinds
-from tools import models, update
+from tools.releases import update
+from tools.sweeps import models
 
 VIEWS = ("--json", "--html", "--markdown", "--junit")
 OPTIONS = [

@@ -39,5 +39,5 @@ def test_it_shows_in_findings_culprits_snapshots_reproducers_and_the_reference(t
     ran = conformance("reproduce", "cases/a.py", "--pipeline", "export_nonstrict", **here)
     assert ran.returncode == 0 and "the tensor_meta of" in ran.stdout, ran.stderr
 
-    subprocess.run([sys.executable, "-m", "tools.reference"], cwd=tmp_path, check=True)
+    subprocess.run([sys.executable, "-m", "tools.docs.reference"], cwd=tmp_path, check=True)
     assert "| `tensor_meta` |" in (tmp_path / "docs/reference/fields.md").read_text()

@@ -28,7 +28,9 @@ from conformance.records.snapshots.environments import (
 from conformance.releases import cache
 from conformance.releases.interpreters import environment_for, interpreter_for
 from conformance.report.json_file import read_report, to_json
-from tools import bisect_commit, bisect_releases, known_defects, update, upstream
+from tools import bisect_commit, bisect_releases
+from tools.docs import known_defects
+from tools.releases import update, upstream
 
 INSTALLED = Version(importlib.metadata.version("torch"))
 HERE = INSTALLED.base_version

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tools.torch_faults import why_not_caught
-from tools.torch_patches import GPU_FAULTS
+from tools.faults.torch_faults import why_not_caught
+from tools.faults.torch_patches import GPU_FAULTS
 
 
 @pytest.mark.parametrize("fault", GPU_FAULTS, ids=lambda fault: fault.name)

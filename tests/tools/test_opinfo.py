@@ -6,7 +6,7 @@ from support import run_case
 from conformance import Case
 from conformance.data.results import REPORT_FORMAT, Report
 from conformance.execution.cell import current_environment
-from tools.opinfo.scoreboard import scoreboard
+from tools.sweeps.opinfo.scoreboard import scoreboard
 
 
 def drop_stack_traces(module):

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tools import torch_faults
+from tools.faults import torch_faults
 
 
 def test_only_the_named_check_at_the_named_stage_counts(monkeypatch, capsys):

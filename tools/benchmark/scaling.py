@@ -29,7 +29,7 @@ def _measure(layers: int) -> _Cost:
 
     from conformance.pipelines.recording.stages import Capture
     from conformance.pipelines.recording.tracing import capture_trace, watch_eager
-    from tools.fault_models import Transformer, tokens
+    from tools.faults.fault_models import Transformer, tokens
 
     case, watch = Case(partial(Transformer, layers), tokens, stop_after=["joint"]), Stopwatch()
     with (

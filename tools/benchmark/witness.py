@@ -58,7 +58,7 @@ def _watch() -> dict[str, object]:
     from conformance import Case
     from conformance.pipelines.recording.stages import Capture
     from conformance.pipelines.recording.tracing import watch_eager
-    from tools.fault_models import Transformer, tokens
+    from tools.faults.fault_models import Transformer, tokens
 
     case, times = Case(partial(Transformer, _LAYERS), tokens), []
     for _ in range(_RUNS):

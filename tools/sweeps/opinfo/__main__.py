@@ -31,8 +31,8 @@ from conformance.report.summary import summary_text
 from conformance.report.tables import coverage_text
 from conformance.report.wording import totals
 from conformance.spec.options import Limits, parse_shard
-from tools.opinfo.scoreboard import scoreboard
 from tools.project import CASES, REPORTS, run
+from tools.sweeps.opinfo.scoreboard import scoreboard
 
 _GRAPH_PIPELINES = ("dynamo", "export_strict", "export_nonstrict", "aot_joint")
 _INDUCTOR_EVERY = 8
@@ -42,7 +42,7 @@ _ABORTING = ("sparse.sampled_addmm", "sparse.mm.reduce")
 
 def _examples() -> dict[str, Callable[[], Any]]:
     import_torch("cpu")  # first, as it sets the process up before torch is imported
-    from tools.opinfo.samples import examples
+    from tools.sweeps.opinfo.samples import examples
 
     return examples()
 

@@ -6,10 +6,10 @@ from conformance.execution.warm import import_torch
 
 if __name__ == "__main__":
     import_torch("cpu")
-    from tools.graph_faults import run_graph_faults, run_on_shipped_cases
-    from tools.narrowness import run_narrowness
-    from tools.result_faults import run_result_faults
-    from tools.torch_faults import run_torch_faults
+    from tools.faults.graph_faults import run_graph_faults, run_on_shipped_cases
+    from tools.faults.narrowness import run_narrowness
+    from tools.faults.result_faults import run_result_faults
+    from tools.faults.torch_faults import run_torch_faults
 
     parts = (
         run_graph_faults,

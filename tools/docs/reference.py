@@ -48,7 +48,7 @@ def tables() -> str:
 @click.command()
 @click.option("--check", is_flag=True, help="Write nothing; exit 1 if the tables are out of date.")
 def main(check: bool) -> None:
-    regenerate(PAGE, "tools.reference", tables(), check=check)
+    regenerate(PAGE, "tools.docs.reference", tables(), check=check)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Run the examples that the installed torch ships in `torch._export.db` through every pipeline.
 
-python -m tools.exportdb [arguments for `conformance run`]
+python -m tools.sweeps.exportdb [arguments for `conformance run`]
 """
 
 import inspect

@@ -153,7 +153,7 @@ def _closing(report: Report, update: Update) -> Iterator[str]:
         write_atomically(file, drafts)
         yield f"known-defect entries for the refused cells are drafted in {file}"
     if update.recorded_environment:
-        yield "added to the recorded releases: rerun `python -m tools.known_defects`"
+        yield "added to the recorded releases: rerun `python -m tools.docs.known_defects`"
     elif not update.is_listed:
         yield NOT_LISTED
 

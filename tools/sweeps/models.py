@@ -34,7 +34,7 @@ def _builders() -> dict[str, NamedFunction]:
     """The public functions without parameters. They are read, as importing them takes long."""
     return {
         each.name: NamedFunction(f"tools.zoo.{file.stem}:{each.name}")
-        for file in sorted(Path(__file__).with_name("zoo").glob("*.py"))
+        for file in sorted(Path(__file__).parent.with_name("zoo").glob("*.py"))
         for each in ast.parse(file.read_bytes()).body
         if isinstance(each, ast.FunctionDef) and not (each.name[0] == "_" or each.args.args)
     }

@@ -23,7 +23,7 @@ from conformance.commands import _shared as shared
 from conformance.execution.warm import import_torch
 from conformance.report.causes import Cause, causes_of
 from conformance.spec.options import Limits
-from tools.models import MODELS
+from tools.sweeps.models import MODELS
 
 LEAST_SHRUNK = 16
 MOST_SECONDS = 120

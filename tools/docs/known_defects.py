@@ -63,7 +63,7 @@ def main(check: bool) -> None:
     releases = recorded().releases.get("cpu", ())
     defects = Suite.around(CASES).own_defects()
     check_pins(defects)
-    regenerate(PAGE, "tools.known_defects", table(defects, releases), check=check)
+    regenerate(PAGE, "tools.docs.known_defects", table(defects, releases), check=check)
 
 
 if __name__ == "__main__":

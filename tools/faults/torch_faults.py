@@ -21,8 +21,8 @@ from conformance.report.tables import Table
 from conformance.report.terminal import make_console, print_table, say
 from conformance.spec.options import Limits
 from conformance.spec.pipelines import PROBE
+from tools.faults.torch_patches import FAULTS, Fault
 from tools.project import run
-from tools.torch_patches import FAULTS, Fault
 
 
 def _run_planted(index: int | None, path: Path, request: CellRequest) -> Cell:

@@ -27,7 +27,7 @@ from conformance.records.defects import Defect, explain
 from conformance.records.suite import Suite, shipped_cases
 from conformance.spec.options import Limits
 from conformance.spec.pipelines import PROBE
-from tools.graph_faults import claims
+from tools.faults.graph_faults import claims
 
 _TRIES = 4  # a neighbour that shares an origin with the node is not damaged by its metadata
 

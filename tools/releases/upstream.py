@@ -17,9 +17,9 @@ from conformance.releases.other_torch import Selection, report_on
 from conformance.report.diff.reports import diff_reports
 from conformance.report.diff.views import print_diff, span, to_markdown
 from conformance.report.json_file import to_json
-from tools import known_defects
+from tools.docs import known_defects
 from tools.project import CASES, REPORTS, run
-from tools.update import update_release
+from tools.releases.update import update_release
 
 SUMMARY = REPORTS / "upstream.md"
 _LONGEST_SUMMARY = 60_000  # GitHub refuses the body of a pull request past 65,536 characters

@@ -20,8 +20,8 @@ from conformance.records.suite import Suite, shipped_cases
 from conformance.report.tables import Table
 from conformance.report.terminal import make_console, print_table
 from conformance.spec.options import Limits
-from tools import fault_models as models
-from tools.planting import FAULTS, Planted
+from tools.faults import fault_models as models
+from tools.faults.planting import FAULTS, Planted
 
 REQUIRED = {
     "drop": 1.0,
