@@ -1,1 +1,1 @@
-"""Maintainers' scripts. Run one as `python -m tools.NAME` from the repository root."""
+"""The maintainers' scripts, by job. Run one as `python -m tools.NAME` from the repository root."""

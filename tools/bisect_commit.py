@@ -1,4 +1,4 @@
-"""The test for `git bisect run` in a torch checkout.
+"""Judge one commit of a torch checkout, for `git bisect run`.
 
 Run it by its path: torch has a package named `tools` too, so this file imports none of ours.
 """
@@ -40,7 +40,7 @@ def _skip(reason: str) -> int:
 
 
 def _baseline(file: Path, case: Path, pipelines: tuple[str, ...]) -> Report:
-    """The report's cells of this case."""
+    """Read the old report, and keep only the cells of this case."""
     run = resolve(RunOptions((case,), pipelines=pipelines, no_snapshots=True))
     report, name = read_report(file), run.cases[0].id
     cells = [cell for cell in report.cells if cell.case == name and is_checked(cell)]

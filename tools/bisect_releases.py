@@ -28,7 +28,7 @@ def releases_between(old: str, new: str, listed: Sequence[str]) -> list[str]:
 
 
 def first_change(releases: Sequence[str], report: Callable[[str], Report]) -> int | None:
-    """The index of the first release that differs from the oldest, if the newest does."""
+    """Return the index of the first release that differs from the oldest, if the newest does."""
 
     def diff(release: str) -> Diff:
         return diff_reports(report(releases[0]), report(release))

@@ -1,4 +1,4 @@
-"""What the scripts that follow torch's releases share: this checkout, and how they end."""
+"""What the tools share: this checkout's paths, reporting bad input, and regenerating a page."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""`conformance run` on one torch release, or in one interpreter."""
+"""Run `conformance run` on one torch release, or in one interpreter."""
 
 import click
 

@@ -54,7 +54,8 @@ def envs(tmp_path, monkeypatch):
 
 def make_checkout(folder):
     write(folder / "cases/sine.py", CASE)
-    write(folder / known_defects.PAGE, f"# Defects\n\n{known_defects.MARK}")
+    mark = "<!-- `python -m tools.docs.known_defects` generates what follows. -->"
+    write(folder / known_defects.PAGE, f"# Defects\n\n{mark}\n")
     write_recorded(folder / "snapshots", RecordedReleases(HERE, {"cpu": (HERE,)}))
     return folder
 

@@ -1,1 +1,1 @@
-"""The speed and memory targets, each a ratio within one run: docs/reference/performance.md."""
+"""Measure the speed and memory targets of docs/reference/performance.md."""

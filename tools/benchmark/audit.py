@@ -1,4 +1,4 @@
-"""An audit of a transformer, against one unchecked process that makes the same six compilations."""
+"""Time an audit of a transformer, against the same six compilations with no checks."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -1,4 +1,4 @@
-"""A chain of views, which all have one value to tell them apart by, at two lengths."""
+"""Time a chain of views at two lengths. They have one value, so only order tells them apart."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -26,7 +26,7 @@ def _case(length: int) -> Case:
 
 
 def _cell_seconds(length: int) -> tuple[float, float]:
-    """The whole cell's, and the part of that outside torch's own calls."""
+    """Return the CPU time of the whole cell, and of the part outside torch's own calls."""
     from torch import export
 
     from conformance.pipelines.recording.tracing import capture_trace

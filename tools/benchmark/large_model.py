@@ -1,4 +1,4 @@
-"""The memory of auditing full-size GPT-2, against that of its eager training step."""
+"""Measure the memory of auditing full-size GPT-2, against that of its eager training step."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,7 +7,7 @@ from tools.benchmark.processes import Row, run_python
 
 
 def gpt2() -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
-    """124M parameters, random, on one sequence of 128 tokens."""
+    """Build GPT-2 with 124M random parameters, and one sequence of 128 tokens."""
     import torch
     from transformers import GPT2Config, GPT2LMHeadModel
 

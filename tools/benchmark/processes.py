@@ -1,4 +1,4 @@
-"""Timing a Python command, and watching the memory of the processes under it."""
+"""Time a Python command, and watch the memory of the processes under it."""
 
 import re
 import sys
@@ -48,7 +48,7 @@ def run_python(*args: str) -> Usage:
 
 
 def _peak_kb(process: psutil.Process) -> int:
-    """The kernel's high-water mark, so that a peak between two samples still counts."""
+    """Return the largest peak size of any Python process, as the kernel has recorded it."""
     peaks = [0]
     with suppress(psutil.NoSuchProcess, OSError):
         for each in (process, *process.children(recursive=True)):
@@ -59,7 +59,7 @@ def _peak_kb(process: psutil.Process) -> int:
 
 
 def fastest_in_turns(commands: Sequence[Sequence[str]], turns: int) -> list[Usage]:
-    """Of each Python command. A busy host only ever adds time, and so does a cold C++ cache."""
+    """Run the commands in turns, and return each one's fastest run. Noise only adds time."""
     runs = [[run_python(*command) for command in commands] for _ in range(turns)]
     return [min(each, key=lambda run: run.seconds) for each in zip(*runs, strict=True)]
 

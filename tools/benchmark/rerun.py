@@ -1,4 +1,4 @@
-"""The command that reruns one cell, against importing Inductor and nothing else."""
+"""Time the command that reruns one cell, against importing Inductor and nothing else."""
 
 import statistics
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The harness's own work on a large joint graph, against torch's and against a tenth the size."""
+"""Measure our own work on a large joint graph, against torch's and against a tenth the size."""
 
 import tracemalloc
 from collections.abc import Iterator
@@ -51,7 +51,7 @@ def _measure(layers: int) -> _Cost:
 
 
 def _least_cost(layers: int) -> _Cost:
-    """The fastest of three runs on each side: a busy host only ever adds time."""
+    """Measure three times, and keep torch's fastest time and our own."""
     runs = [in_a_fork(_measure, layers) for _ in range(3)]
     return replace(
         min(runs, key=lambda each: each.our_seconds),

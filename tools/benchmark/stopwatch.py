@@ -1,4 +1,4 @@
-"""CPU time by name, to tell what torch spends from what the harness does."""
+"""Add up CPU time by name, to tell what torch spends from what the harness does."""
 
 import time
 from collections import Counter
@@ -32,7 +32,7 @@ class Stopwatch:
 
     @contextmanager
     def timing(self, name: str, *functions: tuple[Any, str]) -> Iterator[None]:
-        """Each function is given by its owner and its attribute."""
+        """Count calls of these functions under `name`. Each is an (owner, attribute) pair."""
         with ExitStack() as stack:
             for owner, attribute in functions:
                 timed = self.timed(name, getattr(owner, attribute))

@@ -1,4 +1,4 @@
-"""The whole suite, against an unchecked loop and against a fresh interpreter per cell."""
+"""Time the whole suite, against an unchecked loop and against a fresh interpreter per cell."""
 
 import random
 import statistics

@@ -1,4 +1,4 @@
-"""The baseline: the compilations and runs of the suite, or of MODULE:FUNCTION, with no checks.
+"""Compile and run the suite, or MODULE:FUNCTION, with no checks: the benchmark's baseline.
 
 It leaves out passes, optional stages and real ranks, which only makes it harder to beat.
 """
@@ -100,7 +100,7 @@ def run_suite() -> None:
 
 
 def run_model(make: Callable[[], tuple[Any, tuple[Any, ...]]]) -> None:
-    """The compilations of an audit, none of which may raise."""
+    """Make the compilations that an audit of this model makes. None may raise."""
     model, args = make()
     case = Case(lambda: model, lambda: args)
     for name in _PIPELINES:

@@ -1,4 +1,4 @@
-"""The witness on a Python that has `sys.monitoring`, against Python 3.11."""
+"""Time watching the eager run on a Python that has `sys.monitoring`, against Python 3.11."""
 
 import hashlib
 import json

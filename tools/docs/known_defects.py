@@ -48,7 +48,7 @@ def _pin(defect: Defect) -> str:
 
 
 def check_pins(defects: Sequence[Defect]) -> None:
-    """A defect whose cell never runs would never be seen to vanish."""
+    """Raise if an entry names a cell that does not exist, as its fix would go unnoticed."""
     for defect in defects:
         file, entry = CASES / f"{defect.case}.py", f"{CASES / DEFECTS_FILE}: {defect.slug}"
         if not file.is_file():

@@ -1,1 +1,1 @@
-"""Plant faults in graphs, in results and in torch, and count how many the harness catches."""
+"""Prove that the harness detects, by planting faults and counting how many it catches."""

@@ -1,4 +1,4 @@
-"""Proves that the harness detects: plants faults in graphs, results and torch, defects on."""
+"""Plant the faults in graphs, results and torch, with known defects on. Fail if too few show."""
 
 from concurrent.futures import ProcessPoolExecutor
 

@@ -61,7 +61,7 @@ class Transformer(nn.Module):
 
 
 def zero_initialised() -> nn.Module:
-    """Each branch gives zeros, so the residual stream has one value from end to end."""
+    """Build a transformer whose branches give zeros, so that many nodes have the same value."""
     return _with_branches_scaled(0)
 
 

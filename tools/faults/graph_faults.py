@@ -1,4 +1,4 @@
-"""Plants each fault in every node of a graph, by a pass, and counts the nodes that are caught.
+"""Plant each fault in every node of a graph, by a pass, and count the nodes that are caught.
 
 Ties never depend on metadata, so each node is judged on its own however many are damaged.
 """
@@ -63,7 +63,7 @@ TARGETS = (
 
 
 def _passes() -> Iterator[Callable[[Any], None]]:
-    """Each fault, and between two faults a pass that restores the truth."""
+    """Yield a pass for each fault, and between two of them a pass that restores the metadata."""
     true: dict[Any, dict[str, Any]] = {}
 
     def plant(index: int, module: Any) -> None:
@@ -108,7 +108,7 @@ def run_target(target: Target) -> Cell:
 
 
 def claims(node: GraphNode, check: str | None) -> object:
-    """What the node says in the field of one check; with none, about where it came from."""
+    """Return what the node says in one check's field, or with no check, where it came from."""
     return {
         None: (node.frame, node.annotation, node.module_calls, node.function, node.partitioner_tag),
         "annotations": node.annotation,
@@ -123,7 +123,7 @@ def claims(node: GraphNode, check: str | None) -> object:
 
 
 def outcomes(cell: Cell, stage: str) -> Iterator[tuple[Planted, GraphNode, GraphNode, bool]]:
-    """Each node whose claims a fault changed, before and after, and whether it was caught."""
+    """Yield each node that a fault changed, before and after, and whether it was caught."""
     stages: dict[str, Stage] = {each.name: each for each in cell.stages}
     caught = defaultdict(set)
     for finding in cell.unexplained:
@@ -170,7 +170,7 @@ def _caught_in(name: str) -> set[Planted]:
 
 
 def run_on_shipped_cases() -> bool:
-    """The catalogue alone has to be enough to catch each fault."""
+    """Plant each fault in shipped cases, and return whether those alone catch them all."""
     caught = set().union(*map(_caught_in, _SHIPPED))
     print(f"\n{len(caught)} of {len(FAULTS)} faults in graphs caught in the shipped cases")
     for fault in (each for each in FAULTS if each not in caught):

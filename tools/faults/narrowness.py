@@ -1,4 +1,4 @@
-"""Proves each known defect narrow: in its own cell, it excuses no other culprit's damage.
+"""Prove that no known defect excuses another culprit's damage, even in its own cell.
 
 Where the entry is about a node, a neighbour at the same stage is given what that node has in the
 field. An error or a result has no neighbour, so there the finding itself is put down to a pass, and
@@ -47,7 +47,7 @@ def _imitate(node: Any, damage: _Damage) -> None:
 
 
 def _damaged(damage: _Damage | None, request: CellRequest) -> Cell:
-    """Nodes are numbered as they are frozen, so a number leads to the same one in each run."""
+    """Run the cell with one node damaged. Its number is the order in which it is frozen."""
     freeze, numbers = descent.Descent.freeze, itertools.count(1)
 
     def damage_and_freeze(self: descent.Descent, node: Any) -> object:
@@ -70,7 +70,7 @@ def _run(request: CellRequest, damage: _Damage | None = None) -> Cell:
 
 
 def _neighbours(cell: Cell, finding: Finding) -> list[GraphNode]:
-    """The sound nodes of its graph that say something else in the field, nearest first."""
+    """Return the graph's sound nodes that say something else in the field, nearest first."""
     stage = next(each for each in cell.stages if each.name == finding.stage)
     nodes = [node for graph, node in stage.nodes() if graph.name == finding.graph]
     at = next(index for index, node in enumerate(nodes) if node.name == finding.node)
@@ -84,7 +84,7 @@ def _neighbours(cell: Cell, finding: Finding) -> list[GraphNode]:
 
 
 def _on_neighbours(request: CellRequest, cell: Cell, found: list[Finding]) -> Iterator[Finding]:
-    """For each field that the entry explains, the finding on one damaged neighbour."""
+    """Damage one neighbour for each field that the entry explains, and yield the findings."""
     on_nodes = [each for each in found if each.node and each.check in CHECK_OF_KEY.values()]
     for check in dict.fromkeys(each.check for each in on_nodes):
         pairs = ((f, n) for f in on_nodes if f.check == check for n in _neighbours(cell, f))
@@ -121,7 +121,7 @@ def outcome(defect: Defect, defects: tuple[Defect, ...]) -> str:
 
 
 def run_narrowness(area: str = "") -> bool:
-    """Of the entries whose case is in that folder, or of all."""
+    """Test the entries whose case is in `area`, or all, and return whether each is narrow."""
     defects, environment = Suite(shipped_cases()).defects(), current_environment("cpu")
     current = [each for each in defects if each.affects(environment.torch, "cpu")]
     outcomes = {each.slug: outcome(each, defects) for each in current if each.case.startswith(area)}

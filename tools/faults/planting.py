@@ -40,7 +40,7 @@ def _alter(change: Callable[[Any], Any], *keys: str) -> Damage:
 
 
 def _retyped(custom: dict[str, Any]) -> dict[str, Any]:
-    """Equal under `==` where that is possible, as 1.0 is to 1."""
+    """Change the type of each value, keeping it equal where possible, as 1.0 is to 1."""
     return {k: float(v) if isinstance(v, int) else f"{v}!" for k, v in custom.items()}
 
 
@@ -87,7 +87,7 @@ def _alter_seq_nr(node: fx.Node, true: dict[fx.Node, Meta], rng: random.Random) 
 
 
 def _alter_provenance(node: fx.Node, true: dict[fx.Node, Meta], _: random.Random) -> Meta | None:
-    """Lead it back to the graph's input."""
+    """Make the node's `from_node` lead to the graph's input."""
     if not true[node].get("from_node"):
         return None
     source = NodeSource(next(iter(node.graph.nodes)), "planted", NodeSourceAction.CREATE)
@@ -105,7 +105,7 @@ def _leak(node: fx.Node, true: dict[fx.Node, Meta], rng: random.Random) -> Meta 
 
 
 def _take_over(node: fx.Node, donor: fx.Node, true: dict[fx.Node, Meta]) -> Meta:
-    """All of the donor's metadata but its value, whose shape would give most swaps away."""
+    """Return the donor's metadata with the node's own value, whose shape would betray a swap."""
     kept = ("val", "tensor_meta")
     taken = {key: value for key, value in true[donor].items() if key not in kept}
     return taken | {key: true[node][key] for key in kept if key in true[node]}

@@ -52,7 +52,7 @@ class Classifier(nn.Module):
 
 
 def planting(fault: Callable[[torch.Tensor], torch.Tensor], changed: Counter[str]) -> Pass:
-    """A pass that puts this fault on every result, in place of the one of the pass before."""
+    """Make a pass that puts this fault on every result, replacing the previous pass's fault."""
 
     def damage(tensor: torch.Tensor) -> torch.Tensor:
         damaged = fault(tensor)
@@ -71,7 +71,7 @@ def planting(fault: Callable[[torch.Tensor], torch.Tensor], changed: Counter[str
 
 
 def outcomes(dtype: torch.dtype, scale: float) -> tuple[Counter[str], Counter[str], int]:
-    """By fault, how many results it changed and how many were caught; then the false alarms."""
+    """Count, by fault, the results changed and those caught; and count the false alarms."""
     changed: Counter[str] = Counter()
     case = Case(
         lambda: Classifier(scale).to(dtype),

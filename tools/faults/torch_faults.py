@@ -1,4 +1,4 @@
-"""Faults planted in torch itself: planting those of torch_patches.py, and counting what is caught.
+"""Plant the faults of torch_patches.py in torch itself, and count how many are caught.
 
 A patch lives only in the process of its own cell. It counts as caught if, with snapshots off, the
 first stage with an unexplained finding is the one named here and the named check is among those
@@ -26,7 +26,7 @@ from tools.project import run
 
 
 def _run_planted(index: int | None, path: Path, request: CellRequest) -> Cell:
-    """Takes an index, which unlike a fault can be pickled where cells cannot fork."""
+    """Run the cell with `FAULTS[index]` planted. An index can be pickled, and a fault cannot."""
     if index is None:
         return run_file(path, request)
     fault = FAULTS[index]
@@ -46,7 +46,7 @@ def _run(case: str, pipeline: str, index: int | None, device: str) -> Cell:
 
 
 def why_not_caught(fault: Fault, device: str) -> str | None:
-    """Run the fault's cell without it and with it."""
+    """Run the fault's cell without it and with it. Return why it escaped, or None."""
     indices = (None, FAULTS.index(fault))
     clean, planted = (_run(fault.case, fault.pipeline, each, device) for each in indices)
     if clean.status not in (Status.PASSED, Status.KNOWN):

@@ -36,7 +36,7 @@ def without(item: str) -> Change:
 
 
 def then(edit: Callable[[Any], object]) -> Change:
-    """The original function, whose result is then edited in place."""
+    """Make a change that calls the original function, and then edits its result in place."""
 
     def change(original: Any) -> Any:
         def call(*args: Any, **kwargs: Any) -> Any:
@@ -50,7 +50,7 @@ def then(edit: Callable[[Any], object]) -> Change:
 
 
 def edited(old: str, new: str) -> Change:
-    """For a function's `__code__`: the same, with a piece of its source replaced."""
+    """Make a change that replaces a piece of the source of a function's `__code__`."""
 
     def change(code: CodeType) -> CodeType:
         source = inspect.getsource(code)

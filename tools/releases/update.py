@@ -95,7 +95,7 @@ def _before(store: Store, cell: Cell) -> str | None:
 
 
 def _for_this_checkout(report: Report) -> Report:
-    """A report from elsewhere may be of other cases, and knows nothing of the list here."""
+    """Check a report that was made elsewhere, and fit it to this checkout's cases and releases."""
     try:
         require_release(report.environment)
     except InvalidVersion:
@@ -124,7 +124,7 @@ def _for_this_checkout(report: Report) -> Report:
 
 
 def _changes(written: tuple[Cell, ...], before: dict[tuple[str, str], str | None]) -> Iterator[str]:
-    """Cells whose snapshots begin to differ in the same way share a line."""
+    """Describe the changed snapshots, with one line for all that begin to differ alike."""
     groups = defaultdict(list)
     for cell in written:
         old = before[cell.case, cell.pipeline]
@@ -136,7 +136,7 @@ def _changes(written: tuple[Cell, ...], before: dict[tuple[str, str], str | None
 
 
 def _change(old: str, new: str) -> str:
-    """The first rows that differ."""
+    """Describe the first rows that differ."""
     was, now = map(str.splitlines, comparable(old, new))
     for tag, i, j, k, m in difflib.SequenceMatcher(None, was, now, autojunk=False).get_opcodes():
         if tag != "equal":
@@ -163,7 +163,7 @@ def _name(cell: Cell) -> str:
 
 
 def _releases(named: list[str], device: str) -> list[str]:
-    """The default goes first: its snapshots are the base, which spares the others their own."""
+    """List the releases to record. The default goes first, as the others are stored as diffs."""
     listed = recorded()
     on_device = [each for name, all_ in listed.releases.items() if name == device for each in all_]
     releases = set(map(release_number, named)) or on_device

@@ -1,4 +1,4 @@
-"""The scheduled look at upstream: record the newest release, and compare a nightly with it."""
+"""Record torch's newest release, and compare a nightly with it. A workflow runs this weekly."""
 
 import re
 import sys
@@ -38,7 +38,7 @@ def newest_release() -> str:
 
 
 def nightly_summary(release: Report, python: str, selection: Selection) -> str:
-    """A nightly that does not run is news too, and must not hold back the release's snapshots."""
+    """Describe how the nightly differs from the release, or why it did not run."""
     try:
         report = report_on(python, selection)
         write_atomically(REPORTS / "nightly.json", to_json(report))
@@ -51,7 +51,7 @@ def nightly_summary(release: Report, python: str, selection: Selection) -> str:
 
 
 def joined(sections: Sequence[str]) -> str:
-    """Each section is cut at a line's end to its share of what a pull request can hold."""
+    """Join the sections, each cut at a line's end to its share of a pull request's length."""
     share = _LONGEST_SUMMARY // len(sections)
     note = "\n\nCut short: the reports of the run hold the rest.\n"
     return "\n".join(
@@ -67,7 +67,7 @@ def joined(sections: Sequence[str]) -> str:
 def main(
     paths: tuple[Path, ...], pipelines: tuple[str, ...], release: str | None, nightly: str | None
 ) -> None:
-    """Regressions and refused cells go into reports/upstream.md, and do not fail the command."""
+    """Write regressions and refused cells to reports/upstream.md. They do not fail the command."""
     selection = Selection(paths or [CASES], pipelines)
     outcome = update_release(release or newest_release(), selection)
     known_defects.main([], standalone_mode=False)

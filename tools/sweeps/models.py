@@ -31,7 +31,7 @@ _LIMITS = Limits(seconds=900)  # a cold Inductor builds dozens of C++ kernels fo
 
 
 def _builders() -> dict[str, NamedFunction]:
-    """The public functions without parameters. They are read, as importing them takes long."""
+    """Find the zoo's public functions without parameters, by parsing: importing is slow."""
     return {
         each.name: NamedFunction(f"tools.zoo.{file.stem}:{each.name}")
         for file in sorted(Path(__file__).parent.with_name("zoo").glob("*.py"))
@@ -49,7 +49,7 @@ def tied_share(report: Report) -> float:
 
 
 def shortfalls(report: Report) -> list[str]:
-    """Why one model's audit is not good enough. An exempt node does not count as tied."""
+    """List why one model's audit is not good enough. An exempt node does not count as tied."""
     found = [f"{cell.pipeline}: {cell.status}" for cell in report.cells if cell.status.is_bad]
     if (tied := tied_share(report)) < LEAST_TIED:
         found.append(f"{tied:.1%} of call nodes tied, under {LEAST_TIED:.0%}")

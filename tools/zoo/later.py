@@ -1,4 +1,4 @@
-"""Ten architectures that were first audited after the rest were green."""
+"""Ten more architectures, for text, images and audio."""
 
 import torch
 

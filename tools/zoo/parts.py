@@ -18,7 +18,7 @@ SMALL = {
 
 
 def configured(name: str, **settings: object) -> Any:
-    """A model of transformers with random weights, in training mode."""
+    """Build a model of transformers with random weights, in training mode."""
     kind = getattr(transformers, name)
     return kind(kind.config_class(**settings)).train()
 

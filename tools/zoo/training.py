@@ -9,7 +9,7 @@ from tools.zoo.text import decoder
 
 
 class Recommender(nn.Module):
-    """As DLRM: bags of embeddings and dense features, which interact in pairs."""
+    """A recommender like DLRM: bags of embeddings and dense features, which interact in pairs."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -80,7 +80,7 @@ def llama_checkpointed() -> Example:
 
 
 class AdamWStep(nn.Module):
-    """torch's own update, with the weights and the optimizer's state as buffers."""
+    """One step of torch's AdamW, with the weights and the optimizer's state as buffers."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -1,1 +1,1 @@
-"""The sweep of torch's own samples of its operators and modules."""
+"""Audit torch's own samples of its operators and modules."""

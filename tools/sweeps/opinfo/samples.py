@@ -1,4 +1,4 @@
-"""One small model for each OpInfo and ModuleInfo of the installed torch."""
+"""Build one small model for each OpInfo and ModuleInfo of the installed torch."""
 
 from collections.abc import Callable, Iterable
 from functools import cache, partial
@@ -32,7 +32,7 @@ class Call(torch.nn.Module):
 
 
 class CallAndFill(Call):
-    """For an operator such as `empty`, whose result holds whatever was in memory."""
+    """Calls an operator such as `empty`, and zeroes its result, which is uninitialised memory."""
 
     def forward(self, *tensors: torch.Tensor) -> Any:
         return super().forward(*tensors).zero_()
@@ -59,12 +59,12 @@ def _tensors(sample: Any) -> list[torch.Tensor]:
 
 
 def _inputs(sample: Any) -> tuple[torch.Tensor, ...]:
-    """Leaves, so that their gradients are compared."""
+    """Return the sample's tensors as leaves, so that their gradients are compared."""
     return tuple(each.detach().requires_grad_(each.requires_grad) for each in _tensors(sample))
 
 
 def _first_substantial(samples: Iterable[Any], arguments: Callable[[Any], Any]) -> Any:
-    """The first samples are often scalars or empty, on which little can go wrong."""
+    """Pick the first sample that is not scalar or empty, since little goes wrong on those."""
 
     def is_substantial(sample: Any) -> bool:
         sizes = [each.numel() for each in _tensors(arguments(sample))]
@@ -101,7 +101,7 @@ def _unseeded(op: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 
 @cache
 def examples() -> dict[str, Callable[[], Example]]:
-    """By name, for every entry that runs on the CPU."""
+    """Return a function that builds the example of each entry that runs on the CPU, by name."""
     # A cell seeds its own runs, and no tracer follows the entries' way of doing so.
     common_methods_invocations.wrapper_set_seed = _unseeded
     found: dict[str, Callable[[], Example]] = {}

@@ -1,4 +1,4 @@
-"""A sweep as a Markdown table of operators by stage."""
+"""Write a sweep's results as a Markdown table of operators by stage."""
 
 from collections import Counter, defaultdict
 
