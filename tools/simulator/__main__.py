@@ -11,7 +11,7 @@ from tools.simulator.build import REPOSITORY, RUNTIME, SOURCES, build
 
 
 def environment(libraries: Path) -> dict[str, str]:
-    """The variables under which a process, and each one that it starts, has the simulated GPU."""
+    """Return the variables that give a process, and each that it starts, the simulated GPU."""
     return {
         **os.environ,
         "CONFORMANCE_SIMULATED_GPU": "1",

@@ -1,4 +1,4 @@
-"""Compiling the simulator's two libraries against the installed torch."""
+"""Compile the simulator's two libraries against the installed torch."""
 
 import hashlib
 import importlib.util
@@ -41,7 +41,7 @@ def build() -> Path:
 
 
 def _cuda_13_torch() -> Path:
-    """The folder of the installed torch, which is not imported: that takes seconds."""
+    """Find the installed torch's folder without importing it. Raise unless it is for CUDA 13."""
     torch = _package("torch")
     version = runpy.run_path(str(torch / "version.py"))
     if sys.platform != "linux" or not (version["cuda"] or "").startswith("13."):

@@ -33,7 +33,7 @@ _WIDER_ON_A_GPU = (
 
 @contextmanager
 def _unseen() -> Iterator[None]:
-    """No mode, autocast or autograd sees what a kernel does inside."""
+    """Hide what a kernel does inside from modes, autocast and autograd."""
     with (
         torch._C.DisableTorchFunction(),
         torch._C._DisableTorchDispatch(),
@@ -54,7 +54,7 @@ def decomposed(name: str, *args: Any, **kwargs: Any) -> Any:
 
 
 def _computed(op: Any, values: Values, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
-    """The op's results. Those for which `values` gives nothing are zero."""
+    """Compute the op's results with `values`. Those that it does not give are zero."""
     formals = op._schema.arguments
     named = {each.name: each.default_value for each in formals}
     named |= {each.name: value for each, value in zip(formals, args, strict=False)} | kwargs
@@ -104,7 +104,7 @@ def _dropout(call: SimpleNamespace, seed: Tensor | None, weights: Tensor) -> Ten
 
 
 def _attention(seed_at: int, call: SimpleNamespace) -> list[Tensor | None]:
-    """The output and the seed. The other results, which only a real backward reads, stay zero."""
+    """Compute the output and the seed. Results that only a real backward reads stay zero."""
     seed = torch.randint(2**31, (), device="cuda") if call.dropout_p else None
     weights = aten._safe_softmax(_scores(call), -1)
     output = weights * _dropout(call, seed, weights) @ _per_query_head(call, call.value)

@@ -115,7 +115,7 @@ def _every_other(block: Any, axis: int, start: int) -> Any:
 def _atomic_on_dense_operands(
     builder: Any, op: Any, pointers: Any, values: Any, mask: Any, *rest: Any
 ) -> Any:
-    """The interpreter ignores strides here, and would read past the end of a broadcast operand."""
+    """Run an atomic on dense copies: the interpreter would read past a broadcast operand's end."""
     operands = (pointers, values, mask)
     dense = (interpreter.TensorHandle(each.data.copy(), each.dtype) for each in operands)
     return _atomic(builder, op, *dense, *rest)
@@ -132,7 +132,7 @@ def _widened(handle: Any) -> Any:
 
 
 def _rounded_to_bfloat16(handle: Any) -> Any:
-    """To the nearest, and at a tie to the even one."""
+    """Round to the nearest bfloat16, and at a tie to the even one."""
     bits = handle.data.astype(np.float32).view(np.uint32)
     rounded = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16
     data = np.where(np.isnan(handle.data), 0x7FC0, rounded).astype(np.uint16)

@@ -1,4 +1,4 @@
-"""What the simulated GPU cannot do. It raises, and the cell is `unsupported` for that reason."""
+"""Refuse what the simulated GPU cannot do, which makes the cell `unsupported` for that reason."""
 
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -12,10 +12,10 @@ def refuse(what: str) -> NoReturn:
 
 
 def refusing(what: str) -> Callable[..., NoReturn]:
-    """A function that takes any arguments, and refuses."""
+    """Make a function that refuses, whatever its arguments."""
     return lambda *_args, **_kwargs: refuse(what)
 
 
 def refuse_aot_inductor(inductor: Any) -> None:
-    """A package loads its kernels' machine code itself, so no interpreter can stand in."""
+    """Refuse AOTInductor: a package loads machine code itself, so no interpreter can stand in."""
     inductor.aoti_compile_and_package = refusing("a package of AOTInductor")

@@ -40,11 +40,11 @@ class Device:
         }
 
     def load_binary(self, name: str, _cubin: bytes, _shared: int, _device: int) -> tuple[Any, ...]:
-        """A module, a function, its registers and spills, and the most threads of a block."""
+        """Return a stand-in module and function, its registers, spills and most threads."""
         return name, name, 32, 0, 1024
 
     def unload_module(self, _module: str) -> None:
-        """Nothing was loaded."""
+        """Do nothing, as nothing was loaded."""
 
 
 @dataclass(frozen=True)
