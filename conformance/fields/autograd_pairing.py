@@ -94,13 +94,13 @@ def _has_own_number(subject: Subject, step: Step, truth: Step) -> bool:
     if step.call not in differentiated:
         return False
     is_next = step.call > truth.call and differentiated.isdisjoint(range(truth.call + 1, step.call))
-    return not (is_next and not _forward_nodes(subject, truth))
+    return not (is_next and not any(_forward_nodes(subject, truth)))
 
 
-def _forward_nodes(subject: Subject, truth: Step) -> list[GraphNode]:
-    """Return the nodes of the stage that stand for the forward call of this backward step."""
+def _forward_nodes(subject: Subject, truth: Step) -> Iterator[GraphNode]:
+    """Yield the nodes of the stage that stand for the forward call of this backward step."""
     forward = (each for nodes in _forward_by_seq_nr(subject.tied).values() for each in nodes)
-    return [node for node, origins in forward if _is_forward_of(truth, origins)]
+    return (node for node, origins in forward if _is_forward_of(truth, origins))
 
 
 def _is_forward_of(truth: Step, origins: Origins) -> bool:

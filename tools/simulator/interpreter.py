@@ -5,6 +5,7 @@ switched to the interpreter's for one launch at a time. The interpreter also lac
 that Inductor's kernels use, and those are added for as long.
 """
 
+import dataclasses
 import inspect
 import itertools
 import math
@@ -22,6 +23,8 @@ from triton.runtime.jit import JITFunction
 from tools.simulator.limits import refuse, refusing
 
 _builder = interpreter.interpreter_builder
+# It would widen each integer sum and product, for an assertion that it then leaves out.
+_builder.options = dataclasses.replace(_builder.options, sanitize_overflow=False)
 _Builder = type(_builder)
 _cast, _binary_op, _dot = _Builder.cast_impl, _Builder.binary_op, _Builder.create_dot
 _atomic = _Builder.create_atomic_rmw
