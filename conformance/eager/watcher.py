@@ -55,6 +55,16 @@ def _random_state() -> list[bytes]:
     return [each.numpy().tobytes() for each in (torch.get_rng_state(), *on_gpus)]
 
 
+def _is_importing() -> bool:
+    """Whether the model is inside an import, whose thousands of lines no node comes from."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and frame.f_code is not execute.__code__:
+        if frame.f_code.co_filename.startswith("<frozen importlib"):
+            return True
+        frame = frame.f_back
+    return False
+
+
 class Watcher:
     """Watches the executions of one case, and sums them up as a `Witness`."""
 
@@ -260,6 +270,8 @@ class Watcher:
             self._applying.pop()
 
     def on_line(self) -> None:
+        if _is_importing():
+            return
         if not self._in_backward:
             step = self._here("")
         elif not torch.is_grad_enabled() and (index := self._backward_step()) is not None:

@@ -77,3 +77,17 @@ def test_a_tensor_that_was_looked_at_can_still_be_resized():
     tensor = torch.ones(2, dtype=torch.float64)
     assert fingerprint(tensor).norm == pytest.approx(2**0.5)
     assert tensor.resize_(100).shape == (100,)
+
+
+def test_the_lines_of_an_import_inside_the_model_are_no_nodes_source(tmp_path, monkeypatch):
+    (tmp_path / "imported_late.py").write_text("FACTOR = 2\n")
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def model(x):
+        import imported_late
+
+        return x * imported_late.FACTOR
+
+    case = Case(lambda: model, lambda: (torch.randn(3),))
+    lines = watch_eager(Capture(case, "eager", "cpu", None)).lines
+    assert {each.frames[-1].file for each in lines} == {__file__}
