@@ -1,4 +1,4 @@
-"""`from_node` leads to a node of an earlier stage that shares an origin with this one. In
+"""`from_node` leads to a node of an earlier stage that comes from the same call of the model. In
 Inductor's mappings every name resolves, both directions agree, and no kernel maps to nothing.
 """
 

@@ -106,7 +106,7 @@ def test_an_annotation_that_depends_on_the_rank_is_found_at_the_first_stage():
     cell = run_case(sharded(annotated, lambda rank: annotation.update(rank=rank)), "aot_joint")
     (finding,) = (each for each in cell.findings if each.kind == "differs")
     assert (finding.check, finding.stage) == ("annotations", "captured")
-    assert (finding.expected, finding.actual) == ("{rank: 0}", "{rank: 1}")
+    assert (finding.expected, finding.actual) == ("annotated {rank: 0}", "annotated {rank: 1}")
     assert (finding.source, cell.status) == ("return x.relu()", Status.FAILED)
 
 
