@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -143,10 +144,21 @@ def _faults(
         ("checkpoint_marks", expected.recompute, node.recompute or "", _equal),
     ):
         if wanted is not None and not same(wanted, actual):
-            yield (
-                field,
-                Fault("missing" if not actual else "wrong" if wanted else "leaked", wanted, actual),
-            )
+            kind = "missing" if not actual else "wrong" if wanted else "leaked"
+            yield field, Fault(kind, wanted, actual, right=_right(expected, node, wanted))
+
+
+def _right(expected: Node, node: GraphNode, wanted: Any) -> dict[str, object]:
+    """Return the expected value as a reproducer asserts it, if the expectation says enough."""
+    if wanted is expected.line or wanted is expected.stack:
+        return {"stack_trace": list(as_names(wanted))}
+    if wanted is expected.modules:
+        return {
+            "fwd_nn_module_stack" if node.backward else "nn_module_stack": dict.fromkeys(wanted)
+        }
+    if wanted is expected.source_fn:
+        return {"fwd_source_fn_stack" if node.backward else node.source_key: [wanted]}
+    return {}
 
 
 def _equal(wanted: object, actual: object) -> bool:

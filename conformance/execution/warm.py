@@ -4,10 +4,15 @@ import atexit
 import gc
 import importlib
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 
+from conformance.execution.forking import start_method
+from conformance.execution.isolation import run_isolated
 from conformance.records.suite import is_shipped_release
+from conformance.spec.options import Limits
 from conformance.spec.pipelines import DEFAULT_PIPELINES
 from conformance.torch_internals.inductor_cache import compile_atomically
 
@@ -31,13 +36,23 @@ def import_torch(device: str) -> None:
 
         for name in DEFAULT_PIPELINES:
             load_pipeline(name)
+    failures_on_unrecorded(sys.modules["torch"].__version__)  # once, and not in each fork
 
 
 def failures_on_unrecorded(torch: str) -> tuple[str, ...]:
     """Run the self-test of `torch_internals`, unless the shipped suite records this release."""
+    return () if is_shipped_release(torch) else _self_test_failures()
+
+
+@cache
+def _self_test_failures() -> tuple[str, ...]:
     from conformance.torch_internals.self_test import failures
 
-    return () if is_shipped_release(torch) else failures()
+    # In another process, as it starts autograd's threads, after which this one could not fork.
+    outcome = run_isolated(failures, Limits(), start=start_method("cpu"))
+    if outcome.value is None:
+        return (f"the self-test of torch's names {outcome.failure}\n{outcome.output}",)
+    return outcome.value
 
 
 def warm(pipeline: str) -> None:
@@ -55,7 +70,6 @@ def warm(pipeline: str) -> None:
         inputs=lambda: (torch.randn(2, 4),),
     )
     with _frozen_afterwards():
-        failures_on_unrecorded(torch.__version__)  # once here, and not in each case's process
         with suppress(Exception):  # the cells meet the same error, and report it
             capture_trace(case, pipeline, "cpu")
         torch.compiler.reset()

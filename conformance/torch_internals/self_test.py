@@ -5,7 +5,6 @@ Cells run it by themselves on a release that is not recorded. To run it alone:
 """
 
 from collections.abc import Iterable, Iterator
-from functools import cache
 
 from conformance.basics.errors import HarnessError
 from conformance.torch_internals.entries import Name
@@ -25,12 +24,12 @@ def broken_entries(table: Iterable[Name] = TABLE) -> Iterator[str]:
             yield f"the trigger of {name} raised {error!r}"
 
 
-@cache
 def failures() -> tuple[str, ...]:
     """Test the whole table, once for each process."""
     return tuple(broken_entries())
 
 
 if __name__ == "__main__":
-    print("\n".join(failures()) or f"all {len(TABLE)} entries work")
-    raise SystemExit(1 if failures() else 0)
+    broken = failures()
+    print("\n".join(broken) or f"all {len(TABLE)} entries work")
+    raise SystemExit(1 if broken else 0)

@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import subprocess
 import sys
 import types
 from functools import partial
@@ -93,3 +94,12 @@ def test_no_other_file_uses_a_private_name():
     files = (each for each in (REPOSITORY / "conformance").rglob("*.py") if each.name not in DOORS)
     found = {file.name: [*private_names(ast.parse(file.read_bytes()))] for file in files}
     assert {name: each for name, each in found.items() if each} == {}
+
+
+def test_it_leaves_the_process_that_forks_the_cells_untouched():
+    program = (
+        "import sys; from conformance.execution import warm; warm.import_torch('cpu');"
+        "before = set(sys.modules); assert warm.failures_on_unrecorded('2.99.0') == ();"
+        "assert not [each for each in set(sys.modules) - before if each.startswith('torch')]"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
