@@ -24,7 +24,7 @@ def shipped_cases() -> Path:
 @cache
 def is_shipped_release(torch: str) -> bool:
     """Whether the shipped suite has snapshots of this release of torch."""
-    recorded = read_recorded(shipped_cases().parent / "snapshots")
+    recorded = read_recorded(shipped_cases().resolve().parent / "snapshots")
     return recorded is not None and recorded.includes(Environment(torch, "", "cpu"))
 
 

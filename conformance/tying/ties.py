@@ -55,7 +55,9 @@ class Ties:
         self.alignment = Alignment(eager, stage)
         calls = {key: node for key, node in self._nodes.items() if node.kind == "call"}
         self.origins = {key: self._observed(key, node) for key, node in calls.items()}
-        self._tie_unseen([key for key in calls if self._is_unseen(key)])
+        # Backwards for nodes that serve their users, then forwards for those that act on inputs.
+        for keys in (reversed(calls), calls):
+            self._tie_unseen([key for key in keys if self._is_unseen(key)])
         for key, node in calls.items():
             self.origins[key] = self._final_origins(key, node)
         self.origins |= dict.fromkeys(nested_call_nodes(stage), Origins())
@@ -116,7 +118,7 @@ class Ties:
         for key, node in self._nodes.items() if keys else ():
             for name in node.inputs:
                 users[key[0], name].append(key)
-        for key in reversed(keys):
+        for key in keys:
             node = self._nodes[key]
             equal = [self._eager.step_of(op) for op in self._equal_ops(node)]
             # What has no users acts on its inputs, as an assertion or a write does.

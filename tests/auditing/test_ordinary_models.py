@@ -208,3 +208,12 @@ def test_a_factory_that_turns_the_graph_cache_on():
 
     for _ in ("cold", "warm"):
         assert audit(build, pipelines=["inductor"]).report.cells[0].stages[-1].kernels
+
+
+def test_a_write_is_tied_through_a_view_that_was_made_out_of_sight_too():
+    def symmetric():
+        half = torch.randn(3, 3)
+        return lambda x: torch.linalg.eigh(x), ((half + half.T).requires_grad_(),)
+
+    result = audit(symmetric, pipelines=["inductor"], stop_after=["post_grad"])
+    assert not any(each.unjudged for each in result.report.cells[0].coverage)

@@ -92,7 +92,14 @@ def _module(info: Any) -> Example:
     sample = _first_substantial(samples, lambda each: each.forward_input.args)
     module = info.module_cls(*sample.constructor_input.args, **sample.constructor_input.kwargs)
     arguments = sample.forward_input.args, sample.forward_input.kwargs
-    return Call(module.float(), *arguments), _inputs(arguments)
+    return Call(module.float(), *arguments), tuple(map(_without_nans, _inputs(arguments)))
+
+
+def _without_nans(tensor: torch.Tensor) -> torch.Tensor:
+    """Make an input positive if it holds NaNs, with which a loss could not be compared."""
+    if not tensor.isnan().any():
+        return tensor
+    return tensor.detach().abs().nan_to_num(1).requires_grad_(tensor.requires_grad)
 
 
 def _unseeded(op: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
