@@ -17,7 +17,12 @@ from unittest import mock
 
 import torch
 
-from conformance.basics.errors import HarnessError, InputError, UnsupportedError
+from conformance.basics.errors import (
+    HarnessError,
+    InputError,
+    MissingFeatureError,
+    UnsupportedError,
+)
 from conformance.torch_internals.entries import Name
 from conformance.torch_internals.names import TABLE
 
@@ -93,7 +98,8 @@ def replaced(name: Name, value: object) -> AbstractContextManager[object]:
 
 
 def _patched(name: Name, hook: Callable[..., Any]) -> AbstractContextManager[Any]:
-    name.get()
+    if name.get() is None:
+        raise MissingFeatureError(f"needs {name}")
     return hooked_attribute(name.owner, name.attribute, hook, name.path)
 
 

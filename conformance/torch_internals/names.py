@@ -122,6 +122,7 @@ class Internals:
     enter_inductor = Name(
         "torch._inductor.compile_fx._compile_fx_main",
         "`to_inductor`",
+        "2.10",
         trigger=triggers.call_inductor,
     )
     lower = Name(
