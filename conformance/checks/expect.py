@@ -154,7 +154,9 @@ def _right(expected: Node, node: GraphNode, wanted: Any) -> dict[str, object]:
         return {"stack_trace": list(as_names(wanted))}
     if wanted is expected.modules:
         return {
-            "fwd_nn_module_stack" if node.backward else "nn_module_stack": dict.fromkeys(wanted)
+            "fwd_nn_module_stack" if node.backward else "nn_module_stack": dict.fromkeys(
+                wanted or ()
+            )
         }
     if wanted is expected.source_fn:
         return {"fwd_source_fn_stack" if node.backward else node.source_key: [wanted]}
