@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from conformance.checks.account import account_of, open_findings
 from conformance.checks.behaviour import judge_behaviour
 from conformance.checks.blame import Blame
+from conformance.checks.census import judge_census
 from conformance.checks.completeness import judge_capture
 from conformance.checks.expect import applies, for_device, judge_expectation
 from conformance.checks.gained_fields import GainedFields
@@ -56,6 +57,7 @@ def check_trace(trace: Trace, case: Case) -> Checked:
         *judge_capture(trace, case),
         *checker.findings,
         *_never_checked(trace, case),
+        *judge_census(trace),
         *open_findings(account),
     )
     stages = tuple(_for_report(each.tied.stage, each.judged) for each in checker.results.values())
@@ -177,6 +179,7 @@ def _for_report(stage: Stage, judged: Iterable[Judged]) -> Stage:
         observations=None,
         stream=(),
         inner_captures=(),
+        specialized=(),
     )
 
 
@@ -186,6 +189,11 @@ def _with_truth(judged: Judged) -> GraphNode:
     return replace(
         subject.node,
         runs=(),
+        aliases=None,
+        decomposed_from=(),
+        bypassed=(),
+        named_sources=(),
+        meta={},
         frames=subject.node.frames[-1:],
         call=truth.call if truth and truth.call >= 0 else None,
         tie=subject.origins.how if subject.node.kind == "call" else "",

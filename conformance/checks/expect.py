@@ -73,7 +73,9 @@ def _judge_nodes(expected: Node, stage: Stage, judged: Sequence[Judged]) -> Iter
             # The rule for the field knows the circumstances and the right value, if it objects too.
             if by_rule := each.faults.get(field):
                 right = fault.right or by_rule.right
-                fault = dataclasses.replace(fault, traits=by_rule.traits, right=right)
+                fault = dataclasses.replace(
+                    fault, traits=by_rule.traits, right=right, author=by_rule.author
+                )
             yield node_finding("expect", fault, subject, field)
 
 

@@ -106,7 +106,7 @@ def node_finding(check: str, fault: Fault, subject: Subject, field: str | None =
     node, truth = subject.node, subject.truth
     frame = truth.frame if truth else node.frame
     authors = {} if subject.tied.stage.is_truth else node.authors  # there, we only copied it
-    author = authors.get(field or check) or authors.get("node")
+    author = fault.author or authors.get(field or check) or authors.get("node")
     return Finding(
         check=check,
         kind=fault.kind,
@@ -151,6 +151,7 @@ def _traits(subject: Subject) -> list[str]:
         "marked-accumulation": node.accumulates,
         "from-mode-wrapper": any(is_mode_wrapper(each.target) for each in provenance(node)),
         "replace-pattern": made_by_replace_pattern(node),
+        "inner-backward": truth is not None and truth.caller is not None,
         "nested-frame": graph.nested_frame,
         "custom-function": truth is not None and truth.custom_function is not None,
         "in-place": truth is not None and truth.call in subject.tied.eager.writing_calls,

@@ -73,6 +73,8 @@ class Culprit(Plain, frozen=True):
     file: str
     function: str
     line: int
+    # The `file:function` of the helper that did it on this one's word. Entries may name either.
+    through: str | None = None
 
     @property
     def name(self) -> str:
@@ -99,6 +101,16 @@ class Parent(Plain, frozen=True):
 
     id: int
     phase: Phase = "forward"
+
+
+class WrongSize(Plain, frozen=True):
+    """A symbolic expression in a `val` that does not give the real number."""
+
+    what: str  # such as "size 0", "stride 1" or "offset"
+    expression: str
+    value: int | None  # None if it has a symbol that no input has
+    real: int
+    is_layout: bool = False
 
 
 class GraphNode(Plain, frozen=True):
@@ -140,10 +152,14 @@ class GraphNode(Plain, frozen=True):
     debug_handles: tuple[int, ...] = ()  # ExecuTorch's numbers for the ops behind it
     meta: dict[str, Any] = {}  # what a field reads under any other name
     lacks: tuple[str, ...] = ()  # the fields of an exported program that it does not have at all
+    unlisted_keys: tuple[str, ...] = ()  # of `meta`: no rule judges them, and no reason says why
 
     # What it really did.
     runs: tuple[Values, ...] = ()
     holds: tuple[str, ...] = ()  # an input's real identity, such as "parameter lin.weight"
+    aliases: tuple[str, ...] | None = None  # the inputs whose memory it shares; None if not known
+    wrong_sizes: tuple[WrongSize, ...] = ()
+    meta_function: Culprit | None = None  # its op's, if that gives the same wrong `val`
 
     # Its lineage, as observed while the graph was built.
     id: int = 0
@@ -151,6 +167,10 @@ class GraphNode(Plain, frozen=True):
     derived: str = ""  # how it came from them: kept, copied, traced, differentiated or replaced
     traits: tuple[str, ...] = ()  # of how it was made, for known defects to match on
     authors: dict[str, Author] = {}  # by check, or "node" for its creation
+    decomposed_from: tuple[str, ...] = ()  # the ATen ops whose tracing made it, or what it replaces
+    bypassed: tuple[int, ...] = ()  # the nodes of earlier stages whose users it has taken over
+    # For each entry of its `from_node` chain, the frozen nodes that the named one stands for.
+    named_sources: tuple[tuple[int, ...] | None, ...] = ()  # None if no such node was ever seen
 
     # Filled in for reports.
     call: int | None = None  # the witnessed forward call that it is tied to
@@ -192,6 +212,16 @@ class Graph(Plain, frozen=True):
     inference: bool = False  # no backward was made for it, whatever was for its stage's others
 
 
+class Launch(Plain, frozen=True):
+    """One call of a kernel, as observed in Inductor's lowering and scheduler."""
+
+    kernel: str
+    key: str | None  # under which the mappings list it; None if Inductor gave it none
+    # Each is a post-grad node, followed by the node of its subgraph, if the op has one.
+    computes: tuple[tuple[str, ...], ...]
+    origins: tuple[str, ...] = ()  # the nodes that Inductor's lowering has put down for it
+
+
 class KernelMap(Plain, frozen=True):
     """What Inductor built for one post-grad graph, and its own account of where that came from."""
 
@@ -203,6 +233,12 @@ class KernelMap(Plain, frozen=True):
     post_to_pre: dict[str, tuple[str, ...]] = {}
     code: str = ""
     lines: dict[str, tuple[Frame, ...]] = {}  # where a package says that each kernel is from
+    launches: tuple[Launch, ...] = ()
+    without_code: tuple[str, ...] = ()  # the nodes that no kernel computes, such as views
+    lazy: tuple[
+        str, ...
+    ] = ()  # the nodes whose loops were left for their readers to inline or store
+    named_by_op: bool = False  # kernels are named after `original_aten`, as by default
 
 
 NO_INPUT = "shared with no input"
@@ -274,6 +310,8 @@ class Stage(Plain, frozen=True):
     is_truth: bool = False  # no eager run exists, so later stages are held to what this claims
     repeats: tuple[str, ...] = ()  # each `pipeline:stage` whose code of torch's ran to make it
     uncompared: str = ""  # why its numbers are not compared with eager's
+    narrows_sizes: bool = False  # its flow says that it makes dynamic sizes static
+    specialized: tuple[str, ...] = ()  # the symbols that a guard has replaced by now
 
     def nodes(self) -> Iterator[tuple[Graph, GraphNode]]:
         return ((graph, node) for graph in self.graphs for node in graph.nodes)
@@ -295,10 +333,19 @@ class Step(Plain, frozen=True):
     is_control_flow: bool = field(default=False, name="steers")
     # In torch's Python code: the functions that led to `function`, and those that it called.
     chain: tuple[str, ...] = ()
+    reads: tuple[str, ...] = ()  # the model's inputs and state, such as "parameter lin.weight"
+    # For a backward that the model runs itself: the call that does so, such as `autograd.grad`.
+    caller: int | None = None
+    policies: tuple[tuple[str, str], ...] = ()  # each op, and a selective checkpoint's answer
 
     @property
     def frame(self) -> Frame | None:
         return self.frames[-1] if self.frames else None
+
+    @property
+    def is_in_models_call(self) -> bool:
+        """Whether it ran before the model returned, and not in the backward of its outputs."""
+        return self.phase == "forward" or self.caller is not None
 
     @property
     def is_custom_backward(self) -> bool:
@@ -324,6 +371,7 @@ class Witness(Plain, frozen=True):
     lines: tuple[Step, ...] = ()  # each line that ran, once per annotation and module
     module_names: dict[str, str] = {}  # every path of a module, to its name in named_modules()
     model_type: str | None = None  # the class of the root module, which no step lists
+    static_inputs: tuple[str, ...] = ()  # the arguments that are parameters, or marked static
     named_values: dict[str, tuple[Value, ...]] = {}  # such as "gradient of input 0"
     observations: tuple[Observation, ...] = ()
     traits: tuple[str, ...] = ()  # of the whole model, for known defects to match on

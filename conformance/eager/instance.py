@@ -7,6 +7,7 @@ import random
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +24,9 @@ from conformance.torch_internals.tensors import inner_tensors
 
 _RUN_SEED = 1000
 _OF_EVERY_MODULE = frozenset(vars(torch.nn.Module()))
+
+# True in the backward of the model's outputs, and not in one that the model runs itself.
+in_final_backward = ContextVar("in_final_backward", default=False)
 
 Call = Callable[["Instance"], Any]
 Backward = Callable[[list[torch.Tensor], list[torch.Tensor]], object]
@@ -134,7 +138,11 @@ def execute(instance: Instance, call: Call, backward: Backward | None) -> Outcom
     }
     tangents = {name: _tangent(name, root, instance.variant) for name, root in roots.items()}
     if roots:
-        backward(list(roots.values()), list(tangents.values()))
+        token = in_final_backward.set(True)
+        try:
+            backward(list(roots.values()), list(tangents.values()))
+        finally:
+            in_final_backward.reset(token)
     gradients = {name: tensor.grad for name, tensor in wanting.items()}
     return Outcome(instance, outputs, tangents, gradients)
 

@@ -24,8 +24,10 @@ from conformance.eager.instance import Instance, Outcome, call_model, execute, n
 from conformance.eager.python_events import hooks_for, is_ours
 from conformance.torch_internals import control_flow
 from conformance.torch_internals.autograd import Engine, next_seq_nr
+from conformance.torch_internals.checkpoints import hearing_policies
 from conformance.torch_internals.control_flow import plain_control_flow
 from conformance.torch_internals.distributed import wait_for_collective
+from conformance.torch_internals.hooks import hooked
 from conformance.torch_internals.modes import (
     AtenOps,
     TorchCalls,
@@ -35,9 +37,9 @@ from conformance.torch_internals.modes import (
     tracing_fakes,
     written_by,
 )
-from conformance.torch_internals.names import internals
+from conformance.torch_internals.names import Internals, internals
 from conformance.torch_internals.source_files import frame_at, implements_ops, is_user_file
-from conformance.torch_internals.tensors import fingerprint
+from conformance.torch_internals.tensors import fingerprint, is_static
 
 _MODULE_CALL = internals.called_module
 _CHECKPOINT = internals.checkpoint_context
@@ -79,6 +81,9 @@ class Watcher:
         self._module_names: dict[str, str] = {}
         self._model_type: str | None = None
         self._paths: dict[int, str] = {}
+        self._identities: dict[int, tuple[str, ...]] = {}
+        self._reads: dict[int, set[str]] = defaultdict(set)  # by call
+        self._policies: dict[int, set[tuple[str, str]]] = defaultdict(set)  # by call
         self._call_of_seq_nr: dict[int, int] = {}
         self._backward_steps: dict[object, int] = {}
         self._applying: list[int | None] = []  # the step of each running Function.apply
@@ -88,6 +93,9 @@ class Watcher:
         self._step: int | None = None  # its step, once it needs one
         self._inner: set[str] = set()  # the functions and ops that it has called so far
         self._in_backward = False
+        self._backward_caller: int | None = None  # the model's own call that is running a backward
+        self._hook_call: int | None = None  # the `register_hook` whose hook is running
+        self._static_inputs: set[str] = set()
         self.traits: set[str] = set()
         self.draws_random_numbers = False
 
@@ -95,7 +103,8 @@ class Watcher:
         """Execute the instance forward and backward, and record every op and line."""
         self._learn_modules(instance.model)
         self._module_calls.clear()
-        state = instance.state()
+        state, self._identities = instance.state(), instance.identities()
+        self._static_inputs |= {n for n, each in instance.inputs().items() if is_static(each)}
         with plain_control_flow(), torch.autograd.set_multithreading_enabled(False):
             outcome = execute(instance, self._forward, self._backward)
         self._name_values(outcome)
@@ -112,20 +121,24 @@ class Watcher:
 
     def witness(self) -> Witness:
         """Return all that was watched, as plain data."""
-        aliases = self._dataflow.aliases
         return Witness(
-            steps=tuple(
-                replace(step, aliases=tuple(sorted(aliases[step.call])))
-                if step.call in aliases
-                else step
-                for step in self._steps
-            ),
+            steps=tuple(map(self._completed, self._steps)),
             ops=tuple(self._dataflow.ops),
             lines=tuple(step for _, step in self._lines.values()),
             visits=tuple(self._visits),
             module_names=self._module_names,
             model_type=self._model_type,
+            static_inputs=tuple(sorted(self._static_inputs)),
             named_values={name: tuple(values) for name, values in self._named.items()},
+        )
+
+    def _completed(self, step: Step) -> Step:
+        """Add to a step what was learnt about its call after it began."""
+        return replace(
+            step,
+            aliases=tuple(sorted(self._dataflow.aliases.get(step.call, ()))),
+            reads=tuple(sorted(self._reads.get(step.call, ()))),
+            policies=tuple(sorted(self._policies.get(step.call, ()))),
         )
 
     def _learn_modules(self, model: Any) -> None:
@@ -150,6 +163,8 @@ class Watcher:
         with (
             TorchCalls(self._on_torch_call),
             AtenOps(self._on_op),
+            hearing_policies(self._on_policy),
+            hooked((Internals.run_backward, self._inner_backward)),
             self._hooks.installed(builtins=True),
         ):
             outputs = call_model(instance)
@@ -170,6 +185,18 @@ class Watcher:
                 torch.autograd.backward(roots, tangents)
         finally:
             self._in_backward = False
+
+    def _inner_backward(self, run: Any, /, outputs: Any, *args: Any, **kwargs: Any) -> Any:
+        """Hook autograd's engine, for a backward that the model runs within its own call."""
+        if self._in_backward or tracing_fakes():
+            return run(outputs, *args, **kwargs)
+        self._engine.watch(getattr(each, "grad_fn", None) for each in outputs)
+        self._backward_caller = self._forward_step(self._function or "grad")
+        self._in_backward = True
+        try:
+            return run(outputs, *args, **kwargs)
+        finally:
+            self._in_backward, self._backward_caller = False, None
 
     # Steps: the place in the model that is running.
 
@@ -228,10 +255,13 @@ class Watcher:
     def _in_backward_of(self, call: int, phase: Phase) -> Step:
         """Make a backward step from its forward call's. Only a custom `backward` adds lines."""
         forward, here = self._steps[call], self._here("")
+        caller = self._backward_caller
+        outside = 0 if caller is None else len(self._steps[caller].frames)
         return replace(
             forward,
             phase=phase,
-            frames=forward.frames + here.frames,
+            caller=caller,
+            frames=forward.frames + here.frames[outside:],
             annotation={} if phase == "accumulation" else here.annotation | forward.annotation,
         )
 
@@ -239,10 +269,12 @@ class Watcher:
         """Return the step of the autograd node that is running, if its forward call was seen."""
         seq_nr, phase = self._engine.running() or (-1, "backward")
         call = self._call_of_seq_nr.get(seq_nr)
+        if self._hook_call is not None:
+            call, phase = self._hook_call, "backward"
         if call is None:
             return None
         step = self._in_backward_of(call, phase)
-        key = (call, step.phase, step.frames, tuple(step.annotation.items()))
+        key = (call, step.caller, step.phase, step.frames, tuple(step.annotation.items()))
         if key not in self._backward_steps:
             self._backward_steps[key] = self._add(step)
         return self._backward_steps[key]
@@ -254,6 +286,7 @@ class Watcher:
         self._inner.add(code.co_name)
         if code is _MODULE_CALL.code:
             self._module_calls[id(_MODULE_CALL.read(frame))] += 1
+            self.on_line()  # a node may stand for all that a module does, in none of its lines
 
     def on_builtin(self, builtin: Any) -> None:
         self._inner.add(builtin.__name__)
@@ -274,7 +307,7 @@ class Watcher:
             return
         if not self._in_backward:
             step = self._here("")
-        elif not torch.is_grad_enabled() and (index := self._backward_step()) is not None:
+        elif not self._is_recomputing() and (index := self._backward_step()) is not None:
             step = self._steps[index]
         else:
             return
@@ -290,12 +323,29 @@ class Watcher:
         was_on = self._hooks.switch(False)  # they would slow our own bookkeeping too
         try:
             in_c = isinstance(function, BuiltinFunctionType | MethodDescriptorType)
+            if function is torch.Tensor.register_hook and len(args) == 2:
+                args = (
+                    args[0],
+                    partial(self._run_hook, self._add_custom("register_hook"), args[1]),
+                )
             run = partial(function, *args, **kwargs)
             return self._watch_call(
                 function, partial(self._followed, run) if was_on and not in_c else run
             )
         finally:
             self._hooks.switch(was_on)
+
+    def _add_custom(self, function: str) -> int:
+        """Add the step of a call whose backward is a function of the user's."""
+        return self._add(replace(self._here(function), custom_function=len(self._steps)))
+
+    def _run_hook(self, call: int, hook: Callable[..., Any], gradient: Any) -> Any:
+        """Run a tensor's hook as the backward of the call that registered it."""
+        outer, self._hook_call = self._hook_call, call
+        try:
+            return hook(gradient)
+        finally:
+            self._hook_call = outer
 
     def _followed(self, run: Callable[[], Any]) -> Any:
         """Call `run` with Python's events switched on."""
@@ -347,7 +397,7 @@ class Watcher:
         tensors = tensors_in((*args, *kwargs.values()))
         if tracing_fakes() or any(isinstance(each, internals.FakeTensor) for each in tensors):
             return run()
-        if self._in_backward and torch.is_grad_enabled():
+        if self._in_backward and self._is_recomputing():
             return self._on_recomputed_op(name, run())
         step = self._backward_step() if self._in_backward else self._forward_step(name)
         if step is None:
@@ -361,7 +411,17 @@ class Watcher:
         self._dataflow.record(name, step, inputs, returned + only_written, written)
         if not self._in_backward:
             self._dataflow.track_memory(step, inputs, returned, written)
+            self._reads[step].update(*(self._identities.get(id(each), ()) for each in tensors))
         return result
+
+    def _is_recomputing(self) -> bool:
+        """Whether a checkpoint is running its forward again. Ask only in a backward."""
+        # The model's own backward may have `create_graph`, and then runs in grad mode too.
+        return torch.is_grad_enabled() and self._backward_caller is None
+
+    def _on_policy(self, op: Any, answer: str) -> None:
+        if self._function is not None:
+            self._policies[self._forward_step(self._function)].add((op_name(op), answer))
 
     def _on_recomputed_op(self, name: str, result: Any) -> Any:
         """Treat an op that a checkpoint runs again as the forward's op, and not as a new one."""

@@ -10,7 +10,7 @@ from conformance.rules.field import Field, StageKind
 from conformance.rules.rule import Rule
 
 _ENTRY_POINTS = "conformance.rules"
-OTHER_CHECKS = ("outputs", "gradients", "mutations", "capture", "expect", "original_aten")
+OTHER_CHECKS = ("outputs", "gradients", "mutations", "capture", "expect", "census")
 
 
 @cache
@@ -45,6 +45,7 @@ def added_rules() -> dict[str, Rule]:
 def rules_at(stage: Stage) -> dict[str, Rule]:
     """Return the rules that apply to a stage, by name."""
     names = due_at(StageKind.SAVED_PROGRAM) if stage.is_truth else stage.supplies
+    names = (*names, *due_at(StageKind.ANY))
     return {name: f.rule for name, f in all_fields().items() if name in names} | added_rules()
 
 

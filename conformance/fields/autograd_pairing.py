@@ -161,7 +161,7 @@ node.meta["seq_nr"] = partners[0] if partners else 0
 }
 
 FIELD = Field(
-    keys=("seq_nr", "partitioner_tag"),
+    keys=("seq_nr", "partitioner_tag", "is_gradient_acc"),
     authority="torch intends it: see the docstring of `_get_seq_nr` (fx/proxy.py)",
     due={
         StageKind.JOINT,

@@ -24,7 +24,7 @@ from conformance.rules.exemptions import (
     NO_EAGER_RUN,
     Exemption,
 )
-from conformance.rules.field import Field, LiveNode, Script, SnapshotText, StageKind
+from conformance.rules.field import EVERY_KIND, Field, LiveNode, Script, SnapshotText, StageKind
 from conformance.rules.rule import CORRECT, UNJUDGED, Fault, Outcome, Subject, of_calls
 from conformance.tying.origins import Origins
 from conformance.tying.tied_stage import TiedStage, once_per_stage
@@ -239,7 +239,7 @@ FIELD = Field(
     keys=("nn_module_stack", "fwd_nn_module_stack"),
     authority="torch promises it for export, in `_verify_nn_module_stack` (export/_trace.py), "
     "and intends it elsewhere",
-    due=set(StageKind)
+    due=EVERY_KIND
     - {StageKind.JOINT_WITHOUT_DYNAMO, StageKind.KERNELS, StageKind.COMPILED_AUTOGRAD},
     read=_read,
     show=_show,

@@ -12,7 +12,7 @@ from conformance.rules.exemptions import (
     Exemption,
     is_accumulation,
 )
-from conformance.rules.field import Field, LiveNode, Script, SnapshotText, StageKind
+from conformance.rules.field import EVERY_KIND, Field, LiveNode, Script, SnapshotText, StageKind
 from conformance.rules.rule import CORRECT, Fault, Outcome, Subject, of_calls
 from conformance.tying.eager_index import line_key
 from conformance.tying.tied_stage import TiedStage, once_per_stage
@@ -40,8 +40,9 @@ def _judge(subject: Subject, truth: Step) -> Outcome:
     claimed, true = _lines(node.frames), _lines(truth.frames)
     if claimed == true:
         return CORRECT
-    in_forward = _lines([frame for frame in truth.frames if frame.function == "forward"])
-    traits = ("only-forward-frames",) if claimed == in_forward else ()
+    # Beside those, torch keeps the frames of functions under `annotate_fn`.
+    kept = [e for e in truth.frames if e.function == "forward" or e in node.frames]
+    traits = ("only-forward-frames",) if claimed == _lines(kept) else ()
     texts = [frame.text for frame in truth.frames]
     if claimed[-1:] == true[-1:]:
         kind = "missing" if set(claimed) < set(true) else "wrong"
@@ -133,7 +134,7 @@ FIELD = Field(
     keys=("stack_trace",),
     authority="torch promises it in the docstring of `Node.stack_trace` (fx/node.py), "
     "and intends it across passes, which copy it",
-    due=set(StageKind) - {StageKind.JOINT_WITHOUT_DYNAMO, StageKind.KERNELS},
+    due=EVERY_KIND - {StageKind.JOINT_WITHOUT_DYNAMO, StageKind.KERNELS},
     read=_read,
     show=_show,
     judge=_judge,

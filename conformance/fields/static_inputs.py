@@ -1,4 +1,6 @@
-"""Parameters, buffers and modules' tensor attributes are marked static; user inputs are not."""
+"""Parameters, buffers and modules' tensor attributes are marked static. An argument is only if it
+is a parameter, or went through `mark_static_address`.
+"""
 
 from collections.abc import Iterator
 
@@ -17,7 +19,8 @@ def _in_snapshot(node: GraphNode, _stage: IndexedStage) -> Iterator[str]:
 
 def _judge(subject: Subject) -> Outcome | None:
     node = subject.node
-    kinds = {name.split()[0] for name in node.holds}
+    marked = subject.tied.eager.witness.static_inputs
+    kinds = {"marked" if name in marked else name.split()[0] for name in node.holds}
     # A backward graph's and a subgraph's inputs are values from the graph before or around it.
     if not kinds or subject.graph.role == "backward" or subject.graph.within:
         return None

@@ -1,9 +1,8 @@
 """`val` or `example_value` has the dtype, shape, device, strides and storage offset of the real
-value. A symbolic size agrees with any number.
+value, wherever those are constants.
 """
 
 import re
-from dataclasses import dataclass
 
 from conformance.data.plain import leaves
 from conformance.data.trace import GraphNode, TensorType
@@ -12,7 +11,14 @@ from conformance.rules.exemptions import (
     Exemption,
     is_nested_call,
 )
-from conformance.rules.field import Field, LiveNode, Script, StageKind
+from conformance.rules.field import EVERY_KIND, Field, LiveNode, Script, StageKind
+from conformance.rules.layouts import (
+    OTHER_INPUTS,
+    ByType,
+    differing_layouts,
+    is_same_shape,
+    meta_function_of,
+)
 from conformance.rules.rule import CORRECT, UNJUDGED, Fault, Outcome, Subject
 from conformance.tying.tied_stage import TiedStage, once_per_stage
 
@@ -24,26 +30,6 @@ def _read(node: LiveNode) -> dict[str, tuple[TensorType | None, ...] | None]:
 
     key = next((key for key in _KEYS if key in node.meta), None)
     return {"val": tuple(map(declared_type, leaves(node.meta[key]))) if key else None}
-
-
-@dataclass(frozen=True, eq=False, slots=True)
-class _ByType:
-    """A `val` that equals another of the same dtype, shape, device and layout.
-
-    Compilers compute a `val` anew many times, and change it only if its type comes out new.
-    """
-
-    value: object
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _ByType) and (
-            self.value is other.value or self._types() == other._types()
-        )
-
-    def _types(self) -> list[object]:
-        from conformance.torch_internals.tensors import declared_type
-
-        return [declared_type(each) or type(each) for each in leaves(self.value)]
 
 
 def _show(node: GraphNode) -> str:
@@ -68,10 +54,12 @@ def _judge(subject: Subject) -> Outcome | None:
 def _type_fault(node: GraphNode, true: list[TensorType | None]) -> Fault | None:
     if node.val is None:
         return Fault("missing", _text(true), None, right={"val": [{}]})
-    if len(true) == len(node.val) and all(map(_agrees, node.val, true)):
+    if len(true) == len(node.val) and all(map(is_same_shape, node.val, true)):
         return None
     right = [{"dtype": e.dtype, "shape": list(e.shape), "device": e.device} for e in true if e]
-    return Fault("wrong", _text(true), _text(list(node.val)), right={"val": right})
+    return Fault(
+        "wrong", _text(true), _text(list(node.val)), (), {"val": right}, meta_function_of(node)
+    )
 
 
 def _judge_by_parent(subject: Subject) -> Outcome:
@@ -101,65 +89,23 @@ def _inputs_by_id(tied: TiedStage) -> dict[int, list[GraphNode]]:
 
 
 def _judge_layout(node: GraphNode) -> Outcome:
-    for declared, real in _differing_layouts(node):
+    for declared, real in differing_layouts(node):
         sized = zip(real.shape, real.strides or (), strict=True)
         strides = [0 if size == 1 else stride for size, stride in sized]
         right = {"val": [{"shape": list(real.shape), "strides": strides, "offset": real.offset}]}
-        return Fault("wrong", _layout_text(real), _layout_text(declared), ("layout",), right)
+        expected, actual = _layout_text(real), _layout_text(declared)
+        return Fault("wrong", expected, actual, ("layout",), right, meta_function_of(node))
     return CORRECT
-
-
-def _has_other_inputs(subject: Subject) -> bool:
-    """Whether the node is handed on between graphs, or an input's layout differs already."""
-    node = subject.node
-    inputs = (subject.tied.by_key[subject.graph.name, name] for name in node.inputs)
-    is_handed_on = node.kind == "input" and (not node.holds or subject.graph.role == "backward")
-    return is_handed_on or any(map(_differing_layouts, inputs))
-
-
-def _differing_layouts(node: GraphNode) -> list[tuple[TensorType, TensorType]]:
-    """Pair the declared and real types that differ in layout, on the inputs it was traced with."""
-    pairs = zip(node.val or (), node.runs[0] if node.runs else (), strict=False)
-    return [(a, b.type) for a, b in pairs if a and b and not _same_layout(a, b.type)]
-
-
-def _same_layout(declared: TensorType, real: TensorType) -> bool:
-    if declared.strides is None or real.strides is None or 0 in real.shape:
-        return True
-    # No element is reached by the stride of a dimension of size one.
-    strides = zip(real.shape, declared.strides, real.strides, strict=False)
-    pairs = [(declared.offset, real.offset), *((a, b) for size, a, b in strides if size != 1)]
-    return all(isinstance(a, str) or a == b for a, b in pairs)
 
 
 def _layout_text(type_: TensorType) -> str:
     return f"{type_} with strides {list(type_.strides or ())} at offset {type_.offset}"
 
 
-def _agrees(declared: TensorType | None, real: TensorType | None) -> bool:
-    if real is None:
-        return True  # such as a gradient that the kernel was not asked for
-    return (
-        declared is not None
-        and (declared.dtype, declared.device) == (real.dtype, real.device)
-        and len(declared.shape) == len(real.shape)
-        and all(
-            isinstance(a, str) or a == b for a, b in zip(declared.shape, real.shape, strict=True)
-        )
-    )
-
-
 def _text(types: list[TensorType | None]) -> str:
     return ", ".join(f"{each} on {each.device}" if each else "no tensor" for each in types)
 
 
-_OTHER_INPUTS = Exemption(
-    "layout that follows from inputs with another layout than declared",
-    ("wrong",),
-    _has_other_inputs,
-    "Only the first layout that differs is a fault. Kernels choose that of what a graph hands on.",
-    trait="layout",
-)
 _CONTAINER = Exemption(
     "packing or unpacking of a submodule's arguments, with no tensor in its `val`",
     ("wrong",),
@@ -192,11 +138,11 @@ FIELD = Field(
     authority="torch promises it for export, in `_check_val` (_export/verifier.py), "
     "and intends it elsewhere",
     # The symbolic tracer computes no values, and compiled autograd deletes them on purpose.
-    due=set(StageKind) - {StageKind.SYMBOLIC, StageKind.KERNELS, StageKind.COMPILED_AUTOGRAD},
+    due=EVERY_KIND - {StageKind.SYMBOLIC, StageKind.KERNELS, StageKind.COMPILED_AUTOGRAD},
     read=_read,
     show=_show,
     judge=_judge,
-    exemptions=(_OTHER_INPUTS, _CONTAINER, *COMPILER_MADE),
+    exemptions=(OTHER_INPUTS, _CONTAINER, *COMPILER_MADE),
     scripts={"val": _SCRIPT},
-    comparable=_ByType,
+    comparable=ByType,
 )

@@ -1,5 +1,6 @@
 """Who is at work: which pass, pattern or function of torch makes a node or changes a field."""
 
+import itertools
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,15 +8,17 @@ from dataclasses import dataclass, field
 from types import CodeType, FrameType
 from typing import Any
 
+from msgspec.structs import replace
 from torch import fx
 
+from conformance.data.plain import leaves
 from conformance.data.trace import Author, Culprit, Raised
-from conformance.lineage.culprits import code_of, culprit_at, culprit_of
+from conformance.lineage.culprits import code_of, culprit_at, culprit_of, deciding_caller
 from conformance.lineage.descent import Descent
 from conformance.torch_internals.hooks import Hook, hooks_caller
 from conformance.torch_internals.names import Internals, internals
 from conformance.torch_internals.refusals import refusal
-from conformance.torch_internals.stacks import pass_and_pattern
+from conformance.torch_internals.stacks import pass_and_pattern, replacement_pattern
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,7 @@ class _Rewriter:
 
     function: Any
     code: CodeType | None
+    culprit: Culprit | None = None  # if it works on the word of other code
     made: list[fx.Node] = field(default_factory=list)
 
 
@@ -40,7 +44,7 @@ class Authors:
         yield Internals.enter_pass, self._enter_pass
         yield Internals.exit_pass, self._exit_pass
         yield Internals.replace_pattern, self._rewrite
-        yield Internals.replace_with_graph, self._rewrite
+        yield Internals.replace_with_graph, self._replace_match
         yield Internals.give_up, self._give_up
 
     @property
@@ -57,13 +61,13 @@ class Authors:
 
     def of(self, node: fx.Node, maker: FrameType | None) -> Author:
         """Return the author of a node that the frame `maker` has just created."""
-        found = maker and culprit_at(maker)
+        found = maker and deciding_caller(maker)
         name, pattern = "", None
         if self._passes or (found and _is_inductors(found.file)):
             name, pattern = pass_and_pattern(sys._getframe())
         if self._rewriters:
             self._rewriters[-1].made.append(node)
-            found = _working_line(self._rewriters[-1])
+            found = self._rewriters[-1].culprit or _working_line(self._rewriters[-1])
         return Author(self._passes[-1].pass_name if self._passes else name, pattern, found)
 
     def _enter_pass(self, enter: Any, /, observer: Any) -> Any:
@@ -86,13 +90,45 @@ class Authors:
             self._descent.review(observer.gm.graph.nodes, author)
 
     def _rewrite(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        self._rewriters.append(_Rewriter(function, code_of(function)))
-        try:
+        with self._rewriting(_Rewriter(function, code_of(function))):
             return function(*args, **kwargs)
+
+    def _replace_match(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Hook `replace_with_graph`, which only copies what its caller or a pattern has traced."""
+        caller = hooks_caller()
+        pattern = replacement_pattern(caller)
+        decided = culprit_of(pattern) if pattern else culprit_at(caller)
+        rewriter = _Rewriter(function, None, replace(decided, through=culprit_of(function).name))
+        given = list(leaves([*args, *kwargs.values()]))
+        # It may also write to the nodes that the replacement reads.
+        inputs = [each for each in given if isinstance(each, fx.Node)]
+        outer = self._passes[-1] if self._passes and not self._rewriters else None
+        self._descent.review(inputs if outer else (), outer)
+        with self._rewriting(rewriter):
+            result = function(*args, **kwargs)
+        if outer:
+            author = Author(outer.pass_name, pass_and_pattern(caller)[1], rewriter.culprit)
+            self._descent.review(inputs, author)
+        self._note_templates(rewriter.made, given)
+        return result
+
+    def _note_templates(self, made: list[fx.Node], given: list[Any]) -> None:
+        """Let each new node come from the op that its like in the replacement graph came from."""
+        modules = (each for each in given if isinstance(each, fx.GraphModule))
+        templates = [node for each in modules for node in each.graph.nodes]
+        for node, template in itertools.product(made, templates):
+            if node.target == template.target:
+                self._descent.of(node).inherit(self._descent.of(template))
+
+    @contextmanager
+    def _rewriting(self, rewriter: _Rewriter) -> Iterator[None]:
+        self._rewriters.append(rewriter)
+        try:
+            yield
         finally:
-            made = self._rewriters.pop().made
+            self._rewriters.pop()
             if self._rewriters:  # what becomes of them from here on is the calling pass's doing
-                self._descent.review(made, None)
+                self._descent.review(rewriter.made, None)
 
     @contextmanager
     def user_pass(self, function: Any) -> Iterator[None]:

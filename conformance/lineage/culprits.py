@@ -10,9 +10,11 @@ from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
 
+from msgspec.structs import replace
+
 from conformance.data.trace import Culprit, Frame
 from conformance.torch_internals.source_files import TORCH, frame_at, is_user_file
-from conformance.torch_internals.stacks import kind_of
+from conformance.torch_internals.stacks import kind_of, tracers_caller
 
 _BYSTANDERS = ("machinery", "tracer", "generated")
 
@@ -20,6 +22,24 @@ _BYSTANDERS = ("machinery", "tracer", "generated")
 def culprit_at(frame: FrameType) -> Culprit:
     code = frame.f_code
     return culprit(code.co_filename, code.co_name, frame.f_lineno)
+
+
+def deciding_caller(maker: FrameType) -> Culprit:
+    """Name the code that has a node made. For a tracer's `create_node`, that is one of its callers.
+
+    So the ops of a model are put down to the capture, and those of a subgraph to the op that
+    traces it.
+    """
+    own = culprit_at(maker)
+    if own.function != "create_node":
+        return own
+    frame = tracers_caller(maker)
+    return _through(culprit_at(frame), own.name) if frame else own
+
+
+@cache
+def _through(caller: Culprit, helper: str) -> Culprit:
+    return replace(caller, through=helper)
 
 
 @cache

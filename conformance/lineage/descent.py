@@ -12,7 +12,8 @@ The fourth is worked out afterwards, by `assign_parents`, before the graph is fr
 A history holds the node's arguments as last seen. Where they have changed, a user was rewired from
 an old input to a new one. If the new one has no parents, it takes those of the old node, and of the
 nodes that fed only the old one. So do the other new nodes that compute it. A node that was put
-between the old one and its user takes the parents of those two.
+between the old one and its user takes the parents of those two. A new call without users takes
+those of its inputs, and of their erased users.
 
 What always holds:
 
@@ -55,6 +56,14 @@ class History:
     inserter: Author | None = None  # who put it into its graph, if another made what it copies
     seen_meta: Any = None  # its metadata as last seen
     replaced: bool = False  # another node has taken its place
+    # These two go on from stage to stage. `GraphNode` explains them.
+    decomposed_from: frozenset[str] = frozenset()
+    bypassed: frozenset[int] = frozenset()
+
+    def inherit(self, other: "History") -> None:
+        """Take on what another node was decomposed from, and what it has bypassed."""
+        self.decomposed_from |= other.decomposed_from
+        self.bypassed |= other.bypassed
 
 
 class Descent:
@@ -63,6 +72,7 @@ class Descent:
     def __init__(self) -> None:
         self._histories: dict[fx.Node, History] = {}
         self._edited_graphs: set[fx.Graph] = set()
+        self._former_users: dict[fx.Graph, dict[fx.Node, list[fx.Node]]] = {}  # the erased ones
         # Each is the old input, the new one, and their user.
         self._rewirings: dict[fx.Graph, list[tuple[fx.Node, fx.Node, fx.Node]]] = {}
 
@@ -90,6 +100,7 @@ class Descent:
         If it reads a new node in place of one of the original's inputs, that counts as a rewiring.
         """
         history = self.made(copy, self.of(original).parents, "copied")
+        history.inherit(self.of(original))
         if copy.graph in self._edited_graphs and history.parents:
             self._note_rewirings(copy, (original.args, original.kwargs))
         return history
@@ -98,6 +109,8 @@ class Descent:
         """Note the node's last edits, while it still has its arguments."""
         self._notice_edits(node)
         self._edited_graphs.add(node.graph)
+        for each in node.all_input_nodes:
+            self._former_users.setdefault(node.graph, {}).setdefault(each, []).append(node)
 
     def on_replace_all_uses(
         self, replace_uses: Any, /, old: fx.Node, *args: Any, **kwargs: Any
@@ -131,8 +144,9 @@ class Descent:
 
     def identify(self, node: fx.Node, number: int) -> None:
         """Start a new history for the node, in which it descends from the id `number`."""
-        arguments = node.args, node.kwargs
+        past, arguments = self.of(node), (node.args, node.kwargs)
         self._histories[node] = History(node.target, arguments, frozenset([Parent(number)]), "kept")
+        self._histories[node].inherit(past)
 
     def assign_parents(self, graph: fx.Graph, *, force: bool = False) -> None:
         """Give parents to the nodes that passes have put into this graph.
@@ -157,6 +171,20 @@ class Descent:
                 self.of(new).parents |= self.of(old).parents
             elif old in new.all_input_nodes and self.of(new).derived == "replaced":
                 self.of(new).parents |= self.of(user).parents  # inserted for one more user
+            self.of(new).bypassed |= self.of(old).bypassed | {e.id for e in self.of(old).parents}
+        self._assign_to_effects(graph)
+
+    def _assign_to_effects(self, graph: fx.Graph) -> None:
+        """Give parents to the new calls that nothing uses, such as an op that writes a buffer.
+
+        Such a call may stand for an erased user of its inputs, or act on those inputs.
+        """
+        former_users = self._former_users.pop(graph, {})
+        for node in graph.nodes if former_users else ():
+            history, inputs = self.of(node), node.all_input_nodes
+            gone = [user for each in inputs for user in former_users.get(each, ())]
+            if gone and node.op.startswith("call") and not (node.users or history.parents):
+                history.parents, history.derived = self._parents_of([*gone, *inputs]), "replaced"
 
     def _notice_edits(self, node: fx.Node) -> None:
         """Bring the history up to date with the node's arguments and target."""
@@ -196,20 +224,18 @@ class Descent:
         is_between = any(old in each.all_input_nodes for each in group)
         gone = [old] if is_between else self._with_absorbed([old])
         gone = gone if old.op != "placeholder" else []
-        parents = self._parents_of(gone)
-        is_preparation = new.op.startswith("call") and not old.op.startswith(
-            "call"
-        )  # a weight, say
-        if is_preparation or is_between:
-            parents |= self.of(user).parents
+        prepares_a_weight = new.op.startswith("call") and not old.op.startswith("call")
+        served = [user] if prepares_a_weight or is_between else []
+        parents = self._parents_of([*gone, *served])
+        has_taken_meta = {node: bool(comparable_meta(node)) or not is_between for node in group}
         for node in group if parents else ():
             history = self.of(node)
+            for each in (*gone, *served):
+                history.inherit(self.of(each))
             history.parents, history.derived = history.parents | parents, "replaced"
             if history.inserter:
                 history.authors = history.authors | {"node": history.inserter}
-            if gone and (
-                comparable_meta(node) or not is_between
-            ):  # it has taken something from them
+            if gone and has_taken_meta[node]:
                 history.authors = self._earlier_authors(node, old, gone) | history.authors
 
     def _earlier_authors(
@@ -225,7 +251,7 @@ class Descent:
         )
         unchanged |= (CHECKS & authors.keys()) - differing_fields(ours, comparable_meta(old))
         if "provenance" in authors and carries_provenance(node, old):
-            unchanged.add("provenance")
+            unchanged |= {"provenance", "provenance_sources"}
         return {check: by for check in unchanged if (by := authors.get(check, authors.get("node")))}
 
     def _parents_of(self, nodes: list[fx.Node]) -> Parents:

@@ -13,9 +13,11 @@ from torch import fx
 from conformance.data.trace import Author, Parent, Phase
 from conformance.lineage.authors import Authors
 from conformance.lineage.descent import Descent, History
+from conformance.lineage.sources import NamedSources
 from conformance.torch_internals.autograd import Engine, next_seq_nr
 from conformance.torch_internals.hooks import Hook, hooked, hooks_caller
 from conformance.torch_internals.names import Internals, internals
+from conformance.torch_internals.op_names import target_text
 from conformance.torch_internals.stacks import kind_of, line_in_dynamo
 
 _ASSIGNED = re.compile(r"\s*(\w+)")
@@ -28,7 +30,9 @@ class Observer:
     def __init__(self) -> None:
         self.descent = Descent()
         self.authors = Authors(self.descent)
+        self.sources = NamedSources(self.descent)
         self._engine = Engine()
+        self._traced_op: Any = None  # the outermost ATen op that a tracer is recording
         self._running: list[fx.Node | None] = []  # interpreted nodes; None for autograd's engine
         self._differentiates: dict[int, History] = {}  # by sequence number
         self._last_author = Author("")
@@ -42,7 +46,16 @@ class Observer:
         yield Internals.erase_node, self._erase_node
         yield Internals.run_node, self._run_node
         yield Internals.run_backward, self._run_backward
+        yield Internals.trace_op, self._trace_op
         yield from self.authors.hooks()
+        yield from self.sources.hooks()
+
+    def _trace_op(self, trace: Any, /, mode: Any, op: Any, *args: Any, **kwargs: Any) -> Any:
+        outer, self._traced_op = self._traced_op, self._traced_op or op
+        try:
+            return trace(mode, op, *args, **kwargs)
+        finally:
+            self._traced_op = outer
 
     def _create_node(self, create: Any, /, *args: Any, **kwargs: Any) -> fx.Node:
         node: fx.Node = create(*args, **kwargs)
@@ -51,6 +64,8 @@ class Observer:
         if maker and (original := self._copied_by_hand(node, maker)):
             self._note_copy(node, original, author)
             return node
+        if self._traced_op:
+            self.descent.of(node).decomposed_from = frozenset([target_text(self._traced_op)])
         source, phases = (None, ()) if node.op == "placeholder" else self._source(generated)
         if source is None:
             self.descent.made(node, frozenset(), "").authors = {"node": author}
@@ -62,6 +77,8 @@ class Observer:
         )
         derived = "traced" if "forward" in phases else "differentiated"
         history = self.descent.made(node, parents, derived)
+        history.bypassed = source.bypassed
+        history.decomposed_from = history.decomposed_from or source.decomposed_from
         # Tracing only hands on what a pass did to the node that is traced.
         history.authors = source.authors
         if source.derived != "replaced":

@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import fx
 
-from conformance.lineage.changes import CHECK_OF_KEY, CHECKS
+from conformance.lineage.changes import CHECKS, comparable_meta
 from conformance.lineage.descent import Descent
 from conformance.torch_internals.hooks import Hook
 from conformance.torch_internals.names import Internals
@@ -38,9 +38,10 @@ class Saves:
         for node, saved in zip(nodes, self._saved.get(_outline(nodes), ()), strict=False):
             past = self._descent.of(saved)
             # What it lacked when it was saved is not the loader's doing.
-            lacked = CHECKS - {CHECK_OF_KEY.get(key) for key in saved.meta}
+            lacked = CHECKS - comparable_meta(saved).keys()
             authors = dict.fromkeys(lacked, past.authors["node"]) if "node" in past.authors else {}
             history = self._descent.made(node, past.parents, "copied")
+            history.inherit(past)
             history.authors = authors | past.authors | history.authors
         return loaded
 

@@ -15,6 +15,7 @@ from torch import fx
 from conformance.data.trace import KernelMap
 from conformance.eager.instance import Instance
 from conformance.fields import due_at
+from conformance.lineage.kernels import Launches
 from conformance.pipelines._build_tools import require_compiler, require_toolkit
 from conformance.pipelines._exporting import Export
 from conformance.pipelines._kernels import read_kernels
@@ -73,8 +74,10 @@ class _AotInductor:
         self._lowered = Program(module, source_key="torch_fn", inference=True)
 
     def _after_lowering(self, lower: Any, /, *args: Any, **kwargs: Any) -> Any:
-        compiled = lower(*args, **kwargs)
-        self._kernels = read_kernels(compiled, code="")
+        launches = Launches()
+        with hooked(*launches.hooks()):
+            compiled = lower(*args, **kwargs)
+        self._kernels = launches.added_to(read_kernels(compiled, code=""))
         return compiled
 
     def _run_package(self, stage: StageRun) -> None:

@@ -12,6 +12,7 @@ from torch import fx
 from conformance.basics.errors import HarnessError
 from conformance.data.trace import KernelMap, Role
 from conformance.fields import due_at
+from conformance.lineage.kernels import Launches
 from conformance.pipelines._build_tools import require_compiler
 from conformance.pipelines._compiling import Compilation, raise_later
 from conformance.pipelines._cuda_graphs import ReplayedCompilation
@@ -22,7 +23,7 @@ from conformance.pipelines.recording.stages import START, Capture, StageRun, Ver
 from conformance.rules.field import StageKind
 from conformance.spec.pipelines import Pipeline
 from conformance.torch_internals.compilers import Boxed, after_post_grad_passes, boxed
-from conformance.torch_internals.hooks import logged, own_work, replaced
+from conformance.torch_internals.hooks import hooked, logged, own_work, replaced
 from conformance.torch_internals.names import Internals, internals
 
 
@@ -71,7 +72,8 @@ class _Inductor:
             if graph is module:
                 seen.append(self._versions(module, options))
 
-        with after_post_grad_passes(take):
+        launches = Launches()
+        with after_post_grad_passes(take), hooked(*launches.hooks()):
             try:
                 compiled = internals.compile_fx_inner(module, inputs, **options)
             except Exception as error:
@@ -85,7 +87,7 @@ class _Inductor:
                 )
             return boxed(self._switch(self._versions(module, options), compiled, None))
         with own_work("taking over what Inductor compiled"):
-            kernels = read_kernels(compiled, compiled.source_code)
+            kernels = launches.added_to(read_kernels(compiled, compiled.source_code))
             compiled.current_callable = self._switch(seen[0], compiled.current_callable, kernels)
         return compiled
 

@@ -113,9 +113,12 @@ def _names(culprit: Culprit | None) -> list[str | None]:
 
     A user's file also goes by its real path, which is how `_anchored` spells it.
     """
-    if culprit is None or not Path(culprit.file).is_absolute():
-        return [culprit.name if culprit else None]
-    return [culprit.name, f"{Path(culprit.file).resolve()}:{culprit.function}"]
+    if culprit is None:
+        return [None]
+    names: list[str | None] = [culprit.name, *filter(None, [culprit.through])]
+    if Path(culprit.file).is_absolute():
+        names.append(f"{Path(culprit.file).resolve()}:{culprit.function}")
+    return names
 
 
 def _allows(wanted: OneOf, actual: str | None) -> bool:

@@ -12,9 +12,6 @@ from conformance.rules.rule import Exempt, Judge, Outcome, Subject
 FAULTS = ("missing", "wrong", "leaked")
 ABSENT = ("missing", "unjudged")
 
-_MODE_SWITCHES = frozenset(
-    {"_enter_autocast", "_exit_autocast", "_set_grad_enabled", "_vmap_decrement_nesting"}
-)
 _SIZE_OPS = frozenset(
     {
         *("sym_size", "sym_stride", "sym_numel", "sym_storage_offset", "size"),
@@ -69,6 +66,15 @@ def is_size_arithmetic(subject: Subject) -> bool:
     return node.op.startswith(("operator.", "math.")) or short_name(node.op) in _SIZE_OPS
 
 
+def _touches_no_tensor(subject: Subject) -> bool:
+    node, tied = subject.node, subject.tied
+    inputs = [tied.by_key[subject.graph.name, name] for name in node.inputs]
+    parents = tied.parents(subject.graph, node) if node.parents else []
+    if node.op.startswith(("aten.", "prims.")) or any(each.frames for each in parents):
+        return False
+    return not any(any(each.val or ()) or any(map(any, each.runs)) for each in (node, *inputs))
+
+
 ACCUMULATION = Exemption(
     "gradient accumulation",
     (*FAULTS, "unjudged", "correct"),
@@ -117,7 +123,7 @@ COMPILER_MADE = (
     Exemption(
         "mode switch that Dynamo added",
         ABSENT,
-        lambda subject: not subject.node.frames and short_name(subject.node.op) in _MODE_SWITCHES,
-        "Such as the `_set_grad_enabled` around a custom Function's `forward`.",
+        lambda subject: not subject.node.frames and _touches_no_tensor(subject),
+        "It takes and gives no tensor, as `_set_grad_enabled` does not, and Dynamo gives it no line.",
     ),
 )

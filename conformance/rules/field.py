@@ -17,6 +17,7 @@ from conformance.tying.tied_stage import TiedStage
 class StageKind(StrEnum):
     """The kinds of stage at which a field can be due. The reference prints these words."""
 
+    ANY = "every stage, on the nodes that have the field or whose `val` calls for it"
     SYMBOLIC = "`symbolic`'s `captured`"
     DYNAMO = "Dynamo's `captured` and `pre_grad`"
     EXPORTED = "export's `captured`, `reloaded`, `reexported` and `unflattened`; `to_aot`"
@@ -32,6 +33,8 @@ class StageKind(StrEnum):
     FLOW = "a flow's stage that has the field"
     GAINED_IN_FLOW = "a flow's stage, on nodes whose parents have gained the field"
 
+
+EVERY_KIND = frozenset(StageKind) - {StageKind.ANY}
 
 # Those in which each node stands for a call of the model, as Dynamo or export saw it.
 TRACED_FROM_THE_MODEL = frozenset(
@@ -53,6 +56,17 @@ class LiveNode:
     meta: Mapping[str, Any]
     source_key: str  # `source_fn_stack` or `torch_fn`: the one that its graph's tracer writes
     calls_graph: bool  # it only calls a submodule or a delegate
+    inputs: Mapping[str, Mapping[str, Any]]  # the `meta` of each of its inputs, by name
+    specs: Sequence[Any] | None = None  # its entries in an exported program's signature
+
+    @property
+    def val(self) -> Any:
+        return val_in(self.meta)
+
+
+def val_in(meta: Mapping[str, Any]) -> Any:
+    """Return a node's `val`, which Dynamo calls `example_value`."""
+    return meta.get("val", meta.get("example_value"))
 
 
 @dataclass(frozen=True)
@@ -98,6 +112,7 @@ class Field:
     scripts: Mapping[str, Script] = field(default_factory=dict)  # by key, if not the default one
     # Gives something that equals a later result for as long as no pass has changed the value.
     comparable: Callable[[Any], object] | None = None
+    follows_op: bool = False  # whoever gives a node another op answers for the field too
 
     @cached_property
     def rule(self) -> Rule:

@@ -1,7 +1,9 @@
 """Inductor's provenance mappings: every name resolves, both ways agree, no kernel is unmapped."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+
+from msgspec.structs import replace
 
 from conformance.data.results import UNJUDGED, Finding
 from conformance.data.trace import KernelMap
@@ -53,11 +55,29 @@ def _judge(tied: TiedStage, kernels: KernelMap) -> Iterator[Finding]:
         traits = (role, "empty-mapping")
         yield finding("missing", expected="a mapping for each kernel", actual={}, traits=traits)
         return
+    if foreign := _of_other_graphs(tied, kernels):
+        traits = (role, "other-graphs-kernels")
+        yield finding("leaked", expected="only its own kernels", actual=foreign, traits=traits)
+        kernels = _without(kernels, foreign)
+
     mapped = {kernel_name(key) for key, nodes in kernels.kernel_to_post.items() if nodes}
     for name in dict.fromkeys([*kernels.built, *map(kernel_name, kernels.kernel_to_post)]):
         if name not in mapped:
             yield finding("missing", op=name, expected="the kernel's post-grad nodes", actual=[])
 
+    yield from _judge_links(tied, kernels, finding)
+    traced = any(
+        n.from_node for g, n in post_grad.nodes() if g.name == kernels.graph and not n.backward
+    )
+    if role == "forward" and kernels.built and traced and not kernels.post_to_pre:
+        yield finding("missing", expected="a mapping to pre-grad nodes", actual={})
+
+
+def _judge_links(
+    tied: TiedStage, kernels: KernelMap, finding: Callable[..., Finding]
+) -> Iterator[Finding]:
+    """Check that every name in the mappings is a node's, and that both directions agree."""
+    post_grad = tied.ancestors[0].stage
     post = {n.name for g, n in post_grad.nodes() if g.name.partition(" > ")[0] == kernels.graph}
     pre = {name for each in tied.ancestors if not each.pairs_backward for name in each.by_name}
     for what, names, known in (
@@ -73,11 +93,26 @@ def _judge(tied: TiedStage, kernels: KernelMap) -> Iterator[Finding]:
         if one_way := sorted(_pairs(forth) ^ {(b, a) for a, b in _pairs(back)}):
             links = [f"{a} - {b}" for a, b in one_way]
             yield finding("wrong", expected=f"the same {what} links both ways", actual=links)
-    traced = any(
-        n.from_node for g, n in post_grad.nodes() if g.name == kernels.graph and not n.backward
+
+
+def _of_other_graphs(tied: TiedStage, kernels: KernelMap) -> list[str]:
+    """List the keys that this graph does not call, and that another has with the same nodes."""
+    own = {each.key for each in kernels.launches}
+    others = [each.kernel_to_post for each in tied.stage.kernels if each is not kernels]
+    return [
+        key
+        for key, nodes in kernels.kernel_to_post.items()
+        if key not in own and any(each.get(key) == nodes for each in others)
+    ]
+
+
+def _without(kernels: KernelMap, keys: list[str]) -> KernelMap:
+    back = kernels.post_to_kernel.items()
+    return replace(
+        kernels,
+        kernel_to_post={k: nodes for k, nodes in kernels.kernel_to_post.items() if k not in keys},
+        post_to_kernel={node: tuple(k for k in its if k not in keys) for node, its in back},
     )
-    if role == "forward" and kernels.built and traced and not kernels.post_to_pre:
-        yield finding("missing", expected="a mapping to pre-grad nodes", actual={})
 
 
 def _targets(links: Links) -> set[str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 from conformance.data.results import Finding
-from conformance.data.trace import Graph, GraphNode, Step
+from conformance.data.trace import Author, Graph, GraphNode, Step
 from conformance.tying.origins import Origins
 from conformance.tying.tied_stage import TiedStage
 
@@ -42,6 +42,7 @@ class Fault:
     traits: tuple[str, ...] = ()
     # The key of `meta` that is at fault, and its right value as plain data, for a reproducer.
     right: Mapping[str, object] = field(default_factory=dict)
+    author: Author | None = None  # if not whoever made the node or last changed the field
 
 
 Outcome = Correct | Unjudged | Exempt | Fault

@@ -158,7 +158,9 @@ class Stage(Declaration):
     artifact: Any
     _: KW_ONLY
     exact: bool = True  # false if the step changes numbers on purpose
+    narrows_sizes: bool = False  # true if the step makes a dynamic size static on purpose
 
     def __post_init__(self) -> None:
         self._require("name", str, "a string")
         self._require("exact", bool, "True or False")
+        self._require("narrows_sizes", bool, "True or False")

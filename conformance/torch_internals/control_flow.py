@@ -61,6 +61,11 @@ def _function_forward(forward: Body, _backward: Body, *args: Any, **options: Any
     return forward(None, *args) if "args_tensor_mask" in options else forward(*args)
 
 
+def _register_hook(tensor: torch.Tensor, body: Body, *free: Any) -> torch.Tensor:
+    tensor.register_hook(lambda gradient: body(gradient, *free))
+    return tensor
+
+
 # These compile their bodies even in eager mode, so the witness needs the plain forms too.
 _COMPILED_IN_EAGER: dict[str, Body] = {
     "cond": _cond,
@@ -78,7 +83,11 @@ PLAIN_FORMS: dict[str, Body] = {
     "wrap_with_set_grad_enabled": lambda _enabled, body, *args: body(*args),
     "wrap_with_autocast": _autocast,
     "autograd_function_apply": _function_forward,
+    "register_hook": _register_hook,
 }
+# These run in place of their op: one's autograd kernel takes only fakes, and the other's body runs
+# in the backward.
+ONLY_PLAIN = ("invoke_subgraph", "register_hook")
 
 
 @contextmanager

@@ -55,6 +55,16 @@ class Internals:
         "following a backward",
         trigger=triggers.differentiate,
     )
+    trace_op = Name(
+        "torch.fx.experimental.proxy_tensor.proxy_call",
+        "knowing what a node was decomposed from",
+        trigger=triggers.trace_ops,
+    )
+    make_source = Name(
+        "torch.fx.traceback.NodeSource.__init__",
+        "knowing which node `from_node` names",
+        trigger=triggers.make_source,
+    )
     enter_pass = Name(
         "torch.fx.passes.graph_transform_observer.GraphTransformObserver.__enter__",
         "naming Inductor's passes",
@@ -136,6 +146,50 @@ class Internals:
         trigger=triggers.lower,
     )
 
+    selective_checkpoint = Name(
+        "torch.utils.checkpoint._CachingTorchDispatchMode.__init__",
+        "hearing a checkpoint policy's answers",
+        trigger=triggers.make_checkpoint_contexts,
+    )
+
+    # Hooks that see what each kernel computes.
+    lower_node = Name(
+        "torch._inductor.graph.GraphLowering.run_node", "a kernel's nodes", trigger=triggers.lower
+    )
+    make_loops = Name(
+        "torch._inductor.ir.Loops.__post_init__", "a kernel's nodes", trigger=triggers.lower
+    )
+    add_operation = Name(
+        "torch._inductor.graph.GraphLowering.register_operation",
+        "a kernel's nodes",
+        trigger=triggers.lower,
+    )
+    inline_loops = Name(
+        "torch._inductor.ir.Pointwise.make_loader",
+        "the nodes that a kernel inlines",
+        trigger=triggers.lower_fused,
+    )
+    trace_body = Name(
+        "torch._inductor.ir.ComputedBuffer.get_default_sizes_body",
+        "the nodes that a kernel inlines",
+        trigger=triggers.lower,
+    )
+    schedule = Name(
+        "torch._inductor.scheduler.BaseSchedulerNode.mark_run",
+        "the nodes that a kernel fuses",
+        trigger=triggers.lower,
+    )
+    call_extern = Name(
+        "torch._inductor.scheduler.Scheduler.codegen_extern_call",
+        "an extern kernel's node",
+        trigger=triggers.lower_extern,
+    )
+    label_launch = Name(
+        "torch._inductor.codegen.wrapper.PythonWrapperCodegen.write_provenance_debug_handle",
+        "a kernel's key in the mappings",
+        trigger=triggers.lower_extern,
+    )
+
     # What we put something else in the place of.
     node_meta = Name("torch._C._NodeBase.meta", "seeing who edits `meta`")
     run_graph = Name("torch.fx.Interpreter.run", "recording an unflattened module")
@@ -204,6 +258,10 @@ class Internals:
     dispatch_mode = Name("torch._C._get_dispatch_mode", "knowing a trace")
     fake_mode_key = Name("torch._C._TorchDispatchModeKey.FAKE", "knowing a trace")
     detect_fake_mode = Name("torch._guards.detect_fake_mode", "knowing a trace")
+    is_fake = Name("torch._subclasses.fake_tensor.is_fake", "judging `val`")
+    FakeTensorMode = Name("torch._subclasses.fake_tensor.FakeTensorMode", "finding a meta function")
+    meta_key = Name("torch._C.DispatchKey.Meta", "finding a meta function")
+    decompositions = Name("torch._decomp.decomposition_table", "finding a meta function")
     FakeTensor = Name("torch._subclasses.fake_tensor.FakeTensor", "knowing a trace")
     TorchDispatchMode = Name(
         "torch.utils._python_dispatch.TorchDispatchMode", "watching eager's ops"

@@ -34,3 +34,9 @@ def target_text(target: Any) -> str:
     """Return `str(target)` without addresses."""
     is_op = isinstance(target, internals.OpOverload)
     return _op_text(target) if is_op else without_addresses(str(target))
+
+
+def op_text(claim: Any) -> str:
+    """Name an op. Anything else, even an op's name, is shown so that it cannot pass for one."""
+    is_op = isinstance(claim, internals.OpOverload | internals.HigherOrderOperator)
+    return function_name(claim) if is_op else without_addresses(repr(claim))

@@ -36,6 +36,13 @@ _COMPILERS = re.compile(
     re.VERBOSE,
 )
 
+_HELPERS = re.compile(
+    r"""_dynamo/output_graph\.py:\w+\._?create_(node|proxy)
+    | _dynamo/(external_utils|utils)\.py | _higher_order_ops/utils\.py
+    | _functorch/_aot_autograd/(utils|subclass_utils)\.py | fx/traceback\.py""",
+    re.VERBOSE,
+)
+
 
 @cache
 def kind_of(file: str, function: str) -> Kind:
@@ -70,11 +77,53 @@ def pass_and_pattern(frame: FrameType | None) -> tuple[str, str | None]:
 def _pattern_name(entry: Any) -> str | None:
     if name := getattr(entry, "pattern_name", None):
         return str(name)
-    function = getattr(entry, "handler", None)
-    if function is None and inspect.isfunction(entry.extra_check):
-        # Where `register_replacement` keeps no name, its check still closes over the pattern.
-        function = inspect.getclosurevars(entry.extra_check).nonlocals.get("search_fn")
-    return getattr(function, "__name__", None)
+    return getattr(getattr(entry, "handler", None) or _searched(entry), "__name__", None)
+
+
+def _searched(entry: Any) -> Any:
+    """Return the function that `register_replacement` searches for. Its check closes over it."""
+    check = getattr(entry, "extra_check", None)
+    closure = inspect.getclosurevars(check).nonlocals if inspect.isfunction(check) else {}
+    return closure.get("search_fn")
+
+
+def replacement_pattern(caller: FrameType) -> Any:
+    """Return torch's own pattern, if this frame applies one that `register_replacement` made.
+
+    A user's pattern has no say in its nodes' metadata, so there the frame itself answers for them.
+    """
+    function = _searched(caller.f_locals.get("self"))
+    code = getattr(inspect.unwrap(getattr(function, "func", function)), "__code__", None)
+    return function if code and not is_user_file(code.co_filename) else None
+
+
+def tracers_caller(tracer: FrameType) -> FrameType | None:
+    """Return the frame on whose word a tracer's `create_node` makes a node, if it is torch's.
+
+    Dynamo's has it from a direct caller. FX's makes a node for whichever op runs, so there it is
+    the code that runs the graph or the function which is being traced.
+    """
+    is_past_traced_code = "_dynamo" in tracer.f_code.co_filename
+    frame: FrameType | None = tracer
+    while frame is not None:
+        part = _part_in_tracing(frame.f_code.co_filename, frame.f_code.co_qualname)
+        if part == "decides" and is_past_traced_code:
+            return frame
+        if part in ("runs", "is traced"):
+            is_past_traced_code = part == "runs"
+        frame = frame.f_back
+    return None
+
+
+@cache
+def _part_in_tracing(file: str, function: str) -> Literal["is traced", "runs", "helps", "decides"]:
+    kind = kind_of(file, function)
+    if kind == "generated" or function in ("Interpreter.run", "Tracer.trace"):
+        return "runs"
+    if kind != "compiler":
+        return "is traced" if kind == "user" else "helps"
+    is_helper = _HELPERS.match(f"{Path(file).relative_to(TORCH).as_posix()}:{function}")
+    return "helps" if is_helper else "decides"
 
 
 def line_in_dynamo() -> tuple[object, str]:

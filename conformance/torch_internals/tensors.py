@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.fx.passes.shape_prop import TensorMetadata
 
 from conformance.data.plain import leaves
 from conformance.data.trace import TensorType, Value, Values
@@ -50,6 +51,36 @@ def tensor_type(tensor: torch.Tensor) -> TensorType:
 def declared_type(leaf: Any) -> TensorType | None:
     """Return the type of one leaf of a node's `val`. None unless it is a tensor with a shape."""
     return tensor_type(leaf) if isinstance(leaf, torch.Tensor) and not leaf.is_nested else None
+
+
+def described_type(claim: Any) -> TensorType | None:
+    """Return the type in a `TensorMetadata`, which has no device. None for anything else."""
+    if not isinstance(claim, TensorMetadata):
+        return None
+    strides = _sizes(claim.stride) if len(claim.stride) == len(claim.shape) else None
+    return TensorType(dtype_name(claim.dtype), _sizes(claim.shape), "", strides)
+
+
+def storages_of(value: Any) -> set[int] | None:
+    """Identify the memory of a value's tensors, real or fake. None if that of one is hidden."""
+    found = set()
+    for tensor in (each for each in leaves(value) if isinstance(each, torch.Tensor)):
+        data = inner_tensors(tensor)[0]
+        if not internals.has_storage(data) or internals.is_functorch_wrapped(data):
+            return None
+        with internals.no_torch_function():
+            found.add(internals.storage_id(data.untyped_storage()))
+    return found
+
+
+def is_static(tensor: torch.Tensor) -> bool:
+    """Whether a tensor promises to stay at its address, wherever it is passed."""
+    is_marked = getattr(tensor, "_dynamo_static_input_type", None) is not None
+    return is_marked or isinstance(tensor, torch.nn.Parameter)
+
+
+def is_real_tensor(leaf: Any) -> bool:
+    return isinstance(leaf, torch.Tensor) and not (leaf.is_meta or internals.is_fake(leaf))
 
 
 def _sizes(sizes: Any) -> tuple[int | str, ...]:

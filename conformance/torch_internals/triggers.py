@@ -50,6 +50,22 @@ def trace() -> None:
     fx.symbolic_trace(_Sine())
 
 
+def trace_ops() -> None:
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    make_fx(_Sine())(_example())
+
+
+def make_source() -> None:
+    torch.fx.traceback.NodeSource(None)
+
+
+def make_checkpoint_contexts() -> None:
+    from torch.utils.checkpoint import create_selective_checkpoint_contexts
+
+    create_selective_checkpoint_contexts([])
+
+
 def differentiate() -> None:
     x = _example().requires_grad_()
     torch.autograd.grad(x.sin(), x)
@@ -112,11 +128,20 @@ def call_inductor() -> None:
     compile_fx(_module(), [_example()])
 
 
-def lower() -> None:
+def lower(function: Any = torch.sin) -> None:
     from torch._inductor.compile_fx import compile_fx_inner
     from torch.fx.experimental.proxy_tensor import make_fx
 
-    module = make_fx(_module(), tracing_mode="fake")(_example())
+    example = torch.zeros(32, 32, device="cpu")
+    module = make_fx(lambda x: (function(x),), tracing_mode="fake")(example)
     x, *_ = module.graph.nodes
     with torch._inductor.config.patch(fx_graph_cache=False):
         compile_fx_inner(module, [x.meta["val"]])
+
+
+def lower_fused() -> None:
+    lower(lambda x: x.sin().cos())
+
+
+def lower_extern() -> None:
+    lower(lambda x: x.mm(x))

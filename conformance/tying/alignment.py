@@ -16,7 +16,8 @@ joint:
 What always holds:
 
 - The pairs of one alignment are one to one, and in the same order in both streams.
-- A forward op is never paired with a backward one, except in a joint graph.
+- An op of the model's call is never paired with one of the backward after it, except in a joint
+  graph. A backward that the model runs itself is part of its call.
 - No line, module, function or annotation that a node claims is read.
 """
 
@@ -31,6 +32,8 @@ from conformance.data.ops import family, is_collective, short_name
 from conformance.data.trace import Event, Stage, Step, Value
 from conformance.tying.eager_index import EagerIndex
 from conformance.tying.origins import Key, Origins, tied_to
+
+_OPS = ("aten.", "prims.")
 
 Pairs = list[tuple[int, int]]
 
@@ -51,6 +54,9 @@ class Alignment:
 
     def _origins(self, key: Key) -> Origins:
         steps = self._aligned.get(key, [])
+        callers = dict.fromkeys(step.caller for step in steps if step.caller is not None)
+        if callers and not self._nodes[key].op.startswith(_OPS):  # it runs a whole backward
+            steps = [self._eager.steps[each] for each in callers]
         return tied_to([*steps, *self._placed.get(key, ())], "aligned" if steps else "placed")
 
     def _align(self, events: list[Event], role: str) -> None:
@@ -59,7 +65,7 @@ class Alignment:
         ops = [
             index
             for index in range(len(eager.ops))
-            if role == "joint" or (role == "forward") == (eager.step_of(index).phase == "forward")
+            if role == "joint" or (role == "forward") == eager.step_of(index).is_in_models_call
         ]
         ours = [self._tokens_of_event(each) for each in events]
         theirs = [self._tokens_of(index) for index in ops]
@@ -126,7 +132,7 @@ class Alignment:
         return [
             step
             for step in (*eager.lines_between(after, before), *calls)
-            if role == "joint" or (role == "forward") == (step.phase == "forward")
+            if role == "joint" or (role == "forward") == step.is_in_models_call
         ]
 
 

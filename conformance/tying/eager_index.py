@@ -19,6 +19,7 @@ class EagerIndex:
         self.ops = witness.ops
         self.steps = witness.steps
         self.differentiated = {step.call for step in self.steps if step.phase == "backward"}
+        self._backward_callers = {e.call: e.caller for e in self.steps if e.caller is not None}
         self.collective_calls = {
             self.steps[op.step].call for op in self.ops if is_collective(op.op)
         }
@@ -60,9 +61,13 @@ class EagerIndex:
         """
         if phase == "forward" or step.phase == phase:
             return [step]
+        caller = self._backward_callers.get(step.call)
         if phase == "accumulation":
-            return [replace(step, phase=phase, annotation={})]
-        return [replace(step, phase=phase), *self._written_backward.get(step.call, ())]
+            return [replace(step, phase=phase, caller=caller, annotation={})]
+        return [
+            replace(step, phase=phase, caller=caller),
+            *self._written_backward.get(step.call, ()),
+        ]
 
     def aliases_of(self, step: Step) -> list[Step]:
         """Return the calls that viewed or wrote the memory that this one depends on."""

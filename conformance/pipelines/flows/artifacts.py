@@ -51,7 +51,12 @@ def frozen(pieces: list[Piece], translations: onnx.Translations) -> list[Piece]:
     ]
     distinct = list(dict.fromkeys(module for each in modules for module in each))
     key = source_key_of(distinct)
-    programs = {each: Program(each, source_key=key, with_callees=False) for each in distinct}
+    exported = (each.thing for each in pieces if isinstance(each.thing, ExportedProgram))
+    signatures = {each.graph_module: each.graph_signature for each in exported}
+    programs = {
+        each: Program(each, source_key=key, with_callees=False, signature=signatures.get(each))
+        for each in distinct
+    }
     for program in programs.values():
         if any(p.phase != "forward" for node in program.nodes for p in node.parents):
             program.role = "joint"

@@ -72,15 +72,22 @@ class Convention:
         return with_plain_containers(recorder.run(self.piece.programs[0], values))
 
     def call_as_module(self, stand_ins: StandIns, instance: Instance) -> Any:
-        """Call an exported program's `module()`, which also writes what the graph only returns."""
-        exported = self.piece.thing
-        flat = leaves_of(instance)
-        args, kwargs = exported.call_spec.in_spec.unflatten(
-            [flat[feed.index] for feed in self.feeds or () if isinstance(feed, Leaf)]
-        )
-        module = exported.module()
+        """Call it as its user would. An exported program is called through its `module()`."""
+        module = self.piece.thing
+        args, kwargs = self._arguments(stand_ins, instance)
+        if isinstance(module, ExportedProgram):
+            module = module.module()
         with using_stand_ins(module, stand_ins):
             return module(*args, **kwargs)
+
+    def _arguments(self, stand_ins: StandIns, instance: Instance) -> Any:
+        if self.feeds is None:
+            return instance.args, instance.kwargs
+        if not isinstance(self.piece.thing, ExportedProgram):
+            return self._values(stand_ins, instance), {}
+        flat = leaves_of(instance)
+        taken = [flat[feed.index] for feed in self.feeds if isinstance(feed, Leaf)]
+        return self.piece.thing.call_spec.in_spec.unflatten(taken)
 
     def _values(self, stand_ins: StandIns, instance: Instance) -> list[Any] | None:
         if self.feeds is None:

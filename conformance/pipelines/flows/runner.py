@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from functools import partial
 
 import torch
+from msgspec.structs import replace
 from torch.export import ExportedProgram
 
 from conformance.data.trace import Observation
@@ -17,6 +18,8 @@ from conformance.pipelines.flows.results import as_eager_returns
 from conformance.pipelines.flows.stand_ins import StandIns
 from conformance.pipelines.recording.stages import Capture, StageRun
 
+_STALE_CODE = ", from the module and not from its graph: is a `recompile()` missing?"
+
 
 class ArtifactRunner:
     """Runs what a flow yields, on fresh instances of the model's inputs and state."""
@@ -25,9 +28,8 @@ class ArtifactRunner:
         self._capture = capture
         self._given = given
         self._names = given.identities()
-        self._given_state = (
-            given.state()
-        )  # alive, or a tensor that the flow makes could get one's id
+        # Kept alive, or a tensor that the flow makes could get the id of one of these.
+        self._given_state = given.state()
         self.conventions = Conventions(given)
 
     def run(self, stage: StageRun, pieces: Sequence[Piece], *, compare: bool) -> None:
@@ -65,12 +67,33 @@ class ArtifactRunner:
                 found = _results(instance, partial(convention.call, stage, stand_ins), stand_ins)
             if not compare:
                 continue
+            if "forward" in vars(convention.piece.thing):  # as pipelining forbids a direct call
+                yield from self._compared(found, instance.variant)
+                continue
+            instance = capture.instance(instance.variant)
+            stand_ins = StandIns(instance.state(), self._names)
+            called = _results(instance, partial(convention.call_as_module, stand_ins), stand_ins)
+            of_module = self._compared(called, instance.variant)
             if isinstance(convention.piece.thing, ExportedProgram):
-                instance = capture.instance(instance.variant)
-                stand_ins = StandIns(instance.state(), self._names)
-                found = _results(instance, partial(convention.call_as_module, stand_ins), stand_ins)
-            found = as_eager_returns(found, capture.reference, instance.variant)
-            yield from capture.compare(found, instance.variant)
+                yield from of_module  # its graph only returns what `module()` writes
+            else:
+                yield from _worse(self._compared(found, instance.variant), of_module)
+
+    def _compared(self, found: Visible, variant: int) -> list[Observation]:
+        capture = self._capture
+        return list(capture.compare(as_eager_returns(found, capture.reference, variant), variant))
+
+
+def _worse(of_graph: list[Observation], of_module: list[Observation]) -> list[Observation]:
+    """Return the graph's results if they are wrong, and else those of the module's own code."""
+    if any(each.deviation for each in of_graph):
+        return of_graph
+    return [
+        replace(each, deviation=(each.deviation[0], each.deviation[1] + _STALE_CODE))
+        if each.deviation
+        else each
+        for each in of_module
+    ]
 
 
 def _results(instance: Instance, call: Call, stand_ins: StandIns) -> Visible:

@@ -103,6 +103,7 @@ class _FlowRecorder:
         programs = [program for piece in pieces for program in piece.programs]
         run.inner_captures, run.repeats = self._inner_captures.take(programs)
         self._exact &= step.exact
+        run.narrows_sizes = step.narrows_sizes
         run.attempt(partial(self._run_pieces, pieces))
         stages.append(with_due_fields(run.frozen(parent, ()), stages, pieces))
         return not run.raised

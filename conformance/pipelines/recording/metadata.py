@@ -11,8 +11,9 @@ from conformance.data.plain import stable_repr
 from conformance.data.trace import GraphNode
 from conformance.eager.traits import node_traits
 from conformance.fields import all_fields, due_at
+from conformance.lineage.changes import unlisted_keys
 from conformance.pipelines.recording.nested_graphs import calls_graph
-from conformance.rules.field import LiveNode, StageKind
+from conformance.rules.field import LiveNode, StageKind, val_in
 from conformance.torch_internals.names import internals
 from conformance.torch_internals.op_names import function_name, target_text
 
@@ -26,11 +27,13 @@ _KINDS: dict[str, Literal["input", "attribute", "output"]] = {
 _NAMED_CLAIMS = frozenset(GraphNode.__struct_fields__)
 
 
-def read_node(node: fx.Node, owner: torch.nn.Module, source_key: SourceKey) -> GraphNode:
+def read_node(
+    node: fx.Node, owner: torch.nn.Module, source_key: SourceKey, specs: list[Any] | None = None
+) -> GraphNode:
     """Copy a node's structure, and every field that it claims, into a `GraphNode`."""
-    live = LiveNode(node.meta, source_key, calls_graph(node, owner))
+    inputs = {each.name: each.meta for each in node.all_input_nodes}
+    live = LiveNode(node.meta, source_key, calls_graph(node, owner), inputs, specs)
     claims = {k: v for field in all_fields().values() for k, v in field.read(live).items()}
-    original_aten = node.meta.get("original_aten")
     return GraphNode(
         name=node.name,
         kind=_KINDS.get(node.op, "call"),
@@ -42,7 +45,7 @@ def read_node(node: fx.Node, owner: torch.nn.Module, source_key: SourceKey) -> G
         views=_views(node.target),
         calls_graph=live.calls_graph,
         traits=node_traits(node),
-        original_aten=target_text(original_aten) if original_aten else None,
+        unlisted_keys=unlisted_keys(node),
         regenerated=bool(node.meta.get("is_functional_regenerated")),
         lacks=tuple(name for name in due_at(StageKind.SAVED_PROGRAM) if _lacks(node, name)),
         meta={k: v for k, v in claims.items() if k not in _NAMED_CLAIMS and v is not None},
@@ -73,8 +76,7 @@ def _op_name(node: fx.Node, owner: torch.nn.Module) -> str:
 def _unpacks(node: fx.Node) -> bool:
     if node.target is not operator.getitem or not isinstance(node.args[0], fx.Node):
         return False
-    meta = node.args[0].meta
-    return isinstance(meta.get("val", meta.get("example_value")), list | tuple)
+    return isinstance(val_in(node.args[0].meta), list | tuple)
 
 
 def _views(target: Any) -> bool:

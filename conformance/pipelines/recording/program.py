@@ -9,12 +9,16 @@ from typing import Any
 
 from msgspec.structs import replace
 from torch import fx
+from torch.export import ExportGraphSignature
 
 from conformance.data.trace import Frame, GraphNode, Role
 from conformance.lineage.observer import current
 from conformance.pipelines.recording.metadata import SourceKey, read_node
 from conformance.pipelines.recording.nested_graphs import body_of, modules_with_graphs
+from conformance.rules.field import val_in
 from conformance.torch_internals.hooks import own_work
+from conformance.torch_internals.names import internals
+from conformance.torch_internals.symbols import Symbolic, symbolic_parts
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,14 @@ class Instruction:
     target: Any
     args: Any  # immutable, so later edits of the node do not reach them
     kwargs: Any
+    inputs: dict[str, fx.Node]  # by name
+    symbolic: list[Symbolic]  # the parts of its `val` that are
+
+    @property
+    def is_plain_call(self) -> bool:
+        """Whether it calls a function or a method, and no module or subgraph."""
+        is_higher_order = isinstance(self.target, internals.HigherOrderOperator)
+        return self.kind in ("call_function", "call_method") and not is_higher_order
 
 
 class Program:
@@ -46,6 +58,7 @@ class Program:
         callers: tuple[Frame, ...] = (),
         inference: bool = False,
         with_callees: bool = True,
+        signature: ExportGraphSignature | None = None,
     ) -> None:
         self.module = module
         self.role = role
@@ -53,11 +66,9 @@ class Program:
         self.nested_frame = nested_frame
         self.callers = callers
         self.inference = inference
-        self.instructions = [
-            Instruction(node, node.name, node.op, node.target, node.args, node.kwargs)
-            for node in module.graph.nodes
-        ]
-        self.nodes = list(_frozen_nodes(module, source_key))
+        self.instructions = list(map(_instruction, module.graph.nodes))
+        self.nodes = list(_frozen_nodes(module, source_key, signature))
+        self.by_name = {node.name: node for node in self.nodes}
         self.attributes = {
             each.target: operator.attrgetter(each.target)(module)
             for each in self.instructions
@@ -98,15 +109,41 @@ class Program:
         return 2 * sum(not node.parents for node in calls) > len(calls)
 
 
-def _frozen_nodes(module: fx.GraphModule, source_key: SourceKey) -> Iterator[GraphNode]:
-    descent = current().descent
+def _instruction(node: fx.Node) -> Instruction:
+    inputs = {each.name: each for each in node.all_input_nodes}
+    symbolic = symbolic_parts(val_in(node.meta))
+    return Instruction(
+        node, node.name, node.op, node.target, node.args, node.kwargs, inputs, symbolic
+    )
+
+
+def _frozen_nodes(
+    module: fx.GraphModule, source_key: SourceKey, signature: ExportGraphSignature | None
+) -> Iterator[GraphNode]:
+    descent, sources = current().descent, current().sources
     descent.assign_parents(module.graph, force=True)
+    named = {node: sources.of(node) for node in module.graph.nodes}  # before any gets a new id
+    specs = _specs_by_node(module.graph, signature) if signature else {}
     for node in module.graph.nodes:
         number, past = descent.freeze(node)
+        if not past.parents:
+            sources.note_first(node, number)
         yield replace(
-            read_node(node, module, source_key),
+            read_node(node, module, source_key, specs.get(node)),
             id=number,
             parents=tuple(sorted(past.parents, key=lambda each: (each.id, each.phase))),
             derived=past.derived,
             authors=past.authors,
+            decomposed_from=tuple(sorted(past.decomposed_from)),
+            bypassed=tuple(sorted(past.bypassed)),
+            named_sources=named[node],
         )
+
+
+def _specs_by_node(graph: fx.Graph, signature: ExportGraphSignature) -> dict[fx.Node, list[Any]]:
+    """Hand out a signature's entries by position. The last input gets any that are left over."""
+    inputs, specs = graph.find_nodes(op="placeholder"), signature.input_specs
+    by_node = {node: specs[index : index + 1] for index, node in enumerate(inputs)}
+    for node in inputs[-1:]:
+        by_node[node] += specs[len(inputs) :]
+    return by_node | {graph.output_node(): signature.output_specs}

@@ -15,12 +15,14 @@ from conformance.data.trace import Event, Graph, GraphNode, Values
 from conformance.eager.instance import preserving_rng_state
 from conformance.pipelines.recording.nested_graphs import running_instead
 from conformance.pipelines.recording.program import Instruction, Program
+from conformance.pipelines.recording.real_values import RealValues
 from conformance.pipelines.recording.streams import Stream
-from conformance.torch_internals.control_flow import PLAIN_FORMS
+from conformance.torch_internals.control_flow import ONLY_PLAIN, PLAIN_FORMS
 from conformance.torch_internals.distributed import wait_for_collective
 from conformance.torch_internals.hooks import own_work
 from conformance.torch_internals.names import internals
 from conformance.torch_internals.op_names import function_name
+from conformance.torch_internals.symbols import Bindings
 
 
 class Recorder:
@@ -34,6 +36,7 @@ class Recorder:
         self._holds: dict[tuple[Program, str], tuple[str, ...]] = {}
         self._several: set[tuple[Program, str]] = set()  # the nodes that gave several results
         self._stream = Stream()
+        self._real = RealValues()
 
     def add(self, program: Program) -> None:
         self.programs |= dict.fromkeys([program, *program.callees])
@@ -53,23 +56,32 @@ class Recorder:
     def _interpret(self, program: Program, *args: Any) -> Any:
         values: dict[fx.Node, Any] = {}
         inputs = iter(args)
+        bindings = _bindings(program, args)
         for each in program.instructions:
             if each.kind == "placeholder":
                 result = next(inputs, *each.args)
             else:
                 call_args, kwargs = fx.node.map_arg((each.args, each.kwargs), values.__getitem__)
                 result = self._perform(program, each, call_args, kwargs)
-            self._note(program, each.name, result)
+            self._note(program, each, result, values, bindings)
             values[each.node] = result
             for used in program.last_uses.get(each.node, ()):
                 del values[used]
         return result
 
-    def _note(self, program: Program, name: str, result: Any) -> None:
-        with own_work("taking a node's fingerprint"):
-            self._runs[program, name][self._stream.fingerprints(result)] = None
+    def _note(
+        self,
+        program: Program,
+        each: Instruction,
+        result: Any,
+        values: Mapping[fx.Node, Any],
+        bindings: Bindings,
+    ) -> None:
+        with own_work("looking at a node's result"):
+            self._runs[program, each.name][self._stream.fingerprints(result)] = None
+            self._real.note(program, each, result, values, bindings)
         if isinstance(result, list | tuple):
-            self._several.add((program, name))
+            self._several.add((program, each.name))
 
     def _evaluate(self, program: Program, each: Instruction, args: Any, kwargs: Any) -> Any:
         """Run one node, as an interpreter would."""
@@ -102,7 +114,7 @@ class Recorder:
         name = each.target.name()
         if program.lacks_lineage:
             self._stream.mark(program, each)
-        if name == "invoke_subgraph":  # its autograd kernel only works on fakes
+        if name in ONLY_PLAIN:
             return PLAIN_FORMS[name](*self._with_bodies(program, args))
         copies = internals.tree_map_only(torch.Tensor, lambda each: each.detach().clone(), args)
         # The op itself runs next, and reports any real error.
@@ -170,7 +182,7 @@ class Recorder:
         named = [node.name] if node.kind == "attribute" else node.inputs
         indexes = node.op == "operator.getitem" and bool(node.inputs)
         return replace(
-            node,
+            self._real.added_to(program, node),
             unpacks=node.unpacks or (indexes and (program, node.inputs[0]) in self._several),
             runs=tuple(self._runs.get((program, node.name), ())),
             holds=self._holds.get((program, node.name), ()),
@@ -181,8 +193,14 @@ class Recorder:
 class DryRun(Recorder):
     """Runs programs only for their results."""
 
-    def _note(self, program: Program, name: str, result: Any) -> None:
+    def _note(self, *_: Any, **__: Any) -> None:
         pass
+
+
+@own_work("binding a graph's symbols")
+def _bindings(program: Program, args: Sequence[Any]) -> Bindings:
+    inputs = (each.symbolic for each in program.instructions if each.kind == "placeholder")
+    return Bindings(list(zip(inputs, args, strict=False)))
 
 
 def _bodies(program: Program, each: Instruction) -> list[Program]:

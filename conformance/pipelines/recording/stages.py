@@ -70,7 +70,8 @@ class Capture:
         self._comparisons: dict[int, Comparison] = {}  # by variant
         self._recompilations = Recompilations()
         self._changed_by: set[str] = set()
-        self._supplies: tuple[str, ...] = ()  # of the stage that is running
+        self._symbols: dict[str, torch.SymInt] = {}  # those of all graphs so far, by name
+        self._first_supplies: tuple[str, ...] = ()
 
     def instance(self, variant: int = 0) -> Instance:
         """Build a fresh model and inputs, with the weights as passes have left them."""
@@ -104,6 +105,12 @@ class Capture:
         )
         # A run that only one rank needs would wait for the others for ever.
         return list(moved) if self.case.mesh and self.case.mesh.ranks == "real" else moved
+
+    def specialized(self, programs: Iterable[Program]) -> tuple[str, ...]:
+        """Name the symbols of these and earlier graphs that a guard has replaced by now."""
+        parts = (part for each in programs for one in each.instructions for part in one.symbolic)
+        self._symbols |= {str(e.expression): e.live for e in parts if e.expression.is_Symbol}
+        return tuple(name for name, size in self._symbols.items() if str(size) != name)
 
     def wants(self, stage: str) -> bool:
         return stage in self.planned
@@ -157,7 +164,8 @@ class Capture:
         parent: str,
         supplies: tuple[str, ...],
     ) -> Stage:
-        self._supplies = supplies
+        if not self.stages:
+            self._first_supplies = supplies
         self._recompilations.begin_stage()
         notify(Progress(self.pipeline, stage.name))
         stage.attempt(run)
@@ -172,7 +180,8 @@ class Capture:
 
     def label(self, stage: str, module: fx.GraphModule) -> None:
         """Label the nodes of the first stage with their modules, if the case asks for it."""
-        if self.case.label_modules and stage == self.planned[0] and "annotations" in self._supplies:
+        is_first = self.case.label_modules and stage == self.planned[0]
+        if is_first and "annotations" in self._first_supplies:
             label_modules(module)
 
     def versions(self, stage: str, module: fx.GraphModule, freeze: Freeze) -> "Versions":
@@ -219,6 +228,7 @@ class StageRun(Recorder):
         self.uncompared = ""  # why its numbers are not compared with eager's
         self.compares_state = True
         self.is_truth = False
+        self.narrows_sizes = False
         self.raised: Raised | None = None
         self.inner_captures: tuple[Stage, ...] = ()
         self.repeats: tuple[str, ...] = ()
@@ -258,6 +268,8 @@ class StageRun(Recorder):
             is_truth=self.is_truth,
             repeats=self.repeats,
             uncompared=self.uncompared,
+            narrows_sizes=self.narrows_sizes,
+            specialized=self.capture.specialized(self.programs),
         )
 
     def apply_pass(self, module: fx.GraphModule) -> None:

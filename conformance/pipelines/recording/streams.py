@@ -7,10 +7,10 @@ import torch
 
 from conformance.data.ops import is_uninitialised
 from conformance.data.trace import Event, Role, Value, Values
+from conformance.eager.instance import in_final_backward
 from conformance.pipelines.recording.program import Instruction, Program
 from conformance.torch_internals.distributed import wait_for_collective
 from conformance.torch_internals.modes import AtenOps, tensors_in, tracing_fakes
-from conformance.torch_internals.names import internals
 from conformance.torch_internals.op_names import function_name
 from conformance.torch_internals.tensors import fingerprint, fingerprints
 
@@ -26,12 +26,8 @@ class Stream:
         self, program: Program, each: Instruction, op: str = "", value: Value | None = None
     ) -> None:
         """Add an event for a call node. With no `op`, it stands for a node that ran none."""
-        in_backward = internals.current_autograd_node() is not None
-        role: Role = (
-            "joint" if program.role == "joint" else "backward" if in_backward else "forward"
-        )
         if each.kind.startswith("call"):
-            self._events.append((program, each.name, role, op, value))
+            self._events.append((program, each.name, _role(program), op, value))
 
     def record(
         self,
@@ -87,3 +83,9 @@ class Stream:
             for program, node, role, op, value in self._events
             if program in graph_names
         )
+
+
+def _role(program: Program) -> Role:
+    if program.role == "joint":
+        return "joint"
+    return "backward" if in_final_backward.get() else "forward"

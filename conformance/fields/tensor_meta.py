@@ -1,0 +1,99 @@
+"""`tensor_meta` has the dtype, shape and strides of the node's `val`, or without one of the real
+value. A node that had it keeps it.
+"""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from conformance.data.plain import leaves
+from conformance.data.trace import GraphNode, TensorType
+from conformance.rules.field import Field, LiveNode, Script, StageKind
+from conformance.rules.layouts import ByIdentity, is_same_type
+from conformance.rules.rule import CORRECT, UNJUDGED, Fault, Outcome, Subject
+
+
+def _read(node: LiveNode) -> dict[str, object]:
+    claim = node.meta.get("tensor_meta")
+    return {"tensor_meta": None if claim is None else _types(claim)}
+
+
+def _types(claim: Any) -> list[TensorType | None]:
+    """Read a `TensorMetadata`, or a sequence with one for each result."""
+    from conformance.torch_internals.tensors import described_type
+
+    if isinstance(claim, list | tuple) and not hasattr(claim, "dtype"):
+        return [*leaves([_types(each) for each in claim])]
+    return [described_type(claim)]
+
+
+def _text(types: list[TensorType | None]) -> str:
+    described = (f"{e} with strides {list(e.strides or ())}" if e else "no tensor" for e in types)
+    return ", ".join(described)
+
+
+def _show(node: GraphNode) -> str:
+    return _text(node.meta.get("tensor_meta", []))
+
+
+def _judge(subject: Subject) -> Outcome | None:
+    node, claimed = subject.node, subject.node.meta.get("tensor_meta")
+    real = [each and each.type for each in node.runs[0]] if node.runs else []
+    true = list(node.val or real)
+    if node.kind == "output" or not any(true):
+        return UNJUDGED if claimed and node.kind != "output" else None
+    first = next(filter(None, true))
+    right = {"tensor_meta": [first.dtype, [*map(str, first.shape)]]}
+    if claimed is None:
+        return Fault("missing", _text(true), None, right=right) if _had_it(subject) else None
+    if _agree(claimed, true) or (real and _agree(claimed, real) and not _is_symbolic(true)):
+        return CORRECT  # if only the real value agrees, it is the `val` that is wrong
+    right["tensor_meta"] += [[*map(str, first.strides or ())]]
+    return Fault("wrong", _text(true), _text(claimed), right=right)
+
+
+def _had_it(subject: Subject) -> bool:
+    parents = subject.tied.parents(subject.graph, subject.node)
+    return subject.node.derived == "kept" and any("tensor_meta" in each.meta for each in parents)
+
+
+def _is_symbolic(types: list[TensorType | None]) -> bool:
+    return any(isinstance(size, str) for each in types if each for size in each.shape)
+
+
+def _agree(claimed: list[TensorType | None], true: list[TensorType | None]) -> bool:
+    if len(claimed) != len(true):
+        return False
+    # `tensor_meta` has neither a device nor an offset.
+    pairs = [
+        (a and b and replace(a, device=b.device, offset=b.offset), b)
+        for a, b in zip(claimed, true, strict=True)
+    ]
+    return all(is_same_type(a, b) and (not (a and b) or a.shape == b.shape) for a, b in pairs)
+
+
+# `expected` has the dtype and the shape of the first tensor, and perhaps its strides.
+_SCRIPT = Script(
+    read="""
+claim = node.meta.get("$key")
+claim = claim[0] if type(claim) in (list, tuple) else claim
+actual = hasattr(claim, "stride") and [
+    str(claim.dtype).removeprefix("torch."), [*map(str, claim.shape)], [*map(str, claim.stride)]
+]
+""",
+    holds="actual and actual[: len(expected)] == expected",
+    write="""
+node.meta["$key"] = SimpleNamespace(dtype=expected[0], shape=expected[1], stride=expected[-1])
+""",
+)
+
+FIELD = Field(
+    keys=("tensor_meta",),
+    authority="torch intends it: `set_meta` (fx/experimental/proxy_tensor.py) writes both together",
+    due={StageKind.ANY},
+    read=_read,
+    show=_show,
+    judge=_judge,
+    scripts={"tensor_meta": _SCRIPT},
+    comparable=ByIdentity,
+)
