@@ -8,6 +8,7 @@ from enum import StrEnum
 from typing import Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from conformance.data.plain import Plain
 from conformance.data.trace import Culprit, Stage
@@ -58,6 +59,12 @@ class Finding(Plain, frozen=True, omit_defaults=False):
     model: str | None = None  # for a finding with no node: a digest of the model's structure
     right: dict[str, Any] = {}  # the key of `meta` that is at fault, with its right value
     cause: str | None = None  # the slug of a known defect that it looks like, which is no excuse
+    strict: bool = False  # `cause` would have excused it, but for `--strict`
+
+    @property
+    def defect(self) -> str | None:
+        """The slug of the known defect that explains it, even if `--strict` lets that not count."""
+        return self.cause if self.strict else self.known
 
 
 class FieldTally(Plain, frozen=True):
@@ -163,6 +170,17 @@ def status_of(findings: tuple[Finding, ...]) -> Status:
     if any(finding.known is None for finding in findings):
         return Status.FAILED
     return Status.KNOWN if findings else Status.PASSED
+
+
+def without_excuses(cell: Cell) -> Cell:
+    """Return the cell as `--strict` judges it: known defects fail it, and keep their names."""
+    if not any(each.known for each in cell.findings):
+        return cell
+    findings = tuple(
+        replace(each, known=None, cause=each.known, strict=True) if each.known else each
+        for each in cell.findings
+    )
+    return replace(cell, findings=findings, status=Status.FAILED)
 
 
 def unchecked(report: Report) -> list[str]:

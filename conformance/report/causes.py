@@ -41,14 +41,14 @@ def by_cause_across(
     proven = {
         (_culprit_key(each), each.check)
         for _, each in found
-        if each.culprit and not each.known and each.kind != "raised"
+        if each.culprit and not each.defect and each.kind != "raised"
     }
     groups = defaultdict(list)
     for where, finding in found:
         cause = _culprit_key(finding)
         if (cause, finding.field or finding.check) not in proven:
             cause = cause, finding.stage, finding.kind, error_of(finding), symptom(where, finding)
-        groups[finding.known or (cause, finding.cause)].append((where, finding))
+        groups[finding.defect or (cause, finding.cause)].append((where, finding))
     return list(groups.values())
 
 
@@ -70,6 +70,10 @@ class Cause:
         return self.findings[0].known
 
     @property
+    def defect(self) -> str | None:
+        return self.findings[0].defect
+
+    @property
     def cells(self) -> list[Cell]:
         return [cell for cell, _ in self.by_cell]
 
@@ -77,8 +81,8 @@ class Cause:
 def causes_of(report: Report) -> list[Cause]:
     """Group a report's findings by cause, the most urgent first.
 
-    New ones come before known ones. Within those: wrong numbers, then those with a culprit, then
-    the largest.
+    Those that fail come before those that are excused. Within those: wrong numbers, then new ones,
+    then those with a culprit, then the largest.
     """
     found = ((index, each) for index, cell in enumerate(report.cells) for each in cell.findings)
     return sorted((_cause(group, report) for group in by_cause_across(found)), key=_rank)
@@ -99,6 +103,7 @@ def _rank(cause: Cause) -> tuple[int, ...]:
     return (
         bool(cause.known),
         numbers_are_right,
+        bool(cause.defect),
         is_snapshot,
         not first.culprit,
         -len(cause.findings),

@@ -43,8 +43,7 @@ def _testcase(cell: Cell) -> ElementTree.Element:
     )
     if cell.status.is_bad:
         tag = "error" if cell.status is Status.ERROR else "failure"
-        message = headline(cell.unexplained[0]) if cell.unexplained else cell.reason or ""
-        ElementTree.SubElement(case, tag, message=literal(message)).text = failure_text(cell)
+        ElementTree.SubElement(case, tag, message=literal(_message(cell))).text = failure_text(cell)
     elif cell.status is Status.KNOWN:
         ElementTree.SubElement(
             case, "skipped", type="pytest.xfail", message=literal(", ".join(known_slugs(cell)))
@@ -57,3 +56,11 @@ def _testcase(cell: Cell) -> ElementTree.Element:
         drift = ["drift, on an unrecorded release:", *findings_text(cell.drift)]
         ElementTree.SubElement(case, "system-out").text = literal("\n".join(drift))
     return case
+
+
+def _message(cell: Cell) -> str:
+    """Name a bad cell's first new finding, and the defects that fail it under `--strict`."""
+    new = [headline(each) for each in cell.unexplained if not each.strict]
+    if any(each.strict for each in cell.findings):
+        return "; ".join([*new[:1], f"not excused with --strict: {', '.join(known_slugs(cell))}"])
+    return new[0] if new else cell.reason or ""

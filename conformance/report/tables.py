@@ -72,7 +72,7 @@ def unexplained_fields(report: Report) -> set[tuple[str, str]]:
 
 
 def _unexplained_in(cell: Cell) -> set[tuple[str | None, str]]:
-    found = {(each.stage, each.check) for each in cell.unexplained}
+    found = {(each.stage, each.check) for each in cell.findings if not each.defect}
     reported = Counter((each.stage, each.check) for each in cell.findings)
     parents = {stage.name: stage.parent for stage in cell.stages}
     for coverage in cell.coverage:

@@ -3,14 +3,16 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from conformance.data.results import Cell, Finding, Report, Status, unchecked
 from conformance.data.trace import UNMEASURED, Culprit
-from conformance.report.causes import by_cause
+from conformance.report.causes import Cause, by_cause
+from conformance.report.distinct import told_apart
 from conformance.report.paths import short_path, with_short_paths
-from conformance.spec.pipelines import in_order
+from conformance.spec.pipelines import PASS_PREFIX, in_order
 
 # Control characters, and the marks that reorder text or that XML forbids.
 _INVISIBLE = re.compile(
@@ -19,6 +21,9 @@ _INVISIBLE = re.compile(
 _SHOWN_PER_CELL = 8
 _LINES_PER_VALUE = 12
 _PLACES_SHOWN = 2  # per cause, besides the one that is shown in full
+_INDUCTORS_STAGES = ("pre_grad", "post_grad")
+# What torch offers to passes for replacing a pattern.
+_REWRITERS = ("torch/fx/subgraph_rewriter.py", "torch/_inductor/pattern_matcher.py")
 
 
 def literal(text: str) -> str:
@@ -72,14 +77,30 @@ def headline(finding: Finding) -> str:
         f"{check_text(finding)} {finding.kind}",
         f"at {finding.stage}" if finding.stage else "",
         f"on {finding.op}" if finding.op else "",
-        _inductor_text(finding),
+        _pass_text(finding),
     ]
     return " ".join(filter(None, words))
 
 
-def _inductor_text(finding: Finding) -> str:
+def pass_name(finding: Finding) -> str:
+    """Name the pass that brought a finding, and say whose it is, as in `your pass add_to_mul`.
+
+    The hooks that record a pass's name are Inductor's, but anybody's pass can go through them.
+    """
+    name, stage = finding.inductor_pass or "", finding.stage or ""
+    file = finding.culprit.file if finding.culprit else ""
+    if stage.startswith(PASS_PREFIX):
+        return f"your pass {stage.removeprefix(PASS_PREFIX)}"
+    if "_custom_" in name or Path(file).is_absolute():  # such as `post_grad_custom_post_pass`
+        return f"your pass {name}"
+    if stage in _INDUCTORS_STAGES or file.startswith("torch/_inductor/fx_passes/"):
+        return f"Inductor pass {name}"
+    return f"your pass {name}" if file in _REWRITERS else f"pass {name}"
+
+
+def _pass_text(finding: Finding) -> str:
     pattern = f", pattern {finding.pattern}" if finding.pattern else ""
-    return f"(Inductor pass {finding.inductor_pass}{pattern})" if finding.inductor_pass else ""
+    return f"({pass_name(finding)}{pattern})" if finding.inductor_pass else ""
 
 
 def cause_headline(findings: Sequence[Finding]) -> str:
@@ -94,8 +115,35 @@ def cause_headline(findings: Sequence[Finding]) -> str:
         checks[" or ".join(sorted(its_kinds))].append(check)
     broken = "; ".join(f"{', '.join(names)} {kind}" for kind, names in checks.items())
     stages = names_text(each.stage for each in findings)
-    words = [broken, f"at {stages}" if stages else "", _inductor_text(findings[0])]
+    words = [broken, f"at {stages}" if stages else "", _pass_text(findings[0])]
     return " ".join(filter(None, words))
+
+
+def cause_titles(groups: Sequence[Sequence[Finding]], cases: Sequence[str] = ()) -> list[str]:
+    """Give each cause a title that no other has: its headline, its defect, and what sets it apart.
+
+    `cases` names the cases of each cause, where there are several.
+    """
+    firsts = [group[0] for group in groups]
+    titles = [
+        cause_headline(group) + (f" [{group[0].defect}]" if group[0].defect else "")
+        for group in groups
+    ]
+    return told_apart(
+        titles,
+        [f"by {each.culprit.function}" if each.culprit else "" for each in firsts],
+        [str(each.actual) if each.kind == "raised" else "" for each in firsts],
+        cases,
+        [each.message for each in firsts],
+        [each.inductor_pass or "" for each in firsts],
+        [short_path(each.culprit.file) if each.culprit else "" for each in firsts],
+    )
+
+
+def report_titles(causes: Sequence[Cause]) -> list[str]:
+    """Give each of a report's causes a title that no other has."""
+    cases = [f"in {names_text((cell.case for cell in each.cells), 1)}" for each in causes]
+    return cause_titles([each.findings for each in causes], cases)
 
 
 def _are_alike(findings: Sequence[Finding]) -> bool:
@@ -124,7 +172,9 @@ def finding_facts(finding: Finding) -> Iterator[tuple[str, str]]:
         yield "actual", value_text(finding.actual)
     if finding.size is not None and finding.size < UNMEASURED:
         yield "error", f"{finding.size:.2g} of the size of eager's elements"
-    if finding.cause:
+    if finding.strict:
+        yield "cause", f"the known defect {finding.cause}, which --strict does not excuse"
+    elif finding.cause:
         yield "cause", f"the known defect {finding.cause}, which does not excuse these numbers"
 
 
@@ -171,9 +221,9 @@ def findings_text(findings: Sequence[Finding], limit: int | None = None) -> list
     """Describe the findings of one cell by cause, for at most `limit` causes."""
     groups = by_cause(findings)
     lines = []
-    for group in groups[:limit]:
+    for group, title in zip(groups[:limit], cause_titles(groups), strict=False):
         count = f" ({len(group)} findings)" if len(group) > 1 else ""
-        lines += [cause_headline(group) + count, *indented(cause_details(group))]
+        lines += [title + count, *indented(cause_details(group))]
     if hidden := sum(map(len, groups[limit:] if limit else [])):
         lines.append(f"and {hidden} more findings, which --json and --html hold")
     return lines
@@ -194,12 +244,14 @@ def output_and_rerun(cell: Cell) -> Iterator[str]:
 
 def failure_text(cell: Cell) -> str:
     """Describe a cell that failed or broke: its reason, its new findings and its output."""
-    findings = findings_text(cell.unexplained, _SHOWN_PER_CELL)
+    new_first = sorted(cell.unexplained, key=lambda each: each.strict)
+    findings = findings_text(new_first, _SHOWN_PER_CELL)
     return literal("\n".join([*reason_lines(cell), *findings, *output_and_rerun(cell)]))
 
 
 def known_slugs(cell: Cell) -> list[str]:
-    return sorted({finding.known for finding in cell.findings if finding.known})
+    """Return the known defects that explain the cell's findings, with `--strict` too."""
+    return sorted({finding.defect for finding in cell.findings if finding.defect})
 
 
 def totals(report: Report) -> str:
