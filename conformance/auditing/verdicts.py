@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from conformance.data.results import Cell, Finding, Status, status_of
+from conformance.data.results import Cell, Finding, Status, status_of, without_excuses
 from conformance.data.trace import Stage
 from conformance.spec.pipelines import PASS_PREFIX
 
@@ -24,7 +24,7 @@ def with_audit_verdict(cell: Cell, *, strict: bool) -> Cell:
     refused = [each.stage or "" for each in cell.findings if is_refusal(each)]
     findings = tuple(each for each in cell.findings if not is_refusal(each))
     if strict:
-        findings = tuple(replace(each, known=None) for each in findings)
+        findings = without_excuses(replace(cell, findings=findings)).findings
     status = status_of(findings)
     if not refused:
         return replace(cell, findings=findings, status=status)

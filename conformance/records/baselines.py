@@ -4,7 +4,15 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from conformance.data.results import Cell, Debt, Environment, Finding, Status, status_of
+from conformance.data.results import (
+    Cell,
+    Debt,
+    Environment,
+    Finding,
+    Status,
+    status_of,
+    without_excuses,
+)
 from conformance.records.defects import vanished
 from conformance.records.selection import Run, SuiteRecords
 from conformance.records.snapshots.environments import environment_key, first_recording
@@ -29,6 +37,8 @@ class Baselines:
         """Return the cell with its differences from the records, as findings or as drift."""
         if cell.status is Status.ERROR:
             return cell
+        if self._run.options.strict:
+            cell = without_excuses(cell)
         gone = () if cell.status is Status.UNSUPPORTED else self._vanished(cell)
         difference = self._store.compare(cell) if self._store else None
         changed = (difference,) if difference else ()

@@ -27,7 +27,7 @@ class SuiteRecords:
     """The known defects and snapshots of one suite that apply to this run."""
 
     suite: Suite
-    defects: tuple[Defect, ...]  # those that excuse findings
+    defects: tuple[Defect, ...]  # those that explain findings
     pinned: tuple[Defect, ...]  # those that its cases must still show
     snapshots: Path | None
     recorded: (
@@ -102,7 +102,7 @@ def _require_distinct(cases: tuple[SelectedCase, ...]) -> None:
 
 
 def _records(suite: Suite, options: RunOptions) -> SuiteRecords:
-    defects = ((), ()) if options.strict else (suite.defects(), suite.own_defects())
+    defects = suite.defects(), () if options.strict else suite.own_defects()
     folder = options.snapshots or suite.snapshots
     if folder is None:
         if options.update:

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from msgspec.structs import replace
 from support import run_case
 
 from conformance import Case, audit
@@ -58,10 +59,16 @@ PINNED = Finding("capture", "raised", "joint", known="pinned")
     [
         ("captured", (NEW, RAISED), False, Status.FAILED, (NEW,)),
         ("captured", (OLD, RAISED), False, Status.UNSUPPORTED, (OLD,)),
-        ("captured", (OLD, RAISED), True, Status.FAILED, (NEW,)),
+        ("captured", (OLD, RAISED), True, Status.FAILED, (replace(NEW, cause="old", strict=True),)),
         ("captured", (RAISED,), True, Status.UNSUPPORTED, ()),
         ("captured", (PINNED,), False, Status.KNOWN, (PINNED,)),
-        ("captured", (PINNED,), True, Status.FAILED, (RAISED,)),
+        (
+            "captured",
+            (PINNED,),
+            True,
+            Status.FAILED,
+            (replace(RAISED, cause="pinned", strict=True),),
+        ),
         ("pass:mine", (RAISED,), False, Status.FAILED, (RAISED,)),
     ],
 )
