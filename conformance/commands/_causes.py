@@ -15,7 +15,7 @@ from conformance.report.wording import cause_headline, culprit_text
 
 
 def title(number: int, cause: Cause) -> str:
-    known = f" [{cause.known}]" if cause.known else ""
+    known = f" [{cause.defect}]" if cause.defect else ""
     return f"{number}. {cause_headline(cause.findings)} ({where_found(cause)}){known}"
 
 

@@ -212,7 +212,7 @@ def _show(console: Console, file: Path, cell: Cell) -> None:
     else:
         console.print(source, _stages(cell))
     for finding in cell.findings:
-        label = f"known ({finding.known})" if finding.known else "NEW"
+        label = f"known ({finding.defect})" if finding.defect else "NEW"
         lines = [*details(finding), *_causes.explained(cell, finding)]
         say(console, "\n".join([f"{label}: {headline(finding)}", *indented(lines)]))
     _remarks(console, cell)

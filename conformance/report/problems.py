@@ -8,13 +8,13 @@ from conformance.data.results import Cell, Report, Status
 from conformance.report.causes import Cause, broken_cells, causes_of
 from conformance.report.wording import (
     cause_details,
-    cause_headline,
     cells_text,
     counted,
     labelled,
     names_text,
     output_and_rerun,
     reason_lines,
+    report_titles,
 )
 from conformance.spec.pipelines import in_order
 
@@ -34,15 +34,14 @@ class Entry:
 def problem_entries(report: Report, *, verbose: bool = False) -> Iterator[Entry]:
     """Yield an entry for each new cause, and then for each group of broken cells."""
     limit = None if verbose else _CASES_NAMED
-    for index, cause in enumerate(each for each in causes_of(report) if not each.known):
+    causes = [each for each in causes_of(report) if not each.known]
+    for index, (cause, title) in enumerate(zip(causes, report_titles(causes), strict=True)):
         cells = labelled("cells", cells_text(cause.cells, limit))
         if verbose or index < _WITH_EXAMPLES:
             lines = [*cause_details(cause.findings), *cells, *output_and_rerun(cause.cells[0])]
         else:
             lines = cells
-        yield Entry(
-            Status.FAILED, f"{cause_headline(cause.findings)} ({where_found(cause)})", lines
-        )
+        yield Entry(Status.FAILED, f"{title} ({where_found(cause)})", lines)
     for group in broken_cells(report):
         yield _broken(group, limit)
 
@@ -64,9 +63,17 @@ def wrong_number_lines(report: Report) -> list[str]:
 
 
 def new_totals(report: Report) -> list[str]:
-    """Return the line that counts the new findings and their causes, if there are any."""
-    new = [len(cause.findings) for cause in causes_of(report) if not cause.known]
-    return [f"New findings: {sum(new)}, from {counted(len(new), 'cause')}"] if new else []
+    """Count the new findings and their causes, and then those that fail only with `--strict`."""
+    failing = [cause for cause in causes_of(report) if not cause.known]
+    sizes = {
+        "New findings": [len(each.findings) for each in failing if not each.defect],
+        "Known findings, which --strict fails": [len(e.findings) for e in failing if e.defect],
+    }
+    return [
+        f"{name}: {sum(each)}, from {counted(len(each), 'cause')}"
+        for name, each in sizes.items()
+        if each
+    ]
 
 
 def where_found(cause: Cause) -> str:

@@ -8,7 +8,7 @@ from conformance.data.plain import Plain
 from conformance.data.results import Environment, Finding, Report
 from conformance.report.causes import by_cause_across, error_of
 from conformance.report.diff.cells import CellChange, Verdict, diff_cell, is_checked
-from conformance.report.wording import names_text
+from conformance.report.wording import names_text, pass_name
 
 DIFF_FORMAT = 1
 
@@ -104,7 +104,7 @@ def _summary(findings: list[Finding]) -> str:
     stages, ops = names_text(f.stage for f in findings), names_text(f.op for f in findings)
     words = [checks, kinds, f"at {stages}" if stages else "", f"on {ops}" if ops else ""]
     if first.inductor_pass and all(f.inductor_pass == first.inductor_pass for f in findings):
-        words.append(f"(Inductor pass {first.inductor_pass})")
+        words.append(f"({pass_name(first)})")
     if first.culprit and not first.known:
         words.append(f"by {first.culprit.function}")
     return ": ".join(filter(None, [" ".join(filter(None, words)), error_of(first)]))
