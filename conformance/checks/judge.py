@@ -130,6 +130,8 @@ def node_finding(check: str, fault: Fault, subject: Subject, field: str | None =
         pattern=author.pattern if author else None,
         culprit=author.culprit if author else None,
         right=dict(fault.right),
+        stack=truth.frames if truth else node.frames,
+        claimed_stack=node.frames if check == "stack_trace" else (),
     )
 
 

@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from conformance.data.plain import Plain
-from conformance.data.trace import Culprit, Stage
+from conformance.data.trace import Culprit, Frame, Stage
 
 REPORT_FORMAT = 1
 LOAD = "load"  # the one cell of a file that does not load
@@ -60,6 +60,8 @@ class Finding(Plain, frozen=True, omit_defaults=False):
     right: dict[str, Any] = {}  # the key of `meta` that is at fault, with its right value
     cause: str | None = None  # the slug of a known defect that it looks like, which is no excuse
     strict: bool = False  # `cause` would have excused it, but for `--strict`
+    stack: tuple[Frame, ...] = ()  # for a node: the lines that led to it, outermost first
+    claimed_stack: tuple[Frame, ...] = ()  # where its `stack_trace` is at fault, what that says
 
     @property
     def defect(self) -> str | None:

@@ -33,6 +33,7 @@ from conformance.data.results import (
     status_of,
 )
 from conformance.data.trace import Trace
+from conformance.execution.decorators import at_models_line
 from conformance.execution.loading import load_case
 from conformance.execution.warm import failures_on_unrecorded
 from conformance.records.defects import Defect, explain
@@ -136,14 +137,15 @@ def _run_case(case: Case, request: CellRequest) -> Cell:
     checked = check_trace(trace, case)
     if request.pipeline == "eager":
         _require_repeatable(checked)
+    findings = tuple(at_models_line(each, trace.witness) for each in checked.findings)
     return Cell(
         request.case,
         request.pipeline,
         Status.PASSED,
-        findings=checked.findings,
+        findings=findings,
         coverage=checked.coverage,
         stages=checked.stages,
-        sources=_sources(trace),
+        sources=_sources(trace, findings),
         eager_ops=checked.eager_ops,
         captured_ops=checked.captured_ops,
         snapshot=render_trace(trace, checked),
@@ -167,9 +169,10 @@ def _require_repeatable(checked: Checked) -> None:
         )
 
 
-def _sources(trace: Trace) -> dict[str, str]:
-    files = sorted({step.frame.file for step in trace.witness.steps if step.frame})
-    return {file: "".join(linecache.getlines(file)) for file in files}
+def _sources(trace: Trace, findings: Sequence[Finding]) -> dict[str, str]:
+    files = {step.frame.file for step in trace.witness.steps if step.frame}
+    files |= {each.file for each in findings if each.file and each.stack}
+    return {file: "".join(linecache.getlines(file)) for file in sorted(files)}
 
 
 def _run_probe(probe: Probe, request: CellRequest) -> Cell:
