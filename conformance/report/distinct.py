@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import zip_longest
-from os.path import commonprefix
 
 from conformance.report.paths import with_short_paths
 
@@ -39,7 +38,9 @@ def _difference(texts: Sequence[str]) -> list[str]:
     split = (map(str.strip, with_short_paths(each).split("\n")) for each in texts)
     for lines in zip_longest(*split, fillvalue=""):
         if len(set(lines)) > 1:
-            return [_cut(each, len(commonprefix(lines))) for each in lines]
+            columns = enumerate(zip_longest(*lines))
+            differs_at = next(index for index, letters in columns if len(set(letters)) > 1)
+            return [_cut(each, differs_at) for each in lines]
     return [""] * len(texts)
 
 

@@ -13,6 +13,7 @@ from conformance.report.page.cell_view import cell_view
 from conformance.report.page.overview import ListedCell, overview
 from conformance.report.page.source_pane import SourcePane
 from conformance.report.problems import wrong_number_lines
+from conformance.report.stacks import LEGEND
 from conformance.report.summary import account_text, exempt_lines, unchecked_lines
 from conformance.report.tables import (
     coverage_text,
@@ -29,6 +30,7 @@ _SCRIPTS = (
     "elements.js",
     "address.js",
     "pane.js",
+    "relatives.js",
     "inspector.js",
     "cell.js",
     "overview.js",
@@ -61,6 +63,8 @@ def to_html(report: Report) -> str:
         cases=sorted(cases.items()),
         checks=sorted({each.check for cell in report.cells for each in cell.findings}),
         causes=causes,
+        is_strict=any(each.strict for cell in report.cells for each in cell.findings),
+        stack_legend=LEGEND,
         fields=field_table(report),
         unexplained=unexplained_fields(report),
         coverage=coverage_text(report),

@@ -12,6 +12,7 @@ from conformance.data.trace import UNMEASURED, Culprit
 from conformance.report.causes import Cause, by_cause
 from conformance.report.distinct import told_apart
 from conformance.report.paths import short_path, with_short_paths
+from conformance.report.stacks import LEGEND, frame_place, stack_difference
 from conformance.spec.pipelines import PASS_PREFIX, in_order
 
 # Control characters, and the marks that reorder text or that XML forbids.
@@ -161,13 +162,16 @@ def source_text(finding: Finding) -> str:
     return f"{finding.source}{where}"
 
 
-def finding_facts(finding: Finding) -> Iterator[tuple[str, str]]:
-    """Yield the label and the text of each fact that a finding has."""
+def finding_facts(finding: Finding, *, values: bool) -> Iterator[tuple[str, str]]:
+    """Yield the label and the text of each fact that a finding has; with `values`, its two too."""
     if finding.culprit:
         yield "culprit", culprit_text(finding.culprit)
     if finding.source:
         yield "source", source_text(finding)
-    if finding.check not in ("snapshot", "known_defect"):
+    for frame in finding.stack[-1:]:
+        if frame.file != finding.file:  # it was placed at the model's line
+            yield "wrapper", f"{frame.text}  ({short_path(frame.file)}:{frame.line})"
+    if values and finding.check not in ("snapshot", "known_defect"):
         yield "expected", value_text(finding.expected)
         yield "actual", value_text(finding.actual)
     if finding.size is not None and finding.size < UNMEASURED:
@@ -186,8 +190,15 @@ def labelled(name: str, value: str) -> list[str]:
 def details(finding: Finding) -> Iterator[str]:
     """Yield the lines under a finding's headline: its message and its facts."""
     yield from lines_of(finding.message)
-    for name, value in finding_facts(finding):
+    # Two single lines read best as they are.
+    stack = stack_difference(finding, {}) if isinstance(finding.expected, list) else []
+    for name, value in finding_facts(finding, values=not stack):
         yield from labelled(name, value)
+    if stack:
+        yield from labelled("frames", LEGEND)
+    for sign, frame in stack:
+        place = frame_place(frame)
+        yield f"  {sign} {frame.text}" + (f"  ({place})" if place else "")
 
 
 def cause_details(findings: Sequence[Finding]) -> Iterator[str]:

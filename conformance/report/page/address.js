@@ -24,6 +24,6 @@ function readAddress() {
 function remember(address, titles, how) {
   document.title = [...titles.filter(Boolean), REPORT_TITLE].join(" · ");
   if (keyIsHeld || !how) return;
-  if (address !== (location.hash || "#")) history[`${how}State`](null, "", address);
+  if (address !== (location.hash || "#")) history[`${how}State`](history.state, "", address);
   shownAddress = location.hash;
 }

@@ -7,23 +7,14 @@ async function unpack(index) {
   return new Response(stream).json();
 }
 
-// A row that the witness tied to a call is related by that call, and any other by its line.
-function relationTo(chosen, fromSource) {
-  const [calls, lines] = [new Set(chosen.calls), new Set(chosen.lines)];
-  return (row, inSource) => {
-    if (row.calls?.some((call) => calls.has(call))) return "relative";
-    if (!row.lines?.some((line) => lines.has(line))) return null;
-    return fromSource || inSource || !calls.size ? "relative" : "nearby";
-  };
-}
-
 const rowName = (pane, index) => pane.rows[index].name ?? String(index);
 
 class CellPage {
   constructor(view, { case: name, pipeline }) {
     Object.assign(this, { view, name, pipeline, path: `${name}/${pipeline}` });
     const choose = (pane, index) => this.choose(pane, index);
-    this.panes = view.panes.map((pane, index) => new Pane(pane, `pane-${index}`, choose));
+    this.panes = view.panes.map((pane, index) =>
+      new Pane(pane, `pane-${index}`, view.has_source && index === 0, choose));
     this.source = view.has_source ? this.panes[0] : null;
     this.causes = view.causes;
     this.findings = view.findings.map((each, index) => this.placed(each, index + 1));
@@ -62,7 +53,10 @@ class CellPage {
     const pane = this.panes.find((each) => each.title === title && indexIn(each) >= 0);
     const index = pane ? indexIn(pane) : -1;
     const finding = this.findings[number - 1];
-    const lost = (title && index < 0 && `no row ${name} in ${title}`) || (number && !finding && `no finding ${number}`);
+    // A cell that broke has no source, and only hands the line on to the next pipeline.
+    this.line = !this.source && title === "source" ? name : undefined;
+    const lacksRow = title && index < 0 && !this.line;
+    const lost = (lacksRow && `no row ${name} in ${title}`) || (number && !finding && `no finding ${number}`);
     const notices = [lost && `This cell has ${lost}.`, this.view.notice];
     byId("notice").textContent = notices.filter(Boolean).join("\n\n");
     if (index >= 0) {
@@ -82,11 +76,26 @@ class CellPage {
     const what = row && `${row.name?.split("/").at(-1) ?? `row ${index}`} in ${pane.title}`;
     const titles = [finding && `finding ${finding.number}`, what, `${this.name} [${this.pipeline}]`];
     remember(addressOf(this.path, fields), titles, how);
+    this.linkPipelines(row?.lines?.[0] ?? finding?.line);
+  }
+
+  // The other pipelines open at the same line, once the reader has chosen anything.
+  linkPipelines(index) {
+    const line = this.source?.rows[index]?.name ?? this.line;
+    const fields = line && location.hash.includes("?") ? { pane: "source", row: line } : {};
+    for (const link of byId("siblings").children) link.href = addressOf(link.dataset.path, fields);
+  }
+
+  // For a cell that opens with no row chosen, or with that row's pane put away.
+  takeFocus() {
+    const parts = [this.chosen.pane?.list, byId("causes"), byId("notice"), byId("back")];
+    parts.find((each) => each?.checkVisibility()).focus({ preventScroll: true });
   }
 
   toggle(pane) {
     const flip = () => {
       this.show(pane, pane.root.hidden);
+      pane.bringIntoSight();
       this.remember("push");
     };
     return (pane.toggle = button(pane.title, flip, "badge"));
@@ -102,7 +111,7 @@ class CellPage {
     cause.option = element(
       "div",
       "cause",
-      element("span", `badge ${cause.mark}`, cause.mark),
+      element("span", `badge ${cause.mark} ${cause.is_strict ? "strict" : ""}`, cause.mark),
       element("span", "count", String(cause.findings.length)),
       ...(cause.name ? [element("code", "", cause.name)] : []),
       element("span", "dim", cause.headline),
@@ -142,16 +151,15 @@ class CellPage {
     this.chosen = { pane, index, finding };
     this.lastFinding = finding ?? this.lastFinding;
     this.markCause(finding?.cause);
-    inspect(this, pane, row, finding); // first, since the panes get the height that it leaves
     if (how && pane?.root.hidden) this.show(pane, true);
     const relate = relationTo(row ?? {}, pane === this.source);
-    for (const each of this.panes) {
-      const chosen = each === pane ? index : -1;
-      each.highlight((other) => relate(other, each === this.source), chosen, isBackward(row ?? {}));
-      each.draw();
-    }
+    for (const each of this.panes) each.highlight(relate, each === pane ? index : -1);
+    inspect(this, pane, row, finding); // before scrolling, as the panes get the height that it leaves
+    const gaps = mappingGaps(this, row ?? {});
+    for (const each of this.panes) each.showRelatives(row?.backward, gaps);
     this.current = pane ?? this.current;
-    pane?.list.focus();
+    pane?.list.focus({ preventScroll: true });
+    pane?.bringIntoSight();
     this.remember(how);
   }
 

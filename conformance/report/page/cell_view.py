@@ -11,8 +11,10 @@ from conformance.report.causes import by_cause
 from conformance.report.page.rows import Facts, Pane, Place, Row
 from conformance.report.page.source_pane import SourcePane
 from conformance.report.page.stage_panes import StagePanes
+from conformance.report.stacks import Sign, frame_place, stack_difference
 from conformance.report.wording import (
     cause_headline,
+    cause_titles,
     culprit_text,
     finding_facts,
     headline,
@@ -29,6 +31,14 @@ class CauseView(Plain, frozen=True, omit_defaults=False):
     name: str  # the known defect, or the culprit
     headline: str
     summary: str
+    is_strict: bool  # it is known, and fails all the same
+
+
+class FrameView(Plain, frozen=True, omit_defaults=False):
+    sign: Sign
+    place: str
+    text: str
+    line: int | None  # the row of the source pane
 
 
 class FindingView(Plain, frozen=True, omit_defaults=False):
@@ -36,6 +46,7 @@ class FindingView(Plain, frozen=True, omit_defaults=False):
     headline: str
     message: str
     facts: Facts
+    frames: list[FrameView]  # of a faulty stack trace, in the place of its two values
     place: Place | None  # of its node, or else of its line
     line: int | None  # the row of the source pane
 
@@ -49,11 +60,14 @@ class CellView(Plain, frozen=True, omit_defaults=False):
     has_source: bool  # as its first pane
 
 
-def cause_view(findings: Sequence[Finding], defects: dict[str, str]) -> CauseView:
+def cause_view(findings: Sequence[Finding], title: str, defects: dict[str, str]) -> CauseView:
+    """Describe a cause by its known defect, or else by its culprit and its title."""
     first = findings[0]
-    name = first.known or (culprit_text(first.culprit) if first.culprit else "")
-    texts = name, cause_headline(findings), defects.get(first.known or "", "")
-    return CauseView("known" if first.known else "new", *map(literal, texts))
+    if slug := first.defect:
+        headline, summary = literal(cause_headline(findings)), literal(defects.get(slug, ""))
+        return CauseView("known", literal(slug), headline, summary, first.strict)
+    name = culprit_text(first.culprit) if first.culprit else ""
+    return CauseView("new", literal(name), literal(title), "", is_strict=False)
 
 
 def cell_view(
@@ -64,11 +78,12 @@ def cell_view(
     `groups` are the cell's findings, grouped by the causes of the whole report.
     """
     stages, drift = StagePanes(cell, source.row_of), by_cause(cell.drift)
-    causes = [cause_view(group, defects) for group in groups]
-    causes += (replace(cause_view(group, {}), mark="drift") for group in drift)
+    every = [*groups, *drift]
+    causes = [cause_view(*each, defects) for each in zip(every, cause_titles(every), strict=True)]
+    causes[len(groups) :] = (replace(each, mark="drift") for each in causes[len(groups) :])
     findings = [
-        _finding_view(finding, index, source, stages)
-        for index, group in enumerate([*groups, *drift])
+        _finding_view(finding, index, cell, source, stages)
+        for index, group in enumerate(every)
         for finding in group
     ]
     panes = [source.pane, *stages.panes] if cell.stages else []
@@ -83,15 +98,26 @@ def cell_view(
 
 
 def _finding_view(
-    finding: Finding, cause: int, source: SourcePane, stages: StagePanes
+    finding: Finding, cause: int, cell: Cell, source: SourcePane, stages: StagePanes
 ) -> FindingView:
     line = source.row_of.get((finding.file, finding.line)) if stages.panes else None
     on_line = None if line is None else (0, line)
+    frames = [
+        FrameView(
+            sign,
+            literal(frame_place(frame)),
+            literal(frame.text),
+            source.row_of.get((frame.file, frame.line)) if stages.panes else None,
+        )
+        for sign, frame in stack_difference(finding, cell.sources)
+    ]
+    facts = finding_facts(finding, values=not frames)
     return FindingView(
         cause,
         literal(headline(finding)),
         literal(finding.message),
-        tuple((name, literal(value)) for name, value in finding_facts(finding)),
+        tuple((name, literal(value)) for name, value in facts),
+        frames,
         stages.places.get((finding.stage, finding.graph, finding.node), on_line),
         line,
     )

@@ -16,6 +16,8 @@ function button(text, onClick, className = "") {
   return made;
 }
 
+const joined = (parts, separator) => parts.flatMap((part) => [separator, part]).slice(1);
+
 // Many links that are one stop for Tab. The arrow keys move among them.
 class TabStop {
   constructor(links) {

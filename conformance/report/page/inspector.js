@@ -1,5 +1,5 @@
 
-// The panel below the panes: one finding in full, and the chosen row with its lineage.
+// The panel below the panes: one finding in full, and the chosen row with its relatives.
 
 const PARENTS_SHOWN = 8;
 
@@ -7,8 +7,6 @@ function factList(facts) {
   const entry = ([name, ...value]) => [element("dt", "", name), element("dd", "", ...value)];
   return element("dl", "", ...facts.flatMap(entry));
 }
-
-const joined = (parts, separator) => parts.flatMap((part) => [separator, part]).slice(1);
 
 // The row's other findings, or for a line, one of each other cause.
 function otherFindings(page, row, shown) {
@@ -20,17 +18,29 @@ function otherFindings(page, row, shown) {
   return links.length ? [["also here", ...joined(links, ", ")]] : [];
 }
 
+// Eager's stack and the node's as one list, like a diff.
+function frameList(page, frames) {
+  const drawn = frames.map(({ sign, place, text, line }) => {
+    const where = line === null ? place : button(place, () => page.choose(page.source, line));
+    const tag = { "-": "del", "+": "ins" }[sign] ?? "div";
+    return element(tag, "frame", `${sign} `, where, place && "  ", element("code", "", text));
+  });
+  const legend = element("div", "dim", byId("inspector").dataset.legend);
+  return [legend, element("div", "frames", ...drawn)];
+}
+
 function findingBlock(page, row, finding) {
-  const { mark, name, summary } = finding.cause;
+  const { mark, name, summary, is_strict: isStrict } = finding.cause;
   const position = element("span", "badge", `${finding.number} of ${page.findings.length}`);
   position.id = "position";
   return element(
     "div",
-    `finding ${mark}`,
+    `finding ${mark} ${isStrict ? "strict" : ""}`,
     element("pre", "", position, element("b", "", `${mark}: ${finding.headline}`)),
     element("pre", "", finding.message),
     factList([
       ...finding.facts,
+      ...(finding.frames.length ? [["frames", ...frameList(page, finding.frames)]] : []),
       ...(mark === "known" ? [["defect", `${name}: ${summary}`]] : []),
       ...otherFindings(page, row, finding),
     ]),
@@ -56,14 +66,16 @@ function lineage(page, pane, row) {
 }
 
 function rowBlock(page, pane, row) {
-  const steps = row.kind === "node" ? factList(lineage(page, pane, row)) : "";
-  const where = pane === page.source && row.name ? [["line", row.name]] : [];
+  const steps = isNode(row) ? factList(lineage(page, pane, row)) : "";
+  const isLine = pane.isSource && row.name;
+  const relatives = isLine ? [["line", row.name], ...nodesOfLine(page)] : kernelsOfNode(page, pane, row);
   const block = element(
     "div",
     "chosen",
     element("pre", "", element("b", "", row.label ?? ""), row.text),
     steps && Object.assign(steps, { id: "lineage", ariaLabel: "Lineage" }),
-    factList([...where, ...(row.facts ?? [])]),
+    Object.assign(factList(relatives), { id: "relatives", ariaLabel: "Relatives" }),
+    factList(row.facts ?? []),
   );
   block.tabIndex = 0;
   return block;
@@ -74,5 +86,6 @@ function inspect(page, pane, row, finding) {
     ...(finding ? [findingBlock(page, row, finding)] : []),
     ...(row ? [rowBlock(page, pane, row)] : []),
   );
+  byId("inspector").querySelector("del, ins")?.scrollIntoView({ block: "nearest" });
   byId("inspector").scrollTop = 0;
 }

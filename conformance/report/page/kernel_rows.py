@@ -8,17 +8,36 @@ from msgspec.structs import replace
 
 from conformance.data.trace import KernelMap
 from conformance.report.page.rows import Place, Row
-from conformance.report.wording import lines_of, literal
+from conformance.report.wording import counted, lines_of, literal
 from conformance.rules.kernel_maps import kernel_name
 
 _KERNEL_WORD = re.compile(r"[\w.]+(?::\d+)?")
 _KERNEL_START = re.compile(r"(\w+) = async_compile\.")
 _CODE_START = re.compile(r"\w+ = async_compile\.|\s*def call\(")
 _CODE_END = re.compile(r"runner = Runner\(|def (get_args|benchmark_compiled_module)\(")
+_NO_NODE = "Inductor's mapping names no node for it"
+
+
+def mapping_gap(kernels: KernelMap) -> str:
+    """Say how many of a graph's kernels are mapped to no node, or return "" if none."""
+    mapped = {kernel_name(key) for key, names in kernels.kernel_to_post.items() if names}
+    built = {*kernels.built, *map(kernel_name, kernels.kernel_to_post)}
+    if built <= mapped:
+        return ""
+    some = f"{len(built - mapped)} of " if mapped else ""
+    which = f"{some}the {counted(len(built), 'kernel')} of graph {kernels.graph}"
+    return literal(f"Inductor's mapping names no node for {which}")
 
 
 def kernel_rows(kernels: KernelMap, nodes: Mapping[str, tuple[Place, Row]]) -> Iterator[Row]:
-    """Yield a row for each call of a kernel, and then one for each line of generated code."""
+    """Yield a heading, a row for each call of a kernel, and one for each line of generated code."""
+    backward = bool(nodes) and all(row.backward for _, row in nodes.values())
+    yield Row(
+        literal(f"kernels of graph {kernels.graph}"),
+        "heading",
+        backward=backward,
+        unmapped=mapping_gap(kernels),
+    )
     members: dict[str, list[Row]] = defaultdict(list)
     for key, names in kernels.kernel_to_post.items():
         for name in {key, kernel_name(key)}:
@@ -29,9 +48,11 @@ def kernel_rows(kernels: KernelMap, nodes: Mapping[str, tuple[Place, Row]]) -> I
             f": {', '.join(row.label for _, row in made_of) or 'unmapped'}",
             "node",
             name=literal(f"{kernels.graph}/{key}"),
+            gutter="bwd" if backward else "",
             label=literal(key),
             parents=tuple(place for place, _ in made_of),
-            origin="Inductor's own mapping says so" if made_of else "",
+            origin="Inductor's own mapping says so" if made_of else _NO_NODE,
+            backward=backward,
         )
         yield _related(row, members.get(key, []))
     yield Row(literal(f"generated code of graph {kernels.graph}"), "heading")
@@ -62,7 +83,8 @@ def _owned_lines(code: list[str], kernels: dict[str, list[Row]]) -> Iterator[tup
 
 
 def _related(row: Row, nodes: list[Row]) -> Row:
-    """Give a row the eager calls and the source lines of these nodes."""
+    """Give a row the eager calls, the source lines and the phase of these nodes."""
     calls = sorted({call for node in nodes for call in node.calls})
     lines = sorted({line for node in nodes for line in node.lines})
-    return replace(row, calls=tuple(calls), lines=tuple(lines))
+    backward = row.backward or any(node.backward for node in nodes)
+    return replace(row, calls=tuple(calls), lines=tuple(lines), backward=backward)

@@ -6,7 +6,8 @@ let opener = null; // the link that led to it, which gets the focus back
 
 function siblingLink(link, current) {
   const made = element("a", `badge ${link.dataset.status}`, link.dataset.pipeline);
-  Object.assign(made, { href: link.hash, title: link.dataset.status });
+  made.title = link.dataset.status;
+  made.dataset.path = pathOf(link);
   if (link === current) made.ariaCurrent = "page";
   return made;
 }
@@ -21,6 +22,7 @@ function showOverview(path, filters) {
   byId("lost").textContent = `This report has no cell ${path}. These are the ones that it has.`;
   setFilters(path ? {} : filters);
   if (wasOpen) (opener === causeStop.link ? opener : tableStop.link)?.focus();
+  if (document.activeElement !== causeStop.link || !wasOpen) showMatches();
 }
 
 function showCell(link, view) {
@@ -40,12 +42,16 @@ async function route() {
   const [path, fields] = readAddress();
   const link = links.find((each) => pathOf(each) === path);
   if (!link) return showOverview(path, fields);
+  // A cell's address leaves the filters out. The history keeps them for the way back, over a reload.
+  setFilters(history.state?.filters ?? readFilters());
+  history.replaceState({ filters: readFilters() }, "");
   if (page?.path !== path) {
     const view = await unpack(link.dataset.index);
     if (address !== location.hash) return; // the reader has moved on meanwhile
     showCell(link, view);
   }
   page.restore(fields);
+  page.takeFocus();
 }
 
 addEventListener("hashchange", () => location.hash !== shownAddress && route());
@@ -62,4 +68,5 @@ addEventListener("keyup", () => {
   keyIsHeld = false;
   page?.remember("replace");
 });
+history.scrollRestoration = "manual"; // or a reload would scroll away from a filter's matches
 route();

@@ -39,12 +39,23 @@ function filter(how) {
     link.classList.toggle("faded", !kept.has(link));
     link.closest("tr").hidden = !rows.has(link.closest("tr"));
   }
+  const columns = new Set([0, ...matching.map((link) => link.parentElement.cellIndex)]);
+  for (const cell of byId("cases").querySelectorAll("th, td")) cell.hidden = !columns.has(cell.cellIndex);
   byId("matching").textContent = `${matching.length} of ${links.length} cells`;
   if (!kept.has(tableStop.link)) tableStop.set(matching[0]);
   const chosen = Object.values(filters).filter(Boolean).join(", ");
   byId("clear").hidden = !chosen;
   byId("back").href = addressOf("", filters);
   remember(addressOf("", filters), [chosen], how);
+  if (!how) return;
+  byId("table").scrollTo(0, 0);
+  showMatches();
+}
+
+// The table is below the causes, which may fill the screen.
+function showMatches() {
+  if (byId("clear").hidden || byId("table").getBoundingClientRect().bottom <= innerHeight) return;
+  byId("filters").scrollIntoView();
 }
 
 function clearFilters() {
@@ -68,9 +79,9 @@ function moveInCauses(link, across, down) {
 }
 
 function overviewAction({ key, target }) {
-  if (key === "Escape") return clearFilters;
   if (target === byId("search")) {
-    return ["Enter", "ArrowDown"].includes(key) && (() => tableStop.link?.focus());
+    // Left to the browser, Esc would empty the field.
+    return ["Enter", "ArrowDown", "Escape"].includes(key) && (() => tableStop.link?.focus());
   }
   const move = target === tableStop.link ? moveInTable : target === causeStop.link && moveInCauses;
   const arrows = move && {
@@ -86,7 +97,7 @@ for (const link of links) link.href = addressOf(pathOf(link));
 for (const link of causeLinks) {
   const { opens, finding, topic } = link.dataset;
   link.href = opens ? addressOf(pathOf(byId(`link-${opens}`)), { finding }) : addressOf("", { topic });
-  if (topic) link.addEventListener("click", () => byId("filters").scrollIntoView({ block: "center" }));
+  if (topic) link.addEventListener("click", showMatches); // its filter may be set already
 }
 for (const each of statusButtons) {
   each.addEventListener("click", () => {

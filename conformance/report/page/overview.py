@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 
 from conformance.data.results import Cell, Finding, Report
 from conformance.report.causes import broken_cells, causes_of
+from conformance.report.distinct import told_apart
 from conformance.report.page.cell_view import cause_view
-from conformance.report.wording import cells_text, counted, reason_lines
+from conformance.report.wording import cells_text, counted, reason_lines, report_titles
 
 
 @dataclass
@@ -24,12 +25,14 @@ class CauseRow:
 
     topic: str
     mark: str
+    title: str  # in the filter, where it stands alone
     count: str
     name: str
     text: str
     cells: str
     opens: int  # the cell of its example
     finding: int | None = None  # the example's number in that cell
+    is_strict: bool = False  # it is known, and fails all the same
 
 
 def overview(report: Report) -> tuple[list[CauseRow], list[ListedCell]]:
@@ -40,31 +43,41 @@ def overview(report: Report) -> tuple[list[CauseRow], list[ListedCell]]:
     }
     new: list[CauseRow] = []
     known: list[CauseRow] = []
-    for number, cause in enumerate(causes_of(report), start=1):
+    causes, broken = causes_of(report), broken_cells(report)
+    for number, (cause, title) in enumerate(zip(causes, report_titles(causes), strict=True), 1):
         its_cells = [listed[cell.case, cell.pipeline] for cell in cause.cells]
-        view = cause_view(cause.findings, report.defects)
+        view = cause_view(cause.findings, title, report.defects)
         row = CauseRow(
-            topic=cause.known or f"cause {number}",
+            topic=cause.defect or f"cause {number}",
             mark=view.mark,
+            title=cause.defect or title,
             count=counted(len(cause.findings), "finding"),
             name=view.name,
             text=view.summary or view.headline,
             cells=_where(cause.cells, report),
             opens=its_cells[0].index,
             finding=sum(map(len, its_cells[0].groups)) + 1,
+            is_strict=view.is_strict,
         )
-        (known if cause.known else new).append(row)
+        (known if cause.defect else new).append(row)
         for each, (_, findings) in zip(its_cells, cause.by_cell, strict=True):
             each.groups.append(findings)
             each.topics.append(row.topic)
-    for number, cells in enumerate(broken_cells(report), start=1):
+    for number, (cells, title) in enumerate(zip(broken, _error_titles(broken), strict=True), 1):
         first, topic = cells[0], f"error {number}"
-        count, text = counted(len(cells), "cell"), " ".join(reason_lines(first)[:3])
+        count, where = counted(len(cells), "cell"), _where(cells, report)
         opens = listed[first.case, first.pipeline].index
-        new.append(CauseRow(topic, first.status, count, "", text, _where(cells, report), opens))
+        new.append(CauseRow(topic, first.status, title, count, "", title, where, opens))
         for cell in cells:
             listed[cell.case, cell.pipeline].topics.append(topic)
     return [*new, *known], list(listed.values())
+
+
+def _error_titles(groups: list[list[Cell]]) -> list[str]:
+    """Title each group of broken cells by the start of its reason, and if need be by the end."""
+    reasons = [reason_lines(cells[0]) for cells in groups]
+    starts = [" ".join(lines[:3]) for lines in reasons]
+    return told_apart(starts, ["\n".join(reversed(lines)) for lines in reasons])
 
 
 def _checks(cell: Cell) -> list[str]:

@@ -13,8 +13,6 @@ const TOKENS = new RegExp(
   "g",
 );
 
-const isBackward = (row) => row.gutter === "bwd";
-
 function coloured(code) {
   const parts = [];
   let end = 0;
@@ -27,8 +25,9 @@ function coloured(code) {
 }
 
 class Pane {
-  constructor({ title, subtitle, notice, rows }, id, onChoose) {
+  constructor({ title, subtitle, notice, rows, holds_kernels: holdsKernels }, id, isSource, onChoose) {
     Object.assign(this, { title, rows, id, cursor: -1, chosen: -1, relations: new Map() });
+    Object.assign(this, { holdsKernels, isSource });
     this.drawn = new Map(); // elements, by row
     this.sheet = element("div", "sheet");
     this.sheet.style.height = `${rows.length * ROW_HEIGHT}px`;
@@ -41,7 +40,7 @@ class Pane {
     this.count = element("span", "count");
     this.root = element(
       "section",
-      "pane card",
+      `pane card ${isSource ? "source" : ""}`,
       element("h2", "", title, element("span", "dim", subtitle), this.count),
       ...(notice ? [element("pre", "notice", notice)] : []),
       this.list,
@@ -58,21 +57,40 @@ class Pane {
     return Math.floor(this.list.clientHeight / ROW_HEIGHT);
   }
 
-  // `relate` gives "relative", "nearby" or nothing for a row. Call `draw` afterwards.
-  highlight(relate, chosen, backward) {
+  // The nodes or kernels that are lit strongly.
+  get litNodes() {
+    const isLit = (index) => this.relations.get(index) === "relative" && isNode(this.rows[index]);
+    return [...this.relations.keys()].filter(isLit);
+  }
+
+  // `relate` gives "relative", "nearby" or nothing for a row. Call `showRelatives` afterwards.
+  highlight(relate, chosen) {
     this.chosen = chosen;
     this.relations = new Map();
     this.rows.forEach((row, index) => {
-      const relation = relate(row);
+      const relation = relate(row, this);
       if (relation) this.relations.set(index, relation);
     });
     const all = [...this.relations.keys()];
     const close = all.filter((index) => this.relations.get(index) === "relative");
     this.relatives = close.length ? close : all;
     this.related = close.length;
-    const samePhase = this.relatives.find((index) => isBackward(this.rows[index]) === backward);
-    const target = chosen >= 0 ? chosen : (samePhase ?? this.relatives[0]);
+  }
+
+  // Scroll to the chosen row, or to a relative of its phase, or to the kernels that are unmapped.
+  showRelatives(backward, gaps) {
+    const samePhase = this.relatives.find((index) => !this.rows[index].backward === !backward);
+    const isGap = (row) => row.kind === "heading" && gaps.includes(row.unmapped);
+    const gap = this.related ? -1 : this.rows.findIndex(isGap);
+    const target = [this.chosen, gap, samePhase, this.relatives[0]].find((index) => index >= 0);
     if (target !== undefined) this.reveal((this.cursor = target));
+    this.count.textContent = gap >= 0 ? "unmapped" : this.related ? `${this.related} related` : "";
+    this.draw();
+  }
+
+  bringIntoSight() {
+    if (getComputedStyle(this.root).position === "sticky") return;
+    this.root.scrollIntoView({ block: "nearest", inline: "nearest" });
   }
 
   reveal(index) {
@@ -118,7 +136,6 @@ class Pane {
       made.className = `row ${this.rows[index].kind ?? "code"} ${this.relations.get(index) ?? ""}`;
       made.ariaSelected = index === this.chosen;
     }
-    this.count.textContent = this.related ? `${this.related} related` : "";
     this.drawHeading(top);
     if (this.chosen < 0) this.list.removeAttribute("aria-activedescendant");
     else this.list.setAttribute("aria-activedescendant", `${this.id}-${this.chosen}`);

@@ -1,7 +1,7 @@
 """The panes of the page, and their rows.
 
 Two rows are related if they come from the same eager call. Where either has none, they are related
-if they come from the same source line.
+if they come from the same source line. No forward kernel is related to a backward node.
 """
 
 from typing import Literal
@@ -26,6 +26,8 @@ class Row(Plain, frozen=True):
     lines: tuple[int, ...] = ()  # rows of the source pane
     parents: tuple[Place, ...] = ()
     origin: str = ""  # how it came from its parents, or from eager
+    backward: bool = False  # it runs in the backward, even if only to recompute the forward
+    unmapped: str = ""  # for a node in no kernel: which kernels of its graph have no mapping
     faulty: bool = False
     facts: Facts = ()
 
@@ -35,3 +37,4 @@ class Pane(Plain, frozen=True, omit_defaults=False):
     rows: list[Row]
     subtitle: str = ""
     notice: str = ""  # why it holds less than one would expect
+    holds_kernels: bool = False

@@ -3,13 +3,15 @@
 import re
 from collections.abc import Iterator, Mapping
 
+from msgspec.structs import replace
+
 from conformance.data.annotations import annotation_text
 from conformance.data.claims import claims_backward, provenance, provenance_text
 from conformance.data.results import Cell
 from conformance.data.trace import Frame, Graph, GraphNode, KernelMap, Stage
 from conformance.records.snapshots.text import node_labels
 from conformance.report.page.abbreviation import ShortAnnotations, abbreviated
-from conformance.report.page.kernel_rows import kernel_rows
+from conformance.report.page.kernel_rows import kernel_rows, mapping_gap
 from conformance.report.page.rows import LineKey, NodeKey, Pane, Place, Row
 from conformance.report.paths import short_path, with_short_paths
 from conformance.report.wording import counted, literal, value_text
@@ -25,6 +27,8 @@ class StagePanes:
         self.panes: list[Pane] = []
         self.places: dict[NodeKey, Place] = {}
         self._source_rows = source_rows
+        # Under a library's decorator, a finding's line is not that of its node.
+        self._finding_lines = {(f.stage, f.graph, f.node): (f.file, f.line) for f in cell.findings}
         self._by_id: dict[int, Place] = {}  # the nodes of the stages so far
         self._notes = ShortAnnotations(
             node.annotation for each in cell.stages for _, node in each.nodes()
@@ -38,8 +42,8 @@ class StagePanes:
                 count and counted(count, "call"),
             ]
             subtitle = ", ".join(each for each in about if each)
-            texts = map(literal, (subtitle, _notice(stage, cell)))
-            self.panes.append(Pane(literal(stage.name), self._rows(stage), *texts))
+            title, subtitle, notice = map(literal, (stage.name, subtitle, _notice(stage, cell)))
+            self.panes.append(Pane(title, self._rows(stage), subtitle, notice, bool(stage.kernels)))
 
     def _rows(self, stage: Stage) -> list[Row]:
         pane = len(self.panes) + 1
@@ -52,13 +56,22 @@ class StagePanes:
             }
             for node in graph.nodes:
                 self.places[stage.name, graph.name, node.name] = pane, len(rows)
-                rows.append(self._node(graph, node, labels))
+                rows.append(self._node(stage, graph, node, labels))
         self._by_id |= {n.id: self.places[stage.name, g.name, n.name] for g, n in stage.nodes()}
         for kernels in stage.kernels:
             self.places[stage.name, kernels.graph, None] = pane, len(rows)
-            rows.append(Row(literal(f"kernels of graph {kernels.graph}"), "heading"))
-            rows += kernel_rows(kernels, self._lowered(stage, kernels))
+            lowered = self._lowered(stage, kernels)
+            rows += kernel_rows(kernels, lowered)
+            self._mark_unmapped(kernels, lowered)
         return rows
+
+    def _mark_unmapped(self, kernels: KernelMap, lowered: dict[str, tuple[Place, Row]]) -> None:
+        """Tell each node that no kernel is mapped to what its graph's mapping lacks."""
+        mapped = {name for names in kernels.kernel_to_post.values() for name in names}
+        gap = mapping_gap(kernels)
+        for name, ((pane, index), row) in lowered.items():
+            if gap and name not in mapped:
+                self.panes[pane - 1].rows[index] = replace(row, unmapped=gap)
 
     def _lowered(self, stage: Stage, kernels: KernelMap) -> dict[str, tuple[Place, Row]]:
         """Return the place and row of each node that these kernels were built from, by name."""
@@ -68,7 +81,7 @@ class StagePanes:
             if node and (of, graph) == (stage.parent, kernels.graph)
         }
 
-    def _node(self, graph: Graph, node: GraphNode, labels: dict[str, str]) -> Row:
+    def _node(self, stage: Stage, graph: Graph, node: GraphNode, labels: dict[str, str]) -> Row:
         def short(name: str) -> str:
             return self._short[labels[name]] if name in labels else name
 
@@ -79,7 +92,11 @@ class StagePanes:
             "output": ("return", f" {arguments}"),
         }.get(node.kind, (short(node.name), "".join(f" = {each}" for each in node.subgraphs)))
         frame = node.true_frame or node.frame
-        line = self._source_rows.get((frame.file, frame.line)) if frame else None
+        keys = [
+            self._finding_lines.get((stage.name, graph.name, node.name)),
+            frame and (frame.file, frame.line),
+        ]
+        lines = [self._source_rows[each] for each in keys if each in self._source_rows]
         annotation = f" {annotation_text(node.annotation)}" if node.annotation else ""
         # Show both: where values contradict the lineage, the tie differs from how it was derived.
         hows = dict.fromkeys(each for each in (node.derived, node.tie) if each)
@@ -92,9 +109,10 @@ class StagePanes:
             note=literal(self._notes(node.annotation)),
             whole=literal(labels[node.name] + annotation),
             calls=() if node.call is None else (node.call,),
-            lines=() if line is None else (line,),
+            lines=tuple(dict.fromkeys(lines)),
             parents=tuple(self._by_id[p.id] for p in node.parents if p.id in self._by_id),
             origin=literal("; ".join(SENTENCES.get(each, each) for each in hows)),
+            backward=graph.role == "backward" or claims_backward(graph, node),
             faulty=bool(node.faulty),
             facts=tuple((name, literal(value)) for name, value in _facts(node) if value),
         )
