@@ -132,8 +132,8 @@ def cause_titles(groups: Sequence[Sequence[Finding]], cases: Sequence[str] = ())
     ]
     return told_apart(
         titles,
-        [f"by {each.culprit.function}" if each.culprit else "" for each in firsts],
         [str(each.actual) if each.kind == "raised" else "" for each in firsts],
+        [f"by {each.culprit.function}" if each.culprit else "" for each in firsts],
         cases,
         [each.message for each in firsts],
         [each.inductor_pass or "" for each in firsts],

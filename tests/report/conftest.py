@@ -45,9 +45,9 @@ def visit(browser):
 
 @pytest.fixture
 def show(visit, tmp_path):
-    def open_report(report, address=""):
+    def open_report(report, address="", size=(1600, 1200)):
         path = tmp_path / "report.html"
         path.write_text(to_html(report), encoding="utf-8")
-        return visit(path, address, (1600, 1200))
+        return visit(path, address, size)
 
     return open_report

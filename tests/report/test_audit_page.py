@@ -199,8 +199,7 @@ def test_the_address_holds_the_filters_and_they_clear_at_once(opened):
     assert (matching.inner_text(), page.url.partition("#")[2]) == ("5 of 5 cells", "")
     page.go_back()
     expect(page.locator("#pipeline")).to_have_value("dynamo")
-    press(page, "Escape")
-    assert matching.inner_text() == "5 of 5 cells"
+    assert matching.inner_text() == "1 of 5 cells"
 
 
 @pytest.mark.parametrize(
@@ -260,7 +259,7 @@ def test_n_shows_each_finding_whole_with_its_number_and_the_list_follows(opened,
         assert stage in page.locator('.cause[aria-selected="true"]').inner_text()
         assert page.locator(".chosen").evaluate("each => each.scrollTop") == 0
         page.locator(".chosen").evaluate("each => { each.scrollTop = 50 }")
-        seen.append(shown["expected"])
+        seen.append(shown.get("expected") or page.locator("del code").last.text_content())
         press(page, "n")
     assert sorted(seen) == sorted(str(each.expected) for each in findings)
     assert page.locator("#position").inner_text().startswith("1 of")
@@ -332,6 +331,62 @@ def test_a_line_leads_to_its_kernel_and_the_kernel_back(opened):
     find(page, kernel)
     page.locator("#lineage").get_by_role("button", name=f"model.py:{line_of('x.erf()')}").click()
     assert "x.erf()" in pane(page, "source").locator(CHOSEN).inner_text()
+
+
+def test_the_panel_lists_a_lines_nodes_and_kernels_and_each_leads_there(opened):
+    page = opened(INDUCTOR)
+    find(page, f"model.py:{line_of('x.erf()')}")
+    listed = facts(page, "#relatives")
+    assert (listed["pre_grad"], listed["post_grad"]) == ("erf", "erf")
+    assert [listed["kernels"]] == related(page, "kernels")
+    assert "graph backward" in listed["unmapped"]
+    last = listed["post_grad, bwd"].split(", ")[-1]
+    assert last not in related(page, "post_grad")  # it is far below the forward node
+    page.locator("#relatives").get_by_role("button", name=last, exact=True).click()
+    expect(pane(page, "post_grad").locator(CHOSEN)).to_be_in_viewport()
+    assert page.locator(f"{CHOSEN} b").inner_text() == last
+
+
+def test_a_long_list_of_a_lines_nodes_unfolds(opened, cells):
+    page = opened(INDUCTOR)
+    find(page, "lora.py:11")
+    while (more := page.locator("#relatives").get_by_role("button", name=" more")).count():
+        more.first.click()
+    listed = facts(page, "#relatives")
+    nodes = (node for _, node in cells["inductor"].stages[1].nodes())
+    frames = filter(None, (node.true_frame or node.frame for node in nodes))
+    count = sum(each.text.startswith("update = ") for each in frames)
+    assert len(f"{listed['post_grad']}, {listed['post_grad, bwd']}".split(", ")) == count > 24
+
+
+def test_the_line_stays_in_another_pipeline(opened):
+    page = opened(INDUCTOR)
+    find(page, f"model.py:{line_of('x.erf()')}")
+    press(page, "ArrowRight")  # a node stands for its line
+    for name, stage in (("aot_joint", "joint"), ("dynamo", "captured")):
+        page.locator("#siblings").get_by_role("link", name=name).click()
+        expect(page.locator("#siblings [aria-current]")).to_have_text(name)
+        expect(pane(page, "source").locator(CHOSEN)).to_contain_text("x.erf()")
+        assert facts(page, "#relatives")[stage] == "erf"
+
+
+def test_a_backward_node_says_that_its_kernels_are_unmapped_and_lights_none(opened):
+    page = opened(INDUCTOR)
+    find(page, f"model.py:{line_of('x.erf()')}")
+    press(page, "ArrowRight", "ArrowRight")
+    assert facts(page, "#relatives").keys() == {"kernels"}
+    press(page, "R")  # round the end, to the last relative
+    assert page.locator(f"{CHOSEN} .gutter").inner_text() == "bwd"
+    said = facts(page, "#relatives")
+    assert said.keys() == {"unmapped"} and said["unmapped"].endswith("of graph backward")
+    kernels = page.locator(".pane", has=pane(page, "kernels"))
+    assert kernels.locator("h2 .count").inner_text() == "unmapped"
+    expect(kernels.locator(".row", has_text="kernels of graph backward")).to_be_in_viewport()
+    kernels.locator(".list").evaluate("list => { list.scrollTop = 0 }")
+    expect(kernels.locator(".row", has_text="kernels of graph forward")).to_be_in_viewport()
+    page.set_viewport_size({"width": 1280, "height": 3000})
+    expect(kernels.locator(".node", has_text="erf")).to_be_in_viewport()
+    assert kernels.locator(".relative, .nearby").count() == 0
 
 
 def test_a_finding_shows_its_culprit_and_its_lineage(opened, cells):

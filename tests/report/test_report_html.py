@@ -4,6 +4,7 @@ import re
 
 import pytest
 from browsing import CHOSEN, expect, facts, find, pane, press, related
+from msgspec.structs import replace
 from sample_reports import (
     CONTROLS,
     MARKUP,
@@ -16,6 +17,7 @@ from sample_reports import (
 
 from conformance.data.results import Cell, Finding, Status
 from conformance.data.trace import Graph, GraphNode, Raised, Stage
+from conformance.report.summary import summary_text
 
 LINEAR = "annotations/linear_backward/inductor"
 ROW_VIEW = "mutations/annotated_row_view/aot_joint"
@@ -63,6 +65,8 @@ def test_a_backward_node_and_a_line_of_a_kernel_lead_back_to_their_source(show):
     assert line.inner_text().strip() == "y = self.linear(x)"
     assert "addmm" in related(page, "post_grad")
     assert "linear (Linear)" in page.locator("#inspector").inner_text()
+    pane(page, "kernels").evaluate("list => { list.scrollTop = 0 }")  # up from the backward's
+    expect(pane(page, "kernels").get_by_text("kernels of graph forward").last).to_be_visible()
     pane(page, "kernels").get_by_text("void  kernel(").first.click()
     assert related(page, "post_grad") == ["sub"]
     assert "- 1" in line.inner_text()
@@ -196,3 +200,15 @@ def test_a_long_list_of_causes_scrolls_to_the_finding(show):
     press(page, "p")
     expect(page.locator(".finding")).to_contain_text("20 of 20")
     expect(page.locator(".cause").last).to_be_in_viewport(ratio=0.9)
+
+
+def test_the_two_lists_of_an_older_report_become_frames(show):
+    (cell,) = large_report(20).cells
+    lines = ["x = step_0(x) (line 1)", "x = step_1(x) (line 2)"]
+    finding = Finding("stack_trace", "missing", "joint", expected=lines, actual=lines[1:])
+    report = report_of(replace(cell, findings=(finding,)))
+    assert show(report, "large/aot_joint").locator(".frame").all_text_contents() == [
+        "- project/model.py:1  x = step_0(x)",
+        "  project/model.py:2  x = step_1(x)",
+    ]
+    assert "- x = step_0(x)  (line 1)\n      x = step_1(x)  (line 2)" in summary_text(report)

@@ -152,7 +152,7 @@ class CellPage {
     this.lastFinding = finding ?? this.lastFinding;
     this.markCause(finding?.cause);
     if (how && pane?.root.hidden) this.show(pane, true);
-    const relate = relationTo(row ?? {}, pane === this.source);
+    const relate = relationTo(this, row ?? {}, pane === this.source);
     for (const each of this.panes) each.highlight(relate, each === pane ? index : -1);
     inspect(this, pane, row, finding); // before scrolling, as the panes get the height that it leaves
     const gaps = mappingGaps(this, row ?? {});
@@ -192,10 +192,10 @@ class CellPage {
     const wanted = words.trim().toLowerCase();
     const isLine = (row) => `/${row.name}`.toLowerCase().endsWith(`/${wanted}`) ||
       (wanted.startsWith("/") && wanted.endsWith(`/${row.name}`.toLowerCase()));
-    const holds = (row) =>
+    const hasText = (row) =>
       `${row.label ?? ""}${row.text} ${row.whole ?? ""} ${row.kind ? (row.name ?? "") : ""}`
         .toLowerCase().includes(wanted);
-    const searches = [[this.source, isLine], ...[this.current, ...this.panes].map((each) => [each, holds])];
+    const searches = [[this.source, isLine], ...[this.current, ...this.panes].map((each) => [each, hasText])];
     const [pane, test] = searches.find(([each, matches]) => each?.rows.some(matches)) ?? [];
     const missing = /\.py:\d+$/.test(wanted) ? "No function that ran has that line" : "Not found";
     byId("unfound").textContent = pane ? "" : missing;

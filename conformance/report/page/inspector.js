@@ -21,9 +21,11 @@ function otherFindings(page, row, shown) {
 // Eager's stack and the node's as one list, like a diff.
 function frameList(page, frames) {
   const drawn = frames.map(({ sign, place, text, line }) => {
-    const where = line === null ? place : button(place, () => page.choose(page.source, line));
+    const short = place.split("/").slice(-2).join("/");
+    const where = line === null ? short : button(short, () => page.choose(page.source, line));
     const tag = { "-": "del", "+": "ins" }[sign] ?? "div";
-    return element(tag, "frame", `${sign} `, where, place && "  ", element("code", "", text));
+    const made = element(tag, "frame", `${sign} `, where, place && "  ", element("code", "", text));
+    return Object.assign(made, { title: `${place}\n${text}` });
   });
   const legend = element("div", "dim", byId("inspector").dataset.legend);
   return [legend, element("div", "frames", ...drawn)];

@@ -58,7 +58,8 @@ def kernel_rows(kernels: KernelMap, nodes: Mapping[str, tuple[Place, Row]]) -> I
     yield Row(literal(f"generated code of graph {kernels.graph}"), "heading")
     start, code = _without_boilerplate(lines_of(kernels.code))
     for number, (line, owner) in enumerate(_owned_lines(code, members), start=start + 1):
-        yield _related(Row(literal(line), gutter=str(number)), members.get(owner, []))
+        row = Row(literal(line), gutter=str(number), backward=backward)
+        yield _related(row, members.get(owner, []))
 
 
 def _without_boilerplate(code: list[str]) -> tuple[int, list[str]]:
@@ -83,8 +84,7 @@ def _owned_lines(code: list[str], kernels: dict[str, list[Row]]) -> Iterator[tup
 
 
 def _related(row: Row, nodes: list[Row]) -> Row:
-    """Give a row the eager calls, the source lines and the phase of these nodes."""
+    """Give a row the eager calls and the source lines of these nodes."""
     calls = sorted({call for node in nodes for call in node.calls})
     lines = sorted({line for node in nodes for line in node.lines})
-    backward = row.backward or any(node.backward for node in nodes)
-    return replace(row, calls=tuple(calls), lines=tuple(lines), backward=backward)
+    return replace(row, calls=tuple(calls), lines=tuple(lines))

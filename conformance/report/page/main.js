@@ -43,8 +43,9 @@ async function route() {
   const link = links.find((each) => pathOf(each) === path);
   if (!link) return showOverview(path, fields);
   // A cell's address leaves the filters out. The history keeps them for the way back, over a reload.
-  setFilters(history.state?.filters ?? readFilters());
-  history.replaceState({ filters: readFilters() }, "");
+  const back = history.state?.back ?? byId("back").getAttribute("href");
+  byId("back").href = back;
+  history.replaceState({ back }, "");
   if (page?.path !== path) {
     const view = await unpack(link.dataset.index);
     if (address !== location.hash) return; // the reader has moved on meanwhile

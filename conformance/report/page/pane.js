@@ -57,10 +57,11 @@ class Pane {
     return Math.floor(this.list.clientHeight / ROW_HEIGHT);
   }
 
-  // The nodes or kernels that are lit strongly.
+  // The nodes or kernels that are lit strongly, with calls before inputs.
   get litNodes() {
     const isLit = (index) => this.relations.get(index) === "relative" && isNode(this.rows[index]);
-    return [...this.relations.keys()].filter(isLit);
+    const isCall = (index) => Number("calls" in this.rows[index]);
+    return [...this.relations.keys()].filter(isLit).sort((a, b) => isCall(b) - isCall(a));
   }
 
   // `relate` gives "relative", "nearby" or nothing for a row. Call `showRelatives` afterwards.
@@ -74,15 +75,16 @@ class Pane {
     const all = [...this.relations.keys()];
     const close = all.filter((index) => this.relations.get(index) === "relative");
     this.relatives = close.length ? close : all;
-    this.related = close.length;
+    this.related = this.holdsKernels ? this.litNodes.length : close.length; // not lines of code
   }
 
   // Scroll to the chosen row, or to a relative of its phase, or to the kernels that are unmapped.
   showRelatives(backward, gaps) {
-    const samePhase = this.relatives.find((index) => !this.rows[index].backward === !backward);
+    const candidates = [...this.litNodes, ...this.relatives];
+    const samePhase = candidates.find((index) => !this.rows[index].backward === !backward);
     const isGap = (row) => row.kind === "heading" && gaps.includes(row.unmapped);
     const gap = this.related ? -1 : this.rows.findIndex(isGap);
-    const target = [this.chosen, gap, samePhase, this.relatives[0]].find((index) => index >= 0);
+    const target = [this.chosen, gap, samePhase, candidates[0]].find((index) => index >= 0);
     if (target !== undefined) this.reveal((this.cursor = target));
     this.count.textContent = gap >= 0 ? "unmapped" : this.related ? `${this.related} related` : "";
     this.draw();

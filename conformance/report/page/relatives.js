@@ -5,12 +5,16 @@ const NODES_LISTED = 12;
 
 const isNode = (row) => row.kind === "node";
 
+const holds = (page, kernel, node) => kernel.parents?.some(([at, index]) => page.panes[at].rows[index] === node);
+
 // A row that the witness tied to a call is related by that call, and any other by its line.
-function relationTo(chosen, fromSource) {
+function relationTo(page, chosen, fromSource) {
   const [calls, lines] = [new Set(chosen.calls), new Set(chosen.lines)];
   return (row, pane) => {
-    // A backward node shares its call with the forward one, whose kernel does none of its work.
-    if (pane.holdsKernels && chosen.backward && !row.backward) return null;
+    // A backward node shares its call with the forward one, but seldom its kernel.
+    if (pane.holdsKernels && chosen.backward && !row.backward) {
+      return holds(page, row, chosen) ? "relative" : null;
+    }
     if (row.calls?.some((call) => calls.has(call))) return "relative";
     if (!row.lines?.some((line) => lines.has(line))) return null;
     return fromSource || pane.isSource || !calls.size ? "relative" : "nearby";
@@ -33,8 +37,7 @@ function nodeLinks(page, pane, indices) {
 // Each stage's nodes or kernels that come from the chosen line, with the backward apart.
 function nodesOfLine(page) {
   return page.panes.filter((pane) => pane.rows.some(isNode)).flatMap((pane) => {
-    const isCall = (index) => Number("calls" in pane.rows[index]);
-    const lit = pane.litNodes.sort((a, b) => isCall(b) - isCall(a));
+    const lit = pane.litNodes;
     const [forward, backward] = [false, true].map((phase) =>
       lit.filter((index) => Boolean(pane.rows[index].backward) === phase));
     const gaps = pane.holdsKernels ? mappingGaps(page, {}) : [];
@@ -47,10 +50,11 @@ function nodesOfLine(page) {
   });
 }
 
-// What Inductor's mapping lacks in the graphs that hold the chosen row's relatives.
+// What Inductor's mapping lacks in the graphs of the chosen row's relatives; for a node, in its phase.
 function mappingGaps(page, chosen) {
   const lit = page.panes.flatMap((pane) => pane.litNodes.map((index) => pane.rows[index]));
-  const gaps = [chosen, ...lit].filter((row) => row.unmapped && (row.backward || !chosen.backward));
+  const counts = (row) => !isNode(chosen) || !row.backward === !chosen.backward;
+  const gaps = [chosen, ...lit].filter((row) => row.unmapped && counts(row));
   return [...new Set(gaps.map((row) => row.unmapped))];
 }
 
@@ -58,11 +62,12 @@ function mappingGaps(page, chosen) {
 function kernelsOfNode(page, pane, row) {
   const kernels = page.panes.find((each) => each.holdsKernels);
   if (!kernels || kernels === pane || !(row.calls || row.unmapped)) return [];
-  const [lit, gaps] = [kernels.litNodes, mappingGaps(page, row)];
-  const parents = lit.flatMap((index) => kernels.rows[index].parents ?? []);
-  const here = parents.filter(([at]) => page.panes[at] === pane);
-  const isLeftOut = here.length && !here.some(([, index]) => pane.rows[index] === row);
-  const remark = element("span", "dim", isLeftOut ? "  of the same call; none is mapped to this node" : "");
+  const lit = kernels.litNodes;
+  const own = lit.filter((index) => holds(page, kernels.rows[index], row));
+  if (own.length) return [["kernels", nodeLinks(page, kernels, own)]];
+  const gaps = mappingGaps(page, row);
+  const isLowered = lit.some((index) => page.panes[kernels.rows[index].parents[0][0]] === pane);
+  const remark = element("span", "dim", isLowered ? "  of the same call; none is mapped to this node" : "");
   return [
     ...(lit.length ? [["kernels", nodeLinks(page, kernels, lit), remark]] : []),
     ...(lit.length || gaps.length ? [] : [["kernels", "none is mapped to this node"]]),

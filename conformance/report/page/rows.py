@@ -1,7 +1,8 @@
 """The panes of the page, and their rows.
 
 Two rows are related if they come from the same eager call. Where either has none, they are related
-if they come from the same source line. No forward kernel is related to a backward node.
+if they come from the same source line. A forward kernel is related to a backward node
+only if it holds that node.
 """
 
 from typing import Literal
@@ -26,7 +27,7 @@ class Row(Plain, frozen=True):
     lines: tuple[int, ...] = ()  # rows of the source pane
     parents: tuple[Place, ...] = ()
     origin: str = ""  # how it came from its parents, or from eager
-    backward: bool = False  # it runs in the backward, even if only to recompute the forward
+    backward: bool = False  # it is of the backward, or recomputed there
     unmapped: str = ""  # for a node in no kernel: which kernels of its graph have no mapping
     faulty: bool = False
     facts: Facts = ()

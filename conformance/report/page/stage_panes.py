@@ -94,9 +94,9 @@ class StagePanes:
         frame = node.true_frame or node.frame
         keys = [
             self._finding_lines.get((stage.name, graph.name, node.name)),
-            frame and (frame.file, frame.line),
+            (frame.file, frame.line) if frame else None,
         ]
-        lines = [self._source_rows[each] for each in keys if each in self._source_rows]
+        lines = [self._source_rows[each] for each in keys if each and each in self._source_rows]
         annotation = f" {annotation_text(node.annotation)}" if node.annotation else ""
         # Show both: where values contradict the lineage, the tie differs from how it was derived.
         hows = dict.fromkeys(each for each in (node.derived, node.tie) if each)
