@@ -16,7 +16,7 @@ from sample_reports import (
 )
 
 from conformance.data.results import Cell, Finding, Status
-from conformance.data.trace import Graph, GraphNode, Raised, Stage
+from conformance.data.trace import Frame, Graph, GraphNode, Raised, Stage
 from conformance.report.summary import summary_text
 
 LINEAR = "annotations/linear_backward/inductor"
@@ -125,6 +125,14 @@ def test_users_text_stays_text(show, text, shown):
     page.locator(".example:has(.error)").click()
     expect(page.locator("#notice")).to_be_visible()
     assert page.locator("#notice").text_content() == f"{shown}.\n\n{shown}."
+    assert page.locator("#x").count() == 0
+
+
+def test_a_frames_text_stays_text(show):
+    stack = (Frame("model.py", 1, CONTROLS, MARKUP),)
+    cell = Cell("a", "dynamo", Status.FAILED, (Finding("stack_trace", "missing", stack=stack),))
+    page = show(report_of(cell), "a/dynamo")
+    assert page.locator(".frame").text_content() == f"- model.py:1 in {SPELLED}  {MARKUP}"
     assert page.locator("#x").count() == 0
 
 

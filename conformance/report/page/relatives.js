@@ -66,7 +66,7 @@ function kernelsOfNode(page, pane, row) {
   const own = lit.filter((index) => holds(page, kernels.rows[index], row));
   if (own.length) return [["kernels", nodeLinks(page, kernels, own)]];
   const gaps = mappingGaps(page, row);
-  const isLowered = lit.some((index) => page.panes[kernels.rows[index].parents[0][0]] === pane);
+  const isLowered = lit.some((index) => page.panes[kernels.rows[index].parents?.[0][0]] === pane);
   const remark = element("span", "dim", isLowered ? "  of the same call; none is mapped to this node" : "");
   return [
     ...(lit.length ? [["kernels", nodeLinks(page, kernels, lit), remark]] : []),
