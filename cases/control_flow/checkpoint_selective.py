@@ -31,6 +31,7 @@ case = Case(
     expect=[
         Node("mm", annotation={"part": "projection"}),
         Node("mm", phase="forward", count=1),
+        Node("mm", stage="joint", phase="forward", recompute="MUST_SAVE"),
         Node("sigmoid", annotation={"part": "gate"}),
         Node("sigmoid", stage="partitioned", graph="backward", count=1),
     ],

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import torch
 from torch import fx
 
-from conformance.data.ops import is_mode_wrapper
+from conformance.data.ops import is_mode_wrapper, last_name
 from conformance.eager.instance import Instance
 from conformance.torch_internals.distributed import is_dtensor
 
@@ -25,8 +25,12 @@ def model_traits(instance: Instance) -> Iterator[str]:
         yield "aliased-inputs"
 
 
-def node_traits(node: fx.Node) -> tuple[str, ...]:
-    """Return the traits that show in a node's place in its graph."""
+def node_traits(node: fx.Node) -> Iterator[str]:
+    """Yield the traits that show in a node's place in its graph."""
     producers = (each.target for each in node.all_input_nodes)
-    wrapped = node.target is operator.getitem and any(is_mode_wrapper(str(t)) for t in producers)
-    return ("unpacks-mode-wrapper",) if wrapped else ()
+    if node.target is operator.getitem and any(is_mode_wrapper(str(t)) for t in producers):
+        yield "unpacks-mode-wrapper"
+    value = node.meta.get("example_value")
+    in_place = (each for each in node.users if last_name(each.target).endswith("_"))
+    if value is not None and any(each.meta.get("example_value") is value for each in in_place):
+        yield "value-edited-in-place"

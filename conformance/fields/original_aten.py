@@ -29,6 +29,9 @@ def _right_ops(subject: Subject) -> set[str]:
     node = subject.node
     # flex_attention is one kernel with its subgraphs, and gives their nodes its own name.
     right = {*node.decomposed_from, *(f"higher_order.{each}" for each in subject.graph.within)}
+    if node.unpacks:  # it is made together with the call that it unpacks
+        call = subject.tied.by_key[subject.graph.name, node.inputs[0]]
+        right |= {call.op, *call.decomposed_from}
     return right | {node.op} if node.derived == "replaced" or _was_right(subject) else right
 
 

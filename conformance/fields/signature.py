@@ -2,16 +2,18 @@
 input is the parameter or buffer that eager used there.
 """
 
+import builtins
 import re
 from collections import defaultdict
 
-from conformance.data.trace import GraphNode, Step
+from conformance.data.trace import Author, Culprit, GraphNode, Step
 from conformance.rules.field import Field, LiveNode, StageKind
 from conformance.rules.rule import CORRECT, Fault, Outcome, Subject
 from conformance.tying.origins import Key
 from conformance.tying.tied_stage import TiedStage, once_per_stage
 
 _STATE = {"PARAMETER": "parameter", "BUFFER": "buffer", "CONSTANT_TENSOR": "attribute"}
+_COPIER = Author("", None, Culprit("torch/fx/graph.py", "node_copy", 0))
 _NODE = re.compile(r"%\{(\w+)\}")
 
 
@@ -35,10 +37,20 @@ def _judge(subject: Subject) -> Outcome | None:
     own = [node.name] if node.kind == "input" else _NODE.findall(node.arguments)
     if claimed != own:
         kind = "missing" if len(claimed) < len(own) else "wrong"
-        return Fault(kind, ", ".join(own), ", ".join(claimed) or None, ("name",))
+        actual, author = ", ".join(claimed) or None, _COPIER if _is_renamed(subject) else None
+        return Fault(kind, ", ".join(own), actual, author=author)
     state = node.meta.get("spec_state")
     used = _other_kind(subject, state) or _used_instead(subject, state) if state else None
-    return Fault("wrong", used, state, ("state",)) if used else CORRECT
+    return Fault("wrong", used, state) if used else CORRECT
+
+
+def _is_renamed(subject: Subject) -> bool:
+    """Whether it is a copy of an input that is called like a builtin, which FX does not allow."""
+    node = subject.node
+    names = [each.name for each in subject.tied.parents(subject.graph, node)]
+    return (
+        node.derived == "copied" and names == node.meta["spec_names"] and names[0] in dir(builtins)
+    )
 
 
 def _other_kind(subject: Subject, claimed: str) -> str | None:

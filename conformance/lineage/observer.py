@@ -36,6 +36,7 @@ class Observer:
         self._running: list[fx.Node | None] = []  # interpreted nodes; None for autograd's engine
         self._differentiates: dict[int, History] = {}  # by sequence number
         self._last_author = Author("")
+        self._copied: set[tuple[fx.Node, fx.Graph]] = set()  # each original, and where to
         self._names: dict[fx.Graph, dict[str, fx.Node]] = {}
         # Gives the node of the view that functionalization is rebuilding.
         self._stale_view = internals.replay_node or (lambda: None)
@@ -111,7 +112,10 @@ class Observer:
             self.descent.assign_parents(node.graph)
         original, history = self.descent.of(node), self.descent.copied(copy, node)
         is_template = self.authors.is_rewriting and not original.parents  # a pattern's replacement
-        history.authors = {"node": inserter} | ({} if is_template else original.authors)
+        is_inlined_again = (node, copy.graph) in self._copied and not original.parents
+        self._copied.add((node, copy.graph))
+        earlier = {} if is_template or is_inlined_again else original.authors
+        history.authors = {"node": inserter} | earlier
         history.inserter = None if node.graph is copy.graph else inserter
         history.seen_meta = original.seen_meta
         if original.derived == "replaced":

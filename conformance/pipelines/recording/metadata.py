@@ -44,7 +44,7 @@ def read_node(
         unpacks=_unpacks(node),
         views=_views(node.target),
         calls_graph=live.calls_graph,
-        traits=node_traits(node),
+        traits=tuple(node_traits(node)),
         unlisted_keys=unlisted_keys(node),
         regenerated=bool(node.meta.get("is_functional_regenerated")),
         lacks=tuple(name for name in due_at(StageKind.SAVED_PROGRAM) if _lacks(node, name)),

@@ -44,7 +44,9 @@ class RealValues:
             inputs = {name: values[node] for name, node in each.inputs.items()}
             self._aliases[key] = _aliased(result, inputs)
             if each.is_plain_call and self._is_wrong(program, each, result):
-                self._meta_functions[key] = _meta_function(program, each, result, values)
+                # Twice, as a second call gets its answer from the cache of fake results.
+                tries = (_meta_function(program, each, result, values) for _ in range(2))
+                self._meta_functions[key] = next(filter(None, tries), None)
 
     def _is_wrong(self, program: Program, each: Instruction, result: Any) -> bool:
         node, key = program.by_name[each.name], (program, each.name)

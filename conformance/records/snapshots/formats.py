@@ -1,18 +1,49 @@
 """The versions of the snapshot format. Two texts are compared in the older of their formats.
 
-To add a kind of row or note, add a format to `_ADDED`, with a pattern that matches it.
+To add a kind of row, a note or a rule, add a format to `_REMOVING`, with a function that takes that
+out of a text.
 """
 
 import re
+from collections.abc import Callable
+from functools import partial
 
-# By format: what it holds that the format before it does not.
-_ADDED = {
-    2: re.compile(
-        r"^!! .*\n|  !! rejected by [^`'\n]*$|^== (to_aot|from_aot|to_inductor) ==\n(.+\n)+\n",
-        re.MULTILINE,
-    ),
+_MARKS_AND_BACKEND_STAGES = re.compile(
+    r"^!! .*\n|  !! rejected by [^`'\n]*$|^== (to_aot|from_aot|to_inductor) ==\n(.+\n)+\n",
+    re.MULTILINE,
+)
+_MARK = re.compile(r"  !! rejected by ([^`'\n]*)$", re.MULTILINE)
+_STAGE = re.compile(r"^== (.*) ==\n((?:.+\n)*)", re.MULTILINE)
+_RULES_OF_FORMAT_3 = {
+    *("checkpoint_policy", "fake_value", "kernel_nodes", "original_aten", "provenance_sources"),
+    *("signature", "symbolic_sizes", "tensor_meta", "unbacked_bindings"),
 }
-SNAPSHOT_FORMAT = max(_ADDED)
+
+
+def _without_rules(rules: set[str], text: str) -> str:
+    """Take these rules out of a text's marks, and then the rows that only they set apart."""
+
+    def mark(match: re.Match[str]) -> str:
+        others = [each for each in match[1].split(", ") if each not in rules]
+        return f"  !! rejected by {', '.join(others)}" if others else ""
+
+    def stage(match: re.Match[str]) -> str:
+        first, *rows = match[2].splitlines(keepends=True) or [""]
+        same = bodies.get(first.removeprefix("the same as ").strip(), "").splitlines()
+        usual = {f"!! but {row.strip()}\n" for row in same}
+        return f"== {match[1]} ==\n{first}{''.join(row for row in rows if row not in usual)}"
+
+    text = _MARK.sub(mark, text)
+    bodies = dict(_STAGE.findall(text))
+    return _STAGE.sub(stage, text)
+
+
+# By format: how to take out what it holds, and the format before it does not.
+_REMOVING: dict[int, Callable[[str], str]] = {
+    2: partial(_MARKS_AND_BACKEND_STAGES.sub, ""),
+    3: partial(_without_rules, _RULES_OF_FORMAT_3),
+}
+SNAPSHOT_FORMAT = max(_REMOVING)
 
 _HEADER = re.compile(r"# format (\d+)\n")
 
@@ -35,8 +66,8 @@ def in_format(text: str, number: int) -> str:
     if number >= format_of(text):
         return text
     text = text.partition("\n")[2]
-    for added in sorted((each for each in _ADDED if each > number), reverse=True):
-        text = _ADDED[added].sub("", text)
+    for added in sorted((each for each in _REMOVING if each > number), reverse=True):
+        text = _REMOVING[added](text)
     return with_header(text, number)
 
 

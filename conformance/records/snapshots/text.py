@@ -80,8 +80,9 @@ def _rejections(checked: Checked) -> Rejections:
     }
     with_kernels = {stage.name for stage in checked.stages if stage.kernels}
     for each in checked.findings:
-        if each.stage in with_kernels and each.check == "provenance":
-            rejected[each.stage, each.graph, each.op] = (each.check,)
+        if each.stage in with_kernels and each.check in ("provenance", "kernel_nodes"):
+            row = each.stage, each.graph, each.op
+            rejected[row] = tuple({*rejected.get(row, ()), each.check})
     return rejected
 
 
