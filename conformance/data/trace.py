@@ -152,6 +152,7 @@ class GraphNode(Plain, frozen=True):
     debug_handles: tuple[int, ...] = ()  # ExecuTorch's numbers for the ops behind it
     meta: dict[str, Any] = {}  # what a field reads under any other name
     lacks: tuple[str, ...] = ()  # the fields of an exported program that it does not have at all
+    ill_typed: dict[str, str] = {}  # the keys that no rule could read, each with its value's text
     unlisted_keys: tuple[str, ...] = ()  # of `meta`: no rule judges them, and no reason says why
 
     # What it really did.

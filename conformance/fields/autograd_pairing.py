@@ -10,7 +10,7 @@ from conformance.data.claims import IndexedStage
 from conformance.data.ops import short_name
 from conformance.data.trace import GraphNode, Step
 from conformance.rules.exemptions import COMPILER_MADE, Exemption
-from conformance.rules.field import Field, LiveNode, Script, SnapshotText, StageKind
+from conformance.rules.field import Field, LiveNode, Script, SnapshotText, StageKind, is_a
 from conformance.rules.rule import CORRECT, UNJUDGED, Fault, Outcome, Subject, of_calls
 from conformance.tying.origins import Origins
 from conformance.tying.tied_stage import TiedStage, once_per_stage
@@ -173,6 +173,7 @@ FIELD = Field(
     read=_read,
     show=lambda node: f"{node.partitioner_tag or 'no tag'}, seq_nr {node.seq_nr}",
     judge=_judge,
+    types={"seq_nr": is_a(int), "partitioner_tag": is_a(str), "is_gradient_acc": is_a(bool)},
     exemptions=_EXEMPTIONS,
     picks_origin=True,
     snapshot=SnapshotText(_in_snapshot, position=2),

@@ -2,12 +2,13 @@
 `autograd_backward` is on those of the backward, where the release has that mark.
 """
 
+from enum import Enum
 from functools import cache
 
 from conformance.data.ops import family
 from conformance.data.trace import GraphNode, Step
 from conformance.rules.exemptions import COMPILER_MADE, Exemption
-from conformance.rules.field import Field, LiveNode, Script, StageKind
+from conformance.rules.field import Field, LiveNode, Script, StageKind, is_a
 from conformance.rules.rule import CORRECT, Fault, Outcome, Subject, of_calls
 
 
@@ -82,6 +83,7 @@ FIELD = Field(
     read=_read,
     show=lambda node: f"recompute {node.recompute}, autograd_backward {node.marked_backward}",
     judge=_judge,
+    types={"recompute": lambda value: isinstance(value, Enum), "autograd_backward": is_a(bool)},
     exemptions=(_ALIAS, *COMPILER_MADE),
     picks_origin=True,
     scripts=_SCRIPTS,

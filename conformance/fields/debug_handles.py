@@ -3,7 +3,7 @@
 from conformance.data.plain import leaves
 from conformance.data.trace import Step
 from conformance.rules.exemptions import COMPILER_MADE, SIZE_ARITHMETIC
-from conformance.rules.field import Field, LiveNode, StageKind
+from conformance.rules.field import Field, LiveNode, StageKind, is_a
 from conformance.rules.rule import CORRECT, Fault, Outcome, Subject, of_calls
 from conformance.tying.tied_stage import TiedStage, once_per_stage
 
@@ -40,9 +40,23 @@ def _judge_call(subject: Subject, truth: Step) -> Outcome:
         named = _steps_of(handle, subject.tied)
         if handle < 0:
             return Fault("missing", _text(truth), "an instruction that is in no map")
+        if _is_renumbered_alone(subject, handle):
+            return Fault("wrong", _text(truth), "a handle that no earlier node has")
         if named and ours.isdisjoint(step.call for step in named):
             return Fault("wrong", _text(truth), _text(named[0]))
     return CORRECT
+
+
+def _is_renumbered_alone(subject: Subject, handle: int) -> bool:
+    """Whether a node has a new handle in place of its old one, while others have kept theirs."""
+    node, tied = subject.node, subject.tied
+    if node.derived != "kept" or not any(
+        e.debug_handles for e in tied.parents(subject.graph, node)
+    ):
+        return False
+    earlier = [_steps_by_handle(each) for each in tied.ancestors]
+    is_new = not any(handle in each for each in earlier)
+    return is_new and not earlier[0].keys().isdisjoint(_steps_by_handle(tied))
 
 
 def _text(step: Step) -> str:
@@ -71,5 +85,6 @@ FIELD = Field(
     read=_read,
     show=lambda node: ", ".join(map(str, node.debug_handles)),
     judge=_judge,
+    types={"debug_handle": lambda value: all(map(is_a(int), leaves(value)))},
     exemptions=(SIZE_ARITHMETIC, *COMPILER_MADE),
 )

@@ -69,7 +69,7 @@ def _judge(subject: Subject) -> Outcome | None:
         expected = node.holds[0] if node.holds else "a descriptor"
         return Fault("missing", expected, None, right={"desc": "a descriptor"})
     if node.holds:
-        claimed = node.descriptors[0] or ""
+        claimed = ", ".join(filter(None, node.descriptors))
         # Aliased inputs arrive as one base, which may be any of them.
         right = claimed in node.holds or claimed.startswith("base of")
         return CORRECT if right else Fault("wrong", node.holds[0], claimed)
@@ -107,6 +107,7 @@ FIELD = Field(
     read=_read,
     show=lambda node: ", ".join(filter(None, node.descriptors)),
     judge=_judge,
+    types={"desc": lambda value: not any(isinstance(each, str | int) for each in leaves(value))},
     snapshot=SnapshotText(_in_snapshot, position=4),
     scripts={"desc": Script(holds="actual not in (None, [])")},
 )

@@ -24,7 +24,15 @@ from conformance.rules.exemptions import (
     NO_EAGER_RUN,
     Exemption,
 )
-from conformance.rules.field import EVERY_KIND, Field, LiveNode, Script, SnapshotText, StageKind
+from conformance.rules.field import (
+    EVERY_KIND,
+    Field,
+    LiveNode,
+    Script,
+    SnapshotText,
+    StageKind,
+    is_named_pair,
+)
 from conformance.rules.rule import CORRECT, UNJUDGED, Fault, Outcome, Subject, of_calls
 from conformance.tying.origins import Origins
 from conformance.tying.tied_stage import TiedStage, once_per_stage
@@ -47,6 +55,10 @@ def _read(node: LiveNode) -> dict[str, object]:
         "root_type": last_name(kind) if path == "" else None,
         "fwd_modules": module_calls(node.meta.get("fwd_nn_module_stack")),
     }
+
+
+def _is_stack(value: Any) -> bool:
+    return isinstance(value, dict) and all(map(is_named_pair, value.values()))
 
 
 def module_calls(stack: Any) -> tuple[ModuleCall, ...]:
@@ -244,6 +256,7 @@ FIELD = Field(
     read=_read,
     show=_show,
     judge=_judge,
+    types=dict.fromkeys(("nn_module_stack", "fwd_nn_module_stack"), _is_stack),
     exemptions=_EXEMPTIONS,
     picks_origin=True,
     snapshot=SnapshotText(_in_snapshot, position=2, in_heading=True),

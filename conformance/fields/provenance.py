@@ -23,6 +23,10 @@ def _read(node: LiveNode) -> dict[str, tuple[NodeSource, ...]]:
     return {"from_node": tuple(map(_source, node.meta.get("from_node") or ()))}
 
 
+def _is_chain(value: Any) -> bool:
+    return isinstance(value, list | tuple) and all(hasattr(each, "node_info") for each in value)
+
+
 def _source(source: Any) -> NodeSource:
     return NodeSource(
         name=source.name,
@@ -106,6 +110,7 @@ FIELD = Field(
     read=_read,
     show=lambda node: " < ".join(map(provenance_text, provenance(node))),
     judge=_judge,
+    types={"from_node": _is_chain},
     exemptions=(_BACKWARD, SIZE_ARITHMETIC, *COMPILER_MADE),
     judge_stage=judge_kernel_maps,
     snapshot=SnapshotText(_in_snapshot, position=3),

@@ -1,8 +1,8 @@
 """The end of `source_fn_stack`, or of `fwd_source_fn_stack` in backward, is the function or the
-class of the module that ran. Non-strict export has `torch_fn` in its place.
+class of the module that ran. No other call stands before it. Non-strict export has `torch_fn` in its place.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from conformance.data.claims import IndexedStage
@@ -22,19 +22,32 @@ from conformance.rules.field import (
     Script,
     SnapshotText,
     StageKind,
+    is_named_pair,
 )
 from conformance.rules.rule import CORRECT, UNJUDGED, Fault, Outcome, Subject, of_calls
+from conformance.tying.tied_stage import TiedStage, once_per_stage
 
 _KEYS = ("source_fn_stack", "fwd_source_fn_stack", "torch_fn")
 _PROPERTIES = {"numpy_T": "T", "matrix_H": "H"}  # by the names of their ATen ops
 
 
-def _read(node: LiveNode) -> dict[str, str | None]:
+def _read(node: LiveNode) -> dict[str, object]:
     return {
         "source_fn": _function_in(node.meta.get(node.source_key)),
         "fwd_source_fn": _function_in(node.meta.get("fwd_source_fn_stack")),
         "source_key": node.source_key,
+        "outer_source_fns": _outer_functions(node.meta) or None,
     }
+
+
+def _is_stack(value: Any) -> bool:
+    return isinstance(value, list | tuple) and all(map(is_named_pair, value))
+
+
+def _outer_functions(meta: Mapping[str, Any]) -> list[str]:
+    """Name the entries before the end of a stack, except the higher-order ops that belong there."""
+    outer = (each for key in _KEYS[:2] for _, each in (meta.get(key) or ())[:-1])
+    return [last_name(each) for each in outer if "higher_order" not in repr(each) + str(type(each))]
 
 
 def _function_in(claim: Any) -> str | None:
@@ -57,12 +70,30 @@ def _judge(subject: Subject, truth: Step) -> Outcome:
         return Fault("missing", expected or "a function", None, right={key: [""]})
     module = truth.modules[-1].type if truth.modules else subject.tied.eager.witness.model_type
     if claimed == module or _same_function(claimed, expected):
-        return CORRECT
+        return _judge_outer(subject, truth) or CORRECT
     # A line runs many functions, and so does a custom Function's forward. A size is no torch call,
     # so eager has no function for it: it is tied to the calls around it.
     if not expected or truth.is_custom_backward or is_size_arithmetic(subject):
         return UNJUDGED
     return Fault("wrong", expected, claimed, right={key: [*filter(None, [expected, module])]})
+
+
+def _judge_outer(subject: Subject, truth: Step) -> Fault | None:
+    """Check that no other call of the model stands before the end of the stack."""
+    around = {
+        *map(short_name, (*truth.chain, *subject.graph.within)),
+        *(e.type for e in truth.modules),
+    }
+    outer = subject.node.meta.get("outer_source_fns", ())
+    others = [each for each in outer if short_name(each) in _functions(subject.tied) - around]
+    return Fault("leaked", _claimed(subject), [*others, _claimed(subject)]) if others else None
+
+
+@once_per_stage
+def _functions(tied: TiedStage) -> set[str]:
+    steps = [each for each in tied.eager.steps if each.custom_function != each.call]
+    ops = {short_name(each.function) for each in steps if "higher_order" not in each.function}
+    return ops | {module.type for each in steps for module in each.modules}
 
 
 def _claimed(subject: Subject) -> str:
@@ -130,6 +161,11 @@ FIELD = Field(
     read=_read,
     show=lambda node: node.function or "",
     judge=_judge,
+    types={
+        "source_fn_stack": _is_stack,
+        "fwd_source_fn_stack": _is_stack,
+        "torch_fn": is_named_pair,
+    },
     exemptions=_EXEMPTIONS,
     picks_origin=True,
     snapshot=SnapshotText(_in_snapshot, position=1),

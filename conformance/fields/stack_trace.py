@@ -12,7 +12,15 @@ from conformance.rules.exemptions import (
     Exemption,
     is_accumulation,
 )
-from conformance.rules.field import EVERY_KIND, Field, LiveNode, Script, SnapshotText, StageKind
+from conformance.rules.field import (
+    EVERY_KIND,
+    Field,
+    LiveNode,
+    Script,
+    SnapshotText,
+    StageKind,
+    is_a,
+)
 from conformance.rules.rule import CORRECT, Fault, Outcome, Subject, of_calls
 from conformance.tying.eager_index import line_key
 from conformance.tying.tied_stage import TiedStage, once_per_stage
@@ -138,6 +146,7 @@ FIELD = Field(
     read=_read,
     show=_show,
     judge=_judge,
+    types={"stack_trace": is_a(str)},
     exemptions=_EXEMPTIONS,
     picks_origin=True,
     snapshot=SnapshotText(_in_snapshot, position=1, in_heading=True),

@@ -46,10 +46,11 @@ FIELD = Field(
     keys=("tensor_dict",),
     authority="torch intends it: CUDA graphs rely on it",
     due={StageKind.DYNAMO, StageKind.POST_GRAD},
-    read=lambda node: {"static": node.meta.get("tensor_dict", {}).get(_MARK)},
+    read=lambda node: {"static": (node.meta.get("tensor_dict") or {}).get(_MARK)},
     show=lambda node: node.static or "",
     judge=_judge,
+    types={"tensor_dict": lambda value: isinstance(value, dict)},
     snapshot=SnapshotText(_in_snapshot, position=5),
     scripts={"tensor_dict": _SCRIPT},
-    comparable=lambda attributes: attributes.get(_MARK),
+    comparable=lambda value: value.get(_MARK) if isinstance(value, dict) else type(value),
 )

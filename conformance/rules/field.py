@@ -10,7 +10,7 @@ from conformance.data.claims import IndexedStage
 from conformance.data.results import Finding
 from conformance.data.trace import GraphNode
 from conformance.rules.exemptions import Exemption, with_exemptions
-from conformance.rules.rule import Judge, Rule
+from conformance.rules.rule import Fault, Judge, Outcome, Rule, Subject
 from conformance.tying.tied_stage import TiedStage
 
 
@@ -106,6 +106,8 @@ class Field:
     show: Callable[[GraphNode], str]  # its value in a few words; empty if the node lacks it
     judge: Judge
     exemptions: Sequence[Exemption] = ()
+    # By key, whether a value has torch's type. One that has not is a fault, and `read` never sees it.
+    types: Mapping[str, Callable[[Any], object]] = field(default_factory=dict)
     picks_origin: bool = False  # as in `Rule`
     judge_stage: Callable[[TiedStage], Iterable[Finding]] | None = None
     snapshot: SnapshotText | None = None
@@ -116,5 +118,22 @@ class Field:
 
     @cached_property
     def rule(self) -> Rule:
-        judge = with_exemptions(self.judge, self.exemptions)
+        judge_value = with_exemptions(self.judge, self.exemptions)
+
+        def judge(subject: Subject) -> Outcome | None:
+            for key, text in subject.node.ill_typed.items():
+                if key in self.types:
+                    return Fault("wrong", f"a `{key}` of the type that torch gives it", text)
+            return judge_value(subject)
+
         return Rule(judge, self.picks_origin, self.judge_stage)
+
+
+def is_a(kind: type) -> Callable[[Any], bool]:
+    """Return a test for `Field.types` that takes exactly this type."""
+    return lambda value: type(value) is kind
+
+
+def is_named_pair(value: Any) -> bool:
+    """Whether it is a name with one more item, as the entries of torch's stacks are."""
+    return isinstance(value, list | tuple) and len(value) == 2 and isinstance(value[0], str)

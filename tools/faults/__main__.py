@@ -7,6 +7,7 @@ from conformance.execution.warm import import_torch
 if __name__ == "__main__":
     import_torch("cpu")
     from tools.faults.graph_faults import run_graph_faults, run_on_shipped_cases
+    from tools.faults.key_faults import run_key_faults
     from tools.faults.narrowness import run_narrowness
     from tools.faults.result_faults import run_result_faults
     from tools.faults.torch_faults import run_torch_faults
@@ -14,6 +15,7 @@ if __name__ == "__main__":
     parts = (
         run_graph_faults,
         run_narrowness,
+        run_key_faults,
         run_torch_faults,
         run_on_shipped_cases,
         run_result_faults,

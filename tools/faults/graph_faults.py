@@ -119,7 +119,11 @@ def claims(node: GraphNode, check: str | None) -> object:
         "provenance": node.from_node,
         "checkpoint_marks": (node.recompute, node.marked_backward),
         "value_meta": node.val if any(node.val or ()) else None,
-    }[check]
+        "symbolic_sizes": node.val if any(node.val or ()) else None,
+        "original_aten": node.original_aten,
+        "provenance_sources": node.from_node,
+        "checkpoint_policy": node.recompute,
+    }.get(check, node.name)  # a `val` and what goes with it are each node's own
 
 
 def outcomes(cell: Cell, stage: str) -> Iterator[tuple[Planted, GraphNode, GraphNode, bool]]:

@@ -21,7 +21,7 @@ from conformance.data.trace import Author, GraphNode
 from conformance.execution.cell import CellRequest, current_environment, run_file
 from conformance.execution.runner import Runner
 from conformance.lineage import descent
-from conformance.lineage.changes import CHECK_OF_KEY
+from conformance.lineage.changes import KEYS_OF_CHECK
 from conformance.lineage.culprits import culprit_of
 from conformance.records.defects import Defect, explain
 from conformance.records.suite import Suite, shipped_cases
@@ -41,7 +41,7 @@ class _Damage:
 
 def _imitate(node: Any, damage: _Damage) -> None:
     model = next(each for each in node.graph.nodes if each.name == damage.model)
-    keys = {key for key, check in CHECK_OF_KEY.items() if check == damage.check}
+    keys = KEYS_OF_CHECK[damage.check]
     own = {key: value for key, value in node.meta.items() if key not in keys}
     node.meta = own | {key: value for key, value in model.meta.items() if key in keys}
 
@@ -85,7 +85,7 @@ def _neighbours(cell: Cell, finding: Finding) -> list[GraphNode]:
 
 def _on_neighbours(request: CellRequest, cell: Cell, found: list[Finding]) -> Iterator[Finding]:
     """Damage one neighbour for each field that the entry explains, and yield the findings."""
-    on_nodes = [each for each in found if each.node and each.check in CHECK_OF_KEY.values()]
+    on_nodes = [each for each in found if each.node and KEYS_OF_CHECK.get(each.check)]
     for check in dict.fromkeys(each.check for each in on_nodes):
         pairs = ((f, n) for f in on_nodes if f.check == check for n in _neighbours(cell, f))
         for finding, node in itertools.islice(pairs, _TRIES):

@@ -102,6 +102,30 @@ def _with_every_input_static(original: Any) -> Any:
     return cudagraphify
 
 
+def _with_rotated_nodes(original: Any) -> Any:
+    def rotated(table: dict[str, Any]) -> Any:
+        first, *rest = table.values()
+        return original(dict(zip(table, [*rest, first], strict=True)))
+
+    return rotated
+
+
+def _with_all_inputs(original: Any) -> Any:
+    def gather(args: Any, kwargs: Any) -> Any:
+        inputs = (each.data.data for each in args if hasattr(getattr(each, "data", None), "data"))
+        return original(args, kwargs).union(*(each.origins for each in inputs))
+
+    return gather
+
+
+def _as_example(original: Any) -> Any:
+    def load(deserializer: Any, size: Any) -> Any:
+        loaded = original(deserializer, size)
+        return loaded if isinstance(loaded, int) else loaded.node.hint
+
+    return load
+
+
 _LINEAR = "annotations/linear_backward"
 _NESTED = "annotations/nested"
 _MATCHER = "patterns/inductor_matcher"
@@ -256,6 +280,81 @@ _MECHANISMS = (
         "torch._inductor.compile_fx:create_mapping_pre_post_grad_nodes",
         returning({"preToPost": {}, "postToPre": {}}),
         *(_NESTED, "inductor", "kernels", "provenance"),
+    ),
+)
+
+_DEBUG = "torch._inductor.debug"
+_FUSED = "provenance/kernels_fused_and_extern"
+
+# Each leaves a field in place and consistent, but untrue.
+_UNTRUTHS = (
+    Fault(
+        "kernels are mapped to each other's nodes",
+        f"{_DEBUG}:create_node_mapping_kernel_to_post_grad",
+        _with_rotated_nodes,
+        *(_FUSED, "inductor", "kernels", "kernel_nodes"),
+    ),
+    Fault(
+        "a kernel is mapped to one of the nodes that it fuses",
+        f"{_DEBUG}:set_kernel_post_grad_provenance_tracing.__code__",
+        edited("in snode.node.origins", "in list(snode.node.origins)[:1]"),
+        *("provenance/kernels_fallback", "inductor", "kernels", "kernel_nodes"),
+    ),
+    Fault(
+        "lowering gives a node the origins of its stored inputs too",
+        "torch._inductor.graph:gather_origins",
+        _with_all_inputs,
+        *(_FUSED, "inductor", "kernels", "kernel_nodes"),
+    ),
+    Fault(
+        "a fallback kernel is not mapped",
+        "torch._inductor.ir:FallbackKernel.codegen_comment",
+        returning(None),
+        *("provenance/kernels_fallback", "inductor", "kernels", "kernel_nodes"),
+        devices=("cpu",),
+    ),
+    Fault(
+        "a C++ kernel is named after other ops",
+        "torch._inductor.codegen.cpp:get_fused_kernel_name",
+        returning("fused_relu"),
+        *(_NESTED, "inductor", "kernels", "kernel_nodes"),
+        devices=("cpu",),
+    ),
+    Fault(
+        "a decomposition's nodes name themselves as original_aten",
+        f"{_PROXY_TENSOR}:set_original_aten_op.__code__",
+        edited("ORIGINAL_ATEN.get() is None and ", ""),
+        *("annotations/decomposed_op", "inductor", "post_grad", "original_aten"),
+    ),
+    Fault(
+        "a checkpoint policy's answer is not written",
+        "torch.utils.checkpoint:_CachingTorchDispatchMode.__torch_dispatch__.__code__",
+        edited('node.meta["recompute"] = policy', "pass"),
+        *("control_flow/checkpoint_selective", "aot_joint", "joint", "checkpoint_policy"),
+    ),
+    Fault(
+        "loading gives each symbolic size its example's value",
+        f"{_SERDE}:GraphModuleDeserializer.deserialize_sym_int",
+        _as_example,
+        *("shapes/symbolic_expressions", "export_strict", "reloaded", "symbolic_sizes"),
+    ),
+    Fault(
+        "a tracer's val is a copy",
+        f"{_PROXY_TENSOR}:snapshot_fake",
+        lambda original: lambda value, *args, **kwargs: original(value.clone(), *args, **kwargs),
+        *("mutations/row_view", "export_nonstrict", "captured", "fake_value"),
+    ),
+    Fault(
+        "Dynamo binds no symbol that depends on data",
+        "torch._dynamo.utils:set_example_value.__code__",
+        edited('node.meta["unbacked_bindings"] = symbol_to_path', "pass"),
+        *("shapes/unbacked_bindings", "dynamo", "captured", "unbacked_bindings"),
+    ),
+    Fault(
+        "a tracer writes a new key",
+        f"{_PROXY_TENSOR}:set_meta",
+        then(lambda proxy: proxy.node.meta.update(new_key=1)),
+        *(_NESTED, "export_nonstrict", "captured", "census"),
     ),
 )
 
@@ -440,4 +539,4 @@ GPU_FAULTS = tuple(
     )
 )
 
-FAULTS = (*_MECHANISMS, *_FIXES, *_BESIDE_KNOWN_DEFECTS, *GPU_FAULTS)
+FAULTS = (*_MECHANISMS, *_UNTRUTHS, *_FIXES, *_BESIDE_KNOWN_DEFECTS, *GPU_FAULTS)

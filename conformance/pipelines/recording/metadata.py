@@ -24,6 +24,8 @@ _KINDS: dict[str, Literal["input", "attribute", "output"]] = {
     "get_attr": "attribute",
     "output": "output",
 }
+_TYPES = {key: test for field in all_fields().values() for key, test in field.types.items()}
+_LONGEST_TEXT = 200
 _NAMED_CLAIMS = frozenset(GraphNode.__struct_fields__)
 
 
@@ -32,7 +34,9 @@ def read_node(
 ) -> GraphNode:
     """Copy a node's structure, and every field that it claims, into a `GraphNode`."""
     inputs = {each.name: each.meta for each in node.all_input_nodes}
-    live = LiveNode(node.meta, source_key, calls_graph(node, owner), inputs, specs)
+    ill_typed = _ill_typed(node.meta)
+    meta = {k: v for k, v in node.meta.items() if k not in ill_typed} if ill_typed else node.meta
+    live = LiveNode(meta, source_key, calls_graph(node, owner), inputs, specs)
     claims = {k: v for field in all_fields().values() for k, v in field.read(live).items()}
     return GraphNode(
         name=node.name,
@@ -45,12 +49,21 @@ def read_node(
         views=_views(node.target),
         calls_graph=live.calls_graph,
         traits=tuple(node_traits(node)),
+        ill_typed=ill_typed,
         unlisted_keys=unlisted_keys(node),
         regenerated=bool(node.meta.get("is_functional_regenerated")),
         lacks=tuple(name for name in due_at(StageKind.SAVED_PROGRAM) if _lacks(node, name)),
         meta={k: v for k, v in claims.items() if k not in _NAMED_CLAIMS and v is not None},
         **{k: v for k, v in claims.items() if k in _NAMED_CLAIMS},
     )
+
+
+def _ill_typed(meta: dict[str, Any]) -> dict[str, str]:
+    return {
+        key: stable_repr(meta[key])[:_LONGEST_TEXT]
+        for key, has_type in _TYPES.items()
+        if meta.get(key) is not None and not has_type(meta[key])
+    }
 
 
 def _lacks(node: fx.Node, field: str) -> bool:
