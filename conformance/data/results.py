@@ -127,6 +127,11 @@ class Environment(Plain, frozen=True):
     python: str
     device: str
     simulated: bool = False  # no GPU ran it
+    commit: str = ""  # torch's, unless it is an installed release
+
+    @property
+    def torch_text(self) -> str:
+        return f"{self.torch} at {self.commit[:12]}" if self.commit else self.torch
 
     @property
     def hardware(self) -> str:

@@ -7,7 +7,6 @@ import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -34,6 +33,7 @@ from conformance.data.results import (
 )
 from conformance.data.trace import Trace
 from conformance.execution.loading import load_case
+from conformance.execution.torch_build import imported_build
 from conformance.execution.warm import failures_on_unrecorded
 from conformance.records.defects import Defect, explain
 from conformance.records.snapshots.text import render_trace
@@ -54,15 +54,10 @@ class CellRequest:
 
 
 def current_environment(device: str) -> Environment:
-    """Describe this torch, Python and device, where possible without importing torch."""
-    try:
-        torch_version = version("torch")
-    except ModuleNotFoundError:
-        import torch
-
-        torch_version = str(torch.__version__)
+    """Describe this torch, Python and device, without importing torch."""
+    torch = imported_build()
     simulated = device == "cuda" and os.environ.get("CONFORMANCE_SIMULATED_GPU") == "1"
-    return Environment(torch_version, platform.python_version(), device, simulated)
+    return Environment(torch.version, platform.python_version(), device, simulated, torch.commit)
 
 
 def run_file(path: Path, request: CellRequest) -> Cell:

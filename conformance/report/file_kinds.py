@@ -26,7 +26,7 @@ HTML = Kind("an HTML report", r"<!doctype html>[\s\S]*<title>fx-conformance: ")
 MARKDOWN = Kind("a Markdown report", "### fx-conformance: ")
 JUNIT = Kind("a JUnit report", r'<\?xml .*\?>\s*<testsuites>\s*<testsuite name="fx-conformance ')
 DIFF_JSON = Kind("a JSON diff", _FORMAT + '"old":')
-DIFF_MARKDOWN = Kind("a Markdown diff", r"## From torch \S+ \([\w ]+\) to torch ")
+DIFF_MARKDOWN = Kind("a Markdown diff", r"## From torch \S+( at \S+)? \([\w ]+\) to torch ")
 UPDATE = Kind("the summary of an update", rf"({DIFF_MARKDOWN.start}|## Snapshots of torch \S+ \()")
 SCRIPT = Kind("a reproducer", r"# Fails on torch \S+, [\w ]+: ")
 

@@ -53,7 +53,7 @@ def _require_one_run(reports: Sequence[PathAndReport]) -> None:
     for path, report in reports:
         shard, environment = _shard(path, report), report.environment
         facts = {
-            "torch": environment.torch,
+            "torch": environment.torch_text,
             "Python": environment.python,
             "device": environment.device_text,
             "number of shards": shard.count,

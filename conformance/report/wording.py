@@ -209,6 +209,5 @@ def totals(report: Report) -> str:
     environment = report.environment
     partial = " (partial: the run was stopped)" if report.partial else ""
     partial += " (not green: something was not checked)" if unchecked(report) else ""
-    return (
-        f"{text or 'no cell ran'} on torch {environment.torch}, {environment.device_text}{partial}"
-    )
+    where = f"torch {environment.torch_text}, {environment.device_text}"
+    return f"{text or 'no cell ran'} on {where}{partial}"

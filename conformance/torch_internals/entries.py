@@ -44,7 +44,8 @@ class Name:
         try:
             return self._look_up()
         except (ImportError, AttributeError):
-            if Version(Version(torch.__version__).base_version) < Version(self.since):
+            # A source build such as 2.14.0a0 may be from before 2.14 got the name.
+            if Version(torch.__version__) < Version(self.since):
                 return None
         raise HarnessError(
             f"torch {torch.__version__} has no {self}, "
