@@ -1,7 +1,7 @@
 """A user's own file of known defects: adding entries to it, and finding those that are stale."""
 
 import tomllib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -9,7 +9,14 @@ from msgspec.structs import replace
 from conformance.basics.errors import InputError
 from conformance.basics.files import write_atomically
 from conformance.data.results import Cell, Report, Status
-from conformance.records.defects import DEFECTS_FILE, DEFECTS_FORMAT, Defect, explain, load_defects
+from conformance.records.defects import (
+    DEFECTS_FILE,
+    DEFECTS_FORMAT,
+    Defect,
+    DefectIndex,
+    explain,
+    load_defects,
+)
 from conformance.records.drafts import accepted_defects, model_name
 from conformance.records.snapshots.folder import locked
 from conformance.records.suite import shipped_cases
@@ -63,16 +70,19 @@ def _append(file: Path, entries: Sequence[str]) -> None:
 
 def outgrown_entries(file: Path, report: Report) -> Iterator[str]:
     """Yield a note for each entry that matches wrong numbers, but allows a smaller error."""
-    for defect in load_defects(file, None):
-        sizes = [
-            each.size
-            for cell in report.cells
-            for each in cell.unexplained
-            if each.size is not None and defect.covers(each, cell.case, cell.pipeline)
-        ]
-        if sizes and any(each.up_to for each in defect.match):
+    defects = load_defects(file, None)
+    index = DefectIndex(defects)
+    with_wrong_numbers = {
+        defect.slug
+        for cell in report.cells
+        for each in cell.unexplained
+        if each.size is not None
+        for defect, _ in index.matching(each, cell.case, cell.pipeline)
+    }
+    for defect in (each for each in defects if each.slug in with_wrong_numbers):
+        if any(each.up_to for each in defect.match):
             yield f"the error has outgrown the entry {defect.slug} of {file}, which accepted it"
-        elif sizes:
+        else:
             yield (
                 f"the entry {defect.slug} of {file} gives no size for the wrong numbers; "
                 "delete it, and accept them again with --accept"
@@ -84,10 +94,12 @@ def unused_entries(file: Path, report: Report, *, stopped_early: bool) -> Iterat
     environment, others = report.environment, []
     ended = (Status.ERROR, Status.UNSUPPORTED)  # these did not get far enough to tell
     whole = {cell.pipeline: cell for cell in report.cells if cell.status not in ended}
-    for defect in load_defects(file, None):
+    defects = load_defects(file, None)
+    used = DefectIndex(defects).slugs_in(report.cells)
+    for defect in defects:
         cell = whole.get(defect.pipeline)
         applies = defect.affects(environment.torch, environment.device)
-        if cell is None or not applies or _matches_any(defect, report.cells):
+        if cell is None or not applies or defect.slug in used:
             continue
         if stopped_early and not _reached(defect, cell):
             continue
@@ -97,10 +109,6 @@ def unused_entries(file: Path, report: Report, *, stopped_early: bool) -> Iterat
             others.append(defect.slug)
     if others:
         yield f"entries of {file} for other models match no finding here: {', '.join(others)}"
-
-
-def _matches_any(defect: Defect, cells: Iterable[Cell]) -> bool:
-    return any(defect.covers(each, c.case, c.pipeline) for c in cells for each in c.findings)
 
 
 def _reached(defect: Defect, cell: Cell) -> bool:

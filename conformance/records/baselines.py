@@ -59,7 +59,7 @@ class Baselines:
 
     def _vanished(self, cell: Cell) -> tuple[Finding, ...]:
         pinned = self.records.pinned
-        return tuple(vanished(cell.findings, pinned, cell.case, cell.pipeline, self._environment))
+        return tuple(vanished(cell, pinned, self._environment))
 
     @property
     def comparison(self) -> str:

@@ -4,7 +4,7 @@ import click
 
 from conformance.report.tables import Table
 from conformance.report.terminal import make_console, print_table
-from tools.benchmark import audit, chain, large_model, rerun, scaling, suite, witness
+from tools.benchmark import audit, chain, large_model, matching, rerun, scaling, suite, witness
 
 _PARTS = {
     "suite": suite.measure,
@@ -13,6 +13,7 @@ _PARTS = {
     "rerun": rerun.measure,
     "scaling": scaling.measure,
     "chain": chain.measure,
+    "matching": matching.measure,
     "gpt2": large_model.measure,
 }
 
