@@ -14,7 +14,7 @@ from packaging.version import Version
 from conformance.data.results import UNJUDGED, Cell, Environment, Finding
 from conformance.data.trace import UNMEASURED, Culprit
 from conformance.fields import check_names
-from conformance.records.defects import faulty_keys
+from conformance.records.matching import faulty_keys
 
 _HEADER = """\
 # Drafts. Reproduce each without the harness, then name it, describe it, set its range of releases
