@@ -1,0 +1,68 @@
+"""What a run says first: which known defects have spread, and which are fixed in which cells."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from conformance.data.results import Cell, Finding, Report
+from conformance.report.wording import cells_text, names_text
+
+
+def tally_text(fixed: int, remaining: int) -> str:
+    # Programs read this, so even one cell is "cells".
+    return f"fixed in {fixed} cells, remains in {remaining}"
+
+
+def shows(cell: Cell, slug: str) -> bool:
+    """Whether a finding of the cell is this known defect, be it excused or not."""
+    return any(slug in (each.known, each.cause) for each in cell.findings)
+
+
+def _changes(cell: Cell, kind: str) -> list[Finding]:
+    """Return what the cell's comparison with its records has found of one kind."""
+    found = (*cell.findings, *cell.drift)
+    return [each for each in found if (each.check, each.kind) == ("known_defect", kind)]
+
+
+def _cells_by_slug(report: Report, kind: str) -> dict[str, list[Cell]]:
+    cells = defaultdict(list)
+    for cell in report.cells:
+        for slug in dict.fromkeys(each.expected for each in _changes(cell, kind)):
+            cells[slug].append(cell)
+    return cells
+
+
+def _fixed_and_remaining(report: Report, slug: str) -> tuple[list[Cell], list[Cell]]:
+    fixed = _cells_by_slug(report, "fixed").get(slug, [])
+    return fixed, [cell for cell in report.cells if shows(cell, slug)]
+
+
+def defect_tally(report: Report, slug: str) -> str:
+    fixed, remaining = _fixed_and_remaining(report, slug)
+    return f"{slug}: {tally_text(len(fixed), len(remaining))}"
+
+
+def regression_lines(report: Report) -> Iterator[str]:
+    """Name the known defects that spoil more than they did when the cells were recorded."""
+    for slug, cells in _cells_by_slug(report, "spread").items():
+        yield f"Regression inside the known defect {slug}: {cells_text(cells)}"
+
+
+def fix_lines(report: Report) -> Iterator[str]:
+    """Say how far each defect is fixed, and which other cells have fewer faults than recorded."""
+    among = " of those that ran" if report.filtered or report.partial or report.shard else ""
+    for slug in _cells_by_slug(report, "fixed"):
+        _, remaining = _fixed_and_remaining(report, slug)
+        yield defect_tally(report, slug) + (f": {cells_text(remaining)}" if remaining else among)
+    if cells := [each for each in report.cells if _changes(each, "reduced")]:
+        checks = (found.field for each in cells for found in _changes(each, "reduced"))
+        yield f"Fewer faults in {names_text(checks)} than recorded: {cells_text(cells)}"
+
+
+def defect_lines(report: Report, slug: str) -> Iterator[str]:
+    """Yield the last lines of a run of one defect's cells: each cell by name, then the counts."""
+    fixed, remaining = _fixed_and_remaining(report, slug)
+    told = {(each.case, each.pipeline) for each in (*fixed, *remaining)}
+    untold = [each for each in report.cells if (each.case, each.pipeline) not in told]
+    for title, cells in (("fixed", fixed), ("remains", remaining), ("cannot tell", untold)):
+        yield from [f"{title}: {cells_text(cells, None)}"] if cells else []
+    yield defect_tally(report, slug)
