@@ -47,15 +47,24 @@ def draft_defects(cells: Iterable[Cell], environment: Environment) -> str:
 
 
 def accepted_defects(
-    cells: Iterable[Cell], environment: Environment, folder: Path, taken: Collection[str]
+    cells: Iterable[Cell],
+    environment: Environment,
+    folder: Path,
+    taken: Collection[str],
+    *,
+    pinned: bool = False,
 ) -> list[str]:
-    """Return finished entries for an audit's new findings.
+    """Return finished entries for an audit's new findings, or a suite's, whose cases pin them.
 
     They are for a file in `folder` that already has the slugs `taken`. They hold from this release
     on, so that an upgrade shows only what it changes.
     """
     return [
-        _entry(_head(slug, found, environment) | _for_audit(*found[0]), found, folder)
+        _entry(
+            _head(slug, found, environment) | ({} if pinned else _for_audit(*found[0])),
+            found,
+            folder,
+        )
         for slug, found in _faults(cells, taken).items()
     ]
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from conformance.data.results import Report, Status
+from conformance.report.fixes import fix_lines, regression_lines
 from conformance.report.problems import problem_entries, wrong_number_lines
 from conformance.report.summary import account_text, exempt_lines, unchecked_lines
 from conformance.report.tables import (
@@ -51,6 +52,7 @@ def to_markdown(report: Report) -> str:
 
 def _parts(report: Report) -> Iterator[str]:
     yield f"### fx-conformance: {_escaped(totals(report))}"
+    yield from map(_escaped, [*regression_lines(report), *fix_lines(report)])
     yield from map(_escaped, [*wrong_number_lines(report), *unchecked_lines(report)])
     for index, entry in enumerate(problem_entries(report)):
         yield _folded(_summary(entry.title), _fenced("\n".join(entry.lines)), opened=index < 3)

@@ -9,6 +9,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from conformance.data.results import Report, exit_status
+from conformance.report.fixes import fix_lines, regression_lines
 from conformance.report.problems import new_totals, problem_entries, wrong_number_lines
 from conformance.report.summary import (
     coverage_lines,
@@ -54,9 +55,9 @@ def print_table(console: Console, table: Table) -> None:
 
 def print_report(console: Console, report: Report, *, verbose: bool = False) -> None:
     """Print the causes of what is red, then a line on each other topic; all with `verbose`."""
-    for line in wrong_number_lines(report):
+    for line in [*wrong_number_lines(report), *regression_lines(report)]:
         say(console, f"\n{line}", "bold red")
-    for line in new_totals(report):
+    for line in [*fix_lines(report), *new_totals(report)]:
         say(console, f"\n{line}", "bold")
     for entry in problem_entries(report, verbose=verbose):
         say(console, f"\n{entry.title}", _STYLES[entry.status])

@@ -39,10 +39,13 @@ class RunOptions:
     pipelines: tuple[str, ...] = ()
     device: str = "cpu"
     keyword: str = ""
+    defect: str | None = None  # only the cells that show the known defect with this slug
+    cells: tuple[tuple[str, str], ...] = ()  # only these, each a case and a pipeline
     limits: Limits = Limits()
     snapshots: Path | None = None
     no_snapshots: bool = False
     update: bool = False
+    accept: bool = False  # new findings get entries in their suite's known defects
     allow_drift: bool = False  # on an unrecorded release, a snapshot that differs does not fail
     strict: bool = False  # known defects excuse nothing
     shard: tuple[int, int] | None = None
