@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from conformance.basics.errors import InputError
 from conformance.records.suite import Suite, find_case, locate, shipped_cases
 from conformance.report.wording import literal
 
@@ -17,6 +18,13 @@ def default_cases(*, err: bool = False) -> Path:
     shipped = shipped_cases()
     click.echo(literal(f"no cases/ here, so using the shipped suite: {shipped}"), err=err)
     return shipped
+
+
+def own_cases() -> Path:
+    """Return `cases/` in the current folder, for a command that writes into a suite."""
+    if not CASES.is_dir():
+        raise InputError(f"there is no folder {CASES}/ here: create it, or name your cases")
+    return CASES
 
 
 def named_case(case: str, *, err: bool = False) -> tuple[Path, Suite]:

@@ -52,6 +52,20 @@ UPDATE_SUMMARY = Output(file_kinds.UPDATE)
 pipeline_option = click.option(
     "--pipeline", "pipelines", metavar="NAME", multiple=True, help="Only this pipeline; repeatable."
 )
+keyword_option = click.option(
+    "-k", "keyword", default="", metavar="EXPR", help="Select by id, pipeline or tag."
+)
+defect_option = click.option(
+    "--defect", metavar="SLUG", help="Only the cells that show this known defect."
+)
+workers_option = click.option(
+    "-n", "workers", type=click.IntRange(min=0), help="Workers; one per core by default."
+)
+snapshots_option = click.option("--snapshots", type=FOLDER, help="The folder of snapshots.")
+root_option = click.option("--root", type=FOLDER, help="The folder from which case ids are taken.")
+accept_option = click.option(
+    "--accept", is_flag=True, help="Add the new findings to the suite's known_defects.toml."
+)
 backend_option = click.option(
     "--backend",
     "backends",

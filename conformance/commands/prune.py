@@ -12,8 +12,8 @@ from conformance.report.wording import literal
 
 @click.command("prune")
 @click.argument("path", type=shared.PATH, default=CASES)
-@click.option("--snapshots", type=shared.FOLDER, help="The folder of snapshots.")
-@click.option("--root", type=shared.FOLDER, help="The folder from which case ids are taken.")
+@shared.snapshots_option
+@shared.root_option
 @click.option("--check", is_flag=True, help="Delete nothing; exit 1 if there are orphans.")
 def command(path: Path, snapshots: Path | None, root: Path | None, check: bool) -> None:
     """Delete the snapshots whose case, pipeline or release is gone.

@@ -4,9 +4,11 @@ import click
 
 from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
-from conformance.commands._cases import default_cases
+from conformance.commands._cases import default_cases, own_cases
 from conformance.data.results import exit_status
 from conformance.plugin.launch import run_session
+from conformance.records.selection import resolve
+from conformance.report.json_file import read_report
 from conformance.report.outputs import write_outputs
 from conformance.report.terminal import make_console, print_report, say
 from conformance.spec.options import Limits, RunOptions, parse_shard
@@ -18,22 +20,25 @@ from conformance.spec.pipelines import BACKEND_PREFIX
 @shared.pipeline_option
 @shared.backend_option
 @shared.device_option
-@click.option("-k", "keyword", default="", metavar="EXPR", help="Select by id, pipeline or tag.")
-@click.option("-n", "workers", type=click.IntRange(min=0), help="Workers; one per core by default.")
+@shared.keyword_option
+@shared.defect_option
+@click.option("--cells-of", type=shared.FILE, metavar="RUN.json", help="Only that report's cells.")
+@shared.workers_option
 @click.option("-x", "exit_first", is_flag=True, help="Stop at the first cell that fails.")
 @click.option("--isolate", is_flag=True, help="Give each cell a process of its own.")
 @shared.verbose_option
 @shared.timeout_option
 @shared.memory_option
 @shared.output_options
-@click.option("--snapshots", type=shared.FOLDER, help="The folder of snapshots.")
+@shared.snapshots_option
 @click.option("--no-snapshots", is_flag=True, help="Judge by rules and expectations alone.")
 @click.option("--snapshot-update", is_flag=True, help="Record the snapshots that changed.")
+@shared.accept_option
 @click.option("--allow-drift", is_flag=True, help="Let snapshots differ on an unrecorded release.")
 @click.option("--strict", is_flag=True, help="Let no known defect excuse a finding.")
 @click.option("--shard", metavar="I/N", help="Run the I-th of N equal parts.")
 @click.option("--shuffle", type=int, metavar="SEED", help="Run the cells in a random order.")
-@click.option("--root", type=shared.FOLDER, help="The folder from which case ids are taken.")
+@shared.root_option
 @click.option("--tx", "remote", multiple=True, metavar="SPEC", help="A pytest-xdist remote worker.")
 def command(
     paths: tuple[Path, ...],
@@ -41,6 +46,8 @@ def command(
     backends: tuple[str, ...],
     device: str,
     keyword: str,
+    defect: str | None,
+    cells_of: Path | None,
     workers: int | None,
     exit_first: bool,
     isolate: bool,
@@ -50,6 +57,7 @@ def command(
     snapshots: Path | None,
     no_snapshots: bool,
     snapshot_update: bool,
+    accept: bool,
     allow_drift: bool,
     strict: bool,
     shard: str | None,
@@ -59,16 +67,20 @@ def command(
     **outputs: Path | None,
 ) -> None:
     """Run cases: PATHS, else cases/ here, else the suite shipped with the package."""
+    writes_beside_cases = accept or (snapshot_update and not snapshots)
     options = RunOptions(
-        paths=paths or (default_cases(),),
+        paths=paths or (own_cases() if writes_beside_cases else default_cases(),),
         root=root,
         pipelines=(*pipelines, *(BACKEND_PREFIX + name for name in backends)),
         device=device,
         keyword=keyword,
+        defect=defect,
+        cells=_cells_of(cells_of) if cells_of else (),
         limits=Limits(timeout, memory),
         snapshots=snapshots,
         no_snapshots=no_snapshots,
         update=snapshot_update,
+        accept=accept,
         allow_drift=allow_drift,
         strict=strict,
         shard=parse_shard(shard),
@@ -87,6 +99,22 @@ def command(
     if finished.error:
         raise finished.error
     if not report.cells and not report.partial:
-        asked = [*map(str, options.paths), *options.pipelines, *filter(None, [keyword, shard])]
-        raise InputError(f"no cell matches the selection: {', '.join(asked)}")
+        raise _nothing_selected(options, shard, report.environment.torch)
     raise SystemExit(exit_status(report))
+
+
+def _cells_of(file: Path) -> tuple[tuple[str, str], ...]:
+    cells = tuple((each.case, each.pipeline) for each in read_report(file).cells)
+    if not cells:
+        raise InputError(f"{file} has no cell")
+    return cells
+
+
+def _nothing_selected(options: RunOptions, shard: str | None, torch: str) -> InputError:
+    keyword = options.keyword
+    asked = ", ".join(filter(None, [*map(str, options.paths), *options.pipelines, keyword, shard]))
+    if options.defect:
+        return InputError(f"no cell shows {options.defect} on torch {torch}, among: {asked}")
+    slugs = {defect.slug for each in resolve(options).records for defect in each.defects}
+    hint = f"; for the cells of a known defect, pass --defect {keyword}" if keyword in slugs else ""
+    return InputError(f"no cell matches the selection: {asked}{hint}")

@@ -24,6 +24,7 @@ def add_options(parser: pytest.Parser) -> None:
     add("--cases", dest="case_paths", action="append", help="run these cases only; repeatable")
     add("--cases-root", help="the folder from which case ids are taken")
     add("--pipeline", action="append", default=[], help="run only this pipeline; repeatable")
+    add("--defect", metavar="SLUG", help="run only the cells that show this known defect")
     add("--device", choices=["cpu", "cuda"], default="cpu", help="the device to run cases on")
     add("--cell-timeout", type=float, default=Limits().seconds, help="seconds allowed for a cell")
     add("--cell-memory", type=int, help="megabytes allowed for a cell")
@@ -45,6 +46,7 @@ def read_options(config: pytest.Config) -> RunOptions:
         pipelines=tuple(given.pipeline),
         device=given.device,
         keyword=given.keyword,
+        defect=given.defect,
         limits=Limits(given.cell_timeout, given.cell_memory),
         snapshots=here / given.snapshots if given.snapshots else None,
         no_snapshots=given.no_snapshots,

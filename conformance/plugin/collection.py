@@ -24,6 +24,7 @@ from conformance.records.baselines import Baselines
 from conformance.records.defects import summaries_of
 from conformance.records.selection import Run, SelectedCase
 from conformance.records.suite import Suite
+from conformance.report.fixes import shows
 from conformance.report.wording import failure_text, known_slugs
 from conformance.spec.pipelines import FLOW_PREFIX, PROBE
 
@@ -41,6 +42,8 @@ class CellResult(Plain, frozen=True):
     filtered: bool = False  # pytest's own options left out some cells
     defects: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
     comparison: str = ""  # whether snapshots were compared, and with what
+    is_unrelated: bool = False  # it was run in search of a defect, which it turns out not to have
+    has_record: bool = True  # of the defects that it shows
 
 
 def cell_named(nodeid: str) -> tuple[str, str] | None:
@@ -128,11 +131,23 @@ class Collection:
             vars(report)["conformance"], item.result = item.result, None
         return report
 
-    def pipelines(self, description: Description) -> list[str]:
-        """Return the pipelines in which this run has a cell of the described case."""
-        asked = self.options.pipelines
+    def pipelines(self, case: SelectedCase, description: Description) -> list[str]:
+        """Return the pipelines in which this run has a cell of the case."""
         if description.error:
             return [LOAD]
+        return [each for each in self._asked_pipelines(description) if self._is_wanted(case, each)]
+
+    def _is_wanted(self, case: SelectedCase, pipeline: str) -> bool:
+        if self.options.cells and (case.id, pipeline) not in self.options.cells:
+            return False
+        if not self.options.defect:
+            return True
+        baselines = self.baselines[case.suite]
+        defect = baselines.asked_defect
+        return defect is not None and baselines.history.may_show(defect, case.id, pipeline)
+
+    def _asked_pipelines(self, description: Description) -> list[str]:
+        asked = self.options.pipelines
         if description.any_pipeline and asked:
             return [n for n in dict.fromkeys(asked) if n != PROBE and not n.startswith(FLOW_PREFIX)]
         return [name for name in description.pipelines if not asked or name in asked]
@@ -155,7 +170,7 @@ class CaseFile(pytest.File):
 
     def collect(self) -> Iterator[pytest.Item]:
         description, case = self.collection.describe(self.case.file), self.case.id
-        self.collection.offered[case] = self.collection.pipelines(description)
+        self.collection.offered[case] = self.collection.pipelines(self.case, description)
         for pipeline in self.collection.offered[case]:
             item = CellItem.from_parent(self, case=case, pipeline=pipeline, description=description)
             item.extra_keyword_matches.update(description.tags)
@@ -189,6 +204,8 @@ class CellItem(pytest.Item):
             collection.filtered,
             summaries,
             baselines.comparison,
+            _is_unrelated(baselines, cell),
+            baselines.history.has_record(cell.case, cell.pipeline),
         )
         self.result = msgspec.json.encode(result).decode()
         if cell.status.is_bad:
@@ -211,6 +228,15 @@ class CellItem(pytest.Item):
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name
+
+
+def _is_unrelated(baselines: Baselines, cell: Cell) -> bool:
+    """Whether the cell has nothing to say about the defect that the run asks for."""
+    defect = baselines.asked_defect
+    if defect is None or cell.status.is_bad or shows(cell, defect.slug):
+        return False
+    may_be_fixed = any(each.kind == "reduced" for each in cell.drift)
+    return not (may_be_fixed or baselines.history.showed(defect, cell.case, cell.pipeline))
 
 
 def _compared(baselines: Baselines, cell: Cell) -> Cell:

@@ -1,6 +1,7 @@
 """Gathering the cells' results into one report, in the one process that writes files."""
 
 from collections import defaultdict
+from itertools import chain
 
 import msgspec
 import pytest
@@ -18,9 +19,13 @@ from conformance.data.results import (
 )
 from conformance.execution.cell import current_environment
 from conformance.plugin.collection import CellResult, cell_named
+from conformance.records.accepted import accept_in_suite, explained_again
+from conformance.records.defects import DEFECTS_FILE, summaries_of
 from conformance.records.selection import Run
 from conformance.records.snapshots.update import NOT_LISTED, apply_report
+from conformance.report.fixes import defect_lines
 from conformance.report.terminal import make_console, print_report
+from conformance.report.wording import counted
 from conformance.spec.pipelines import in_order
 
 
@@ -85,7 +90,7 @@ class Results:
         self.report = Report(
             format=REPORT_FORMAT,
             environment=environment,
-            cells=tuple(each.cell for each in results),
+            cells=tuple(each.cell for each in results if not each.is_unrelated),
             partial=unfinished or (exitstatus == pytest.ExitCode.INTERRUPTED and not results),
             filtered=self.run.filtered or any(each.filtered for each in results),
             shard=self._shard(results),
@@ -94,11 +99,32 @@ class Results:
         self.notes += dict.fromkeys(each.comparison for each in results if each.comparison)
         if exitstatus == pytest.ExitCode.OK and unchecked(self.report):
             session.exitstatus = exit_status(self.report)
-        if self.options.update:
-            try:
+        try:
+            if self.options.accept:
+                self.report = self._accept(self.report)
+            if self.options.update:
                 self._update_snapshots(self.report)
-            except InputError as error:
-                self.error, session.exitstatus = error, pytest.ExitCode.USAGE_ERROR
+        except InputError as error:
+            self.error, session.exitstatus = error, pytest.ExitCode.USAGE_ERROR
+        if self.options.defect and self.report.cells:
+            self.notes += [
+                *_without_record(results),
+                *defect_lines(self.report, self.options.defect),
+            ]
+
+    def _accept(self, report: Report) -> Report:
+        """Add the new findings to their suites' files, and return the report with them as known."""
+        for suite in (each.suite for each in self.run.records):
+            own = [cell for cell in report.cells if self._cases[cell.case].suite == suite]
+            count = accept_in_suite(suite, replace(report, cells=tuple(own)))
+            entries = "1 entry" if count == 1 else f"{count} entries"
+            self.notes.append(f"added {entries} to {self.run.short(suite.root / DEFECTS_FILE)}")
+        defects = {each.suite: each.suite.defects() for each in self.run.records}
+        cells = tuple(
+            explained_again(cell, defects[self._cases[cell.case].suite], report.environment)
+            for cell in report.cells
+        )
+        return replace(report, cells=cells, defects=summaries_of(chain(*defects.values()), cells))
 
     def _shard(self, results: list[CellResult]) -> Shard | None:
         empty = Shard(*self.options.shard, selection="") if self.options.shard else None
@@ -130,3 +156,14 @@ class Results:
             terminalreporter.write(captured.get())
         for note in [*self.notes, *filter(None, [self.error])]:
             terminalreporter.write_line(str(note))
+
+
+def _without_record(results: list[CellResult]) -> list[str]:
+    """Return a note on the cells that had to be run to see whether they show a defect."""
+    ran = [each for each in results if each.cell.status is not Status.UNSUPPORTED]
+    count = sum(not each.has_record for each in ran)
+    note = (
+        f"the defects of {counted(count, 'cell')} are not on record, so there a fix counts only in "
+        "the cell that pins it; --snapshot-update on a release records them"
+    )
+    return [note] if count else []

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from conformance.basics.errors import InputError
 from conformance.basics.files import write_atomically
-from conformance.data.results import Cell, Report, Status
+from conformance.data.results import Cell, Environment, Report, Status, status_of
 from conformance.records.defects import (
     DEFECTS_FILE,
     DEFECTS_FORMAT,
@@ -19,11 +19,11 @@ from conformance.records.defects import (
 )
 from conformance.records.drafts import accepted_defects, model_name
 from conformance.records.snapshots.folder import locked
-from conformance.records.suite import shipped_cases
+from conformance.records.suite import Suite, shipped_cases
 from conformance.spec.expectations import as_names
 
 _NEW_FILE = f"""\
-# Findings that `conformance audit --known` accepts. Delete an entry to see its findings again.
+# Findings that fx-conformance accepts. Delete an entry to see its findings again.
 format = {DEFECTS_FORMAT}
 """
 
@@ -39,16 +39,46 @@ def accept_findings(file: Path, report: Report) -> int:
     folder, environment = file.resolve().parent, report.environment
     with locked(folder, writing=True):  # parallel tests may all accept into one file
         defects = defects_with(file)
-        cells = [
-            replace(c, findings=explain(c.findings, defects, c.case, c.pipeline, environment))
-            for c in report.cells
-            if c.status is Status.FAILED
-        ]
+        failed = (cell for cell in report.cells if cell.status is Status.FAILED)
+        cells = [explained_again(cell, defects, environment) for cell in failed]
         taken = {each.slug for each in (*defects, *defects_with(None))}
         entries = accepted_defects(cells, environment, folder, taken)
         if entries or not file.exists():
             _append(file, entries)
     return len(entries)
+
+
+def accept_in_suite(suite: Suite, report: Report) -> int:
+    """Append entries for the new findings of a suite's cells to its file, and return how many."""
+    file, environment, count = suite.root / DEFECTS_FILE, report.environment, 0
+    with locked(suite.root, writing=True):
+        for batch in _batches([cell for cell in report.cells if cell.status is Status.FAILED]):
+            defects = suite.defects()
+            cells = [explained_again(cell, defects, environment) for cell in batch]
+            taken = {each.slug for each in (*defects, *defects_with(None))}
+            if entries := accepted_defects(cells, environment, suite.root, taken, pinned=True):
+                _append(file, entries)
+                count += len(entries)
+    return count
+
+
+def _batches(cells: list[Cell]) -> Iterator[list[Cell]]:
+    """Yield the cells with the rules' findings together, and then those of each case whole.
+
+    One entry serves all cases in which a culprit breaks a rule, but only its own case's
+    expectations.
+    """
+    yield [replace(c, findings=tuple(f for f in c.findings if f.check != "expect")) for c in cells]
+    for case in dict.fromkeys(cell.case for cell in cells):
+        yield [cell for cell in cells if cell.case == case]
+
+
+def explained_again(cell: Cell, defects: Sequence[Defect], environment: Environment) -> Cell:
+    """Return a failed cell with the verdict that these entries give it."""
+    if cell.status is not Status.FAILED:
+        return cell
+    findings = explain(cell.findings, defects, cell.case, cell.pipeline, environment)
+    return replace(cell, findings=findings, status=status_of(findings))
 
 
 def _append(file: Path, entries: Sequence[str]) -> None:

@@ -8,6 +8,7 @@ from conformance.basics.errors import InputError
 from conformance.records.snapshots.cell_files import read_differences, write_differences
 from conformance.records.snapshots.environments import ENVIRONMENTS_FILE, read_recorded
 from conformance.records.snapshots.folder import SnapshotFile, locked, our_files, unfinished_files
+from conformance.records.snapshots.shown_defects import shown_files
 from conformance.records.snapshots.suites import SUITES_FILE, listed_roots
 from conformance.records.suite import Suite
 from conformance.records.syntax import read_syntax
@@ -47,6 +48,11 @@ def find_orphans(suite: Suite, folder: Path) -> list[Orphan]:
 
     with locked(folder, writing=False):
         found = [each for file in our_files(folder) for each in orphans(file)]
+        found += (
+            Orphan(path, f"{key} is not in {ENVIRONMENTS_FILE}")
+            for key, path in shown_files(folder).items()
+            if key not in listed
+        )
         unfinished = list(unfinished_files(folder))
     return found + [Orphan(path, "left by an interrupted update") for path in unfinished]
 

@@ -5,11 +5,12 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from conformance.basics.errors import InputError
+from conformance.basics.errors import InputError, unknown
 from conformance.data.results import LOAD
 from conformance.records.defects import Defect
 from conformance.records.snapshots.environments import RecordedReleases, read_recorded
 from conformance.records.snapshots.folder import require_listing, require_writable
+from conformance.records.snapshots.shown_defects import ShownDefects, read_shown
 from conformance.records.suite import Suite, case_files, locate
 from conformance.spec.options import Limits, RunOptions
 from conformance.spec.pipelines import PROBE, check_pipeline_name
@@ -30,9 +31,9 @@ class SuiteRecords:
     defects: tuple[Defect, ...]  # those that excuse findings
     pinned: tuple[Defect, ...]  # those that its cases must still show
     snapshots: Path | None
-    recorded: (
-        RecordedReleases | None
-    )  # also without snapshots, it says where a vanished defect fails
+    # These two are read even if no snapshot is compared.
+    recorded: RecordedReleases | None
+    shown: dict[str, ShownDefects]  # by environment
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class Run:
         words += ["--snapshots", self.short(options.snapshots)] if options.snapshots else []
         words += ["--no-snapshots"] if options.no_snapshots else []
         words += ["--allow-drift"] if options.allow_drift else []
+        words += ["--defect", options.defect] if options.defect else []
         words += ["--strict"] if options.strict else []
         words += ["--timeout", f"{limits.seconds:g}"] if limits.seconds != Limits().seconds else []
         words += ["--memory", str(limits.memory_mb)] if limits.memory_mb else []
@@ -72,6 +74,8 @@ def resolve(options: RunOptions) -> Run:
         check_pipeline_name(name)
     if options.no_snapshots and (options.update or options.snapshots):
         raise InputError("--no-snapshots contradicts --snapshots and --snapshot-update")
+    if options.strict and (options.defect or options.accept):
+        raise InputError("--strict turns known defects off, so it takes no --defect or --accept")
     located = dict(locate(path, options.root) for path in options.paths)
     by_path = {path: select_cases(path, suite) for path, suite in located.items()}
     # A case may be named twice, also through a link.
@@ -86,8 +90,11 @@ def resolve(options: RunOptions) -> Run:
     )
     suites = dict.fromkeys(case.suite for case in cases)
     whole = {case.file for case in cases} >= {file for each in suites for file in each.files()}
-    filtered = bool(options.pipelines or options.keyword) or not whole
+    filtered = any((options.pipelines, options.keyword, options.defect, options.cells, not whole))
     records = tuple(_records(suite, options) for suite in suites)
+    slugs = {defect.slug for each in records for defect in each.defects}
+    if options.defect is not None and records and options.defect not in slugs:
+        raise unknown("known defect", options.defect, slugs)
     return Run(options, Path.cwd(), cases, records, filtered)
 
 
@@ -103,14 +110,14 @@ def _require_distinct(cases: tuple[SelectedCase, ...]) -> None:
 
 def _records(suite: Suite, options: RunOptions) -> SuiteRecords:
     defects = ((), ()) if options.strict else (suite.defects(), suite.own_defects())
-    folder = options.snapshots or suite.snapshots
+    folder = options.snapshots or (
+        suite.snapshots_to_record() if options.update else suite.snapshots
+    )
     if folder is None:
-        if options.update:
-            raise InputError(f"{suite.root} has no snapshots; name a folder with --snapshots")
-        return SuiteRecords(suite, *defects, None, None)
-    if options.no_snapshots:
-        return SuiteRecords(suite, *defects, None, read_recorded(folder))
-    require_listing(folder)
+        return SuiteRecords(suite, *defects, None, None, {})
+    if not options.no_snapshots:
+        require_listing(folder)
     if options.update:
         require_writable(folder)
-    return SuiteRecords(suite, *defects, folder, read_recorded(folder))
+    compared = None if options.no_snapshots else folder
+    return SuiteRecords(suite, *defects, compared, read_recorded(folder), read_shown(folder))

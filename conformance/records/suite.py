@@ -58,10 +58,19 @@ class Suite:
     @property
     def snapshots(self) -> Path | None:
         """The folder of snapshots beside `cases`, which may be a link or the target of one."""
-        beside = (
-            each.parent / "snapshots" for each in path_aliases(self.root) if each.name == "cases"
+        return next(filter(is_snapshot_folder, self._beside()), None)
+
+    def snapshots_to_record(self) -> Path:
+        """Return the folder of snapshots, or else where a run will look for them."""
+        if folder := self.snapshots or next(self._beside(), None):
+            return folder
+        raise InputError(
+            f"{self.root} has no snapshots, and only a folder named cases keeps them beside it: "
+            "name a folder with --snapshots"
         )
-        return next(filter(is_snapshot_folder, beside), None)
+
+    def _beside(self) -> Iterator[Path]:
+        return (e.parent / "snapshots" for e in path_aliases(self.root) if e.name == "cases")
 
 
 def locate(path: Path, root: Path | None = None) -> tuple[Path, Suite]:

@@ -40,11 +40,16 @@ def problem_entries(report: Report, *, verbose: bool = False) -> Iterator[Entry]
             lines = [*cause_details(cause.findings), *cells, *output_and_rerun(cause.cells[0])]
         else:
             lines = cells
-        yield Entry(
-            Status.FAILED, f"{cause_headline(cause.findings)} ({where_found(cause)})", lines
-        )
+        yield Entry(Status.FAILED, _title(cause), lines)
     for group in broken_cells(report):
         yield _broken(group, limit)
+
+
+def _title(cause: Cause) -> str:
+    first = cause.findings[0]
+    if (first.check, first.kind) == ("known_defect", "vanished"):  # other cells may still show it
+        return f"the entry {first.expected} is out of date"
+    return f"{cause_headline(cause.findings)} ({where_found(cause)})"
 
 
 def wrong_number_lines(report: Report) -> list[str]:

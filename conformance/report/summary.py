@@ -22,6 +22,7 @@ from conformance.report.wording import (
 
 _DEFECTS_NAMED = 8
 _DRIFT_LINES = 20  # for one cell
+_SAID_FIRST = ("fixed", "reduced")  # the kinds of drift that `fix_lines` covers
 
 
 def summary_text(report: Report, *, verbose: bool = False) -> str:
@@ -67,10 +68,10 @@ def declined_lines(report: Report, full: bool) -> list[str]:
 
 
 def drift_lines(report: Report, full: bool) -> Iterator[str]:
-    """Name the cells that differ from their records in an unrecorded environment."""
-    drifted = [cell for cell in report.cells if cell.drift]
+    """Name the cells that differ from their records, and are allowed to."""
+    drifted = [c for c in report.cells if any(f.kind not in _SAID_FIRST for f in c.drift)]
     for cells in [[cell] for cell in drifted] if full else filter(None, [drifted]):
-        yield f"DRIFT {cells_text(cells)}, in an unrecorded environment"
+        yield f"DRIFT {cells_text(cells)}: not as recorded"
         yield from indented(findings_text(cells[0].drift)[:_DRIFT_LINES] if full else [])
 
 

@@ -11,6 +11,7 @@ from conformance.basics.errors import InputError
 from conformance.basics.files import read_toml, write_atomically
 from conformance.data.results import Environment
 from conformance.records.snapshots.formats import SNAPSHOT_FORMAT
+from conformance.records.versions import is_release
 
 ENVIRONMENTS_FILE = "environments.toml"
 
@@ -64,7 +65,8 @@ class RecordedReleases(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def includes(self, environment: Environment) -> bool:
         """Whether the environment is recorded. A nightly or a source build never is."""
-        return is_release(environment) and environment_key(environment) in self.environment_keys
+        is_listed = environment_key(environment) in self.environment_keys
+        return is_listed and is_release(environment.torch)
 
     def nearest(self, key: EnvironmentKey) -> EnvironmentKey:
         """Return the newest recorded release that is not newer, on the most similar device."""
@@ -77,6 +79,11 @@ class RecordedReleases(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                 abs(each.minor[0] - key.minor[0]) * 1000 + abs(each.minor[1] - key.minor[1]),
             ),
         )
+
+    def release_of(self, key: EnvironmentKey) -> str:
+        """Return the full number of the release that is recorded as this environment."""
+        releases = self.releases[cast(Hardware, key.device)]
+        return next(each for each in releases if EnvironmentKey.of(each, key.device) == key)
 
     def adding(self, environment: Environment) -> "RecordedReleases":
         """Return the list with this release, in place of any with the same minor version."""
@@ -93,10 +100,6 @@ class RecordedReleases(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 def environment_key(environment: Environment) -> EnvironmentKey:
     return EnvironmentKey.of(environment.torch, environment.hardware)
-
-
-def is_release(environment: Environment) -> bool:
-    return not Version(environment.torch).is_prerelease
 
 
 def first_recording(environment: Environment) -> RecordedReleases:

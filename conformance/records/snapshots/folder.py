@@ -5,11 +5,13 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
 
 from conformance.basics.errors import InputError
 from conformance.basics.files import folder_lock
 from conformance.records.snapshots.environments import ENVIRONMENTS_FILE
+from conformance.records.snapshots.shown_defects import FILES
 from conformance.records.snapshots.suites import SUITES_FILE
 from conformance.spec.pipelines import BACKEND_PREFIX, FLOW_PREFIX, PROBE, pipeline_names
 
@@ -68,7 +70,7 @@ def unfinished_files(folder: Path) -> Iterator[Path]:
         target = re.sub(r"^\.(.*)\.\d+\.tmp$", r"\1", path.name)
         name = _NAME.fullmatch(target)
         is_snapshot = name is not None and _names_a_pipeline(SnapshotFile(path, name[1], name[2]))
-        if is_snapshot or target in (ENVIRONMENTS_FILE, SUITES_FILE):
+        if is_snapshot or any(fnmatch(target, e) for e in (ENVIRONMENTS_FILE, SUITES_FILE, FILES)):
             yield path
 
 

@@ -1,5 +1,6 @@
 """A folder of snapshots, as one environment reads and records it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -73,6 +74,11 @@ class Store:
         """Rewrite a cell's files in their shortest form, without changing any recorded text."""
         files = self.cell_files(case, pipeline)
         self._save(files, files.base, {key: files.text(key) for key in self._keys(files)})
+
+    def rebase(self, files: CellFiles, without: Collection[str]) -> None:
+        """Make the default's text a cell's base, and keep all texts but those `without`."""
+        texts = {key: files.text(key) for key in self._keys(files).difference(without)}
+        self._save(files, texts[str(self.recorded.base)], texts)
 
     def _keys(self, files: CellFiles) -> set[str]:
         return {*map(str, self.recorded.environment_keys), *files.overridden}

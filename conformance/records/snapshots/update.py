@@ -1,4 +1,4 @@
-"""Recording a report's snapshots. Nothing else writes to a snapshot folder."""
+"""Recording a report's snapshots."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,11 +8,13 @@ from msgspec.structs import replace
 
 from conformance.basics.errors import InputError
 from conformance.data.results import Cell, Environment, Report, Status
-from conformance.records.snapshots.environments import is_release, read_recorded, write_recorded
+from conformance.records.snapshots.environments import read_recorded, write_recorded
 from conformance.records.snapshots.folder import locked, require_listing
 from conformance.records.snapshots.formats import SNAPSHOT_FORMAT
+from conformance.records.snapshots.shown_defects import record_shown
 from conformance.records.snapshots.store import Store, open_store
 from conformance.records.snapshots.suites import list_root
+from conformance.records.versions import is_release
 
 NOT_LISTED = "not added to the recorded releases: that takes a whole run with no cell refused"
 
@@ -34,7 +36,7 @@ def is_acceptable(cell: Cell) -> bool:
 
 
 def require_release(environment: Environment) -> None:
-    if not is_release(environment):
+    if not is_release(environment.torch):
         raise InputError(f"torch {environment.torch} is not a release, so it gets no snapshots")
 
 
@@ -48,13 +50,9 @@ def apply_report(report: Report, folder: Path, roots: Iterable[Path] = ()) -> Up
         store = _migrated(open_store(folder, report.environment))
         for root in roots:
             list_root(folder, root)
-        written = tuple(
-            cell
-            for cell in report.cells
-            if is_acceptable(cell)
-            and cell.snapshot is not None
-            and store.write(cell.case, cell.pipeline, cell.snapshot)
-        )
+        taken = [c for c in report.cells if is_acceptable(c) and c.snapshot is not None]
+        written = tuple(c for c in taken if store.write(c.case, c.pipeline, c.snapshot or ""))
+        record_shown(folder, str(store.key), taken)
         # Only a whole run shows that every cell of a new environment has its right baseline.
         listed = store.recorded.adding(report.environment) if whole else store.recorded
         adds = listed != store.recorded
