@@ -17,9 +17,6 @@ CASES = Path("cases")
 SNAPSHOTS = Path("snapshots")
 REPORTS = Path("reports")
 
-# Supported, but without snapshots.
-EARLIER_RELEASES = ("2.9.1", "2.10.0")
-
 
 def recorded() -> RecordedReleases:
     found = read_recorded(SNAPSHOTS)
