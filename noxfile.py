@@ -99,15 +99,15 @@ def tool(session: nox.Session, name: str, *arguments: str) -> None:
     session.run("python", "-m", f"tools.{name}", *arguments, *session.posargs)
 
 
-def run_cases(session: nox.Session, *arguments: str) -> None:
-    session.run("python", "-m", "conformance", "run", *arguments, *session.posargs)
+def conformance(session: nox.Session, *arguments: str) -> None:
+    session.run("python", "-m", "conformance", *arguments, *session.posargs)
 
 
 @nox.session
 def cpu(session: nox.Session) -> None:
     """Run the cases on the CPU. Arguments after `--` go to `conformance run`."""
     install(session)
-    run_cases(session)
+    conformance(session, "run")
 
 
 @nox.session
@@ -119,7 +119,7 @@ def cuda(session: nox.Session) -> None:
     install(session, cuda=True)
     # Until a GPU has a baseline, it is compared with the simulator's snapshots.
     drift = [] if "cuda" in RECORDED["releases"] else ["--allow-drift"]
-    run_cases(session, "--device", "cuda", *drift)
+    conformance(session, "run", "--device", "cuda", *drift)
 
 
 def why_no_gpu() -> str | None:
@@ -162,7 +162,7 @@ def release_tags(version: str) -> list[str]:
 def release(session: nox.Session, torch: str) -> None:
     """Run the cases on a recorded release. The tags `oldest` and `newest` select those two."""
     install(session, torch=torch if torch == DEFAULT_TORCH else None)
-    tool(session, "release", torch)
+    conformance(session, "on", torch, "run")
 
 
 @nox.session
@@ -170,14 +170,15 @@ def update(session: nox.Session) -> None:
     """Record snapshots: of all releases, of those named, or from `--report FILE`."""
     applies = any(each.startswith("--report") for each in session.posargs)
     install(session, torch=None if applies else DEFAULT_TORCH)
-    tool(session, "releases.update")
+    conformance(session, "update")
+    session.run("python", "-m", "tools.docs.known_defects")  # its table has a column per release
 
 
 @nox.session
 def prune(session: nox.Session) -> None:
     """Delete the snapshots that no cell reads."""
     install(session, torch=None)
-    session.run("python", "-m", "conformance", "prune", *session.posargs)
+    conformance(session, "prune")
 
 
 @nox.session
@@ -239,7 +240,7 @@ def opinfo(session: nox.Session) -> None:
 def toolchains(session: nox.Session) -> None:
     """Run the cases of other people's toolchains. Arguments after `--` go to `conformance run`."""
     install(session, *group("toolchains"))
-    run_cases(session, "cases/toolchains")
+    conformance(session, "run", "cases/toolchains")
     session.run("python", "-m", "pytest", "-n0", DAMAGED_TOOLCHAINS, "-k", "not executorch")
     session.run("python", "-m", "tools.faults.narrowness", "toolchains/")
 
@@ -248,7 +249,7 @@ def toolchains(session: nox.Session) -> None:
 def executorch(session: nox.Session) -> None:
     """Run the cases of ExecuTorch's lowering, on the torch that it needs."""
     install(session, *group("executorch"), torch=None)
-    run_cases(session, "cases/toolchains", "-k", "executorch")
+    conformance(session, "run", "cases/toolchains", "-k", "executorch")
     session.run("python", "-m", "pytest", "-n0", DAMAGED_TOOLCHAINS, "-k", "executorch")
 
 

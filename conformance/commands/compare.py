@@ -6,9 +6,10 @@ from conformance.commands import _shared as shared
 from conformance.commands._cases import default_cases
 from conformance.records.selection import resolve
 from conformance.releases.interpreters import check_torch
-from conformance.releases.other_torch import Selection, report_on
-from conformance.report.diff.reports import diff_reports
+from conformance.releases.other_torch import Selection, report_on, same_cells_on
+from conformance.report.diff.reports import defect_progress, diff_reports
 from conformance.report.diff.views import output_diff
+from conformance.report.fixes import tally_text
 from conformance.spec.options import RunOptions
 
 
@@ -18,8 +19,9 @@ from conformance.spec.options import RunOptions
 @click.argument("paths", nargs=-1, type=shared.PATH)
 @shared.pipeline_option
 @shared.device_option
-@click.option("-k", "keyword", default="", metavar="EXPR", help="Select by id, pipeline or tag.")
-@click.option("-n", "workers", type=click.IntRange(min=0), help="Workers; one per core by default.")
+@shared.keyword_option
+@shared.defect_option
+@shared.workers_option
 @shared.timeout_option
 @click.option("--json", type=shared.DIFF_JSON, help="Write the differences as JSON.")
 @click.option("--markdown", type=shared.DIFF_MARKDOWN, help="Write the differences as Markdown.")
@@ -30,6 +32,7 @@ def command(
     pipelines: tuple[str, ...],
     device: str,
     keyword: str,
+    defect: str | None,
     workers: int | None,
     timeout: float,
     json: Path | None,
@@ -37,17 +40,21 @@ def command(
 ) -> None:
     """Run cases on two builds of torch, and diff. Exits 1 if NEW has a regression.
 
-    OLD and NEW are releases, such as 2.13.0, or Python interpreters that have torch.
+    OLD and NEW are releases, such as 2.13.0, Python interpreters that have torch, or built
+    checkouts of torch.
     """
     paths = paths or (default_cases(),)
     # Installing a release takes minutes, so all that can be refused is refused first.
-    resolve(RunOptions(paths, pipelines=pipelines, no_snapshots=True))
+    resolve(RunOptions(paths, pipelines=pipelines, defect=defect, no_snapshots=True))
     check_torch(old)
     check_torch(new)
-    options = ["-k", keyword, f"--timeout={timeout}"]
-    if workers is not None:
-        options.append(f"-n{workers}")
+    options = ["-k", keyword, f"--timeout={timeout}", *shared.workers_arguments(workers)]
     selection = Selection(paths, pipelines, device, options)
-    diff = diff_reports(report_on(old, selection), report_on(new, selection))
+    before = report_on(old, selection.adding("--defect", defect) if defect else selection)
+    after = same_cells_on(new, before, selection) if defect else report_on(new, selection)
+    diff = diff_reports(before, after)
     output_diff(diff, json, markdown)
+    if defect:
+        fixed, remaining = defect_progress(defect, before, after)
+        click.echo(f"{defect}: {tally_text(len(fixed), len(remaining))}")
     raise SystemExit(1 if diff.regressions else 0)

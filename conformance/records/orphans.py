@@ -6,7 +6,7 @@ from pathlib import Path
 
 from conformance.basics.errors import InputError
 from conformance.records.snapshots.cell_files import read_differences, write_differences
-from conformance.records.snapshots.environments import ENVIRONMENTS_FILE, read_recorded
+from conformance.records.snapshots.environments import ENVIRONMENTS_FILE, require_recorded
 from conformance.records.snapshots.folder import SnapshotFile, locked, our_files, unfinished_files
 from conformance.records.snapshots.shown_defects import shown_files
 from conformance.records.snapshots.suites import SUITES_FILE, listed_roots
@@ -26,9 +26,7 @@ class Orphan:
 
 def find_orphans(suite: Suite, folder: Path) -> list[Orphan]:
     """List the orphans in a folder of snapshots, without importing any case."""
-    recorded = read_recorded(folder)
-    if recorded is None:
-        raise InputError(f"{folder} is no snapshot folder: it has no {ENVIRONMENTS_FILE}")
+    recorded = require_recorded(folder)
     if not suite.files():
         raise InputError(f"no case files in {suite.root}")
     listed, roots = set(map(str, recorded.environment_keys)), _roots_that_may_share(suite, folder)

@@ -9,7 +9,7 @@ from conformance.basics.errors import InputError, unknown
 from conformance.basics.links import path_aliases
 from conformance.data.results import Environment
 from conformance.records.defects import DEFECTS_FILE, Defect, load_defects
-from conformance.records.snapshots.environments import read_recorded
+from conformance.records.snapshots.environments import RecordedReleases, read_recorded
 from conformance.records.snapshots.folder import is_snapshot_folder
 
 _PACKAGE = Path(__file__).parents[1]
@@ -21,10 +21,15 @@ def shipped_cases() -> Path:
     return installed if installed.is_dir() else _PACKAGE.parent / "cases"
 
 
+def shipped_releases() -> RecordedReleases | None:
+    """Return the releases of torch that the shipped suite records."""
+    return read_recorded(shipped_cases().resolve().parent / "snapshots")
+
+
 @cache
 def is_shipped_release(torch: str) -> bool:
     """Whether the shipped suite has snapshots of this release of torch."""
-    recorded = read_recorded(shipped_cases().resolve().parent / "snapshots")
+    recorded = shipped_releases()
     return recorded is not None and recorded.includes(Environment(torch, "", "cpu"))
 
 

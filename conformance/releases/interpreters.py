@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from packaging.version import Version
 
 from conformance.basics.errors import InputError
 from conformance.execution.devices import require_posix
+from conformance.execution.torch_build import read_version
 from conformance.records.suite import shipped_cases
 from conformance.releases.cache import built, cache_folder, entry, remove, uv
 
@@ -38,9 +40,13 @@ class _Description(msgspec.Struct, frozen=True):
     packages: tuple[str, ...]
 
 
+def is_release_number(text: str) -> bool:
+    return _RELEASE.fullmatch(text) is not None
+
+
 def release_number(text: str) -> str:
     """Return the full number of a release, such as `2.13.0` for `2.13`, if it is supported."""
-    if not _RELEASE.fullmatch(text):
+    if not is_release_number(text):
         raise InputError(f"{text!r} is not a torch release such as 2.13.0")
     version = Version(text)
     supported = _requirements()["torch"]
@@ -51,17 +57,22 @@ def release_number(text: str) -> str:
 
 def check_torch(name: str) -> None:
     """Raise for a name that `interpreter_for` would refuse, without installing anything."""
-    if _RELEASE.fullmatch(name):
+    if is_release_number(name):
         release_number(name)
+    elif _is_checkout(name):
+        read_version(Path(name, "torch"))
     else:
         _describe(_given(name))
 
 
 def interpreter_for(name: str, device: str = "cpu") -> Path:
-    """Return the interpreter for `name`: a release, installed if need be, or an interpreter."""
+    """Return the interpreter for `name`: a release, an interpreter or a built checkout.
+
+    A release is installed if need be. A checkout runs in this interpreter.
+    """
     require_posix()  # before a release is installed in which no cell could run
-    if not _RELEASE.fullmatch(name):
-        return _given(name)
+    if not is_release_number(name):
+        return Path(sys.executable) if _is_checkout(name) else _given(name)
     release = release_number(name)
     if _is_installed_here(release, device):
         return Path(sys.executable)
@@ -89,21 +100,50 @@ def environment_for(python: Path) -> dict[str, str]:
     return dict(os.environ) | variables | {"PYTHONDONTWRITEBYTECODE": ""}
 
 
+def with_torch_of(name: str, variables: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables with a PYTHONPATH under which the named torch is the one imported."""
+    paths = _python_path(variables)
+    if is_release_number(name):
+        paths = [each for each in paths if not _holds_torch(each)]
+    elif _is_checkout(name):
+        paths = [str(Path(name).absolute()), *paths]
+    return {**variables, "PYTHONPATH": os.pathsep.join(paths)}
+
+
+def _python_path(variables: Mapping[str, str]) -> list[str]:
+    return [each for each in variables.get("PYTHONPATH", "").split(os.pathsep) if each]
+
+
+def _holds_torch(folder: str) -> bool:
+    return Path(folder, "torch", "__init__.py").is_file()
+
+
+def _is_checkout(name: str) -> bool:
+    return _holds_torch(name) and not Path(name, "bin", "python").exists()
+
+
 def _given(name: str) -> Path:
     """Find the interpreter that a command, a path or a virtual environment's folder names."""
     # Never resolved: the target of a virtual environment's link is outside that environment.
     found = shutil.which(Path(name, "bin", "python") if Path(name).is_dir() else name)
     if found is None:
-        raise InputError(f"{name!r} is neither a torch release such as 2.13.0 nor an interpreter")
+        raise InputError(
+            f"{name!r} is neither a torch release such as 2.13.0, a checkout nor an interpreter"
+        )
     return Path(found).absolute()
 
 
 def _is_installed_here(release: str, device: str) -> bool:
-    """Whether this interpreter has an official build of the release that suits the device."""
-    try:
-        installed = Version(importlib.metadata.version("torch"))
-    except importlib.metadata.PackageNotFoundError:
+    """Whether this interpreter has an official build of the release that suits the device.
+
+    What PYTHONPATH brings does not count, as it may be somebody's own build.
+    """
+    lent = {Path(each).absolute() for each in _python_path(os.environ)}
+    own = [each for each in sys.path if Path(each).absolute() not in lent]
+    found = next(iter(importlib.metadata.distributions(name="torch", path=own)), None)
+    if found is None:
         return False
+    installed = Version(found.version)
     official = re.fullmatch(r"cpu|cu\d+" if device == "cpu" else r"cu\d+", installed.local or "cu0")
     return installed.public == release and official is not None
 

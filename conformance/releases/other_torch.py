@@ -1,19 +1,19 @@
-"""Calling `conformance run` in the interpreter of another torch."""
+"""Calling `conformance` in the interpreter of another torch."""
 
 import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from conformance.basics.errors import InputError
 from conformance.data.results import Report
-from conformance.releases.interpreters import environment_for, interpreter_for
-from conformance.report.json_file import read_report
+from conformance.releases.interpreters import environment_for, interpreter_for, with_torch_of
+from conformance.report.json_file import read_report, to_json
 
 # -P keeps the current folder, which may be a torch checkout, off the module path.
-_RUN = ("-P", "-m", "conformance", "run")
+_CONFORMANCE = ("-P", "-m", "conformance")
 _LAST_LINES = 15
 
 
@@ -26,28 +26,36 @@ class Selection:
     device: str = "cpu"
     options: Sequence[str] = ()  # any others of `conformance run`
 
+    def adding(self, *options: str) -> "Selection":
+        return replace(self, options=(*self.options, *options))
+
     def arguments(self) -> list[str]:
         pipelines = (f"--pipeline={name}" for name in self.pipelines)
         paths = (str(path.absolute()) for path in self.paths)
         return [*pipelines, f"--device={self.device}", *self.options, *paths]
 
 
-def run_on(torch: str, arguments: Sequence[str]) -> int:
-    """Call `conformance run` on that torch, let it print, and return its exit status."""
-    python = interpreter_for(torch, "cuda" if {"cuda", "--device=cuda"} & {*arguments} else "cpu")
-    command = [str(python), *_RUN, *arguments]
-    return subprocess.run(command, env=environment_for(python), check=False).returncode
+def _conformance_on(torch: str, device: str) -> tuple[list[str], dict[str, str]]:
+    """Return the command that starts `conformance` on that torch, and its environment variables."""
+    python = interpreter_for(torch, device)
+    return [str(python), *_CONFORMANCE], with_torch_of(torch, environment_for(python))
+
+
+def call_on(torch: str, arguments: Sequence[str]) -> int:
+    """Call `conformance` on that torch, let it print, and return its exit status."""
+    device = "cuda" if {"cuda", "--device=cuda"} & {*arguments} else "cpu"
+    command, environment = _conformance_on(torch, device)
+    return subprocess.run([*command, *arguments], env=environment, check=False).returncode
 
 
 def report_on(torch: str, selection: Selection) -> Report:
     """Run the cells on that torch without snapshots, and return the report."""
-    python = interpreter_for(torch, selection.device)
-    environment = environment_for(python)
+    command, environment = _conformance_on(torch, selection.device)
     print(f"running on {torch}", file=sys.stderr)
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "report.json")
         done = subprocess.run(
-            [str(python), *_RUN, "--no-snapshots", f"--json={file}", *selection.arguments()],
+            [*command, "run", "--no-snapshots", f"--json={file}", *selection.arguments()],
             env=environment,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -60,3 +68,11 @@ def report_on(torch: str, selection: Selection) -> Report:
         output = "\n".join(done.stdout.strip().splitlines()[-_LAST_LINES:])
         raise InputError(f"the run on {torch} gave no whole report. Its last output:\n{output}")
     return report
+
+
+def same_cells_on(torch: str, old: Report, selection: Selection) -> Report:
+    """Run on that torch those cells of the selection that the report has."""
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "old.json")
+        file.write_bytes(to_json(old))
+        return report_on(torch, selection.adding(f"--cells-of={file}"))

@@ -8,8 +8,7 @@ from msgspec.structs import replace
 from conformance.checks.requirements import requirement
 from conformance.data.results import Environment, Finding
 from conformance.records.defects import Defect
-from conformance.records.snapshots.environments import read_recorded
-from conformance.records.suite import Suite, shipped_cases
+from conformance.records.suite import shipped_releases
 from conformance.report.wording import details, headline, literal, one_line
 from conformance.reproducer.script import PASSES
 
@@ -51,7 +50,7 @@ def _releases(
     environment: Environment, defect: Defect | None, misses: Mapping[str, str | None]
 ) -> Iterator[str]:
     where = f"Python {environment.python}, {environment.device_text}"
-    yield f"The script fails on torch {environment.torch} ({where})."
+    yield f"The script fails on torch {environment.torch_text} ({where})."
     for torch, miss in misses.items():
         what = "fails" if miss is None else "passes" if miss == PASSES else "ends in another way"
         yield f"The script {what} on torch {_text(torch)}."
@@ -66,8 +65,7 @@ def _releases(
 
 def _recorded(device: str) -> list[str]:
     """List the releases that the shipped suite records, on which alone its defects are tested."""
-    folder = Suite(shipped_cases()).snapshots
-    listed = read_recorded(folder) if folder else None
+    listed = shipped_releases()
     if listed is None:
         return []
     return [

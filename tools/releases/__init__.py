@@ -1,1 +1,1 @@
-"""Record the snapshots of torch's releases, and watch for new ones."""
+"""Watch for new releases of torch."""

@@ -14,12 +14,12 @@ from conformance.commands import _shared as shared
 from conformance.data.results import Report
 from conformance.releases.cache import uv
 from conformance.releases.other_torch import Selection, report_on
+from conformance.releases.recording import Recorder
 from conformance.report.diff.reports import diff_reports
 from conformance.report.diff.views import print_diff, span, to_markdown
 from conformance.report.json_file import to_json
 from tools.docs import known_defects
 from tools.project import CASES, REPORTS, run
-from tools.releases.update import update_release
 
 SUMMARY = REPORTS / "upstream.md"
 _LONGEST_SUMMARY = 60_000  # GitHub refuses the body of a pull request past 65,536 characters
@@ -69,7 +69,7 @@ def main(
 ) -> None:
     """Write regressions and refused cells to reports/upstream.md. They do not fail the command."""
     selection = Selection(paths or [CASES], pipelines)
-    outcome = update_release(release or newest_release(), selection)
+    outcome = Recorder.of(selection).update(release or newest_release(), selection)
     known_defects.main([], standalone_mode=False)
     sections = [nightly_summary(outcome.report, nightly, selection)] if nightly else []
     write_atomically(SUMMARY, joined([outcome.markdown, *sections]))

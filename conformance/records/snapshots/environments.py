@@ -35,8 +35,12 @@ class EnvironmentKey(msgspec.Struct, frozen=True, order=True):
         version = Version(torch)
         return cls(device, (version.major, version.minor))
 
+    @property
+    def minor_text(self) -> str:
+        return f"{self.minor[0]}.{self.minor[1]}"
+
     def __str__(self) -> str:
-        return f"{self.device}-{self.minor[0]}.{self.minor[1]}"
+        return f"{self.device}-{self.minor_text}"
 
 
 class _Versioned(msgspec.Struct):
@@ -121,6 +125,14 @@ def read_recorded(folder: Path) -> RecordedReleases | None:
             raise InputError(f"{path}: the default, {recorded.default}, is not among the releases")
     except InvalidVersion as error:
         raise InputError(f"{path}: {error}") from None
+    return recorded
+
+
+def require_recorded(folder: Path) -> RecordedReleases:
+    """Read a folder's `environments.toml`, or raise if it has none."""
+    recorded = read_recorded(folder)
+    if recorded is None:
+        raise InputError(f"{folder} is no snapshot folder: it has no {ENVIRONMENTS_FILE}")
     return recorded
 
 

@@ -30,8 +30,8 @@ class Update:
 
 
 def is_acceptable(cell: Cell) -> bool:
-    """Whether the cell may be recorded: it has no error, and no new finding but `snapshot`."""
-    unexplained = [finding for finding in cell.unexplained if finding.check != "snapshot"]
+    """Whether the cell may be recorded: it has no error, and no new finding but of its snapshot."""
+    unexplained = [f for f in cell.unexplained if f.check != "snapshot" and f.kind != "spread"]
     return cell.status is not Status.ERROR and not unexplained
 
 

@@ -3,11 +3,14 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 
+from msgspec.structs import replace
+
 from conformance.basics.errors import InputError
 from conformance.data.plain import Plain
-from conformance.data.results import Environment, Finding, Report
+from conformance.data.results import Cell, Environment, Finding, Report
 from conformance.report.causes import by_cause_across, error_of
 from conformance.report.diff.cells import CellChange, Verdict, diff_cell, is_checked
+from conformance.report.fixes import shows
 from conformance.report.wording import names_text
 
 DIFF_FORMAT = 1
@@ -20,6 +23,9 @@ class Change(Plain, frozen=True, omit_defaults=False):
     cells: tuple[str, ...]  # such as "mutations/row_view [inductor]"
     known: str | None = None  # the slug of the known defect that it is
     example: Finding | None = None
+    # For a fix of a known defect: the cells that are now free of it, and those that are not.
+    fixed_in: tuple[str, ...] = ()
+    remains_in: tuple[str, ...] = ()
 
 
 class Diff(Plain, frozen=True, omit_defaults=False):
@@ -37,7 +43,7 @@ class Diff(Plain, frozen=True, omit_defaults=False):
 
 def diff_reports(old: Report, new: Report) -> Diff:
     """Compare two reports cell by cell, and group the changes by cause."""
-    before, after = ({f"{c.case} [{c.pipeline}]": c for c in each.cells} for each in (old, new))
+    before, after = _by_name(old), _by_name(new)
     names = sorted({*before, *after})
     found = [
         (name, each) for name in names for each in diff_cell(before.get(name), after.get(name))
@@ -58,10 +64,39 @@ def diff_reports(old: Report, new: Report) -> Diff:
             is_checked(before.get(name)) and is_checked(after.get(name)) for name in names
         ),
         regressions=changes("regression"),
-        fixes=changes("fix"),
+        fixes=tuple(_with_progress(each, old, new) for each in changes("fix")),
         harmless=changes("harmless"),
         unchecked=changes("unchecked"),
     )
+
+
+def _by_name(report: Report) -> dict[str, Cell]:
+    return {f"{cell.case} [{cell.pipeline}]": cell for cell in report.cells}
+
+
+def _with_progress(fix: Change, old: Report, new: Report) -> Change:
+    slug = fix.example and (fix.example.known or fix.example.cause)
+    if not slug:
+        return fix
+    fixed, remaining = defect_progress(slug, old, new)
+    return replace(fix, fixed_in=fixed, remains_in=remaining)
+
+
+def defect_progress(slug: str, old: Report, new: Report) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Name the cells in which a known defect is wholly fixed, and those in which it remains."""
+    before = _by_name(old)
+    fixed: list[str] = []
+    remaining: list[str] = []
+    for name, cell in _by_name(new).items():
+        was = before.get(name)
+        if shows(cell, slug):
+            remaining.append(name)
+        elif was and shows(was, slug) and is_checked(cell):
+            # The new side may know the same fault by no name, or have another in its place.
+            gone = [each.finding for each in diff_cell(was, cell) if each.verdict == "fix"]
+            its_own = [each for each in was.findings if slug in (each.known, each.cause)]
+            (fixed if all(each in gone for each in its_own) else remaining).append(name)
+    return tuple(fixed), tuple(remaining)
 
 
 def _changes(found: list[tuple[str, CellChange]]) -> tuple[Change, ...]:

@@ -9,6 +9,7 @@ import msgspec
 from conformance.basics.files import write_atomically
 from conformance.data.results import Environment
 from conformance.report.diff.reports import Change, Diff
+from conformance.report.fixes import tally_text
 from conformance.report.terminal import make_console, say
 from conformance.report.wording import names_text, one_line
 
@@ -47,9 +48,11 @@ def to_markdown(diff: Diff) -> str:
 
 
 def verdict(diff: Diff) -> str:
+    partial = len(_partial_fixes(diff))
     counts = [
         _count(len(diff.regressions), "regression", "regressions"),
-        _count(len(diff.fixes), "fix", "fixes"),
+        _count(len(diff.fixes) - partial, "fix", "fixes"),
+        *([_count(partial, "partial fix", "partial fixes")] if partial else []),
         _count(len(diff.harmless), "harmless change", "harmless changes"),
     ]
     return f"{', '.join(counts)}; {_count(diff.compared, 'cell', 'cells')} compared"
@@ -64,7 +67,7 @@ def span(text: str) -> str:
 
 def _title(diff: Diff) -> str:
     def name(environment: Environment) -> str:
-        return f"torch {environment.torch} ({environment.device_text})"
+        return f"torch {environment.torch_text} ({environment.device_text})"
 
     return f"From {name(diff.old)} to {name(diff.new)}"
 
@@ -73,7 +76,8 @@ def _sections(diff: Diff) -> Iterator[tuple[str, str, tuple[Change, ...], str]]:
     """Yield each section's heading, style and changes, and a line that counts those left out."""
     for heading, style, changes, limit in (
         ("Regressions", "bold red", diff.regressions, None),
-        ("Fixes", "bold green", diff.fixes, None),
+        ("Fixes", "bold green", tuple(each for each in diff.fixes if not each.remains_in), None),
+        ("Partial fixes", "bold yellow", _partial_fixes(diff), None),
         ("Harmless changes", "bold", diff.harmless, _HARMLESS_SHOWN),
         ("Checked on neither side", "bold yellow", diff.unchecked, None),
     ):
@@ -84,12 +88,22 @@ def _sections(diff: Diff) -> Iterator[tuple[str, str, tuple[Change, ...], str]]:
 
 def _line(change: Change) -> str:
     known = f" [known: {change.known}]" if change.known else ""
+    if change.fixed_in or change.remains_in:
+        return (
+            f"{change.summary}{known} ({tally_text(len(change.fixed_in), len(change.remains_in))})"
+        )
     return f"{change.summary}{known} ({_count(len(change.cells), 'cell', 'cells')})"
 
 
 def _where(change: Change) -> str:
     source = change.example and change.example.source
-    return names_text(change.cells) + (f"; first at `{source}`" if source else "")
+    first = f"; first at `{source}`" if source else ""
+    remains = f"; remains in {names_text(change.remains_in)}" if change.remains_in else ""
+    return names_text(change.cells) + first + remains
+
+
+def _partial_fixes(diff: Diff) -> tuple[Change, ...]:
+    return tuple(each for each in diff.fixes if each.remains_in)
 
 
 def _count(number: int, one: str, many: str) -> str:

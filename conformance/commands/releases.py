@@ -1,0 +1,43 @@
+from pathlib import Path
+
+import click
+
+from conformance.basics.errors import InputError
+from conformance.commands import _shared as shared
+from conformance.commands._cases import CASES
+from conformance.records.snapshots.environments import require_recorded
+from conformance.records.snapshots.retiring import change_releases
+from conformance.records.suite import locate
+
+
+@click.command("releases")
+@click.argument("path", type=shared.PATH, default=CASES)
+@click.option("--default", metavar="RELEASE", help="Store this release's snapshots whole.")
+@click.option(
+    "--retire", multiple=True, metavar="RELEASE", help="Delete its snapshots; repeatable."
+)
+@click.option(
+    "--device", type=click.Choice(["cpu", "cuda", "simulated"]), help="Only on this device."
+)
+@shared.snapshots_option
+def command(
+    path: Path,
+    default: str | None,
+    retire: tuple[str, ...],
+    device: str | None,
+    snapshots: Path | None,
+) -> None:
+    """List the recorded releases of torch, retire some, or change the default.
+
+    It takes the suite that PATH is in, by default cases/ here, and runs no case. Every release that
+    stays keeps its snapshots.
+    """
+    folder = snapshots or locate(path)[1].snapshots
+    if folder is None:
+        raise InputError(f"{path} has no snapshots; name a folder with --snapshots")
+    if default or retire:
+        change_releases(folder, retire=retire, default=default, device=device)
+    recorded = require_recorded(folder)
+    for key in (each for each in recorded.environment_keys if device in (None, each.device)):
+        mark = " (default)" if key == recorded.base else ""
+        click.echo(f"{key.device} {recorded.release_of(key)}{mark}")
