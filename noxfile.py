@@ -23,8 +23,9 @@ DEFAULT_TORCH = RECORDED["default"]
 SIMULATED_TORCH = "2.14.1"
 BUILDS = ("cpu", "cuda")
 DEPENDENCIES = PROJECT["project"]["dependencies"]
-# torch is pinned apart, and uv is a program, which has to be on each session's PATH.
-LIBRARIES = [each for each in DEPENDENCIES if not each.startswith(("torch", "uv"))]
+# No cell needs these, and uv is a program, which has to be on each session's PATH.
+PER_SESSION = ("expecttest", "uv")
+LIBRARIES = [each for each in DEPENDENCIES if not each.startswith(("torch", *PER_SESSION))]
 
 DAMAGED_TOOLCHAINS = "tests/pipelines/test_toolchains.py"
 SIMULATED_TESTS = ["tests/execution/test_isolation.py", "tests/simulated"]
@@ -39,7 +40,7 @@ def install(
     if session.venv_backend != "none":
         share(session, torch, cuda=cuda)
         session.install("--no-deps", "-e", ".")
-        session.install("uv", *packages)
+        session.install(*PER_SESSION, *packages)
 
 
 def share(session: nox.Session, torch: str | None, *, cuda: bool) -> None:
@@ -232,7 +233,7 @@ def models(session: nox.Session) -> None:
 @nox.session
 def opinfo(session: nox.Session) -> None:
     """Audit torch's samples of its operators and modules: all, those named, or `--shard I/N`."""
-    install(session, "expecttest")
+    install(session)
     tool(session, "sweeps.opinfo")
 
 

@@ -1,4 +1,9 @@
+import os
+import re
+import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -6,7 +11,7 @@ import click
 
 from conformance.auditing.known import audit_with_known
 from conformance.auditing.progress import showing_progress
-from conformance.basics.errors import InputError
+from conformance.basics.errors import InputError, unknown
 from conformance.basics.files import write_atomically
 from conformance.basics.notes import listening
 from conformance.commands import _causes
@@ -17,7 +22,7 @@ from conformance.commands._audit_options import (
     read_model,
     refuse_model_options,
 )
-from conformance.commands._cases import named_case
+from conformance.commands._cases import default_cases, named_case
 from conformance.data.messages import Remark
 from conformance.data.results import Cell, Environment, Finding, Report, Status
 from conformance.execution.cell import CellRequest, current_environment
@@ -25,29 +30,36 @@ from conformance.execution.devices import require_device
 from conformance.execution.runner import Runner
 from conformance.execution.warm import import_torch
 from conformance.records.accepted import defects_with
-from conformance.releases.interpreters import check_torch, interpreter_for
+from conformance.records.suite import Suite, find_case, shipped_cases
+from conformance.releases.interpreters import check_torch, interpreter_for, with_torch_of
+from conformance.report import file_kinds
 from conformance.report.causes import causes_of
 from conformance.report.file_kinds import Kind
-from conformance.report.wording import headline, literal
+from conformance.report.wording import counted, headline, literal
 from conformance.reproducer.bug_report import REPORT_START, bug_report
 from conformance.reproducer.case_file import CASE_START
 from conformance.reproducer.script import (
+    Interpreter,
     WrittenScript,
     require_driver,
     why_not_reproduced,
     write_script,
 )
 from conformance.reproducer.search import MOST_LINES, AuditFinding, Reproducer, smallest
+from conformance.reproducer.torch_test import OWNERS, why_not_failing, write_test
 from conformance.spec.options import Limits
 from conformance.spec.pipelines import PROBE, check_pipeline_name
 
 _CASE = shared.Output(Kind("a shrunk case", rf'"""[^"]*{CASE_START}'))
+_TEST = shared.Output(Kind("a test", re.escape(OWNERS) + file_kinds.SCRIPT.start))
 _REPORT = shared.Output(Kind("a bug report", REPORT_START))
 
 
 @dataclass(frozen=True)
 class _Job:
     number: int | None
+    defect: str | None
+    test: Path | None
     output: Path | None
     case_file: Path | None
     report: Path | None
@@ -57,7 +69,10 @@ class _Job:
 
 
 @click.command("reproduce")
-@click.argument("case", metavar="CASE|FILE.py:FUNCTION")
+@click.argument("case", metavar="[CASE|FILE.py:FUNCTION]", required=False)
+@click.option(
+    "--defect", metavar="SLUG", help="This known defect; by default in the cell that pins it."
+)
 @click.option(
     "--finding",
     "number",
@@ -66,6 +81,9 @@ class _Job:
     help="Which of a case's findings, or of a model's causes; by default the first new one.",
 )
 @click.option("-o", "output", type=shared.SCRIPT, help="Write the script here, not to stdout.")
+@click.option(
+    "--test", type=_TEST, help="Also write a TestCase in torch's style, of the whole cause."
+)
 @click.option("--case", "case_file", type=_CASE, help="Also write the shrunk model as a case file.")
 @click.option("--report", type=_REPORT, help="Also write a bug report, in Markdown.")
 @click.option(
@@ -77,9 +95,11 @@ class _Job:
 )
 @audit_options
 def command(
-    case: str,
+    case: str | None,
+    defect: str | None,
     number: int | None,
     output: Path | None,
+    test: Path | None,
     case_file: Path | None,
     report: Path | None,
     releases: tuple[str, ...],
@@ -96,13 +116,30 @@ def command(
     The script is run. The exit status is 1 if it does not fail as the finding says, or if a
     model's is not small.
     """
+    if defect and (number or options["strict"]):
+        raise click.UsageError("--defect takes no --finding or --strict.")
+    if case is None:
+        case, pipeline = _pin(defect)
+        options["pipelines"] = options["pipelines"] or (pipeline,)
     for each in releases:
         check_torch(each)
     require_device(device)
     environment, limits = current_environment(device), Limits(timeout, memory)
-    job = _Job(number, output, case_file, report, releases, environment, limits)
+    job = _Job(number, defect, test, output, case_file, report, releases, environment, limits)
     is_done = (_from_model if names_model(case) else _from_case)(case, options, job)
     raise SystemExit(0 if is_done else 1)
+
+
+def _pin(slug: str | None) -> tuple[str, str]:
+    """Return the case file and the pipeline of the cell that pins a known defect."""
+    if slug is None:
+        raise click.UsageError("Name a case, a model or a --defect.")
+    suites = (Suite(shipped_cases()), Suite.around(default_cases(err=True)))
+    pins = {each.slug: (suite, each) for suite in suites for each in suite.own_defects()}
+    if slug not in pins:
+        raise unknown("known defect", slug, pins)
+    suite, defect = pins[slug]
+    return str(find_case(defect.case, suite)[0]), defect.pipeline
 
 
 def _from_case(case: str, options: dict[str, Any], job: _Job) -> bool:
@@ -118,21 +155,50 @@ def _from_case(case: str, options: dict[str, Any], job: _Job) -> bool:
         check_pipeline_name(pipeline)
     request = CellRequest(suite.case_id(file), pipeline, job.environment, suite.defects())
     cell = Runner(job.environment.device, job.limits).run(file, request)
-    finding = _choose(cell, job.number)
+    finding = _choose(cell, job.number, job.defect)
     script = write_script(file, cell, finding, job.environment)
     _write(script, job)
     if miss := why_not_reproduced(script, finding, job.limits.seconds):
         _note(f"the script does not show the finding: {miss}")
         return False
     _report_success(script, finding, job)
-    return True
+    return job.test is None or _write_test(file, cell, finding, job, job.test)
 
 
-def _choose(cell: Cell, number: int | None) -> Finding:
-    """List the cell's findings, and return the one with this number or else the first new one."""
+def _write_test(file: Path, cell: Cell, finding: Finding, job: _Job, target: Path) -> bool:
+    """Write the test of a finding's cause, and return whether it fails as it should."""
+    test = write_test(file, cell, finding, job.environment)
+    write_atomically(target, test.text)
+    for each in test.left_out:
+        _note(f"the test cannot assert this finding of the same cause: {headline(each)}")
+    miss = why_not_failing(test, job.limits.seconds)
+    checks = counted(len(test.asserted), "check")
+    _note(f"the test is at fault: {miss}" if miss else f"checked: {target} fails in its {checks}")
+    return miss is None
+
+
+def _write_shrunk_test(found: Reproducer, pipeline: str, job: _Job, target: Path) -> bool:
+    """Run a shrunk model once more, for all findings of its cause, and write their test."""
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "shrunk.py")
+        write_atomically(file, found.case)
+        request = CellRequest("shrunk", pipeline, job.environment, defects_with(None))
+        cell = Runner(job.environment.device, job.limits).run(file, request)
+        place = attrgetter("check", "kind", "stage", "graph", "node")
+        same = [each for each in cell.findings if place(each) == place(found.finding)]
+        if not same:
+            raise InputError(
+                f"no test was written: the shrunk model lost its finding {cell.reason or ''}"
+            )
+        return _write_test(file, cell, same[0], job, target)
+
+
+def _choose(cell: Cell, number: int | None, defect: str | None) -> Finding:
+    """List the cell's findings, and return the one that is asked for, or the first new one."""
     name = f"{cell.case} [{cell.pipeline}]"
     if not cell.findings:
         raise InputError(f"{name} has no finding: {cell.reason or cell.status}")
+    number = _number_of(defect, cell.findings, name) if defect else number
     number = number or 1 + cell.findings.index((cell.unexplained or cell.findings)[0])
     for index, each in enumerate(cell.findings, 1):
         known = f" [{each.known}]" if each.known else ""
@@ -140,6 +206,14 @@ def _choose(cell: Cell, number: int | None) -> Finding:
     if number > len(cell.findings):
         raise InputError(f"--finding {number}: the findings of {name} end at {len(cell.findings)}")
     return cell.findings[number - 1]
+
+
+def _number_of(defect: str, findings: Sequence[Finding], where: str) -> int:
+    """Return the number of the first finding that is this known defect, counted from 1."""
+    for number, each in enumerate(findings, 1):
+        if defect in (each.known, each.cause):
+            return number
+    raise InputError(f"{where} does not show {defect}")
 
 
 def _from_model(target: str, options: dict[str, Any], job: _Job) -> bool:
@@ -155,7 +229,7 @@ def _from_model(target: str, options: dict[str, Any], job: _Job) -> bool:
     import_torch(device)  # once, for the audit and for every trial
     with showing_progress():
         report = audit_with_known(audited, device, job.limits, strict=strict, known=known)
-    cell, finding = _choose_cause(report, job.number or 1)
+    cell, finding = _choose_cause(report, job.number or 1, job.defect)
     wanted = AuditFinding(target, audited.case, audited.options, cell, finding, job.environment)
     with listening(Remark, lambda remark: _note(remark.text)):
         found = smallest(wanted, job.limits)
@@ -170,15 +244,18 @@ def _from_model(target: str, options: dict[str, Any], job: _Job) -> bool:
     _write(found.script, job)
     _report_success(found.script, found.finding, job)
     _note(_size(found))
-    return found.is_small
+    is_tested = job.test is None or _write_shrunk_test(found, cell.pipeline, job, job.test)
+    return found.is_small and is_tested
 
 
-def _choose_cause(report: Report, number: int) -> tuple[Cell, Finding]:
+def _choose_cause(report: Report, number: int, defect: str | None) -> tuple[Cell, Finding]:
     """List the audit's causes, and return the cell and the finding of the chosen one."""
     causes = causes_of(report)
     if not causes:
         states = (f"{c.pipeline}: {c.reason or c.status}" for c in report.cells)
         raise InputError("\n".join([f"{report.cells[0].case} has no finding", *states]))
+    if defect:
+        number = _number_of(defect, [each.findings[0] for each in causes], report.cells[0].case)
     for line in _causes.listing(causes, number):
         _note(line)
     for cell in (each for each in report.cells if each.status is Status.ERROR):
@@ -203,7 +280,7 @@ def _size(found: Reproducer) -> str:
 def _write(script: WrittenScript, job: _Job) -> None:
     if job.output:
         write_atomically(job.output, script.text)
-    else:
+    elif not job.test:
         click.echo(script.text, nl=False)
 
 
@@ -212,7 +289,8 @@ def _report_success(script: WrittenScript, finding: Finding, job: _Job) -> None:
     _note(f"checked: the script fails as the finding says on torch {job.environment.torch}")
     misses = {}
     for each in job.releases:
-        python = interpreter_for(each, job.environment.device)
+        variables = with_torch_of(each, os.environ)
+        python = Interpreter(interpreter_for(each, job.environment.device), variables)
         misses[each] = why_not_reproduced(script, finding, job.limits.seconds, python)
         _note(f"on {each}, {misses[each] or 'it fails too'}")
     if job.report:

@@ -40,8 +40,14 @@ assert actual == case.expected, f"{actual!r} is not {case.expected!r}"
 class Assertion:
     """The statements that fail on a finding, and those that make them pass."""
 
-    text: str  # empty for a stage that raises, where running it is the whole test
-    fix: str = ""  # puts the right value in place, after which `text` must pass
+    statements: str  # empty for a stage that raises, where running it is the whole test
+    fix: str = ""  # puts the right value in place, after which they must pass
+    key: str = ""  # of `node.meta`, if they are about a node
+    expected: str = ""  # the source of the value that they then compare it with
+
+    @property
+    def text(self) -> str:
+        return f"expected = {self.expected}\n{self.statements}" if self.key else self.statements
 
 
 def assertion(finding: Finding, *, is_one_file: bool = True) -> Assertion:
@@ -66,7 +72,7 @@ def _about_node(finding: Finding, is_one_file: bool) -> Assertion | None:
         for each in (script.read, script.holds, script.write)
     )
     message = f'f"the {key} of {{node}} is {{actual}}, not {{expected}}"'
-    return Assertion(f"expected = {value!r}\n{read}\nassert {holds}, {message}", write)
+    return Assertion(f"{read}\nassert {holds}, {message}", write, key, repr(value))
 
 
 def _about_stage(finding: Finding) -> Assertion | None:
