@@ -13,7 +13,6 @@ from support import REPOSITORY, write
 from conformance.cli import main
 from conformance.commands import _shared as shared
 from conformance.report import file_kinds
-from tools.releases import update
 from tools.sweeps import models
 
 VIEWS = ("--json", "--html", "--markdown", "--junit")
@@ -24,11 +23,12 @@ OPTIONS = [
     *((main, f"diff report.json report.json {flag} a.py") for flag in ("--json", "--markdown")),
     *((main, f"compare 2.11.0 2.13.0 {flag} a.py") for flag in ("--json", "--markdown")),
     (main, "reproduce b.py --pipeline dynamo -o a.py"),
+    (main, "reproduce b.py --pipeline dynamo --test a.py"),
     (main, "run b.py --html link"),
     (main, "run b.py --html report.json"),
     (main, "run b.py --json diff.json"),
     (main, "diff report.json report.json --json report-2.11.json"),
-    (update.main, "--report report.json --markdown a.py"),
+    (main, "update --report report.json --markdown a.py"),
     (models.main, "gpt2 --reports ."),
 ]
 
@@ -54,7 +54,7 @@ def test_another_kind_of_file_is_refused_and_nothing_is_written(folder, command,
 
 def test_every_option_that_writes_a_file_is_guarded():
     commands = [main.get_command(None, name) for name in main.list_commands(None)]
-    options = [each for c in (*commands, update.main) for each in c.params]
+    options = [each for c in commands for each in c.params]
     writing = [
         each
         for each in options

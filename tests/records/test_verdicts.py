@@ -59,9 +59,11 @@ def slug(tmp_path):
     return slug
 
 
-def test_a_nightly_counts_as_the_release_that_it_leads_to(slug):
+def test_a_build_between_two_releases_may_have_the_defects_of_either(slug):
     assert slug() == slug(torch="2.9.0.dev20250801+cpu") == "tanh-is-lost"
-    assert slug(torch="99.0.0a0+git1234567") is None
+    assert slug(torch="99.0.0a0+git1234567") == slug(torch="99.0.0rc1") == "tanh-is-lost"
+    for outside in ("2.8.0a0+git1234567", "99.0.0", "99.0.1rc1", "99.1.0.dev20990101"):
+        assert slug(torch=outside) is None
 
 
 @pytest.mark.parametrize(

@@ -25,12 +25,11 @@ from conformance.records.snapshots.environments import (
     read_recorded,
     write_recorded,
 )
-from conformance.releases import cache
+from conformance.releases import bisecting, cache, recording
 from conformance.releases.interpreters import environment_for, interpreter_for
 from conformance.report.json_file import read_report, to_json
-from tools import bisect_commit, bisect_releases
 from tools.docs import known_defects
-from tools.releases import update, upstream
+from tools.releases import upstream
 
 INSTALLED = Version(importlib.metadata.version("torch"))
 HERE = INSTALLED.base_version
@@ -77,7 +76,7 @@ def updated(tmp_path_factory):
         pytest.skip("only a release gets snapshots")
     folder = make_checkout(tmp_path_factory.mktemp("checkout"))
     with chdir(folder):
-        return folder, invoke(update.main, "-n0")
+        return folder, invoke(main, "update", "-n0")
 
 
 @pytest.fixture(scope="module")
@@ -167,10 +166,19 @@ def test_update_runs_the_release_and_records_it(updated):
     assert "`return x.sin()`" in (folder / "snapshots/sine/dynamo.txt").read_text()
 
 
+def test_update_records_a_suite_that_has_no_snapshots_yet(tmp_path, real, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path / "my tests/cases/sine.py", CASE)
+    assert "no folder cases/" in invoke(main, "update", HERE).output
+    assert "name one" in invoke(main, "update", "my tests/cases").output
+    assert invoke(main, "update", "my tests/cases", "--report", saved(real)).exit_code == 0
+    assert read_recorded(tmp_path / "my tests/snapshots").default == HERE
+
+
 def test_update_applies_a_report_of_another_device_and_says_what_differs(checkout, real):
-    invoke(update.main, "--report", saved(real))
+    invoke(main, "update", "--report", saved(real))
     other = varied(real, device="cuda", snapshot=real.cells[0].snapshot + "one more line\n")
-    result = invoke(update.main, "--report", saved(other), "--markdown", "summary.md")
+    result = invoke(main, "update", "--report", saved(other), "--markdown", "summary.md")
     assert "+ one more line" in result.output
     assert "+ one more line" in Path("summary.md").read_text()
     assert read_recorded(Path("snapshots")).releases["cuda"] == (HERE,)
@@ -181,7 +189,7 @@ def test_update_applies_a_report_of_another_device_and_says_what_differs(checkou
     "finding", [FAULT, Finding("capture", "raised", "captured", actual='KeyError: "a" (b) 0x1f')]
 )
 def test_update_refuses_a_finding_and_drafts_the_entry_that_explains_it(checkout, real, finding):
-    result = invoke(update.main, "--report", saved(varied(real, findings=(finding,))))
+    result = invoke(main, "update", "--report", saved(varied(real, findings=(finding,))))
     assert result.exit_code == 1
     assert not Path("snapshots/sine").exists()
     (draft,) = Path("reports").glob("drafts.*.toml")
@@ -195,20 +203,20 @@ def test_update_refuses_a_finding_and_drafts_the_entry_that_explains_it(checkout
 
 def test_a_release_in_which_a_defect_vanished_is_not_listed_yet(checkout, real):
     report = varied(real, "3.0.0", drift=(Finding("known_defect", "vanished", message="edit x"),))
-    result = invoke(update.main, "--report", saved(report))
+    result = invoke(main, "update", "--report", saved(report))
     assert (result.exit_code, "edit x" in result.output) == (1, True)
     assert read_recorded(Path("snapshots")).releases == {"cpu": (HERE,)}
 
 
 def test_a_report_of_fewer_cases_lists_no_release(checkout, real):
     write(checkout / "cases/added_since.py", CASE)
-    assert "not added" in invoke(update.main, "--report", saved(varied(real, "3.0.0"))).output
+    assert "not added" in invoke(main, "update", "--report", saved(varied(real, "3.0.0"))).output
 
 
 @pytest.mark.parametrize("foreign", [{"case": "../outside"}, {"pipeline": "../../outside"}])
 def test_a_report_of_other_cells_is_refused(checkout, real, foreign):
-    with pytest.raises(InputError, match="outside"):
-        invoke(update.main, "--report", saved(varied(real, **foreign)))
+    result = invoke(main, "update", "--report", saved(varied(real, **foreign)))
+    assert (result.exit_code, "outside" in result.output) == (2, True)
     assert not list(checkout.rglob("*.txt"))
 
 
@@ -219,7 +227,7 @@ def test_upstream_records_a_new_release_even_if_the_nightly_does_not_run(
         HERE: varied(real, findings=(replace(FAULT, known="x"),)),
         "3.0.0": varied(real, "3.0.0"),
     }
-    monkeypatch.setattr(update, "report_on", lambda release, _: fixed[release])
+    monkeypatch.setattr(recording, "report_on", lambda release, _: fixed[release])
     assert invoke(upstream.main, "--release", "3.0.0", "--nightly", "nowhere").exit_code == 0
     summary = upstream.SUMMARY.read_text()
     assert "1 fix" in summary
@@ -237,7 +245,7 @@ def test_a_long_summary_fits_a_pull_request_and_keeps_every_section():
 @pytest.mark.parametrize("first", range(1, 8))
 def test_bisecting_finds_the_change_and_passes_over_a_harmless_one(real, first):
     listed = [f"2.{minor}.0" for minor in range(20, 8, -1)]
-    releases = bisect_releases.releases_between("2.9.1", "2.16.0", listed)
+    releases = bisecting.releases_between("2.9.1", "2.16.0", listed)
     asked = set()
 
     def report(release):
@@ -245,23 +253,37 @@ def test_bisecting_finds_the_change_and_passes_over_a_harmless_one(real, first):
         broken = releases.index(release) >= first
         return varied(real, release, findings=(FAULT,) * broken, snapshot=release)
 
-    assert bisect_releases.first_change(releases, report) == first
+    assert bisecting.first_change(releases, report) == first
     assert len(asked) <= 5
-    assert bisect_releases.first_change(releases, lambda _: real) is None
+    assert bisecting.first_change(releases, lambda _: real) is None
 
 
-def test_the_git_bisect_helper_tells_old_from_new_and_skips_what_cannot_run(checkout, real):
+def test_the_git_bisect_helper_tells_old_from_new_and_skips_what_cannot_run(
+    checkout, real, monkeypatch
+):
     def status(*more, python=sys.executable, old=real):
-        return bisect_commit.exit_status([python, saved(old), "cases/sine.py", *more])
+        return invoke(
+            main, "bisect", "commit", python, saved(old), "cases/sine.py", *more
+        ).exit_code
 
     assert status(old=varied(real, findings=(FAULT,))) == 1
-    assert bisect_commit.judge(real, real) == 0
-    assert bisect_commit.judge(real, varied(real, status=Status.ERROR)) == 125
     assert status("--build", "false") == 125
     venv.create("unbuilt", symlinks=True)
     assert status(python="unbuilt") == 125
     assert status("--pipeline", "inductor") == 128
     assert status("--typo") == 128
+    for new, expected in ((real, 0), (varied(real, status=Status.ERROR), 125), (None, 128)):
+        monkeypatch.setattr("conformance.commands.bisect.report_on", lambda *_, new=new: new)
+        assert status() == expected
+
+
+def test_bisecting_releases_names_the_first_that_differs(checkout, real, monkeypatch):
+    def report_on(release, selection):
+        return varied(real, release, findings=(FAULT,) * (Version(release) >= Version("2.10")))
+
+    monkeypatch.setattr("conformance.commands.bisect.report_on", report_on)
+    result = invoke(main, "bisect", "releases", "2.9.1", "2.13", "cases/sine.py")
+    assert result.output.endswith("first changed in 2.10.0\n")
 
 
 def test_the_table_of_defects_follows_the_entries(checkout):
