@@ -197,6 +197,7 @@ class CellItem(pytest.Item):
         rerun = collection.run.rerun_command(case, self.pipeline)
         cell = replace(self._run(collection, baselines), rerun=rerun)
         summaries = summaries_of(baselines.records.defects, [cell])
+        defect = baselines.asked_defect
         result = CellResult(
             cell,
             collection.environment,
@@ -205,7 +206,7 @@ class CellItem(pytest.Item):
             summaries,
             baselines.comparison,
             _is_unrelated(baselines, cell),
-            baselines.history.has_record(cell.case, cell.pipeline),
+            defect is None or baselines.history.has_record(defect, cell.case, cell.pipeline),
         )
         self.result = msgspec.json.encode(result).decode()
         if cell.status.is_bad:

@@ -28,27 +28,36 @@ class DefectHistory:
                 return cells[pipeline]
         return None
 
-    def has_record(self, case: str, pipeline: str) -> bool:
-        return self._on(self._earlier, case, pipeline) is not None
-
-    def showed(self, defect: Defect, case: str, pipeline: str) -> bool:
-        """Whether the cell showed the defect on the last release, or on this one if it is one.
+    def _release_before(self, defect: Defect) -> str:
+        """Return the release from which fixes count: this one, or the last before this build.
 
         For a defect that is asked for, and that only the next release has, that one counts.
         """
         device = self._environment.device
         is_newer = defect.slug == self._asked and not defect.affects(self._earlier, device)
-        release = self._later if is_newer else self._earlier
-        is_pin = (defect.case, defect.pipeline) == (case, pipeline)
-        if is_pin and defect in self._records.pinned and defect.affects(release, device):
+        return self._later if is_newer else self._earlier
+
+    def has_record(self, defect: Defect, case: str, pipeline: str) -> bool:
+        return self._on(self._release_before(defect), case, pipeline) is not None
+
+    def showed(self, defect: Defect, case: str, pipeline: str) -> bool:
+        """Whether the cell pins the defect, or is on record for it."""
+        release = self._release_before(defect)
+        is_pin = (defect.case, defect.pipeline) == (
+            case,
+            pipeline,
+        ) and defect in self._records.pinned
+        if is_pin and defect.affects(release, self._environment.device):
             return True
         return defect.slug in (self._on(release, case, pipeline) or ())
 
     def may_show(self, defect: Defect, case: str, pipeline: str) -> bool:
         """Whether the cell has to be run to find all that show the defect, or have shown it."""
-        records = (self._on(each, case, pipeline) for each in (self._earlier, self._later))
-        is_possible = any(slugs is None or defect.slug in slugs for slugs in records)
-        return is_possible or self.showed(defect, case, pipeline)
+        return (
+            self.showed(defect, case, pipeline)
+            or defect.slug in (self._on(self._later, case, pipeline) or ())
+            or not self.has_record(defect, case, pipeline)
+        )
 
     def fixed(self, cell: Cell) -> Iterator[Finding]:
         """Yield a finding for each defect that the cell showed, and is now free of."""

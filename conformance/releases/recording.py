@@ -22,6 +22,7 @@ from conformance.releases.update_summary import cell_name, summarise
 from conformance.report.diff.reports import Diff, diff_reports
 from conformance.report.diff.views import print_diff, to_markdown
 from conformance.report.json_file import to_json
+from conformance.report.terminal import make_console, say
 from conformance.report.wording import names_text
 from conformance.spec.options import RunOptions
 from conformance.spec.pipelines import BACKEND_PREFIX, FLOW_PREFIX, PROBE, pipeline_names
@@ -74,7 +75,10 @@ class Recorder:
 
     def update(self, release: str, selection: Selection, *, accept: bool = False) -> Outcome:
         """Run one release and record it. A new one is compared with its recorded neighbour."""
+        entries = self.suite.own_defects()
         report = report_on(release, selection.adding("--accept") if accept else selection)
+        for added in self.suite.own_defects()[len(entries) :]:
+            say(make_console(), f"accepted {added.slug}: {added.summary}")
         # Kept, so that a run of many minutes can be applied, diffed or rendered again.
         write_atomically(REPORTS / f"{selection.device}-{release}.json", to_json(report))
         return self.record(

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import runpy
 import shutil
 import sys
@@ -75,6 +76,12 @@ def shipped(folder, *names):
     return folder
 
 
+def edit_entry(suite, field, value):
+    file = suite / "cases/known_defects.toml"
+    line = rf'(slug = "{COPY}"\n(?:.*\n)*?{field} = ).*'
+    write(file, re.sub(line, rf'\1"{value}"', file.read_text(encoding="utf-8"), count=1))
+
+
 @pytest.fixture(scope="module")
 def recorded(tmp_path_factory):
     folder = shipped(tmp_path_factory.mktemp("suite"), f"{PIN}.py")
@@ -142,8 +149,7 @@ def test_a_source_build_says_its_fix_first(suite):
 
 
 def test_a_regression_inside_a_known_defect_is_said_first_and_fails(suite):
-    entries = suite / "cases/known_defects.toml"  # a release that has only half of the defect
-    entries.write_text(entries.read_text().replace(f'"{PIN}"', '"training"', 1))
+    edit_entry(suite, "case", "training")  # for a release that has only half of the defect
     assert run("--snapshot-update", cwd=suite, patches=[fixes.copy_in_inference]).status == 0
     ran = run("--allow-drift", "-k", "inference or training", cwd=suite, torch=BUILD)
     first = f"Regression inside the known defect {COPY}: inference [aot_joint]"
@@ -152,8 +158,7 @@ def test_a_regression_inside_a_known_defect_is_said_first_and_fails(suite):
 
 def test_unchanged_code_passes_as_a_build_of_the_next_release(suite):
     """The next release has the fix, and its own snapshots."""
-    entries, text = suite / "cases/known_defects.toml", 'torch = ">=2.9"'
-    entries.write_text(entries.read_text().replace(text, 'torch = ">=2.9,<2.14"', 1))
+    edit_entry(suite, "torch", ">=2.9,<2.14")
     next_release = [*WHOLE_FIX, fixes.calling_itself("2.14.0")]
     assert run("--snapshot-update", cwd=suite, patches=next_release).status == 0
     listing = suite / "snapshots/environments.toml"  # a run of one pipeline lists no release

@@ -175,6 +175,18 @@ def test_update_records_a_suite_that_has_no_snapshots_yet(tmp_path, real, monkey
     assert read_recorded(tmp_path / "my tests/snapshots").default == HERE
 
 
+def test_update_accepts_a_finding_and_says_so(checkout):
+    write(
+        checkout / "cases/sine.py",
+        CASE.replace("Case\n", "Case, Node\n").replace(
+            "pipelines=", 'expect=[Node("cos")], pipelines='
+        ),
+    )
+    result = invoke(main, "update", "--accept", "-n0")
+    assert (result.exit_code, "accepted captured-expect-unselected" in result.output) == (0, True)
+    assert Path("snapshots/sine/dynamo.txt").exists()
+
+
 def test_update_applies_a_report_of_another_device_and_says_what_differs(checkout, real):
     invoke(main, "update", "--report", saved(real))
     other = varied(real, device="cuda", snapshot=real.cells[0].snapshot + "one more line\n")
