@@ -116,8 +116,8 @@ def command(
     The script is run. The exit status is 1 if it does not fail as the finding says, or if a
     model's is not small.
     """
-    if defect and (number or options["strict"]):
-        raise click.UsageError("--defect takes no --finding or --strict.")
+    if defect and number:
+        raise click.UsageError("--defect and --finding both choose a finding; give one.")
     if case is None:
         case, pipeline = _pin(defect)
         options["pipelines"] = options["pipelines"] or (pipeline,)

@@ -4,7 +4,15 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from conformance.data.results import Cell, Debt, Environment, Finding, Status, status_of
+from conformance.data.results import (
+    Cell,
+    Debt,
+    Environment,
+    Finding,
+    Status,
+    status_of,
+    without_excuses,
+)
 from conformance.records.defects import Defect, vanished
 from conformance.records.fixes import DefectHistory
 from conformance.records.selection import Run, SuiteRecords
@@ -50,6 +58,7 @@ class Baselines:
         differences = (*self._vanished(cell), *_spread(cell, texts), *changed)
         failing = tuple(each for each in differences if self._fails(each, is_better=bool(better)))
         drift = (*(each for each in differences if each not in failing), *better)
+        cell = without_excuses(cell) if self._run.options.strict else cell
         findings = (*cell.findings, *failing)
         status = status_of(findings) if failing else cell.status
         account = (*cell.account, *self._debts(cell))
@@ -95,7 +104,7 @@ class Baselines:
             yield Debt("snapshot", cell.pipeline, "checked")
 
     def _vanished(self, cell: Cell) -> tuple[Finding, ...]:
-        if cell.status is Status.UNSUPPORTED:
+        if cell.status is Status.UNSUPPORTED or self._run.options.strict:
             return ()
         return tuple(vanished(cell, self.records.pinned, self._environment))
 

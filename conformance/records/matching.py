@@ -119,9 +119,12 @@ def _names(culprit: Culprit | None) -> list[str | None]:
 
     A user's file also goes by its real path, as an entry's `./file` does once it is loaded.
     """
-    if culprit is None or not Path(culprit.file).is_absolute():
-        return [culprit.name if culprit else None]
-    return [culprit.name, f"{Path(culprit.file).resolve()}:{culprit.function}"]
+    if culprit is None:
+        return [None]
+    names: list[str | None] = [culprit.name, *filter(None, [culprit.through])]
+    if Path(culprit.file).is_absolute():
+        names.append(f"{Path(culprit.file).resolve()}:{culprit.function}")
+    return names
 
 
 def _by_name(field: str) -> _Criterion:

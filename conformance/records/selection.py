@@ -28,7 +28,7 @@ class SuiteRecords:
     """The known defects and snapshots of one suite that apply to this run."""
 
     suite: Suite
-    defects: tuple[Defect, ...]  # those that excuse findings
+    defects: tuple[Defect, ...]  # those that explain findings
     pinned: tuple[Defect, ...]  # those that its cases must still show
     snapshots: Path | None
     # These two are read even if no snapshot is compared.
@@ -74,8 +74,8 @@ def resolve(options: RunOptions) -> Run:
         check_pipeline_name(name)
     if options.no_snapshots and (options.update or options.snapshots):
         raise InputError("--no-snapshots contradicts --snapshots and --snapshot-update")
-    if options.strict and (options.defect or options.accept):
-        raise InputError("--strict turns known defects off, so it takes no --defect or --accept")
+    if options.strict and options.accept:
+        raise InputError("--strict lets no entry excuse a finding, so it contradicts --accept")
     located = dict(locate(path, options.root) for path in options.paths)
     by_path = {path: select_cases(path, suite) for path, suite in located.items()}
     # A case may be named twice, also through a link.
@@ -109,7 +109,7 @@ def _require_distinct(cases: tuple[SelectedCase, ...]) -> None:
 
 
 def _records(suite: Suite, options: RunOptions) -> SuiteRecords:
-    defects = ((), ()) if options.strict else (suite.defects(), suite.own_defects())
+    defects = suite.defects(), suite.own_defects()
     folder = options.snapshots or (
         suite.snapshots_to_record() if options.update else suite.snapshots
     )

@@ -105,7 +105,7 @@ def assert_refused(ran, *words):
         (["--defect", "copy-loses-metdata"], "did you mean 'copy-loses-metadata'?"),
         (["--defect", "copy-loses-metadata"], "no cell shows copy-loses-metadata on torch"),
         (["-k", "copy-loses-metadata"], "pass --defect copy-loses-metadata"),
-        (["--accept", "--strict"], "takes no --defect or --accept"),
+        (["--accept", "--strict"], "contradicts --accept"),
         (["--no-snapshots", "--snapshot-update"], "contradicts"),
         (["--root", "notes"], "is not inside the root"),
     ],

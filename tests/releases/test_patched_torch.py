@@ -130,6 +130,11 @@ def test_the_whole_fix_passes_when_its_defect_is_asked_for(suite):
     assert (ran.status, said(ran)[-1]) == (0, f"{COPY}: fixed in 3 cells, remains in 0")
 
 
+def test_what_remains_fails_a_strict_run(suite):
+    ran = run("--defect", COPY, "--strict", cwd=suite, patches=[fixes.copy_in_inference])
+    assert (ran.status, said(ran)[-1]) == (1, f"{COPY}: fixed in 2 cells, remains in 1")
+
+
 def test_a_fault_that_gives_way_to_another_is_not_fixed(suite):
     def wrongly():
         def mend(graph):
