@@ -23,8 +23,9 @@ DEFAULT_TORCH = RECORDED["default"]
 SIMULATED_TORCH = "2.14.1"
 BUILDS = ("cpu", "cuda")
 DEPENDENCIES = PROJECT["project"]["dependencies"]
-# torch is pinned apart, and uv is a program, which has to be on each session's PATH.
-LIBRARIES = [each for each in DEPENDENCIES if not each.startswith(("torch", "uv"))]
+# No cell needs these, and uv is a program, which has to be on each session's PATH.
+PER_SESSION = ("expecttest", "uv")
+LIBRARIES = [each for each in DEPENDENCIES if not each.startswith(("torch", *PER_SESSION))]
 
 DAMAGED_TOOLCHAINS = "tests/pipelines/test_toolchains.py"
 SIMULATED_TESTS = ["tests/execution/test_isolation.py", "tests/simulated"]
@@ -39,7 +40,7 @@ def install(
     if session.venv_backend != "none":
         share(session, torch, cuda=cuda)
         session.install("--no-deps", "-e", ".")
-        session.install("uv", *packages)
+        session.install(*PER_SESSION, *packages)
 
 
 def share(session: nox.Session, torch: str | None, *, cuda: bool) -> None:
@@ -99,15 +100,15 @@ def tool(session: nox.Session, name: str, *arguments: str) -> None:
     session.run("python", "-m", f"tools.{name}", *arguments, *session.posargs)
 
 
-def run_cases(session: nox.Session, *arguments: str) -> None:
-    session.run("python", "-m", "conformance", "run", *arguments, *session.posargs)
+def conformance(session: nox.Session, *arguments: str) -> None:
+    session.run("python", "-m", "conformance", *arguments, *session.posargs)
 
 
 @nox.session
 def cpu(session: nox.Session) -> None:
     """Run the cases on the CPU. Arguments after `--` go to `conformance run`."""
     install(session)
-    run_cases(session)
+    conformance(session, "run")
 
 
 @nox.session
@@ -119,7 +120,7 @@ def cuda(session: nox.Session) -> None:
     install(session, cuda=True)
     # Until a GPU has a baseline, it is compared with the simulator's snapshots.
     drift = [] if "cuda" in RECORDED["releases"] else ["--allow-drift"]
-    run_cases(session, "--device", "cuda", *drift)
+    conformance(session, "run", "--device", "cuda", *drift)
 
 
 def why_no_gpu() -> str | None:
@@ -162,7 +163,7 @@ def release_tags(version: str) -> list[str]:
 def release(session: nox.Session, torch: str) -> None:
     """Run the cases on a recorded release. The tags `oldest` and `newest` select those two."""
     install(session, torch=torch if torch == DEFAULT_TORCH else None)
-    tool(session, "release", torch)
+    conformance(session, "on", torch, "run")
 
 
 @nox.session
@@ -170,14 +171,15 @@ def update(session: nox.Session) -> None:
     """Record snapshots: of all releases, of those named, or from `--report FILE`."""
     applies = any(each.startswith("--report") for each in session.posargs)
     install(session, torch=None if applies else DEFAULT_TORCH)
-    tool(session, "releases.update")
+    conformance(session, "update")
+    session.run("python", "-m", "tools.docs.known_defects")  # its table has a column per release
 
 
 @nox.session
 def prune(session: nox.Session) -> None:
     """Delete the snapshots that no cell reads."""
     install(session, torch=None)
-    session.run("python", "-m", "conformance", "prune", *session.posargs)
+    conformance(session, "prune")
 
 
 @nox.session
@@ -231,7 +233,7 @@ def models(session: nox.Session) -> None:
 @nox.session
 def opinfo(session: nox.Session) -> None:
     """Audit torch's samples of its operators and modules: all, those named, or `--shard I/N`."""
-    install(session, "expecttest")
+    install(session)
     tool(session, "sweeps.opinfo")
 
 
@@ -239,7 +241,7 @@ def opinfo(session: nox.Session) -> None:
 def toolchains(session: nox.Session) -> None:
     """Run the cases of other people's toolchains. Arguments after `--` go to `conformance run`."""
     install(session, *group("toolchains"))
-    run_cases(session, "cases/toolchains")
+    conformance(session, "run", "cases/toolchains")
     session.run("python", "-m", "pytest", "-n0", DAMAGED_TOOLCHAINS, "-k", "not executorch")
     session.run("python", "-m", "tools.faults.narrowness", "toolchains/")
 
@@ -248,7 +250,7 @@ def toolchains(session: nox.Session) -> None:
 def executorch(session: nox.Session) -> None:
     """Run the cases of ExecuTorch's lowering, on the torch that it needs."""
     install(session, *group("executorch"), torch=None)
-    run_cases(session, "cases/toolchains", "-k", "executorch")
+    conformance(session, "run", "cases/toolchains", "-k", "executorch")
     session.run("python", "-m", "pytest", "-n0", DAMAGED_TOOLCHAINS, "-k", "executorch")
 
 

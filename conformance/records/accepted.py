@@ -1,22 +1,29 @@
 """A user's own file of known defects: adding entries to it, and finding those that are stale."""
 
 import tomllib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from conformance.basics.errors import InputError
 from conformance.basics.files import write_atomically
-from conformance.data.results import Cell, Report, Status
-from conformance.records.defects import DEFECTS_FILE, DEFECTS_FORMAT, Defect, explain, load_defects
+from conformance.data.results import Cell, Environment, Report, Status, status_of
+from conformance.records.defects import (
+    DEFECTS_FILE,
+    DEFECTS_FORMAT,
+    Defect,
+    DefectIndex,
+    explain,
+    load_defects,
+)
 from conformance.records.drafts import accepted_defects, model_name
 from conformance.records.snapshots.folder import locked
-from conformance.records.suite import shipped_cases
+from conformance.records.suite import Suite, shipped_cases
 from conformance.spec.expectations import as_names
 
 _NEW_FILE = f"""\
-# Findings that `conformance audit --known` accepts. Delete an entry to see its findings again.
+# Findings that fx-conformance accepts. Delete an entry to see its findings again.
 format = {DEFECTS_FORMAT}
 """
 
@@ -32,16 +39,46 @@ def accept_findings(file: Path, report: Report) -> int:
     folder, environment = file.resolve().parent, report.environment
     with locked(folder, writing=True):  # parallel tests may all accept into one file
         defects = defects_with(file)
-        cells = [
-            replace(c, findings=explain(c.findings, defects, c.case, c.pipeline, environment))
-            for c in report.cells
-            if c.status is Status.FAILED
-        ]
+        failed = (cell for cell in report.cells if cell.status is Status.FAILED)
+        cells = [explained_again(cell, defects, environment) for cell in failed]
         taken = {each.slug for each in (*defects, *defects_with(None))}
         entries = accepted_defects(cells, environment, folder, taken)
         if entries or not file.exists():
             _append(file, entries)
     return len(entries)
+
+
+def accept_in_suite(suite: Suite, report: Report) -> int:
+    """Append entries for the new findings of a suite's cells to its file, and return how many."""
+    file, environment, count = suite.root / DEFECTS_FILE, report.environment, 0
+    with locked(suite.root, writing=True):
+        for batch in _batches([cell for cell in report.cells if cell.status is Status.FAILED]):
+            defects = suite.defects()
+            cells = [explained_again(cell, defects, environment) for cell in batch]
+            taken = {each.slug for each in (*defects, *defects_with(None))}
+            if entries := accepted_defects(cells, environment, suite.root, taken, pinned=True):
+                _append(file, entries)
+                count += len(entries)
+    return count
+
+
+def _batches(cells: list[Cell]) -> Iterator[list[Cell]]:
+    """Yield the cells with the rules' findings together, and then those of each case whole.
+
+    One entry serves all cases in which a culprit breaks a rule, but only its own case's
+    expectations.
+    """
+    yield [replace(c, findings=tuple(f for f in c.findings if f.check != "expect")) for c in cells]
+    for case in dict.fromkeys(cell.case for cell in cells):
+        yield [cell for cell in cells if cell.case == case]
+
+
+def explained_again(cell: Cell, defects: Sequence[Defect], environment: Environment) -> Cell:
+    """Return a failed cell with the verdict that these entries give it."""
+    if cell.status is not Status.FAILED:
+        return cell
+    findings = explain(cell.findings, defects, cell.case, cell.pipeline, environment)
+    return replace(cell, findings=findings, status=status_of(findings))
 
 
 def _append(file: Path, entries: Sequence[str]) -> None:
@@ -63,16 +100,19 @@ def _append(file: Path, entries: Sequence[str]) -> None:
 
 def outgrown_entries(file: Path, report: Report) -> Iterator[str]:
     """Yield a note for each entry that matches wrong numbers, but allows a smaller error."""
-    for defect in load_defects(file, None):
-        sizes = [
-            each.size
-            for cell in report.cells
-            for each in cell.unexplained
-            if each.size is not None and defect.covers(each, cell.case, cell.pipeline)
-        ]
-        if sizes and any(each.up_to for each in defect.match):
+    defects = load_defects(file, None)
+    index = DefectIndex(defects)
+    with_wrong_numbers = {
+        defect.slug
+        for cell in report.cells
+        for each in cell.unexplained
+        if each.size is not None
+        for defect, _ in index.matching(each, cell.case, cell.pipeline)
+    }
+    for defect in (each for each in defects if each.slug in with_wrong_numbers):
+        if any(each.up_to for each in defect.match):
             yield f"the error has outgrown the entry {defect.slug} of {file}, which accepted it"
-        elif sizes:
+        else:
             yield (
                 f"the entry {defect.slug} of {file} gives no size for the wrong numbers; "
                 "delete it, and accept them again with --accept"
@@ -84,10 +124,12 @@ def unused_entries(file: Path, report: Report, *, stopped_early: bool) -> Iterat
     environment, others = report.environment, []
     ended = (Status.ERROR, Status.UNSUPPORTED)  # these did not get far enough to tell
     whole = {cell.pipeline: cell for cell in report.cells if cell.status not in ended}
-    for defect in load_defects(file, None):
+    defects = load_defects(file, None)
+    used = DefectIndex(defects).slugs_in(report.cells)
+    for defect in defects:
         cell = whole.get(defect.pipeline)
         applies = defect.affects(environment.torch, environment.device)
-        if cell is None or not applies or _matches_any(defect, report.cells):
+        if cell is None or not applies or defect.slug in used:
             continue
         if stopped_early and not _reached(defect, cell):
             continue
@@ -97,10 +139,6 @@ def unused_entries(file: Path, report: Report, *, stopped_early: bool) -> Iterat
             others.append(defect.slug)
     if others:
         yield f"entries of {file} for other models match no finding here: {', '.join(others)}"
-
-
-def _matches_any(defect: Defect, cells: Iterable[Cell]) -> bool:
-    return any(defect.covers(each, c.case, c.pipeline) for c in cells for each in c.findings)
 
 
 def _reached(defect: Defect, cell: Cell) -> bool:

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from conformance.basics.errors import InputError
 from conformance.records.snapshots.cell_files import read_differences, write_differences
-from conformance.records.snapshots.environments import ENVIRONMENTS_FILE, read_recorded
+from conformance.records.snapshots.environments import ENVIRONMENTS_FILE, require_recorded
 from conformance.records.snapshots.folder import SnapshotFile, locked, our_files, unfinished_files
+from conformance.records.snapshots.shown_defects import shown_files
 from conformance.records.snapshots.suites import SUITES_FILE, listed_roots
 from conformance.records.suite import Suite
 from conformance.records.syntax import read_syntax
@@ -25,9 +26,7 @@ class Orphan:
 
 def find_orphans(suite: Suite, folder: Path) -> list[Orphan]:
     """List the orphans in a folder of snapshots, without importing any case."""
-    recorded = read_recorded(folder)
-    if recorded is None:
-        raise InputError(f"{folder} is no snapshot folder: it has no {ENVIRONMENTS_FILE}")
+    recorded = require_recorded(folder)
     if not suite.files():
         raise InputError(f"no case files in {suite.root}")
     listed, roots = set(map(str, recorded.environment_keys)), _roots_that_may_share(suite, folder)
@@ -47,6 +46,11 @@ def find_orphans(suite: Suite, folder: Path) -> list[Orphan]:
 
     with locked(folder, writing=False):
         found = [each for file in our_files(folder) for each in orphans(file)]
+        found += (
+            Orphan(path, f"{key} is not in {ENVIRONMENTS_FILE}")
+            for key, path in shown_files(folder).items()
+            if key not in listed
+        )
         unfinished = list(unfinished_files(folder))
     return found + [Orphan(path, "left by an interrupted update") for path in unfinished]
 

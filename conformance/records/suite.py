@@ -9,7 +9,7 @@ from conformance.basics.errors import InputError, unknown
 from conformance.basics.links import path_aliases
 from conformance.data.results import Environment
 from conformance.records.defects import DEFECTS_FILE, Defect, load_defects
-from conformance.records.snapshots.environments import read_recorded
+from conformance.records.snapshots.environments import RecordedReleases, read_recorded
 from conformance.records.snapshots.folder import is_snapshot_folder
 
 _PACKAGE = Path(__file__).parents[1]
@@ -21,10 +21,15 @@ def shipped_cases() -> Path:
     return installed if installed.is_dir() else _PACKAGE.parent / "cases"
 
 
+def shipped_releases() -> RecordedReleases | None:
+    """Return the releases of torch that the shipped suite records."""
+    return read_recorded(shipped_cases().resolve().parent / "snapshots")
+
+
 @cache
 def is_shipped_release(torch: str) -> bool:
     """Whether the shipped suite has snapshots of this release of torch."""
-    recorded = read_recorded(shipped_cases().resolve().parent / "snapshots")
+    recorded = shipped_releases()
     return recorded is not None and recorded.includes(Environment(torch, "", "cpu"))
 
 
@@ -58,10 +63,19 @@ class Suite:
     @property
     def snapshots(self) -> Path | None:
         """The folder of snapshots beside `cases`, which may be a link or the target of one."""
-        beside = (
-            each.parent / "snapshots" for each in path_aliases(self.root) if each.name == "cases"
+        return next(filter(is_snapshot_folder, self._beside()), None)
+
+    def snapshots_to_record(self) -> Path:
+        """Return the folder of snapshots, or else where a run will look for them."""
+        if folder := self.snapshots or next(self._beside(), None):
+            return folder
+        raise InputError(
+            f"{self.root} has no snapshots, and only a folder named cases keeps them beside it: "
+            "name a folder with --snapshots"
         )
-        return next(filter(is_snapshot_folder, beside), None)
+
+    def _beside(self) -> Iterator[Path]:
+        return (e.parent / "snapshots" for e in path_aliases(self.root) if e.name == "cases")
 
 
 def locate(path: Path, root: Path | None = None) -> tuple[Path, Suite]:

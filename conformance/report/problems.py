@@ -41,9 +41,16 @@ def problem_entries(report: Report, *, verbose: bool = False) -> Iterator[Entry]
             lines = [*cause_details(cause.findings), *cells, *output_and_rerun(cause.cells[0])]
         else:
             lines = cells
-        yield Entry(Status.FAILED, f"{title} ({where_found(cause)})", lines)
+        yield Entry(Status.FAILED, _title(cause, title), lines)
     for group in broken_cells(report):
         yield _broken(group, limit)
+
+
+def _title(cause: Cause, headline: str) -> str:
+    first = cause.findings[0]
+    if (first.check, first.kind) == ("known_defect", "vanished"):  # other cells may still show it
+        return f"the entry {first.expected} is out of date"
+    return f"{headline} ({where_found(cause)})"
 
 
 def wrong_number_lines(report: Report) -> list[str]:

@@ -11,6 +11,7 @@ from conformance.basics.errors import InputError
 from conformance.basics.files import read_toml, write_atomically
 from conformance.data.results import Environment
 from conformance.records.snapshots.formats import SNAPSHOT_FORMAT
+from conformance.records.versions import is_release
 
 ENVIRONMENTS_FILE = "environments.toml"
 
@@ -34,8 +35,12 @@ class EnvironmentKey(msgspec.Struct, frozen=True, order=True):
         version = Version(torch)
         return cls(device, (version.major, version.minor))
 
+    @property
+    def minor_text(self) -> str:
+        return f"{self.minor[0]}.{self.minor[1]}"
+
     def __str__(self) -> str:
-        return f"{self.device}-{self.minor[0]}.{self.minor[1]}"
+        return f"{self.device}-{self.minor_text}"
 
 
 class _Versioned(msgspec.Struct):
@@ -64,7 +69,8 @@ class RecordedReleases(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def includes(self, environment: Environment) -> bool:
         """Whether the environment is recorded. A nightly or a source build never is."""
-        return is_release(environment) and environment_key(environment) in self.environment_keys
+        is_listed = environment_key(environment) in self.environment_keys
+        return is_listed and is_release(environment.torch)
 
     def nearest(self, key: EnvironmentKey) -> EnvironmentKey:
         """Return the newest recorded release that is not newer, on the most similar device."""
@@ -77,6 +83,11 @@ class RecordedReleases(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                 abs(each.minor[0] - key.minor[0]) * 1000 + abs(each.minor[1] - key.minor[1]),
             ),
         )
+
+    def release_of(self, key: EnvironmentKey) -> str:
+        """Return the full number of the release that is recorded as this environment."""
+        releases = self.releases[cast(Hardware, key.device)]
+        return next(each for each in releases if EnvironmentKey.of(each, key.device) == key)
 
     def adding(self, environment: Environment) -> "RecordedReleases":
         """Return the list with this release, in place of any with the same minor version."""
@@ -93,10 +104,6 @@ class RecordedReleases(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 def environment_key(environment: Environment) -> EnvironmentKey:
     return EnvironmentKey.of(environment.torch, environment.hardware)
-
-
-def is_release(environment: Environment) -> bool:
-    return not Version(environment.torch).is_prerelease
 
 
 def first_recording(environment: Environment) -> RecordedReleases:
@@ -118,6 +125,14 @@ def read_recorded(folder: Path) -> RecordedReleases | None:
             raise InputError(f"{path}: the default, {recorded.default}, is not among the releases")
     except InvalidVersion as error:
         raise InputError(f"{path}: {error}") from None
+    return recorded
+
+
+def require_recorded(folder: Path) -> RecordedReleases:
+    """Read a folder's `environments.toml`, or raise if it has none."""
+    recorded = read_recorded(folder)
+    if recorded is None:
+        raise InputError(f"{folder} is no snapshot folder: it has no {ENVIRONMENTS_FILE}")
     return recorded
 
 
