@@ -285,8 +285,10 @@ class Watcher:
         code = frame.f_code
         self._inner.add(code.co_name)
         if code is _MODULE_CALL.code:
-            self._module_calls[id(_MODULE_CALL.read(frame))] += 1
-            self.on_line()  # a node may stand for all that a module does, in none of its lines
+            module = id(_MODULE_CALL.read(frame))
+            self._module_calls[module] += 1
+            if self._paths.get(module):  # a node may stand for all of a submodule, in no line of it
+                self.on_line()
 
     def on_builtin(self, builtin: Any) -> None:
         self._inner.add(builtin.__name__)

@@ -59,10 +59,10 @@ def _judge_input(node: GraphNode) -> Outcome | None:
 
 def _alias_fault(node: GraphNode, other: GraphNode) -> Fault:
     shares = not _claimed(node)[other.name]
-    texts = (_text([other.name] if each else []) for each in (shares, not shares))
+    expected, actual = (_text([other.name] if each else []) for each in (shares, not shares))
     traits = ("layout", "unshared" if shares else "shared")
     right = {"val": [node.inputs.index(other.name), shares]}
-    return Fault("wrong", *texts, traits, right, _author(node, other))
+    return Fault("wrong", expected, actual, traits, right, _author(node, other))
 
 
 def _author(node: GraphNode, other: GraphNode) -> Author | None:

@@ -114,9 +114,9 @@ class _Kernels:
             op=launch.kernel,
             expected=computed,
             actual=sorted(mapped),
-            source=frame and frame.text,
-            file=frame and frame.file,
-            line=frame and frame.line,
+            source=frame.text if frame else None,
+            file=frame.file if frame else None,
+            line=frame.line if frame else None,
             traits=(self._role, *traits),
             culprit=culprit,
         )

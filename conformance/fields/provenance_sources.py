@@ -38,8 +38,8 @@ def _is_true(
 ) -> bool:
     if ids is None:  # it was not made from a node, so only its name can speak for it
         parents = subject.tied.parents(subject.graph, subject.node)
-        known = (each for parent in parents for each in (parent, *provenance(parent)))
-        return any((each.name, each.target) == (source.name, source.target) for each in known)
+        known = {(each.name, each.target) for parent in parents for each in provenance(parent)}
+        return (source.name, source.target) in known | {(e.name, e.target) for e in parents}
     theirs = _calls(subject.tied, ids)
     return not theirs or not ours.isdisjoint(theirs)  # a pattern's template comes from no call
 

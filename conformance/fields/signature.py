@@ -78,7 +78,7 @@ def _read_in_eager(tied: TiedStage) -> set[str]:
 @once_per_stage
 def _steps_of_users(tied: TiedStage) -> dict[Key, list[Step]]:
     """Map each node to the calls of eager's that its users stand for."""
-    steps = defaultdict(list)
+    steps: dict[Key, list[Step]] = defaultdict(list)
     for key, origins in tied.origins.items():
         for name in tied.by_key[key].inputs:
             steps[key[0], name] += origins.steps

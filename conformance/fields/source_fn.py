@@ -1,5 +1,6 @@
 """The end of `source_fn_stack`, or of `fwd_source_fn_stack` in backward, is the function or the
-class of the module that ran. No other call stands before it. Non-strict export has `torch_fn` in its place.
+class of the module that ran, and no other call stands before it. Non-strict export has `torch_fn`
+in its place.
 """
 
 from collections.abc import Iterator, Mapping

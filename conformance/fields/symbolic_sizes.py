@@ -146,7 +146,10 @@ method = what.replace("offset", "storage_offset")
 actual = getattr(value, method)(*map(int, dim)) if hasattr(value, method) else value
 """,
     holds='wanted in (str(actual), getattr(getattr(actual, "node", None), "hint", None))',
-    write='node.meta["val"] = str(wanted) if isinstance(wanted, str) else SimpleNamespace(node=SimpleNamespace(hint=wanted))',
+    write="""
+size = wanted if isinstance(wanted, str) else SimpleNamespace(node=SimpleNamespace(hint=wanted))
+node.meta["val"] = size
+""",
 )
 
 FIELD = Field(

@@ -38,7 +38,7 @@ def _show(node: GraphNode) -> str:
 
 def _judge(subject: Subject) -> Outcome | None:
     node, claimed = subject.node, subject.node.meta.get("tensor_meta")
-    real = [each and each.type for each in node.runs[0]] if node.runs else []
+    real = [each.type if each else None for each in node.runs[0]] if node.runs else []
     true = list(node.val or real)
     if node.kind == "output" or not any(true):
         return UNJUDGED if claimed and node.kind != "output" else None

@@ -12,8 +12,8 @@ The fourth is worked out afterwards, by `assign_parents`, before the graph is fr
 A history holds the node's arguments as last seen. Where they have changed, a user was rewired from
 an old input to a new one. If the new one has no parents, it takes those of the old node, and of the
 nodes that fed only the old one. So do the other new nodes that compute it. A node that was put
-between the old one and its user takes the parents of those two. A new call without users takes
-those of its inputs, and of their erased users.
+between the old one and its user takes the parents of those two. A new call without users, such as
+an op that writes a buffer, gets no parents, but counts as bypassing the erased users of its inputs.
 
 What always holds:
 
@@ -172,19 +172,16 @@ class Descent:
             elif old in new.all_input_nodes and self.of(new).derived == "replaced":
                 self.of(new).parents |= self.of(user).parents  # inserted for one more user
             self.of(new).bypassed |= self.of(old).bypassed | {e.id for e in self.of(old).parents}
-        self._assign_to_effects(graph)
+        self._note_effects(graph)
 
-    def _assign_to_effects(self, graph: fx.Graph) -> None:
-        """Give parents to the new calls that nothing uses, such as an op that writes a buffer.
-
-        Such a call may stand for an erased user of its inputs, or act on those inputs.
-        """
+    def _note_effects(self, graph: fx.Graph) -> None:
+        """Let each new call that nothing uses take the place of the erased users of its inputs."""
         former_users = self._former_users.pop(graph, {})
         for node in graph.nodes if former_users else ():
-            history, inputs = self.of(node), node.all_input_nodes
-            gone = [user for each in inputs for user in former_users.get(each, ())]
-            if gone and node.op.startswith("call") and not (node.users or history.parents):
-                history.parents, history.derived = self._parents_of([*gone, *inputs]), "replaced"
+            history = self.of(node)
+            if node.op.startswith("call") and not (node.users or history.parents):
+                gone = [e for each in node.all_input_nodes for e in former_users.get(each, ())]
+                history.bypassed |= {each.id for each in self._parents_of(gone)}
 
     def _notice_edits(self, node: fx.Node) -> None:
         """Bring the history up to date with the node's arguments and target."""

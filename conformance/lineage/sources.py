@@ -47,7 +47,7 @@ class NamedSources:
         if named is None and key not in self._first_holders:
             return None
         parents = self._descent.of(named).parents if named else ()
-        return tuple(sorted({each.id for each in parents} or self._first_holders.get(key, ())))
+        return tuple(sorted({each.id for each in parents} or self._first_holders.get(key, set())))
 
 
 def _key(source: object) -> object:

@@ -124,6 +124,6 @@ COMPILER_MADE = (
         "mode switch that Dynamo added",
         ABSENT,
         lambda subject: not subject.node.frames and _touches_no_tensor(subject),
-        "It takes and gives no tensor, as `_set_grad_enabled` does not, and Dynamo gives it no line.",
+        "It takes and gives no tensor, like `_set_grad_enabled`, and Dynamo gives it no line.",
     ),
 )

@@ -106,7 +106,7 @@ class Field:
     show: Callable[[GraphNode], str]  # its value in a few words; empty if the node lacks it
     judge: Judge
     exemptions: Sequence[Exemption] = ()
-    # By key, whether a value has torch's type. One that has not is a fault, and `read` never sees it.
+    # By key, whether a value has torch's type. Any other is a fault, and `read` never sees it.
     types: Mapping[str, Callable[[Any], object]] = field(default_factory=dict)
     picks_origin: bool = False  # as in `Rule`
     judge_stage: Callable[[TiedStage], Iterable[Finding]] | None = None

@@ -29,7 +29,7 @@ class Symbolic:
 
     def real_in(self, result: Sequence[Any]) -> int | None:
         """Return the real number from a result's leaves. None if no element depends on it."""
-        real = result[self.leaf] if self.leaf < len(result) else None
+        real: Any = result[self.leaf] if self.leaf < len(result) else None
         if self.what == "value":
             return real if type(real) is int else None
         if not _has_shape(real) or (self.dim or 0) >= max(real.ndim, self.dim is None):

@@ -6,7 +6,7 @@ Stages are tied in order, and each in three rounds:
    takes what `alignment` found for it.
 2. A node that is still untied, and has no parents, takes the eager ops with the same values and the
    origins of its users. If it has no users or writes in place, it takes its inputs' instead of its
-   users'. This goes from the last node to the first.
+   users', and those of the nodes that it has bypassed. This goes from the last node to the first.
 3. A `getitem` that was not traced or copied takes the origins of the call that it unpacks. A node
    loses its origins if its values are those of the same op in another call, and of none of its own.
 
@@ -127,6 +127,8 @@ class Ties:
             served = [
                 s for each in beside if each in self.origins for s in self.origins[each].steps
             ]
+            bypassed = (self._earlier[each] for each in node.bypassed if each in self._earlier)
+            served += (step for each in bypassed for step in each.origins.steps)
             steps = [*served, *equal] if acts else [*equal, *served]
             self.origins[key] = tied_to(
                 self._with_aliases(node, steps), "serves" if acts or not equal else "values"

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import sympy
 import torch
 from torch import fx, nn
 from torch._functorch._aot_autograd.descriptors import ParamAOTInput
@@ -117,7 +116,7 @@ def _joined(right: Any, other: Any) -> Any:
 
 
 def _former_symbol(bindings: dict[Any, Any], _: Any) -> dict[Any, Any]:
-    return {sympy.Symbol("u99", integer=True): path for path in bindings.values()}
+    return {type(symbol)("u99", integer=True): path for symbol, path in bindings.items()}
 
 
 KEYS = (
@@ -200,8 +199,8 @@ def _case(key: Key, kind: str) -> Case:
     )
     if place == FLOW:
         return replace(case, flows=[numbered])
-    stages = {"stop_after": [place.stage], "passes": {place.stage: [damage]}}
-    return replace(case, pipelines=[place.pipeline], **stages)
+    passes = {place.stage: [damage]}
+    return replace(case, pipelines=[place.pipeline], stop_after=[place.stage], passes=passes)
 
 
 def outcome(key: Key, kind: str) -> str:

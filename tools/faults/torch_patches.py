@@ -322,13 +322,13 @@ _UNTRUTHS = (
     ),
     Fault(
         "a decomposition's nodes name themselves as original_aten",
-        f"{_PROXY_TENSOR}:set_original_aten_op.__code__",
+        f"{_PROXY_TENSOR}:set_original_aten_op.__wrapped__.__code__",
         edited("ORIGINAL_ATEN.get() is None and ", ""),
         *("annotations/decomposed_op", "inductor", "post_grad", "original_aten"),
     ),
     Fault(
         "a checkpoint policy's answer is not written",
-        "torch.utils.checkpoint:_CachingTorchDispatchMode.__torch_dispatch__.__code__",
+        "torch.utils.checkpoint:_CachingTorchDispatchMode.__torch_dispatch__.__wrapped__.__code__",
         edited('node.meta["recompute"] = policy', "pass"),
         *("control_flow/checkpoint_selective", "aot_joint", "joint", "checkpoint_policy"),
     ),

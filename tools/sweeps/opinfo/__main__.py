@@ -1,7 +1,8 @@
-"""Audit a sample of each of torch's operators and modules, or of those in NAMES.
+"""Audit a sample of each of torch's operators, modules and optimizers, or of those in NAMES.
 
-Inductor gets one in eight, and all that are named. Writes a scoreboard to reports/, and fails on a
-finding that no known defect explains.
+Inductor gets one in eight, and all that are named. Another one in eight runs once more with dynamic
+shapes, as `NAME (dynamic)`. Writes a scoreboard to reports/, and fails on a finding that no known
+defect explains, or on a key of `meta` that is not listed.
 """
 
 import zlib
@@ -14,6 +15,7 @@ from typing import Any
 import click
 import psutil
 
+from conformance import Case
 from conformance.auditing.model import AuditedModel, chosen_pipelines
 from conformance.auditing.verdicts import with_audit_verdict
 from conformance.basics.errors import unknown
@@ -35,7 +37,9 @@ from tools.project import CASES, REPORTS, run
 from tools.sweeps.opinfo.scoreboard import scoreboard
 
 _GRAPH_PIPELINES = ("dynamo", "export_strict", "export_nonstrict", "aot_joint")
-_INDUCTOR_EVERY = 8
+_DYNAMIC_PIPELINES = ("dynamo", "export_nonstrict", "inductor")
+_DYNAMIC = " (dynamic)"
+_ONE_IN = 8
 # Decomposing these takes the process down: the known defect `sparse-decomposition-aborts`.
 _ABORTING = ("sparse.sampled_addmm", "sparse.mm.reduce")
 
@@ -55,21 +59,34 @@ def _defects() -> tuple[Defect, ...]:
 def _cells(
     names: tuple[str, ...], pipelines: tuple[str, ...], shard: tuple[int, int]
 ) -> Iterator[tuple[str, str]]:
-    for name in set(names) - _examples().keys():
+    for name in {each.removesuffix(_DYNAMIC) for each in names} - _examples().keys():
         raise unknown("operator", name, list(_examples()))
     for name in list(names or _examples())[shard[0] - 1 :: shard[1]]:
-        # By its name, so that the sample stays the same when torch adds an operator.
-        compiled = bool(names) or zlib.crc32(name.encode()) % _INDUCTOR_EVERY == 0
-        chosen = pipelines or (*_GRAPH_PIPELINES, *["inductor"] * compiled)
-        yield from ((name, pipeline) for pipeline in chosen)
+        # By its name, so that the samples stay the same when torch adds an operator.
+        lot = zlib.crc32(name.encode()) % _ONE_IN
+        compiled = ("inductor",) if names or lot == 0 else ()
+        chosen = _DYNAMIC_PIPELINES if name.endswith(_DYNAMIC) else (*_GRAPH_PIPELINES, *compiled)
+        yield from ((name, pipeline) for pipeline in pipelines or chosen)
+        if lot == 1 and not names:
+            yield from ((name + _DYNAMIC, each) for each in pipelines or _DYNAMIC_PIPELINES)
+
+
+def _case(name: str, pipeline: str) -> Case:
+    from tools.sweeps.opinfo.samples import dynamic_shapes
+
+    plain = name.removesuffix(_DYNAMIC)
+    build = _examples()[plain]
+    options: dict[str, Any] = {"stop_after": ["captured"]} if plain in _ABORTING else {}
+    if name != plain:
+        options = {"stop_after": ["post_grad"], "dynamic": True} | options
+        if pipeline.startswith("export"):
+            options["dynamic_shapes"] = dynamic_shapes(build())
+    return AuditedModel(name, build, [pipeline], options).case()
 
 
 def _audit(cell: tuple[str, str]) -> Cell:
-    name, pipeline = cell
-    options = {"stop_after": ["captured"]} if name in _ABORTING else {}
-    audited = AuditedModel(name, _examples()[name], [pipeline], options)
-    request = CellRequest(name, pipeline, current_environment("cpu"), _defects())
-    work = partial(run_cell, audited.case, request)
+    request = CellRequest(*cell, current_environment("cpu"), _defects())
+    work = partial(run_cell, partial(_case, *cell), request)
     judged = Runner("cpu", Limits()).run_work(work, request, worth_warming=True)
     return with_audit_verdict(judged, strict=False)
 

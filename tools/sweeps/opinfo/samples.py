@@ -1,4 +1,4 @@
-"""Build one small model for each OpInfo and ModuleInfo of the installed torch."""
+"""Build one small model for each operator, module and optimizer in the installed torch's tests."""
 
 from collections.abc import Callable, Iterable
 from functools import cache, partial
@@ -8,11 +8,17 @@ from typing import Any
 import torch
 from torch.fx.traceback import annotate
 from torch.testing._internal import common_methods_invocations, common_modules
+from torch.testing._internal.autograd_function_db import autograd_function_db
+from torch.testing._internal.common_optimizers import optim_db
+from torch.testing._internal.custom_op_db import custom_op_db
+from torch.testing._internal.hop_db import hop_db
 from torch.utils import _pytree as pytree
 
 Example = tuple[torch.nn.Module, tuple[torch.Tensor, ...]]
 
 _CONSIDERED = 20  # of an entry's samples; some have thousands
+# These need a GPU, or a device mesh.
+_NOT_RUNNABLE = ("jiterator", "inline_asm_elementwise", "local_map_hop")
 _DTYPES = (torch.float32, torch.float64, torch.int64, torch.complex64, torch.bool)
 
 
@@ -36,6 +42,22 @@ class CallAndFill(Call):
 
     def forward(self, *tensors: torch.Tensor) -> Any:
         return super().forward(*tensors).zero_()
+
+
+class Step(torch.nn.Module):
+    """Takes one step of an optimizer, with its argument as the gradient."""
+
+    def __init__(self, optimizer: Callable[..., torch.optim.Optimizer]) -> None:
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.randn(4, 3))
+        self.optimizer = optimizer([self.weight], lr=0.1)
+
+    def forward(self, gradient: torch.Tensor) -> torch.Tensor:
+        self.weight.grad = gradient
+        with annotate({"region": "sample"}):
+            self.optimizer.step()
+        self.weight.grad = None
+        return self.weight.detach().clone()
 
 
 class _Slot:
@@ -95,6 +117,17 @@ def _module(info: Any) -> Example:
     return Call(module.float(), *arguments), tuple(map(_without_nans, _inputs(arguments)))
 
 
+def _optimizer(info: Any) -> Example:
+    return Step(info.optim_cls), (torch.randn(4, 3),)
+
+
+def dynamic_shapes(example: Example) -> Any:
+    """Return export's `dynamic_shapes` that leave every size of the example to the tracer."""
+    model, tensors = example
+    shapes = tuple(dict.fromkeys(range(each.ndim), torch.export.Dim.AUTO) for each in tensors)
+    return (shapes,) if isinstance(model, Call) and shapes else shapes
+
+
 def _without_nans(tensor: torch.Tensor) -> torch.Tensor:
     """Make an input positive if it holds NaNs, with which a loss could not be compared."""
     if not tensor.isnan().any():
@@ -112,8 +145,17 @@ def examples() -> dict[str, Callable[[], Example]]:
     # A cell seeds its own runs, and no tracer follows the entries' way of doing so.
     common_methods_invocations.wrapper_set_seed = _unseeded
     found: dict[str, Callable[[], Example]] = {}
-    for info in common_methods_invocations.op_db:
+    databases = {
+        "": common_methods_invocations.op_db,
+        "hop.": hop_db,
+        "function.": autograd_function_db,
+        "custom.": custom_op_db,
+    }
+    for prefix, info in ((prefix, each) for prefix, db in databases.items() for each in db):
         dtype = next((each for each in _DTYPES if each in info.supported_dtypes("cpu")), None)
-        if dtype and not info.name.startswith("jiterator"):  # those compile for a GPU
-            found[info.full_name] = partial(_operator, info, dtype)
+        if dtype and not info.name.startswith(_NOT_RUNNABLE):
+            found[prefix + info.full_name] = partial(_operator, info, dtype)
+    for info in optim_db:
+        if not (info.step_requires_closure or info.only_supports_sparse_grads):
+            found[f"optim.{info.name}"] = partial(_optimizer, info)
     return found | {info.name: partial(_module, info) for info in common_modules.module_db}
