@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from conformance.auditing.model import AuditedModel
-from conformance.auditing.verdicts import with_audit_verdict
+from conformance.auditing.verdicts import with_audit_verdict, without_census
 from conformance.basics.errors import InputError
 from conformance.basics.notes import listening, notify
 from conformance.data.messages import Progress, Remark
@@ -156,7 +156,10 @@ def _coordinate(job: _Job) -> Report | InputError:
 def _cells(job: _Job, requests: Sequence[CellRequest]) -> Iterator[Cell]:
     runner = Runner(job.device, job.limits)
     for ran in run_side_by_side(runner, partial(run_cell, job.case), requests):
-        cell = with_audit_verdict(ran, strict=job.strict)
+        cell, notes = without_census(ran)
+        cell = with_audit_verdict(cell, strict=job.strict)
+        for note in notes:
+            notify(Remark(note))
         notify(Progress(cell.pipeline, verdict=f"{cell.status} in {cell.seconds:.1f} s"))
         yield cell
 

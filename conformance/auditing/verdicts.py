@@ -4,7 +4,10 @@ from msgspec.structs import replace
 
 from conformance.data.results import Cell, Finding, Status, status_of, without_excuses
 from conformance.data.trace import Stage
+from conformance.rules.unjudged_keys import CENSUS
 from conformance.spec.pipelines import PASS_PREFIX
+
+UNLISTED_KEY = "no rule judges what this torch writes to node.meta under"
 
 
 def with_audit_verdict(cell: Cell, *, strict: bool) -> Cell:
@@ -31,6 +34,14 @@ def with_audit_verdict(cell: Cell, *, strict: bool) -> Cell:
     reason = f"torch declines the model at {refused[0]}: {refusals[refused[0]]}"
     status = status if status.is_bad else Status.UNSUPPORTED
     return replace(cell, findings=findings, status=status, reason=reason)
+
+
+def without_census(cell: Cell) -> tuple[Cell, list[str]]:
+    """Turn each key that no rule judges from a finding into a note: it is no fault of the model."""
+    keys = [each.message for each in cell.findings if each.check == CENSUS]
+    findings = tuple(each for each in cell.findings if each.check != CENSUS)
+    notes = [f"{UNLISTED_KEY} {key!r}" for key in keys]
+    return replace(cell, findings=findings, status=status_of(findings)) if keys else cell, notes
 
 
 def with_known_findings(cell: Cell, findings: tuple[Finding, ...]) -> Cell:

@@ -57,7 +57,10 @@ def _lacking(trace: Trace, stage: Stage) -> str | None:
         return None
     parent = next(trace.ancestors(stage), None)
     if parent is None:
-        ran_ops = any(op.dispatched for op in trace.witness.ops)
+        steps = trace.witness.steps
+        ran_ops = any(
+            op.dispatched and steps[op.step].is_in_models_call for op in trace.witness.ops
+        )
         return "a graph" if ran_ops and not _graphs_with_calls(stage) else None
     if stage.name == "kernels" and trace.pipeline in ("inductor", "aot_inductor"):
         built = {each.graph for each in stage.kernels}

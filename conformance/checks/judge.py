@@ -154,6 +154,7 @@ def _traits(subject: Subject) -> list[str]:
         "from-mode-wrapper": any(is_mode_wrapper(each.target) for each in provenance(node)),
         "replace-pattern": made_by_replace_pattern(node),
         "inner-backward": truth is not None and truth.caller is not None,
+        "recomputed": phase == "forward" and any(e.phase != "forward" for e in node.parents),
         "nested-frame": graph.nested_frame,
         "custom-function": truth is not None and truth.custom_function is not None,
         "in-place": truth is not None and truth.call in subject.tied.eager.writing_calls,

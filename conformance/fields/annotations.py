@@ -91,7 +91,8 @@ def annotation_fault(
 
 def _set_by_a_caller(subject: Subject, lost: Annotation) -> bool:
     """Whether all that is lost was active outside the frame at which the node's graph begins."""
-    outside = subject.truth.frames[: -len(subject.node.frames)] if subject.truth else ()
+    frames = subject.truth.frames if subject.truth else ()
+    outside = frames[: len(frames) - len(subject.node.frames)]
     lines = subject.tied.eager.lines_by_stack.get(outside, ())
     return bool(lost) and any(lost.items() <= line.annotation.items() for line in lines)
 

@@ -52,12 +52,27 @@ def _judge(subject: Subject, truth: Step) -> Outcome:
     kept = [e for e in truth.frames if e.function == "forward" or e in node.frames]
     traits = ("only-forward-frames",) if claimed == _lines(kept) else ()
     texts = [frame.text for frame in truth.frames]
-    if claimed[-1:] == true[-1:]:
+    if claimed[-1:] == true[-1:] or (not claimed and true == _lines_of_caller(subject)):
         kind = "missing" if set(claimed) < set(true) else "wrong"
         expected, actual = _stack(truth.frames), _stack(node.frames)
         return Fault(kind, expected, actual, (*traits, "outer-frames"), {"stack_trace": texts})
     kind = "wrong" if _inside(subject, node.frames) else "missing"
     return Fault(kind, *_distinct(truth.frame, node.frame), traits, {"stack_trace": texts[-1:]})
+
+
+def _lines_of_caller(subject: Subject) -> list[object] | None:
+    """Return the lines of the call whose subgraph the node is in, or of the one around that."""
+    frames = _frames_by_subgraph(subject.tied).get(subject.graph.name)
+    return _lines(frames) if frames else None
+
+
+@once_per_stage
+def _frames_by_subgraph(tied: TiedStage) -> dict[str, tuple[Frame, ...]]:
+    found: dict[str, tuple[Frame, ...]] = {}
+    for graph, node in tied.stage.nodes():
+        if node.kind == "call":
+            found |= dict.fromkeys(node.subgraphs, node.frames or found.get(graph.name, ()))
+    return found
 
 
 def _lacks_only_callers(subject: Subject) -> bool:

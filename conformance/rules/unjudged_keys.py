@@ -23,6 +23,9 @@ _BY_REASON: dict[str, tuple[str, ...]] = {
     "A copy of the inputs' `val`, for an op that needs eager's strides. Results show a fault.": (
         "eager_input_vals",
     ),
+    "It only turns off a check of autograd's for a saved tensor.": (
+        "saved_tensor_with_no_vc_check",
+    ),
     "A counter that tells checkpointed regions apart, for which eager has no true value.": (
         "ac_graph_id",
     ),

@@ -22,10 +22,12 @@ _DELIBERATE = (
     internals.UnsupportedOperatorException,
     TraceError,
 )
-# An output that no pytree describes is declined on purpose too, but with no type of its own.
-_UNREGISTERED_OUTPUT = re.compile(
+# These are declined on purpose too, but with no type of their own: an output that no pytree
+# describes, and the data of a fake tensor.
+_DELIBERATE_TEXT = re.compile(
     r"Found <class .*> in output, which is not a known type"
     r"|Encountered unrecognized type .* at output"
+    r"|\.numpy\(\) is not supported for tensor subclasses"
 )
 _LONGEST_REASON = 200
 
@@ -33,7 +35,7 @@ _LONGEST_REASON = 200
 def refusal(error: Exception) -> str | None:
     """Return torch's reason and the user's line if it declined on purpose, and else None."""
     passed = traceback.extract_tb(error.__traceback__)
-    deliberate = isinstance(error, _DELIBERATE) or _UNREGISTERED_OUTPUT.match(str(error))
+    deliberate = isinstance(error, _DELIBERATE) or _DELIBERATE_TEXT.match(str(error))
     if not deliberate or (passed and is_user_file(passed[-1].filename)):
         return None
     reason = without_addresses(str(error)).strip().partition("\n")[0][:_LONGEST_REASON].strip()

@@ -119,10 +119,12 @@ class Alignment:
         """Whether the node's paired ops, if it has any, leave its line open.
 
         They do for one node that stands for a whole function of the user's: its line is the
-        caller's.
+        caller's. They also do for a `detach`, which many calls run with the same result.
         """
-        steps = self._aligned.get(key)
-        return not steps or "." not in self._nodes[key].op or len({s.frames for s in steps}) > 1
+        steps, op = self._aligned.get(key), self._nodes[key].op
+        if not steps or "." not in op or op == "aten.detach.default":
+            return True
+        return len({each.frames for each in steps}) > 1
 
     def _between(self, after: int, before: int, role: str) -> list[Step]:
         """Return the lines and calls that eager ran from one op to a later one."""

@@ -15,6 +15,7 @@ import psutil
 from conformance.auditing.auditor import audit_in_children
 from conformance.auditing.model import AuditedModel, chosen_pipelines
 from conformance.auditing.named_function import NamedFunction
+from conformance.auditing.verdicts import UNLISTED_KEY
 from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
 from conformance.data.results import Report
@@ -41,6 +42,9 @@ def _builders() -> dict[str, NamedFunction]:
 
 
 MODELS = _builders()
+_DYNAMIC = " (dynamic)"
+# These run once more with dynamic shapes, through Dynamo and Inductor's passes.
+_DYNAMIC_SAMPLE = [name + _DYNAMIC for name in ("llama", "bert", "vit", "mobilenet_v3", "dlrm")]
 
 
 def tied_share(report: Report) -> float:
@@ -51,16 +55,24 @@ def tied_share(report: Report) -> float:
 def shortfalls(report: Report) -> list[str]:
     """List why one model's audit is not good enough. An exempt node does not count as tied."""
     found = [f"{cell.pipeline}: {cell.status}" for cell in report.cells if cell.status.is_bad]
+    found += (note for note in report.notes if note.startswith(UNLISTED_KEY))
     if (tied := tied_share(report)) < LEAST_TIED:
         found.append(f"{tied:.1%} of call nodes tied, under {LEAST_TIED:.0%}")
     return found
+
+
+def _audited(name: str, pipelines: tuple[str, ...]) -> AuditedModel:
+    if name in MODELS:
+        return AuditedModel(name, MODELS[name], pipelines)
+    options = {"dynamic": True, "stop_after": ["post_grad"]}
+    return AuditedModel(name, MODELS[name.removesuffix(_DYNAMIC)], ["inductor"], options)
 
 
 def _audit(
     pipelines: tuple[str, ...], device: str, reports: Path | None, name: str
 ) -> tuple[str, list[str]]:
     try:
-        report = audit_in_children(AuditedModel(name, MODELS[name], pipelines), device, _LIMITS)
+        report = audit_in_children(_audited(name, pipelines), device, _LIMITS)
         write_outputs(report, {"json": reports and reports / f"{name}.json"})
     except InputError as error:
         return str(error), ["it could not be audited"]
@@ -68,7 +80,7 @@ def _audit(
 
 
 @click.command(help=__doc__)
-@click.argument("names", nargs=-1, type=click.Choice(list(MODELS)))
+@click.argument("names", nargs=-1, type=click.Choice([*MODELS, *_DYNAMIC_SAMPLE]))
 @shared.pipeline_option
 @shared.device_option
 @click.option("--reports", type=shared.FOLDER, help="Write each model's JSON report here.")
@@ -76,7 +88,7 @@ def main(
     names: tuple[str, ...], pipelines: tuple[str, ...], device: str, reports: Path | None
 ) -> None:
     require_device(device)
-    chosen, failures = names or tuple(MODELS), []
+    chosen, failures = names or (*MODELS, *_DYNAMIC_SAMPLE), []
     for name in chosen if reports else ():
         shared.Output(file_kinds.JSON).convert(f"{reports}/{name}.json", None, None)
     with ProcessPoolExecutor(len(psutil.Process().cpu_affinity())) as pool:

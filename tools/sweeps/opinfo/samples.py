@@ -45,19 +45,18 @@ class CallAndFill(Call):
 
 
 class Step(torch.nn.Module):
-    """Takes one step of an optimizer, with its argument as the gradient."""
+    """Takes an optimizer's first step, on a copy of its first argument."""
 
     def __init__(self, optimizer: Callable[..., torch.optim.Optimizer]) -> None:
         super().__init__()
-        self.weight = torch.nn.Parameter(torch.randn(4, 3))
-        self.optimizer = optimizer([self.weight], lr=0.1)
+        self.optimizer = optimizer
 
-    def forward(self, gradient: torch.Tensor) -> torch.Tensor:
-        self.weight.grad = gradient
+    def forward(self, weight: torch.Tensor, gradient: torch.Tensor) -> torch.Tensor:
+        weight = weight.clone()
+        weight.grad = gradient
         with annotate({"region": "sample"}):
-            self.optimizer.step()
-        self.weight.grad = None
-        return self.weight.detach().clone()
+            self.optimizer([weight], lr=0.1).step()
+        return weight
 
 
 class _Slot:
@@ -118,7 +117,7 @@ def _module(info: Any) -> Example:
 
 
 def _optimizer(info: Any) -> Example:
-    return Step(info.optim_cls), (torch.randn(4, 3),)
+    return Step(info.optim_cls), (torch.randn(4, 3), torch.randn(4, 3))
 
 
 def dynamic_shapes(example: Example) -> Any:
