@@ -1,4 +1,4 @@
-"""The call of `InvokeQuant` has a `val`, which export and the partitioner need."""
+"""The call of `InvokeQuant` has a `val`, which export needs."""
 
 import torch
 from torch._higher_order_ops import InvokeQuant
@@ -20,5 +20,5 @@ class Quantized(torch.nn.Module):
 case = Case(
     model=Quantized,
     inputs=lambda: (torch.randn(2, 2, requires_grad=True),),
-    pipelines=["dynamo", "export_strict", "aot_joint"],
+    pipelines=["dynamo", "export_strict"],
 )

@@ -2,8 +2,9 @@
 real result shares.
 """
 
+from conformance.data.claims import BASE
 from conformance.data.plain import leaves
-from conformance.data.trace import Author, GraphNode
+from conformance.data.trace import GraphNode
 from conformance.rules.exemptions import Exemption
 from conformance.rules.field import Field, LiveNode, Script, StageKind, val_in
 from conformance.rules.layouts import OTHER_INPUTS, ByIdentity, meta_function_of
@@ -60,16 +61,15 @@ def _judge_input(node: GraphNode) -> Outcome | None:
 def _alias_fault(node: GraphNode, other: GraphNode) -> Fault:
     shares = not _claimed(node)[other.name]
     expected, actual = (_text([other.name] if each else []) for each in (shares, not shares))
-    traits = ("layout", "unshared" if shares else "shared")
+    edited = node.authors.get("fake_value")
+    author = meta_function_of(node) or edited
+    if author is None and other.derived == "replaced" and node.derived != "replaced":
+        author = other.authors.get("node")
+    traits = ["layout", "unshared" if shares else "shared"]
+    if (edited and edited == node.authors.get(BASE)) or other.derived == "replaced":
+        traits.append("base-replaced")
     right = {"val": [node.inputs.index(other.name), shares]}
-    return Fault("wrong", expected, actual, traits, right, _author(node, other))
-
-
-def _author(node: GraphNode, other: GraphNode) -> Author | None:
-    """Name who made the two values disagree. That is often whoever replaced the input."""
-    edited = node.authors.get("fake_value") or other.authors.get("fake_value")
-    made = (each.authors.get("node") for each in (node, other) if each.derived == "replaced")
-    return meta_function_of(node) or next(filter(None, made), edited)
+    return Fault("wrong", expected, actual, tuple(traits), right, author)
 
 
 def _is_or_reads_a_new_node(subject: Subject) -> bool:
@@ -118,5 +118,4 @@ FIELD = Field(
     exemptions=(OTHER_INPUTS, _BORROWED),
     scripts={"val": _SCRIPT},
     comparable=ByIdentity,
-    follows_op=True,
 )

@@ -111,7 +111,7 @@ class _Kernels:
         frame = next(lines, None)
         return self._finding(
             kind,
-            op=launch.kernel,
+            op=launch.kernel.removeprefix("torch.ops."),
             expected=computed,
             actual=sorted(mapped),
             source=frame.text if frame else None,

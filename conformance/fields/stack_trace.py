@@ -52,7 +52,7 @@ def _judge(subject: Subject, truth: Step) -> Outcome:
     kept = [e for e in truth.frames if e.function == "forward" or e in node.frames]
     traits = ("only-forward-frames",) if claimed == _lines(kept) else ()
     texts = [frame.text for frame in truth.frames]
-    if claimed[-1:] == true[-1:] or (not claimed and true == _lines_of_caller(subject)):
+    if claimed[-1:] == true[-1:] or (not claimed and _has_no_line_of_its_own(subject)):
         kind = "missing" if set(claimed) < set(true) else "wrong"
         expected, actual = _stack(truth.frames), _stack(node.frames)
         return Fault(kind, expected, actual, (*traits, "outer-frames"), {"stack_trace": texts})
@@ -60,10 +60,10 @@ def _judge(subject: Subject, truth: Step) -> Outcome:
     return Fault(kind, *_distinct(truth.frame, node.frame), traits, {"stack_trace": texts[-1:]})
 
 
-def _lines_of_caller(subject: Subject) -> list[object] | None:
-    """Return the lines of the call whose subgraph the node is in, or of the one around that."""
+def _has_no_line_of_its_own(subject: Subject) -> bool:
+    """Whether a node of a subgraph may come from no line of the user's but that of the call."""
     frames = _frames_by_subgraph(subject.tied).get(subject.graph.name)
-    return _lines(frames) if frames else None
+    return any(frames and _lines(e.frames) == _lines(frames) for e in subject.origins.steps)
 
 
 @once_per_stage

@@ -5,8 +5,12 @@ from collections.abc import Iterator
 
 from torch import fx
 
+from conformance.data.claims import BASE
 from conformance.fields import all_fields
+from conformance.rules.field import val_in
+from conformance.rules.layouts import ByIdentity
 from conformance.rules.unjudged_keys import CENSUS, UNJUDGED_KEYS
+from conformance.torch_internals.modes import may_alias
 
 ComparableMeta = dict[str, list[object]]
 """By check, the values of its keys."""
@@ -14,7 +18,6 @@ ComparableMeta = dict[str, list[object]]
 KEYS_OF_CHECK = {name: field.keys for name, field in all_fields().items()}
 CHECKS = frozenset({*KEYS_OF_CHECK, CENSUS})
 _LISTED = frozenset(UNJUDGED_KEYS).union(*KEYS_OF_CHECK.values())
-_FOLLOWING_THE_OP = {name for name, field in all_fields().items() if field.follows_op}
 # A container is copied, as passes edit it in place.
 _COMPARABLE = [
     (name, key, field.comparable or copy.copy)
@@ -31,6 +34,12 @@ def unlisted_keys(node: fx.Node) -> tuple[str, ...]:
 def differing_fields(a: ComparableMeta, b: ComparableMeta) -> set[str]:
     """Return the names of the fields in which two results of `comparable_meta` differ."""
     return {check for check in a.keys() | b.keys() if a.get(check) != b.get(check)}
+
+
+def base_of(node: fx.Node) -> object:
+    """Return something that is equal for as long as the node's first input has the same `val`."""
+    first = node.args[0] if node.args else None
+    return ByIdentity(val_in(first.meta) if isinstance(first, fx.Node) else None)
 
 
 def carries_provenance(new: fx.Node, old: fx.Node) -> bool:
@@ -56,8 +65,10 @@ def comparable_meta(node: fx.Node) -> ComparableMeta:
     for check, key, comparable in _COMPARABLE:
         if key in meta:
             found.setdefault(check, []).append((key, comparable(meta[key])))
-    for check in _FOLLOWING_THE_OP & found.keys():
-        found[check].append(node.target)
+    if "fake_value" in found and may_alias(node.target):
+        # Whoever gives it this op, or another base, has to bring its `val` into line.
+        found[BASE] = [base_of(node)]
+        found["fake_value"] += node.target, *found[BASE]
     if not _LISTED.issuperset(meta):
         found[CENSUS] = [*unlisted_keys(node)]
     return found

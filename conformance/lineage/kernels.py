@@ -33,6 +33,7 @@ class Launches:
         self._stored_at_once: set[str] = set()
         # By `id`, with the object itself so that it lives on: Inductor's IR compares by value.
         self._makers: dict[int, tuple[Any, Place]] = {}
+        self._stored: set[int] = set()  # the loops that an operation stores
         self._inlined: dict[int, set[Place]] = defaultdict(set)  # by an operation's `id`
         self._tracing: Any = None  # the operation whose body is being traced
         self._scheduled: list[Any] = []  # the operations of the next kernel
@@ -75,6 +76,7 @@ class Launches:
 
     def _add_operation(self, add: Any, /, lowering: Any, op: Any) -> Any:
         self._made(op)
+        self._stored.add(id(getattr(op, "data", None)))
         if self._lowering in self._own_nodes(op):
             self._stored_at_once.update(self._lowering)
         return add(lowering, op)
@@ -88,6 +90,8 @@ class Launches:
 
     def _inline_loops(self, make_loader: Any, /, loops: Any) -> Any:
         load = make_loader(loops)
+        if id(loops) in self._stored:  # a constant, which its own kernel is there to compute
+            return load
 
         def load_and_note(*args: Any, **kwargs: Any) -> Any:
             if self._tracing is not None:

@@ -10,12 +10,15 @@ from typing import Any
 import torch
 from torch import fx
 
+from conformance.data.claims import BASE
 from conformance.data.trace import Author, Parent, Phase
 from conformance.lineage.authors import Authors
+from conformance.lineage.changes import base_of
 from conformance.lineage.descent import Descent, History
 from conformance.lineage.sources import NamedSources
 from conformance.torch_internals.autograd import Engine, next_seq_nr
 from conformance.torch_internals.hooks import Hook, hooked, hooks_caller
+from conformance.torch_internals.modes import may_alias
 from conformance.torch_internals.names import Internals, internals
 from conformance.torch_internals.op_names import target_text
 from conformance.torch_internals.stacks import kind_of, line_in_dynamo
@@ -116,6 +119,8 @@ class Observer:
         self._copied.add((node, copy.graph))
         earlier = {} if is_template or is_inlined_again else original.authors
         history.authors = {"node": inserter} | earlier
+        if may_alias(copy.target) and base_of(copy) != base_of(node):
+            history.authors |= dict.fromkeys((BASE, "fake_value"), inserter)
         history.inserter = None if node.graph is copy.graph else inserter
         history.seen_meta = original.seen_meta
         if original.derived == "replaced":

@@ -114,7 +114,6 @@ class Field:
     scripts: Mapping[str, Script] = field(default_factory=dict)  # by key, if not the default one
     # Gives something that equals a later result for as long as no pass has changed the value.
     comparable: Callable[[Any], object] | None = None
-    follows_op: bool = False  # whoever gives a node another op answers for the field too
 
     @cached_property
     def rule(self) -> Rule:

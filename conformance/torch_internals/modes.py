@@ -1,5 +1,6 @@
 """Intercepting torch calls and ATen ops, and reading what each one touches."""
 
+import operator
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
@@ -79,6 +80,12 @@ def _may_write(op: Any) -> bool:
         return False
     schema = internals.schema(op)
     return bool(schema.is_mutable or schema.name.endswith("batch_norm"))
+
+
+def may_alias(target: Any) -> bool:
+    """Whether a node's target hands on the memory of its first argument: a view, or a write."""
+    is_op = isinstance(target, internals.OpOverload)
+    return target is operator.getitem or (is_op and (target.is_view or _may_write(target)))
 
 
 def written_by(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[torch.Tensor]:

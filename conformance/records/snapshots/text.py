@@ -247,7 +247,8 @@ def _kernels(
         # A generated kernel's name has a counter, and tells C++ from Triton.
         is_extern = "." in name or name.startswith("aoti_torch_")
         text = f"  {name if is_extern else 'generated kernel'}: {', '.join(nodes) or 'unmapped'}"
-        return _marked(text, rejected.get((stage.name, kernels.graph, name)))
+        of_fallback = rejected.get((stage.name, kernels.graph, name.removeprefix("torch.ops.")))
+        return _marked(text, rejected.get((stage.name, kernels.graph, name)) or of_fallback)
 
     of_the_whole = rejected.get((stage.name, kernels.graph, None))
     yield _marked(f"kernels of graph {kernels.graph}", of_the_whole)

@@ -5,6 +5,8 @@ shapes, as `NAME (dynamic)`. Writes a scoreboard to reports/, and fails on a fin
 defect explains, or on a key of `meta` that is not listed.
 """
 
+import os
+import tempfile
 import zlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -40,6 +42,7 @@ _GRAPH_PIPELINES = ("dynamo", "export_strict", "export_nonstrict", "aot_joint")
 _DYNAMIC_PIPELINES = ("dynamo", "export_nonstrict", "inductor")
 _DYNAMIC = " (dynamic)"
 _ONE_IN = 8
+_CASES = CASES.resolve()
 # Decomposing these takes the process down: the known defect `sparse-decomposition-aborts`.
 _ABORTING = ("sparse.sampled_addmm", "sparse.mm.reduce")
 
@@ -53,7 +56,7 @@ def _examples() -> dict[str, Callable[[], Any]]:
 
 @cache
 def _defects() -> tuple[Defect, ...]:
-    return tuple(Suite.around(CASES).defects())
+    return tuple(Suite.around(_CASES).defects())
 
 
 def _cells(
@@ -98,7 +101,13 @@ def _report(cells: tuple[Cell, ...]) -> Report:
 
 
 def _sweep(cells: list[tuple[str, str]]) -> Iterator[Cell]:
-    with ProcessPoolExecutor(len(psutil.Process().cpu_affinity())) as pool:
+    # In a scratch folder, as torch's partitioner dumps the graphs that it fails on.
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        ProcessPoolExecutor(
+            len(psutil.Process().cpu_affinity()), initializer=os.chdir, initargs=(scratch,)
+        ) as pool,
+    ):
         for cell in pool.map(_audit, cells):
             if cell.status.is_bad:
                 summary = summary_text(_report((cell,)))
