@@ -10,6 +10,7 @@ from conformance.spec.expectations import Kernel, Node
 if TYPE_CHECKING:
     from conformance.auditing.api import Audit, AuditError, audit
     from conformance.auditing.syrupy_extension import MetadataSnapshot
+    from conformance.watching.api import watch
 
 __all__ = [
     "Audit",
@@ -26,12 +27,14 @@ __all__ = [
     "Tolerance",
     "UnsupportedError",
     "audit",
+    "watch",
 ]
+_MODULES = {"MetadataSnapshot": "auditing.syrupy_extension", "watch": "watching.api"}
 
 
 def __getattr__(name: str) -> object:
     # The audit brings most of the package with it, which a case file has no use for.
     if name in __all__:
-        file = "syrupy_extension" if name == "MetadataSnapshot" else "api"
-        return getattr(importlib.import_module(f"conformance.auditing.{file}"), name)
+        module = _MODULES.get(name, "auditing.api")
+        return getattr(importlib.import_module(f"conformance.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

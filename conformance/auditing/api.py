@@ -1,6 +1,5 @@
 """The function `audit` and its result, for scripts, notebooks and tests."""
 
-import copy
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -163,8 +162,10 @@ def _input_factories(more_inputs: object) -> list[Factory]:
 
 
 def _copied(parts: object, *_mesh: object) -> object:
+    from conformance.eager.copying import deep_copy
+
     try:
-        return copy.deepcopy(parts)
+        return deep_copy(parts)
     except Exception as error:
         raise InputError(
             f"cannot copy the model and its arguments ({error}); "

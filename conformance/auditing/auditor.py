@@ -142,11 +142,14 @@ def _coordinate(job: _Job) -> Report | InputError:
     import_torch(job.device)
     remarks: list[Remark] = []
     with listening(Remark, remarks.append):
-        if error := _prepare(job):
-            return error
+        own_backends = _prepare(job)
+        if isinstance(own_backends, InputError):
+            return own_backends
+        compiles = not {"dynamo", "inductor"}.isdisjoint(job.pipelines)
+        pipelines = dict.fromkeys([*job.pipelines, *(own_backends if compiles else ())])
         notify(Limits(math.inf))  # from here on only cells run, each under the limits
         environment, defects = current_environment(job.device), job.defects
-        requests = [CellRequest(job.name, each, environment, defects) for each in job.pipelines]
+        requests = [CellRequest(job.name, each, environment, defects) for each in pipelines]
         cells = tuple(_cells(job, requests))
     summaries = summaries_of(defects, cells)
     notes = tuple(dict.fromkeys(each.text for each in remarks))
@@ -164,8 +167,8 @@ def _cells(job: _Job, requests: Sequence[CellRequest]) -> Iterator[Cell]:
         yield cell
 
 
-def _prepare(job: _Job) -> InputError | None:
-    """Build the model once under the limits, and return the error if the input is bad.
+def _prepare(job: _Job) -> InputError | tuple[str, ...]:
+    """Build the model once under the limits, and return its own backends, or why the input is bad.
 
     It is built in this process where that is safe, so that the cells inherit its imports.
     """
@@ -177,18 +180,17 @@ def _prepare(job: _Job) -> InputError | None:
     notify(Limits(math.inf))  # the process that builds it has the limits
     with closing(Runner(job.device, job.limits).start(partial(_find_bad_input, job))) as process:
         outcome = process.result()
-    return _preparing_failed(job, outcome) if outcome.failure else outcome.value
+    return _preparing_failed(job, outcome) if outcome.value is None else outcome.value
 
 
-def _find_bad_input(job: _Job) -> InputError | None:
+def _find_bad_input(job: _Job) -> InputError | tuple[str, ...]:
     from conformance.execution.validity import try_out
 
     try:
         added_rules()
-        try_out(job.case, job.device)
+        return try_out(job.case, job.device)
     except InputError as error:
         return error
-    return None
 
 
 def _preparing_failed(job: _Job, outcome: Outcome[Any]) -> InputError:

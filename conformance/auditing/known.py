@@ -32,17 +32,26 @@ def audit_with_known(
 
     With `accept`, the new findings get entries in that file, and are reported as known.
     """
-    _check(known, strict=strict, accept=accept)
+    check_known_options(known, strict=strict, accept=accept)
     report = audit_in_children(audited, device, limits, strict=strict, defects=defects_with(known))
+    stopped_early = bool(audited.options.get("stop_after"))
+    return with_own_entries(report, known, accept=accept, stopped_early=stopped_early)
+
+
+def with_own_entries(
+    report: Report, known: Path | None, *, accept: bool, stopped_early: bool = False
+) -> Report:
+    """Accept the new findings if asked to, and note the file's entries that no longer fit."""
     if known is None:
         return report
     if accept:
         report = _accepted(report, known)
-    unused = unused_entries(known, report, stopped_early=bool(audited.options.get("stop_after")))
+    unused = unused_entries(known, report, stopped_early=stopped_early)
     return replace(report, notes=(*report.notes, *outgrown_entries(known, report), *unused))
 
 
-def _check(known: Path | None, *, strict: bool, accept: bool) -> None:
+def check_known_options(known: Path | None, *, strict: bool, accept: bool) -> None:
+    """Raise an InputError unless these options go together."""
     if accept and known is None:
         raise InputError("accepting findings needs a file to keep them in: name it with --known")
     if accept and strict:

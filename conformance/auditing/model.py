@@ -1,6 +1,5 @@
 """The model of an audit, or the exported program in its place, and the `Case` made from it."""
 
-import copy
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -149,12 +148,14 @@ def _own_copy(*parts: Any) -> tuple[Any, ...]:
 
     The user's function may return the same model each time, and that one must not be changed.
     """
+    from conformance.eager.copying import deep_copy
+
     try:
-        return copy.deepcopy(parts)
+        return tuple(deep_copy(parts))
     except MemoryError:
         raise
     except Exception:
-        return parts  # such as a model under `weight_norm`, which its function has to build anew
+        return parts  # such as a model that holds a lock, which its function has to build anew
 
 
 def is_program(model: object) -> bool:

@@ -27,7 +27,8 @@ def account_of(trace: Trace, coverages: Mapping[str, Coverage]) -> tuple[Debt, .
             continue
         if stage.name in coverages:
             debts.append(_nodes(coverages[stage.name]))
-        debts.append(_results(stage, trace.witness))
+        if not trace.is_watched:
+            debts.append(_results(stage, trace.witness))
     raised = next((each.name for each in trace.stages if each.raised), None)
     why = f"{raised} raised" if raised else "this model has no such stage"
     ran = {each.name for each in trace.stages}

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from conformance.data.claims import is_users_edit
 from conformance.data.results import Finding
-from conformance.data.trace import GraphNode, Stage, Trace
+from conformance.data.trace import Stage, Trace
 from conformance.rules.unjudged_keys import CENSUS
 
 
@@ -15,15 +16,9 @@ def judge_census(trace: Trace) -> Iterator[Finding]:
             holders = [node for _, node in graphs.nodes() if node.unlisted_keys]
             new = {key for node in holders for key in node.unlisted_keys} - seen
             seen |= new
-            users = {key for e in holders if _is_users(graphs, e) for key in e.unlisted_keys}
+            own = (e for e in holders if graphs.is_truth or is_users_edit(graphs, e, CENSUS))
+            users = {key for each in own for key in each.unlisted_keys}  # who may write any
             yield from (_finding(stage, key) for key in sorted(new - users))
-
-
-def _is_users(stage: Stage, node: GraphNode) -> bool:
-    """Whether a key that is new on this node comes from the user's code, which may write any."""
-    author = node.authors.get(CENSUS) or node.authors.get("node")
-    by_custom_pass = author is not None and "custom" in author.pass_name
-    return stage.is_truth or stage.culprit is not None or by_custom_pass
 
 
 def _finding(stage: Stage, key: str) -> Finding:

@@ -24,6 +24,7 @@ from conformance.tying.claimed import claimed_witness
 from conformance.tying.eager_index import EagerIndex
 from conformance.tying.tied_stage import TiedStage
 from conformance.tying.ties import Ancestor, Ties
+from conformance.tying.watched import watched_witness
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,8 @@ class Checked:
     stages: tuple[Stage, ...]  # for reports: without fingerprints, and with each node's truth
     eager_ops: int
     captured_ops: int | None  # None if the pipeline makes no graphs, or its first stage raised
-    account: tuple[Debt, ...] = ()
+    account: tuple[Debt, ...]
+    witness: Witness  # the truth, which is made of claims where there is no eager run
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,8 @@ def check_trace(trace: Trace, case: Case) -> Checked:
     )
     stages = tuple(_for_report(each.tied.stage, each.judged) for each in checker.results.values())
     blamed = tuple(_with_circumstances(each, trace) for each in findings)
-    return Checked(blamed, tuple(checker.coverages), stages, ran, checker.captured_ops, account)
+    coverages = tuple(checker.coverages)
+    return Checked(blamed, coverages, stages, ran, checker.captured_ops, account, checker.witness)
 
 
 class _Checker:
@@ -73,8 +76,11 @@ class _Checker:
         self._case = case
         self._lineage: dict[int, Ancestor] = {}
         witness = trace.witness
-        if trace.stages and trace.stages[0].is_truth:
+        if trace.is_watched:
+            witness, self._lineage = watched_witness(trace.stages, witness)
+        elif trace.stages and trace.stages[0].is_truth:
             witness, self._lineage = claimed_witness(trace.stages[0], witness)
+        self.witness = witness
         self._eager = EagerIndex(witness)
         self._blame = Blame()
         self._gained = GainedFields()
@@ -94,6 +100,9 @@ class _Checker:
         if not self.results and stage.supplies and not (stage.raised or stage.is_truth):
             steps = self._eager.steps_of(self._aligned)
             self.captured_ops = _forward_ops(self._trace.witness, steps)
+        if stage.is_truth and self._trace.is_watched:
+            self._take_for_true(tied)
+            return
         judged = self._gained.with_outcomes(judge_nodes(tied))
         inherited = parent.symptoms if parent else set()
         others = list(_other_findings(self._trace, self._case, tied, judged))
@@ -103,6 +112,13 @@ class _Checker:
             self.coverages.append(coverage(stage.name, judged))
         symptoms = inherited | set(map(_symptom, others))
         self.results[stage.name] = _StageResult(tied, judged, symptoms)
+
+    def _take_for_true(self, tied: TiedStage) -> None:
+        """Note what a watched first graph lacks, so that no later stage is blamed for it."""
+        judged = judge_nodes(dataclasses.replace(tied, stage=replace(tied.stage, is_truth=False)))
+        self._blame.findings(judged)
+        unjudged = [Judged(each.subject, {}) for each in judged]
+        self.results[tied.stage.name] = _StageResult(tied, unjudged, set())
 
     def _tied(self, stage: Stage, ancestors: tuple[TiedStage, ...]) -> TiedStage:
         ties = Ties(self._eager, stage, self._lineage)

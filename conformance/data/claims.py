@@ -57,6 +57,12 @@ def provenance_text(source: NodeSource) -> str:
     return " ".join(filter(None, words))
 
 
+def is_users_edit(stage: Stage, node: GraphNode, check: str) -> bool:
+    """Whether the user's code gave the node this field, in its own stage or in Inductor."""
+    author = node.authors.get(check) or node.authors.get("node")
+    return stage.culprit is not None or (author is not None and "custom" in author.pass_name)
+
+
 def made_by_compiled_autograd(node: GraphNode) -> bool:
     maker = node.authors.get("node")
     return bool(maker and maker.culprit and maker.culprit.file.endswith("/compiled_autograd.py"))

@@ -171,6 +171,7 @@ class Report(Plain, frozen=True, omit_defaults=False):
     shard: Shard | None = None
     defects: dict[str, str] = {}  # the summary of each known defect that was met, by slug
     notes: tuple[str, ...] = ()  # what an audit did to the model
+    watched: bool = False  # its cells are a program's own compilations, with no eager run
 
 
 def status_of(findings: tuple[Finding, ...]) -> Status:

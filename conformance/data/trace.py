@@ -311,6 +311,7 @@ class Stage(Plain, frozen=True):
     is_truth: bool = False  # no eager run exists, so later stages are held to what this claims
     repeats: tuple[str, ...] = ()  # each `pipeline:stage` whose code of torch's ran to make it
     uncompared: str = ""  # why its numbers are not compared with eager's
+    awaits_backward: bool = False  # its forward has one, which may not be compiled yet
     narrows_sizes: bool = False  # its flow says that it makes dynamic sizes static
     specialized: tuple[str, ...] = ()  # the symbols that a guard has replaced by now
 
@@ -388,6 +389,7 @@ class Trace(Plain, frozen=True):
     # The stages that were asked for but had nothing to do, as `partitioned` in inference.
     skipped: tuple[str, ...] = ()
     planned: tuple[str, ...] = ()  # the stages that the case asks for, its passes among them
+    is_watched: bool = False  # a program made it by itself, and its first stage is not judged
 
     def ancestors(self, stage: Stage) -> Iterator[Stage]:
         """Yield the stages that this one derives from, nearest first."""

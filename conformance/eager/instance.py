@@ -125,7 +125,7 @@ def execute(instance: Instance, call: Call, backward: Backward | None) -> Outcom
     wanting = {
         name: tensor
         for name, tensor in (instance.state() | instance.inputs()).items()
-        if tensor.requires_grad and tensor.is_leaf
+        if tensor.requires_grad and (tensor.is_leaf or tensor.retains_grad)
     }
     seed(_RUN_SEED + instance.variant)
     outputs = call(instance)

@@ -1,14 +1,17 @@
 """Circumstances of a model or a node, by which a known defect is told from a new one."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 import torch
 from torch import fx
 
 from conformance.data.ops import is_mode_wrapper, last_name
 from conformance.eager.instance import Instance
+from conformance.rules.field import val_in
 from conformance.torch_internals.distributed import is_dtensor
+from conformance.torch_internals.tensors import storages_of
 
 
 def model_traits(instance: Instance) -> Iterator[str]:
@@ -22,6 +25,16 @@ def model_traits(instance: Instance) -> Iterator[str]:
         yield "shared-module"
     plain = [each for each in inputs if type(each) is torch.Tensor and each.layout == torch.strided]
     if len({id(each.untyped_storage()) for each in plain}) < len(plain):
+        yield "aliased-inputs"
+
+
+def traits_of_inputs(metas: Iterable[Mapping[str, Any]]) -> Iterator[str]:
+    """Yield those of a model's traits that show in the `meta` of a graph's inputs."""
+    values = [each for each in map(val_in, metas) if isinstance(each, torch.Tensor)]
+    if any(map(is_dtensor, values)):
+        yield "dtensor"
+    storages = [storage for each in values for storage in storages_of(each) or ()]
+    if len(set(storages)) < len(storages):
         yield "aliased-inputs"
 
 

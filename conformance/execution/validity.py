@@ -15,13 +15,17 @@ from conformance.spec.pipelines import BACKEND_PREFIX
 from conformance.torch_internals.distributed import device_mesh
 from conformance.torch_internals.features import has_feature
 from conformance.torch_internals.names import internals
+from conformance.torch_internals.precompiled import compiled_parts
 from conformance.torch_internals.settings import surroundings
 
 _OUR_EXPORT_OPTIONS = {"mod", "args", "kwargs", "dynamic_shapes", "strict"}
 
 
-def try_out(get_case: Callable[[], Case], device: str) -> None:
-    """Build the case's model and inputs, and raise an InputError for the first mistake."""
+def try_out(get_case: Callable[[], Case], device: str) -> tuple[str, ...]:
+    """Build the case's model and inputs, and raise an InputError for the first mistake.
+
+    Returns a pipeline for each backend but Inductor with which the model compiles itself.
+    """
     seed(0)  # for what the model's file draws when it is imported
     case = get_case()
     validate(case)
@@ -35,7 +39,9 @@ def try_out(get_case: Callable[[], Case], device: str) -> None:
         _check_dynamic_shapes(first, case.dynamic_shapes)
     for pipeline in pipelines_of(case):  # last, as building the model may register one
         if pipeline.startswith(BACKEND_PREFIX):
-            find_backend(case, pipeline)
+            find_backend(case, pipeline, first)
+    own = compiled_parts(first.model).values()
+    return tuple(dict.fromkeys(BACKEND_PREFIX + each.name for each in own if not each.is_inductor))
 
 
 def _check_export_options(case: Case) -> None:

@@ -10,7 +10,7 @@ from conformance.data.annotations import (
     annotation_text,
     split_annotation,
 )
-from conformance.data.claims import MODULE_LABEL, IndexedStage
+from conformance.data.claims import MODULE_LABEL, IndexedStage, is_users_edit
 from conformance.data.trace import GraphNode, Step
 from conformance.rules.exemptions import COMPILER_MADE
 from conformance.rules.field import (
@@ -62,7 +62,8 @@ def _compare(
 ) -> Outcome:
     """Compare with eager's annotation. A pass may add or change tags, but lose none of a parent."""
     own, stage = _tags(subject, subject.node), subject.tied.stage
-    added = {key: value for key, value in own.items() if stage.culprit and key != MODULE_LABEL}
+    may_add = is_users_edit(stage, subject.node, "annotations")
+    added = {key: value for key, value in own.items() if may_add and key != MODULE_LABEL}
     if MODULE_LABEL in own and not parents and not subject.node.parents:
         added[MODULE_LABEL] = own[MODULE_LABEL]  # where an audit's label begins, it is the truth
     choices = [true | _tags(subject, each) | added for each in parents] or [true | added]

@@ -109,7 +109,9 @@ def _judge(subject: Subject, truth: Step) -> Outcome:
 
 
 def _stack(subject: Subject) -> tuple[ModuleCall, ...]:
-    return subject.node.fwd_modules if subject.uses_fwd_keys else subject.node.modules
+    node = subject.node
+    # A framework that traces its own backward may use either key.
+    return node.fwd_modules if subject.uses_fwd_keys else node.modules or node.fwd_modules
 
 
 def _true_calls(subject: Subject) -> list[ModuleCall]:

@@ -58,6 +58,7 @@ def code_of(function: Any) -> CodeType | None:
     """Return the code that a pass begins in: a function's, or the `call` of a pass object."""
     while isinstance(function, functools.partial):
         function = function.func
+    function = inspect.unwrap(function)
     method = getattr(function, "call", None) or type(function).__call__
     candidates = (getattr(inspect.unwrap(each), "__code__", None) for each in (function, method))
     return next(filter(None, candidates), None)

@@ -86,6 +86,10 @@ class Descent:
     def knows(self, node: fx.Node) -> bool:
         return node in self._histories
 
+    def graphs(self) -> list[fx.Graph]:
+        """List the graphs of the nodes that have been seen, the latest first."""
+        return list(dict.fromkeys(node.graph for node in reversed(self._histories)))
+
     def made(self, node: fx.Node, parents: Parents, derived: str) -> History:
         """Set a new node's parents. Without any, it is left to `assign_parents`."""
         history = self.of(node)

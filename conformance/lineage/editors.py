@@ -1,11 +1,12 @@
 """Finding who changes a field in code that has no passes to tell apart, as a backend or a flow."""
 
+import inspect
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from types import FrameType
 from typing import Any
-from unittest import mock
 
 from torch import fx
 
@@ -14,6 +15,7 @@ from conformance.lineage.culprits import culprit_at
 from conformance.lineage.descent import Descent
 from conformance.torch_internals.hooks import hooked
 from conformance.torch_internals.names import Internals, internals
+from conformance.torch_internals.patching import patched
 from conformance.torch_internals.stacks import kind_of
 
 _TRACERS = ("fx/proxy.py", "fx/experimental/proxy_tensor.py")
@@ -24,15 +26,16 @@ class Editors:
 
     def __init__(self, descent: Descent) -> None:
         self._descent = descent
-        self._last_editors: dict[
-            fx.Node, Culprit | None
-        ] = {}  # None while its maker is at work on it
+        # None while a node's maker is at work on it.
+        self._last_editors: dict[fx.Node, Culprit | None] = {}
+        self._thread = 0
         self._on = False  # also while it reads `meta` itself
 
     @contextmanager
     def watching(self) -> Iterator[None]:
         """Watch `node.meta` in this context, by putting a property in its place."""
-        slot = internals.node_meta
+        slot = inspect.getattr_static(fx.Node, "meta", internals.node_meta)
+        self._thread = threading.get_ident()
 
         def read(node: fx.Node) -> Any:
             self._on_access(node)
@@ -43,7 +46,7 @@ class Editors:
             slot.__set__(node, meta)
 
         with (
-            mock.patch.object(fx.Node, "meta", property(read, write)),
+            patched(fx.Node, "meta", property(read, write)),
             hooked((Internals.replace_all_uses_with, self._descent.on_replace_all_uses)),
             self._switched(True),
         ):
@@ -70,7 +73,7 @@ class Editors:
 
     def _on_access(self, node: fx.Node) -> None:
         """Review the last editor's changes, if other code is now accessing the node's `meta`."""
-        if not self._on or not self._descent.knows(node):
+        if not (self._on and self._thread == threading.get_ident() and self._descent.knows(node)):
             return
         editor = self._editor(node)
         if node not in self._last_editors or self._last_editors[node] != editor:
@@ -89,11 +92,8 @@ class Editors:
             if frame.f_code.co_filename.endswith(_TRACERS) or kind == "generated":
                 return None
             if kind != "machinery":
-                is_responsible = kind == "user" or self._descent.of(node).derived in (
-                    "kept",
-                    "copied",
-                )
-                return culprit_at(frame) if is_responsible else None
+                is_old = self._descent.of(node).derived in ("kept", "copied")
+                return culprit_at(frame) if kind == "user" or is_old else None
             frame = frame.f_back
         return None
 

@@ -4,6 +4,7 @@ import linecache
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from types import FrameType
 from typing import Any
 
@@ -24,7 +25,7 @@ from conformance.torch_internals.op_names import target_text
 from conformance.torch_internals.stacks import kind_of, line_in_dynamo
 
 _ASSIGNED = re.compile(r"\s*(\w+)")
-_observers: list["Observer"] = []
+_observer: ContextVar["Observer | None"] = ContextVar("observer", default=None)
 
 
 class Observer:
@@ -45,9 +46,9 @@ class Observer:
         self._stale_view = internals.replay_node or (lambda: None)
 
     def hooks(self) -> Iterator[Hook]:
-        yield Internals.create_node, self._create_node
+        yield Internals.create_node, self.create_node
         yield Internals.node_copy, self._node_copy
-        yield Internals.erase_node, self._erase_node
+        yield Internals.erase_node, self.erase_node
         yield Internals.run_node, self._run_node
         yield Internals.run_backward, self._run_backward
         yield Internals.trace_op, self._trace_op
@@ -61,7 +62,7 @@ class Observer:
         finally:
             self._traced_op = outer
 
-    def _create_node(self, create: Any, /, *args: Any, **kwargs: Any) -> fx.Node:
+    def create_node(self, create: Any, /, *args: Any, **kwargs: Any) -> fx.Node:
         node: fx.Node = create(*args, **kwargs)
         maker, generated = _making_frames()
         author = self._last_author = self.authors.of(node, maker)
@@ -88,6 +89,17 @@ class Observer:
         if source.derived != "replaced":
             history.authors = history.authors | {"node": author}
         return node
+
+    def note_unseen_copy(self, copy: fx.GraphModule) -> None:
+        """Link a module that was copied out of sight to the last known one with the same nodes."""
+        if any(map(self.descent.knows, copy.graph.nodes)):
+            return
+        ours = [*map(_target, copy.graph.nodes)]
+        known = (each for each in self.descent.graphs() if len(each.nodes) == len(ours))
+        alike = (e.owning_module for e in known if [*map(_target, e.nodes)] == ours)
+        if original := next(filter(None, alike), None):
+            for node, source in zip(_all_nodes(copy), _all_nodes(original), strict=False):
+                self._note_copy(node, source, self.descent.of(source).inserter or Author(""))
 
     def _copied_by_hand(self, node: fx.Node, maker: FrameType) -> fx.Node | None:
         """Return the original of a node that was copied without `node_copy`, if there is one.
@@ -126,7 +138,7 @@ class Observer:
         if original.derived == "replaced":
             history.derived = original.derived
 
-    def _erase_node(self, erase: Any, /, graph: fx.Graph, to_erase: fx.Node) -> Any:
+    def erase_node(self, erase: Any, /, graph: fx.Graph, to_erase: fx.Node) -> Any:
         if not internals.is_erased(to_erase):
             self.descent.before_erase(to_erase)
         return erase(graph, to_erase)
@@ -190,16 +202,15 @@ _BOUNDARIES = {id(Observer._run_node.__code__), id(Observer._run_backward.__code
 
 def current() -> Observer:
     """Return the active observer. Outside `observing`, that is one that has seen nothing."""
-    return _observers[-1] if _observers else Observer()
+    return _observer.get() or Observer()
 
 
 @contextmanager
-def observing() -> Iterator[None]:
-    """Observe all graphs that are built in this context."""
-    observer = Observer()
+def observing(observer: Observer | None = None) -> Iterator[None]:
+    """Observe all graphs that this thread builds in this context, anew or with that observer."""
+    observer = observer or Observer()
     with hooked(*observer.hooks()), ExitStack() as stack:
-        _observers.append(observer)
-        stack.callback(_observers.pop)
+        stack.callback(_observer.reset, _observer.set(observer))
         yield
 
 
@@ -223,6 +234,11 @@ def _making_frames() -> tuple[FrameType | None, FrameType | None]:
             maker = tracer if kind != "compiler" and tracer else frame
         frame = frame.f_back
     return maker or tracer, None
+
+
+def _all_nodes(module: fx.GraphModule) -> Iterator[fx.Node]:
+    graphs = (each.graph for each in module.modules() if isinstance(each, fx.GraphModule))
+    return (node for graph in graphs for node in graph.nodes)
 
 
 def _target(node: fx.Node) -> object:

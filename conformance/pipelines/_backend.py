@@ -1,19 +1,24 @@
 """The pipeline of any `torch.compile` backend: the graphs that it gets and hands on; results."""
 
 from conformance.basics.errors import unknown
+from conformance.eager.instance import Instance
 from conformance.fields import due_at
-from conformance.pipelines._backend_graphs import STAGES, BackendGraphs
+from conformance.pipelines._backend_graphs import BackendGraphs
 from conformance.pipelines._compiling import Compiler
+from conformance.pipelines._handed_graphs import STAGES
 from conformance.pipelines.recording.stages import START, Capture
 from conformance.rules.field import StageKind
 from conformance.spec.case import Case
 from conformance.spec.pipelines import BACKEND_PREFIX, Pipeline, name_of
 from conformance.torch_internals.names import internals
+from conformance.torch_internals.precompiled import compiled_parts
 
 
-def find_backend(case: Case, pipeline: str) -> Compiler:
-    """Return the backend that a pipeline is named after: the case's own, or a registered one."""
-    name, own = pipeline.removeprefix(BACKEND_PREFIX), {name_of(b): b for b in case.backends}
+def find_backend(case: Case, pipeline: str, instance: Instance) -> Compiler:
+    """Return the backend that a pipeline is named after: the case's or model's, or torch's."""
+    name = pipeline.removeprefix(BACKEND_PREFIX)
+    own = {each.name: each.function for each in compiled_parts(instance.model).values()}
+    own |= {name_of(each): each for each in case.backends}
     registered = internals.list_backends(exclude_tags=())
     if name not in own and name not in registered:
         raise unknown("backend", name, [*own, *registered])
@@ -21,7 +26,9 @@ def find_backend(case: Case, pipeline: str) -> Compiler:
 
 
 def _run(capture: Capture) -> None:
-    graphs = BackendGraphs(capture, find_backend(capture.case, capture.pipeline))
+    graphs = BackendGraphs(
+        capture, find_backend(capture.case, capture.pipeline, capture.instance())
+    )
     with graphs.watching():
         captured = capture.record(
             "captured", START, due_at(StageKind.DYNAMO), graphs.compilation.run

@@ -8,20 +8,24 @@ from typing import Any
 import torch
 from torch import fx
 
+from conformance.data.plain import stable_repr
 from conformance.data.trace import Frame
 from conformance.eager.instance import Backward, Instance, execute
 from conformance.pipelines.recording.program import Program
 from conformance.pipelines.recording.stages import Capture, StageRun
 from conformance.torch_internals.names import internals
+from conformance.torch_internals.precompiled import Compiled, compiled_parts
 from conformance.torch_internals.source_files import frame_at, is_user_file
 
 Compiler = Callable[[fx.GraphModule, list[Any]], Callable[..., Any]]
+# It also gets how the user has compiled the part that the graph is from, if they have.
+NextCompiler = Callable[[fx.GraphModule, list[Any], Compiled | None], Callable[..., Any]]
 
 
 class Compilation:
     """Compiles the model once with Dynamo, and runs it with each stage's version of each graph."""
 
-    def __init__(self, capture: Capture, first_stage: str, compiler: Compiler | None) -> None:
+    def __init__(self, capture: Capture, first_stage: str, compiler: NextCompiler | None) -> None:
         internals.reset_dynamo()
         self.stage: StageRun
         self._capture = capture
@@ -29,8 +33,7 @@ class Compilation:
         self._compiler = compiler
         self._model: Any = None
         self.had_nested_frame = False
-        # Dynamo recompiles when the backend is another object, as a bound method always is.
-        self._backend = lambda module, inputs: self._compile(module, inputs)
+        self._backends: dict[object, Compiler] = {}  # Dynamo recompiles for another object
 
     def run(self, stage: StageRun, backward: Backward | bool = True) -> None:
         self.stage = stage
@@ -41,15 +44,32 @@ class Compilation:
         self._model = instance.model
         _mark_dynamic(instance, case.dynamic_shapes)
         dynamic = case.dynamic or (None if case.dynamic_shapes else False)
-        compiled = torch.compile(instance.model, backend=self._backend, dynamic=dynamic)
-        return compiled(*instance.args, **instance.kwargs)
+        parts = compiled_parts(instance.model)
+        if parts.keys() <= {""}:
+            compiled = torch.compile(instance.model, **self._settings(parts.get(""), dynamic))
+            return compiled(*instance.args, **instance.kwargs)
+        for path, own in parts.items():
+            instance.model.get_submodule(path).compile(**self._settings(own, dynamic))
+        return instance.model(*instance.args, **instance.kwargs)
 
-    def _compile(self, module: fx.GraphModule, inputs: list[Any]) -> Callable[..., Any]:
+    def _settings(self, own: Compiled | None, dynamic: bool | None) -> dict[str, Any]:
+        """Return the arguments of `torch.compile` for a part that the user has compiled so."""
+
+        def backend(module: fx.GraphModule, inputs: list[Any]) -> Callable[..., Any]:
+            return self._compile(module, inputs, own)
+
+        alike = own and (own.name, stable_repr(own.options))
+        dynamic = True if own and own.dynamic else dynamic
+        return {"backend": self._backends.setdefault(alike, backend), "dynamic": dynamic}
+
+    def _compile(
+        self, module: fx.GraphModule, inputs: list[Any], own: Compiled | None
+    ) -> Callable[..., Any]:
         nested = inside_submodule(self._model)
         self.had_nested_frame |= nested
         freeze = partial(Program, nested_frame=nested, callers=callers())
         versions = self._capture.versions(self._first_stage, module, freeze)
-        later = None if versions.error else self._compile_further(module, inputs)
+        later = None if versions.error else self._compile_further(module, inputs, own)
 
         def run(*args: Any) -> Any:
             program = versions.at(self.stage.name)
@@ -60,12 +80,14 @@ class Compilation:
 
         return run
 
-    def _compile_further(self, module: fx.GraphModule, inputs: list[Any]) -> Any:
+    def _compile_further(
+        self, module: fx.GraphModule, inputs: list[Any], own: Compiled | None
+    ) -> Any:
         """Hand the graph to the next compiler. Its error is raised only when its stage runs."""
         if self._compiler is None:
             return None
         try:
-            return self._compiler(module, inputs)
+            return self._compiler(module, inputs, own)
         except internals.RestartAnalysis:
             raise
         except Exception as error:

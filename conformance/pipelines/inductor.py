@@ -25,6 +25,7 @@ from conformance.spec.pipelines import Pipeline
 from conformance.torch_internals.compilers import Boxed, after_post_grad_passes, boxed
 from conformance.torch_internals.hooks import hooked, logged, own_work, replaced
 from conformance.torch_internals.names import Internals, internals
+from conformance.torch_internals.precompiled import Compiled
 
 
 class _LoweringOnlyError(Exception):
@@ -60,10 +61,12 @@ class _Inductor:
             stage.uncompared = "Inductor draws other random numbers than eager"
         self._compilation.run(stage)
 
-    def _compile(self, module: fx.GraphModule, inputs: list[Any]) -> Any:
+    def _compile(self, module: fx.GraphModule, inputs: list[Any], own: Compiled | None) -> Any:
         if not self._capture.wants("post_grad"):
             return None
-        return internals.compile_fx(module, inputs, inner_compile=self._compile_graph)
+        return internals.compile_fx(
+            module, inputs, inner_compile=self._compile_graph, config_patches=own and own.options
+        )
 
     def _compile_graph(self, module: fx.GraphModule, inputs: Sequence[Any], **options: Any) -> Any:
         seen: list[Versions] = []

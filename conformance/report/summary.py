@@ -20,7 +20,7 @@ from conformance.report.wording import (
     totals,
 )
 
-_DEFECTS_NAMED = 8
+_DEFECTS_NAMED = _COMPILATIONS_NAMED = 8
 _DRIFT_LINES = 20  # for one cell
 _SAID_FIRST = ("fixed", "reduced")  # the kinds of drift that `fix_lines` covers
 
@@ -36,13 +36,22 @@ def summary_text(report: Report, *, verbose: bool = False) -> str:
         *known_lines(report, full=verbose or bool(problems)),
         *declined_lines(report, full=True),
         *note_lines(report, full=True),
-        "Pipelines: " + ", ".join(f"{cell.pipeline} {cell.status}" for cell in report.cells),
+        _cells_line(report, full=verbose),
         *coverage_lines(report, full=verbose),
         totals(report),
     ]
     return literal(
         "\n\n".join([*wrong_number_lines(report), *new_totals(report), *problems, "\n".join(rest)])
     )
+
+
+def _cells_line(report: Report, full: bool) -> str:
+    if not report.watched:
+        return "Pipelines: " + ", ".join(f"{cell.pipeline} {cell.status}" for cell in report.cells)
+    if not report.cells:
+        return "NOT CHECKED: the program compiled nothing"
+    verdicts = [f"{cell.case} [{cell.pipeline}] {cell.status}" for cell in report.cells]
+    return f"Compilations: {names_text(verdicts, None if full else _COMPILATIONS_NAMED)}"
 
 
 def known_lines(report: Report, full: bool) -> Iterator[str]:

@@ -100,7 +100,8 @@ def node_counts(report: Report) -> Counter[str]:
 def coverage_text(report: Report) -> str:
     counts = node_counts(report)
     total = counts.total()
-    words = ("tied to eager ops", "judged by line", "exempt", "unjudged")
+    truth = "the first graph" if report.watched else "eager ops"
+    words = (f"tied to {truth}", "judged by line", "exempt", "unjudged")
     shares = (
         f"{counts[basis] / (total or 1):.1%} {word}"
         for basis, word in zip(_BASES, words, strict=True)

@@ -79,7 +79,8 @@ def _judge_links(
     """Check that every name in the mappings is a node's, and that both directions agree."""
     post_grad = tied.ancestors[0].stage
     post = {n.name for g, n in post_grad.nodes() if g.name.partition(" > ")[0] == kernels.graph}
-    pre = {name for each in tied.ancestors if not each.pairs_backward for name in each.by_name}
+    given = (e for e in tied.ancestors if not e.pairs_backward or e.stage.name == "to_inductor")
+    pre = {name for each in given for name in each.by_name}
     for what, names, known in (
         ("post-grad", _targets(kernels.kernel_to_post) | _targets(kernels.pre_to_post), post),
         ("pre-grad", _targets(kernels.post_to_pre), pre),

@@ -3,15 +3,20 @@
 A hook that torch no longer calls would lose a stage in silence, and an exception of our own would
 pass for torch's, or be swallowed by it. So within `verifying_hooks`, both end in a HarnessError:
 every hook has fired, there or on its trigger, and none of our code has raised.
+
+A hook acts only in the thread that installed it, unless it is for all. Dynamo never traces one.
 """
 
 import inspect
 import sys
+import threading
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
-from types import FrameType
+from functools import cache
+from types import CodeType, FrameType
 from typing import Any, NoReturn
 from unittest import mock
 
@@ -24,7 +29,8 @@ from conformance.basics.errors import (
     UnsupportedError,
 )
 from conformance.torch_internals.entries import Name
-from conformance.torch_internals.names import TABLE
+from conformance.torch_internals.names import TABLE, internals
+from conformance.torch_internals.patching import patched
 
 Hook = tuple[Name, Callable[..., Any]]
 """An entry of the table of names, and what is called in its place, with the original first."""
@@ -37,24 +43,42 @@ class _Log:
     installed: set[str] = field(default_factory=set)
     fired: set[str] = field(default_factory=set)
     errors: list[HarnessError] = field(default_factory=list)
+    forgives: bool = False  # torch goes on as if a hook that raises were not there
 
 
 class _Reached(BaseException):
     """Ends a trigger as soon as it has got to the hook. torch catches no BaseException."""
 
 
-_logs = [_Log()]
+_log: ContextVar[_Log | None] = ContextVar("log", default=None)
+
+
+def _current_log() -> _Log:
+    return _log.get() or _Log()
+
+
+@contextmanager
+def _logging(log: _Log) -> Iterator[None]:
+    token = _log.set(log)
+    try:
+        yield
+    finally:
+        _log.reset(token)
+
+
+def keeping_errors_in(errors: list[HarnessError]) -> AbstractContextManager[None]:
+    """Return a context whose hooks add their own errors to a list, and never raise them."""
+    return _logging(_Log(errors=errors, forgives=True))
 
 
 @contextmanager
 def verifying_hooks() -> Iterator[None]:
     """Raise a HarnessError at the end if a hook has raised, or if torch no longer calls one."""
     log = _Log()
-    _logs.append(log)
     try:
-        yield
+        with _logging(log):
+            yield
     finally:
-        _logs.pop()
         if log.errors:
             raise log.errors[0]
     silent = log.installed - log.fired
@@ -82,12 +106,12 @@ def require_called(name: Name) -> None:
 
 
 @contextmanager
-def hooked(*hooks: Hook) -> Iterator[None]:
+def hooked(*hooks: Hook, all_threads: bool = False) -> Iterator[None]:
     """Install hooks for this context. Each is called with the original, then the arguments."""
     with ExitStack() as stack:
         for name, hook in hooks:
-            _logs[-1].installed.add(name.path)
-            stack.enter_context(_patched(name, hook))
+            _current_log().installed.add(name.path)
+            stack.enter_context(_patched(name, hook, all_threads))
         yield
 
 
@@ -97,51 +121,107 @@ def replaced(name: Name, value: object) -> AbstractContextManager[object]:
     return mock.patch.object(name.owner, name.attribute, value)
 
 
-def _patched(name: Name, hook: Callable[..., Any]) -> AbstractContextManager[Any]:
+def _patched(
+    name: Name, hook: Callable[..., Any], all_threads: bool = False
+) -> AbstractContextManager[Any]:
     if name.get() is None:
         raise MissingFeatureError(f"needs {name}")
-    return hooked_attribute(name.owner, name.attribute, hook, name.path)
+    return hooked_attribute(name.owner, name.attribute, hook, name.path, all_threads)
 
 
+@contextmanager
 def hooked_attribute(
-    owner: Any, attribute: str, hook: Callable[..., Any], path: str
-) -> AbstractContextManager[Any]:
-    """Return a context in which `hook` stands in for the attribute. `path` names it in errors."""
-    original, log = getattr(owner, attribute), _logs[-1]
+    owner: Any, attribute: str, hook: Callable[..., Any], path: str, all_threads: bool = False
+) -> Iterator[None]:
+    """Let `hook` stand in for the attribute in this context. `path` names it in errors."""
+    original, log = getattr(owner, attribute), _current_log()
+    thread, is_on = threading.get_ident(), True
+    set_eval_frame = internals.set_eval_frame
 
     def observed(*args: Any, **kwargs: Any) -> Any:
-        log.fired.add(path)
+        if not (is_on and (all_threads or threading.get_ident() == thread)):
+            return original(*args, **kwargs)
+        dynamo = set_eval_frame(None)
         try:
-            return hook(original, *args, **kwargs)
-        except Exception as error:
-            if _is_hooks_own(error, original, args, kwargs):
-                raise own_error(error, f"its hook on {path}") from error
-            raise
+            log.fired.add(path)
+            return _run_hook(
+                hook, _Original(original, dynamo, set_eval_frame), args, kwargs, path, log
+            )
+        finally:
+            set_eval_frame(dynamo)
 
+    _never_compile(observed.__code__)
     observed.__wrapped__ = original  # type: ignore[attr-defined]
     is_static = isinstance(inspect.getattr_static(owner, attribute), staticmethod)
-    return mock.patch.object(owner, attribute, staticmethod(observed) if is_static else observed)
+    with patched(owner, attribute, staticmethod(observed) if is_static else observed):
+        try:
+            yield
+        finally:
+            is_on = False
 
 
-def hooks_caller() -> FrameType:
-    """Return the frame that has called the innermost hook that is running."""
-    frame = sys._getframe()
-    while frame.f_code.co_qualname != "hooked_attribute.<locals>.observed":
-        assert frame.f_back is not None
-        frame = frame.f_back
-    return frame.f_back or frame
+@cache
+def _never_compile(code: CodeType) -> None:
+    skip, default = internals.FrameAction.SKIP, internals.FrameAction.DEFAULT
+    internals.set_strategy(code, internals.FrameExecStrategy(skip, default))
 
 
-def _is_hooks_own(error: Exception, original: Any, args: Any, kwargs: Any) -> bool:
-    """Whether it arose in the hook, and neither in the original nor from a wrong call of that."""
-    _, *passed = (frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__))
-    if isinstance(error, _NO_FAULT_OF_OURS) or getattr(original, "__code__", None) in passed:
-        return False
+class _Original:
+    """The function that a hook wraps. It runs with Dynamo as it was, and keeps how it ended."""
+
+    def __init__(self, function: Any, dynamo: Any, set_eval_frame: Any) -> None:
+        self.__wrapped__ = function
+        self._dynamo = dynamo
+        self._set_eval_frame = set_eval_frame
+        self.results: list[Any] = []
+        self.error: Exception | None = None
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        self._set_eval_frame(self._dynamo)
+        try:
+            self.results.append(self.__wrapped__(*args, **kwargs))
+        except Exception as error:
+            self.error = error
+            raise
+        finally:
+            self._set_eval_frame(None)
+        return self.results[-1]
+
+
+def _run_hook(hook: Any, original: _Original, args: Any, kwargs: Any, path: str, log: _Log) -> Any:
+    try:
+        return hook(original, *args, **kwargs)
+    except Exception as error:
+        if error is original.error or (isinstance(error, _NO_FAULT_OF_OURS) and not log.forgives):
+            raise
+        if not _is_valid_call(original, args, kwargs):
+            return original(*args, **kwargs)  # for torch's own words on that
+        with _logging(log):
+            own = own_error(error, f"its hook on {path}")
+        if not log.forgives:
+            raise own from error
+    if original.error:
+        raise original.error
+    return original.results[-1] if original.results else original(*args, **kwargs)
+
+
+def _is_valid_call(original: _Original, args: Any, kwargs: Any) -> bool:
     try:
         inspect.signature(original).bind(*args, **kwargs)
     except TypeError:
         return False
     return True
+
+
+def hooks_caller() -> FrameType:
+    """Return the frame that has called the innermost hook that is running."""
+    frame = sys._getframe()
+    while frame.f_code is not _run_hook.__code__:
+        assert frame.f_back is not None
+        frame = frame.f_back
+    while frame.f_back and frame.f_globals is globals():  # past other threads' hooks, too
+        frame = frame.f_back
+    return frame
 
 
 @contextmanager
@@ -155,6 +235,18 @@ def own_work(what: str) -> Iterator[None]:
         raise own_error(error, what) from error
 
 
+@contextmanager
+def guarded(what: str) -> Iterator[None]:
+    """Mark work of ours that torch can do without. Under `keeping_errors_in`, it never raises."""
+    if not _current_log().forgives:
+        yield
+        return
+    try:
+        yield
+    except Exception as error:
+        own_error(error, what)
+
+
 def own_error(error: Exception, what: str) -> HarnessError:
     """Turn an exception of our own code into a HarnessError, which torch cannot swallow."""
     text = "".join(traceback.format_exception(error))
@@ -163,5 +255,5 @@ def own_error(error: Exception, what: str) -> HarnessError:
 
 def logged(error: HarnessError) -> HarnessError:
     """Return the error, and have `verifying_hooks` raise it even if torch swallows it."""
-    _logs[-1].errors.append(error)
+    _current_log().errors.append(error)
     return error

@@ -103,6 +103,11 @@ class Internals:
 
     # Hooks that record a stage.
     trace = Name("torch.fx.Tracer.trace", "a flow's symbolic trace", trigger=triggers.trace)
+    make_fx = Name(
+        "torch.fx.experimental.proxy_tensor._MakefxTracer.trace",
+        "a flow's `make_fx`",
+        trigger=triggers.trace_ops,
+    )
     trace_node = Name(
         "torch.fx.proxy.TracerBase.create_node",
         "the annotations of a flow's export",
@@ -317,6 +322,18 @@ class Internals:
     )
 
     # Dynamo and export.
+    set_eval_frame = Name(
+        "torch._C._dynamo.eval_frame.set_eval_frame", "keeping Dynamo out of hooks"
+    )
+    set_strategy = Name(
+        "torch._C._dynamo.eval_frame.set_code_exec_strategy", "keeping Dynamo out of hooks"
+    )
+    FrameAction = Name("torch._C._dynamo.eval_frame._FrameAction", "keeping Dynamo out of hooks")
+    FrameExecStrategy = Name(
+        "torch._C._dynamo.eval_frame._FrameExecStrategy", "keeping Dynamo out of hooks"
+    )
+    InductorBackend = Name("torch._TorchCompileInductorWrapper", "a compilation's own options")
+    OtherBackend = Name("torch._TorchCompileWrapper", "a compilation's own backend")
     reset_dynamo = Name("torch._dynamo.reset", "starting a pipeline afresh")
     list_backends = Name("torch._dynamo.list_backends", "finding a backend")
     lookup_backend = Name("torch._dynamo.lookup_backend", "finding a backend")
@@ -385,6 +402,7 @@ class Internals:
     compiled_autograd = Name("torch._dynamo.compiled_autograd._enable", "`compiled_autograd`")
     compile_fx = Name("torch._inductor.compile_fx.compile_fx", "`inductor`")
     compile_fx_inner = Name("torch._inductor.compile_fx.compile_fx_inner", "`inductor`")
+    inductor_state = Name("torch._inductor.virtualized.V", "knowing AOTInductor")
     inductor_config = Module("torch._inductor.config", "`inductor`")
     cpp_compiler = Name("torch._inductor.cpp_builder.get_cpp_compiler", "finding a C++ compiler")
     InvalidCxxCompiler = Name("torch._inductor.exc.InvalidCxxCompiler", "finding a C++ compiler")

@@ -1,13 +1,69 @@
-"""Taking `torch.compile` off a model: eager's truth needs the model itself."""
+"""Taking `torch.compile` off a model, as eager's truth needs the model itself, and noting how and
+where it was on.
+"""
 
+import inspect
+from dataclasses import dataclass
 from types import FunctionType, MethodType
 from typing import Any
 
 import torch
 
-from conformance.basics.notes import notify
-from conformance.data.messages import Remark
 from conformance.torch_internals.names import internals
+
+_NOTE = "_conformance_compiled"  # the attribute of a module or function that holds its `Compiled`
+
+
+@dataclass(frozen=True, eq=False)
+class Compiled:
+    """How the user has compiled a model or a part of it."""
+
+    backend: Any  # as Dynamo calls it, with its options
+    dynamic: bool | None
+
+    @property
+    def is_inductor(self) -> bool:
+        return isinstance(self.backend, internals.InductorBackend)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Inductor's settings, from `options` and `mode`."""
+        return dict(self.backend.config) if self.is_inductor else {}
+
+    @property
+    def function(self) -> Any:
+        return (
+            self.backend.compiler_fn
+            if type(self.backend) is internals.OtherBackend
+            else self.backend
+        )
+
+    @property
+    def name(self) -> str:
+        named = getattr(self.backend, "compiler_name", None)
+        return str(named or getattr(self.backend, "__name__", type(self.backend).__name__))
+
+    def __deepcopy__(self, _memo: object) -> "Compiled":
+        return self
+
+
+def compiled_with(callback: Any) -> Compiled:
+    """Read the backend out of the wrappers that Dynamo puts around it."""
+    while (inner := getattr(callback, "_torchdynamo_orig_backend", None)) is not None:
+        callback = inner
+    return Compiled(callback, getattr(callback, "dynamic", None))
+
+
+def compiled_parts(model: Any) -> dict[str, Compiled]:
+    """Return the outermost parts of an unwrapped model that were compiled, by their paths."""
+    if own := getattr(model, "__dict__", {}).get(_NOTE):
+        return {"": own}
+    children = model.named_children() if isinstance(model, torch.nn.Module) else ()
+    return {
+        f"{name}.{path}".rstrip("."): each
+        for name, child in children
+        for path, each in compiled_parts(child).items()
+    }
 
 
 def inside(value: Any) -> Any:
@@ -25,29 +81,33 @@ def inside(value: Any) -> Any:
     return value
 
 
-def unwrapped(model: Any, path: str = "") -> Any:
+def unwrapped(model: Any) -> Any:
     """Return the model without `torch.compile`. Its submodules are unwrapped in place."""
     plain = inside(model)
-    was_compiled = plain is not model
+    wrappers = [model] if plain is not model else []
     if isinstance(plain, torch.nn.Module):
-        was_compiled |= _uncompile_calls(plain)
-        for name, child in list(internals.own_modules(plain).items()):
-            if (own := unwrapped(child, f"{path}.{name}".lstrip("."))) is not child:
-                internals.own_modules(plain)[name] = own
-    if was_compiled:
-        what = f"the submodule {path}" if path else "the model"
-        notify(Remark(f"{what} was already compiled, and is audited without its torch.compile"))
+        wrappers += _uncompile_calls(plain)
+        children = internals.own_modules(plain)
+        children.update({name: unwrapped(child) for name, child in children.items()})
+    if wrappers and isinstance(plain, torch.nn.Module | FunctionType):
+        vars(plain)[_NOTE] = compiled_with(_context_of(wrappers[0]).callback)
     return plain
 
 
-def _uncompile_calls(module: torch.nn.Module) -> bool:
-    """Undo `module.compile()` and `module.forward = torch.compile(module.forward)`."""
+def _context_of(wrapper: Any) -> Any:
+    if isinstance(wrapper, internals.OptimizedModule):
+        return wrapper.dynamo_ctx
+    return inspect.getclosurevars(wrapper).nonlocals["self"]
+
+
+def _uncompile_calls(module: torch.nn.Module) -> list[Any]:
+    """Undo `module.compile()` and a compiled `module.forward`, and return their wrappers."""
     own = vars(module)
-    was_compiled = own.pop("_compiled_call_impl", None) is not None
+    wrappers = [*filter(None, [own.pop("_compiled_call_impl", None)])]
     forward = inside(own.get("forward"))
-    if forward is own.get("forward"):
-        return was_compiled
-    own["forward"] = forward
-    if forward == MethodType(type(module).forward, module):
-        del own["forward"]
-    return True
+    if forward is not own.get("forward"):
+        wrappers.append(own["forward"])
+        own["forward"] = forward
+        if forward == MethodType(type(module).forward, module):
+            del own["forward"]
+    return wrappers

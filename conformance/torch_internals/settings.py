@@ -32,6 +32,12 @@ HARNESS_CONFIG: Mapping[str, object] = {
     "inductor.trace.provenance_tracking_level": 1,
     "inductor.compile_threads": 1,
 }
+NO_GRAPH_CACHES: Mapping[str, object] = {
+    "functorch.enable_autograd_cache": False,
+    "functorch.enable_remote_autograd_cache": False,
+    "inductor.fx_graph_cache": False,
+    "inductor.fx_graph_remote_cache": False,
+}
 
 
 def resolve(setting: str) -> tuple[Any, str]:

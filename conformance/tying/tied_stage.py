@@ -68,7 +68,7 @@ class TiedStage:
 
     @cached_property
     def has_backward(self) -> bool:
-        return any(graph.role != "forward" for graph in self.stage.graphs)
+        return self.stage.awaits_backward or any(e.role != "forward" for e in self.stage.graphs)
 
     @cached_property
     def nested_calls(self) -> set[Key]:

@@ -84,7 +84,9 @@ class Convention:
         if self.feeds is None:
             return instance.args, instance.kwargs
         if not isinstance(self.piece.thing, ExportedProgram):
-            return self._values(stand_ins, instance), {}
+            values = self._values(stand_ins, instance)
+            packed = getattr(internals.codegen(self.piece.thing.graph), "pytree_info", None)
+            return (packed.in_spec.unflatten(values) if packed else values), {}
         flat = leaves_of(instance)
         taken = [flat[feed.index] for feed in self.feeds if isinstance(feed, Leaf)]
         return self.piece.thing.call_spec.in_spec.unflatten(taken)
@@ -115,6 +117,7 @@ class Conventions:
     def __init__(self, given: Instance) -> None:
         self._given = given
         self._fed: dict[int, Feed] = {}
+        self._traced_with: dict[fx.Node, Feed] = {}
 
     def of(self, piece: Piece, *, alone: bool) -> Convention | None:
         """Return how to call a piece, or None if nothing says so.
@@ -133,6 +136,8 @@ class Conventions:
                 if has_graph(thing):
                     self.remember(program, self._by_position(_inputs(program)) or ())
                 return Convention(piece, None)
+            if feeds is None and has_graph(thing):
+                feeds = self._as_traced(program) or self._by_lineage(_inputs(program)) or None
             if feeds is None and alone and _is_flat(thing):
                 feeds = self._by_position(_inputs(program), self._state())
         self.remember(program, feeds or ())
@@ -141,6 +146,17 @@ class Conventions:
     def remember(self, program: Program, feeds: Sequence[Feed]) -> None:
         """Note what a graph's inputs are fed, for the inputs that descend from them."""
         self._fed |= {node.id: feed for node, feed in zip(_inputs(program), feeds, strict=False)}
+
+    def remember_inputs(self, graph: fx.Graph, feeds: Sequence[Feed]) -> None:
+        """Note what a graph was traced with, if that includes an input of the model."""
+        inputs = graph.find_nodes(op="placeholder")
+        if len(inputs) == len(feeds) and any(isinstance(each, Leaf) for each in feeds):
+            self._traced_with |= zip(inputs, feeds, strict=True)
+
+    def _as_traced(self, program: Program) -> list[Feed]:
+        inputs = [each.node for each in program.instructions if each.kind == "placeholder"]
+        is_known = all(each in self._traced_with for each in inputs)
+        return [self._traced_with[each] for each in inputs] if is_known else []
 
     def feeds_for(self, values: Sequence[Any]) -> list[Feed]:
         """Return a feed for each value: a `Leaf` if it is a tensor that the flow was given."""

@@ -42,7 +42,7 @@ _UNPRESERVED = (
 
 
 class InnerCaptures:
-    """Hooks export, the symbolic tracer and Dynamo, and records each capture that a step makes."""
+    """Hooks export, the tracers of FX and Dynamo, and records each capture that a step makes."""
 
     def __init__(
         self, capture: Capture, given: Instance, runner: ArtifactRunner, editors: Editors
@@ -66,6 +66,7 @@ class InnerCaptures:
             hooked(
                 (Internals.export, self._export),
                 (Internals.trace, self._trace),
+                (Internals.make_fx, self._make_fx),
                 (Internals.call_user_compiler, self._compile),
                 (Internals.run_decompositions, self._decompose),
                 *self._saves.hooks(),
@@ -126,6 +127,16 @@ class InnerCaptures:
             self._record("symbolic", supplies, fx.GraphModule(tracer.root, graph))
             graph.owning_module = None  # as the tracer left it
         return graph
+
+    def _make_fx(self, trace: Any, /, tracer: Any, function: Any, *args: Any) -> Any:
+        """Note what a traced function was called with: it may take the weights as arguments."""
+        if self._capturing or internals.detect_fake_mode():
+            return trace(tracer, function, *args)
+        with self._inside_capture():
+            module = trace(tracer, function, *args)
+        feeds = self._runner.conventions.feeds_for(internals.tree_leaves(args))
+        self._runner.conventions.remember_inputs(module.graph, feeds)
+        return module
 
     def _compile(self, compile_: Any, /, output: Any, module: Any, inputs: Any) -> Any:
         if not self._capturing:

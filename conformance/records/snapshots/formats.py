@@ -12,6 +12,9 @@ _MARKS_AND_BACKEND_STAGES = re.compile(
     r"^!! .*\n|  !! rejected by [^`'\n]*$|^== (to_aot|from_aot|to_inductor) ==\n(.+\n)+\n",
     re.MULTILINE,
 )
+_INDUCTOR_BEHIND_A_BACKEND = re.compile(
+    r"^== (post_grad|kernels) ==\n(.+\n)+\n(?=(?s:.*)^== compiled ==)", re.MULTILINE
+)
 _MARK = re.compile(r"  !! rejected by ([^`'\n]*)$", re.MULTILINE)
 _STAGE = re.compile(r"^== (.*) ==\n((?:.+\n)*)", re.MULTILINE)
 _RULES_OF_FORMAT_3 = {
@@ -41,7 +44,7 @@ def _without_rules(rules: set[str], text: str) -> str:
 # By format: how to take out what it holds, and the format before it does not.
 _REMOVING: dict[int, Callable[[str], str]] = {
     2: partial(_MARKS_AND_BACKEND_STAGES.sub, ""),
-    3: partial(_without_rules, _RULES_OF_FORMAT_3),
+    3: lambda text: _INDUCTOR_BEHIND_A_BACKEND.sub("", _without_rules(_RULES_OF_FORMAT_3, text)),
 }
 SNAPSHOT_FORMAT = max(_REMOVING)
 

@@ -1,0 +1,70 @@
+import os
+import signal
+from pathlib import Path
+from typing import Any
+
+import click
+
+from conformance.basics.errors import InputError
+from conformance.commands import _shared as shared
+from conformance.data.results import exit_status
+from conformance.report.outputs import write_outputs
+from conformance.report.summary import summary_text
+from conformance.watching.program import run_program
+from conformance.watching.reporting import new_watch
+
+
+@click.command(
+    "watch", context_settings={"allow_interspersed_args": False, "ignore_unknown_options": True}
+)
+@click.argument(
+    "program", nargs=-1, type=click.UNPROCESSED, metavar="SCRIPT [ARGS]... | -m MODULE [ARGS]..."
+)
+@shared.strict_option
+@shared.known_option
+@click.option("--accept", is_flag=True, help="Add the new findings to the file of --known.")
+@shared.verbose_option
+@shared.output_options
+def command(
+    program: tuple[str, ...],
+    strict: bool,
+    known: Path | None,
+    accept: bool,
+    verbose: bool,
+    **outputs: Any,
+) -> None:
+    """Run a program as python would, and check each compilation that it makes.
+
+    Our options stand before the program, and our text goes to standard error. The exit status is
+    the program's if that is not 0; else 1 for a new finding, and 2 if nothing was compiled.
+    """
+    _require_program(program)
+    with new_watch(strict=strict, known=known, accept=accept) as watch:
+        ended = run_program(program, watch)
+        report = watch.report(ended.notes)
+    click.echo(summary_text(report, verbose=verbose), err=True)
+    try:
+        write_outputs(report, outputs)
+    except InputError as error:
+        if not ended.status:
+            raise
+        click.echo(f"error: {error}", err=True)
+    if ended.status < 0:
+        _end_by(-ended.status)
+    raise SystemExit(ended.status or exit_status(report))
+
+
+def _require_program(program: tuple[str, ...]) -> None:
+    if not program or program == ("-m",):
+        raise click.UsageError("name a script, or a module after -m")
+    if program[0] != "-m" and program[0].startswith("-"):
+        raise click.NoSuchOption(program[0])
+    if program[0] != "-m" and not Path(program[0]).exists():
+        raise InputError(f"{program[0]}: no such file")
+
+
+def _end_by(number: int) -> None:
+    """End by the signal that ended the program, as a shell has to see that."""
+    if number != signal.SIGKILL:
+        signal.signal(number, signal.SIG_DFL)
+    os.kill(os.getpid(), number)

@@ -1,0 +1,63 @@
+"""The context manager `watch`, for scripts and tests."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from conformance.auditing.api import Audit, AuditError
+from conformance.basics.errors import InputError
+from conformance.data.results import Report
+from conformance.watching.process import watching_process
+from conformance.watching.reporting import new_watch
+
+
+class Watched(Audit):
+    """What a watch found. It is as `Audit` once the watch has ended."""
+
+    def __init__(self) -> None:
+        self._reports: list[Report]
+        object.__setattr__(self, "_reports", [])
+
+    @property
+    def report(self) -> Report:  # type: ignore[override]
+        if not self._reports:
+            raise InputError("a watch has no result until its `with` block has ended")
+        return self._reports[0]
+
+
+@contextmanager
+def watch(
+    *,
+    check: bool = True,
+    strict: bool = False,
+    known: str | Path | None = None,
+    accept: bool = False,
+) -> Iterator[Watched]:
+    """Check each compilation that begins in this context, in any thread or child process.
+
+    Raises AuditError at its end, unless the result is `ok`, `check` is false or the block raises.
+    """
+    __tracebackhide__ = True  # pytest shows the findings, and not this function
+    result = Watched()
+    with new_watch(strict=strict, known=Path(known) if known else None, accept=accept) as watching:
+        try:
+            with _variables_set(watching.variables()), watching_process(watching.folder):
+                yield result
+        finally:
+            result._reports.append(watching.report())
+    if check and not result.ok:
+        raise AuditError(result)
+
+
+@contextmanager
+def _variables_set(variables: dict[str, str]) -> Iterator[None]:
+    """Set these environment variables, and afterwards restore only them."""
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            os.environ.pop(name, None)
+            os.environ.update({} if value is None else {name: value})

@@ -1,0 +1,108 @@
+"""A watch from its beginning to its report: its folder, and the environment that names it."""
+
+import os
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from conformance.auditing.known import check_known_options, with_own_entries
+from conformance.auditing.verdicts import with_audit_verdict, without_census
+from conformance.data.results import REPORT_FORMAT, Cell, Environment, Report, Status, status_of
+from conformance.execution.cell import current_environment
+from conformance.execution.warm import failures_on_unrecorded
+from conformance.records.accepted import defects_with
+from conformance.records.defects import Defect, explain, summaries_of
+from conformance.watching.process import FOLDER_VARIABLE
+from conformance.watching.spool import Spooled, read_all
+
+_STARTUP = Path(__file__).with_name("startup")
+_LIMITS = (
+    "the first graph's claims are the truth here, so its own faults are not seen, and neither are "
+    "wrong numbers; `conformance audit` sees both",
+    "the graph caches of AOTAutograd and Inductor were off, as a cache hit hides the passes",
+)
+
+
+class Watch:
+    """One watch, over any number of processes."""
+
+    def __init__(self, folder: Path, strict: bool, known: Path | None, accept: bool) -> None:
+        self.folder = folder
+        self._strict = strict
+        self._known = known and known.absolute()  # the program may change directory
+        self._accept = accept
+        self._defects = defects_with(known)
+
+    def variables(self) -> dict[str, str]:
+        """Return the environment variables that make a Python process take part."""
+        paths = filter(None, [str(_STARTUP), os.environ.get("PYTHONPATH")])
+        return {FOLDER_VARIABLE: str(self.folder), "PYTHONPATH": os.pathsep.join(paths)}
+
+    def report(self, notes: Sequence[str] = ()) -> Report:
+        """Make the report of all that was compiled."""
+        spooled = list(read_all(self.folder))
+        environment = current_environment("cuda" if any(e.on_cuda for e in spooled) else "cpu")
+        cells, unlisted = [], []
+        for each in _with_distinct_names(spooled):
+            cell, keys = without_census(each.cell)
+            own = replace(environment, torch=each.torch or environment.torch)
+            own = own if each.on_cuda else replace(own, device="cpu", simulated=False)
+            cells.append(
+                with_audit_verdict(_explained(cell, self._defects, own), strict=self._strict)
+            )
+            unlisted += keys
+        cells += _self_test(environment) if cells else []
+        said = [*notes, *unlisted, *_shared_notes(spooled), *_LIMITS] if cells else notes
+        report = Report(
+            REPORT_FORMAT,
+            environment,
+            tuple(cells),
+            defects=summaries_of(self._defects, cells),
+            notes=tuple(dict.fromkeys(said)),
+            watched=True,
+        )
+        return with_own_entries(report, self._known, accept=self._accept)
+
+
+@contextmanager
+def new_watch(*, strict: bool, known: Path | None, accept: bool) -> Iterator[Watch]:
+    """Check the options, and make a watch whose folder lasts for this context."""
+    check_known_options(known, strict=strict, accept=accept)
+    with tempfile.TemporaryDirectory(
+        prefix="conformance-watch-", ignore_cleanup_errors=True
+    ) as made:
+        yield Watch(Path(made), strict, known, accept)
+
+
+def _with_distinct_names(spooled: Iterable[Spooled]) -> Iterator[Spooled]:
+    counts: Counter[str] = Counter()
+    for each in spooled:
+        name = each.cell.case
+        counts[name] += 1
+        numbered = replace(each.cell, case=f"{name} #{counts[name]}")
+        yield each if counts[name] == 1 else replace(each, cell=numbered)
+
+
+def _explained(cell: Cell, defects: Sequence[Defect], environment: Environment) -> Cell:
+    if cell.status is Status.ERROR:
+        return cell
+    findings = explain(cell.findings, defects, cell.case, cell.pipeline, environment)
+    return replace(cell, findings=findings, status=status_of(findings))
+
+
+def _shared_notes(spooled: Sequence[Spooled]) -> Iterator[str]:
+    """Yield each note, with the number of compilations that it is about unless that is all."""
+    for note, count in Counter(note for each in spooled for note in each.notes).items():
+        yield (
+            note if count == len(spooled) else f"in {count} of {len(spooled)} compilations, {note}"
+        )
+
+
+def _self_test(environment: Environment) -> list[Cell]:
+    """Return a broken cell if this torch is not recorded, and lacks something that we hook."""
+    reason = "\n".join(failures_on_unrecorded(environment.torch))
+    return [Cell("the watch itself", "watch", Status.ERROR, reason=reason)] if reason else []
