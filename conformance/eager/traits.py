@@ -8,6 +8,7 @@ import torch
 from torch import fx
 
 from conformance.data.ops import is_mode_wrapper, last_name
+from conformance.data.plain import leaves
 from conformance.eager.instance import Instance
 from conformance.rules.field import val_in
 from conformance.torch_internals.distributed import is_dtensor
@@ -43,6 +44,9 @@ def node_traits(node: fx.Node) -> Iterator[str]:
     producers = (each.target for each in node.all_input_nodes)
     if node.target is operator.getitem and any(is_mode_wrapper(str(t)) for t in producers):
         yield "unpacks-mode-wrapper"
+    values = (each.meta.get("val") for each in (node, *node.all_input_nodes))
+    if len({getattr(each, "fake_mode", None) for each in leaves([*values])} - {None}) > 1:
+        yield "own-fake-mode"
     value = node.meta.get("example_value")
     in_place = (each for each in node.users if last_name(each.target).endswith("_"))
     if value is not None and any(each.meta.get("example_value") is value for each in in_place):

@@ -94,6 +94,7 @@ class Watcher:
         self._inner: set[str] = set()  # the functions and ops that it has called so far
         self._in_backward = False
         self._backward_caller: int | None = None  # the model's own call that is running a backward
+        self._creates_graph = False  # that backward runs in grad mode
         self._hook_call: int | None = None  # the `register_hook` whose hook is running
         self._static_inputs: set[str] = set()
         self.traits: set[str] = set()
@@ -192,11 +193,11 @@ class Watcher:
             return run(outputs, *args, **kwargs)
         self._engine.watch(getattr(each, "grad_fn", None) for each in outputs)
         self._backward_caller = self._forward_step(self._function or "grad")
-        self._in_backward = True
+        self._in_backward, self._creates_graph = True, bool(args[2:] and args[2])
         try:
             return run(outputs, *args, **kwargs)
         finally:
-            self._in_backward, self._backward_caller = False, None
+            self._in_backward, self._creates_graph, self._backward_caller = False, False, None
 
     # Steps: the place in the model that is running.
 
@@ -418,8 +419,7 @@ class Watcher:
 
     def _is_recomputing(self) -> bool:
         """Whether a checkpoint is running its forward again. Ask only in a backward."""
-        # The model's own backward may have `create_graph`, and then runs in grad mode too.
-        return torch.is_grad_enabled() and self._backward_caller is None
+        return torch.is_grad_enabled() and not self._creates_graph
 
     def _on_policy(self, op: Any, answer: str) -> None:
         if self._function is not None:
@@ -435,4 +435,8 @@ class Watcher:
         if original is not None:
             self._dataflow.adopt(original, tensors_in(result))
             self._call_of_seq_nr.setdefault(next_seq_nr() - 1, self._dataflow.ops[original].step)
+        if self._backward_caller is not None:  # then a trace of the model holds the op twice
+            # One that the forward did not run, as the `detach` of a saved result, serves the last.
+            step = self._dataflow.ops[-1 if original is None else original].step
+            self._dataflow.record(name, step, (), tensors_in(result))
         return result

@@ -81,7 +81,7 @@ def _steps_of_users(tied: TiedStage) -> dict[Key, list[Step]]:
     steps: dict[Key, list[Step]] = defaultdict(list)
     for key, origins in tied.origins.items():
         for name in tied.by_key[key].inputs:
-            steps[key[0], name] += origins.steps
+            steps[key[0], name] += (each for each in origins.steps if each.function)
     return dict(steps)
 
 

@@ -88,7 +88,7 @@ node.meta["$key"] = SimpleNamespace(dtype=expected[0], shape=expected[1], stride
 )
 
 FIELD = Field(
-    keys=("tensor_meta",),
+    keys=("tensor_meta", "val"),
     authority="torch intends it: `set_meta` (fx/experimental/proxy_tensor.py) writes both together",
     due={StageKind.ANY},
     read=_read,

@@ -11,6 +11,7 @@ Inductor keeps its own account, `origins`, which is what is under test. Ours goe
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -90,8 +91,9 @@ class Launches:
 
     def _inline_loops(self, make_loader: Any, /, loops: Any) -> Any:
         load = make_loader(loops)
-        if id(loops) in self._stored:  # a constant, which its own kernel is there to compute
-            return load
+        # A stored constant is inlined too, but it has a kernel of its own to be mapped to.
+        if id(loops) in self._stored:
+            return partial(self._while_tracing, None, load)
 
         def load_and_note(*args: Any, **kwargs: Any) -> Any:
             if self._tracing is not None:
@@ -101,9 +103,12 @@ class Launches:
         return load_and_note
 
     def _trace_body(self, trace: Any, /, operation: Any) -> Any:
+        return self._while_tracing(operation, trace, operation)
+
+    def _while_tracing(self, operation: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         outer, self._tracing = self._tracing, operation
         try:
-            return trace(operation)
+            return function(*args, **kwargs)
         finally:
             self._tracing = outer
 

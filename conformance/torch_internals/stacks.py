@@ -101,18 +101,22 @@ def tracers_caller(tracer: FrameType) -> FrameType | None:
     """Return the frame on whose word a tracer's `create_node` makes a node, if it is torch's.
 
     Dynamo's has it from a direct caller. FX's makes a node for whichever op runs, so there it is
-    the code that runs the graph or the function which is being traced.
+    the code that runs the graph or the function which is being traced. Where nothing is, a pass is
+    making nodes through proxies.
     """
     is_past_traced_code = "_dynamo" in tracer.f_code.co_filename
     frame: FrameType | None = tracer
+    nearest = None
     while frame is not None:
         part = _part_in_tracing(frame.f_code.co_filename, frame.f_code.co_qualname)
         if part == "decides" and is_past_traced_code:
             return frame
+        nearest = nearest or (frame if part != "helps" else None)
         if part in ("runs", "is traced"):
             is_past_traced_code = part == "runs"
         frame = frame.f_back
-    return None
+    code = nearest.f_code if nearest else None
+    return nearest if code and kind_of(code.co_filename, code.co_qualname) == "compiler" else None
 
 
 @cache

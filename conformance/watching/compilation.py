@@ -60,15 +60,11 @@ class Compilation:
             with guarded("beginning to watch a compilation"):
                 stack.enter_context(configured(NO_GRAPH_CACHES))
                 stack.enter_context(observing(self.observer))
-                if self._stages:
-                    stack.enter_context(self.handed.watching())
-            self._stack = stack
             yield
 
     def begin(self, module: fx.GraphModule, signature: ExportGraphSignature | None = None) -> None:
         """Freeze the first graph, whose claims are the truth. Call it within `running`."""
         self.handed = HandedGraphs(self._resuming, source_key_of([module]))
-        self._stack.enter_context(self.handed.watching())
         inputs = [each.meta for each in module.graph.find_nodes(op="placeholder")]
         self._traits = tuple(traits_of_inputs(inputs))
         self.add("captured", StageKind.EXPORTED, module, signature)
@@ -92,14 +88,17 @@ class Compilation:
         if is_compiling.get() or not self._stages:
             yield
             return
-        with self.running():
+        with self.running(), ExitStack() as stack:
             with guarded("following a backward graph"):
                 self.observer.note_unseen_copy(backward)
+                stack.enter_context(self.handed.watching())
             yield
-        self.release()
+        self.release_if_done()
 
-    def release(self) -> None:
-        """Let go of the graphs, as torch may hold this object for as long as the program runs."""
+    def release_if_done(self) -> None:
+        """Let go of the graphs unless a backward is to come: torch may hold on to this object."""
+        if self.handed.awaits_backward and not self.handed.has_backward:
+            return
         self._stages = []
         self.observer = Observer()
         self.handed.release()
@@ -161,7 +160,8 @@ def _users_line() -> Culprit:
 
 def _name(caller: Culprit) -> str:
     """Name a compilation after the test or the line that has caused it, and after its rank."""
-    test = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0]
+    is_pytest = "pytest" in sys.modules  # a test's child process inherits the variable
+    test = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0] if is_pytest else ""
     file = Path(caller.file)
     shown = (
         file.relative_to(Path.cwd())

@@ -42,7 +42,8 @@ class Compilations:
                 compilation.begin(module)
                 handed = compilation.handed
                 handed.unedited = module if own.is_inductor else None
-                with nullcontext() if own.is_inductor else handed.editors.watching():
+                editing = nullcontext() if own.is_inductor else handed.editors.watching()
+                with handed.watching(), editing:
                     compiled = compile_(output, module, inputs)
                 if not any(handed.stages()):
                     returned = _module_behind(compiled) or module
@@ -50,8 +51,7 @@ class Compilations:
         except internals.RestartAnalysis:  # Dynamo captures the frame again
             compilation.file.unlink(missing_ok=True)
             raise
-        if not handed.awaits_backward or handed.has_backward:
-            compilation.release()
+        compilation.release_if_done()
         return compiled
 
     def enter_inductor(self, compile_: Any, /, module: Any, *args: Any, **kwargs: Any) -> Any:
@@ -61,7 +61,10 @@ class Compilations:
         compilation = Compilation(self._folder, "aot_inductor" if is_ahead_of_time else "inductor")
         with compilation.running():
             compilation.begin(module)
-            return compile_(module, *args, **kwargs)
+            with compilation.handed.watching():
+                compiled = compile_(module, *args, **kwargs)
+        compilation.release_if_done()
+        return compiled
 
     def export(self, export: Any, /, *args: Any, **kwargs: Any) -> Any:
         if is_compiling.get():

@@ -103,11 +103,7 @@ def test_a_model_that_was_compiled_and_trained_is_unwrapped_and_left_as_it_was()
     report = audit(compiled, (x,), pipelines=["dynamo"]).report
     torch.compiler.reset()
     assert report.cells[0].snapshot == expected.snapshot
-    assert [each.partition(" was already compiled")[0] for each in report.notes] == [
-        "the submodule 0",
-        "the submodule 1",
-        "the model",
-    ]
+    assert [cell.pipeline for cell in report.cells] == ["dynamo", "backend-eager"]
     torch.testing.assert_close(compiled.state_dict(), before, rtol=0, atol=0)
 
 

@@ -4,7 +4,17 @@ import click
 
 from conformance.report.tables import Table
 from conformance.report.terminal import make_console, print_table
-from tools.benchmark import audit, chain, large_model, matching, rerun, scaling, suite, witness
+from tools.benchmark import (
+    audit,
+    chain,
+    large_model,
+    matching,
+    rerun,
+    scaling,
+    suite,
+    watch,
+    witness,
+)
 
 _PARTS = {
     "suite": suite.measure,
@@ -15,6 +25,10 @@ _PARTS = {
     "chain": chain.measure,
     "matching": matching.measure,
     "gpt2": large_model.measure,
+    "watch": watch.measure_time,
+    "watch_memory": watch.measure_memory,
+    "watch_scaling": watch.measure_scaling,
+    "watch_zoo": watch.measure_agreement,
 }
 
 

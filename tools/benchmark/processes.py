@@ -24,6 +24,7 @@ Row = tuple[str, str, str]  # what was measured, the figure, and its target
 class Usage:
     seconds: float
     peak_mb: float  # the largest resident size of any one Python process
+    output: str
 
     def __str__(self) -> str:
         return f"{self.seconds:.1f} s"
@@ -41,10 +42,11 @@ def run_python(*args: str) -> Usage:
                 process.wait(0.5)  # not oftener: looking takes time from what is measured
                 break
             peak = max(peak, _peak_kb(process))
-        if process.returncode:
-            output.seek(0)
-            raise SystemExit(f"{output.read()[-4000:]}\n{' '.join(command)} failed")
-    return Usage(time.monotonic() - start, peak / 1024)
+        output.seek(0)
+        text = output.read()
+    if process.returncode:
+        raise SystemExit(f"{text[-4000:]}\n{' '.join(command)} failed")
+    return Usage(time.monotonic() - start, peak / 1024, text)
 
 
 def _peak_kb(process: psutil.Process) -> int:
