@@ -264,5 +264,12 @@ def shrinking(session: nox.Session) -> None:
 @nox.session
 def benchmark(session: nox.Session) -> None:
     """Measure what the harness costs."""
-    install(session, "transformers")
+    install(session, *group("zoo"), torch=SIMULATED_TORCH)
     tool(session, "benchmark")
+
+
+@nox.session
+def trainer(session: nox.Session) -> None:
+    """Watch transformers' Trainer, unchanged, and compare its loss with an unwatched run's."""
+    install(session, "transformers", "accelerate")
+    session.run("python", "-m", "pytest", "-n0", "tests/watching", "-k", "trainer")

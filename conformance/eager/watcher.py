@@ -24,7 +24,7 @@ from conformance.eager.instance import Instance, Outcome, call_model, execute, n
 from conformance.eager.python_events import hooks_for, is_ours
 from conformance.torch_internals import control_flow
 from conformance.torch_internals.autograd import Engine, next_seq_nr
-from conformance.torch_internals.checkpoints import hearing_policies
+from conformance.torch_internals.checkpoints import hearing_policies, inside_recomputation
 from conformance.torch_internals.control_flow import plain_control_flow
 from conformance.torch_internals.distributed import wait_for_collective
 from conformance.torch_internals.hooks import hooked
@@ -94,7 +94,6 @@ class Watcher:
         self._inner: set[str] = set()  # the functions and ops that it has called so far
         self._in_backward = False
         self._backward_caller: int | None = None  # the model's own call that is running a backward
-        self._creates_graph = False  # that backward runs in grad mode
         self._hook_call: int | None = None  # the `register_hook` whose hook is running
         self._static_inputs: set[str] = set()
         self.traits: set[str] = set()
@@ -193,11 +192,11 @@ class Watcher:
             return run(outputs, *args, **kwargs)
         self._engine.watch(getattr(each, "grad_fn", None) for each in outputs)
         self._backward_caller = self._forward_step(self._function or "grad")
-        self._in_backward, self._creates_graph = True, bool(args[2:] and args[2])
+        self._in_backward = True
         try:
             return run(outputs, *args, **kwargs)
         finally:
-            self._in_backward, self._creates_graph, self._backward_caller = False, False, None
+            self._in_backward, self._backward_caller = False, None
 
     # Steps: the place in the model that is running.
 
@@ -419,7 +418,8 @@ class Watcher:
 
     def _is_recomputing(self) -> bool:
         """Whether a checkpoint is running its forward again. Ask only in a backward."""
-        return torch.is_grad_enabled() and not self._creates_graph
+        # The model's own backward may have `create_graph`, and then all of it runs in grad mode.
+        return torch.is_grad_enabled() if self._backward_caller is None else inside_recomputation()
 
     def _on_policy(self, op: Any, answer: str) -> None:
         if self._function is not None:

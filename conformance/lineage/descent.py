@@ -129,6 +129,16 @@ class Descent:
             self._notice_edits(user)
         return users
 
+    def note_bypass(self, replace_uses: Any, /, old: fx.Node, *args: Any, **kwargs: Any) -> Any:
+        """Hook `replace_all_uses_with`, as a later rewiring of the same users hides this one."""
+        new = args[0] if args else kwargs["replace_with"]
+        if isinstance(new, fx.Node):
+            self._bypass(old, new)
+        return replace_uses(old, *args, **kwargs)
+
+    def _bypass(self, old: fx.Node, new: fx.Node) -> None:
+        self.of(new).bypassed |= self.of(old).bypassed | {e.id for e in self.of(old).parents}
+
     def review(self, nodes: Iterable[fx.Node], author: Author | None) -> None:
         """Make `author` the author of the fields that have changed since the last review."""
         for node in nodes:
@@ -175,7 +185,7 @@ class Descent:
                 self.of(new).parents |= self.of(old).parents
             elif old in new.all_input_nodes and self.of(new).derived == "replaced":
                 self.of(new).parents |= self.of(user).parents  # inserted for one more user
-            self.of(new).bypassed |= self.of(old).bypassed | {e.id for e in self.of(old).parents}
+            self._bypass(old, new)
         self._note_effects(graph)
 
     def _note_effects(self, graph: fx.Graph) -> None:

@@ -49,6 +49,7 @@ class Observer:
         yield Internals.create_node, self.create_node
         yield Internals.node_copy, self._node_copy
         yield Internals.erase_node, self.erase_node
+        yield Internals.replace_all_uses_with, self.descent.note_bypass
         yield Internals.run_node, self._run_node
         yield Internals.run_backward, self._run_backward
         yield Internals.trace_op, self._trace_op

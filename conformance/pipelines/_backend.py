@@ -22,7 +22,8 @@ def find_backend(case: Case, pipeline: str, instance: Instance) -> Compiler:
     registered = internals.list_backends(exclude_tags=())
     if name not in own and name not in registered:
         raise unknown("backend", name, [*own, *registered])
-    return own.get(name) or internals.lookup_backend(name)
+    backend: Compiler = own.get(name) or internals.lookup_backend(name)
+    return backend
 
 
 def _run(capture: Capture) -> None:

@@ -49,7 +49,8 @@ class Compilation:
             compiled = torch.compile(instance.model, **self._settings(parts.get(""), dynamic))
             return compiled(*instance.args, **instance.kwargs)
         for path, own in parts.items():
-            instance.model.get_submodule(path).compile(**self._settings(own, dynamic))
+            part = instance.model.get_submodule(path)
+            part.forward = torch.compile(part.forward, **self._settings(own, dynamic))
         return instance.model(*instance.args, **instance.kwargs)
 
     def _settings(self, own: Compiled | None, dynamic: bool | None) -> dict[str, Any]:

@@ -1,8 +1,12 @@
-"""Hearing what the policy of a selective checkpoint answers for each op."""
+"""What an activation checkpoint is doing: its policy's answers, and its recomputation."""
 
+import sys
+import traceback
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
+
+from torch.utils import checkpoint
 
 from conformance.torch_internals.hooks import hooked
 from conformance.torch_internals.names import Internals
@@ -22,3 +26,9 @@ def hearing_policies(hear: Callable[[Any, str], None]) -> AbstractContextManager
         initialise(mode, ask, *args, **kwargs)
 
     return hooked((Internals.selective_checkpoint, begin))
+
+
+def inside_recomputation() -> bool:
+    """Whether a checkpoint is running its function again, further up the stack."""
+    codes = (frame.f_code for frame, _ in traceback.walk_stack(sys._getframe()))
+    return any((e.co_filename, e.co_name) == (checkpoint.__file__, "recompute_fn") for e in codes)

@@ -22,7 +22,7 @@ def hooked_once_imported(hooks: Hooks, errors: list[HarnessError]) -> Iterator[N
     with ExitStack() as stack:
         finder = _Finder(hooks, errors, stack)
         sys.meta_path.insert(0, finder)
-        stack.callback(lambda: finder in sys.meta_path and sys.meta_path.remove(finder))
+        stack.callback(finder.remove)
         if "torch" in sys.modules:
             finder.install()
         yield
@@ -45,6 +45,9 @@ class _Finder:
         if spec and spec.loader:
             self._install_after(spec.loader)
         return spec
+
+    def remove(self) -> None:
+        sys.meta_path[:] = [each for each in sys.meta_path if each is not self]
 
     def _install_after(self, loader: Any) -> None:
         def exec_module(module: ModuleType) -> None:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from conformance.auditing.api import Audit, AuditError
 from conformance.basics.errors import InputError
-from conformance.data.results import Report
 from conformance.watching.process import watching_process
 from conformance.watching.reporting import new_watch
 
@@ -16,14 +15,12 @@ class Watched(Audit):
     """What a watch found. It is as `Audit` once the watch has ended."""
 
     def __init__(self) -> None:
-        self._reports: list[Report]
-        object.__setattr__(self, "_reports", [])
+        pass
 
-    @property
-    def report(self) -> Report:  # type: ignore[override]
-        if not self._reports:
+    def __getattr__(self, name: str) -> object:
+        if name == "report":
             raise InputError("a watch has no result until its `with` block has ended")
-        return self._reports[0]
+        raise AttributeError(name)
 
 
 @contextmanager
@@ -45,7 +42,7 @@ def watch(
             with _variables_set(watching.variables()), watching_process(watching.folder):
                 yield result
         finally:
-            result._reports.append(watching.report())
+            Audit.__init__(result, watching.report())
     if check and not result.ok:
         raise AuditError(result)
 

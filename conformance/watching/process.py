@@ -4,7 +4,7 @@ import atexit
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,9 +20,13 @@ FOLDER_VARIABLE = "CONFORMANCE_WATCH_FOLDER"
 _ENTRIES = ("call_user_compiler", "export", "run_decompositions", "enter_inductor")
 
 
-def sign_in(folder: Path) -> Path:
-    """Return the file by which this process shows that it is watched."""
-    return folder / f"{os.getpid()}.watched"
+def is_watched(folder: Path, pid: int) -> bool:
+    return (folder / f"{pid}.watched").exists()
+
+
+def _sign_in(folder: Path) -> None:
+    with suppress(FileNotFoundError):  # it has outlived the watch
+        (folder / f"{os.getpid()}.watched").touch()
 
 
 def watch_until_exit() -> None:
@@ -32,8 +36,8 @@ def watch_until_exit() -> None:
         stack = ExitStack()
         stack.enter_context(watching_process(folder))
         atexit.register(stack.close)
-        sign_in(folder).touch()
-        os.register_at_fork(after_in_child=lambda: folder.is_dir() and sign_in(folder).touch())
+        _sign_in(folder)
+        os.register_at_fork(after_in_child=partial(_sign_in, folder))
 
 
 @contextmanager

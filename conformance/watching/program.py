@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import psutil
 
+from conformance.watching.process import is_watched
 from conformance.watching.reporting import Watch
 
 _LOOK_EVERY = 0.5  # seconds; importing torch takes longer
@@ -51,11 +52,14 @@ def _unwatched(pid: int, watch: Watch) -> dict[int, str]:
     with suppress(psutil.Error):
         for each in psutil.Process(pid).children(recursive=True):
             with suppress(psutil.Error, AttributeError):  # not every system lists a process's files
-                is_watched = (watch.folder / f"{each.pid}.watched").exists()
-                if not is_watched and any("libtorch_python" in e.path for e in each.memory_maps()):
+                if not is_watched(watch.folder, each.pid) and _has_torch(each):
                     found[each.pid] = shlex.join(each.cmdline())
     # One that was just forked or started may have signed in meanwhile.
-    return {k: v for k, v in found.items() if not (watch.folder / f"{k}.watched").exists()}
+    return {k: v for k, v in found.items() if not is_watched(watch.folder, k)}
+
+
+def _has_torch(process: psutil.Process) -> bool:
+    return any("libtorch_python" in each.path for each in process.memory_maps())
 
 
 class _Forwarder:

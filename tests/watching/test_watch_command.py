@@ -128,9 +128,17 @@ RANKS = """
     from torch.distributed.device_mesh import init_device_mesh
     from torch.distributed.fsdp import fully_shard
 
+    class Layer(torch.nn.Linear):
+        def forward(self, x):
+            return super().forward(x).tanh()
+
+    class Layers(torch.nn.ModuleList):
+        def forward(self, x):
+            return self[1](self[0](x))
+
     def layers():
         torch.manual_seed(0)
-        return torch.nn.Sequential(*(torch.nn.Linear(600, 600) for _ in range(2)), torch.nn.Tanh())
+        return Layers([Layer(600, 600), Layer(600, 600)])  # large enough for two of DDP's buckets
 
     def train(model):
         optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
@@ -145,7 +153,7 @@ RANKS = """
     replicated = torch.nn.parallel.DistributedDataParallel(layers(), bucket_cap_mb=1)
     train(torch.compile(replicated, backend="aot_eager"))
     sharded, mesh = layers(), init_device_mesh("cpu", (2,))
-    for layer in sharded[:2]:
+    for layer in sharded:
         layer.compile(backend="aot_eager")
         fully_shard(layer, mesh=mesh)
     train(fully_shard(sharded, mesh=mesh))
@@ -183,7 +191,7 @@ TRAINER = """
 
 
 def test_transformers_trainer_runs_unchanged(tmp_path):
-    pytest.importorskip("accelerate", reason="`nox -s programs` runs it")
+    pytest.importorskip("accelerate", reason="`nox -s trainer` runs it")
     write(tmp_path / "trainer.py", TRAINER)
     expected = plain("trainer.py", cwd=tmp_path).stdout.splitlines()[-1]
     ran = conformance("watch", "--json", "r.json", "trainer.py", cwd=tmp_path)

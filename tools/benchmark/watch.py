@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import partial
+from typing import Any, cast
 
 from conformance import audit, watch
 from conformance.data.results import Finding, Report
@@ -55,11 +56,11 @@ def _watched_causes(name: str, _size: int) -> set[str]:
     from conformance.torch_internals.settings import HARNESS_CONFIG, configured
     from tools.sweeps.models import MODELS
 
-    model, args, kwargs = MODELS[name]()
+    model, args, kwargs = cast(Any, MODELS[name]())
     with configured(HARNESS_CONFIG), watch(check=False) as watched:
         outputs = torch.compile(model, dynamic=False)(*args, **kwargs)
         if roots := [e for e in numbered_tensors("", outputs).values() if e.requires_grad]:
-            sum(each.sum() for each in roots).backward()
+            torch.autograd.backward([each.sum() for each in roots])
     return _causes(watched.report)
 
 
