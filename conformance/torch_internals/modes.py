@@ -88,6 +88,18 @@ def may_alias(target: Any) -> bool:
     return target is operator.getitem or (is_op and (target.is_view or _may_write(target)))
 
 
+def always_aliases(target: Any) -> bool:
+    """Whether an op's schema says that it returns the memory of its first argument, and no other.
+
+    A composite op such as `reshape` says so too, but may copy.
+    """
+    if not isinstance(target, internals.OpOverload) or internals.decomposition_test(target)():
+        return False
+    schema = internals.schema(target)
+    aliased = [each.alias_info is not None for each in (*schema.returns, *schema.arguments)]
+    return target.namespace == "aten" and aliased[:2] == [True, True] and sum(aliased) == 2
+
+
 def written_by(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[torch.Tensor]:
     """Return the arguments that an op writes."""
     if not _may_write(op):

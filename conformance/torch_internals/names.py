@@ -289,6 +289,7 @@ class Internals:
     OpOverload = Name("torch._ops.OpOverload", "naming ops")
     HigherOrderOperator = Name("torch._ops.HigherOrderOperator", "naming ops")
     schema = Attribute("torch._ops.OpOverload._schema", "knowing what an op writes")
+    decomposition_test = Attribute("torch._ops.OpOverload._can_decompose", "knowing a view")
     nn_functions = Module("torch._C._nn", "writing a call down")
     is_erased = Attribute("torch.fx.Node._erased", "following a replaced node")
     codegen = Attribute("torch.fx.Graph._codegen", "a graph's calling convention")

@@ -75,7 +75,8 @@ def _differentiated(stages: Sequence[Stage]) -> list[int]:
 def _shared_inputs(node: GraphNode) -> list[str]:
     if short_name(node.op) == "setitem":
         return list(node.inputs[:1])
-    return [name for name, shares in node.meta.get("val_aliases", {}).items() if shares]
+    claimed = {} if node.unpacks else node.meta.get("val_aliases", {})
+    return [name for name, shares in claimed.items() if shares]
 
 
 def _writes(node: GraphNode) -> bool:

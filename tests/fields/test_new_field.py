@@ -12,7 +12,7 @@ CASE = """
 
     def misstate(module):
         (node,) = module.graph.find_nodes(op="call_function", target=torch.ops.aten.sin.default)
-        node.meta["tensor_meta"] = node.meta["tensor_meta"]._replace(shape=(7,))
+        node.meta["shard_dim"] = 7
 
     class Sine(torch.nn.Module):
         def forward(self, x):
@@ -26,18 +26,18 @@ CASE = """
 def test_it_shows_in_findings_culprits_snapshots_reproducers_and_the_reference(tmp_path):
     for folder in ("conformance", "tools", "docs"):
         shutil.copytree(REPOSITORY / folder, tmp_path / folder)
-    shutil.copy(REPOSITORY / "examples/tensor_meta.py", tmp_path / "conformance/fields")
+    shutil.copy(REPOSITORY / "examples/shard_dim.py", tmp_path / "conformance/fields")
     write(tmp_path / "cases/known_defects.toml", "format = 2")
     write(tmp_path / "cases/a.py", CASE)
     here = {"cwd": tmp_path, "PYTHONPATH": str(tmp_path)}
 
     ran = conformance("run", "-n0", "--json", "run.json", **here)
-    assert "tensor_meta wrong at pass:misstate" in ran.stdout, ran.stdout + ran.stderr
+    assert "shard_dim wrong at pass:misstate" in ran.stdout, ran.stdout + ran.stderr
     assert "culprit:  misstate (cases/a.py" in ran.stdout
-    assert "tensor_meta ['7']  !! rejected by tensor_meta" in (tmp_path / "run.json").read_text()
+    assert "shard_dim 7  !! rejected by shard_dim" in (tmp_path / "run.json").read_text()
 
     ran = conformance("reproduce", "cases/a.py", "--pipeline", "export_nonstrict", **here)
-    assert ran.returncode == 0 and "the tensor_meta of" in ran.stdout, ran.stderr
+    assert ran.returncode == 0 and "the shard_dim of" in ran.stdout, ran.stderr
 
     subprocess.run([sys.executable, "-m", "tools.docs.reference"], cwd=tmp_path, check=True)
-    assert "| `tensor_meta` |" in (tmp_path / "docs/reference/fields.md").read_text()
+    assert "| `shard_dim` |" in (tmp_path / "docs/reference/fields.md").read_text()

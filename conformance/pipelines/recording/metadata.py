@@ -14,6 +14,7 @@ from conformance.fields import all_fields, due_at
 from conformance.lineage.changes import unlisted_keys
 from conformance.pipelines.recording.nested_graphs import calls_graph
 from conformance.rules.field import LiveNode, StageKind, val_in
+from conformance.torch_internals.modes import always_aliases
 from conformance.torch_internals.names import internals
 from conformance.torch_internals.op_names import function_name, target_text
 
@@ -47,6 +48,7 @@ def read_node(
         arguments=_arguments(node),
         unpacks=_unpacks(node),
         views=_views(node.target),
+        aliases=tuple(inputs)[:1] if always_aliases(node.target) else None,  # until a run shows
         calls_graph=live.calls_graph,
         traits=tuple(node_traits(node)),
         ill_typed=ill_typed,

@@ -62,7 +62,7 @@ class RealValues:
         key = program, node.name
         return replace(
             node,
-            aliases=self._aliases.get(key),
+            aliases=self._aliases.get(key, node.aliases),
             wrong_sizes=tuple(self._wrong_sizes.get(key, ())),
             meta_function=self._meta_functions.get(key),
         )
