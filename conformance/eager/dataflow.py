@@ -12,6 +12,7 @@ from conformance.data.ops import is_uninitialised
 from conformance.data.plain import Plain
 from conformance.data.trace import EagerOp, Value
 from conformance.data.values import same_values
+from conformance.eager.counting import WATCHED_UNCOUNTED, NeedsCounting
 from conformance.spec.options import check_graph_size
 from conformance.torch_internals.names import internals
 from conformance.torch_internals.tensors import fingerprint, inner_tensors
@@ -40,7 +41,8 @@ class TensorState(Plain, frozen=True):
 class Dataflow:
     """Records eager's ops, with the producers of their inputs and the calls that alias them."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_counted: bool) -> None:
+        self._is_counted = is_counted
         self.ops: list[EagerOp] = []
         self.aliases: dict[int, set[int]] = defaultdict(set)
         self._known: dict[int, TensorState] = {}  # by `id`, which a later tensor may get too
@@ -84,6 +86,8 @@ class Dataflow:
         """Add an op that has run, with the fingerprints of its results."""
         index = len(self.ops)
         check_graph_size(index + 1)
+        if index == WATCHED_UNCOUNTED and not self._is_counted:
+            raise NeedsCounting
         for tensor in written:
             self._memory(tensor).writes.append(index)
         for tensor in () if dispatched else results:

@@ -70,12 +70,12 @@ def _is_importing() -> bool:
 class Watcher:
     """Watches the executions of one case, and sums them up as a `Witness`."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_counted: bool = True) -> None:
         self._steps: list[Step] = []
         self._lines: dict[object, tuple[int, Step]] = {}
         self._visits: dict[tuple[int, int], None] = {}
         self._module_calls: Counter[int] = Counter()
-        self._dataflow = Dataflow()
+        self._dataflow = Dataflow(is_counted)
         self._touched: dict[str, bool] = defaultdict(bool)  # by the name of a tensor of the model
         self._named: dict[str, list[Value]] = defaultdict(list)
         self._module_names: dict[str, str] = {}

@@ -6,6 +6,8 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
+import msgspec
+
 from conformance.basics.notes import listening, notify
 from conformance.data.messages import Progress, Watched
 from conformance.data.results import Cell
@@ -13,6 +15,7 @@ from conformance.execution.capacity import default_workers
 from conformance.execution.cell import CellRequest
 from conformance.execution.isolation import Process, wait
 from conformance.execution.runner import Runner, as_cell
+from conformance.spec.options import TOO_LARGE
 
 # Eager, which is little more than the witness; then so that no slow cell is left for last.
 _ORDER = ("eager", "inductor", "export_strict", "export_nonstrict", "aot_joint")
@@ -87,7 +90,10 @@ class _Pool:
             if outcome := process.outcome:
                 process.close()
                 del self._running[process]
-                self._finished[request.pipeline] = as_cell(outcome.value, outcome, request)
+                cell = self._finished[request.pipeline] = as_cell(outcome.value, outcome, request)
+                while self._waiting and (cell.reason or "").startswith(TOO_LARGE):
+                    pipeline = self._waiting.pop().pipeline  # it would only find the same again
+                    self._finished[pipeline] = msgspec.structs.replace(cell, pipeline=pipeline)
         if self._width is None and (self._watched or self._finished):
             # How much of a GPU a model takes is not known, so it has that to itself.
             on_cpu, each_mb = self._runner.device == "cpu", _COMPILING_TAKES * self._peak_mb

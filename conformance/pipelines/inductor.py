@@ -1,7 +1,8 @@
 """Inductor: the graph it is given, the graphs it lowers, and the kernels it builds and runs."""
 
+import os
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from typing import Any
 from unittest import mock
@@ -22,10 +23,17 @@ from conformance.pipelines.recording.recorder import Recorder
 from conformance.pipelines.recording.stages import START, Capture, StageRun, Versions
 from conformance.rules.field import StageKind
 from conformance.spec.pipelines import Pipeline
-from conformance.torch_internals.compilers import Boxed, after_post_grad_passes, boxed
+from conformance.torch_internals.compilers import (
+    Boxed,
+    after_post_grad_passes,
+    boxed,
+    building_side_by_side,
+)
 from conformance.torch_internals.hooks import hooked, logged, own_work, replaced
 from conformance.torch_internals.names import Internals, internals
 from conformance.torch_internals.precompiled import Compiled
+
+_BUILDS_AT_ONCE = min(os.cpu_count() or 1, 8)  # each compiler takes some hundred MB
 
 
 class _LoweringOnlyError(Exception):
@@ -76,7 +84,9 @@ class _Inductor:
                 seen.append(self._versions(module, options))
 
         launches = Launches()
-        with after_post_grad_passes(take), hooked(*launches.hooks()):
+        on_cpu = self._capture.device == "cpu"
+        building = building_side_by_side(_BUILDS_AT_ONCE) if on_cpu else nullcontext()
+        with after_post_grad_passes(take), hooked(*launches.hooks()), building:
             try:
                 compiled = internals.compile_fx_inner(module, inputs, **options)
             except Exception as error:

@@ -5,7 +5,7 @@ A key that is neither here nor in a file of `fields/` fails the suite.
 
 CENSUS = "census"
 
-_BY_REASON: dict[str, tuple[str, ...]] = {
+KEYS_BY_REASON: dict[str, tuple[str, ...]] = {
     "Dynamo's own bookkeeping while it builds the graph.": (
         "_fx_runtime_assert_preserve",
         "creation_timestamp",
@@ -34,4 +34,4 @@ _BY_REASON: dict[str, tuple[str, ...]] = {
     ),
 }
 
-UNJUDGED_KEYS = {key: reason for reason, keys in _BY_REASON.items() for key in keys}
+UNJUDGED_KEYS = {key: reason for reason, keys in KEYS_BY_REASON.items() for key in keys}

@@ -7,6 +7,7 @@ from pathlib import Path
 from conformance.basics.errors import InputError
 
 LARGEST_GRAPH = 500_000  # ops in one eager run, forward and backward
+TOO_LARGE = "the model runs more than"
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ def check_graph_size(ops: int) -> None:
     """Raise if a model runs more ops than one case may."""
     if ops > LARGEST_GRAPH:
         raise InputError(
-            f"the model runs more than {LARGEST_GRAPH:,} ops, the limit for one case; "
+            f"{TOO_LARGE} {LARGEST_GRAPH:,} ops, the limit for one case; "
             "check fewer layers or steps at a time"
         )
 

@@ -195,6 +195,12 @@ class Internals:
         trigger=triggers.lower_extern,
     )
 
+    # Hooks that build C++ kernels side by side.
+    build_cpp = Name("torch._inductor.async_compile.AsyncCompile.cpp_pybinding", "building sooner")
+    wait_for_builds = Name("torch._inductor.async_compile.AsyncCompile.wait", "building sooner")
+    build_pool = Name("torch._inductor.async_compile.AsyncCompile.pool", "building sooner")
+    build_threads = Name("torch._inductor.async_compile.get_compile_threads", "building sooner")
+
     # What we put something else in the place of.
     node_meta = Name("torch._C._NodeBase.meta", "seeing who edits `meta`")
     run_graph = Name("torch.fx.Interpreter.run", "recording an unflattened module")

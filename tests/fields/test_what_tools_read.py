@@ -8,6 +8,7 @@ import torch
 from support import run_case
 from torch import nn
 from torch.fx.experimental import proxy_tensor
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.fx.passes.fake_tensor_prop import FakeTensorProp
 from torch.fx.traceback import NodeSource
 
@@ -62,7 +63,8 @@ def swap_equal_symbols(program, _args):
 
 
 def freeze_sizes(program, args):
-    FakeTensorProp(program.graph_module).propagate(*program.parameters(), *args)
+    mode = torch._subclasses.FakeTensorMode(shape_env=ShapeEnv(), static_shapes=True)
+    FakeTensorProp(program.graph_module, mode).propagate(*program.parameters(), *args)
 
 
 def copy_a_views_value(program, _args):

@@ -12,6 +12,7 @@ from tools.benchmark import (
     rerun,
     scaling,
     suite,
+    waiting,
     watch,
     witness,
 )
@@ -25,6 +26,9 @@ _PARTS = {
     "chain": chain.measure,
     "matching": matching.measure,
     "gpt2": large_model.measure,
+    "first_audit": waiting.measure_first_audit,
+    "small_cases": waiting.measure_small_cases,
+    "refusal": waiting.measure_refusal,
     "watch": watch.measure_time,
     "watch_memory": watch.measure_memory,
     "watch_scaling": watch.measure_scaling,

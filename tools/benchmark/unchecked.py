@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -93,8 +94,8 @@ def _run_case(case: Case | Probe) -> None:
                     _PIPELINES[name](case, build(case, "cpu", mesh, 0))
 
 
-def run_suite() -> None:
-    for file in Suite(shipped_cases()).files():
+def run_suite(folder: Path) -> None:
+    for file in Suite(folder).files():
         with suppress(Exception):
             _run_case(load_case(file, "cpu"))
 
@@ -111,7 +112,8 @@ def run_model(make: Callable[[], tuple[Any, tuple[Any, ...]]]) -> None:
 
 if __name__ == "__main__":
     prepare_process("cpu")
-    if targets := sys.argv[1:]:
-        run_model(pkgutil.resolve_name(targets[0]))
+    (target,) = sys.argv[1:] or [str(shipped_cases())]
+    if Path(target).is_dir():
+        run_suite(Path(target))
     else:
-        run_suite()
+        run_model(pkgutil.resolve_name(target))

@@ -8,6 +8,7 @@ import click
 
 from conformance.fields import all_fields, due_at, requirement_of
 from conformance.rules.field import StageKind
+from conformance.rules.unjudged_keys import KEYS_BY_REASON
 from tools.project import regenerate, run
 
 PAGE = Path("docs/reference/fields.md")
@@ -36,11 +37,13 @@ def tables() -> str:
         [name, _names(fields), ", ".join(kinds), reason]
         for (name, kinds, reason), fields in exempting.items()
     )
+    unjudged = ([_names(keys), reason] for reason, keys in KEYS_BY_REASON.items())
     return "\n".join(
         [
             _table("What each rule requires", ["rule", "keys", "requires", "whose word"], rules),
             _table("Where each is due", ["stage", "rules"], stages),
             _table("Exemptions", ["exemption", "rules", "in place of", "reason"], exemptions),
+            _table("Keys that no rule judges", ["keys", "why not"], unjudged),
         ]
     )
 

@@ -15,6 +15,7 @@ from conformance.data.messages import Watched
 from conformance.data.plain import stable_repr
 from conformance.data.trace import Trace, Witness
 from conformance.eager.comparing import describe
+from conformance.eager.counting import NeedsCounting, require_small_enough
 from conformance.eager.instance import on_device, seed
 from conformance.eager.observations import (
     Visible,
@@ -112,7 +113,22 @@ def _repeats(capture: Capture, watched: Watched) -> bool:
 
 def _watch(capture: Capture) -> Watched:
     """Watch eager on each of the case's inputs, and leave its results in the capture."""
-    watcher, predicates = Watcher(), load_pipeline(capture.pipeline).while_tracing
+    try:
+        return _watch_with(Watcher(is_counted=False), capture)
+    except NeedsCounting:
+        pass
+    for instance in capture.instances():
+        try:
+            require_small_enough(instance)
+        except InputError:
+            raise
+        except Exception:  # the watched run meets it too, and knows whom to blame
+            break
+    return _watch_with(Watcher(), capture)
+
+
+def _watch_with(watcher: Watcher, capture: Capture) -> Watched:
+    predicates = load_pipeline(capture.pipeline).while_tracing
     traits: set[str] = set()
     answers: dict[str, bool] = {}
     by_chance: set[tuple[str, str]] = set()
