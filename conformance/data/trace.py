@@ -236,9 +236,7 @@ class KernelMap(Plain, frozen=True):
     lines: dict[str, tuple[Frame, ...]] = {}  # where a package says that each kernel is from
     launches: tuple[Launch, ...] = ()
     without_code: tuple[str, ...] = ()  # the nodes that no kernel computes, such as views
-    lazy: tuple[
-        str, ...
-    ] = ()  # the nodes whose loops were left for their readers to inline or store
+    lazy: tuple[str, ...] = ()  # the nodes that lowering left as loops or views, and not as buffers
     named_by_op: bool = False  # kernels are named after `original_aten`, as by default
 
 

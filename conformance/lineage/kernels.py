@@ -17,6 +17,7 @@ from typing import Any
 from msgspec.structs import replace
 from torch import fx
 
+from conformance.data.plain import leaves
 from conformance.data.trace import KernelMap, Launch
 from conformance.torch_internals.hooks import Hook
 from conformance.torch_internals.names import Internals, internals
@@ -31,7 +32,7 @@ class Launches:
     def __init__(self) -> None:
         self._lowering: Place = ()
         self._lowered: set[str] = set()
-        self._stored_at_once: set[str] = set()
+        self._lazy: set[str] = set()
         # By `id`, with the object itself so that it lives on: Inductor's IR compares by value.
         self._makers: dict[int, tuple[Any, Place]] = {}
         self._stored: set[int] = set()  # the loops that an operation stores
@@ -58,7 +59,7 @@ class Launches:
             kernels,
             launches=tuple(self._launches),
             without_code=tuple(sorted(self._lowered - computed)),
-            lazy=tuple(sorted(computed - self._stored_at_once)),
+            lazy=tuple(sorted(self._lazy)),
             named_by_op={config.cpp.descriptive_names, config.triton.descriptive_names}
             == {"original_aten"},
         )
@@ -67,9 +68,12 @@ class Launches:
         self._lowered.add(n.name)
         self._lowering += (n.name,)
         try:
-            return lower(lowering, n)
+            result = lower(lowering, n)
         finally:
             self._lowering = self._lowering[:-1]
+        if not all(isinstance(_unboxed(each), internals.Buffer) for each in leaves(result)):
+            self._lazy.add(n.name)
+        return result
 
     def _make_loops(self, initialise: Any, /, loops: Any) -> None:
         initialise(loops)
@@ -78,8 +82,6 @@ class Launches:
     def _add_operation(self, add: Any, /, lowering: Any, op: Any) -> Any:
         self._made(op)
         self._stored.add(id(getattr(op, "data", None)))
-        if self._lowering in self._own_nodes(op):
-            self._stored_at_once.update(self._lowering)
         return add(lowering, op)
 
     def _made(self, thing: Any) -> None:
@@ -143,3 +145,7 @@ class Launches:
     def _own_nodes(self, operation: Any) -> set[Place]:
         # Loops are stored when a reader needs them, which may be while a later node is lowered.
         return self._maker(getattr(operation, "data", None)) or self._maker(operation)
+
+
+def _unboxed(lowered: Any) -> Any:
+    return _unboxed(lowered.data) if isinstance(lowered, internals.MutableBox) else lowered

@@ -409,6 +409,8 @@ class Internals:
     compiled_autograd = Name("torch._dynamo.compiled_autograd._enable", "`compiled_autograd`")
     compile_fx = Name("torch._inductor.compile_fx.compile_fx", "`inductor`")
     compile_fx_inner = Name("torch._inductor.compile_fx.compile_fx_inner", "`inductor`")
+    Buffer = Name("torch._inductor.ir.Buffer", "knowing a stored result")
+    MutableBox = Name("torch._inductor.ir.MutableBox", "knowing a stored result")
     inductor_state = Name("torch._inductor.virtualized.V", "knowing AOTInductor")
     inductor_config = Module("torch._inductor.config", "`inductor`")
     cpp_compiler = Name("torch._inductor.cpp_builder.get_cpp_compiler", "finding a C++ compiler")
