@@ -333,6 +333,7 @@ class Step(Plain, frozen=True):
     is_control_flow: bool = field(default=False, name="steers")
     # In torch's Python code: the functions that led to `function`, and those that it called.
     chain: tuple[str, ...] = ()
+    enters_module: bool = False  # it is no line, but the moment at which a submodule is called
     reads: tuple[str, ...] = ()  # the model's inputs and state, such as "parameter lin.weight"
     # For a backward that the model runs itself: the call that does so, such as `autograd.grad`.
     caller: int | None = None

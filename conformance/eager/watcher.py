@@ -288,7 +288,7 @@ class Watcher:
             module = id(_MODULE_CALL.read(frame))
             self._module_calls[module] += 1
             if self._paths.get(module):  # a node may stand for all of a submodule, in no line of it
-                self.on_line()
+                self.on_line(enters_module=True)
 
     def on_builtin(self, builtin: Any) -> None:
         self._inner.add(builtin.__name__)
@@ -304,7 +304,7 @@ class Watcher:
         if _applies_function(builtin):
             self._applying.pop()
 
-    def on_line(self) -> None:
+    def on_line(self, *, enters_module: bool = False) -> None:
         if _is_importing():
             return
         if not self._in_backward:
@@ -313,10 +313,13 @@ class Watcher:
             step = self._steps[index]
         else:
             return
-        key = (step.phase, step.frames, tuple(step.annotation.items()), step.modules)
+        key = (step.phase, step.frames, tuple(step.annotation.items()), step.modules, enters_module)
         if key not in self._lines:
             number = len(self._lines)
-            self._lines[key] = number, replace(step, call=-1 - number, function="")
+            self._lines[key] = (
+                number,
+                replace(step, call=-1 - number, function="", enters_module=enters_module),
+            )
         self._visits[len(self._dataflow.ops), self._lines[key][0]] = None
 
     # Torch calls and their ops.

@@ -50,12 +50,14 @@ def _judge(subject: Subject, truth: Step) -> Outcome:
         return CORRECT
     # Beside those, torch keeps the frames of functions under `annotate_fn`.
     kept = [e for e in truth.frames if e.function == "forward" or e in node.frames]
-    traits = ("only-forward-frames",) if claimed == _lines(kept) else ()
+    traits: tuple[str, ...] = ("only-forward-frames",) if claimed == _lines(kept) else ()
     texts = [frame.text for frame in truth.frames]
     if claimed[-1:] == true[-1:] or (not claimed and _has_no_line_of_its_own(subject)):
         kind = "missing" if set(claimed) < set(true) else "wrong"
         expected, actual = _stack(truth.frames), _stack(node.frames)
-        return Fault(kind, expected, actual, (*traits, "outer-frames"), {"stack_trace": texts})
+        is_tail = node.frames == truth.frames[len(true) - len(claimed) :]
+        traits += ("outer-frames", "only-inner-frames") if is_tail else ("outer-frames",)
+        return Fault(kind, expected, actual, traits, {"stack_trace": texts})
     kind = "wrong" if _inside(subject, node.frames) else "missing"
     return Fault(kind, *_distinct(truth.frame, node.frame), traits, {"stack_trace": texts[-1:]})
 

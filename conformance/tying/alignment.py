@@ -113,7 +113,8 @@ class Alignment:
             unsure = [key for key in keys if self._needs_a_place(key)]
             place = self._between(after, before, role) if unsure else []
             for key in unsure:
-                self._placed[key] += place
+                is_whole_call = bool(self._nodes[key].subgraphs)
+                self._placed[key] += (e for e in place if is_whole_call or not e.enters_module)
 
     def _needs_a_place(self, key: Key) -> bool:
         """Whether the node's paired ops, if it has any, leave its line open.
