@@ -49,7 +49,7 @@ def _judge(subject: Subject) -> Outcome | None:
     inputs = [subject.tied.by_key[subject.graph.name, name] for name in _claimed(node)]
     inputs = [each for each in inputs if "val_is_real" not in each.meta]
     wrong = [each for each in inputs if _claimed(node)[each.name] != (each.name in node.aliases)]
-    return _alias_fault(node, wrong[0]) if wrong else CORRECT
+    return _alias_fault(subject, wrong[0]) if wrong else CORRECT
 
 
 def _judge_input(node: GraphNode) -> Outcome | None:
@@ -58,7 +58,8 @@ def _judge_input(node: GraphNode) -> Outcome | None:
     return _REAL if "val_is_real" in node.meta else CORRECT
 
 
-def _alias_fault(node: GraphNode, other: GraphNode) -> Fault:
+def _alias_fault(subject: Subject, other: GraphNode) -> Fault:
+    node = subject.node
     shares = not _claimed(node)[other.name]
     expected, actual = (_text([other.name] if each else []) for each in (shares, not shares))
     edited = node.authors.get("fake_value")
@@ -68,8 +69,14 @@ def _alias_fault(node: GraphNode, other: GraphNode) -> Fault:
     traits = ["layout", "unshared" if shares else "shared"]
     if (edited and edited == node.authors.get(BASE)) or other.derived == "replaced":
         traits.append("base-replaced")
+    if subject.tied.stage.is_truth and not any(map(_has_alias, subject.graph.nodes)):
+        traits.append("given-without-views")  # as in every program that comes from a file
     right = {"val": [node.inputs.index(other.name), shares]}
     return Fault("wrong", expected, actual, tuple(traits), right, author)
+
+
+def _has_alias(node: GraphNode) -> bool:
+    return any(_claimed(node).values())
 
 
 def _is_or_reads_a_new_node(subject: Subject) -> bool:

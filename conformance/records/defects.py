@@ -20,12 +20,13 @@ from conformance.data.results import UNJUDGED, Cell, Environment, Finding
 from conformance.data.trace import UNMEASURED
 from conformance.fields import check_names
 from conformance.records.matching import Match, MatchIndex, regex
+from conformance.records.snapshots.formats import RULES_OF_FORMAT_3
 from conformance.records.versions import is_in_range, releases_around
 from conformance.spec.expectations import as_names
 from conformance.spec.pipelines import PROBE, check_pipeline_name, pipeline_names
 
 DEFECTS_FILE = "known_defects.toml"
-DEFECTS_FORMAT = 2
+DEFECTS_FORMAT = 3
 
 Text = Annotated[str, msgspec.Meta(min_length=1)]
 
@@ -106,9 +107,23 @@ class _File(_Strict, frozen=True):
 def load_defects(own: Path, shipped: Path | None) -> tuple[Defect, ...]:
     """Return a suite's own entries, then the shipped ones that they do not replace."""
     file = _read(own) if own.exists() else _File()
-    inherited = _read(shipped).defect if shipped and file.inherit else ()
-    slugs = {defect.slug for defect in file.defect}
-    return (*file.defect, *(defect for defect in inherited if defect.slug not in slugs))
+    theirs = _read(shipped).defect if shipped else ()
+    entries = {defect.slug: defect for defect in file.defect}
+    if file.inherit:
+        entries |= {defect.slug: defect for defect in theirs if defect.slug not in entries}
+    if file.format < 3:
+        # The file replaced only what there was: it has no word on the rules that came later.
+        for defect in theirs:
+            ours, later = entries.get(defect.slug, replace(defect, match=())), _of_format_3(defect)
+            if later and ours is not defect:
+                entries[defect.slug] = replace(ours, match=(*ours.match, *later))
+    return tuple(entries.values())
+
+
+def _of_format_3(defect: Defect) -> tuple[Match, ...]:
+    """Return the entry's matches, cut down to the rules that came with format 3."""
+    checks = ((each, RULES_OF_FORMAT_3.intersection(as_names(each.check))) for each in defect.match)
+    return tuple(replace(match, check=tuple(sorted(names))) for match, names in checks if names)
 
 
 def _read(path: Path) -> _File:
@@ -119,9 +134,9 @@ def _read(path: Path) -> _File:
 def _parse(path: Path, folder: Path, _content: bytes) -> _File:
     """Read and check a file. A run asks for it often, so this is cached until it changes."""
     # First the format alone: a newer file has fields that would be refused as misspelt.
-    if (version := read_toml(path, _Versioned).format) not in (1, DEFECTS_FORMAT):
+    if (version := read_toml(path, _Versioned).format) not in range(1, DEFECTS_FORMAT + 1):
         raise InputError(f"{path}: format {version} needs a newer fx-conformance")
-    file = read_toml(path, _File)
+    file = replace(read_toml(path, _File), format=version)
     if version == 1:
         file = replace(file, defect=tuple(replace(d, any_expectation=True) for d in file.defect))
     slugs = Counter(defect.slug for defect in file.defect)

@@ -169,7 +169,7 @@ def finding_facts(finding: Finding, *, values: bool) -> Iterator[tuple[str, str]
     if finding.source:
         yield "source", source_text(finding)
     for frame in finding.stack[-1:]:
-        if frame.file != finding.file:  # it was placed at the model's line
+        if finding.file not in (None, frame.file):  # it was placed at the model's line
             yield "wrapper", f"{frame.text}  ({short_path(frame.file)}:{frame.line})"
     if values and finding.check not in ("snapshot", "known_defect"):
         yield "expected", value_text(finding.expected)

@@ -204,7 +204,7 @@ result = audit(compiled, (Pair(x, x[0]),), pipelines=["export_nonstrict"], backe
                stop_after=["export_nonstrict:captured"])
 for cell in result.report.cells:
     lines = {node.true_frame.text for _, node in cell.stages[0].nodes() if node.kind == "call"}
-    print(cell.status.is_bad, sorted(lines), len(result.report.notes))
+    print(cell.status.is_bad, sorted(lines), result.report.notes)
 
 library = torch.library.Library("mine", "DEF")
 library.define("twice(Tensor x) -> Tensor")
@@ -218,4 +218,4 @@ def test_a_notebook_with_a_busy_thread_keeps_its_lines_and_settings_and_is_never
     script = write(tmp_path / "notebook.py", NOTEBOOK)
     ran = subprocess.run([sys.executable, script], capture_output=True, text=True, check=False)
     lines = ["pair.row.add_(SHIFT)", "return lambda x: x.sin() * scale"]
-    assert ran.stdout.splitlines() == [f"False {lines} 1"] * 2 + ["error True"], ran.stderr
+    assert ran.stdout.splitlines() == [f"False {lines} ()"] * 2 + ["error True"], ran.stderr

@@ -185,7 +185,7 @@ def test_a_value_that_inductor_computes_anew_keeps_its_culprit():
     inputs = lambda: (torch.randn(2, 4, requires_grad=True),)  # noqa: E731
     cell = run_case(Case(lambda: shift, inputs, stop_after=["post_grad"]), "inductor")
     culprits = {each.culprit.function for each in cell.findings if each.check == "value_meta"}
-    assert culprits == {"create_node"}
+    assert culprits == {"aten.copy.default"}
 
 
 def test_the_backward_of_a_removed_op_is_not_paired_with_the_next_call():

@@ -64,7 +64,8 @@ def row_sums(reduce, **more):
 @pytest.mark.parametrize("pipeline", ["eager", "dynamo"])
 def test_a_result_is_read_only_once_every_rank_has_sent_its_part(reduce, pipeline):
     cell = run_case(row_sums(reduce), pipeline)
-    assert (cell.status, cell.reason, cell.findings) == (Status.PASSED, None, ())
+    assert not cell.status.is_bad and cell.reason is None
+    assert {each.known for each in cell.findings} <= {"wait-value-is-no-alias"}
     if pipeline != "eager":  # the collective is in the graph, and did not break it
         assert "all_reduce(" in cell.snapshot or "redistribute(" in cell.snapshot
 
@@ -76,7 +77,8 @@ def gathered(part, mesh):
 
 def test_ops_inside_a_dtensor_method_have_that_method_as_their_source():
     cell = run_case(row_sums(gathered), "aot_joint")
-    assert (cell.status, cell.findings) == (Status.PASSED, ())
+    assert cell.status is Status.KNOWN
+    assert {each.known for each in cell.findings} == {"wait-value-is-no-alias"}
     assert "source full_tensor" in cell.snapshot
 
 
@@ -88,6 +90,6 @@ def claiming_to_be_a_wait(module):
 
 def test_only_the_wait_may_name_the_wait_as_its_source():
     case = row_sums(in_place, passes={"captured": [claiming_to_be_a_wait]})
-    (finding,) = run_case(case, "dynamo").findings
+    (finding,) = run_case(case, "dynamo").unexplained
     assert (finding.check, finding.op) == ("source_fn", "_c10d_functional.all_reduce")
     assert (finding.expected, finding.actual) == ("all_reduce", "wait_tensor")

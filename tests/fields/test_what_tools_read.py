@@ -64,6 +64,7 @@ def swap_equal_symbols(program, _args):
 
 def freeze_sizes(program, args):
     mode = torch._subclasses.FakeTensorMode(shape_env=ShapeEnv(), static_shapes=True)
+    find(program, aten.nonzero.default).meta.pop("unbacked_bindings")  # of the former ShapeEnv
     FakeTensorProp(program.graph_module, mode).propagate(*program.parameters(), *args)
 
 

@@ -57,7 +57,7 @@ def record(folder, *args, **environment):
 @pytest.fixture(scope="module")
 def reference(tmp_path_factory):
     folder = make_project(tmp_path_factory.mktemp("reference"))
-    assert len(record(folder, "-n", 0, "--json", "run.json")) == 1 + 2 * len(DEFAULT_PIPELINES)
+    assert len(record(folder, "-n", 0, "--json", "run.json")) == 2 + 2 * len(DEFAULT_PIPELINES)
     return folder
 
 

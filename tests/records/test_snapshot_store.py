@@ -146,7 +146,7 @@ def test_format_1_is_held_to_no_marks_until_each_environment_is_recorded_again(t
     assert differs(tmp_path, OLD, MARKED)
 
     record(tmp_path, BASE, cell(MARKED))
-    assert (read_recorded(tmp_path).format, names(tmp_path)) == (2, ["dynamo.diff", "dynamo.txt"])
+    assert (read_recorded(tmp_path).format, names(tmp_path)) == (3, ["dynamo.diff", "dynamo.txt"])
     assert [resolved(tmp_path, each) for each in ALL] == ["old\n", MARKED, "row\n", "row\n"]
     assert [differs(tmp_path, each, with_header("row\n")) for each in (BASE, NEW)] == [True, False]
 

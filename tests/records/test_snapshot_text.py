@@ -19,7 +19,7 @@ def stage(name, *faulty):
 def texts(*stages, findings=()):
     """With marks, and as format 1 had it."""
     trace = Trace("inductor", Witness(), stages)
-    marked = render_trace(trace, Checked(findings, (), stages, 0, None))
+    marked = render_trace(trace, Checked(findings, (), stages, 0, None, (), trace.witness))
     old = in_format(render_trace(trace), 1)
     assert in_format(marked, 1) == old
     return marked, old

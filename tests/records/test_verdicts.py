@@ -189,3 +189,36 @@ def test_updating_snapshots_silences_only_snapshots(copy):
     }
     differing = {name for name in before | after if before.get(name) != after.get(name)}
     assert differing == {"changed/dynamo.txt"}
+
+
+SHIPPED = """
+    format = 3
+    [[defect]]
+    slug = "shipped"
+    summary = "It loses two fields."
+    torch = ">=2.9"
+    case = "pin"
+    pipeline = "dynamo"
+    [[defect.match]]
+    check = ["annotations", "original_aten"]
+    op = "sin"
+"""
+
+
+@pytest.mark.parametrize(
+    ("own", "excused"),
+    [
+        ("format = 3\n", ["annotations", "original_aten"]),
+        ("format = 3\ninherit = false\n", []),
+        ("format = 2\ninherit = false\n", ["original_aten"]),
+        (SHIPPED.replace("sin", "cos"), []),
+        (SHIPPED.replace("sin", "cos").replace("format = 3", "format = 2"), ["original_aten"]),
+    ],
+)
+def test_an_older_file_replaces_nothing_about_the_rules_that_came_later(tmp_path, own, excused):
+    defects = load_defects(write(tmp_path / "own.toml", own), write(tmp_path / "s.toml", SHIPPED))
+    findings = [
+        Finding(each, "missing", op="aten.sin") for each in ("annotations", "original_aten")
+    ]
+    explained = explain(findings, defects, "a", "dynamo", Environment("2.13.0", "3.11", "cpu"))
+    assert [each.check for each in explained if each.known] == excused

@@ -93,6 +93,7 @@ def test_a_flow_is_in_the_script_and_a_modules_label_becomes_an_annotation(proje
 
 def test_a_known_defect_gets_a_report_with_the_releases_that_were_seen(project):
     options = ("--report", "bug.md", "--release", sys.executable)
+    options += ("--defect", "load-forgets-storage-offset")
     ran = reproduce(project, "example", "export_strict", *options)
     assert ran.status == 0 and "[load-forgets-storage-offset]" in ran.text, ran.text
     script, report = ((project / name).read_text() for name in ("bug.py", "bug.md"))

@@ -14,6 +14,7 @@ from support import REPOSITORY
 
 from conformance import Case
 from conformance.data.results import Environment, Status
+from conformance.execution import warm
 from conformance.execution.cell import CellRequest, run_cell
 from conformance.execution.isolation import run_isolated
 from conformance.spec.options import Limits
@@ -61,6 +62,7 @@ def test_an_entry_that_is_taken_away_is_named(name):
 
 def _verdict_without_fake_store(release):
     delattr(Internals.FakeStore.owner, "FakeStore")
+    warm._self_test_failures.cache_clear()  # another test may have run it in this process
     case = Case(lambda: torch.sin, lambda: (torch.ones(1),))
     return run_cell(lambda: case, CellRequest("a", "eager", Environment(release, "3", "cpu")))
 

@@ -17,7 +17,7 @@ _INDUCTOR_BEHIND_A_BACKEND = re.compile(
 )
 _MARK = re.compile(r"  !! rejected by ([^`'\n]*)$", re.MULTILINE)
 _STAGE = re.compile(r"^== (.*) ==\n((?:.+\n)*)", re.MULTILINE)
-_RULES_OF_FORMAT_3 = {
+RULES_OF_FORMAT_3 = {
     *("checkpoint_policy", "fake_value", "kernel_nodes", "original_aten", "provenance_sources"),
     *("signature", "symbolic_sizes", "tensor_meta", "unbacked_bindings"),
 }
@@ -44,7 +44,7 @@ def _without_rules(rules: set[str], text: str) -> str:
 # By format: how to take out what it holds, and the format before it does not.
 _REMOVING: dict[int, Callable[[str], str]] = {
     2: partial(_MARKS_AND_BACKEND_STAGES.sub, ""),
-    3: lambda text: _INDUCTOR_BEHIND_A_BACKEND.sub("", _without_rules(_RULES_OF_FORMAT_3, text)),
+    3: lambda text: _INDUCTOR_BEHIND_A_BACKEND.sub("", _without_rules(RULES_OF_FORMAT_3, text)),
 }
 SNAPSHOT_FORMAT = max(_REMOVING)
 
