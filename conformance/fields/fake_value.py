@@ -76,7 +76,7 @@ def _alias_fault(subject: Subject, other: GraphNode) -> Fault:
 
 
 def _has_alias(node: GraphNode) -> bool:
-    return any(_claimed(node).values())
+    return node.op.startswith("aten.") and any(_claimed(node).values())
 
 
 def _is_or_reads_a_new_node(subject: Subject) -> bool:

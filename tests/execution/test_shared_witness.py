@@ -108,7 +108,7 @@ def test_side_by_side_the_cells_overlap_and_still_report_in_order(tmp_path, monk
         if asked.pipeline == "export_nonstrict":
             sys.exit(3)
         assert len(asked.watched) == (asked.pipeline != "eager")
-        return run_cell(lambda: case_of(plain), asked)
+        return run_cell(lambda: case_of(torch.nn.Tanh()), asked)
 
     told = []
     with listening(Progress, told.append):

@@ -76,11 +76,17 @@ def test_with_two_workers_shuffled_and_another_hash_seed(reference, tmp_path):
     assert recorded == contents(reference / "snapshots")
 
 
+def assert_is_part(recorded, reference):
+    """The file of defects lists only the cells that ran."""
+    same = {name: data for name, data in recorded.items() if not name.startswith("defects.")}
+    assert len(same) == 5
+    assert same.items() <= contents(reference / "snapshots").items()
+
+
 def test_with_one_worker(reference, tmp_path):
     args = ("-n", 1, "--pipeline", "eager", "--pipeline", "aot_joint")
     recorded = record(make_project(tmp_path), *args, PYTHONHASHSEED="2")
-    assert len(recorded) == 5
-    assert recorded.items() <= contents(reference / "snapshots").items()
+    assert_is_part(recorded, reference)
 
 
 def test_from_two_updates_at_once(reference, tmp_path):
@@ -91,8 +97,7 @@ def test_from_two_updates_at_once(reference, tmp_path):
         for each in [pool.submit(run, folder, *args, *update) for _ in range(2)]:
             each.result()
     recorded = contents(folder / "snapshots")
-    assert len(recorded) == 5
-    assert recorded.items() <= contents(reference / "snapshots").items()
+    assert_is_part(recorded, reference)
 
 
 def test_files_with_crlf_and_a_byte_order_mark_behave_as_clean_ones(reference, tmp_path):

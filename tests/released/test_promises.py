@@ -14,6 +14,9 @@ from interface import flags, members
 from running import contents, forked, read_cells
 from support import REPOSITORY, conformance, write
 
+from conformance.data.results import Status
+from conformance.records.snapshots.formats import RULES_OF_FORMAT_3
+
 HERE = Path(__file__).parent
 RELEASED = json.loads((HERE / "interface.json").read_text(encoding="utf-8"))
 ENTRY_POINTS = """
@@ -74,8 +77,13 @@ def test_a_program_that_uses_every_name_runs(tmp_path):
 
 
 def verdicts(report):
+    """Whether each cell fails, its drift, and its defects, by the rules that every release has."""
     return {
-        name: (cell["status"], {each["known"] for each in cell["findings"]}, cell["drift"])
+        name: (
+            Status(cell["status"]).is_bad,
+            {each["known"] for each in cell["findings"] if each["check"] not in RULES_OF_FORMAT_3},
+            cell["drift"],
+        )
         for name, cell in read_cells(report).items()
     }
 
