@@ -197,6 +197,13 @@ def tests(session: nox.Session) -> None:
 
 
 @nox.session
+def guides(session: nox.Session) -> None:
+    """Run the commands of the README and the guides from an installed package, elsewhere."""
+    install(session, *group("tests"))
+    session.run("python", "-m", "pytest", "-n0", "tests/guides", *session.posargs)
+
+
+@nox.session
 def lint(session: nox.Session) -> None:
     """ruff, mypy, the layers, orphaned snapshots, and whether the table of defects is current."""
     install(session, *group("lint"), torch=None)
