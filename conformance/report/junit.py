@@ -16,7 +16,7 @@ def to_junit(report: Report) -> str:
     suite = ElementTree.SubElement(
         root,
         "testsuite",
-        name=literal(f"fx-conformance torch {environment.torch} {environment.device_text}"),
+        name=literal(f"fx-conformance torch {environment.torch_text} {environment.device_text}"),
         tests=str(len(report.cells) + len(open_debts)),
         failures=str(count(Status.FAILED)),
         errors=str(count(Status.ERROR) + len(open_debts)),

@@ -20,6 +20,7 @@ from conformance.data.results import (
     Report,
     Status,
     status_of,
+    without_excuses,
 )
 from conformance.data.trace import Frame, Graph, GraphNode, Raised, Stage
 from conformance.report.diff.reports import diff_reports
@@ -78,6 +79,11 @@ def test_a_known_defect_that_is_new_is_a_regression_and_one_that_went_is_a_fix()
     assert outcome(RIGHT, WRONG) == {"regression": [SUMMARY]}
     assert outcome(WRONG, RIGHT) == {"fix": [SUMMARY]}
     assert outcome(WRONG, WRONG) == {}
+
+
+def test_a_strict_report_keeps_the_defects_name():
+    (change,) = diff_reports(report(RIGHT), report(without_excuses(WRONG))).regressions
+    assert change.known == "addmm-bare"
 
 
 def test_names_line_numbers_and_being_known_do_not_matter():

@@ -116,7 +116,7 @@ def _lost_together(findings: list[tuple[str, Finding]]) -> Callable[[str, Findin
     """Return a `symptom` function under which all fields that one node loses are one change."""
     checks = defaultdict(set)
     for name, each in findings:
-        if not each.known:
+        if not each.defect:
             checks[_place(name, each)].add(each.field or each.check)
     return lambda name, finding: frozenset(checks[_place(name, finding)])
 
@@ -128,7 +128,7 @@ def _place(cell: str, finding: Finding) -> object:
 def _change(group: list[tuple[str, Finding]]) -> Change:
     cells = tuple(dict.fromkeys(name for name, _ in group))
     findings = [finding for _, finding in group]
-    return Change(_summary(findings), cells, findings[0].known, findings[0])
+    return Change(_summary(findings), cells, findings[0].defect, findings[0])
 
 
 def _summary(findings: list[Finding]) -> str:
@@ -140,6 +140,6 @@ def _summary(findings: list[Finding]) -> str:
     words = [checks, kinds, f"at {stages}" if stages else "", f"on {ops}" if ops else ""]
     if first.inductor_pass and all(f.inductor_pass == first.inductor_pass for f in findings):
         words.append(f"({pass_name(first)})")
-    if first.culprit and not first.known:
+    if first.culprit and not first.defect:
         words.append(f"by {first.culprit.function}")
     return ": ".join(filter(None, [" ".join(filter(None, words)), error_of(first)]))
