@@ -2,6 +2,7 @@
 value. A node that had it keeps it.
 """
 
+from dataclasses import dataclass
 from typing import Any
 
 from msgspec.structs import replace
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 from conformance.data.plain import leaves
 from conformance.data.trace import GraphNode, TensorType
 from conformance.rules.field import Field, LiveNode, Script, StageKind
-from conformance.rules.layouts import ByIdentity, is_same_type
+from conformance.rules.layouts import is_same_type
 from conformance.rules.rule import CORRECT, UNJUDGED, Fault, Outcome, Subject
 
 
@@ -74,6 +75,29 @@ def _agree(claimed: list[TensorType | None], true: list[TensorType | None]) -> b
     return all(is_same_type(a, b) and (not (a and b) or a.shape == b.shape) for a, b in pairs)
 
 
+@dataclass(frozen=True, eq=False, slots=True)
+class _ByShape:
+    """A `tensor_meta`, which equals only itself, or a `val`, which equals any of its shape.
+
+    Whoever gives a node another shape owes it a new `tensor_meta`. Who only computes its `val`
+    anew is not to blame for a `tensor_meta` that was wrong before.
+    """
+
+    value: object
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, _ByShape):
+            return False
+        if self.value is other.value:
+            return True
+        return bool(self._shapes()) and self._shapes() == other._shapes()
+
+    def _shapes(self) -> list[object]:
+        from conformance.torch_internals.tensors import declared_type
+
+        return [(each.dtype, each.shape) for each in map(declared_type, leaves(self.value)) if each]
+
+
 # `expected` has the dtype and the shape of the first tensor, and perhaps its strides.
 _SCRIPT = Script(
     read="""
@@ -97,5 +121,5 @@ FIELD = Field(
     show=_show,
     judge=_judge,
     scripts={"tensor_meta": _SCRIPT},
-    comparable=ByIdentity,
+    comparable=_ByShape,
 )
