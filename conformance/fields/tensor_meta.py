@@ -49,10 +49,11 @@ def _judge(subject: Subject) -> Outcome | None:
         return Fault("missing", _text(true), None, right=right) if _had_it(subject) else None
     if _agree(claimed, true) or (real and _agree(claimed, real) and not _is_symbolic(true)):
         return CORRECT  # if only the real value agrees, it is the `val` that is wrong
-    if not real and _agree([replace(e, strides=None) if e else None for e in claimed], true):
+    is_layout = _agree([replace(e, strides=None) if e else None for e in claimed], true)
+    if is_layout and not real:
         return UNJUDGED  # only a run can tell whose strides are right
     right["tensor_meta"] += [[*map(str, first.strides or ())]]
-    return Fault("wrong", _text(true), _text(claimed), right=right)
+    return Fault("wrong", _text(true), _text(claimed), ("layout",) if is_layout else (), right)
 
 
 def _had_it(subject: Subject) -> bool:

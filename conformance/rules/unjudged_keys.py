@@ -23,6 +23,9 @@ KEYS_BY_REASON: dict[str, tuple[str, ...]] = {
     "A copy of the inputs' `val`, for an op that needs eager's strides. Results show a fault.": (
         "eager_input_vals",
     ),
+    "The partitioner's copy of which inputs are static. That is judged on the forward graph.": (
+        "is_static_input",
+    ),
     "It only turns off a check of autograd's for a saved tensor.": (
         "saved_tensor_with_no_vc_check",
     ),
