@@ -169,7 +169,8 @@ class GraphNode(Plain, frozen=True):
     traits: tuple[str, ...] = ()  # of how it was made, for known defects to match on
     authors: dict[str, Author] = {}  # by check, or "node" for its creation
     decomposed_from: tuple[str, ...] = ()  # the ATen ops whose tracing made it, or what it replaces
-    bypassed: tuple[int, ...] = ()  # the nodes of earlier stages whose users it has taken over
+    # The nodes of earlier stages whose users it has taken over, or for which it rebuilds a view.
+    bypassed: tuple[int, ...] = ()
     # For each entry of its `from_node` chain, the frozen nodes that the named one stands for.
     named_sources: tuple[tuple[int, ...] | None, ...] = ()  # None if no such node was ever seen
 

@@ -1,5 +1,5 @@
 """Every node that `from_node` names, at any depth, comes from the same call of the model, or is one
-whose users the node has taken over.
+whose users the node has taken over, or one for which torch rebuilt a view of it.
 """
 
 from collections.abc import Iterable

@@ -83,13 +83,18 @@ class Observer:
         )
         derived = "traced" if "forward" in phases else "differentiated"
         history = self.descent.made(node, parents, derived)
-        history.bypassed = source.bypassed
+        history.bypassed = source.bypassed | self._rebuilt_for()
         history.decomposed_from = history.decomposed_from or source.decomposed_from
         # Tracing only hands on what a pass did to the node that is traced.
         history.authors = source.authors
         if source.derived != "replaced":
             history.authors = history.authors | {"node": author}
         return node
+
+    def _rebuilt_for(self) -> frozenset[int]:
+        """If a stale view is being rebuilt, return the ids of the node that is about to read it."""
+        reader = self._running[-1] if self._running and self._stale_view() else None
+        return frozenset(each.id for each in (self.descent.of(reader).parents if reader else ()))
 
     def note_unseen_copy(self, copy: fx.GraphModule) -> None:
         """Link a module that was copied out of sight to the last known one with the same nodes."""

@@ -67,6 +67,18 @@ def test_there_is_no_false_alarm(build):
     assert not [each for each in result.known if each.stage == "captured"]
 
 
+def test_a_rebuilt_view_that_a_pass_removes_leaves_no_false_source():
+    def model(x, y):
+        base = x.sin()
+        view = base.reshape(-1).view(4, 2)
+        base.add_(1)
+        return y * view
+
+    args = (torch.randn(4, 2), torch.randn(4, 2))
+    result = audit(model, args, pipelines=["inductor"], stop_after=["post_grad"])
+    assert "pattern_matcher" in repr(result.report.cells[0].stages[-1])
+
+
 def test_dynamo_never_compiles_our_hooks():
     def logged(x):
         print("a graph break")
