@@ -145,7 +145,8 @@ def _tokens(op: str, value: Value | None, function: str) -> tuple[Hashable, Hash
     if op:
         # Dynamo runs a collective as its functional form, which is another op.
         kind = "collective" if is_collective(op) and family(op) != "wait_tensor" else op
-        return (op, numbers), (kind, value and value.type.shape)
+        # A name alone, as of `item`, must not outweigh an op whose result is the same.
+        return (op, numbers) if value else object(), (kind, value and value.type.shape)
     if value is None:
         return object(), object()
     return (short_name(function), numbers), numbers
