@@ -61,7 +61,7 @@ def configured(config: Mapping[str, object]) -> Iterator[None]:
     with ExitStack() as stack:
         for setting, value in config.items():
             module, key = resolve(setting)
-            stack.enter_context(module.patch(key, value))
+            stack.enter_context(module.patch({key: value}))
         yield
 
 
@@ -81,6 +81,15 @@ def changed_settings() -> dict[str, object]:
         if name in sys.modules
         for key, value in internals.config_getter(sys.modules[name])(skip_default=True).items()
     }
+
+
+def inductors_defaults() -> AbstractContextManager[None]:
+    """Undo the user's settings of Inductor, such as passes and autotuning, for this context."""
+    config = importlib.import_module(_CONFIGS["inductor"])
+    changed = (each for each in changed_settings() if each.startswith("inductor."))
+    entries = internals.config_entries(config)
+    defaults = {each: entries[resolve(each)[1]].default for each in changed}
+    return configured({**defaults, **HARNESS_CONFIG})
 
 
 def global_settings() -> tuple[object, ...]:

@@ -96,6 +96,16 @@ def test_a_pass_that_misuses_a_hooked_function_has_a_finding(arguments):
     assert (finding.kind, finding.stage) == ("raised", "pass:misuse")
 
 
+def test_a_hook_that_did_not_fire_is_tried_without_the_users_settings():
+    config = {
+        "inductor.max_autotune": True,
+        "inductor.max_autotune_gemm_backends": "TRITON",  # of which the CPU has none
+    }
+    case = Case(lambda: torch.sin, lambda: (torch.randn(3),), config=config)
+    cell = run_case(case, "inductor")
+    assert (cell.status, cell.reason) == ("passed", None)
+
+
 def test_kernels_without_code_are_not_passed():
     def emptied():
         from torch._inductor.output_code import CompiledFxGraph
