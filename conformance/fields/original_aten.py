@@ -17,8 +17,8 @@ def _read(node: LiveNode) -> dict[str, str | None]:
 
 def _judge(subject: Subject) -> Outcome | None:
     node, claimed = subject.node, subject.node.original_aten
-    if node.kind != "call" or not node.decomposed_from:
-        return None  # it is no op's part, as the call of a higher-order op is not
+    if node.kind != "call" or not node.decomposed_from or node.op.startswith("module."):
+        return None  # it is no op's part, as the call of a module or a higher-order op is not
     if claimed in _right_ops(subject):
         return CORRECT
     expected, kind = " or ".join(node.decomposed_from), "wrong" if claimed else "missing"

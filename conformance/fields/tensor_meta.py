@@ -16,7 +16,8 @@ from conformance.rules.rule import CORRECT, UNJUDGED, Fault, Outcome, Subject
 
 def _read(node: LiveNode) -> dict[str, object]:
     claim = node.meta.get("tensor_meta")
-    return {"tensor_meta": None if claim is None else _types(claim)}
+    is_absent = all(each is None for each in leaves(claim))  # ExecuTorch has a None for each result
+    return {"tensor_meta": None if is_absent else _types(claim)}
 
 
 def _types(claim: Any) -> list[TensorType | None]:

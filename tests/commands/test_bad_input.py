@@ -148,7 +148,7 @@ match = [{check = "annotations", op = "sin"}]
         (ENTRY.replace('op = "sin"', 'error = "("'), "a-defect: missing )"),
         (ENTRY * 2, "used twice"),
         (ENTRY.replace("op =", 'kind = "Missing", op ='), "not 'Missing'"),
-        (f"format = 3\nnew_field = 1\n{ENTRY}", "needs a newer"),
+        (f"format = 4\nnew_field = 1\n{ENTRY}", "needs a newer"),
         (ENTRY.encode("utf-16"), "save it as UTF-8"),
     ],
     ids=lambda each: each if isinstance(each, str) and len(each) < 40 else "",
