@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -28,7 +28,8 @@ from conformance.pipelines.recording.stages import START, Capture, StageRun
 from conformance.rules.field import StageKind
 from conformance.spec.pipelines import Pipeline
 from conformance.torch_internals.features import require
-from conformance.torch_internals.names import internals
+from conformance.torch_internals.hooks import replaced
+from conformance.torch_internals.names import Internals, internals
 
 
 def export_pipeline(*, strict: bool) -> Pipeline:
@@ -119,7 +120,9 @@ class Export:
             )
 
     def _decompose(self) -> ExportedProgram:
-        return self.programs["captured"].run_decompositions()
+        # torch loads all composite ops into `torch.ops` twice for each namespace. Once is enough.
+        with replaced(Internals.materialize_ops, cache(internals.materialize_ops)):
+            return self.programs["captured"].run_decompositions()
 
     def _reload(self) -> ExportedProgram:
         exported = self.programs["captured"]

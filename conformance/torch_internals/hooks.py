@@ -31,7 +31,6 @@ from conformance.basics.errors import (
 from conformance.torch_internals.entries import Name
 from conformance.torch_internals.names import TABLE, internals
 from conformance.torch_internals.patching import patched
-from conformance.torch_internals.settings import inductors_defaults
 
 Hook = tuple[Name, Callable[..., Any]]
 """An entry of the table of names, and what is called in its place, with the original first."""
@@ -96,7 +95,7 @@ def require_called(name: Name) -> None:
         raise _Reached
 
     try:
-        with _patched(name, stop), torch.inference_mode(False), inductors_defaults():
+        with _patched(name, stop), torch.inference_mode(False):
             name.trigger()
     except _Reached:
         return

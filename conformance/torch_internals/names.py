@@ -355,6 +355,7 @@ class Internals:
     DisableContext = Name("torch._dynamo.eval_frame.DisableContext", "taking `torch.compile` off")
     innermost_fn = Name("torch._dynamo.eval_frame.innermost_fn", "taking `torch.compile` off")
     maybe_mark_dynamic = Name("torch._dynamo.maybe_mark_dynamic", "`dynamic_shapes`")
+    materialize_ops = Name("torch._export.utils._materialize_cpp_cia_ops", "decomposing faster")
     combine_args = Name("torch.export.dynamic_shapes._combine_args", "`dynamic_shapes`")
     check_dynamic_shapes = Name(
         "torch.export.dynamic_shapes._check_dynamic_shapes", "`dynamic_shapes`"
