@@ -271,8 +271,15 @@ def shrinking(session: nox.Session) -> None:
 @nox.session
 def benchmark(session: nox.Session) -> None:
     """Measure what the harness costs."""
-    install(session, *group("zoo"), torch=SIMULATED_TORCH)
+    install(session, "transformers")
     tool(session, "benchmark")
+
+
+@nox.session
+def benchmark_zoo(session: nox.Session) -> None:
+    """Measure how much of an audit's findings a watch sees: on the zoo, or on the models named."""
+    install(session, *group("zoo"), torch=SIMULATED_TORCH)
+    tool(session, "benchmark.agreement")
 
 
 @nox.session

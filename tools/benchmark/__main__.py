@@ -32,7 +32,6 @@ _PARTS = {
     "watch": watch.measure_time,
     "watch_memory": watch.measure_memory,
     "watch_scaling": watch.measure_scaling,
-    "watch_zoo": watch.measure_agreement,
 }
 
 

@@ -1,14 +1,9 @@
-"""Measure what `conformance watch` costs a program, and how much of an audit's findings it sees."""
+"""Measure what `conformance watch` costs a program."""
 
 import re
 from collections.abc import Iterator
-from functools import partial
-from typing import Any, cast
 
-from conformance import audit, watch
-from conformance.data.results import Finding, Report
-from conformance.execution.warm import import_torch
-from tools.benchmark.processes import Row, Usage, fastest_in_turns, in_a_fork, run_python
+from tools.benchmark.processes import Row, Usage, fastest_in_turns, run_python
 
 _PROGRAM = ("-m", "tools.benchmark.watched_programs")
 _WATCHED = ("-m", "conformance", "watch", *_PROGRAM)
@@ -38,46 +33,3 @@ def measure_scaling() -> Iterator[Row]:
     plain = [_result(run_python(*_PROGRAM, "compilations", count)) for count in ("50", "500")]
     growth = f"{_result(many) - _result(few):.0f} MB, {plain[1] - plain[0]:.0f} MB"
     yield "memory of 450 more, watched and not", growth, "about the same"
-
-
-def _cause(finding: Finding) -> str:
-    return finding.known or f"{finding.check} by {finding.culprit and finding.culprit.name}"
-
-
-def _causes(report: Report) -> set[str]:
-    findings = (each for cell in report.cells for each in cell.findings)
-    return {_cause(each) for each in findings if each.stage not in ("captured", "pre_grad")}
-
-
-def _watched_causes(name: str, _size: int) -> set[str]:
-    import torch
-
-    from conformance.eager.instance import numbered_tensors
-    from conformance.torch_internals.settings import HARNESS_CONFIG, configured
-    from tools.sweeps.models import MODELS
-
-    model, args, kwargs = cast(Any, MODELS[name]())
-    with configured(HARNESS_CONFIG), watch(check=False) as watched:
-        outputs = torch.compile(model, dynamic=False)(*args, **kwargs)
-        if roots := [e for e in numbered_tensors("", outputs).values() if e.requires_grad]:
-            torch.autograd.backward([each.sum() for each in roots])
-    return _causes(watched.report)
-
-
-def measure_agreement(names: tuple[str, ...] = ()) -> Iterator[Row]:
-    """Compare with the `inductor` cell of each model's audit. It needs the zoo's packages."""
-    from tools.sweeps.models import MODELS
-
-    import_torch("cpu")
-    total = found = denied = 0
-    for name in names or MODELS:
-        audited = _causes(
-            audit(MODELS[name], pipelines=["inductor"], check=False, timeout=900).report
-        )
-        watched = in_a_fork(partial(_watched_causes, name), 0)
-        total, found = total + len(audited), found + len(audited & watched)
-        denied += len(watched - audited)
-        for what, causes in (("missed", audited - watched), ("denied", watched - audited)):
-            yield from ((f"{what} in {name}", each, "") for each in sorted(causes))
-    yield "the audit's causes that are found", f"{found} of {total}", "at least 95%"
-    yield "causes that the audit denies", str(denied), "0"
