@@ -78,26 +78,27 @@ def _agree(claimed: list[TensorType | None], true: list[TensorType | None]) -> b
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class _ByShape:
-    """A `tensor_meta`, which equals only itself, or a `val`, which equals any of its shape.
+class _ByType:
+    """A `tensor_meta`, which equals only itself, or a `val`, which equals any of its type.
 
-    Whoever gives a node another shape owes it a new `tensor_meta`. Who only computes its `val`
-    anew is not to blame for a `tensor_meta` that was wrong before.
+    Whoever gives a node another shape or layout owes it a new `tensor_meta`. Who only computes its
+    `val` anew is not to blame for a `tensor_meta` that was wrong before.
     """
 
     value: object
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, _ByShape):
+        if not isinstance(other, _ByType):
             return False
         if self.value is other.value:
             return True
-        return bool(self._shapes()) and self._shapes() == other._shapes()
+        return bool(self._types()) and self._types() == other._types()
 
-    def _shapes(self) -> list[object]:
+    def _types(self) -> list[object]:
         from conformance.torch_internals.tensors import declared_type
 
-        return [(each.dtype, each.shape) for each in map(declared_type, leaves(self.value)) if each]
+        types = map(declared_type, leaves(self.value))
+        return [(each.dtype, each.shape, each.strides) for each in types if each]
 
 
 # `expected` has the dtype and the shape of the first tensor, and perhaps its strides.
@@ -123,5 +124,5 @@ FIELD = Field(
     show=_show,
     judge=_judge,
     scripts={"tensor_meta": _SCRIPT},
-    comparable=_ByShape,
+    comparable=_ByType,
 )

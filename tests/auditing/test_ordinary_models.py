@@ -217,3 +217,12 @@ def test_a_write_is_tied_through_a_view_that_was_made_out_of_sight_too():
 
     result = audit(symmetric, pipelines=["inductor"], stop_after=["post_grad"])
     assert not any(each.unjudged for each in result.report.cells[0].coverage)
+
+
+def test_what_follows_from_a_saved_tensors_new_layout_is_known_with_it():
+    model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.Hardswish(), nn.Conv2d(8, 8, 3))
+    options = {"pipelines": ["inductor"], "dynamic": True, "stop_after": ["post_grad"]}
+    stale = audit(model, (torch.randn(2, 3, 9, 9),), **options).known
+    assert {each.known for each in stale if each.op == "aten.le.Scalar"} == {
+        "saved-input-keeps-old-tensor-meta"
+    }

@@ -17,6 +17,7 @@ from torch_fixes import linked_build
 CASES = (
     "mutations/annotated_row_view",
     "mutations/row_view",
+    "namedtuples/as_args",
     "provenance/mm_plus_bias",
     "sources/training_mutation",
 )
