@@ -87,22 +87,20 @@ def _writes(node: GraphNode) -> bool:
 
 
 def _aliases(graph: Graph, numbers: dict[int, int]) -> dict[int, tuple[int, ...]]:
-    """Map each call that uses written memory to the calls that view or write that memory."""
+    """Map each call that uses written memory, once that has a view, to its viewers and writers."""
     base: dict[str, str] = {}
     sharing: dict[str, list[GraphNode]] = defaultdict(list)  # by base
-    for node in graph.nodes:
-        if node.kind == "call" and (shared := _shared_inputs(node)):
+    viewed: set[str] = set()
+    uses: dict[int, set[str]] = {}  # by call, the bases that had a view by then
+    for node in (each for each in graph.nodes if each.kind == "call"):
+        if shared := _shared_inputs(node):
             base[node.name] = base.get(shared[0], shared[0])
             sharing[base[node.name]].append(node)
-    written = {
-        name: [numbers[each.id] for each in nodes]
-        for name, nodes in sharing.items()
-        if any(map(_writes, nodes)) and any(not _writes(e) or "setitem" in e.op for e in nodes)
-    }
+            if not _writes(node) or "setitem" in node.op:
+                viewed.add(base[node.name])
+        uses[numbers[node.id]] = {base.get(each, each) for each in node.inputs} & viewed
+    written = {name for name, nodes in sharing.items() if any(map(_writes, nodes))}
     return {
-        numbers[node.id]: tuple(
-            sorted({n for e in node.inputs for n in written.get(base.get(e, e), ())})
-        )
-        for node in graph.nodes
-        if node.kind == "call"
+        call: tuple(sorted({numbers[e.id] for name in bases & written for e in sharing[name]}))
+        for call, bases in uses.items()
     }

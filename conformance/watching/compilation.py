@@ -21,6 +21,7 @@ from conformance.eager.traits import traits_of_inputs
 from conformance.fields import due_at
 from conformance.lineage.culprits import culprit
 from conformance.lineage.observer import Observer, observing
+from conformance.pipelines._compiling import callers
 from conformance.pipelines._handed_graphs import HandedGraphs
 from conformance.pipelines.recording.metadata import source_key_of
 from conformance.pipelines.recording.program import Program
@@ -78,7 +79,8 @@ class Compilation:
         culprit: Culprit | None = None,
     ) -> None:
         """Freeze a graph as the next stage."""
-        program = Program(module, source_key=self.handed.source_key, signature=signature)
+        source_key = self.handed.source_key
+        program = Program(module, source_key=source_key, callers=callers(), signature=signature)
         parent = self._stages[-1].name if self._stages else None
         stage = Stage(name, parent, due_at(kind), _graphs([program]), culprit=culprit)
         self._stages.append(replace(stage, is_truth=parent is None))

@@ -184,3 +184,34 @@ def test_the_blocks_own_error_comes_first_and_an_empty_watch_is_not_green():
     assert not watched.ok
     with pytest.raises(AuditError, match="compiled nothing"), watch():
         pass
+
+
+@in_own_process
+def test_a_node_with_only_the_lines_of_an_uncompiled_caller_has_lost_its_own():
+    class Block(nn.BatchNorm1d):
+        def forward(self, x):
+            return super().forward(x)
+
+    class Caller(nn.Module):
+        def forward(self, x):
+            return block(x)
+
+    block = torch.compile(Block(4, device=DEVICE))
+    with torch._inductor.config.patch({"trace.provenance_tracking_level": 1}), watch() as watched:
+        Caller()(torch.randn(3, 4, device=DEVICE))
+    assert {each.kind for each in watched.known if each.check == "stack_trace"} == {"missing"}
+
+
+@in_own_process
+def test_a_write_before_any_view_is_no_write_through_a_view():
+    class Normalises(nn.Module):
+        def forward(self, x):
+            y = x.sin()
+            y /= y.sum()
+            return y.view(-1).cos()
+
+    x = torch.rand(2, 3, device=DEVICE, requires_grad=True)
+    with watch() as watched:
+        torch.compile(Normalises(), backend="aot_eager")(x).sum().backward()
+    backward = {each.known for each in watched.known if "backward" in each.traits}
+    assert backward == {"in-place-op-unpairs-backward"}
