@@ -5,6 +5,7 @@ has never seen. A decorator in the same file as the line that calls it is the mo
 """
 
 import ast
+import gc
 import linecache
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -74,10 +75,16 @@ def _wraps(inner: ast.FunctionDef, outer: ast.FunctionDef) -> bool:
 
 @cache
 def _parsed(file: str) -> ast.Module:
+    # On Python 3.11.7, `ast.parse` raises if a finalizer parses too, as a traceback's printer does.
+    was_collecting = gc.isenabled()
+    gc.disable()
     try:
         return ast.parse("".join(linecache.getlines(file)))
     except (SyntaxError, ValueError):  # such as a notebook's cell
         return ast.Module([], [])
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def _functions(tree: ast.AST) -> Iterator[ast.FunctionDef]:
