@@ -12,7 +12,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache
@@ -31,6 +31,7 @@ from conformance.basics.errors import (
 from conformance.torch_internals.entries import Name
 from conformance.torch_internals.names import TABLE, internals
 from conformance.torch_internals.patching import patched
+from conformance.torch_internals.settings import inductors_defaults
 
 Hook = tuple[Name, Callable[..., Any]]
 """An entry of the table of names, and what is called in its place, with the original first."""
@@ -94,8 +95,9 @@ def require_called(name: Name) -> None:
     def stop(*_args: Any, **_kwargs: Any) -> NoReturn:
         raise _Reached
 
+    settings = inductors_defaults() if name.path.startswith("torch._inductor") else nullcontext()
     try:
-        with _patched(name, stop), torch.inference_mode(False):
+        with _patched(name, stop), torch.inference_mode(False), settings:
             name.trigger()
     except _Reached:
         return

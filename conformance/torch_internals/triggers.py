@@ -1,7 +1,6 @@
 """The smallest calls of torch's API that pass through each function that we hook."""
 
 import io
-from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
 
@@ -16,12 +15,6 @@ class _Sine(torch.nn.Module):
 
 def _example() -> torch.Tensor:
     return torch.zeros(1, device="cpu")
-
-
-def _inductors_defaults() -> AbstractContextManager[None]:
-    from conformance.torch_internals.settings import inductors_defaults  # which imports this file
-
-    return inductors_defaults()
 
 
 def make_graph() -> fx.Graph:
@@ -132,8 +125,7 @@ def call_aot_autograd() -> None:
 def call_inductor() -> None:
     from torch._inductor.compile_fx import compile_fx
 
-    with _inductors_defaults():
-        compile_fx(_module(), [_example()])
+    compile_fx(_module(), [_example()])
 
 
 def lower(function: Any = torch.sin) -> None:
@@ -143,7 +135,7 @@ def lower(function: Any = torch.sin) -> None:
     example = torch.zeros(32, 32, device="cpu")
     module = make_fx(lambda x: (function(x),), tracing_mode="fake")(example)
     x, *_ = module.graph.nodes
-    with _inductors_defaults():
+    with torch._inductor.config.patch(fx_graph_cache=False):
         compile_fx_inner(module, [x.meta["val"]])
 
 
