@@ -75,6 +75,8 @@ class Culprit(Plain, frozen=True):
     line: int
     # The `file:function` of the helper that did it on this one's word. Entries may name either.
     through: str | None = None
+    # The user wrote it or handed it in: it is not torch's, nor a library's that a flow only calls.
+    is_users: bool = False
 
     @property
     def name(self) -> str:
