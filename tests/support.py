@@ -7,8 +7,11 @@ import textwrap
 from functools import partial
 from pathlib import Path
 
+from conformance.checks.verdict import Question
+from conformance.data.results import Cell, Status
 from conformance.execution.cell import CellRequest, current_environment, run_cell
 from conformance.execution.runner import Runner
+from conformance.records.defects import judge_cell
 from conformance.records.suite import Suite, shipped_cases
 from conformance.spec.options import Limits
 
@@ -23,6 +26,12 @@ def run_case(case, pipeline, defects=None):
     request = CellRequest("case", pipeline, current_environment(DEVICE), defects)
     work = partial(run_cell, lambda: case, request)
     return Runner(DEVICE, Limits()).run_work(work, request, worth_warming=True)
+
+
+def explain(findings, defects, case, pipeline, environment):
+    """The findings, as a run judges them."""
+    cell = Cell(case, pipeline, Status.FAILED, tuple(findings))
+    return judge_cell(cell, defects, environment, Question()).findings
 
 
 def conformance(*args, cwd, **environment):

@@ -7,7 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from conformance.auditing.known import audit_with_known
+from conformance.auditing.auditor import audit_in_children
+from conformance.auditing.criteria import Criteria
 from conformance.auditing.model import Exported, audited_model, is_program
 from conformance.auditing.progress import showing_progress
 from conformance.basics.errors import InputError, unknown
@@ -69,6 +70,7 @@ def audit(
     timeout: float = Limits().seconds,
     check: bool = True,
     strict: bool = False,
+    only: Sequence[str] = (),
     known: str | Path | None = None,
     accept: bool = False,
     progress: bool = False,
@@ -104,6 +106,7 @@ def audit(
         raise InputError(f"`timeout` must be a number of seconds above 0, not {timeout!r}")
     if device not in ("cpu", "cuda"):
         raise unknown("device", device, ["cpu", "cuda"])
+    criteria = Criteria(strict, only, None if known is None else Path(known), accept)
     require_device(device)
     options = {
         "passes": passes or {},
@@ -125,11 +128,7 @@ def audit(
     name = str(model) if isinstance(model, str | Path) else name_of(model)
     audited = audited_model(name, _factory(model, args, kwargs), pipelines, backends, options)
     with showing_progress() if progress else nullcontext():
-        own = None if known is None else Path(known)
-        limits = Limits(timeout)
-        result = Audit(
-            audit_with_known(audited, device, limits, strict=strict, known=own, accept=accept)
-        )
+        result = Audit(audit_in_children(audited, device, Limits(timeout), criteria))
     if check and not result.ok:
         raise AuditError(result)
     return result

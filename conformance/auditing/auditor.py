@@ -16,10 +16,11 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from conformance.auditing.criteria import Criteria
 from conformance.auditing.model import AuditedModel
-from conformance.auditing.verdicts import with_audit_verdict, without_census
 from conformance.basics.errors import InputError
 from conformance.basics.notes import listening, notify
+from conformance.checks.verdict import Question
 from conformance.data.messages import Progress, Remark
 from conformance.data.results import REPORT_FORMAT, Cell, Report, Status
 from conformance.execution.cell import CellRequest, current_environment, run_cell
@@ -29,8 +30,8 @@ from conformance.execution.runner import Runner
 from conformance.execution.side_by_side import run_side_by_side
 from conformance.execution.warm import import_torch
 from conformance.fields import added_rules
-from conformance.records.defects import Defect, summaries_of
-from conformance.records.suite import Suite, shipped_cases
+from conformance.records.accepted import defects_with
+from conformance.records.defects import Defect
 from conformance.spec.case import Case
 from conformance.spec.options import Limits
 from conformance.spec.pipelines import BACKEND_PREFIX
@@ -54,7 +55,7 @@ class _Job:
     has_mesh: bool
     device: str
     limits: Limits
-    strict: bool
+    question: Question
     defects: Sequence[Defect]
 
     def case(self) -> Case:
@@ -62,24 +63,23 @@ class _Job:
 
 
 def audit_in_children(
-    audited: AuditedModel,
-    device: str,
-    limits: Limits,
-    *,
-    strict: bool = False,
-    defects: Sequence[Defect] | None = None,
+    audited: AuditedModel, device: str, limits: Limits, criteria: Criteria
 ) -> Report:
-    """Audit the model in child processes, and return the report.
-
-    The shipped defects apply, unless `defects` gives others.
-    """
-    defects = Suite(shipped_cases()).defects() if defects is None else defects
-    has_mesh = bool(audited.options.get("mesh"))
+    """Audit the model in child processes, and return the report."""
     job = _Job(
-        audited.name, lambda: audited, audited.pipelines, has_mesh, device, limits, strict, defects
+        audited.name,
+        lambda: audited,
+        audited.pipelines,
+        bool(audited.options.get("mesh")),
+        device,
+        limits,
+        criteria.question,
+        defects_with(criteria.known),
     )
     reason = why_not_fork_caller()
-    return _audit_in_fresh_interpreter(job, reason) if reason else _audit_in_fork(job)
+    report = _audit_in_fresh_interpreter(job, reason) if reason else _audit_in_fork(job)
+    criteria.require_fields(report)
+    return criteria.complete(report, stopped_early=bool(audited.options.get("stop_after")))
 
 
 def _audit_in_fork(job: _Job) -> Report:
@@ -148,21 +148,19 @@ def _coordinate(job: _Job) -> Report | InputError:
         compiles = not {"dynamo", "inductor"}.isdisjoint(job.pipelines)
         pipelines = dict.fromkeys([*job.pipelines, *(own_backends if compiles else ())])
         notify(Limits(math.inf))  # from here on only cells run, each under the limits
-        environment, defects = current_environment(job.device), job.defects
-        requests = [CellRequest(job.name, each, environment, defects) for each in pipelines]
+        environment = current_environment(job.device)
+        requests = [
+            CellRequest(job.name, pipeline, environment, job.defects, question=job.question)
+            for pipeline in pipelines
+        ]
         cells = tuple(_cells(job, requests))
-    summaries = summaries_of(defects, cells)
     notes = tuple(dict.fromkeys(each.text for each in remarks))
-    return Report(REPORT_FORMAT, environment, cells, defects=summaries, notes=notes)
+    return Report(REPORT_FORMAT, environment, cells, notes=notes)
 
 
 def _cells(job: _Job, requests: Sequence[CellRequest]) -> Iterator[Cell]:
     runner = Runner(job.device, job.limits)
-    for ran in run_side_by_side(runner, partial(run_cell, job.case), requests):
-        cell, notes = without_census(ran)
-        cell = with_audit_verdict(cell, strict=job.strict)
-        for note in notes:
-            notify(Remark(note))
+    for cell in run_side_by_side(runner, partial(run_cell, job.case), requests):
         notify(Progress(cell.pipeline, verdict=f"{cell.status} in {cell.seconds:.1f} s"))
         yield cell
 

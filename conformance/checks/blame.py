@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from conformance.checks.judge import Judged, node_finding
+from conformance.data.annotations import MODULE_LABEL, faulty_keys, users_faulty_keys
 from conformance.data.results import Finding
 from conformance.rules.rule import Fault, Subject
 
@@ -48,7 +49,14 @@ def _inherits(subject: Subject, fault: Fault, parents: Fault | None) -> bool:
     """Whether a fault is the one that the node's parent had already."""
     if parents is None:
         return False
+    # A known loss of the audit's label must not hide a later fault in the user's own keys.
+    if users_faulty_keys(fault.expected, fault.actual) and _is_about_the_label(parents):
+        return False
     # A tracer fills a field that was lost with whatever it has, and the loss is still the fault.
     retraced = subject.node.derived in ("traced", "differentiated")
     is_same = (parents.kind, parents.actual) == (fault.kind, fault.actual)
     return is_same or (retraced and not parents.actual)
+
+
+def _is_about_the_label(fault: Fault) -> bool:
+    return faulty_keys(fault.expected, fault.actual) == {MODULE_LABEL}

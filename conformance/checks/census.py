@@ -1,11 +1,21 @@
-"""`census`: each key of `node.meta` that torch writes is judged, or listed with a reason."""
+"""The keys of `node.meta` that have no rule.
 
-from collections.abc import Iterator
+`census`: each key that torch writes is judged, or listed with a reason. `own_keys`: a key that the
+user's code writes stays on the nodes that are made from its node.
+"""
 
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
+
+from conformance.checks.judge import Judged, node_finding
 from conformance.data.claims import is_users_edit
 from conformance.data.results import Finding
 from conformance.data.trace import Stage, Trace
+from conformance.rules.rule import Fault
 from conformance.rules.unjudged_keys import CENSUS
+
+OWN_KEYS = "own_keys"
 
 
 def judge_census(trace: Trace) -> Iterator[Finding]:
@@ -24,3 +34,16 @@ def judge_census(trace: Trace) -> Iterator[Finding]:
 def _finding(stage: Stage, key: str) -> Finding:
     expected = "a rule in fields/ for it, or a reason in rules/unjudged_keys.py"
     return Finding(CENSUS, "unlisted", stage.name, expected=expected, actual=key, message=key)
+
+
+def judge_own_keys(judged: Iterable[Judged]) -> Iterator[Finding]:
+    """Yield a finding for each key without a rule that a node's parent had, and the node lacks."""
+    for subject in (judgement.subject for judgement in judged):
+        node = subject.node
+        parents = subject.tied.parents(subject.graph, node) if node.parents else []
+        had = {
+            key for parent in parents if parent.kind == node.kind for key in parent.unlisted_keys
+        }
+        for key in sorted(had.difference(node.unlisted_keys)):
+            fault = Fault("missing", f"meta[{key!r}]", None, author=node.authors.get(CENSUS))
+            yield replace(node_finding(OWN_KEYS, fault, subject), message=key)

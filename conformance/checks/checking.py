@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from conformance.checks.account import account_of, open_findings
 from conformance.checks.behaviour import judge_behaviour
 from conformance.checks.blame import Blame
-from conformance.checks.census import judge_census
+from conformance.checks.census import judge_census, judge_own_keys
 from conformance.checks.completeness import judge_capture
 from conformance.checks.expect import applies, for_device, judge_expectation
 from conformance.checks.gained_fields import GainedFields
@@ -107,7 +107,7 @@ class _Checker:
         inherited = parent.symptoms if parent else set()
         others = list(_other_findings(self._trace, self._case, tied, judged))
         self.findings += (each for each in others if _symptom(each) not in inherited)
-        self.findings += self._blame.findings(judged)
+        self.findings += (*self._blame.findings(judged), *judge_own_keys(judged))
         if stage.graphs:
             self.coverages.append(coverage(stage.name, judged))
         symptoms = inherited | set(map(_symptom, others))

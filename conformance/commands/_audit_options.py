@@ -8,6 +8,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
+from conformance.auditing.criteria import Criteria
 from conformance.auditing.model import AuditedModel, audited_model
 from conformance.auditing.named_function import NamedFunction
 from conformance.basics.errors import InputError
@@ -148,10 +149,17 @@ _backend_option = click.option(
 
 
 def audit_options(function: F) -> F:
-    """Add the options of `read_model`, and those for the device, limits and known defects."""
-    function = shared.memory_option(shared.strict_option(shared.known_option(function)))
+    """Add the options of `read_model` and `take_criteria`, and those for the device and limits."""
+    function = shared.strict_option(shared.only_option(shared.known_option(function)))
+    function = shared.memory_option(function)
     function = shared.device_option(shared.timeout_option(function))
     return shared.pipeline_option(_backend_option(_case_options(function)))
+
+
+def take_criteria(options: dict[str, Any]) -> Criteria:
+    """Take the options that decide the verdict out of `options`."""
+    names = options.keys() & {"strict", "only", "known", "accept"}
+    return Criteria(**{name: options.pop(name) for name in names})
 
 
 def read_model(target: str, options: dict[str, Any]) -> AuditedModel:

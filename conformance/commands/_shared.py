@@ -88,6 +88,15 @@ memory_option = click.option(
     "--memory", type=click.IntRange(min=1), metavar="MB", help="The memory allowed for one cell."
 )
 strict_option = click.option("--strict", is_flag=True, help="Known defects excuse nothing.")
+only_option = click.option(
+    "--only",
+    multiple=True,
+    metavar="FIELD[,FIELD...]",
+    callback=lambda _context, _option, given: [
+        name.strip() for names in given for name in names.split(",")
+    ],
+    help="Let only these rules or keys of node.meta decide, with no shipped entry as an excuse.",
+)
 verbose_option = click.option(
     "-v", "--verbose", is_flag=True, help="Print all that the summary only counts."
 )

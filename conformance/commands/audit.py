@@ -1,14 +1,13 @@
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import click
 from msgspec.structs import replace
 
-from conformance.auditing.known import audit_with_known
+from conformance.auditing.auditor import audit_in_children
 from conformance.auditing.progress import showing_progress
 from conformance.commands import _shared as shared
-from conformance.commands._audit_options import audit_options, read_model
+from conformance.commands._audit_options import audit_options, read_model, take_criteria
 from conformance.commands._rerun import RecordingCommand, rerun_command
 from conformance.data.results import exit_status
 from conformance.execution.devices import require_device
@@ -29,9 +28,6 @@ def command(
     device: str,
     timeout: float,
     memory: int | None,
-    strict: bool,
-    known: Path | None,
-    accept: bool,
     verbose: bool,
     **options: Any,
 ) -> None:
@@ -41,12 +37,11 @@ def command(
     module, as in package.module:FUNCTION.
     """
     outputs = {name: options.pop(name) for name in FORMATS}
+    criteria = take_criteria(options)
     audited, limits = read_model(target, options), Limits(timeout, memory)
     require_device(device)
     with showing_progress():
-        report = audit_with_known(
-            audited, device, limits, strict=strict, known=known, accept=accept
-        )
+        report = audit_in_children(audited, device, limits, criteria)
     rerun = partial(rerun_command, target, was_alone=len(report.cells) == 1)
     cells = (replace(each, rerun=rerun(each.pipeline)) for each in report.cells)
     report = replace(report, cells=tuple(cells))

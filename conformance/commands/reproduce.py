@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from conformance.auditing.known import audit_with_known
+from conformance.auditing.auditor import audit_in_children
 from conformance.auditing.progress import showing_progress
 from conformance.basics.errors import InputError, unknown
 from conformance.basics.files import write_atomically
@@ -21,6 +21,7 @@ from conformance.commands._audit_options import (
     names_model,
     read_model,
     refuse_model_options,
+    take_criteria,
 )
 from conformance.commands._cases import default_cases, named_case
 from conformance.data.messages import Remark
@@ -218,7 +219,7 @@ def _number_of(defect: str, findings: Sequence[Finding], where: str) -> int:
 
 def _from_model(target: str, options: dict[str, Any], job: _Job) -> bool:
     """Audit a model, shrink it and write the script. Return whether that is small and fails."""
-    strict, known, device = options.pop("strict"), options.pop("known"), job.environment.device
+    criteria, device = take_criteria(options), job.environment.device
     if ":" not in target:
         raise InputError(
             f"{target} holds no model to shrink; `conformance show` explains a finding"
@@ -228,7 +229,7 @@ def _from_model(target: str, options: dict[str, Any], job: _Job) -> bool:
         require_driver(audited.pipelines[0])
     import_torch(device)  # once, for the audit and for every trial
     with showing_progress():
-        report = audit_with_known(audited, device, job.limits, strict=strict, known=known)
+        report = audit_in_children(audited, device, job.limits, criteria)
     cell, finding = _choose_cause(report, job.number or 1, job.defect)
     wanted = AuditFinding(target, audited.case, audited.options, cell, finding, job.environment)
     with listening(Remark, lambda remark: _note(remark.text)):
@@ -294,7 +295,10 @@ def _report_success(script: WrittenScript, finding: Finding, job: _Job) -> None:
         misses[each] = why_not_reproduced(script, finding, job.limits.seconds, python)
         _note(f"on {each}, {misses[each] or 'it fails too'}")
     if job.report:
-        defect = next((each for each in defects_with(None) if each.slug == finding.known), None)
+        defect = next(
+            (each for each in defects_with(None) if each.slug == (finding.known or finding.cause)),
+            None,
+        )
         write_atomically(
             job.report, bug_report(script.text, finding, job.environment, defect, misses)
         )

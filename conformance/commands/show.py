@@ -10,7 +10,7 @@ from rich.syntax import Syntax
 from rich.table import Table
 from rich.text import Text
 
-from conformance.auditing.known import audit_with_known
+from conformance.auditing.auditor import audit_in_children
 from conformance.auditing.progress import showing_progress
 from conformance.basics.errors import InputError
 from conformance.commands import _causes
@@ -20,6 +20,7 @@ from conformance.commands._audit_options import (
     names_model,
     read_model,
     refuse_model_options,
+    take_criteria,
 )
 from conformance.commands._cases import named_case
 from conformance.data.results import Cell, Report, exit_status
@@ -112,15 +113,14 @@ def _show_model(
     *,
     number: int | None,
     verbose: bool,
-    strict: bool,
-    known: Path | None,
     **options: Any,
 ) -> int:
     """Audit a model, print its stages and causes, and return the exit status."""
+    criteria = take_criteria(options)
     audited, console = read_model(target, options), make_console()
     require_device(device)
     with showing_progress():
-        report = audit_with_known(audited, device, limits, strict=strict, known=known)
+        report = audit_in_children(audited, device, limits, criteria)
     causes = causes_of(report)
     if number:
         _explain(console, number, _causes.numbered(causes, number), report)

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from conformance.auditing.criteria import Criteria
 from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
 from conformance.data.results import exit_status
@@ -21,6 +22,7 @@ from conformance.watching.reporting import new_watch
     "program", nargs=-1, type=click.UNPROCESSED, metavar="SCRIPT [ARGS]... | -m MODULE [ARGS]..."
 )
 @shared.strict_option
+@shared.only_option
 @shared.known_option
 @click.option("--accept", is_flag=True, help="Add the new findings to the file of --known.")
 @shared.verbose_option
@@ -28,6 +30,7 @@ from conformance.watching.reporting import new_watch
 def command(
     program: tuple[str, ...],
     strict: bool,
+    only: list[str],
     known: Path | None,
     accept: bool,
     verbose: bool,
@@ -39,12 +42,14 @@ def command(
     the program's if that is not 0; else 1 for a new finding, and 2 if nothing was compiled.
     """
     _require_program(program)
-    with new_watch(strict=strict, known=known, accept=accept) as watch:
+    criteria = Criteria(strict, only, known, accept)
+    with new_watch(criteria) as watch:
         ended = run_program(program, watch)
         report = watch.report(ended.notes)
     click.echo(summary_text(report, verbose=verbose), err=True)
     try:
         write_outputs(report, outputs)
+        criteria.require_fields(report)
     except InputError as error:
         if not ended.status:
             raise

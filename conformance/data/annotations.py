@@ -8,6 +8,8 @@ from conformance.data.plain import json_value, stable_repr
 Annotation = dict[str, str]
 """An annotation dict with each value as its `stable_repr`, so that 1, 1.0 and True differ."""
 
+MODULE_LABEL = "audit_module"  # the key with which an audit annotates the first graph
+
 # The keys that torch itself writes into meta["custom"]. docs/reference/rules.md lists them.
 _TORCH_KEYS = frozenset(
     {
@@ -45,3 +47,16 @@ def annotation_text(annotation: Annotation) -> str:
 
 def annotation_json(annotation: Annotation) -> dict[str, object]:
     return {key: json_value(text) for key, text in sorted(annotation.items())}
+
+
+def faulty_keys(expected: object, actual: object) -> set[str]:
+    """Return the keys in which a fault's two annotations differ; none for any other fault."""
+    if not (isinstance(expected, dict) and isinstance(actual, dict)):
+        return set()
+    differing = {key for key in expected.keys() & actual.keys() if expected[key] != actual[key]}
+    return differing | (expected.keys() ^ actual.keys())
+
+
+def users_faulty_keys(expected: object, actual: object) -> set[str]:
+    """Return the faulty keys that the user's code wrote, and not the audit."""
+    return faulty_keys(expected, actual) - {MODULE_LABEL}

@@ -8,8 +8,6 @@ from functools import cached_property
 from conformance.data.ops import short_name
 from conformance.data.trace import Graph, GraphNode, NodeSource, Stage
 
-MODULE_LABEL = "audit_module"  # the key with which an audit annotates the first graph
-
 BASE = "base"  # in `GraphNode.authors`: who last replaced the tensor that a node views or writes
 _CALLABLE = re.compile(r"<(?:built-in )?(?:function|method) '?([\w.<>]+?)'?(?: of .*)?>")
 

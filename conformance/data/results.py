@@ -8,7 +8,6 @@ from enum import StrEnum
 from typing import Any, Literal
 
 import msgspec
-from msgspec.structs import replace
 
 from conformance.data.plain import Plain
 from conformance.data.trace import Culprit, Frame, Stage
@@ -18,6 +17,9 @@ LOAD = "load"  # the one cell of a file that does not load
 RESULT_CHECKS = frozenset({"outputs", "gradients", "mutations"})
 UNJUDGED = "unjudged"  # the kind of a finding that says what could not be checked
 _SURROGATE = re.compile("[\ud800-\udfff]")
+
+Unexcused = Literal["strict", "numbers", "pass", "annotation", "only"]
+"""Why a finding fails although a known defect explains it."""
 
 
 class Status(StrEnum):
@@ -60,6 +62,7 @@ class Finding(Plain, frozen=True, omit_defaults=False):
     right: dict[str, Any] = {}  # the key of `meta` that is at fault, with its right value
     cause: str | None = None  # the slug of a known defect that it looks like, which is no excuse
     strict: bool = False  # `cause` would have excused it, but for `--strict`
+    unexcused: Unexcused | None = None  # why `cause` is no excuse
     stack: tuple[Frame, ...] = ()  # for a node: the lines that led to it, outermost first
     claimed_stack: tuple[Frame, ...] = ()  # where its `stack_trace` is at fault, what that says
 
@@ -93,8 +96,9 @@ class Coverage(Plain, frozen=True):
 class Debt(Plain, frozen=True):
     """One thing that a cell had to check, and what became of it."""
 
-    what: str  # `nodes`, `results`, `stage`, `snapshot`, `defect`, `pass`, `flow` or `backend`
-    name: str  # of the stage, or of the defect, pass, flow or backend
+    # `nodes`, `results`, `stage`, `snapshot`, `defect`, `field`, `pass`, `flow` or `backend`
+    what: str
+    name: str  # of the stage, or of the defect, field, pass, flow or backend
     state: Literal["checked", "exempt", "open"]
     why: str = ""  # it is exempt or open
 
@@ -123,6 +127,7 @@ class Cell(Plain, frozen=True, omit_defaults=False):
     captured_ops: int | None = None  # those of them that a graph of the first stage holds
     remark: str = ""  # how it ran; only reports of earlier releases have one
     account: tuple[Debt, ...] = ()
+    ignored: tuple[Finding, ...] = ()  # they do not count, such as those that `--only` leaves out
 
     @property
     def unexplained(self) -> tuple[Finding, ...]:
@@ -172,23 +177,13 @@ class Report(Plain, frozen=True, omit_defaults=False):
     defects: dict[str, str] = {}  # the summary of each known defect that was met, by slug
     notes: tuple[str, ...] = ()  # what an audit did to the model
     watched: bool = False  # its cells are a program's own compilations, with no eager run
+    only: tuple[str, ...] = ()  # if any, the fields that decided the verdict
 
 
 def status_of(findings: tuple[Finding, ...]) -> Status:
     if any(finding.known is None for finding in findings):
         return Status.FAILED
     return Status.KNOWN if findings else Status.PASSED
-
-
-def without_excuses(cell: Cell) -> Cell:
-    """Return the cell as `--strict` judges it: known defects fail it, and keep their names."""
-    if not any(each.known for each in cell.findings):
-        return cell
-    findings = tuple(
-        replace(each, known=None, cause=each.known, strict=True) if each.known else each
-        for each in cell.findings
-    )
-    return replace(cell, findings=findings, status=Status.FAILED)
 
 
 def unchecked(report: Report) -> list[str]:
@@ -198,7 +193,7 @@ def unchecked(report: Report) -> list[str]:
     # Eager is only the truth for the other pipelines, unless it is all that was asked for.
     compiled = [cell for cell in report.cells if cell.pipeline != "eager"] or report.cells
     nothing = [] if any(map(_checked_something, compiled)) else ["no cell could check anything"]
-    return [*_code_that_never_ran(report), *nothing]
+    return [*_code_that_never_ran(report), *_fields_never_checked(report), *nothing]
 
 
 def _checked_something(cell: Cell) -> bool:
@@ -220,6 +215,13 @@ def _code_that_never_ran(report: Report) -> Iterator[str]:
         if all(debt.state == "open" for _, debt in debts):
             cell, debt = debts[0]
             yield f"{code} ran in no cell; in {cell.pipeline}, {debt.why}"
+
+
+def _fields_never_checked(report: Report) -> Iterator[str]:
+    debts = {debt for cell in report.cells for debt in cell.account}
+    for name in report.only:
+        if Debt("field", name, "checked") not in debts:
+            yield f"--only names {name}, and no cell had a node on which to check it"
 
 
 def exit_status(report: Report) -> int:

@@ -5,7 +5,7 @@ import os
 import platform
 import traceback
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from conformance.basics.errors import (
 )
 from conformance.checks.account import users_code
 from conformance.checks.checking import Checked, check_trace
+from conformance.checks.verdict import Question
 from conformance.data.messages import Watched
 from conformance.data.plain import json_value, stable_repr
 from conformance.data.results import (
@@ -29,14 +30,13 @@ from conformance.data.results import (
     Finding,
     Status,
     encodable,
-    status_of,
 )
 from conformance.data.trace import Trace
 from conformance.execution.decorators import at_models_line
 from conformance.execution.loading import load_case
 from conformance.execution.torch_build import imported_build
 from conformance.execution.warm import failures_on_unrecorded
-from conformance.records.defects import Defect, explain
+from conformance.records.defects import Defect, judge_cell
 from conformance.records.snapshots.text import render_trace
 from conformance.spec.case import Case, Probe
 from conformance.torch_internals.inductor_cache import damaged_file
@@ -52,6 +52,7 @@ class CellRequest:
     defects: Sequence[Defect] = ()
     # The witnesses of the case's other cells. Unless this is None, the cell sends any new one.
     watched: Sequence[Watched] | None = None
+    question: Question = field(default_factory=Question)
 
 
 def current_environment(device: str) -> Environment:
@@ -85,12 +86,7 @@ def _judged(get_case: Callable[[], Case | Probe], request: CellRequest, origin: 
         return replace(empty, reason="ran out of memory")
     except Exception:
         return replace(empty, reason=f"a bug in fx-conformance:\n{traceback.format_exc()}")
-    if cell.status is Status.UNSUPPORTED:
-        return cell
-    findings = explain(
-        cell.findings, request.defects, cell.case, cell.pipeline, request.environment
-    )
-    return replace(cell, findings=findings, status=status_of(findings))
+    return judge_cell(cell, request.defects, request.environment, request.question)
 
 
 def _unsupported(request: CellRequest, error: UnsupportedError) -> Cell:

@@ -10,7 +10,7 @@ from conformance.rules.field import Field, StageKind
 from conformance.rules.rule import Rule
 
 _ENTRY_POINTS = "conformance.rules"
-OTHER_CHECKS = ("outputs", "gradients", "mutations", "capture", "expect", "census")
+OTHER_CHECKS = ("outputs", "gradients", "mutations", "capture", "expect", "census", "own_keys")
 
 
 @cache

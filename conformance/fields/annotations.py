@@ -5,12 +5,13 @@ backward node has its forward op's. The tags that a pass has added are kept.
 from collections.abc import Iterator
 
 from conformance.data.annotations import (
+    MODULE_LABEL,
     Annotation,
     annotation_json,
     annotation_text,
     split_annotation,
 )
-from conformance.data.claims import MODULE_LABEL, IndexedStage, is_users_edit
+from conformance.data.claims import IndexedStage, is_users_edit
 from conformance.data.trace import GraphNode, Step
 from conformance.rules.exemptions import COMPILER_MADE
 from conformance.rules.field import (

@@ -117,7 +117,8 @@ node.meta["$key"] = SimpleNamespace(dtype=expected[0], shape=expected[1], stride
 )
 
 FIELD = Field(
-    keys=("tensor_meta", "val"),
+    keys=("tensor_meta",),
+    compared_with=("val",),
     authority="torch intends it: `set_meta` (fx/experimental/proxy_tensor.py) writes both together",
     due={StageKind.ANY},
     read=_read,

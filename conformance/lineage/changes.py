@@ -15,7 +15,7 @@ from conformance.torch_internals.modes import may_alias
 ComparableMeta = dict[str, list[object]]
 """By check, the values of its keys."""
 
-KEYS_OF_CHECK = {name: field.keys for name, field in all_fields().items()}
+KEYS_OF_CHECK = {name: (*field.keys, *field.compared_with) for name, field in all_fields().items()}
 CHECKS = frozenset({*KEYS_OF_CHECK, CENSUS})
 _LISTED = frozenset(UNJUDGED_KEYS).union(*KEYS_OF_CHECK.values())
 # A container is copied, as passes edit it in place.

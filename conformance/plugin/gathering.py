@@ -8,6 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from conformance.basics.errors import InputError
+from conformance.checks.verdict import Question
 from conformance.data.results import (
     REPORT_FORMAT,
     Cell,
@@ -19,8 +20,8 @@ from conformance.data.results import (
 )
 from conformance.execution.cell import current_environment
 from conformance.plugin.collection import CellResult, cell_named
-from conformance.records.accepted import accept_in_suite, explained_again
-from conformance.records.defects import DEFECTS_FILE, summaries_of
+from conformance.records.accepted import accept_in_suite
+from conformance.records.defects import DEFECTS_FILE, judge_cell, summaries_of
 from conformance.records.selection import Run
 from conformance.records.snapshots.update import NOT_LISTED, apply_report
 from conformance.report.fixes import defect_lines
@@ -121,7 +122,7 @@ class Results:
             self.notes.append(f"added {entries} to {self.run.short(suite.root / DEFECTS_FILE)}")
         defects = {each.suite: each.suite.defects() for each in self.run.records}
         cells = tuple(
-            explained_again(cell, defects[self._cases[cell.case].suite], report.environment)
+            judge_cell(cell, defects[self._cases[cell.case].suite], report.environment, Question())
             for cell in report.cells
         )
         return replace(report, cells=cells, defects=summaries_of(chain(*defects.values()), cells))

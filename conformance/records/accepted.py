@@ -8,13 +8,14 @@ from msgspec.structs import replace
 
 from conformance.basics.errors import InputError
 from conformance.basics.files import write_atomically
-from conformance.data.results import Cell, Environment, Report, Status, status_of
+from conformance.checks.verdict import Question
+from conformance.data.results import Cell, Report, Status
 from conformance.records.defects import (
     DEFECTS_FILE,
     DEFECTS_FORMAT,
     Defect,
     DefectIndex,
-    explain,
+    judge_cell,
     load_defects,
 )
 from conformance.records.drafts import accepted_defects, model_name
@@ -30,17 +31,16 @@ format = {DEFECTS_FORMAT}
 
 def defects_with(own: Path | None) -> tuple[Defect, ...]:
     """Return the user's entries, and the shipped ones that they leave in force."""
-    shipped = shipped_cases() / DEFECTS_FILE
-    return load_defects(own, shipped) if own else load_defects(shipped, None)
+    return load_defects(own, shipped_cases() / DEFECTS_FILE)
 
 
-def accept_findings(file: Path, report: Report) -> int:
+def accept_findings(file: Path, report: Report, question: Question) -> int:
     """Append entries for the report's new findings, and return how many."""
     folder, environment = file.resolve().parent, report.environment
     with locked(folder, writing=True):  # parallel tests may all accept into one file
         defects = defects_with(file)
         failed = (cell for cell in report.cells if cell.status is Status.FAILED)
-        cells = [explained_again(cell, defects, environment) for cell in failed]
+        cells = [judge_cell(cell, defects, environment, question) for cell in failed]
         taken = {each.slug for each in (*defects, *defects_with(None))}
         entries = accepted_defects(cells, environment, folder, taken)
         if entries or not file.exists():
@@ -54,7 +54,7 @@ def accept_in_suite(suite: Suite, report: Report) -> int:
     with locked(suite.root, writing=True):
         for batch in _batches([cell for cell in report.cells if cell.status is Status.FAILED]):
             defects = suite.defects()
-            cells = [explained_again(cell, defects, environment) for cell in batch]
+            cells = [judge_cell(cell, defects, environment, Question()) for cell in batch]
             taken = {each.slug for each in (*defects, *defects_with(None))}
             if entries := accepted_defects(cells, environment, suite.root, taken, pinned=True):
                 _append(file, entries)
@@ -71,14 +71,6 @@ def _batches(cells: list[Cell]) -> Iterator[list[Cell]]:
     yield [replace(c, findings=tuple(f for f in c.findings if f.check != "expect")) for c in cells]
     for case in dict.fromkeys(cell.case for cell in cells):
         yield [cell for cell in cells if cell.case == case]
-
-
-def explained_again(cell: Cell, defects: Sequence[Defect], environment: Environment) -> Cell:
-    """Return a failed cell with the verdict that these entries give it."""
-    if cell.status is not Status.FAILED:
-        return cell
-    findings = explain(cell.findings, defects, cell.case, cell.pipeline, environment)
-    return replace(cell, findings=findings, status=status_of(findings))
 
 
 def _append(file: Path, entries: Sequence[str]) -> None:

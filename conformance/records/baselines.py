@@ -4,16 +4,15 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from conformance.checks.verdict import Question
 from conformance.data.results import (
     Cell,
     Debt,
     Environment,
     Finding,
     Status,
-    status_of,
-    without_excuses,
 )
-from conformance.records.defects import Defect, vanished
+from conformance.records.defects import Defect, judge_cell, vanished
 from conformance.records.fixes import DefectHistory
 from conformance.records.selection import Run, SuiteRecords
 from conformance.records.snapshots.environments import EnvironmentKey, first_recording
@@ -58,11 +57,10 @@ class Baselines:
         differences = (*self._vanished(cell), *_spread(cell, texts), *changed)
         failing = tuple(each for each in differences if self._fails(each, is_better=bool(better)))
         drift = (*(each for each in differences if each not in failing), *better)
-        cell = without_excuses(cell) if self._run.options.strict else cell
-        findings = (*cell.findings, *failing)
-        status = status_of(findings) if failing else cell.status
         account = (*cell.account, *self._debts(cell))
-        return replace(cell, findings=findings, drift=drift, status=status, account=account)
+        cell = replace(cell, findings=(*cell.findings, *failing), drift=drift, account=account)
+        question = Question(strict=self._run.options.strict)
+        return judge_cell(cell, self.records.defects, self._environment, question)
 
     def _fails(self, difference: Finding, *, is_better: bool) -> bool:
         """Whether a difference from the records fails its cell, or is only reported."""

@@ -16,6 +16,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from conformance.basics.errors import InputError, unknown
 from conformance.basics.files import read_source, read_toml
+from conformance.checks.verdict import Explanation, Question, verdict
 from conformance.data.results import UNJUDGED, Cell, Environment, Finding
 from conformance.data.trace import UNMEASURED
 from conformance.fields import check_names
@@ -47,6 +48,7 @@ class Defect(_Strict, frozen=True):
     devices: tuple[Literal["cpu", "cuda", "simulated"], ...] = ("cpu", "cuda")
     upstream: str | None = None
     any_expectation: bool = False  # it explains those of other cases too, as all did in format 1
+    is_shipped: bool = False  # set by `load_defects`: it is not from the user's or the suite's file
 
     def affects(self, torch: str, device: str) -> bool:
         """Whether this torch and device may have the defect.
@@ -90,7 +92,11 @@ class DefectIndex:
 
     def slugs_in(self, cells: Iterable[Cell]) -> set[str]:
         """Return the entries that some finding of these cells looks like."""
-        found = (self.matching(f, c.case, c.pipeline) for c in cells for f in c.findings)
+        found = (
+            self.matching(finding, cell.case, cell.pipeline)
+            for cell in cells
+            for finding in (*cell.findings, *cell.ignored)
+        )
         return {defect.slug for pairs in found for defect, _ in pairs}
 
 
@@ -104,25 +110,25 @@ class _File(_Strict, frozen=True):
     defect: tuple[Defect, ...] = ()
 
 
-def load_defects(own: Path, shipped: Path | None) -> tuple[Defect, ...]:
-    """Return a suite's own entries, then the shipped ones that they do not replace."""
-    file = _read(own) if own.exists() else _File()
-    theirs = _read(shipped).defect if shipped else ()
-    entries = {defect.slug: defect for defect in file.defect}
-    if file.inherit:
-        entries |= {defect.slug: defect for defect in theirs if defect.slug not in entries}
-    if file.format < 3:
-        # The file replaced only what there was: it has no word on the rules that came later.
-        for defect in theirs:
-            ours, later = entries.get(defect.slug, replace(defect, match=())), _of_format_3(defect)
-            if later and ours is not defect:
-                entries[defect.slug] = replace(ours, match=(*ours.match, *later))
-    return tuple(entries.values())
+def load_defects(own: Path | None, shipped: Path | None) -> tuple[Defect, ...]:
+    """Return the user's or the suite's own entries, then the shipped ones that they leave in force."""
+    file = _read(own) if own and own.exists() else _File()
+    entries = [replace(defect, is_shipped=False) for defect in file.defect]
+    own_slugs = {defect.slug for defect in entries}
+    for defect in _read(shipped).defect if shipped else ():
+        if file.inherit and defect.slug not in own_slugs:
+            entries.append(replace(defect, is_shipped=True))
+        # An older file replaced only what there was: it has no word on the rules that came later.
+        elif file.format < 3 and (matches := _of_format_3(defect)):
+            entries.append(replace(defect, match=matches, is_shipped=True))
+    return tuple(entries)
 
 
 def _of_format_3(defect: Defect) -> tuple[Match, ...]:
     """Return the entry's matches, cut down to the rules that came with format 3."""
-    checks = ((each, RULES_OF_FORMAT_3.intersection(as_names(each.check))) for each in defect.match)
+    checks = (
+        (match, RULES_OF_FORMAT_3.intersection(as_names(match.check))) for match in defect.match
+    )
     return tuple(replace(match, check=tuple(sorted(names))) for match, names in checks if names)
 
 
@@ -191,21 +197,15 @@ def _check_pipeline(pattern: str) -> None:
         check_pipeline_name(pattern)
 
 
-def explain(
-    findings: Sequence[Finding],
-    defects: Sequence[Defect],
-    case: str,
-    pipeline: str,
-    environment: Environment,
-) -> tuple[Finding, ...]:
-    """Give each finding the slug of the first defect that excuses it, or that it looks like."""
-    if not findings:
-        return ()
-    current = [each for each in defects if each.affects(environment.torch, environment.device)]
+def judge_cell(
+    cell: Cell, defects: Sequence[Defect], environment: Environment, question: Question
+) -> Cell:
+    """Find the entries that explain the cell's findings, and return the cell with its verdict."""
+    current = [d for d in defects if d.affects(environment.torch, environment.device)]
     # The defect that this cell pins comes first, so that an overlapping one cannot mask it.
-    current.sort(key=lambda each: (each.case, each.pipeline) != (case, pipeline))
+    current.sort(key=lambda defect: (defect.case, defect.pipeline) != (cell.case, cell.pipeline))
     index = DefectIndex(current)
-    matching = [index.matching(each, case, pipeline) for each in findings]
+    matching = [index.matching(finding, cell.case, cell.pipeline) for finding in cell.findings]
     with_signs = {d.slug for pairs in matching for d, match in pairs if not match.is_about_results}
 
     def is_evident(defect: Defect) -> bool:
@@ -213,14 +213,17 @@ def explain(
 
         Numbers can be wrong for any reason, so they alone do not point to a defect.
         """
-        return defect.slug in with_signs or all(each.is_about_results for each in defect.match)
+        return defect.slug in with_signs or all(match.is_about_results for match in defect.match)
 
-    def explained(finding: Finding, pairs: list[tuple[Defect, Match]]) -> Finding:
-        known = next((each.slug for each, match in pairs if match.allows_size(finding)), None)
-        cause = None if known else next((each.slug for each, _ in pairs if is_evident(each)), None)
-        return replace(finding, known=known, cause=cause)
-
-    return tuple(map(explained, findings, matching))
+    explanations = [
+        [
+            Explanation(defect.slug, defect.is_shipped, match.allows_size(finding))
+            for defect, match in pairs
+            if match.allows_size(finding) or is_evident(defect)
+        ]
+        for finding, pairs in zip(cell.findings, matching, strict=True)
+    ]
+    return verdict(cell, question, explanations)
 
 
 def summaries_of(defects: Iterable[Defect], cells: Iterable[Cell]) -> dict[str, str]:

@@ -11,10 +11,10 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from conformance.data.annotations import faulty_keys
 from conformance.data.results import UNJUDGED, Cell, Environment, Finding
 from conformance.data.trace import UNMEASURED, Culprit
 from conformance.fields import check_names
-from conformance.records.matching import faulty_keys
 
 _HEADER = """\
 # Drafts. Reproduce each without the harness, then name it, describe it, set its range of releases
@@ -152,7 +152,7 @@ def _match(cell: Cell, finding: Finding, folder: Path) -> dict[str, object]:
         "culprit": finding.culprit and _culprit(finding.culprit, folder),
         **{name: glob.escape(value) for name, value in names.items() if value},
         "message": glob.escape(finding.message),
-        "keys": sorted(faulty_keys(finding)),
+        "keys": sorted(faulty_keys(finding.expected, finding.actual)),
         "traits": list(finding.traits),
     }
     if finding.kind == "raised" or finding.size == UNMEASURED:

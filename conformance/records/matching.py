@@ -16,6 +16,7 @@ from typing import Annotated, Any
 
 import msgspec
 
+from conformance.data.annotations import faulty_keys
 from conformance.data.ops import selects
 from conformance.data.results import RESULT_CHECKS, Finding
 from conformance.data.trace import Culprit
@@ -55,15 +56,6 @@ class Match(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     @property
     def is_about_results(self) -> bool:
         return not RESULT_CHECKS.isdisjoint(as_names(self.check))
-
-
-def faulty_keys(finding: Finding) -> set[str]:
-    """Return the keys in which a finding's two annotations differ; none for other findings."""
-    expected, actual = finding.expected, finding.actual
-    if not (isinstance(expected, dict) and isinstance(actual, dict)):
-        return set()
-    differing = {key for key in expected.keys() & actual.keys() if expected[key] != actual[key]}
-    return differing | (expected.keys() ^ actual.keys())
 
 
 @dataclass(frozen=True)
@@ -166,7 +158,7 @@ _CRITERIA = (
     ),
     _Criterion(
         attrgetter("keys"),
-        lambda found: frozenset(faulty_keys(found.finding)),
+        lambda found: frozenset(faulty_keys(found.finding.expected, found.finding.actual)),
         lambda wanted, keys: wanted is None or keys <= set(as_names(wanted)),
     ),
     _by_name("message"),

@@ -52,9 +52,8 @@ class Suite:
 
     def defects(self) -> tuple[Defect, ...]:
         """Return the defects that excuse findings here: the suite's own, and the shipped ones."""
-        own = {each.slug for each in self.own_defects()}
         in_force = load_defects(self.root / DEFECTS_FILE, shipped_cases() / DEFECTS_FILE)
-        return tuple(each.pinned() if each.slug in own else each for each in in_force)
+        return tuple(defect if defect.is_shipped else defect.pinned() for defect in in_force)
 
     def own_defects(self) -> tuple[Defect, ...]:
         """Return the entries of this suite's own file, which its cases pin."""

@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import Path
 
 from conformance.data.ops import short_name
-from conformance.data.results import Cell, Finding
+from conformance.data.results import Cell, Finding, Status
 from conformance.execution.cell import CellRequest, run_file
 from conformance.execution.runner import Runner
-from conformance.records.defects import explain
+from conformance.records.defects import judge_cell
 from conformance.report.causes import error_of
 from conformance.report.places import passes_by_stage
 
@@ -31,8 +31,9 @@ class Trials:
         self, runner: Runner, request: CellRequest, cell: Cell, finding: Finding, folder: Path
     ) -> None:
         self._runner, self._request, self._folder = runner, request, folder
-        case, pipeline, environment = request.case, request.pipeline, request.environment
-        (self.wanted,) = explain([finding], request.defects, case, pipeline, environment)
+        alone = Cell(request.case, request.pipeline, Status.FAILED, (finding,))
+        alone = judge_cell(alone, request.defects, request.environment, request.question)
+        self.wanted = (*alone.findings, finding)[0]
         self._needs_kernels = "kernels" in passes_by_stage(cell, finding.stage)
         self._tried: dict[str, Reproduction | None] = {}
 

@@ -99,6 +99,7 @@ class Field:
     """
 
     keys: tuple[str, ...]  # of `node.meta`; whoever changes one is a fault's culprit
+    compared_with: tuple[str, ...] = ()  # other fields' keys, a change of which can make it wrong
     authority: str  # whose word the rule rests on
     due: Collection[StageKind]
     # Gives attributes of `GraphNode`. Any other name goes into `GraphNode.meta`.

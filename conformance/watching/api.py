@@ -1,11 +1,12 @@
 """The context manager `watch`, for scripts and tests."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from conformance.auditing.api import Audit, AuditError
+from conformance.auditing.criteria import Criteria
 from conformance.basics.errors import InputError
 from conformance.watching.process import watching_process
 from conformance.watching.reporting import new_watch
@@ -28,6 +29,7 @@ def watch(
     *,
     check: bool = True,
     strict: bool = False,
+    only: Sequence[str] = (),
     known: str | Path | None = None,
     accept: bool = False,
 ) -> Iterator[Watched]:
@@ -37,12 +39,14 @@ def watch(
     """
     __tracebackhide__ = True  # pytest shows the findings, and not this function
     result = Watched()
-    with new_watch(strict=strict, known=Path(known) if known else None, accept=accept) as watching:
+    criteria = Criteria(strict, only, Path(known) if known else None, accept)
+    with new_watch(criteria) as watching:
         try:
             with _variables_set(watching.variables()), watching_process(watching.folder):
                 yield result
         finally:
             Audit.__init__(result, watching.report())
+    criteria.require_fields(result.report)
     if check and not result.ok:
         raise AuditError(result)
 

@@ -1,5 +1,6 @@
 """A watch from its beginning to its report: its folder, and the environment that names it."""
 
+import dataclasses
 import os
 import tempfile
 from collections import Counter
@@ -9,13 +10,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from conformance.auditing.known import check_known_options, with_own_entries
-from conformance.auditing.verdicts import with_audit_verdict, without_census
-from conformance.data.results import REPORT_FORMAT, Cell, Environment, Report, Status, status_of
+from conformance.auditing.criteria import Criteria
+from conformance.data.results import REPORT_FORMAT, Cell, Environment, Report, Status
 from conformance.execution.cell import current_environment
 from conformance.execution.warm import failures_on_unrecorded
 from conformance.records.accepted import defects_with
-from conformance.records.defects import Defect, explain, summaries_of
+from conformance.records.defects import judge_cell
 from conformance.watching.process import FOLDER_VARIABLE
 from conformance.watching.spool import Spooled, read_all
 
@@ -30,11 +30,11 @@ _LIMITS = (
 class Watch:
     """One watch, over any number of processes."""
 
-    def __init__(self, folder: Path, strict: bool, known: Path | None, accept: bool) -> None:
+    def __init__(self, folder: Path, criteria: Criteria) -> None:
         self.folder = folder
-        self._strict = strict
-        self._known = known and known.absolute()  # the program may change directory
-        self._accept = accept
+        # The program may change directory.
+        known = criteria.known and criteria.known.absolute()
+        self._criteria = dataclasses.replace(criteria, known=known)
         self._defects = defects_with(known)
 
     def variables(self) -> dict[str, str]:
@@ -46,36 +46,33 @@ class Watch:
         """Make the report of all that was compiled."""
         spooled = list(read_all(self.folder))
         environment = current_environment("cuda" if any(e.on_cuda for e in spooled) else "cpu")
-        cells, unlisted = [], []
-        for each in _with_distinct_names(spooled):
-            cell, keys = without_census(each.cell)
-            own = replace(environment, torch=each.torch or environment.torch)
-            own = own if each.on_cuda else replace(own, device="cpu", simulated=False)
-            cells.append(
-                with_audit_verdict(_explained(cell, self._defects, own), strict=self._strict)
-            )
-            unlisted += keys
+        cells = [self._judge(found, environment) for found in _with_distinct_names(spooled)]
         cells += _self_test(environment) if cells else []
-        said = [*notes, *unlisted, *_shared_notes(spooled), *_LIMITS] if cells else notes
-        report = Report(
-            REPORT_FORMAT,
-            environment,
-            tuple(cells),
-            defects=summaries_of(self._defects, cells),
-            notes=tuple(dict.fromkeys(said)),
-            watched=True,
+        said = [*notes, *_shared_notes(spooled), *_LIMITS] if cells else notes
+        return self._criteria.complete(
+            Report(
+                REPORT_FORMAT,
+                environment,
+                tuple(cells),
+                notes=tuple(dict.fromkeys(said)),
+                watched=True,
+            )
         )
-        return with_own_entries(report, self._known, accept=self._accept)
+
+    def _judge(self, spooled: Spooled, environment: Environment) -> Cell:
+        """Give a compilation its verdict, by the known defects of its own torch and device."""
+        own = replace(environment, torch=spooled.torch or environment.torch)
+        own = own if spooled.on_cuda else replace(own, device="cpu", simulated=False)
+        return judge_cell(spooled.cell, self._defects, own, self._criteria.question)
 
 
 @contextmanager
-def new_watch(*, strict: bool, known: Path | None, accept: bool) -> Iterator[Watch]:
-    """Check the options, and make a watch whose folder lasts for this context."""
-    check_known_options(known, strict=strict, accept=accept)
+def new_watch(criteria: Criteria) -> Iterator[Watch]:
+    """Make a watch whose folder lasts for this context."""
     with tempfile.TemporaryDirectory(
         prefix="conformance-watch-", ignore_cleanup_errors=True
     ) as made:
-        yield Watch(Path(made), strict, known, accept)
+        yield Watch(Path(made), criteria)
 
 
 def _with_distinct_names(spooled: Iterable[Spooled]) -> Iterator[Spooled]:
@@ -85,13 +82,6 @@ def _with_distinct_names(spooled: Iterable[Spooled]) -> Iterator[Spooled]:
         counts[name] += 1
         numbered = replace(each.cell, case=f"{name} #{counts[name]}")
         yield each if counts[name] == 1 else replace(each, cell=numbered)
-
-
-def _explained(cell: Cell, defects: Sequence[Defect], environment: Environment) -> Cell:
-    if cell.status is Status.ERROR:
-        return cell
-    findings = explain(cell.findings, defects, cell.case, cell.pipeline, environment)
-    return replace(cell, findings=findings, status=status_of(findings))
 
 
 def _shared_notes(spooled: Sequence[Spooled]) -> Iterator[str]:

@@ -1,14 +1,10 @@
 """Where torch declines a model on purpose, an audit's cell is unsupported."""
 
-import pytest
 import torch
-from msgspec.structs import replace
 from support import run_case
 
 from conformance import Case, audit
-from conformance.auditing.verdicts import with_audit_verdict
-from conformance.data.results import Cell, Finding, Status, exit_status
-from conformance.data.trace import Raised, Stage
+from conformance.data.results import Status, exit_status
 
 X = (torch.ones(3),)
 
@@ -46,35 +42,3 @@ def test_an_internal_error_of_torchs_is_a_finding():
 
     (finding,) = audit(make, pipelines=["export_nonstrict"], check=False).new
     assert (finding.kind, finding.stage) == ("raised", "decomposed")
-
-
-NEW = Finding("stack_trace", "missing", "captured")
-OLD = Finding("stack_trace", "missing", "captured", known="old")
-RAISED = Finding("capture", "raised", "joint")
-PINNED = Finding("capture", "raised", "joint", known="pinned")
-
-
-@pytest.mark.parametrize(
-    ("parent", "findings", "strict", "status", "left"),
-    [
-        ("captured", (NEW, RAISED), False, Status.FAILED, (NEW,)),
-        ("captured", (OLD, RAISED), False, Status.UNSUPPORTED, (OLD,)),
-        ("captured", (OLD, RAISED), True, Status.FAILED, (replace(NEW, cause="old", strict=True),)),
-        ("captured", (RAISED,), True, Status.UNSUPPORTED, ()),
-        ("captured", (PINNED,), False, Status.KNOWN, (PINNED,)),
-        (
-            "captured",
-            (PINNED,),
-            True,
-            Status.FAILED,
-            (replace(RAISED, cause="pinned", strict=True),),
-        ),
-        ("pass:mine", (RAISED,), False, Status.FAILED, (RAISED,)),
-    ],
-)
-def test_a_refusal_hides_nothing(parent, findings, strict, status, left):
-    stages = (Stage(parent), Stage("joint", parent, raised=Raised(("UserError",), "no", "no")))
-    cell = with_audit_verdict(
-        Cell("m", "aot_joint", Status.FAILED, findings, stages=stages), strict=strict
-    )
-    assert (cell.status, cell.findings) == (status, left)

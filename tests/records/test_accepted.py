@@ -6,15 +6,20 @@ from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
-from support import write
+from support import explain, write
 
 from conformance import InputError
+from conformance.checks.verdict import Question
 from conformance.data.results import Cell, Environment, Finding, Report, Status
 from conformance.data.trace import Culprit, Stage
-from conformance.records.accepted import accept_findings, defects_with, unused_entries
-from conformance.records.defects import explain
+from conformance.records import accepted
+from conformance.records.accepted import defects_with, unused_entries
 
 ENVIRONMENT = Environment("2.13.0+cpu", "3.11.0", "cpu")
+
+
+def accept_findings(file, report):
+    return accepted.accept_findings(file, report, Question(is_audit=True))
 
 
 def report_of(*findings, status=Status.FAILED, case="model.py:example", pipeline="dynamo"):

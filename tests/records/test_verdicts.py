@@ -5,10 +5,10 @@ import shutil
 
 import pytest
 from running import case_text, contents, forked, read_cells
-from support import write
+from support import explain, write
 
 from conformance.data.results import Environment, Finding
-from conformance.records.defects import explain, load_defects
+from conformance.records.defects import load_defects
 
 DEFECTS = """
     inherit = false

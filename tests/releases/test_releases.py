@@ -14,12 +14,12 @@ import pytest
 from click.testing import CliRunner
 from msgspec.structs import replace
 from packaging.version import Version
-from support import REPOSITORY, write
+from support import REPOSITORY, explain, write
 
 from conformance.basics.errors import InputError
 from conformance.cli import main
 from conformance.data.results import Finding, Status
-from conformance.records.defects import explain, load_defects
+from conformance.records.defects import load_defects
 from conformance.records.snapshots.environments import (
     RecordedReleases,
     read_recorded,

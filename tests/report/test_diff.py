@@ -10,6 +10,7 @@ from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
 from conformance.basics.errors import InputError
+from conformance.checks.verdict import Explanation, Question, verdict
 from conformance.cli import main
 from conformance.data.results import (
     Cell,
@@ -20,7 +21,6 @@ from conformance.data.results import (
     Report,
     Status,
     status_of,
-    without_excuses,
 )
 from conformance.data.trace import Frame, Graph, GraphNode, Raised, Stage
 from conformance.report.diff.reports import diff_reports
@@ -82,7 +82,9 @@ def test_a_known_defect_that_is_new_is_a_regression_and_one_that_went_is_a_fix()
 
 
 def test_a_strict_report_keeps_the_defects_name():
-    (change,) = diff_reports(report(RIGHT), report(without_excuses(WRONG))).regressions
+    explained = [[Explanation("addmm-bare", is_shipped=True)]] * len(WRONG.findings)
+    strict = verdict(WRONG, Question(strict=True), explained)
+    (change,) = diff_reports(report(RIGHT), report(strict)).regressions
     assert change.known == "addmm-bare"
 
 

@@ -23,7 +23,7 @@ from conformance.execution.runner import Runner
 from conformance.lineage import descent
 from conformance.lineage.changes import KEYS_OF_CHECK
 from conformance.lineage.culprits import culprit_of
-from conformance.records.defects import Defect, explain
+from conformance.records.defects import Defect, judge_cell
 from conformance.records.suite import Suite, shipped_cases
 from conformance.spec.options import Limits
 from conformance.spec.pipelines import PROBE
@@ -99,7 +99,8 @@ def _on_neighbours(request: CellRequest, cell: Cell, found: list[Finding]) -> It
 def _blamed_elsewhere(request: CellRequest, found: list[Finding]) -> tuple[Finding, ...]:
     if request.pipeline != PROBE:
         found = [replace(each, stage="pass:mine", culprit=culprit_of(_imitate)) for each in found]
-    return explain(found, request.defects, "another", request.pipeline, request.environment)
+    cell = Cell("another", request.pipeline, Status.FAILED, tuple(found))
+    return judge_cell(cell, request.defects, request.environment, request.question).findings
 
 
 def outcome(defect: Defect, defects: tuple[Defect, ...]) -> str:

@@ -13,9 +13,9 @@ import click
 import psutil
 
 from conformance.auditing.auditor import audit_in_children
+from conformance.auditing.criteria import UNLISTED_KEY, Criteria
 from conformance.auditing.model import AuditedModel, chosen_pipelines
 from conformance.auditing.named_function import NamedFunction
-from conformance.auditing.verdicts import UNLISTED_KEY
 from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
 from conformance.data.results import Report
@@ -72,7 +72,7 @@ def _audit(
     pipelines: tuple[str, ...], device: str, reports: Path | None, name: str
 ) -> tuple[str, list[str]]:
     try:
-        report = audit_in_children(_audited(name, pipelines), device, _LIMITS)
+        report = audit_in_children(_audited(name, pipelines), device, _LIMITS, Criteria())
         write_outputs(report, {"json": reports and reports / f"{name}.json"})
     except InputError as error:
         return str(error), ["it could not be audited"]

@@ -17,6 +17,7 @@ from pathlib import Path
 import click
 
 from conformance.auditing.auditor import audit_in_children
+from conformance.auditing.criteria import Criteria
 from conformance.auditing.model import AuditedModel
 from conformance.basics.files import write_atomically
 from conformance.commands import _shared as shared
@@ -69,7 +70,7 @@ _OTHERS = (
 def _causes(model: str, pipeline: str) -> list[Cause]:
     import_torch("cpu")  # once for all audits
     audited = AuditedModel(model, MODELS[model], (pipeline,))
-    return causes_of(audit_in_children(audited, "cpu", _LIMITS, strict=True))
+    return causes_of(audit_in_children(audited, "cpu", _LIMITS, Criteria(strict=True)))
 
 
 def _cause_number(wanted: Wanted) -> int:

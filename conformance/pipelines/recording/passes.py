@@ -7,7 +7,7 @@ from torch.export import ExportedProgram
 from torch.fx.passes.infra.pass_base import PassResult
 
 from conformance.basics.errors import InputError
-from conformance.data.claims import MODULE_LABEL
+from conformance.data.annotations import MODULE_LABEL
 from conformance.fields.module_stack import module_calls
 from conformance.lineage.observer import current
 from conformance.pipelines.recording.metadata import read_node

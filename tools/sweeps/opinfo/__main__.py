@@ -19,9 +19,9 @@ import psutil
 
 from conformance import Case
 from conformance.auditing.model import AuditedModel, chosen_pipelines
-from conformance.auditing.verdicts import with_audit_verdict
 from conformance.basics.errors import unknown
 from conformance.basics.files import write_atomically
+from conformance.checks.verdict import Question
 from conformance.commands import _shared as shared
 from conformance.data.results import REPORT_FORMAT, Cell, Report, exit_status
 from conformance.execution.cell import CellRequest, current_environment, run_cell
@@ -88,10 +88,10 @@ def _case(name: str, pipeline: str) -> Case:
 
 
 def _audit(cell: tuple[str, str]) -> Cell:
-    request = CellRequest(*cell, current_environment("cpu"), _defects())
+    question = Question(is_audit=True)
+    request = CellRequest(*cell, current_environment("cpu"), _defects(), question=question)
     work = partial(run_cell, partial(_case, *cell), request)
-    judged = Runner("cpu", Limits()).run_work(work, request, worth_warming=True)
-    return with_audit_verdict(judged, strict=False)
+    return Runner("cpu", Limits()).run_work(work, request, worth_warming=True)
 
 
 def _report(cells: tuple[Cell, ...]) -> Report:
