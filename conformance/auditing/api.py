@@ -102,6 +102,10 @@ def audit(
         raise InputError("`pipelines` and `backends` take a list of names, not one name")
     if callable(flows) or callable(backends):
         raise InputError("`flows` and `backends` take a list of functions, not one function")
+    if not isinstance(more_inputs, list | tuple) or not all(
+        callable(inputs) or isinstance(inputs, tuple) for inputs in more_inputs
+    ):
+        raise InputError("`more_inputs` must be a list of tuples like `args`, or their factories")
     if not (isinstance(timeout, int | float) and timeout > 0):
         raise InputError(f"`timeout` must be a number of seconds above 0, not {timeout!r}")
     if device not in ("cpu", "cuda"):
@@ -117,7 +121,7 @@ def audit(
         "dynamic": dynamic,
         "dynamic_shapes": dynamic_shapes,
         "tolerance": tolerance,
-        "more_inputs": _input_factories(more_inputs),
+        "more_inputs": more_inputs,
         "export_options": export_options or {},
         "stages": stages,
         "stop_after": stop_after,
@@ -146,27 +150,4 @@ def _factory(model: Factory, args: Any, kwargs: Any) -> Factory:
 
 
 def _given_model(model: Any, args: Any, kwargs: Any, *_mesh: object) -> object:
-    from conformance.torch_internals.precompiled import unwrapped
-
-    return _copied((unwrapped(model), args, kwargs))  # a wrapper's copy would call the original
-
-
-def _input_factories(more_inputs: object) -> list[Factory]:
-    """Turn each item of `more_inputs` into a function that returns fresh arguments."""
-    if not isinstance(more_inputs, list | tuple) or not all(
-        callable(each) or isinstance(each, tuple) for each in more_inputs
-    ):
-        raise InputError("`more_inputs` must be a list of tuples like `args`, or their factories")
-    return [each if callable(each) else partial(_copied, each) for each in more_inputs]
-
-
-def _copied(parts: object, *_mesh: object) -> object:
-    from conformance.eager.copying import deep_copy
-
-    try:
-        return deep_copy(parts)
-    except Exception as error:
-        raise InputError(
-            f"cannot copy the model and its arguments ({error}); "
-            "pass a function that builds them and returns (model, args)"
-        ) from None
+    return model, args, kwargs

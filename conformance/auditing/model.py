@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from conformance.auditing.named_function import NamedFunction, load_function
 from conformance.basics.errors import InputError
@@ -16,6 +16,9 @@ from conformance.spec.pipelines import (
     check_pipeline_name,
     selected_pipelines,
 )
+
+if TYPE_CHECKING:
+    from conformance.eager.shared_state import SavedState
 
 
 @dataclass(frozen=True)
@@ -31,13 +34,15 @@ class AuditedModel:
         factories = _Factories(self)
         named = {"flows", "backends", "passes"} & self.options.keys()
         functions = {name: _loaded(self.options[name]) for name in named}
+        more_inputs = map(_input_factory, self.options.get("more_inputs", ()))
         return Case(
             model=factories.model,
             inputs=lambda *_mesh: factories.args,
             kwargs=lambda *_mesh: factories.kwargs,
             pipelines=self.pipelines,
             label_modules=True,
-            **{**self.options, **functions},
+            shared=lambda: factories.saved.objects if factories.saved else (),
+            **{**self.options, **functions, "more_inputs": list(more_inputs)},
         )
 
 
@@ -47,7 +52,7 @@ def _loaded(given: Any) -> Any:
     A culprit is found from a function's code, which the name does not have.
     """
     if isinstance(given, Mapping):
-        return {key: _loaded(each) for key, each in given.items()}
+        return {key: _loaded(value) for key, value in given.items()}
     if isinstance(given, list | tuple):
         return [*map(_loaded, given)]
     return load_function(given.text) if isinstance(given, NamedFunction) else given
@@ -61,7 +66,7 @@ def audited_model(
     options: Mapping[str, Any],
 ) -> AuditedModel:
     """Choose the pipelines for a model or an exported program, and bundle them with it."""
-    functions = [each for each in backends if not isinstance(each, str)]
+    functions = [backend for backend in backends if not isinstance(backend, str)]
     chosen = chosen_pipelines(pipelines, backends, options.get("flows", ()))
     fields = {**options, "backends": functions}
     if isinstance(make, NamedFunction) and is_program(make.text):
@@ -70,10 +75,10 @@ def audited_model(
         return AuditedModel(name, make, chosen, fields)
     if not (pipelines or backends or options.get("flows")):
         chosen = (EXPORTED_PROGRAM,)
-    for each in chosen:
-        if each != EXPORTED_PROGRAM and not each.startswith(FLOW_PREFIX):
+    for pipeline in chosen:
+        if pipeline != EXPORTED_PROGRAM and not pipeline.startswith(FLOW_PREFIX):
             raise InputError(
-                f"{each} needs the model itself; an exported program goes through "
+                f"{pipeline} needs the model itself; an exported program goes through "
                 f"{EXPORTED_PROGRAM}, or through a flow"
             )
     return AuditedModel(name, make, chosen, {**fields, "program": make.program, "inference": True})
@@ -85,34 +90,73 @@ def chosen_pipelines(
     """Return the named pipelines and one for each backend and flow, or else the defaults."""
     for name in pipelines:
         check_pipeline_name(name)
-    named = [*pipelines, *(BACKEND_PREFIX + each for each in backends if isinstance(each, str))]
-    functions = [each for each in backends if not isinstance(each, str)]
+    named = [*pipelines, *(BACKEND_PREFIX + name for name in backends if isinstance(name, str))]
+    functions = [backend for backend in backends if not isinstance(backend, str)]
     return selected_pipelines(named or None, flows, functions)
 
 
 class _Factories:
     """Splits one function that returns `(model, args, kwargs)` into a case's three factories.
 
-    A case is asked for its model first, and then gets the arguments that were made with it.
+    A case is asked for its model first, and then gets the arguments that were made with it. The
+    model is used as it is. What the function returns again at each call is reset before that call.
     """
 
     def __init__(self, audited: AuditedModel) -> None:
         self._audited = audited
+        self.saved: SavedState | None = None
         self.args: Any = ()
         self.kwargs: Any = {}
 
     def model(self, *mesh: object) -> Any:
-        from conformance.torch_internals.precompiled import unwrapped
-
-        made, args, kwargs = _make(self._audited, mesh)
-        parts = (unwrapped(made), args, kwargs)
-        # A sharded model is built anew for each mesh, and a copy would lose its process groups.
-        model, self.args, self.kwargs = parts if mesh else _own_copy(*parts)
+        if self.saved is None:
+            self.saved = self._save_shared(mesh)
+        self.saved.reset()
+        model, self.args, self.kwargs = self._make_parts(mesh)
         return model
+
+    def _make_parts(self, mesh: tuple[object, ...]) -> tuple[Any, ...]:
+        from conformance.eager.shared_state import reachable
+
+        model, *arguments = _make(self._audited, mesh)
+        if hasattr(model, "named_modules"):
+            model.zero_grad()
+        # The copy of a sharded argument would lose its process groups.
+        return model, *(arguments if mesh else _own_arguments(arguments, reachable(model)))
+
+    def _save_shared(self, mesh: tuple[object, ...]) -> "SavedState":
+        """Call the function twice, and save the state of the objects that both calls return."""
+        import torch
+
+        from conformance.eager.instance import preserving_rng_state
+        from conformance.eager.shared_state import SavedState, reachable, save_for_reuse
+
+        with preserving_rng_state():
+            first, second = (reachable(self._make_parts(mesh)) for _ in range(2))
+        shared = [value for key, value in second.items() if key in first]
+        has_state = any(isinstance(value, torch.Tensor | torch.nn.Module) for value in shared)
+        return save_for_reuse(shared) if has_state else SavedState()
+
+
+def _own_arguments(arguments: Any, keep: Mapping[int, Any] | None = None) -> Any:
+    """Copy arguments, since a backward frees the history of one and a write changes it for good."""
+    from conformance.eager.copying import deep_copy
+
+    try:
+        return deep_copy(arguments, keep)
+    except MemoryError:
+        raise
+    except Exception:
+        return arguments  # such as a lock
+
+
+def _input_factory(inputs: Any) -> Callable[..., Any]:
+    return inputs if callable(inputs) else lambda *_mesh: _own_arguments(inputs)
 
 
 def _make(audited: AuditedModel, mesh: tuple[object, ...]) -> tuple[Any, Any, Any]:
-    """Call the user's function, and check that it returns a model with its arguments."""
+    """Call the user's function, and return its model, without `torch.compile`, and arguments."""
+    from conformance.torch_internals.precompiled import unwrapped
     from conformance.torch_internals.source_files import describe_exception
 
     try:
@@ -134,28 +178,13 @@ def _make(audited: AuditedModel, mesh: tuple[object, ...]) -> tuple[Any, Any, An
         )
     if not isinstance(kwargs, Mapping):
         raise InputError(f"{audited.name}: kwargs must be a dict, not {_shape_of(kwargs)}")
-    return model, args, dict(kwargs)
+    return unwrapped(model), args, dict(kwargs)
 
 
 def _shape_of(value: object) -> str:
     if type(value) is tuple:
-        return f"({', '.join(type(each).__name__ for each in value)})"
+        return f"({', '.join(type(item).__name__ for item in value)})"
     return type(value).__name__
-
-
-def _own_copy(*parts: Any) -> tuple[Any, ...]:
-    """Deep-copy the model and its arguments, or return them as they are if that fails.
-
-    The user's function may return the same model each time, and that one must not be changed.
-    """
-    from conformance.eager.copying import deep_copy
-
-    try:
-        return tuple(deep_copy(parts))
-    except MemoryError:
-        raise
-    except Exception:
-        return parts  # such as a model that holds a lock, which its function has to build anew
 
 
 def is_program(model: object) -> bool:

@@ -74,12 +74,12 @@ def _difference(
     eager: Observation | None, ours: Observation | None
 ) -> tuple[str, str | None, str | None] | None:
     """Return the kind of fault, the expected text and the actual one. None if the two agree."""
+    if ours is not None and ours.form == NOT_HELD:
+        return None
     if eager is None:
         return "leaked", None, ours.form if ours else None
     if ours is None:
         return "missing", eager.form, None
-    if ours.form == NOT_HELD:
-        return None
     if eager.form != ours.form:
         return "missing" if ours.form == "None" else "wrong", eager.form, ours.form
     if ours.deviation is None:

@@ -1,7 +1,7 @@
-"""Copying a model with its arguments, including the tensors that `copy.deepcopy` refuses."""
+"""Copying a model's arguments and tensors, including the tensors that `copy.deepcopy` refuses."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -10,10 +10,13 @@ from conformance.torch_internals.modes import TorchCalls
 from conformance.torch_internals.names import internals
 
 
-def deep_copy(value: Any) -> Any:
-    """Copy a value. A view stays a view of its base's copy, and what is no leaf stays none."""
+def deep_copy(value: Any, keep: Mapping[int, Any] | None = None) -> Any:
+    """Copy a value, but for the objects in `keep`, which has them by `id`.
+
+    A view stays a view of its base's copy, and a tensor that is no leaf stays none.
+    """
     with TorchCalls(_call):
-        return copy.deepcopy(value)
+        return copy.deepcopy(value, dict(keep or {}))
 
 
 def _call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

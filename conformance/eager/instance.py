@@ -5,7 +5,7 @@ import dataclasses
 import operator
 import random
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -16,6 +16,7 @@ import torch
 
 from conformance.basics.errors import InputError, UnsupportedError
 from conformance.eager.code_without_file import name_code_without_file
+from conformance.eager.copying import deep_copy
 from conformance.spec.case import Case, Factory
 from conformance.torch_internals.distributed import is_dtensor, shard_like
 from conformance.torch_internals.names import internals
@@ -41,10 +42,11 @@ class Instance:
     kwargs: dict[str, Any]
     variant: int  # 0 for the case's `inputs`, then each of `more_inputs`
     holder: torch.nn.Module | None = None  # a captured module that has the state in its stead
+    own_state: dict[str, torch.Tensor] | None = None  # in place of the model's; see `set_apart`
 
     def state(self) -> dict[str, torch.Tensor]:
         """Return parameters, buffers and tensor attributes, by names like "buffer norm.mean"."""
-        own = dict(_module_state(self.model))
+        own = dict(_module_state(self.model) if self.own_state is None else self.own_state)
         if self.holder is None:
             return own
         return {name: _held(self.holder, name, tensor) for name, tensor in own.items()}
@@ -60,6 +62,12 @@ class Instance:
                 names[key] += (name,)
         return dict(names)
 
+    def set_apart(self, shared: Iterable[object]) -> "Instance":
+        """Return an instance that keeps this state when the `shared` objects get other values."""
+        state, shared_ids = self.state(), set(map(id, shared))
+        copies = deep_copy({name: t for name, t in state.items() if id(t) in shared_ids})
+        return dataclasses.replace(self, own_state=state | copies)
+
     def held_by(self, holder: torch.nn.Module) -> "Instance":
         """Reset the state that `holder` keeps to this instance's, and use that from now on."""
         held = dataclasses.replace(self, holder=holder)
@@ -67,7 +75,7 @@ class Instance:
             for fresh, stored in zip(self.state().values(), held.state().values(), strict=True):
                 stored.grad = None
                 if stored is not fresh:
-                    _overwrite(stored, fresh)
+                    overwrite(stored, fresh)
         return held
 
 
@@ -198,7 +206,8 @@ def preserving_rng_state() -> Iterator[None]:
         np.random.set_state(numpys)
 
 
-def _overwrite(stored: torch.Tensor, fresh: torch.Tensor) -> None:
+def overwrite(stored: torch.Tensor, fresh: torch.Tensor) -> None:
+    """Give `stored` the values of `fresh`, in its own memory where they fit."""
     for target, source in zip(inner_tensors(stored), inner_tensors(fresh), strict=True):
         if target.shape == source.shape and 0 not in target.stride():
             target.data.copy_(source)

@@ -12,6 +12,7 @@ import torch
 from conformance.data.plain import stable_repr
 from conformance.data.trace import NO_INPUT, NOT_HELD
 from conformance.eager.instance import Instance, Outcome, call_model, execute
+from conformance.eager.shared_state import slots_of
 from conformance.torch_internals.distributed import is_dtensor
 from conformance.torch_internals.names import internals
 from conformance.torch_internals.tensors import fingerprint, inner_tensors, tensor_type
@@ -29,6 +30,7 @@ class Seen:
     changed: bool = False
     detail: bool = False
     numeric: bool = False
+    created: bool = False  # it is state of the model that was no tensor before the call
 
 
 Visible = dict[Key, Seen]
@@ -61,12 +63,13 @@ def visible(outcome: Outcome, initial: Before) -> Visible:
             found["outputs", f"memory of {name}{suffix}"] = Seen(form, detail=True)
     for name, gradient in (outcome.gradients or {}).items():
         found["gradients", name + suffix] = next(_walk(name, gradient, layout=False))[1]
+    created = outcome.instance.state().keys() - initial.keys()
     for name, seen in _mutable(outcome.instance):
         changed = initial.get(name) != _summary(seen)
         # An untouched parameter is not worth keeping a second model in memory for.
         tensor = seen.tensor if changed or not name.startswith("parameter") else None
         found["mutations", name + suffix] = dataclasses.replace(
-            seen, tensor=_detached(tensor), changed=changed
+            seen, tensor=_detached(tensor), changed=changed, created=name in created
         )
     return found
 
@@ -85,17 +88,14 @@ def digest(found: Visible) -> dict[tuple[str, str], object]:
     }
 
 
-def without_unheld(found: Visible, unheld: set[str]) -> Visible:
-    """Mark this state as not to be compared.
+def without_unheld(found: Visible, unheld: set[str], reference: Visible) -> Visible:
+    """Mark the state that a captured module does not keep as not to be compared.
 
-    A captured module keeps no attribute that the model only assigns.
+    That is the state named in `unheld`, and the attributes that eager's call has created.
     """
-    return {
-        (check, name): Seen(NOT_HELD, detail=True)
-        if check == "mutations" and name.partition(" (more_inputs")[0] in unheld
-        else seen
-        for (check, name), seen in found.items()
-    }
+    keys = [key for key in found if key[1].partition(" (more_inputs")[0] in unheld]
+    keys += (key for key, seen in reference.items() if seen.created)
+    return found | {key: Seen(NOT_HELD, detail=True) for key in keys if key[0] == "mutations"}
 
 
 def without_chance_sharing(found: Visible, was_handed_back: Callable[[Any], bool]) -> Visible:
@@ -163,9 +163,8 @@ def _tensors_inside(name: str, value: Any, seen: set[int]) -> Iterator[tuple[str
 
 
 def _attributes(value: Any) -> dict[str, Any]:
-    slots = (name for kind in type(value).__mro__ for name in vars(kind).get("__slots__", ()))
-    named = {name: getattr(value, name, None) for name in slots} | getattr(value, "__dict__", {})
-    return {f".{name}": each for name, each in named.items()}
+    attributes = slots_of(value) | getattr(value, "__dict__", {})
+    return {f".{name}": attribute for name, attribute in attributes.items()}
 
 
 def _children(value: Any) -> dict[str, Any] | None:

@@ -78,7 +78,7 @@ class Joint:
 
     def _export_and_compile(self) -> None:
         self._module = self._make_module()
-        fresh = self._capture.instance().held_by(self._module)  # resets the module's state
+        fresh = self._capture.state_and_inputs().held_by(self._module)  # resets the module's state
         instance = self._traced or fresh
         # Dynamo's own context knows the sizes that depend on data.
         context = getattr(self._module, "meta", {}).get("tracing_context")
@@ -148,8 +148,8 @@ class Joint:
             return DryRun().run(half, args)
 
         self._run_half = run_half
-        for instance in self._capture.instances():
-            execute(instance.held_by(self._module), self._call, torch.autograd.backward)
+        for instance in self._capture.held_instances(self._module):
+            execute(instance, self._call, torch.autograd.backward)
 
     def _run_whole(self, stage: StageRun, program: Program, role: str, args: list[Any]) -> Any:
         """Run the joint graph in place of the forward half, and keep its gradients for later."""

@@ -53,7 +53,7 @@ class _Symbolic:
         with preserve_node_meta():
             compiled = internals.aot_module_simplified(
                 self._module,
-                self._positional(self._capture.instance()),
+                self._positional(self._capture.state_and_inputs()),
                 fw_compiler=compiler("forward"),
                 bw_compiler=compiler("backward"),
                 keep_inference_input_mutations=True,

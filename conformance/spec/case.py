@@ -109,6 +109,7 @@ class Case(_Described):
     flows: Sequence[Flow] = ()
     backends: Sequence[Callable[..., Any]] = ()
     program: Factory | None = None  # an audit's ExportedProgram, of which `model` is the module
+    shared: Callable[[], Sequence[object]] = tuple  # what an audit's `model` returns at every call
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -254,6 +254,7 @@ class Internals:
     # Tensors and dispatch.
     version = Attribute("torch.Tensor._version", "seeing writes")
     base = Attribute("torch.Tensor._base", "following views")
+    swap_tensor_impl = Name("torch._C._swap_tensor_impl", "running a given model more than once")
     zero_tensor_test = Attribute("torch.Tensor._is_zerotensor", "reading a tensor")
     storage_id = Attribute("torch.UntypedStorage._cdata", "seeing shared memory")
     has_storage = Name("torch._C._has_storage", "seeing shared memory")

@@ -6,7 +6,6 @@ import os
 import pickle
 import subprocess
 import sys
-import threading
 
 import pytest
 import torch
@@ -162,7 +161,6 @@ def test_an_inductor_finding_names_its_pattern():
         ((Net(), torch.ones(3)), {}, r"args must be a tuple, not Tensor"),
         ((lambda: Net(),), {}, r"must return \(model, args\).*not Net"),
         ((lambda: 1 / 0,), {}, "raised ZeroDivisionError"),
-        ((Net(), (threading.Lock(),)), {}, "cannot copy"),
         ((Net(), ()), {"pipelines": ["dinamo"]}, "did you mean 'dynamo'"),
         ((Net(), ()), {"pipelines": "dynamo"}, "a list of names"),
         ((Net(), ()), {"passes": {"jiont": [forget_lines]}}, "did you mean 'joint'"),

@@ -61,27 +61,34 @@ class ArtifactRunner:
         self, stage: StageRun, convention: Convention, compare: bool
     ) -> Iterator[Observation]:
         capture = self._capture
-        for instance in capture.instances():
+        for variant in range(1 + len(capture.case.more_inputs)):
+            instance = capture.state_and_inputs(variant)
             stand_ins = StandIns(instance.state(), self._names)
             with convention.prepared(stage, stand_ins):
-                found = _results(instance, partial(convention.call, stage, stand_ins), stand_ins)
+                call = partial(convention.call, stage, stand_ins)
+                found = self._results(instance, call, stand_ins)
             if not compare:
                 continue
             if "forward" in vars(convention.piece.thing):  # as pipelining forbids a direct call
-                yield from self._compared(found, instance.variant)
+                yield from self._compared(found, variant)
                 continue
-            instance = capture.instance(instance.variant)
+            instance = capture.state_and_inputs(variant)
             stand_ins = StandIns(instance.state(), self._names)
-            called = _results(instance, partial(convention.call_as_module, stand_ins), stand_ins)
-            of_module = self._compared(called, instance.variant)
+            call = partial(convention.call_as_module, stand_ins)
+            of_module = self._compared(self._results(instance, call, stand_ins), variant)
             if isinstance(convention.piece.thing, ExportedProgram):
                 yield from of_module  # its graph only returns what `module()` writes
             else:
-                yield from _worse(self._compared(found, instance.variant), of_module)
+                yield from _worse(self._compared(found, variant), of_module)
+
+    def _results(self, instance: Instance, call: Call, stand_ins: StandIns) -> Visible:
+        initial = before(instance)
+        found = visible(execute(instance, call, None), initial)
+        return without_unheld(found, stand_ins.unheld(), self._capture.reference)
 
     def _compared(self, found: Visible, variant: int) -> list[Observation]:
         capture = self._capture
-        return list(capture.compare(as_eager_returns(found, capture.reference, variant), variant))
+        return capture.compare(as_eager_returns(found, capture.reference, variant), variant)
 
 
 def _worse(of_graph: list[Observation], of_module: list[Observation]) -> list[Observation]:
@@ -94,8 +101,3 @@ def _worse(of_graph: list[Observation], of_module: list[Observation]) -> list[Ob
         else each
         for each in of_module
     ]
-
-
-def _results(instance: Instance, call: Call, stand_ins: StandIns) -> Visible:
-    initial = before(instance)
-    return without_unheld(visible(execute(instance, call, None), initial), stand_ins.unheld())

@@ -18,6 +18,7 @@ from conformance.eager.comparing import Comparison
 from conformance.eager.instance import Backward, Call, Instance, build, execute
 from conformance.eager.observations import Visible, before, eager_results, visible, without_unheld
 from conformance.eager.rounding import Movement, Rounding, movements
+from conformance.eager.shared_state import preserving
 from conformance.lineage.culprits import culprit, culprit_of, culprit_of_error, own_line
 from conformance.lineage.observer import current
 from conformance.pipelines.recording.passes import (
@@ -89,12 +90,27 @@ class Capture:
         """Build a fresh instance for `inputs`, then one for each of `more_inputs`."""
         return map(self.instance, range(1 + len(self.case.more_inputs)))
 
-    def compare(self, found: Visible, variant: int) -> Iterator[Observation]:
+    def state_and_inputs(self, variant: int = 0) -> Instance:
+        """Build a fresh instance to run a captured module on, and leave that module as it is.
+
+        It may hold the layers of a model that all instances share, as a pass or flow left them.
+        """
+        shared = self.case.shared()
+        with preserving(shared):
+            return self.instance(variant).set_apart(shared)
+
+    def held_instances(self, holder: torch.nn.Module) -> Iterator[Instance]:
+        """Like `instances`, but each resets the state that `holder` keeps, and uses that."""
+        for variant in range(1 + len(self.case.more_inputs)):
+            yield self.state_and_inputs(variant).held_by(holder)
+
+    def compare(self, found: Visible, variant: int) -> list[Observation]:
         """Compare the results of one of the case's inputs with eager's."""
         if variant not in self._comparisons:
             rounding = Rounding(self._movements(variant))
             self._comparisons[variant] = Comparison(self.reference, self.case.tolerance, rounding)
-        return self._comparisons[variant].observe(found)
+        with preserving(self.case.shared()):  # measuring rounding runs the model again
+            return list(self._comparisons[variant].observe(found))
 
     def _movements(self, variant: int) -> Iterable[Movement]:
         moved = movements(
@@ -283,7 +299,7 @@ class StageRun(Recorder):
         if self._fn is None:
             self.apply_pass(module)
             return
-        held = self.capture.instance().held_by(module)
+        held = self.capture.state_and_inputs().held_by(module)
         initial = {name: tensor.detach().clone() for name, tensor in held.state().items()}
         self.apply_pass(module)
         for name, tensor in held.state().items():
@@ -314,16 +330,14 @@ class StageRun(Recorder):
         """
         observations: list[Observation] = []
         run_backward = torch.autograd.backward if backward is True else backward or None
-        rewritten = set(self.capture.rewritten)
-        for fresh in self.capture.instances():
-            instance = fresh if holder is None else fresh.held_by(holder)
+        assigned, rewritten = self.capture.unread_attributes, set(self.capture.rewritten)
+        for instance in self._instances(holder):
             self.identities = instance.identities()
             initial = before(instance)
             found = visible(execute(instance, call, run_backward), initial)
-            if holder is not None:
-                found = without_unheld(found, self.capture.unread_attributes | rewritten)
-            if not self.compares_state:
-                found = without_unheld(found, set(instance.state()))
+            if holder is not None or not self.compares_state:
+                unheld = assigned | rewritten if self.compares_state else set(instance.state())
+                found = without_unheld(found, unheld, self.capture.reference)
             observations += self.capture.compare(found, instance.variant)
         if self.uncompared:
             observations = [replace(each, deviation=None) for each in observations]
@@ -335,7 +349,9 @@ class StageRun(Recorder):
 
     def record_values(self, call: Call, *, holder: torch.nn.Module | None = None) -> None:
         """Run on each fresh instance only for the values of the nodes, forward only."""
-        for fresh in self.capture.instances():
-            instance = fresh if holder is None else fresh.held_by(holder)
+        for instance in self._instances(holder):
             self.identities = instance.identities()
             execute(instance, call, None)
+
+    def _instances(self, holder: torch.nn.Module | None) -> Iterator[Instance]:
+        return self.capture.instances() if holder is None else self.capture.held_instances(holder)
