@@ -1,4 +1,4 @@
-"""Reading files as editors save them, writing them atomically, and locking their folders."""
+"""Reading files as editors save them, and writing them so that nothing of the user's is lost."""
 
 import io
 import os
@@ -6,13 +6,15 @@ import re
 import shutil
 import sys
 import tomllib
-from collections.abc import Iterator
-from contextlib import contextmanager
-from importlib.util import find_spec
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from contextlib import contextmanager, suppress
+from importlib.util import decode_source, find_spec
+from itertools import count
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
+import tomlkit
 
 from conformance.basics.errors import InputError
 
@@ -24,24 +26,37 @@ _UTF_16 = re.compile(rb"\xff\xfe|\xfe\xff|([^\0]\0){2}|(\0[^\0]){2}")
 
 def read_text(path: Path) -> str:
     """Read UTF-8 text, with or without a byte-order mark, and with any kind of line end."""
-    try:
-        return io.TextIOWrapper(io.BytesIO(read_source(path)), encoding="utf-8-sig").read()
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: not UTF-8 text (byte {error.start}); save it as UTF-8") from None
+    return _decode(path, _read_bytes(path))
 
 
 def read_source(path: Path) -> bytes:
-    """Read a file's bytes, and refuse UTF-16.
+    """Read a Python file's bytes, and raise unless they are UTF-8 or declare their encoding."""
+    data = _read_bytes(path)
+    with suppress(SyntaxError, UnicodeDecodeError):
+        if "\0" not in decode_source(data):
+            return data
+    _decode(path, data)  # raises our message, as Python's own names no remedy
+    return data
 
-    They are not decoded, since a Python file may declare its own encoding.
-    """
+
+def _read_bytes(path: Path) -> bytes:
     try:
-        data = path.read_bytes()
+        return path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
+
+
+def _decode(path: Path, data: bytes) -> str:
     if _UTF_16.match(data):
         raise InputError(f"{path}: not UTF-8 text, but UTF-16; save it as UTF-8")
-    return data
+    try:
+        return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
+    except UnicodeDecodeError as error:
+        line = len(error.object[: error.end].splitlines())
+        raise InputError(
+            f"{path}: not UTF-8 text: line {line} has the byte {error.object[error.start]:#x}, "
+            "as in Windows-1252 (cp1252) or Latin-1; save it as UTF-8"
+        ) from None
 
 
 def read_toml(path: Path, kind: type[T]) -> T:
@@ -50,6 +65,25 @@ def read_toml(path: Path, kind: type[T]) -> T:
         return msgspec.convert(tomllib.loads(read_text(path)), kind)
     except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def edit_toml(path: Path, values: Mapping[str, Any], header: str) -> None:
+    """Set these values in a TOML file, and keep its comments. A new file begins with `header`."""
+    document = tomlkit.parse(read_text(path) if path.exists() else header)
+    _assign(document, values)
+    write_atomically(path, document.as_string())
+
+
+def _assign(table: MutableMapping[str, Any], values: Mapping[str, Any]) -> None:
+    for key, value in values.items():
+        if isinstance(value, dict) and key in table:
+            # tomlkit appends a new key, so the keys after the first that differs are set anew.
+            kept = os.path.commonprefix([list(table[key]), list(value)])
+            for stale in list(table[key])[len(kept) :]:
+                del table[key][stale]
+            _assign(table[key], value)
+        elif table.get(key) != value:
+            table[key] = value
 
 
 def is_stream(path: Path) -> bool:
@@ -76,7 +110,7 @@ def _write_stream(path: Path, data: bytes) -> None:
 
 def write_atomically(path: Path, content: str | bytes) -> None:
     """Write a file so that no crash leaves half of it. A stream is written to directly."""
-    data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
+    data = _encode(content)
     try:
         if is_stream(path):
             _write_stream(path, data)
@@ -93,6 +127,36 @@ def write_atomically(path: Path, content: str | bytes) -> None:
             temporary.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _encode(content: str | bytes) -> bytes:
+    return content.encode(errors="backslashreplace") if isinstance(content, str) else content
+
+
+def write_without_loss(
+    path: Path, content: str | bytes, supersedes: Callable[[Path], bool] = lambda _file: False
+) -> Path:
+    """Write to the first of `a.txt`, `a.2.txt`, ... at which nothing is lost, and return it.
+
+    That is a free name, a file with the same content, or one that the content `supersedes`. Every
+    file whose name the user did not choose is written this way, apart from a snapshot folder's.
+    """
+    data, target, numbers = _encode(content), path, count(2)
+    while os.path.lexists(target):
+        if target.is_file() and (_read_bytes(target) == data or supersedes(target)):
+            break
+        target = path.with_stem(f"{path.stem}.{next(numbers)}")
+    write_atomically(target, data)
+    return target
+
+
+def write_with_backup(path: Path, content: str) -> None:
+    """Write a file that users go on to edit. If it holds another text, keep that in `NAME.bak`."""
+    old = _read_bytes(path) if path.exists() and not is_stream(path) else b""
+    if old not in (b"", _encode(content)):
+        backup = write_without_loss(path.with_name(f"{path.name}.bak"), old)
+        print(f"the earlier {path} is kept as {backup}", file=sys.stderr)
+    write_atomically(path, content)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import click
 from conformance.commands import _shared as shared
 from conformance.commands._cases import default_cases
 from conformance.records.selection import resolve
-from conformance.releases.interpreters import check_torch
+from conformance.releases.interpreters import announce_installs, check_torch
 from conformance.releases.other_torch import Selection, report_on, same_cells_on
 from conformance.report.diff.reports import defect_progress, diff_reports
 from conformance.report.diff.views import output_diff
@@ -48,6 +48,7 @@ def command(
     resolve(RunOptions(paths, pipelines=pipelines, defect=defect, no_snapshots=True))
     check_torch(old)
     check_torch(new)
+    announce_installs([old, new], device)
     options = ["-k", keyword, f"--timeout={timeout}", *shared.workers_arguments(workers)]
     selection = Selection(paths, pipelines, device, options)
     before = report_on(old, selection.adding("--defect", defect) if defect else selection)

@@ -5,7 +5,7 @@ import click
 from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
 from conformance.commands._cases import CASES
-from conformance.records.orphans import find_orphans, prune
+from conformance.records.pruning import find_orphans, prune
 from conformance.records.suite import Suite, locate
 from conformance.report.wording import literal
 
@@ -16,9 +16,10 @@ from conformance.report.wording import literal
 @shared.root_option
 @click.option("--check", is_flag=True, help="Delete nothing; exit 1 if there are orphans.")
 def command(path: Path, snapshots: Path | None, root: Path | None, check: bool) -> None:
-    """Delete the snapshots whose case, pipeline or release is gone.
+    """Delete the snapshots whose case or pipeline is gone.
 
-    It takes the whole suite that PATH is in, by default cases/ here, and runs no case.
+    It takes the whole suite that PATH is in, by default cases/ here, and runs no case. A release's
+    snapshots go with `releases --retire`.
     """
     _, suite = locate(path, root)
     folder = snapshots or suite.snapshots
@@ -27,8 +28,8 @@ def command(path: Path, snapshots: Path | None, root: Path | None, check: bool) 
     orphans = find_orphans(suite, folder)
     if orphans and snapshots:
         _require_own(suite, snapshots)
-    for orphan in orphans:
-        click.echo(literal(f"{orphan.path}: {orphan.reason}"))
+    for file, reason in orphans.items():
+        click.echo(literal(f"{file}: {reason}"))
     if not check:
         prune(orphans, folder)
         click.echo(f"{len(orphans)} orphans deleted")

@@ -5,8 +5,8 @@ import click
 from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
 from conformance.commands._cases import CASES
+from conformance.records.pruning import change_releases, stored_releases
 from conformance.records.snapshots.environments import require_recorded
-from conformance.records.snapshots.retiring import change_releases
 from conformance.records.suite import locate
 
 
@@ -37,7 +37,8 @@ def command(
         raise InputError(f"{path} has no snapshots; name a folder with --snapshots")
     if default or retire:
         change_releases(folder, retire=retire, default=default, device=device)
-    recorded = require_recorded(folder)
-    for key in (each for each in recorded.environment_keys if device in (None, each.device)):
-        mark = " (default)" if key == recorded.base else ""
-        click.echo(f"{key.device} {recorded.release_of(key)}{mark}")
+    base = require_recorded(folder).base
+    for key, release in stored_releases(folder).items():
+        if device in (None, key.device):
+            name = release or f"{key.minor_text} (recorded in part)"
+            click.echo(f"{key.device} {name}{' (default)' if key == base else ''}")

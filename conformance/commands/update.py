@@ -6,7 +6,7 @@ from conformance.basics.errors import InputError
 from conformance.basics.files import write_atomically
 from conformance.commands import _shared as shared
 from conformance.commands._cases import own_cases
-from conformance.releases.interpreters import is_release_number
+from conformance.releases.interpreters import announce_installs, is_release_number
 from conformance.releases.other_torch import Selection
 from conformance.releases.recording import Recorder
 from conformance.report.json_file import read_report
@@ -54,6 +54,7 @@ def command(
         outcomes = [recorder.record(each) for each in reports]
     else:
         releases = recorder.releases(named, device)
+        announce_installs(releases, device)
         outcomes = [recorder.update(each, selection, accept=accept) for each in releases]
     if markdown:
         write_atomically(markdown, "\n".join(each.markdown for each in outcomes))

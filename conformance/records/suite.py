@@ -85,8 +85,8 @@ def locate(path: Path, root: Path | None = None) -> tuple[Path, Suite]:
     """
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
-    if path.is_file() and path.suffix != ".py":
-        raise InputError(f"{path}: a case is a .py file")
+    if path.is_file():
+        _require_python_suffix(path)
     names = list(path_aliases(path))
     found = [_inside(each, name) for name in names if (each := _root_of(name, root))]
     if found:
@@ -118,14 +118,22 @@ def find_case(case: str, suite: Suite) -> tuple[Path, Suite]:
     return files[case], suite
 
 
-def is_case_file(path: Path) -> bool:
-    """Whether the file is a case. One that begins with `_` is a helper for those beside it."""
-    return path.suffix == ".py" and not _is_private(path.name) and path.name != "conftest.py"
+def _require_python_suffix(file: Path) -> None:
+    if file.suffix != ".py":
+        hint = f"; rename it to {file.stem}.py" if file.suffix.lower() == ".py" else ""
+        raise InputError(f"{file}: a case is a .py file{hint}")
+
+
+def _is_case_file(path: Path) -> bool:
+    """Whether the file is meant as a case. One that begins with `_` helps those beside it."""
+    name = path.name.lower()
+    return name.endswith(".py") and not _is_private(name) and name != "conftest.py"
 
 
 def case_files(path: Path) -> Iterator[Path]:
     """Yield the case files in and below a folder, in order, or the one file that is given."""
     if path.is_file():
+        _require_python_suffix(path)  # Python imports no `a.PY`, and skipping it would be silent
         yield path
         return
     if path.is_symlink() and path.is_dir() and any(map(path.samefile, path.parents)):
@@ -136,7 +144,7 @@ def case_files(path: Path) -> Iterator[Path]:
         raise InputError(f"{path}: {error.strerror}") from None
     for child in children:
         may_be_folder = child.is_dir() or not (child.suffix or child.exists())
-        if is_case_file(child) or (may_be_folder and not _is_private(child.name)):
+        if _is_case_file(child) or (may_be_folder and not _is_private(child.name)):
             yield from case_files(child)
 
 

@@ -1,6 +1,7 @@
 """The cache folder in which environments for other releases of torch are built with uv."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,9 +13,10 @@ from conformance.basics.errors import InputError
 from conformance.basics.files import folder_lock
 
 FOLDER_VARIABLE = "CONFORMANCE_ENVS"
-# Names are ours alone, so that `remove` is safe in a folder that holds other things too.
 _PREFIX = "fxc-"
 _COMPLETE = ".complete"
+# The folder may hold the user's things too. An entry of ours is complete, or has such a name.
+_OUR_NAME = re.compile(_PREFIX + r"(bytecode|(torch-[\d.]+|dependencies|package)-[0-9a-f]{8})")
 
 
 def cache_folder() -> Path:
@@ -27,13 +29,17 @@ def entry(name: str) -> Path:
     return cache_folder() / (_PREFIX + name)
 
 
+def is_built(folder: Path) -> bool:
+    return (folder / _COMPLETE).exists()
+
+
 def built(name: str, build: Callable[[Path], None]) -> Path:
     """Return an entry's folder, and `build` it first unless an earlier build was completed."""
     folder = entry(name)
-    if (folder / _COMPLETE).exists():  # without waiting for the build of another entry
+    if is_built(folder):  # without waiting for the build of another entry
         return folder
     with _locked():
-        if not (folder / _COMPLETE).exists():
+        if not is_built(folder):
             shutil.rmtree(folder, ignore_errors=True)
             try:
                 build(folder)
@@ -49,11 +55,15 @@ def remove(pattern: str = "*") -> list[Path]:
     if not cache_folder().is_dir():
         return []
     with _locked():
-        folders = sorted(path for path in cache_folder().glob(_PREFIX + pattern) if path.is_dir())
+        folders = sorted(filter(_is_ours, cache_folder().glob(_PREFIX + pattern)))
         for folder in folders:
             (folder / _COMPLETE).unlink(missing_ok=True)  # first, in case we are interrupted
             shutil.rmtree(folder)
     return folders
+
+
+def _is_ours(path: Path) -> bool:
+    return is_built(path) or (path.is_dir() and _OUR_NAME.fullmatch(path.name) is not None)
 
 
 @contextmanager

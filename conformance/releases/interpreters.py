@@ -7,7 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from conformance.basics.errors import InputError
 from conformance.execution.devices import require_posix
 from conformance.execution.torch_build import read_version
 from conformance.records.suite import shipped_cases
-from conformance.releases.cache import built, cache_folder, entry, remove, uv
+from conformance.releases.cache import built, cache_folder, entry, is_built, remove, uv
 
 _DISTRIBUTION = "fx-conformance"
 _RELEASE = re.compile(r"\d+\.\d+(\.\d+)?")
@@ -76,9 +76,42 @@ def interpreter_for(name: str, device: str = "cpu") -> Path:
     release = release_number(name)
     if _is_installed_here(release, device):
         return Path(sys.executable)
+    return built(_entry_name(release), partial(_install_release, release)) / "bin" / "python"
+
+
+def _entry_name(release: str) -> str:
     # A virtual environment lasts only as long as the Python that it links to.
-    tag = _digest(str(Path(sys.executable).resolve()), os.environ.get("UV_TORCH_BACKEND", ""))
-    return built(f"torch-{release}-{tag}", partial(_install_release, release)) / "bin" / "python"
+    return f"torch-{release}-{_digest(str(Path(sys.executable).resolve()), _torch_backend())}"
+
+
+def _torch_backend() -> str:
+    return os.environ.get("UV_TORCH_BACKEND", "")
+
+
+def announce_installs(names: Iterable[str], device: str) -> None:
+    """Say what all these torches will take together, before the first of several is fetched."""
+    releases = dict.fromkeys(map(release_number, filter(is_release_number, names)))
+    missing = [
+        release
+        for release in releases
+        if not (_is_installed_here(release, device) or is_built(entry(_entry_name(release))))
+    ]
+    if len(missing) > 1:
+        _announce(missing)
+
+
+def _announce(releases: Sequence[str]) -> None:
+    """Say what is about to be installed. The sizes are those of torch 2.13 and 2.14, rounded."""
+    count = len(releases)
+    size = f"up to {count} GB on disk"
+    if sys.platform == "linux" and _torch_backend() != "cpu":
+        size = f"about {3 * count} GB to download and {5 * count} GB on disk, with CUDA"
+        size += " (UV_TORCH_BACKEND=cpu takes builds of under 1 GB each)"
+    print(
+        f"about to install torch {', '.join(releases)} in {cache_folder()}: {size}\n"
+        "Ctrl-C stops this, and `conformance clean` frees the space later",
+        file=sys.stderr,
+    )
 
 
 def remove_release(release: str) -> list[Path]:
@@ -149,7 +182,7 @@ def _is_installed_here(release: str, device: str) -> bool:
 
 
 def _install_release(release: str, folder: Path) -> None:
-    print(f"installing torch {release} in {folder}", file=sys.stderr)
+    _announce([release])
     purpose = f"install torch {release}"
     uv("venv", "--no-project", "--python", sys.executable, folder, purpose=purpose)
     # Inductor's C++ builds import setuptools, which torch 2.9 does not declare on Python 3.11.

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 from packaging.version import InvalidVersion, Version
 
 from conformance.basics.errors import InputError
-from conformance.basics.files import write_atomically
+from conformance.basics.files import write_without_loss
 from conformance.data.results import LOAD, Cell, Report
 from conformance.records.drafts import draft_defects
 from conformance.records.selection import resolve
@@ -21,7 +22,7 @@ from conformance.releases.other_torch import Selection, report_on
 from conformance.releases.update_summary import cell_name, summarise
 from conformance.report.diff.reports import Diff, diff_reports
 from conformance.report.diff.views import print_diff, to_markdown
-from conformance.report.json_file import to_json
+from conformance.report.json_file import read_report, to_json
 from conformance.report.terminal import make_console, say
 from conformance.report.wording import names_text
 from conformance.spec.options import RunOptions
@@ -80,7 +81,9 @@ class Recorder:
         for added in self.suite.own_defects()[len(entries) :]:
             say(make_console(), f"accepted {added.slug}: {added.summary}")
         # Kept, so that a run of many minutes can be applied, diffed or rendered again.
-        write_atomically(REPORTS / f"{selection.device}-{release}.json", to_json(report))
+        file = REPORTS / f"{selection.device}-{release}.json"
+        file = write_without_loss(file, to_json(report), partial(_supersedes, report))
+        say(make_console(), f"the run's report is in {file}")
         return self.record(
             self.fitted(report), self._diff_with_neighbour(release, report, selection)
         )
@@ -118,11 +121,20 @@ class Recorder:
         if diff:
             print_diff(diff)
         update = apply_report(report, self.folder, [self.suite.root])
-        file = REPORTS / f"drafts.{store.key}.toml"
-        if drafts := draft_defects(update.refused, report.environment):
-            write_atomically(file, drafts)
-        summary = summarise(report, update, before, file if drafts else None)
+        drafts = draft_defects(update.refused, report.environment)
+        file = write_without_loss(REPORTS / f"drafts.{store.key}.toml", drafts) if drafts else None
+        summary = summarise(report, update, before, file)
         return Outcome(report, update, f"{to_markdown(diff)}\n{summary}" if diff else summary)
+
+
+def _supersedes(report: Report, file: Path) -> bool:
+    """Whether the report ran all cells of the one in the file again, or all that its suite has."""
+    try:
+        old = {cell_name(cell) for cell in read_report(file).cells}
+    except InputError:  # it is no report
+        return False
+    new = set(map(cell_name, report.cells))
+    return old <= new if report.filtered else not old.isdisjoint(new)
 
 
 def _require_recordable(report: Report) -> None:

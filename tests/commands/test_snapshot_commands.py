@@ -55,6 +55,26 @@ def test_prune_takes_the_whole_suite_around_its_path(project):
     assert set(contents(project)) == kept
 
 
+def test_a_release_that_is_recorded_in_part_is_listed_and_never_pruned(project):
+    difference = project / "snapshots/area/a/dynamo.diff"
+    write(difference, "for cpu-2.14\n@@ row 2\n-two\n+three\n")
+    assert "1 orphans deleted" in invoke("prune").output
+    assert (invoke("prune", "--check").exit_code, difference.exists()) == (0, True)
+    assert invoke("releases").output.endswith("(default)\ncpu 2.14 (recorded in part)\n")
+    assert invoke("releases", "--default", "2.14").exit_code == 2
+    assert "2.14" not in invoke("releases", "--retire", "2.14").output
+    assert not difference.exists()
+
+
+@pytest.mark.parametrize("arguments", ["list", "list cases/B.PY", "prune", "run"])
+def test_a_case_with_its_suffix_in_capitals_is_refused(project, arguments):
+    write(project / "cases/B.PY", "")
+    result = invoke(*arguments.split())
+    assert (
+        result.exit_code == 2 and "B.PY: a case is a .py file; rename it to B.py" in result.output
+    )
+
+
 def test_prune_leaves_the_snapshots_of_another_suite(project):
     write(project / "elsewhere/b.py", "")
     before = contents(project)

@@ -14,6 +14,7 @@ from support import REPOSITORY, write
 
 from conformance.cli import main
 from conformance.data.results import Cell, Environment, Report, Status
+from conformance.records.pruning import change_releases
 from conformance.records.snapshots.environments import (
     RecordedReleases,
     read_recorded,
@@ -21,7 +22,6 @@ from conformance.records.snapshots.environments import (
 )
 from conformance.records.snapshots.folder import our_files
 from conformance.records.snapshots.formats import with_header
-from conformance.records.snapshots.retiring import change_releases
 from conformance.records.snapshots.store import Store
 from conformance.records.snapshots.update import apply_report
 
@@ -95,6 +95,17 @@ def test_an_interruption_at_any_write_loses_nothing(folder, tmp_path, monkeypatc
             except KeyboardInterrupt:
                 assert before.items() >= texts(copy).items() and len(texts(copy)) >= 3
     assert allowed > 3
+
+
+def test_comments_in_the_list_of_releases_are_kept(folder):
+    listing = folder / "environments.toml"
+    text = listing.read_text().replace('"2.13.0"\n', '"2.13.0"  # as in production\n')
+    listing.write_text(text.replace("cpu =", "# ask before retiring\ncpu ="))
+    change_releases(folder, default="2.14", retire=["2.11"])
+    assert "# as in production" in listing.read_text()
+    assert "# ask before retiring" in listing.read_text()
+    releases = [("cuda", ("2.14.0",)), ("cpu", ("2.12.1", "2.13.0"))]
+    assert list(read_recorded(folder).releases.items()) == releases
 
 
 @pytest.mark.parametrize("release", ["format_1", "format_2"])

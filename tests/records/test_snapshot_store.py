@@ -15,7 +15,7 @@ from support import write
 
 from conformance.basics.errors import InputError
 from conformance.data.results import Cell, Environment, Finding, Report, Shard, Status
-from conformance.records.orphans import find_orphans, prune
+from conformance.records.pruning import change_releases, find_orphans, prune
 from conformance.records.snapshots.environments import (
     RecordedReleases,
     read_recorded,
@@ -243,23 +243,26 @@ def test_orphans_are_found_without_running_a_case_and_go_only_when_pruned(folder
     live = ["a/dynamo.txt", "a/eager.cuda-2.13.txt", "few/eager.txt", "probe/probe.txt"]
     live += ["a/symbolic.txt", "a/backend-eager.txt"]  # which options can add to the case
     live += ["computed/symbolic.txt", "unpacked/symbolic.txt", "typo/dynamo.txt", "notes.txt"]
-    dead = ["gone/b/eager.txt", "few/dynamo.txt", "a/probe.txt", "a/dynamo.cpu-2.12.txt"]
+    live += ["a/dynamo.cpu-2.12.txt"]  # of a release that is recorded in part
+    dead = ["gone/b/eager.txt", "few/dynamo.txt", "a/probe.txt"]
     dead += ["probe/eager.diff", "a/.dynamo.txt.77.tmp"]
     for name in live + dead:
         write(folder / name, "# format 2")
     orphans = find_orphans(Suite(cases), folder)
-    assert {each.path for each in orphans} == {folder / name for name in dead}
-    assert all(each.path.exists() for each in orphans)
+    assert set(orphans) == {folder / name for name in dead}
+    assert all(path.exists() for path in orphans)
     prune(orphans, folder)
     assert [name for name in live + dead if (folder / name).exists()] == live
     assert not (folder / "gone").exists()
 
 
-def test_pruning_a_release_leaves_the_difference_that_others_share(folder):
+def test_a_release_that_is_recorded_in_part_goes_only_when_it_is_retired(folder):
     write(folder.parent / "cases/a.py", "case = Case(model=m, inputs=i)")
     for each in (OLD, on("2.12.0")):
         record(folder, each, cell("old\n"), filtered=True)
-    prune(find_orphans(Suite(folder.parent / "cases"), folder), folder)
+    assert find_orphans(Suite(folder.parent / "cases"), folder) == {}
+    change_releases(folder, retire=["2.12"])
+    assert not (folder / "defects.cpu-2.12.toml").exists()
     assert (folder / "a/dynamo.diff").read_text().startswith("for cpu-2.11\n")
     assert resolved(folder, OLD) == "old\n"
 

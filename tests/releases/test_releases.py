@@ -3,6 +3,7 @@
 import importlib.metadata
 import json
 import os
+import re
 import subprocess
 import sys
 import sysconfig
@@ -25,7 +26,7 @@ from conformance.records.snapshots.environments import (
     read_recorded,
     write_recorded,
 )
-from conformance.releases import bisecting, cache, recording
+from conformance.releases import bisecting, cache, interpreters, recording
 from conformance.releases.interpreters import environment_for, interpreter_for
 from conformance.report.json_file import read_report, to_json
 from tools.docs import known_defects
@@ -112,12 +113,13 @@ def test_a_build_that_fails_leaves_nothing(envs):
 
 
 def test_clean_removes_only_what_was_built(envs):
-    write(envs / "mine/notes", "")
+    write(envs / "fxc-mine/notes", "")
+    write(envs / "fxc-torch-2.12.1-0123abcd/half", "left by a killed build")
     old, new = (cache.built(f"torch-{each}-x", Path.mkdir) for each in ("2.11.0", "2.13.0"))
     invoke(main, "clean", "2.11")
     assert (old.exists(), new.exists()) == (False, True)
     invoke(main, "clean")
-    assert [path.name for path in envs.iterdir()] == ["mine"]
+    assert [path.name for path in envs.iterdir()] == ["fxc-mine"]
 
 
 def test_the_release_that_is_installed_needs_no_build(updated, envs):
@@ -211,6 +213,46 @@ def test_update_refuses_a_finding_and_drafts_the_entry_that_explains_it(checkout
     other = replace(finding, op="aten.cos.default", actual="TypeError")
     found = explain([finding, other], load_defects(draft, None), "b", "dynamo", real.environment)
     assert [each.known is not None for each in found] == [True, False]
+
+
+def test_update_keeps_an_edited_draft_and_puts_the_new_one_beside_it(checkout, real):
+    update = (main, "update", "--report", saved(varied(real, findings=(FAULT,))))
+    invoke(*update)
+    (draft,) = Path("reports").iterdir()
+    unedited = draft.read_text()
+    draft.write_text("# My analysis.")
+    for _ in range(2):
+        assert f"{draft.stem}.2.toml" in invoke(*update).output
+    assert {path.read_text() for path in Path("reports").iterdir()} == {"# My analysis.", unedited}
+    assert draft.read_text() == "# My analysis."
+
+
+def test_the_report_of_a_whole_run_is_replaced_only_by_another(checkout, real, monkeypatch):
+    def cases_in_reports_after(*cases, filtered=False):
+        cells = tuple(replace(real.cells[0], case=case) for case in cases)
+        for case in cases:
+            write(checkout / f"cases/{case}.py", CASE)
+        report = replace(real, cells=cells, filtered=filtered)
+        monkeypatch.setattr(recording, "report_on", lambda *_: report)
+        assert invoke(main, "update").exit_code == 0
+        files = sorted(Path("reports").iterdir(), key=lambda path: len(path.name))
+        return [" ".join(cell.case for cell in read_report(file).cells) for file in files]
+
+    assert cases_in_reports_after("a", "b") == ["a b"]
+    assert cases_in_reports_after("a", filtered=True) == ["a b", "a"]
+    assert cases_in_reports_after("a", "c", filtered=True) == ["a b", "a c"]
+    assert cases_in_reports_after("b", "c") == ["b c", "a c"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux builds include CUDA")
+def test_update_says_what_it_will_install_before_it_fetches_anything(checkout, monkeypatch):
+    def refuse(*_arguments, purpose):
+        raise InputError("uv was called")
+
+    monkeypatch.setattr(interpreters, "uv", refuse)
+    monkeypatch.delenv("UV_TORCH_BACKEND", raising=False)
+    said = invoke(main, "update", "2.9.0", "2.9.2").output
+    assert re.match(r"(?s).*torch 2.9.0, 2.9.2 in .* 10 GB on disk.*uv was called", said)
 
 
 def test_a_release_in_which_a_defect_vanished_is_not_listed_yet(checkout, real):

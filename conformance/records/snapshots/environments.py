@@ -1,6 +1,5 @@
 """`environments.toml`, which lists the releases and devices whose snapshots a folder holds."""
 
-import json
 from pathlib import Path
 from typing import Annotated, Literal, cast
 
@@ -8,7 +7,7 @@ import msgspec
 from packaging.version import InvalidVersion, Version
 
 from conformance.basics.errors import InputError
-from conformance.basics.files import read_toml, write_atomically
+from conformance.basics.files import edit_toml, read_toml
 from conformance.data.results import Environment
 from conformance.records.snapshots.formats import SNAPSHOT_FORMAT
 from conformance.records.versions import is_release
@@ -34,6 +33,14 @@ class EnvironmentKey(msgspec.Struct, frozen=True, order=True):
     def of(cls, torch: str, device: str) -> "EnvironmentKey":
         version = Version(torch)
         return cls(device, (version.major, version.minor))
+
+    @classmethod
+    def parse(cls, text: str) -> "EnvironmentKey":
+        device, _, torch = text.partition("-")
+        try:
+            return cls.of(torch, device)
+        except InvalidVersion:
+            raise InputError(f"{text!r} is no environment such as cpu-2.13") from None
 
     @property
     def minor_text(self) -> str:
@@ -137,6 +144,6 @@ def require_recorded(folder: Path) -> RecordedReleases:
 
 
 def write_recorded(folder: Path, recorded: RecordedReleases) -> None:
-    lines = [f"format = {recorded.format}", f'default = "{recorded.default}"', "", "[releases]"]
-    lines += [f"{device} = {json.dumps(each)}" for device, each in recorded.releases.items()]
-    write_atomically(folder / ENVIRONMENTS_FILE, _HEADER + "\n".join(lines) + "\n")
+    releases = {device: list(numbers) for device, numbers in recorded.releases.items()}
+    values = {"format": recorded.format, "default": recorded.default, "releases": releases}
+    edit_toml(folder / ENVIRONMENTS_FILE, values, _HEADER)

@@ -1,12 +1,11 @@
 """`suites.toml`, which lists the suites that share a folder, so that none prunes another's."""
 
-import json
 import os
 from pathlib import Path
 
 import msgspec
 
-from conformance.basics.files import read_toml, write_atomically
+from conformance.basics.files import edit_toml, read_toml
 
 SUITES_FILE = "suites.toml"
 
@@ -30,5 +29,4 @@ def list_root(folder: Path, root: Path) -> None:
     """Note that the suite in `root` records here. The caller holds the folder's lock."""
     if root.resolve() not in [(folder.parent / "cases").resolve(), *listed_roots(folder)]:
         roots = sorted([*_listed(folder), os.path.relpath(root.resolve(), folder.resolve())])
-        text = f"{_HEADER}roots = {json.dumps(roots, ensure_ascii=False)}\n"
-        write_atomically(folder / SUITES_FILE, text)
+        edit_toml(folder / SUITES_FILE, {"roots": roots}, _HEADER)
