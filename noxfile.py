@@ -17,7 +17,7 @@ nox.options.reuse_venv = "yes"
 
 PROJECT = nox.project.load_toml("pyproject.toml")
 RECORDED = tomllib.loads(Path("snapshots/environments.toml").read_text(encoding="utf-8-sig"))
-RELEASES = sorted(RECORDED["releases"]["cpu"], key=lambda each: [*map(int, each.split("."))])
+RELEASES = sorted(RECORDED["releases"]["cpu"], key=lambda text: [*map(int, text.split("."))])
 DEFAULT_TORCH = RECORDED["default"]
 # The simulated GPU runs on this release. So does the zoo, and the two share its install.
 SIMULATED_TORCH = "2.14.1"
@@ -25,7 +25,7 @@ BUILDS = ("cpu", "cuda")
 DEPENDENCIES = PROJECT["project"]["dependencies"]
 # No cell needs these, and uv is a program, which has to be on each session's PATH.
 PER_SESSION = ("expecttest", "uv")
-LIBRARIES = [each for each in DEPENDENCIES if not each.startswith(("torch", *PER_SESSION))]
+LIBRARIES = [name for name in DEPENDENCIES if not name.startswith(("torch", *PER_SESSION))]
 
 DAMAGED_TOOLCHAINS = "tests/pipelines/test_toolchains.py"
 SIMULATED_TESTS = ["tests/execution/test_isolation.py", "tests/simulated"]
@@ -56,9 +56,9 @@ def share(session: nox.Session, torch: str | None, *, cuda: bool) -> None:
     digest = hashlib.sha256(repr((abi, torch, LIBRARIES)).encode()).hexdigest()[:12]
     folders = {build: session.cache_dir.resolve() / f"{digest}-{build}" for build in BUILDS}
     usable = [folders["cuda"]] if cuda else list(folders.values())
-    if not any(each.exists() for each in usable):
+    if not any(path.exists() for path in usable):
         install_into(session, folders, [*torch_requirements(torch, cuda=cuda), *LIBRARIES])
-    folder = next((each for each in usable if each.exists()), None)
+    folder = next((path for path in usable if path.exists()), None)
     if folder is None:
         session.error(
             f"the build of torch is at fault: pip's index gave a torch {torch} without CUDA. "
@@ -96,8 +96,8 @@ def group(name: str) -> tuple[str, ...]:
     return nox.project.dependency_groups(PROJECT, name)
 
 
-def tool(session: nox.Session, name: str, *arguments: str) -> None:
-    session.run("python", "-m", f"tools.{name}", *arguments, *session.posargs)
+def tool(session: nox.Session, name: str) -> None:
+    session.run("python", "-m", f"tools.{name}", *session.posargs)
 
 
 def conformance(session: nox.Session, *arguments: str) -> None:
@@ -147,19 +147,20 @@ def cuda_simulated(session: nox.Session) -> None:
 def wheels(session: nox.Session) -> None:
     """Download into build/wheels what an offline GPU machine needs beside torch and numpy."""
     target = ["--python-version=3.12", "--only-binary=:all:"]
-    target += [f"--platform={each}_x86_64" for each in ("manylinux_2_28", "manylinux2014")]
-    needed = [each for each in LIBRARIES if not each.startswith(("numpy", "setuptools"))]
+    target += [f"--platform={tag}_x86_64" for tag in ("manylinux_2_28", "manylinux2014")]
+    needed = [name for name in LIBRARIES if not name.startswith(("numpy", "setuptools"))]
     shutil.rmtree("build/wheels", ignore_errors=True)  # two versions of one would not install
     download = ["pip", "download", "--dest=build/wheels", *target, *session.posargs]
     session.run(sys.executable, "-m", *download, "nox", *needed)
 
 
-def release_tags(version: str) -> list[str]:
-    return ["oldest"] * (version == RELEASES[0]) + ["newest"] * (version == RELEASES[-1])
+def release_parameter(version: str) -> nox.param:
+    tags = ["oldest"] * (version == RELEASES[0]) + ["newest"] * (version == RELEASES[-1])
+    return nox.param(version, id=version, tags=tags)
 
 
 @nox.session
-@nox.parametrize("torch", [nox.param(each, id=each, tags=release_tags(each)) for each in RELEASES])
+@nox.parametrize("torch", [*map(release_parameter, RELEASES)])
 def release(session: nox.Session, torch: str) -> None:
     """Run the cases on a recorded release. The tags `oldest` and `newest` select those two."""
     install(session, torch=torch if torch == DEFAULT_TORCH else None)
@@ -169,7 +170,7 @@ def release(session: nox.Session, torch: str) -> None:
 @nox.session
 def update(session: nox.Session) -> None:
     """Record snapshots: of all releases, of those named, or from `--report FILE`."""
-    applies = any(each.startswith("--report") for each in session.posargs)
+    applies = any(argument.startswith("--report") for argument in session.posargs)
     install(session, torch=None if applies else DEFAULT_TORCH)
     conformance(session, "update")
     session.run("python", "-m", "tools.docs.known_defects")  # its table has a column per release
@@ -197,10 +198,15 @@ def tests(session: nox.Session) -> None:
 
 
 @nox.session
-def guides(session: nox.Session) -> None:
-    """Run the commands of the README and the guides from an installed package, elsewhere."""
-    install(session, *group("tests"))
-    session.run("python", "-m", "pytest", "-n0", "tests/guides", *session.posargs)
+@nox.parametrize("part", ["guides", "trainer"], ids=["guides", "trainer"])
+def integration(session: nox.Session, part: str) -> None:
+    """Run the guides' commands from an installed package, or watch transformers' Trainer."""
+    packages, selection = {
+        "guides": (group("tests"), ["tests/guides"]),
+        "trainer": (("transformers", "accelerate"), ["tests/watching", "-k", "trainer"]),
+    }[part]
+    install(session, *packages)
+    session.run("python", "-m", "pytest", "-n0", *selection, *session.posargs)
 
 
 @nox.session
@@ -224,24 +230,10 @@ def faults(session: nox.Session) -> None:
 
 
 @nox.session
-def exportdb(session: nox.Session) -> None:
-    """Check the examples of torch's ExportDB."""
-    install(session)
-    tool(session, "sweeps.exportdb")
-
-
-@nox.session
 def models(session: nox.Session) -> None:
     """Audit real architectures: all of tools/zoo, or those named after `--`."""
     install(session, *group("zoo"), torch=SIMULATED_TORCH)
     tool(session, "sweeps.models")
-
-
-@nox.session
-def opinfo(session: nox.Session) -> None:
-    """Audit torch's samples of its operators and modules: all, those named, or `--shard I/N`."""
-    install(session)
-    tool(session, "sweeps.opinfo")
 
 
 @nox.session
@@ -261,29 +253,20 @@ def executorch(session: nox.Session) -> None:
     session.run("python", "-m", "pytest", "-n0", DAMAGED_TOOLCHAINS, "-k", "executorch")
 
 
-@nox.session
-def shrinking(session: nox.Session) -> None:
-    """Measure how far reproducers of real architectures shrink."""
-    install(session, *group("zoo"), torch=SIMULATED_TORCH)
-    tool(session, "sweeps.shrinking")
+# The module of `tools` behind each measurement, with the packages and the torch that it needs.
+MEASUREMENTS = {
+    "exportdb": ("sweeps.exportdb", (), DEFAULT_TORCH),
+    "opinfo": ("sweeps.opinfo", (), DEFAULT_TORCH),
+    "shrinking": ("sweeps.shrinking", group("zoo"), SIMULATED_TORCH),
+    "benchmark": ("benchmark", ("transformers",), DEFAULT_TORCH),
+    "agreement": ("benchmark.agreement", group("zoo"), SIMULATED_TORCH),
+}
 
 
 @nox.session
-def benchmark(session: nox.Session) -> None:
-    """Measure what the harness costs."""
-    install(session, "transformers")
-    tool(session, "benchmark")
-
-
-@nox.session
-def benchmark_zoo(session: nox.Session) -> None:
-    """Measure how much of an audit's findings a watch sees: on the zoo, or on the models named."""
-    install(session, *group("zoo"), torch=SIMULATED_TORCH)
-    tool(session, "benchmark.agreement")
-
-
-@nox.session
-def trainer(session: nox.Session) -> None:
-    """Watch transformers' Trainer, unchanged, and compare its loss with an unwatched run's."""
-    install(session, "transformers", "accelerate")
-    session.run("python", "-m", "pytest", "-n0", "tests/watching", "-k", "trainer")
+@nox.parametrize("name", list(MEASUREMENTS), ids=list(MEASUREMENTS))
+def measure(session: nox.Session, name: str) -> None:
+    """Take a figure of docs/reference/measurements.md or performance.md."""
+    module, packages, torch = MEASUREMENTS[name]
+    install(session, *packages, torch=torch)
+    tool(session, module)

@@ -3,7 +3,6 @@
 import importlib
 import io
 import sys
-from pathlib import Path
 from typing import Any
 
 import click
@@ -11,20 +10,39 @@ import click
 from conformance.basics.errors import InputError
 from conformance.report.wording import literal
 
-_COMMANDS = Path(__file__).parent / "commands"
+# Each subcommand is the `command` of the file with its name in `commands/`.
+_COMMANDS_BY_JOB = {
+    "Check your own code": ("audit", "watch"),
+    "Run a suite of cases": ("run", "list"),
+    "Look into findings": ("show", "reproduce", "report"),
+    "Compare releases of torch": ("compare", "diff", "bisect", "on", "clean"),
+    "Keep snapshots": ("update", "releases", "prune"),
+}
+
+
+def _import_command(name: str) -> click.Command:
+    command: click.Command = importlib.import_module(f"conformance.commands.{name}").command
+    return command
 
 
 class _Commands(click.Group):
-    """Finds the subcommands by their file names, and imports only the one that is run."""
+    """Imports only the subcommand that is run, and lists the subcommands by job in `--help`."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(path.stem for path in _COMMANDS.glob("[!_]*.py"))
+        return [name for names in _COMMANDS_BY_JOB.values() for name in names]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
-            return None
-        command: click.Command = importlib.import_module(f"conformance.commands.{cmd_name}").command
-        return command
+        return _import_command(cmd_name) if cmd_name in self.list_commands(ctx) else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.list_commands(ctx)))
+        for job, names in _COMMANDS_BY_JOB.items():
+            rows = [
+                (name.ljust(width), _import_command(name).get_short_help_str(limit=200))
+                for name in names
+            ]
+            with formatter.section(job):
+                formatter.write_dl(rows)
 
     def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):  # a case's text may not fit its encoding

@@ -45,7 +45,7 @@ jobs:
         with:
           persist-credentials: false
       - uses: ./.github/actions/setup
-      - run: nox -s opinfo -- --shard "$SHARD/4"
+      - run: nox -s "measure(opinfo)" -- --shard "$SHARD/4"
         env:
           SHARD: ${{ matrix.shard }}
       - if: ${{ !cancelled() && hashFiles('reports/*.md') != '' }}

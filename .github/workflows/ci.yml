@@ -31,7 +31,16 @@ jobs:
       fail-fast: false
       matrix:
         # Each is the first command in a clone of its own.
-        session: [tests, lint, faults, cuda_simulated, exportdb, toolchains, executorch, trainer, guides]
+        session:
+          - tests
+          - lint
+          - faults
+          - cuda_simulated
+          - toolchains
+          - executorch
+          - measure(exportdb)
+          - integration(trainer)
+          - integration(guides)
         python: ["3.11"]
         include:
           # The newest on which the default torch has `torch.compile`.

@@ -1,4 +1,5 @@
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -9,7 +10,7 @@ from conformance.data.results import exit_status
 from conformance.plugin.launch import run_session
 from conformance.records.selection import resolve
 from conformance.report.json_file import read_report
-from conformance.report.outputs import write_outputs
+from conformance.report.outputs import FORMATS, write_outputs
 from conformance.report.terminal import make_console, print_report, say
 from conformance.spec.options import Limits, RunOptions, parse_shard
 from conformance.spec.pipelines import BACKEND_PREFIX
@@ -32,7 +33,9 @@ from conformance.spec.pipelines import BACKEND_PREFIX
 @shared.output_options
 @shared.snapshots_option
 @click.option("--no-snapshots", is_flag=True, help="Judge by rules and expectations alone.")
-@click.option("--snapshot-update", is_flag=True, help="Record the snapshots that changed.")
+@click.option(
+    "--snapshot-update", "update", is_flag=True, help="Record the snapshots that changed."
+)
 @shared.accept_option
 @click.option("--allow-drift", is_flag=True, help="Let snapshots differ on an unrecorded release.")
 @click.option("--strict", is_flag=True, help="Let no known defect excuse a finding.")
@@ -44,48 +47,26 @@ def command(
     paths: tuple[Path, ...],
     pipelines: tuple[str, ...],
     backends: tuple[str, ...],
-    device: str,
-    keyword: str,
-    defect: str | None,
     cells_of: Path | None,
     workers: int | None,
     exit_first: bool,
-    isolate: bool,
     verbose: bool,
     timeout: float,
     memory: int | None,
-    snapshots: Path | None,
-    no_snapshots: bool,
-    snapshot_update: bool,
-    accept: bool,
-    allow_drift: bool,
-    strict: bool,
     shard: str | None,
-    shuffle: int | None,
-    root: Path | None,
     remote: tuple[str, ...],
-    **outputs: Path | None,
+    **given: Any,
 ) -> None:
     """Run cases: PATHS, else cases/ here, else the suite shipped with the package."""
-    writes_beside_cases = accept or (snapshot_update and not snapshots)
+    outputs = {name: given.pop(name) for name in FORMATS}
+    writes_beside_cases = given["accept"] or (given["update"] and not given["snapshots"])
     options = RunOptions(
         paths=paths or (own_cases() if writes_beside_cases else default_cases(),),
-        root=root,
         pipelines=(*pipelines, *(BACKEND_PREFIX + name for name in backends)),
-        device=device,
-        keyword=keyword,
-        defect=defect,
-        cells=_cells_of(cells_of) if cells_of else (),
+        cells=_read_cells(cells_of) if cells_of else (),
         limits=Limits(timeout, memory),
-        snapshots=snapshots,
-        no_snapshots=no_snapshots,
-        update=snapshot_update,
-        accept=accept,
-        allow_drift=allow_drift,
-        strict=strict,
         shard=parse_shard(shard),
-        shuffle=shuffle,
-        isolate=isolate,
+        **given,  # the other options have the names of their fields
     )
     finished = run_session(options, workers=workers, exit_first=exit_first, remote=remote)
     report, console = finished.report, make_console()
@@ -103,8 +84,8 @@ def command(
     raise SystemExit(exit_status(report))
 
 
-def _cells_of(file: Path) -> tuple[tuple[str, str], ...]:
-    cells = tuple((each.case, each.pipeline) for each in read_report(file).cells)
+def _read_cells(file: Path) -> tuple[tuple[str, str], ...]:
+    cells = tuple((cell.case, cell.pipeline) for cell in read_report(file).cells)
     if not cells:
         raise InputError(f"{file} has no cell")
     return cells
@@ -115,6 +96,6 @@ def _nothing_selected(options: RunOptions, shard: str | None, torch: str) -> Inp
     asked = ", ".join(filter(None, [*map(str, options.paths), *options.pipelines, keyword, shard]))
     if options.defect:
         return InputError(f"no cell shows {options.defect} on torch {torch}, among: {asked}")
-    slugs = {defect.slug for each in resolve(options).records for defect in each.defects}
+    slugs = {defect.slug for records in resolve(options).records for defect in records.defects}
     hint = f"; for the cells of a known defect, pass --defect {keyword}" if keyword in slugs else ""
     return InputError(f"no cell matches the selection: {asked}{hint}")

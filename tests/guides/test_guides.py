@@ -1,6 +1,6 @@
 """The commands of the README and the guides, from an installed package and outside the checkout.
 
-They install releases of torch, so they have a session of their own: `nox -s guides`.
+They install releases of torch, so they run apart, in `nox -s "integration(guides)"`.
 """
 
 import os

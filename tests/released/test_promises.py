@@ -60,7 +60,8 @@ def test_every_nox_session_is_still_there_or_has_an_upgrade_step():
     command = [sys.executable, "-m", "nox", "--list"]
     shown = subprocess.check_output(command, cwd=REPOSITORY, text=True)
     gone = [name for name in RELEASED["sessions"] if f" {name} " not in shown]
-    assert gone == ["fake_cuda"]  # CHANGELOG.md says what takes its place
+    changelog = (REPOSITORY / "CHANGELOG.md").read_text(encoding="utf-8")
+    assert [name for name in gone if f"`nox -s {name}`" not in changelog] == []
 
 
 def test_a_program_that_uses_every_name_runs(tmp_path):

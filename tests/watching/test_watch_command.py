@@ -191,7 +191,7 @@ TRAINER = """
 
 
 def test_transformers_trainer_runs_unchanged(tmp_path):
-    pytest.importorskip("accelerate", reason="`nox -s trainer` runs it")
+    pytest.importorskip("accelerate", reason="the nox session `integration` runs it")
     write(tmp_path / "trainer.py", TRAINER)
     expected = plain("trainer.py", cwd=tmp_path).stdout.splitlines()[-1]
     ran = conformance("watch", "--json", "r.json", "trainer.py", cwd=tmp_path)
