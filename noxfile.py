@@ -27,8 +27,8 @@ DEPENDENCIES = PROJECT["project"]["dependencies"]
 PER_SESSION = ("expecttest", "uv")
 LIBRARIES = [name for name in DEPENDENCIES if not name.startswith(("torch", *PER_SESSION))]
 
-DAMAGED_TOOLCHAINS = "tests/pipelines/test_toolchains.py"
-SIMULATED_TESTS = ["tests/execution/test_isolation.py", "tests/simulated"]
+DAMAGED_TOOLCHAINS = "tests/capture/test_toolchains.py"
+SIMULATED_TESTS = ["tests/run/test_isolation.py", "tests/simulated"]
 
 _WHERE = "import sysconfig as s; print(s.get_config_var('SOABI'), s.get_path('purelib'))"
 
@@ -203,7 +203,7 @@ def integration(session: nox.Session, part: str) -> None:
     """Run the guides' commands from an installed package, or watch transformers' Trainer."""
     packages, selection = {
         "guides": (group("tests"), ["tests/guides"]),
-        "trainer": (("transformers", "accelerate"), ["tests/watching", "-k", "trainer"]),
+        "trainer": (("transformers", "accelerate"), ["tests/run/watch", "-k", "trainer"]),
     }[part]
     install(session, *packages)
     session.run("python", "-m", "pytest", "-n0", *selection, *session.posargs)

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from conformance.basics.errors import InputError
+from conformance.data.errors import InputError
 from conformance.report.wording import literal
 
 # Each subcommand is the `command` of the file with its name in `commands/`.

@@ -7,14 +7,14 @@ Import from here: the modules behind these names may move. `Capture`, `StageRun`
 import importlib
 from typing import TYPE_CHECKING
 
-from conformance.basics.errors import UnsupportedError
-from conformance.rules.rule import CORRECT, UNJUDGED, Exempt, Fault, Outcome, Rule, Subject
-from conformance.spec.pipelines import Pipeline
+from conformance.data.errors import UnsupportedError
+from conformance.data.pipelines import Pipeline
+from conformance.judge.rule import CORRECT, UNJUDGED, Exempt, Fault, Outcome, Rule, Subject
 
 if TYPE_CHECKING:
+    from conformance.capture.program import Program
+    from conformance.capture.stages import START, Capture, StageRun
     from conformance.eager.instance import Instance
-    from conformance.pipelines.recording.program import Program
-    from conformance.pipelines.recording.stages import START, Capture, StageRun
 
 __all__ = [
     "CORRECT",
@@ -34,11 +34,11 @@ __all__ = [
 ]
 
 _NEED_TORCH = {
-    "Capture": "pipelines.recording.stages",
-    "START": "pipelines.recording.stages",
-    "StageRun": "pipelines.recording.stages",
+    "Capture": "capture.stages",
+    "START": "capture.stages",
+    "StageRun": "capture.stages",
     "Instance": "eager.instance",
-    "Program": "pipelines.recording.program",
+    "Program": "capture.program",
 }
 
 

@@ -1,8 +1,8 @@
 """`shard_dim`, which a sharding pass of ours writes, is a dimension of the real value."""
 
 from conformance.data.trace import GraphNode
-from conformance.rules.field import Field, Script, SnapshotText, StageKind, is_a
-from conformance.rules.rule import CORRECT, Fault, Outcome, Subject
+from conformance.judge.field import Field, Script, SnapshotText, StageKind, is_a
+from conformance.judge.rule import CORRECT, Fault, Outcome, Subject
 
 
 def _show(node: GraphNode) -> str:

@@ -13,7 +13,7 @@ from conformance.data.trace import (
     Value,
     Witness,
 )
-from conformance.tying.eager_index import EagerIndex
+from conformance.judge.tying.eager_index import EagerIndex
 
 
 def tensor(number, size=3):

@@ -14,11 +14,11 @@ from msgspec.structs import replace
 from support import DEVICE
 
 from conformance import cli
+from conformance.data.options import Limits
 from conformance.data.plain import without_addresses
-from conformance.execution.devices import require_device
-from conformance.execution.isolation import run_isolated
-from conformance.execution.runner import Runner
-from conformance.spec.options import Limits
+from conformance.run.devices import require_device
+from conformance.run.isolation import run_isolated
+from conformance.run.runner import Runner
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ import textwrap
 from functools import partial
 from pathlib import Path
 
-from conformance.checks.verdict import Question
+from conformance.baselines.defects import judge_cell
+from conformance.baselines.suite import Suite, shipped_cases
+from conformance.data.options import Limits
 from conformance.data.results import Cell, Status
-from conformance.execution.cell import CellRequest, current_environment, run_cell
-from conformance.execution.runner import Runner
-from conformance.records.defects import judge_cell
-from conformance.records.suite import Suite, shipped_cases
-from conformance.spec.options import Limits
+from conformance.judge.verdict import Question
+from conformance.run.cell import CellRequest, current_environment, run_cell
+from conformance.run.runner import Runner
 
 REPOSITORY = Path(__file__).parents[1]
 # `nox -s cuda_simulated` runs some of the tests again, with their cells on its GPU.

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import click
 
-from conformance.basics.errors import InputError
-from conformance.basics.files import read_text, write_atomically
-from conformance.records.snapshots.environments import (
+from conformance.baselines.snapshots.environments import (
     ENVIRONMENTS_FILE,
     RecordedReleases,
     read_recorded,
 )
+from conformance.data.errors import InputError
+from conformance.data.files import read_text, write_atomically
 from conformance.report.wording import literal
 
 CASES = Path("cases")

@@ -8,13 +8,13 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from conformance.auditing.criteria import Criteria
-from conformance.auditing.model import AuditedModel, audited_model
-from conformance.auditing.named_function import NamedFunction
-from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
 from conformance.commands._shared import F
-from conformance.spec.case import Mesh, Tolerance
+from conformance.data.case import Mesh, Tolerance
+from conformance.data.errors import InputError
+from conformance.run.audit.criteria import Criteria
+from conformance.run.audit.model import AuditedModel, audited_model
+from conformance.run.audit.named_function import NamedFunction
 
 _FUNCTION = "FILE.py:FUNCTION"
 

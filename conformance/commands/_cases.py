@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from conformance.basics.errors import InputError
-from conformance.records.suite import Suite, find_case, locate, shipped_cases
+from conformance.baselines.suite import Suite, find_case, locate, shipped_cases
+from conformance.data.errors import InputError
 from conformance.report.wording import literal
 
 CASES = Path("cases")

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from conformance.basics.errors import InputError
+from conformance.data.errors import InputError
 from conformance.data.results import Cell, Finding
 from conformance.report.causes import Cause
 from conformance.report.explanation import explanation

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import click
 
-from conformance.auditing.named_function import NamedFunction
+from conformance.data.pipelines import BACKEND_PREFIX, FLOW_PREFIX, split_stage
 from conformance.report.outputs import FORMATS
-from conformance.spec.pipelines import BACKEND_PREFIX, FLOW_PREFIX, split_stage
+from conformance.run.audit.named_function import NamedFunction
 
 _LEFT_OUT = {"pipelines", "accept", *FORMATS}
 _PREFIXES = {"backends": BACKEND_PREFIX, "flows": FLOW_PREFIX}
@@ -63,7 +63,7 @@ def _concerns(option: str, value: str, pipeline: str) -> bool:
         return named == pipeline
     if pipeline.startswith(FLOW_PREFIX):
         return option == "stop_after"
-    from conformance.pipelines.recording.plan import load_pipeline
+    from conformance.capture.plan import load_pipeline
 
     own = load_pipeline(pipeline)
     return stage in (own.pass_stages if option == "passes" else own.stages + own.optional_stages)

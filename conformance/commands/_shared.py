@@ -7,12 +7,12 @@ from typing import Any, TypeVar
 
 import click
 
-from conformance.basics.errors import InputError
-from conformance.basics.files import is_stream
+from conformance.data.errors import InputError
+from conformance.data.files import is_stream
+from conformance.data.options import Limits
 from conformance.report import file_kinds
 from conformance.report.outputs import FORMATS
 from conformance.report.wording import literal
-from conformance.spec.options import Limits
 
 F = TypeVar("F", bound=Callable[..., Any])
 

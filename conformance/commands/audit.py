@@ -4,17 +4,17 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from conformance.auditing.auditor import audit_in_children
-from conformance.auditing.progress import showing_progress
 from conformance.commands import _shared as shared
 from conformance.commands._audit_options import audit_options, read_model, take_criteria
 from conformance.commands._rerun import RecordingCommand, rerun_command
+from conformance.data.options import Limits
 from conformance.data.results import exit_status
-from conformance.execution.devices import require_device
 from conformance.report.outputs import FORMATS, write_outputs
 from conformance.report.summary import summary_text
 from conformance.report.terminal import make_console, say
-from conformance.spec.options import Limits
+from conformance.run.audit.auditor import audit_in_children
+from conformance.run.audit.progress import showing_progress
+from conformance.run.devices import require_device
 
 
 @click.command("audit", cls=RecordingCommand)

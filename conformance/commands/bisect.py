@@ -8,22 +8,22 @@ from typing import Any, NoReturn
 
 import click
 
-from conformance.basics.errors import InputError
+from conformance.baselines.selection import resolve
 from conformance.commands import _shared as shared
-from conformance.records.selection import resolve
-from conformance.releases.bisecting import (
+from conformance.data.errors import InputError
+from conformance.data.options import RunOptions
+from conformance.report.diff.cells import is_checked
+from conformance.report.diff.reports import diff_reports
+from conformance.report.diff.views import print_diff
+from conformance.report.wording import literal
+from conformance.run.releases.bisecting import (
     first_change,
     known_releases,
     old_results,
     releases_between,
 )
-from conformance.releases.interpreters import release_number
-from conformance.releases.other_torch import Selection, report_on
-from conformance.report.diff.cells import is_checked
-from conformance.report.diff.reports import diff_reports
-from conformance.report.diff.views import print_diff
-from conformance.report.wording import literal
-from conformance.spec.options import RunOptions
+from conformance.run.releases.interpreters import release_number
+from conformance.run.releases.other_torch import Selection, report_on
 
 # To git, every other status below 128 means "new" too, so a mistake of ours must not give one.
 _OLD, _NEW, _SKIP, _ABORT = 0, 1, 125, 128

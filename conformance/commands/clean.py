@@ -1,7 +1,7 @@
 import click
 
-from conformance.releases.cache import cache_folder, remove
-from conformance.releases.interpreters import release_number, remove_release
+from conformance.run.releases.cache import cache_folder, remove
+from conformance.run.releases.interpreters import release_number, remove_release
 
 
 @click.command("clean")

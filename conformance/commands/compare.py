@@ -2,15 +2,15 @@ from pathlib import Path
 
 import click
 
+from conformance.baselines.selection import resolve
 from conformance.commands import _shared as shared
 from conformance.commands._cases import default_cases
-from conformance.records.selection import resolve
-from conformance.releases.interpreters import announce_installs, check_torch
-from conformance.releases.other_torch import Selection, report_on, same_cells_on
+from conformance.data.options import RunOptions
 from conformance.report.diff.reports import defect_progress, diff_reports
 from conformance.report.diff.views import output_diff
 from conformance.report.fixes import tally_text
-from conformance.spec.options import RunOptions
+from conformance.run.releases.interpreters import announce_installs, check_torch
+from conformance.run.releases.other_torch import Selection, report_on, same_cells_on
 
 
 @click.command("compare")

@@ -2,15 +2,15 @@ from pathlib import Path
 
 import click
 
-from conformance.basics.errors import InputError
+from conformance.baselines.selection import select_cases
+from conformance.baselines.suite import locate
 from conformance.commands import _shared as shared
 from conformance.commands._cases import default_cases
-from conformance.execution.devices import require_posix
-from conformance.execution.runner import Runner
-from conformance.records.selection import select_cases
-from conformance.records.suite import locate
+from conformance.data.errors import InputError
+from conformance.data.options import Limits
 from conformance.report.terminal import make_console, say
-from conformance.spec.options import Limits
+from conformance.run.devices import require_posix
+from conformance.run.runner import Runner
 
 
 @click.command("list")

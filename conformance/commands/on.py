@@ -1,6 +1,6 @@
 import click
 
-from conformance.releases.other_torch import call_on
+from conformance.run.releases.other_torch import call_on
 
 
 @click.command("on", context_settings={"allow_interspersed_args": False})

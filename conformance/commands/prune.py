@@ -2,11 +2,11 @@ from pathlib import Path
 
 import click
 
-from conformance.basics.errors import InputError
+from conformance.baselines.pruning import find_orphans, prune
+from conformance.baselines.suite import Suite, locate
 from conformance.commands import _shared as shared
 from conformance.commands._cases import CASES
-from conformance.records.pruning import find_orphans, prune
-from conformance.records.suite import Suite, locate
+from conformance.data.errors import InputError
 from conformance.report.wording import literal
 
 

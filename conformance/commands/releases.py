@@ -2,12 +2,12 @@ from pathlib import Path
 
 import click
 
-from conformance.basics.errors import InputError
+from conformance.baselines.pruning import change_releases, stored_releases
+from conformance.baselines.snapshots.environments import require_recorded
+from conformance.baselines.suite import locate
 from conformance.commands import _shared as shared
 from conformance.commands._cases import CASES
-from conformance.records.pruning import change_releases, stored_releases
-from conformance.records.snapshots.environments import require_recorded
-from conformance.records.suite import locate
+from conformance.data.errors import InputError
 
 
 @click.command("releases")

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
-from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
+from conformance.data.errors import InputError
 from conformance.data.results import exit_status
 from conformance.report.json_file import read_report
 from conformance.report.merge import merge_reports

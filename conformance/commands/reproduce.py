@@ -9,11 +9,8 @@ from typing import Any
 
 import click
 
-from conformance.auditing.auditor import audit_in_children
-from conformance.auditing.progress import showing_progress
-from conformance.basics.errors import InputError, unknown
-from conformance.basics.files import write_atomically
-from conformance.basics.notes import listening
+from conformance.baselines.accepted import defects_with
+from conformance.baselines.suite import Suite, find_case, shipped_cases
 from conformance.commands import _causes
 from conformance.commands import _shared as shared
 from conformance.commands._audit_options import (
@@ -24,32 +21,35 @@ from conformance.commands._audit_options import (
     take_criteria,
 )
 from conformance.commands._cases import default_cases, named_case
+from conformance.data.errors import InputError, unknown
+from conformance.data.files import write_atomically
 from conformance.data.messages import Remark
+from conformance.data.notes import listening
+from conformance.data.options import Limits
+from conformance.data.pipelines import PROBE, check_pipeline_name
 from conformance.data.results import Cell, Environment, Finding, Report, Status
-from conformance.execution.cell import CellRequest, current_environment
-from conformance.execution.devices import require_device
-from conformance.execution.runner import Runner
-from conformance.execution.warm import import_torch
-from conformance.records.accepted import defects_with
-from conformance.records.suite import Suite, find_case, shipped_cases
-from conformance.releases.interpreters import check_torch, interpreter_for, with_torch_of
 from conformance.report import file_kinds
 from conformance.report.causes import causes_of
 from conformance.report.file_kinds import Kind
 from conformance.report.wording import counted, headline, literal
-from conformance.reproducer.bug_report import REPORT_START, bug_report
-from conformance.reproducer.case_file import CASE_START
-from conformance.reproducer.script import (
+from conformance.reproduce.bug_report import REPORT_START, bug_report
+from conformance.reproduce.case_file import CASE_START
+from conformance.reproduce.script import (
     Interpreter,
     WrittenScript,
     require_driver,
     why_not_reproduced,
     write_script,
 )
-from conformance.reproducer.search import MOST_LINES, AuditFinding, Reproducer, smallest
-from conformance.reproducer.torch_test import OWNERS, why_not_failing, write_test
-from conformance.spec.options import Limits
-from conformance.spec.pipelines import PROBE, check_pipeline_name
+from conformance.reproduce.search import MOST_LINES, AuditFinding, Reproducer, smallest
+from conformance.reproduce.torch_test import OWNERS, why_not_failing, write_test
+from conformance.run.audit.auditor import audit_in_children
+from conformance.run.audit.progress import showing_progress
+from conformance.run.cell import CellRequest, current_environment
+from conformance.run.devices import require_device
+from conformance.run.releases.interpreters import check_torch, interpreter_for, with_torch_of
+from conformance.run.runner import Runner
+from conformance.run.warm import import_torch
 
 _CASE = shared.Output(Kind("a shrunk case", rf'"""[^"]*{CASE_START}'))
 _TEST = shared.Output(Kind("a test", re.escape(OWNERS) + file_kinds.SCRIPT.start))

@@ -3,17 +3,17 @@ from typing import Any
 
 import click
 
-from conformance.basics.errors import InputError
+from conformance.baselines.selection import resolve
 from conformance.commands import _shared as shared
 from conformance.commands._cases import default_cases, own_cases
+from conformance.data.errors import InputError
+from conformance.data.options import Limits, RunOptions, parse_shard
+from conformance.data.pipelines import BACKEND_PREFIX
 from conformance.data.results import exit_status
-from conformance.plugin.launch import run_session
-from conformance.records.selection import resolve
 from conformance.report.json_file import read_report
 from conformance.report.outputs import FORMATS, write_outputs
 from conformance.report.terminal import make_console, print_report, say
-from conformance.spec.options import Limits, RunOptions, parse_shard
-from conformance.spec.pipelines import BACKEND_PREFIX
+from conformance.run.suite.launch import run_session
 
 
 @click.command("run")

@@ -10,9 +10,10 @@ from rich.syntax import Syntax
 from rich.table import Table
 from rich.text import Text
 
-from conformance.auditing.auditor import audit_in_children
-from conformance.auditing.progress import showing_progress
-from conformance.basics.errors import InputError
+from conformance.baselines.snapshots.environments import EnvironmentKey, read_recorded
+from conformance.baselines.snapshots.folder import locked, require_listing, snapshot_files
+from conformance.baselines.snapshots.store import Store
+from conformance.baselines.suite import Suite
 from conformance.commands import _causes
 from conformance.commands import _shared as shared
 from conformance.commands._audit_options import (
@@ -23,14 +24,10 @@ from conformance.commands._audit_options import (
     take_criteria,
 )
 from conformance.commands._cases import named_case
+from conformance.data.errors import InputError
+from conformance.data.options import Limits
+from conformance.data.pipelines import PROBE, check_pipeline_name, in_order
 from conformance.data.results import Cell, Report, exit_status
-from conformance.execution.cell import CellRequest, current_environment
-from conformance.execution.devices import require_device
-from conformance.execution.runner import Runner
-from conformance.records.snapshots.environments import EnvironmentKey, read_recorded
-from conformance.records.snapshots.folder import locked, require_listing, snapshot_files
-from conformance.records.snapshots.store import Store
-from conformance.records.suite import Suite
 from conformance.report.causes import Cause, causes_of
 from conformance.report.tables import uncaptured_text
 from conformance.report.terminal import make_console, say
@@ -43,8 +40,11 @@ from conformance.report.wording import (
     literal,
     totals,
 )
-from conformance.spec.options import Limits
-from conformance.spec.pipelines import PROBE, check_pipeline_name, in_order
+from conformance.run.audit.auditor import audit_in_children
+from conformance.run.audit.progress import showing_progress
+from conformance.run.cell import CellRequest, current_environment
+from conformance.run.devices import require_device
+from conformance.run.runner import Runner
 
 _SIDE_BY_SIDE = 150  # columns; a narrower terminal gets the source above the stages
 _MOST_STAGE_LINES = 100  # of a model in one pipeline; more would bury the explanations

@@ -2,14 +2,14 @@ from pathlib import Path
 
 import click
 
-from conformance.basics.errors import InputError
-from conformance.basics.files import write_atomically
 from conformance.commands import _shared as shared
 from conformance.commands._cases import own_cases
-from conformance.releases.interpreters import announce_installs, is_release_number
-from conformance.releases.other_torch import Selection
-from conformance.releases.recording import Recorder
+from conformance.data.errors import InputError
+from conformance.data.files import write_atomically
 from conformance.report.json_file import read_report
+from conformance.run.releases.interpreters import announce_installs, is_release_number
+from conformance.run.releases.other_torch import Selection
+from conformance.run.releases.recording import Recorder
 
 
 @click.command("update")

@@ -5,14 +5,14 @@ from typing import Any
 
 import click
 
-from conformance.auditing.criteria import Criteria
-from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
+from conformance.data.errors import InputError
 from conformance.data.results import exit_status
 from conformance.report.outputs import write_outputs
 from conformance.report.summary import summary_text
-from conformance.watching.program import run_program
-from conformance.watching.reporting import new_watch
+from conformance.run.audit.criteria import Criteria
+from conformance.run.watch.program import run_program
+from conformance.run.watch.reporting import new_watch
 
 
 @click.command(

@@ -1,1 +1,1 @@
-"""Frozen, serialisable data: traces, findings and reports, and the words that they share."""
+"""What users declare, the frozen trace and report, and the errors and files that all share."""

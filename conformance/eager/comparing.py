@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import torch
 from msgspec.structs import replace
 
+from conformance.data.case import Tolerance
 from conformance.data.trace import UNMEASURED, Observation
 from conformance.eager.distance import (
     agree_within,
@@ -17,7 +18,6 @@ from conformance.eager.distance import (
 )
 from conformance.eager.observations import Key, Seen, Visible
 from conformance.eager.rounding import Rounding
-from conformance.spec.case import Tolerance
 
 
 @dataclass(frozen=True)

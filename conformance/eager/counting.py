@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
+from conformance.data.options import check_graph_size
 from conformance.eager.instance import Instance, call_model, execute
-from conformance.spec.options import check_graph_size
 from conformance.torch_internals.control_flow import plain_control_flow
 from conformance.torch_internals.modes import AtenOps
 

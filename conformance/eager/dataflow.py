@@ -9,11 +9,11 @@ import torch
 from msgspec.structs import replace
 
 from conformance.data.ops import is_uninitialised
+from conformance.data.options import check_graph_size
 from conformance.data.plain import Plain
 from conformance.data.trace import EagerOp, Value
 from conformance.data.values import same_values
 from conformance.eager.counting import WATCHED_UNCOUNTED, NeedsCounting
-from conformance.spec.options import check_graph_size
 from conformance.torch_internals.names import internals
 from conformance.torch_internals.tensors import fingerprint, inner_tensors
 

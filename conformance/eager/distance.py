@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import torch
 
-from conformance.spec.case import Tolerance
+from conformance.data.case import Tolerance
 from conformance.torch_internals.tensors import inner_tensors
 
 # Wider than one op's rounding, because compilers reorder sums and skip intermediate casts.

@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from conformance.basics.errors import InputError, UnsupportedError
+from conformance.data.case import Case, Factory
+from conformance.data.errors import InputError, UnsupportedError
 from conformance.eager.code_without_file import name_code_without_file
 from conformance.eager.copying import deep_copy
-from conformance.spec.case import Case, Factory
 from conformance.torch_internals.distributed import is_dtensor, shard_like
 from conformance.torch_internals.names import internals
 from conformance.torch_internals.source_files import describe_exception

@@ -9,7 +9,7 @@ from threading import get_ident
 from types import BuiltinFunctionType, CodeType, FrameType, MethodDescriptorType
 from typing import Any, Protocol
 
-from conformance.basics.errors import InputError
+from conformance.data.errors import InputError
 from conformance.torch_internals.source_files import is_user_file
 
 _PACKAGE = str(Path(__file__).parents[1])

@@ -10,7 +10,7 @@ from torch import fx
 from conformance.data.ops import is_mode_wrapper, last_name
 from conformance.data.plain import leaves
 from conformance.eager.instance import Instance
-from conformance.rules.field import val_in
+from conformance.judge.field import val_in
 from conformance.torch_internals.distributed import is_dtensor
 from conformance.torch_internals.tensors import storages_of
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
+from conformance.data.pipelines import PASS_PREFIX
 from conformance.data.results import RESULT_CHECKS, Cell, Finding, Report, Status
-from conformance.spec.pipelines import PASS_PREFIX
 
 Where = TypeVar("Where")
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from conformance.checks.requirements import requirement
 from conformance.data.results import Cell, Finding
-from conformance.fields import all_fields
+from conformance.judge.fields import all_fields
+from conformance.judge.requirements import requirement
+from conformance.judge.tying.origins import SENTENCES
 from conformance.report.paths import short_path
 from conformance.report.places import node_ancestors, place_of, stages_to
 from conformance.report.wording import labelled
-from conformance.tying.origins import SENTENCES
 
 
 def explanation(cell: Cell, finding: Finding, culprits_line: str) -> Iterator[str]:

@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from conformance.basics.errors import InputError
-from conformance.basics.files import is_stream
+from conformance.data.errors import InputError
+from conformance.data.files import is_stream
 
 _HEAD = 4096  # bytes
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from conformance.data.pipelines import in_order
 from conformance.data.results import Report, Status
 from conformance.report.page.cell_view import cell_view
 from conformance.report.page.overview import ListedCell, overview
@@ -23,7 +24,6 @@ from conformance.report.tables import (
     unexplained_fields,
 )
 from conformance.report.wording import one_line, totals
-from conformance.spec.pipelines import in_order
 
 _PAGE = Path(__file__).parent / "page"
 _SCRIPTS = (

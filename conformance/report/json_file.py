@@ -5,8 +5,8 @@ from typing import Annotated
 
 import msgspec
 
-from conformance.basics.errors import InputError
-from conformance.basics.files import read_text
+from conformance.data.errors import InputError
+from conformance.data.files import read_text
 from conformance.data.results import REPORT_FORMAT, Report
 
 LARGEST_REPORT = 1 << 30  # bytes

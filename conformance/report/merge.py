@@ -6,9 +6,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from conformance.basics.errors import InputError
+from conformance.data.errors import InputError
+from conformance.data.pipelines import in_order
 from conformance.data.results import Report, Shard
-from conformance.spec.pipelines import in_order
 
 PathAndReport = tuple[Path, Report]
 

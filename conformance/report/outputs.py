@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from conformance.basics.errors import InputError
-from conformance.basics.files import is_stream, write_atomically
+from conformance.data.errors import InputError
+from conformance.data.files import is_stream, write_atomically
 from conformance.data.results import Report
 from conformance.report import file_kinds
 from conformance.report.html import to_html

@@ -1,8 +1,8 @@
 """Finding a finding's node in its cell, and the stages and nodes that lead to it."""
 
+from conformance.data.pipelines import PASS_PREFIX
 from conformance.data.results import Cell, Finding
 from conformance.data.trace import Graph, GraphNode, Stage
-from conformance.spec.pipelines import PASS_PREFIX
 
 
 def stages_to(cell: Cell, last: str | None) -> list[Stage]:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from conformance.data.pipelines import in_order
 from conformance.data.results import Cell, Report, Status
 from conformance.report.causes import Cause, broken_cells, causes_of
 from conformance.report.wording import (
@@ -16,7 +17,6 @@ from conformance.report.wording import (
     reason_lines,
     report_titles,
 )
-from conformance.spec.pipelines import in_order
 
 _WITH_EXAMPLES = 20  # causes; a changed torch can change every snapshot in its own way
 _CASES_NAMED = 6

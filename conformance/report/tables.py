@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
+from conformance.data.pipelines import in_order
 from conformance.data.results import Cell, Report
-from conformance.spec.pipelines import in_order
 
 _BASES = ("tied", "by_line", "exempt", "unjudged")
 

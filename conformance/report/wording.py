@@ -7,13 +7,13 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from conformance.data.pipelines import PASS_PREFIX, in_order
 from conformance.data.results import Cell, Finding, Report, Status, unchecked
 from conformance.data.trace import UNMEASURED, Culprit
 from conformance.report.causes import Cause, by_cause
 from conformance.report.distinct import told_apart
 from conformance.report.paths import short_path, with_short_paths
 from conformance.report.stacks import LEGEND, frame_place, stack_difference
-from conformance.spec.pipelines import PASS_PREFIX, in_order
 
 # Control characters, and the marks that reorder text or that XML forbids.
 _INVISIBLE = re.compile(

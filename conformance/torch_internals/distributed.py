@@ -9,8 +9,8 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from conformance.data.case import Mesh
 from conformance.data.ops import is_collective
-from conformance.spec.case import Mesh
 from conformance.torch_internals.names import internals
 
 

@@ -12,7 +12,7 @@ from typing import Any, Self, overload
 import torch
 from packaging.version import Version
 
-from conformance.basics.errors import HarnessError
+from conformance.data.errors import HarnessError
 
 
 @dataclass

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 
 import torch
 
-from conformance.basics.errors import MissingFeatureError, UnsupportedError, unknown
-from conformance.spec.case import OPTIONAL_PACKAGES
+from conformance.data.case import OPTIONAL_PACKAGES
+from conformance.data.errors import MissingFeatureError, UnsupportedError, unknown
 from conformance.torch_internals.names import TABLE
 
 _PATHS = {

@@ -22,7 +22,7 @@ from unittest import mock
 
 import torch
 
-from conformance.basics.errors import (
+from conformance.data.errors import (
     HarnessError,
     InputError,
     MissingFeatureError,

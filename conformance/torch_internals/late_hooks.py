@@ -10,7 +10,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from conformance.basics.errors import HarnessError
+from conformance.data.errors import HarnessError
 
 Hooks = Mapping[str, Callable[..., Any]]
 """By the names of entries in `Internals`."""

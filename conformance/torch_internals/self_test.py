@@ -6,7 +6,7 @@ Cells run it by themselves on a release that is not recorded. To run it alone:
 
 from collections.abc import Iterable, Iterator
 
-from conformance.basics.errors import HarnessError
+from conformance.data.errors import HarnessError
 from conformance.torch_internals.entries import Name
 from conformance.torch_internals.hooks import require_called
 from conformance.torch_internals.names import TABLE

@@ -11,8 +11,8 @@ from typing import Any
 
 import torch
 
-from conformance.basics.errors import InputError, unknown
-from conformance.spec.case import Case
+from conformance.data.case import Case
+from conformance.data.errors import InputError, unknown
 from conformance.torch_internals.names import internals
 from conformance.torch_internals.source_files import describe_exception
 

@@ -11,7 +11,7 @@ from running import case_text, contents, forked, read_cells
 from support import write
 
 from conformance import cli
-from conformance.records.snapshots.environments import read_recorded
+from conformance.baselines.snapshots.environments import read_recorded
 
 NEXT = "2.99.0"
 FORGETFUL = """

@@ -5,8 +5,8 @@ from click.testing import CliRunner
 from running import contents
 from support import write
 
+from conformance.baselines.snapshots.environments import RecordedReleases, write_recorded
 from conformance.cli import main
-from conformance.records.snapshots.environments import RecordedReleases, write_recorded
 
 
 @pytest.fixture(autouse=True)

@@ -14,8 +14,8 @@ from interface import flags, members
 from running import contents, forked, read_cells
 from support import REPOSITORY, conformance, write
 
+from conformance.baselines.snapshots.formats import RULES_OF_FORMAT_3
 from conformance.data.results import Status
-from conformance.records.snapshots.formats import RULES_OF_FORMAT_3
 
 HERE = Path(__file__).parent
 RELEASED = json.loads((HERE / "interface.json").read_text(encoding="utf-8"))

@@ -9,8 +9,8 @@ import pytest
 from browsing import CHOSEN, expect, facts, find, pane, press, related
 from support import conformance, write
 
+from conformance.judge.tying.origins import SENTENCES
 from conformance.report.json_file import read_report
-from conformance.tying.origins import SENTENCES
 
 MODEL = """
 import torch

@@ -9,9 +9,8 @@ from click.testing import CliRunner
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
-from conformance.basics.errors import InputError
-from conformance.checks.verdict import Explanation, Question, verdict
 from conformance.cli import main
+from conformance.data.errors import InputError
 from conformance.data.results import (
     Cell,
     Coverage,
@@ -23,6 +22,7 @@ from conformance.data.results import (
     status_of,
 )
 from conformance.data.trace import Frame, Graph, GraphNode, Raised, Stage
+from conformance.judge.verdict import Explanation, Question, verdict
 from conformance.report.diff.reports import diff_reports
 from conformance.report.diff.views import to_markdown
 from conformance.report.json_file import to_json

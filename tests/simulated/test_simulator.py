@@ -13,7 +13,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 from triton.language.extra import libdevice
 
-from conformance.basics.errors import UnsupportedError
+from conformance.data.errors import UnsupportedError
 
 
 def on_gpu(*values):

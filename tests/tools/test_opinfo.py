@@ -5,7 +5,7 @@ from support import run_case
 
 from conformance import Case
 from conformance.data.results import REPORT_FORMAT, Report
-from conformance.execution.cell import current_environment
+from conformance.run.cell import current_environment
 from tools.sweeps.opinfo.scoreboard import scoreboard
 
 

@@ -13,11 +13,11 @@ import torch
 from support import REPOSITORY
 
 from conformance import Case
+from conformance.data.options import Limits
 from conformance.data.results import Environment, Status
-from conformance.execution import warm
-from conformance.execution.cell import CellRequest, run_cell
-from conformance.execution.isolation import run_isolated
-from conformance.spec.options import Limits
+from conformance.run import warm
+from conformance.run.cell import CellRequest, run_cell
+from conformance.run.isolation import run_isolated
 from conformance.torch_internals.entries import Attribute, Local, Module
 from conformance.torch_internals.names import TABLE, Internals
 from conformance.torch_internals.self_test import broken_entries
@@ -100,7 +100,7 @@ def test_no_other_file_uses_a_private_name():
 
 def test_it_leaves_the_process_that_forks_the_cells_untouched():
     program = (
-        "import sys; from conformance.execution import warm; warm.import_torch('cpu');"
+        "import sys; from conformance.run import warm; warm.import_torch('cpu');"
         "before = set(sys.modules); assert warm.failures_on_unrecorded('2.99.0') == ();"
         "assert not [each for each in set(sys.modules) - before if each.startswith('torch')]"
     )

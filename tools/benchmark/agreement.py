@@ -8,9 +8,9 @@ import click
 
 from conformance import audit, watch
 from conformance.data.results import Finding, Report
-from conformance.execution.warm import import_torch
 from conformance.report.tables import Table
 from conformance.report.terminal import make_console, print_table
+from conformance.run.warm import import_torch
 from tools.benchmark.processes import Row, in_a_fork
 from tools.sweeps.models import MODELS
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from conformance import Case
-from conformance.checks.checking import check_trace
-from conformance.execution.warm import import_torch, warm
+from conformance.judge.checking import check_trace
+from conformance.run.warm import import_torch, warm
 from tools.benchmark.processes import Row, in_a_fork
 from tools.benchmark.stopwatch import Stopwatch
 
@@ -29,7 +29,7 @@ def _cell_seconds(length: int) -> tuple[float, float]:
     """Return the CPU time of the whole cell, and of the part outside torch's own calls."""
     from torch import export
 
-    from conformance.pipelines.recording.tracing import capture_trace
+    from conformance.capture.tracing import capture_trace
 
     case, watch = _case(length), Stopwatch()
     with (

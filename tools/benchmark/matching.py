@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from conformance import audit
-from conformance.execution.warm import import_torch, warm
-from conformance.records.defects import DEFECTS_FORMAT
+from conformance.baselines.defects import DEFECTS_FORMAT
+from conformance.run.warm import import_torch, warm
 from tools.benchmark.processes import Row, in_a_fork
 
 _PIPELINE = "dynamo"

@@ -13,8 +13,8 @@ from typing import TypeVar
 
 import psutil
 
-from conformance.execution.isolation import run_isolated
-from conformance.spec.options import Limits
+from conformance.data.options import Limits
+from conformance.run.isolation import run_isolated
 
 T = TypeVar("T")
 Row = tuple[str, str, str]  # what was measured, the figure, and its target

@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Iterator
 
-from conformance.spec.pipelines import DEFAULT_PIPELINES
+from conformance.data.pipelines import DEFAULT_PIPELINES
 from tools.benchmark.processes import Row, fastest_in_turns
 
 _RERUN = ("-m", "conformance", "run", "cases/mutations/direct.py", "--pipeline")

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from conformance import Case
-from conformance.checks.checking import check_trace
-from conformance.execution.warm import import_torch, warm
-from conformance.records.snapshots.text import render_trace
+from conformance.baselines.snapshots.text import render_trace
+from conformance.judge.checking import check_trace
+from conformance.run.warm import import_torch, warm
 from tools.benchmark.processes import Row, in_a_fork
 from tools.benchmark.stopwatch import Stopwatch
 
@@ -27,8 +27,8 @@ def _measure(layers: int) -> _Cost:
     from torch._dynamo import functional_export
     from torch._functorch import aot_autograd
 
-    from conformance.pipelines.recording.stages import Capture
-    from conformance.pipelines.recording.tracing import capture_trace, watch_eager
+    from conformance.capture.stages import Capture
+    from conformance.capture.tracing import capture_trace, watch_eager
     from tools.faults.fault_models import Transformer, tokens
 
     case, watch = Case(partial(Transformer, layers), tokens, stop_after=["joint"]), Stopwatch()

@@ -19,12 +19,12 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx.traceback import preserve_node_meta
 
 from conformance import Case, Probe
+from conformance.baselines.suite import Suite, shipped_cases
+from conformance.capture.plan import pipelines_of
+from conformance.capture.tracing import run_probe
+from conformance.capture.wrapping import as_module, module_dynamic_shapes
 from conformance.eager.instance import Instance, build, execute
-from conformance.execution.loading import load_case
-from conformance.pipelines._wrapping import as_module, module_dynamic_shapes
-from conformance.pipelines.recording.plan import pipelines_of
-from conformance.pipelines.recording.tracing import run_probe
-from conformance.records.suite import Suite, shipped_cases
+from conformance.run.loading import load_case
 from conformance.torch_internals.distributed import device_mesh
 from conformance.torch_internals.features import require
 from conformance.torch_internals.settings import HARNESS_CONFIG, configured, prepare_process

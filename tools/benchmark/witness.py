@@ -14,8 +14,8 @@ from typing import Any
 import msgspec
 from packaging.version import Version
 
-from conformance.releases.cache import built, uv
-from conformance.releases.interpreters import environment_for, interpreter_for
+from conformance.run.releases.cache import built, uv
+from conformance.run.releases.interpreters import environment_for, interpreter_for
 from tools.benchmark.processes import Row
 
 _LAYERS, _RUNS, _TURNS = 12, 10, 2
@@ -52,12 +52,12 @@ def _run_on(python: Path) -> Any:
 
 
 def _watch() -> dict[str, object]:
-    from conformance.execution.warm import import_torch
+    from conformance.run.warm import import_torch
 
     import_torch("cpu")
     from conformance import Case
-    from conformance.pipelines.recording.stages import Capture
-    from conformance.pipelines.recording.tracing import watch_eager
+    from conformance.capture.stages import Capture
+    from conformance.capture.tracing import watch_eager
     from tools.faults.fault_models import Transformer, tokens
 
     case, times = Case(partial(Transformer, _LAYERS), tokens), []

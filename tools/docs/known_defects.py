@@ -6,10 +6,10 @@ from pathlib import Path
 
 import click
 
-from conformance.basics.errors import InputError
-from conformance.records.defects import DEFECTS_FILE, Defect
-from conformance.records.suite import Suite
-from conformance.records.syntax import read_syntax
+from conformance.baselines.defects import DEFECTS_FILE, Defect
+from conformance.baselines.suite import Suite
+from conformance.baselines.syntax import read_syntax
+from conformance.data.errors import InputError
 from tools.project import CASES, recorded, regenerate, run
 
 PAGE = Path("docs/reference/known-defects.md")

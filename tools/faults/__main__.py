@@ -2,7 +2,7 @@
 
 from concurrent.futures import ProcessPoolExecutor
 
-from conformance.execution.warm import import_torch
+from conformance.run.warm import import_torch
 
 if __name__ == "__main__":
     import_torch("cpu")

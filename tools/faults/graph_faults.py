@@ -11,15 +11,15 @@ from functools import partial
 from typing import Any
 
 from conformance import Case
+from conformance.baselines.suite import Suite, shipped_cases
+from conformance.data.options import Limits
 from conformance.data.results import Cell
 from conformance.data.trace import GraphNode, Stage
-from conformance.execution.cell import CellRequest, current_environment, run_cell
-from conformance.execution.loading import load_case
-from conformance.execution.runner import Runner
-from conformance.records.suite import Suite, shipped_cases
 from conformance.report.tables import Table
 from conformance.report.terminal import make_console, print_table
-from conformance.spec.options import Limits
+from conformance.run.cell import CellRequest, current_environment, run_cell
+from conformance.run.loading import load_case
+from conformance.run.runner import Runner
 from tools.faults import fault_models as models
 from tools.faults.planting import FAULTS, Planted
 

@@ -17,13 +17,13 @@ from torch.utils.checkpoint import (
 )
 
 from conformance import Case
-from conformance.execution.cell import CellRequest, current_environment, run_cell
-from conformance.execution.runner import Runner
-from conformance.fields import all_fields
-from conformance.records.suite import Suite, shipped_cases
+from conformance.baselines.suite import Suite, shipped_cases
+from conformance.data.options import Limits
+from conformance.judge.fields import all_fields
 from conformance.report.tables import Table
 from conformance.report.terminal import make_console, print_table
-from conformance.spec.options import Limits
+from conformance.run.cell import CellRequest, current_environment, run_cell
+from conformance.run.runner import Runner
 
 KINDS = ("missing", "another node's", "stale", "wrong type", "false added")
 _SAVE_PRODUCTS = partial(create_selective_checkpoint_contexts, [torch.ops.aten.mm.default])

@@ -16,17 +16,17 @@ from unittest import mock
 
 from msgspec.structs import replace
 
+from conformance.baselines.defects import Defect, judge_cell
+from conformance.baselines.suite import Suite, shipped_cases
+from conformance.capture.lineage import descent
+from conformance.capture.lineage.changes import KEYS_OF_CHECK
+from conformance.capture.lineage.culprits import culprit_of
+from conformance.data.options import Limits
+from conformance.data.pipelines import PROBE
 from conformance.data.results import Cell, Finding, Status
 from conformance.data.trace import Author, GraphNode
-from conformance.execution.cell import CellRequest, current_environment, run_file
-from conformance.execution.runner import Runner
-from conformance.lineage import descent
-from conformance.lineage.changes import KEYS_OF_CHECK
-from conformance.lineage.culprits import culprit_of
-from conformance.records.defects import Defect, judge_cell
-from conformance.records.suite import Suite, shipped_cases
-from conformance.spec.options import Limits
-from conformance.spec.pipelines import PROBE
+from conformance.run.cell import CellRequest, current_environment, run_file
+from conformance.run.runner import Runner
 from tools.faults.graph_faults import claims
 
 _TRIES = 4  # a neighbour that shares an origin with the node is not damaged by its metadata

@@ -7,12 +7,12 @@ from itertools import product
 import torch
 from torch import fx, nn
 
+from conformance.baselines.suite import Suite, shipped_cases
+from conformance.data.case import Case, Pass
 from conformance.data.results import Cell
-from conformance.execution.cell import CellRequest, current_environment, run_cell
-from conformance.records.suite import Suite, shipped_cases
 from conformance.report.tables import Table
 from conformance.report.terminal import make_console, print_table
-from conformance.spec.case import Case, Pass
+from conformance.run.cell import CellRequest, current_environment, run_cell
 
 DTYPES = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
 SCALES = (1e-7, 1e-5, 1e-3, 1e-1, 1, 1e2, 1e4)

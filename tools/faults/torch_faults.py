@@ -11,16 +11,16 @@ from pathlib import Path
 
 import click
 
+from conformance.baselines.suite import Suite, shipped_cases
 from conformance.commands import _shared as shared
+from conformance.data.options import Limits
+from conformance.data.pipelines import PROBE
 from conformance.data.results import Cell, Status
-from conformance.execution.cell import CellRequest, current_environment, run_file
-from conformance.execution.devices import require_device
-from conformance.execution.runner import Runner
-from conformance.records.suite import Suite, shipped_cases
 from conformance.report.tables import Table
 from conformance.report.terminal import make_console, print_table, say
-from conformance.spec.options import Limits
-from conformance.spec.pipelines import PROBE
+from conformance.run.cell import CellRequest, current_environment, run_file
+from conformance.run.devices import require_device
+from conformance.run.runner import Runner
 from tools.faults.torch_patches import FAULTS, Fault
 from tools.project import run
 

@@ -8,16 +8,16 @@ from pathlib import Path
 
 import click
 
-from conformance.basics.errors import InputError
-from conformance.basics.files import write_atomically
 from conformance.commands import _shared as shared
+from conformance.data.errors import InputError
+from conformance.data.files import write_atomically
 from conformance.data.results import Report
-from conformance.releases.cache import uv
-from conformance.releases.other_torch import Selection, report_on
-from conformance.releases.recording import Recorder
 from conformance.report.diff.reports import diff_reports
 from conformance.report.diff.views import print_diff, span, to_markdown
 from conformance.report.json_file import to_json
+from conformance.run.releases.cache import uv
+from conformance.run.releases.other_torch import Selection, report_on
+from conformance.run.releases.recording import Recorder
 from tools.docs import known_defects
 from tools.project import CASES, REPORTS, run
 

@@ -11,7 +11,7 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
-from conformance.basics.errors import InputError
+from conformance.data.errors import InputError
 
 SOURCES = Path(__file__).parent
 REPOSITORY = SOURCES.parents[1]

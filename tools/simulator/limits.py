@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 def refuse(what: str) -> NoReturn:
     # Imported late: this module is loaded while torch is, perhaps by conformance itself.
-    from conformance.basics.errors import UnsupportedError
+    from conformance.data.errors import UnsupportedError
 
     raise UnsupportedError(f"the simulated GPU cannot run {what}")
 

@@ -22,7 +22,7 @@ from pathlib import Path
 from torch._export.db.examples import all_examples
 
 from conformance import Case, Rejects
-from conformance.execution.loading import import_file
+from conformance.run.loading import import_file
 
 
 @cache

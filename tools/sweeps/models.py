@@ -12,19 +12,19 @@ from pathlib import Path
 import click
 import psutil
 
-from conformance.auditing.auditor import audit_in_children
-from conformance.auditing.criteria import UNLISTED_KEY, Criteria
-from conformance.auditing.model import AuditedModel, chosen_pipelines
-from conformance.auditing.named_function import NamedFunction
-from conformance.basics.errors import InputError
 from conformance.commands import _shared as shared
+from conformance.data.errors import InputError
+from conformance.data.options import Limits
 from conformance.data.results import Report
-from conformance.execution.devices import require_device
 from conformance.report import file_kinds
 from conformance.report.outputs import write_outputs
 from conformance.report.summary import summary_text
 from conformance.report.tables import node_counts
-from conformance.spec.options import Limits
+from conformance.run.audit.auditor import audit_in_children
+from conformance.run.audit.criteria import UNLISTED_KEY, Criteria
+from conformance.run.audit.model import AuditedModel, chosen_pipelines
+from conformance.run.audit.named_function import NamedFunction
+from conformance.run.devices import require_device
 from tools.project import run
 
 LEAST_TIED = 0.97

@@ -16,14 +16,14 @@ from pathlib import Path
 
 import click
 
-from conformance.auditing.auditor import audit_in_children
-from conformance.auditing.criteria import Criteria
-from conformance.auditing.model import AuditedModel
-from conformance.basics.files import write_atomically
 from conformance.commands import _shared as shared
-from conformance.execution.warm import import_torch
+from conformance.data.files import write_atomically
+from conformance.data.options import Limits
 from conformance.report.causes import Cause, causes_of
-from conformance.spec.options import Limits
+from conformance.run.audit.auditor import audit_in_children
+from conformance.run.audit.criteria import Criteria
+from conformance.run.audit.model import AuditedModel
+from conformance.run.warm import import_torch
 from tools.sweeps.models import MODELS
 
 LEAST_SHRUNK = 16

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from conformance.baselines.snapshots.formats import agree
 from conformance.data.ops import short_name
 from conformance.data.results import Cell, Finding, Status
 from conformance.data.trace import Graph, Stage
-from conformance.records.snapshots.formats import agree
 from conformance.report.diff.indexed_cell import FindingKey, IndexedCell, Line, line_of
 
 Verdict = Literal["regression", "fix", "harmless", "unchecked"]

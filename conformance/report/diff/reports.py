@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable
 
 from msgspec.structs import replace
 
-from conformance.basics.errors import InputError
+from conformance.data.errors import InputError
 from conformance.data.plain import Plain
 from conformance.data.results import Cell, Environment, Finding, Report
 from conformance.report.causes import by_cause_across, error_of

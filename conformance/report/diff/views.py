@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from conformance.basics.files import write_atomically
+from conformance.data.files import write_atomically
 from conformance.data.results import Environment
 from conformance.report.diff.reports import Change, Diff
 from conformance.report.fixes import tally_text

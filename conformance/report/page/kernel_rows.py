@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 from msgspec.structs import replace
 
 from conformance.data.trace import KernelMap
+from conformance.judge.kernel_maps import kernel_name
 from conformance.report.page.rows import Place, Row
 from conformance.report.wording import counted, lines_of, literal
-from conformance.rules.kernel_maps import kernel_name
 
 _KERNEL_WORD = re.compile(r"[\w.]+(?::\d+)?")
 _KERNEL_START = re.compile(r"(\w+) = async_compile\.")

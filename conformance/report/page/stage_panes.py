@@ -5,17 +5,17 @@ from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
+from conformance.baselines.snapshots.text import node_labels
 from conformance.data.annotations import annotation_text
 from conformance.data.claims import claims_backward, provenance, provenance_text
 from conformance.data.results import Cell
 from conformance.data.trace import Frame, Graph, GraphNode, KernelMap, Stage
-from conformance.records.snapshots.text import node_labels
+from conformance.judge.tying.origins import SENTENCES
 from conformance.report.page.abbreviation import ShortAnnotations, abbreviated
 from conformance.report.page.kernel_rows import kernel_rows, mapping_gap
 from conformance.report.page.rows import LineKey, NodeKey, Pane, Place, Row
 from conformance.report.paths import short_path, with_short_paths
 from conformance.report.wording import counted, literal, value_text
-from conformance.tying.origins import SENTENCES
 
 _REFERENCE = re.compile(r"%\{(\w+)\}")
 

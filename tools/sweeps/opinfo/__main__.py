@@ -18,23 +18,23 @@ import click
 import psutil
 
 from conformance import Case
-from conformance.auditing.model import AuditedModel, chosen_pipelines
-from conformance.basics.errors import unknown
-from conformance.basics.files import write_atomically
-from conformance.checks.verdict import Question
+from conformance.baselines.defects import Defect
+from conformance.baselines.suite import Suite
 from conformance.commands import _shared as shared
+from conformance.data.errors import unknown
+from conformance.data.files import write_atomically
+from conformance.data.options import Limits, parse_shard
 from conformance.data.results import REPORT_FORMAT, Cell, Report, exit_status
-from conformance.execution.cell import CellRequest, current_environment, run_cell
-from conformance.execution.runner import Runner
-from conformance.execution.warm import import_torch
-from conformance.records.defects import Defect
-from conformance.records.suite import Suite
+from conformance.judge.verdict import Question
 from conformance.report import file_kinds
 from conformance.report.outputs import write_outputs
 from conformance.report.summary import summary_text
 from conformance.report.tables import coverage_text
 from conformance.report.wording import totals
-from conformance.spec.options import Limits, parse_shard
+from conformance.run.audit.model import AuditedModel, chosen_pipelines
+from conformance.run.cell import CellRequest, current_environment, run_cell
+from conformance.run.runner import Runner
+from conformance.run.warm import import_torch
 from tools.project import CASES, REPORTS, run
 from tools.sweeps.opinfo.scoreboard import scoreboard
 

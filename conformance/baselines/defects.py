@@ -1,0 +1,248 @@
+"""Known torch defects: reading `known_defects.toml`, and explaining findings by its entries."""
+
+import fnmatch
+import glob
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec.structs import replace
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from conformance.baselines.matching import Match, MatchIndex, regex
+from conformance.baselines.snapshots.formats import RULES_OF_FORMAT_3
+from conformance.baselines.versions import is_in_range, releases_around
+from conformance.data.errors import InputError, unknown
+from conformance.data.expectations import as_names
+from conformance.data.files import read_source, read_toml
+from conformance.data.pipelines import PROBE, check_pipeline_name, pipeline_names
+from conformance.data.results import UNJUDGED, Cell, Environment, Finding
+from conformance.data.trace import UNMEASURED
+from conformance.judge.fields import check_names
+from conformance.judge.verdict import Explanation, Question, verdict
+
+DEFECTS_FILE = "known_defects.toml"
+DEFECTS_FORMAT = 3
+
+Text = Annotated[str, msgspec.Meta(min_length=1)]
+
+
+class _Strict(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Defect(_Strict, frozen=True):
+    """One `[[defect]]` entry of `known_defects.toml`."""
+
+    slug: Annotated[str, msgspec.Meta(pattern=r"^[a-z0-9]+(-[a-z0-9]+)*$")]
+    summary: Text
+    torch: Text  # a version specifier, such as ">=2.11,<2.16"
+    case: Text  # with `pipeline`, the cell that pins it
+    pipeline: Text
+    match: Annotated[tuple[Match, ...], msgspec.Meta(min_length=1)]
+    devices: tuple[Literal["cpu", "cuda", "simulated"], ...] = ("cpu", "cuda")
+    upstream: str | None = None
+    any_expectation: bool = False  # it explains those of other cases too, as all did in format 1
+    is_shipped: bool = False  # set by `load_defects`: it is not from the user's or the suite's file
+
+    def affects(self, torch: str, device: str) -> bool:
+        """Whether this torch and device may have the defect.
+
+        A build between two releases may have the defects of either.
+        """
+        # What only the simulated GPU has shown is expected of a real one too.
+        devices = {"cuda" if each == "simulated" else each for each in self.devices}
+        releases = releases_around(torch)
+        return device in devices and any(is_in_range(each, self.torch) for each in releases)
+
+    def is_due(self, torch: str, device: str) -> bool:
+        """Whether this torch and device must have the defect, unless it has been fixed."""
+        return all(self.affects(each, device) for each in releases_around(torch))
+
+    def may_explain(self, finding: Finding, case: str, pipeline: str) -> bool:
+        """Whether the finding is of a sort that this entry can explain, if a match agrees."""
+        # A case's expectation is its author's word, which only that case's own entry overrules.
+        # The matches of a probe's entry name their cases.
+        overrules = self.any_expectation or case == self.case or pipeline == PROBE
+        return finding.kind != UNJUDGED and (finding.check != "expect" or overrules)
+
+    def pinned(self) -> "Defect":
+        """Return the entry as its own suite applies it: in its case, any error is excused."""
+        unsized = (each for each in self.match if each.is_about_results and each.up_to is None)
+        in_case = (replace(e, case=glob.escape(self.case), up_to=UNMEASURED) for e in unsized)
+        return replace(self, match=(*self.match, *in_case))
+
+
+class DefectIndex:
+    """Finds the entries that a finding looks like."""
+
+    def __init__(self, defects: Iterable[Defect]) -> None:
+        self._pairs = [(defect, match) for defect in defects for match in defect.match]
+        self._index = MatchIndex([match for _, match in self._pairs])
+
+    def matching(self, finding: Finding, case: str, pipeline: str) -> list[tuple[Defect, Match]]:
+        """Return each match that the finding agrees with, and its entry, in the entries' order."""
+        pairs = (self._pairs[each] for each in self._index.positions(finding, case, pipeline))
+        return [pair for pair in pairs if pair[0].may_explain(finding, case, pipeline)]
+
+    def slugs_in(self, cells: Iterable[Cell]) -> set[str]:
+        """Return the entries that some finding of these cells looks like."""
+        found = (
+            self.matching(finding, cell.case, cell.pipeline)
+            for cell in cells
+            for finding in (*cell.findings, *cell.ignored)
+        )
+        return {defect.slug for pairs in found for defect, _ in pairs}
+
+
+class _Versioned(msgspec.Struct):
+    format: int = 1
+
+
+class _File(_Strict, frozen=True):
+    format: int = DEFECTS_FORMAT
+    inherit: bool = True  # whether the shipped suite's defects apply as well
+    defect: tuple[Defect, ...] = ()
+
+
+def load_defects(own: Path | None, shipped: Path | None) -> tuple[Defect, ...]:
+    """Return the user's own entries, then the shipped ones that they leave in force."""
+    file = _read(own) if own and own.exists() else _File()
+    entries = [replace(defect, is_shipped=False) for defect in file.defect]
+    own_slugs = {defect.slug for defect in entries}
+    for defect in _read(shipped).defect if shipped else ():
+        if file.inherit and defect.slug not in own_slugs:
+            entries.append(replace(defect, is_shipped=True))
+        # An older file replaced only what there was: it has no word on the rules that came later.
+        elif file.format < 3 and (matches := _of_format_3(defect)):
+            entries.append(replace(defect, match=matches, is_shipped=True))
+    return tuple(entries)
+
+
+def _of_format_3(defect: Defect) -> tuple[Match, ...]:
+    """Return the entry's matches, cut down to the rules that came with format 3."""
+    checks = (
+        (match, RULES_OF_FORMAT_3.intersection(as_names(match.check))) for match in defect.match
+    )
+    return tuple(replace(match, check=tuple(sorted(names))) for match, names in checks if names)
+
+
+def _read(path: Path) -> _File:
+    return _parse(path, path.resolve().parent, read_source(path))
+
+
+@lru_cache(maxsize=8)
+def _parse(path: Path, folder: Path, _content: bytes) -> _File:
+    """Read and check a file. A run asks for it often, so this is cached until it changes."""
+    # First the format alone: a newer file has fields that would be refused as misspelt.
+    if (version := read_toml(path, _Versioned).format) not in range(1, DEFECTS_FORMAT + 1):
+        raise InputError(f"{path}: format {version} needs a newer fx-conformance")
+    file = replace(read_toml(path, _File), format=version)
+    if version == 1:
+        file = replace(file, defect=tuple(replace(d, any_expectation=True) for d in file.defect))
+    slugs = Counter(defect.slug for defect in file.defect)
+    for defect in file.defect:
+        try:
+            if slugs[defect.slug] > 1:
+                raise InputError("the slug is used twice")
+            _validate(defect)
+        except (InputError, InvalidSpecifier, re.error) as error:
+            raise InputError(f"{path}: {defect.slug}: {error}") from None
+    anchored = (replace(d, match=tuple(_anchored(m, folder) for m in d.match)) for d in file.defect)
+    return replace(file, defect=tuple(anchored))
+
+
+def _anchored(match: Match, folder: Path) -> Match:
+    """Make each culprit that begins with `./` or `../` absolute, from the entry's folder."""
+
+    def whole(culprit: str) -> str:
+        if not culprit.startswith(("./", "../")):
+            return culprit
+        return os.path.normpath(f"{glob.escape(str(folder))}/{culprit}")
+
+    return replace(match, culprit=tuple(map(whole, as_names(match.culprit))) or None)
+
+
+def _validate(defect: Defect) -> None:
+    SpecifierSet(defect.torch)
+    matched = (name for match in defect.match for name in as_names(match.pipeline))
+    for name in (defect.pipeline, *matched):
+        _check_pipeline(name)
+    for match in defect.match:
+        regex(match.error or "")
+        regex(match.expected or "")
+        for kind in as_names(match.kind):
+            if not re.fullmatch(r"[a-z_*?-]+", kind):
+                raise InputError(f"a kind is one lower-case word, such as 'missing', not {kind!r}")
+        for check in as_names(match.check):
+            if check not in check_names():
+                raise unknown("check", check, check_names())
+        if any(":" not in each for each in as_names(match.culprit)):
+            raise InputError("a culprit is `file:function`, in which `*` is a wildcard")
+        places = (match.op, match.error, match.traits, match.inductor_pass, match.pattern)
+        if not any((*places, match.model, match.case, match.stage, match.culprit)):
+            raise InputError(
+                "a match needs a stage, op, error, trait, pass, pattern or case, or a culprit"
+            )
+
+
+@cache
+def _check_pipeline(pattern: str) -> None:
+    if pattern != PROBE and not fnmatch.filter(pipeline_names(), pattern):
+        check_pipeline_name(pattern)
+
+
+def judge_cell(
+    cell: Cell, defects: Sequence[Defect], environment: Environment, question: Question
+) -> Cell:
+    """Find the entries that explain the cell's findings, and return the cell with its verdict."""
+    current = [d for d in defects if d.affects(environment.torch, environment.device)]
+    # The defect that this cell pins comes first, so that an overlapping one cannot mask it.
+    current.sort(key=lambda defect: (defect.case, defect.pipeline) != (cell.case, cell.pipeline))
+    index = DefectIndex(current)
+    matching = [index.matching(finding, cell.case, cell.pipeline) for finding in cell.findings]
+    with_signs = {d.slug for pairs in matching for d, match in pairs if not match.is_about_results}
+
+    def is_evident(defect: Defect) -> bool:
+        """Whether the cell also shows the defect's other signs, if it has any.
+
+        Numbers can be wrong for any reason, so they alone do not point to a defect.
+        """
+        return defect.slug in with_signs or all(match.is_about_results for match in defect.match)
+
+    explanations = [
+        [
+            Explanation(defect.slug, defect.is_shipped, match.allows_size(finding))
+            for defect, match in pairs
+            if match.allows_size(finding) or is_evident(defect)
+        ]
+        for finding, pairs in zip(cell.findings, matching, strict=True)
+    ]
+    return verdict(cell, question, explanations)
+
+
+def summaries_of(defects: Iterable[Defect], cells: Iterable[Cell]) -> dict[str, str]:
+    """Return the summary of each defect that a finding of these cells names, by slug."""
+    named = {each.known or each.cause for cell in cells for each in cell.findings}
+    return {each.slug: each.summary for each in defects if each.slug in named}
+
+
+def vanished(cell: Cell, defects: Iterable[Defect], environment: Environment) -> Iterator[Finding]:
+    """Yield a finding for each defect that this cell pins and no longer shows."""
+    pinned = [each for each in defects if (each.case, each.pipeline) == (cell.case, cell.pipeline)]
+    shown = DefectIndex(pinned).slugs_in([cell])
+    for defect in pinned:
+        if defect.slug not in shown and defect.is_due(environment.torch, environment.device):
+            yield Finding(
+                "known_defect",
+                "vanished",
+                expected=defect.slug,
+                message=f"this cell pins the entry {defect.slug!r} of {DEFECTS_FILE}, and does "
+                f"not show it on torch {environment.torch}\n"
+                "if another cell does, pin that one; if none does, end the entry's range `torch`",
+            )

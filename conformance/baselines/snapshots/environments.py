@@ -1,0 +1,149 @@
+"""`environments.toml`, which lists the releases and devices whose snapshots a folder holds."""
+
+from pathlib import Path
+from typing import Annotated, Literal, cast
+
+import msgspec
+from packaging.version import InvalidVersion, Version
+
+from conformance.baselines.snapshots.formats import SNAPSHOT_FORMAT
+from conformance.baselines.versions import is_release
+from conformance.data.errors import InputError
+from conformance.data.files import edit_toml, read_toml
+from conformance.data.results import Environment
+
+ENVIRONMENTS_FILE = "environments.toml"
+
+_HEADER = """\
+# The torch releases whose snapshots are recorded here, by device.
+# The base files are those of the default release, on its first device.
+"""
+
+
+Hardware = Literal["cpu", "cuda", "simulated"]
+
+
+class EnvironmentKey(msgspec.Struct, frozen=True, order=True):
+    """A device and a minor version of torch, such as `cpu-2.13`. Each has its own snapshots."""
+
+    device: str
+    minor: tuple[int, int]
+
+    @classmethod
+    def of(cls, torch: str, device: str) -> "EnvironmentKey":
+        version = Version(torch)
+        return cls(device, (version.major, version.minor))
+
+    @classmethod
+    def parse(cls, text: str) -> "EnvironmentKey":
+        device, _, torch = text.partition("-")
+        try:
+            return cls.of(torch, device)
+        except InvalidVersion:
+            raise InputError(f"{text!r} is no environment such as cpu-2.13") from None
+
+    @property
+    def minor_text(self) -> str:
+        return f"{self.minor[0]}.{self.minor[1]}"
+
+    def __str__(self) -> str:
+        return f"{self.device}-{self.minor_text}"
+
+
+class _Versioned(msgspec.Struct):
+    format: Annotated[int, msgspec.Meta(ge=1)] = 1
+
+
+class RecordedReleases(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The contents of `environments.toml`."""
+
+    default: str
+    releases: Annotated[dict[Hardware, tuple[str, ...]], msgspec.Meta(min_length=1)]
+    format: int = SNAPSHOT_FORMAT
+
+    @property
+    def environment_keys(self) -> list[EnvironmentKey]:
+        return [
+            EnvironmentKey.of(each, device)
+            for device, releases in self.releases.items()
+            for each in releases
+        ]
+
+    @property
+    def base(self) -> EnvironmentKey:
+        """The environment whose snapshots are stored whole: the default, on the first device."""
+        return EnvironmentKey.of(self.default, next(iter(self.releases)))
+
+    def includes(self, environment: Environment) -> bool:
+        """Whether the environment is recorded. A nightly or a source build never is."""
+        is_listed = environment_key(environment) in self.environment_keys
+        return is_listed and is_release(environment.torch)
+
+    def nearest(self, key: EnvironmentKey) -> EnvironmentKey:
+        """Return the newest recorded release that is not newer, on the most similar device."""
+        return min(
+            self.environment_keys or [self.base],
+            key=lambda each: (
+                each.device != key.device,
+                (each.device == "cpu") != (key.device == "cpu"),
+                each.minor > key.minor,
+                abs(each.minor[0] - key.minor[0]) * 1000 + abs(each.minor[1] - key.minor[1]),
+            ),
+        )
+
+    def release_of(self, key: EnvironmentKey) -> str:
+        """Return the full number of the release that is recorded as this environment."""
+        releases = self.releases[cast(Hardware, key.device)]
+        return next(each for each in releases if EnvironmentKey.of(each, key.device) == key)
+
+    def adding(self, environment: Environment) -> "RecordedReleases":
+        """Return the list with this release, in place of any with the same minor version."""
+        device = cast(Hardware, environment.hardware)
+        key, release = environment_key(environment), Version(environment.torch).base_version
+        others = (
+            each for each in self.releases.get(device, ()) if EnvironmentKey.of(each, device) != key
+        )
+        releases = {**self.releases, device: tuple(sorted([*others, release], key=Version))}
+        return RecordedReleases(
+            release if self.releases and key == self.base else self.default, releases
+        )
+
+
+def environment_key(environment: Environment) -> EnvironmentKey:
+    return EnvironmentKey.of(environment.torch, environment.hardware)
+
+
+def first_recording(environment: Environment) -> RecordedReleases:
+    """Return a list of just this environment, for a folder in which nothing is recorded yet."""
+    return RecordedReleases(Version(environment.torch).base_version, {}).adding(environment)
+
+
+def read_recorded(folder: Path) -> RecordedReleases | None:
+    """Read a folder's `environments.toml`, or return None if it has none."""
+    path = folder / ENVIRONMENTS_FILE
+    if not path.exists():
+        return None
+    # First the format alone: a newer file has fields that would be refused as misspelt.
+    if (number := read_toml(path, _Versioned).format) > SNAPSHOT_FORMAT:
+        raise InputError(f"{path}: format {number} needs a newer fx-conformance")
+    recorded = read_toml(path, RecordedReleases)
+    try:
+        if recorded.base not in recorded.environment_keys:
+            raise InputError(f"{path}: the default, {recorded.default}, is not among the releases")
+    except InvalidVersion as error:
+        raise InputError(f"{path}: {error}") from None
+    return recorded
+
+
+def require_recorded(folder: Path) -> RecordedReleases:
+    """Read a folder's `environments.toml`, or raise if it has none."""
+    recorded = read_recorded(folder)
+    if recorded is None:
+        raise InputError(f"{folder} is no snapshot folder: it has no {ENVIRONMENTS_FILE}")
+    return recorded
+
+
+def write_recorded(folder: Path, recorded: RecordedReleases) -> None:
+    releases = {device: list(numbers) for device, numbers in recorded.releases.items()}
+    values = {"format": recorded.format, "default": recorded.default, "releases": releases}
+    edit_toml(folder / ENVIRONMENTS_FILE, values, _HEADER)

@@ -1,0 +1,1 @@
+"""Running torch's compilers, and recording each graph that they make, with its lineage."""

@@ -1,0 +1,156 @@
+"""Who is at work: which pass, pattern or function of torch makes a node or changes a field."""
+
+import itertools
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from types import CodeType, FrameType
+from typing import Any
+
+from msgspec.structs import replace
+from torch import fx
+
+from conformance.capture.lineage.culprits import code_of, culprit_at, culprit_of, deciding_caller
+from conformance.capture.lineage.descent import Descent
+from conformance.data.plain import leaves
+from conformance.data.trace import Author, Culprit, Raised
+from conformance.torch_internals.hooks import Hook, hooks_caller
+from conformance.torch_internals.names import Internals, internals
+from conformance.torch_internals.refusals import refusal
+from conformance.torch_internals.stacks import pass_and_pattern, replacement_pattern
+
+
+@dataclass(frozen=True)
+class _Rewriter:
+    """A user's pass, or a function that torch offers to passes. It answers for all it calls."""
+
+    function: Any
+    code: CodeType | None
+    culprit: Culprit | None = None  # if it works on the word of other code
+    made: list[fx.Node] = field(default_factory=list)
+
+
+class Authors:
+    """Keeps track of the passes and rewriters that are running, to name a new node's author."""
+
+    def __init__(self, descent: Descent) -> None:
+        self._descent = descent
+        self._rewriters: list[_Rewriter] = []
+        self._passes: list[Author] = []  # Inductor's
+        self.last_break: Raised | None = None  # why and where Dynamo last gave up
+
+    def hooks(self) -> Iterator[Hook]:
+        yield Internals.enter_pass, self._enter_pass
+        yield Internals.exit_pass, self._exit_pass
+        yield Internals.replace_pattern, self._rewrite
+        yield Internals.replace_with_graph, self._replace_match
+        yield Internals.give_up, self._give_up
+
+    @property
+    def is_rewriting(self) -> bool:
+        return bool(self._rewriters)
+
+    def _give_up(self, initialise: Any, /, error: Exception, *args: Any, **kwargs: Any) -> None:
+        """Hook Dynamo's `Unsupported`, and keep its reason and the code that raised it."""
+        initialise(error, *args, **kwargs)
+        frame = hooks_caller()
+        while frame.f_back and frame.f_globals is vars(internals.dynamo_errors):
+            frame = frame.f_back
+        self.last_break = Raised(("Unsupported",), "", refusal(error), culprit_at(frame))
+
+    def of(self, node: fx.Node, maker: FrameType | None) -> Author:
+        """Return the author of a node that the frame `maker` has just created."""
+        found = maker and deciding_caller(maker)
+        name, pattern = "", None
+        if self._passes or (found and _is_inductors(found.file)):
+            name, pattern = pass_and_pattern(sys._getframe())
+        if self._rewriters:
+            self._rewriters[-1].made.append(node)
+            found = self._rewriters[-1].culprit or _working_line(self._rewriters[-1])
+        return Author(self._passes[-1].pass_name if self._passes else name, pattern, found)
+
+    def _enter_pass(self, enter: Any, /, observer: Any) -> Any:
+        self._review_for_pass(observer)
+        caller = hooks_caller()
+        function = internals.running_pass.read(caller)
+        found = culprit_of(function) if function else culprit_at(caller)
+        self._passes.append(Author(observer.passname, None, found))
+        return enter(observer)
+
+    def _exit_pass(self, leave: Any, /, observer: Any, *error: Any) -> Any:
+        self._review_for_pass(observer)
+        self._passes.pop()
+        return leave(observer, *error)
+
+    def _review_for_pass(self, observer: Any) -> None:
+        """Put the fields that have changed so far down to the innermost of Inductor's passes."""
+        if not self._rewriters and isinstance(observer.gm, fx.GraphModule):
+            author = self._passes[-1] if self._passes else None
+            self._descent.review(observer.gm.graph.nodes, author)
+
+    def _rewrite(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        with self._rewriting(_Rewriter(function, code_of(function))):
+            return function(*args, **kwargs)
+
+    def _replace_match(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Hook `replace_with_graph`, which only copies what its caller or a pattern has traced."""
+        caller = hooks_caller()
+        pattern = replacement_pattern(caller)
+        decided = culprit_of(pattern) if pattern else culprit_at(caller)
+        rewriter = _Rewriter(function, None, replace(decided, through=culprit_of(function).name))
+        given = list(leaves([*args, *kwargs.values()]))
+        # It may also write to the nodes that the replacement reads.
+        inputs = [each for each in given if isinstance(each, fx.Node)]
+        outer = self._passes[-1] if self._passes and not self._rewriters else None
+        self._descent.review(inputs if outer else (), outer)
+        with self._rewriting(rewriter):
+            result = function(*args, **kwargs)
+        if outer:
+            author = Author(outer.pass_name, pass_and_pattern(caller)[1], rewriter.culprit)
+            self._descent.review(inputs, author)
+        self._note_templates(rewriter.made, given)
+        return result
+
+    def _note_templates(self, made: list[fx.Node], given: list[Any]) -> None:
+        """Let each new node come from the op that its like in the replacement graph came from."""
+        modules = (each for each in given if isinstance(each, fx.GraphModule))
+        templates = [node for each in modules for node in each.graph.nodes]
+        for node, template in itertools.product(made, templates):
+            if node.target == template.target:
+                self._descent.of(node).inherit(self._descent.of(template))
+
+    @contextmanager
+    def _rewriting(self, rewriter: _Rewriter) -> Iterator[None]:
+        self._rewriters.append(rewriter)
+        try:
+            yield
+        finally:
+            self._rewriters.pop()
+            if self._rewriters:  # what becomes of them from here on is the calling pass's doing
+                self._descent.review(rewriter.made, None)
+
+    @contextmanager
+    def user_pass(self, function: Any) -> Iterator[None]:
+        """Make a user's pass the author of every node that is created in this context."""
+        self._rewriters.append(_Rewriter(function, code_of(function)))
+        try:
+            yield
+        finally:
+            self._rewriters.pop()
+
+    def review_user_pass(self, function: Any, graph: fx.Graph) -> None:
+        """Make a user's pass the author of the fields that have changed in this graph."""
+        self._descent.review(graph.nodes, Author("", None, culprit_of(function)))
+
+
+def _is_inductors(file: str) -> bool:
+    return file.startswith(("torch/_inductor/", "torch/_functorch/partitioners.py"))
+
+
+def _working_line(rewriter: _Rewriter) -> Culprit:
+    """Return the line that the rewriter is at, or its first if it is not on the stack."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_code is not rewriter.code:
+        frame = frame.f_back
+    return culprit_at(frame) if frame else culprit_of(rewriter.function)

@@ -1,0 +1,74 @@
+"""Finding out which fields of a node a pass has changed."""
+
+import copy
+from collections.abc import Iterator
+
+from torch import fx
+
+from conformance.data.claims import BASE
+from conformance.judge.field import val_in
+from conformance.judge.fields import all_fields
+from conformance.judge.layouts import ByIdentity
+from conformance.judge.unjudged_keys import CENSUS, UNJUDGED_KEYS
+from conformance.torch_internals.modes import may_alias
+
+ComparableMeta = dict[str, list[object]]
+"""By check, the values of its keys."""
+
+KEYS_OF_CHECK = {name: (*field.keys, *field.compared_with) for name, field in all_fields().items()}
+CHECKS = frozenset({*KEYS_OF_CHECK, CENSUS})
+_LISTED = frozenset(UNJUDGED_KEYS).union(*KEYS_OF_CHECK.values())
+# A container is copied, as passes edit it in place.
+_COMPARABLE = [
+    (name, key, field.comparable or copy.copy)
+    for name, field in all_fields().items()
+    for key in field.keys
+]
+
+
+def unlisted_keys(node: fx.Node) -> tuple[str, ...]:
+    """Return the keys of the node's `meta` that no rule judges, and that no reason excuses."""
+    return tuple(sorted(map(str, node.meta.keys() - _LISTED)))
+
+
+def differing_fields(a: ComparableMeta, b: ComparableMeta) -> set[str]:
+    """Return the names of the fields in which two results of `comparable_meta` differ."""
+    return {check for check in a.keys() | b.keys() if a.get(check) != b.get(check)}
+
+
+def base_of(node: fx.Node) -> object:
+    """Return something that is equal for as long as the node's first input has the same `val`."""
+    first = node.args[0] if node.args else None
+    return ByIdentity(val_in(first.meta) if isinstance(first, fx.Node) else None)
+
+
+def carries_provenance(new: fx.Node, old: fx.Node) -> bool:
+    """Whether the `from_node` of `new` contains that of `old`.
+
+    A rewrite does not copy `from_node`: it nests the old chain in a longer one.
+    """
+    theirs, ours = old.meta.get("from_node"), list(sources_in(new.meta.get("from_node")))
+    return isinstance(theirs, list) and all(each in ours for each in theirs)
+
+
+def sources_in(from_node: object) -> Iterator[object]:
+    """Walk a `from_node` chain, each entry before those nested in it."""
+    for each in from_node if isinstance(from_node, list) else ():
+        yield each
+        yield from sources_in(getattr(each, "from_node", None))
+
+
+def comparable_meta(node: fx.Node) -> ComparableMeta:
+    """Return the node's `meta` in a form that later edits do not reach, to compare with."""
+    meta = node.meta
+    found: ComparableMeta = {}
+    for check, key, comparable in _COMPARABLE:
+        if key in meta:
+            found.setdefault(check, []).append((key, comparable(meta[key])))
+    if "fake_value" in found and may_alias(node.target):
+        # Whoever gives it this op, or another base, has to bring its `val` into line.
+        found[BASE] = [base_of(node)]
+        found["fake_value"] += node.target, *found[BASE]
+    if not _LISTED.issuperset(meta):
+        found[CENSUS] = [*unlisted_keys(node)]
+    return found

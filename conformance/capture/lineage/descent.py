@@ -1,0 +1,305 @@
+"""Which frozen nodes each live FX node descends from.
+
+Each live node has a `History`. It gets its parents in one of four ways:
+
+1. `freeze` gives the node an id, and starts a new history whose only parent is that id.
+2. A copy takes the parents of its original.
+3. A node that is traced or differentiated takes those of the node that was running.
+4. A node that a pass creates has none at first. The pass shows what it stands for by giving it the
+   users of an old node.
+
+The fourth is worked out afterwards, by `assign_parents`, before the graph is frozen, run or copied.
+A history holds the node's arguments as last seen. Where they have changed, a user was rewired from
+an old input to a new one. If the new one has no parents, it takes those of the old node, and of the
+nodes that fed only the old one. So do the other new nodes that compute it. A node that was put
+between the old one and its user takes the parents of those two. A new call without users, such as
+an op that writes a buffer, gets no parents, but counts as bypassing the erased users of its inputs.
+
+What always holds:
+
+- A parent is the id of a frozen node, never a live node. So a chain of edits between two stages
+  collapses into one step.
+- `assign_parents` only adds parents. A node that nothing was seen to lead to keeps none.
+- A placeholder never counts as the replacement of a node.
+- Parents never depend on `meta`. It is read only to decide a field's author.
+"""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from torch import fx
+
+from conformance.capture.lineage.changes import (
+    CHECKS,
+    carries_provenance,
+    comparable_meta,
+    differing_fields,
+)
+from conformance.data.trace import Author, Parent
+
+Parents = frozenset[Parent]
+
+_ids = itertools.count(1)
+
+
+@dataclass(eq=False, slots=True)
+class History:
+    """What has happened to a node since it was last frozen."""
+
+    target: Any
+    arguments: Any  # as last seen; a change shows that one input has taken another's place
+    parents: Parents = frozenset()
+    derived: str = ""  # how it came from them, as in `GraphNode`
+    authors: dict[str, Author] = field(default_factory=dict)  # never edited, so copies share it
+    inserter: Author | None = None  # who put it into its graph, if another made what it copies
+    seen_meta: Any = None  # its metadata as last seen
+    replaced: bool = False  # another node has taken its place
+    # These two go on from stage to stage. `GraphNode` explains them.
+    decomposed_from: frozenset[str] = frozenset()
+    bypassed: frozenset[int] = frozenset()
+
+    def inherit(self, other: "History") -> None:
+        """Take on what another node was decomposed from, and what it has bypassed."""
+        self.decomposed_from |= other.decomposed_from
+        self.bypassed |= other.bypassed
+
+
+class Descent:
+    """The history of every live node that has been seen."""
+
+    def __init__(self) -> None:
+        self._histories: dict[fx.Node, History] = {}
+        self._edited_graphs: set[fx.Graph] = set()
+        self._former_users: dict[fx.Graph, dict[fx.Node, list[fx.Node]]] = {}  # the erased ones
+        # Each is the old input, the new one, and their user.
+        self._rewirings: dict[fx.Graph, list[tuple[fx.Node, fx.Node, fx.Node]]] = {}
+
+    def of(self, node: fx.Node) -> History:
+        """Return the node's history, which is empty for a node that is seen for the first time."""
+        history = self._histories.get(node)
+        if history is None:
+            history = self._histories[node] = History(node.target, (node.args, node.kwargs))
+        return history
+
+    def knows(self, node: fx.Node) -> bool:
+        return node in self._histories
+
+    def graphs(self) -> list[fx.Graph]:
+        """List the graphs of the nodes that have been seen, the latest first."""
+        return list(dict.fromkeys(node.graph for node in reversed(self._histories)))
+
+    def made(self, node: fx.Node, parents: Parents, derived: str) -> History:
+        """Set a new node's parents. Without any, it is left to `assign_parents`."""
+        history = self.of(node)
+        history.parents, history.derived = parents, derived if parents else ""
+        if not parents and node.op != "placeholder":
+            self._edited_graphs.add(node.graph)
+        return history
+
+    def copied(self, copy: fx.Node, original: fx.Node) -> History:
+        """Give a copy the parents of its original.
+
+        If it reads a new node in place of one of the original's inputs, that counts as a rewiring.
+        """
+        history = self.made(copy, self.of(original).parents, "copied")
+        history.inherit(self.of(original))
+        if copy.graph in self._edited_graphs and history.parents:
+            self._note_rewirings(copy, (original.args, original.kwargs))
+        return history
+
+    def before_erase(self, node: fx.Node) -> None:
+        """Note the node's last edits, while it still has its arguments."""
+        self._notice_edits(node)
+        self._edited_graphs.add(node.graph)
+        for each in node.all_input_nodes:
+            self._former_users.setdefault(node.graph, {}).setdefault(each, []).append(node)
+
+    def on_replace_all_uses(
+        self, replace_uses: Any, /, old: fx.Node, *args: Any, **kwargs: Any
+    ) -> Any:
+        """Hook `replace_all_uses_with`, and note at once a rewiring to a node that has parents.
+
+        Otherwise a node that is later put before one of these users would seem to replace `old`.
+        """
+        users = replace_uses(old, *args, **kwargs)
+        new = args[0] if args else kwargs["replace_with"]
+        for user in users if isinstance(new, fx.Node) and self.of(new).parents else ():
+            self._notice_edits(user)
+        return users
+
+    def note_bypass(self, replace_uses: Any, /, old: fx.Node, *args: Any, **kwargs: Any) -> Any:
+        """Hook `replace_all_uses_with`, as a later rewiring of the same users hides this one."""
+        new = args[0] if args else kwargs["replace_with"]
+        if isinstance(new, fx.Node):
+            self._bypass(old, new)
+        return replace_uses(old, *args, **kwargs)
+
+    def _bypass(self, old: fx.Node, new: fx.Node) -> None:
+        self.of(new).bypassed |= self.of(old).bypassed | {e.id for e in self.of(old).parents}
+
+    def review(self, nodes: Iterable[fx.Node], author: Author | None) -> None:
+        """Make `author` the author of the fields that have changed since the last review."""
+        for node in nodes:
+            history, now = self.of(node), comparable_meta(node)
+            by = author or history.inserter  # outside any pass, only its copier has had it
+            if by and history.seen_meta is not None and now != history.seen_meta:
+                history.authors = history.authors | dict.fromkeys(
+                    differing_fields(now, history.seen_meta), by
+                )
+            history.seen_meta = now
+
+    def freeze(self, node: fx.Node) -> tuple[int, History]:
+        """Give the node a new id, and return that with its history so far."""
+        past, number = self.of(node), next(_ids)
+        self.identify(node, number)
+        return number, past
+
+    def identify(self, node: fx.Node, number: int) -> None:
+        """Start a new history for the node, in which it descends from the id `number`."""
+        past, arguments = self.of(node), (node.args, node.kwargs)
+        self._histories[node] = History(node.target, arguments, frozenset([Parent(number)]), "kept")
+        self._histories[node].inherit(past)
+
+    def assign_parents(self, graph: fx.Graph, *, force: bool = False) -> None:
+        """Give parents to the nodes that passes have put into this graph.
+
+        Without `force`, only if a node was erased from it, or added without parents, since last
+        time.
+        """
+        if graph not in self._edited_graphs and not force:
+            return
+        self._edited_graphs.discard(graph)
+        for node in graph.nodes:
+            self._notice_edits(node)
+        rewirings = self._rewirings.pop(graph, [])
+        replacements = {new for _, new, _ in rewirings if not self.of(new).parents}
+        helpers: set[fx.Node] = set()
+        # What was put before a new node needs that node's parents, which it gets later.
+        early = [each for each in rewirings if not self.of(each[2]).parents]
+        for old, new, user in (*rewirings, *early):
+            if new in replacements:
+                self._inherit(old, new, user, replacements, helpers)
+            elif new.target is old.target:  # a duplicate, for which the survivor now stands
+                self.of(new).parents |= self.of(old).parents
+            elif old in new.all_input_nodes and self.of(new).derived == "replaced":
+                self.of(new).parents |= self.of(user).parents  # inserted for one more user
+            self._bypass(old, new)
+        self._note_effects(graph)
+
+    def _note_effects(self, graph: fx.Graph) -> None:
+        """Let each new call that nothing uses take the place of the erased users of its inputs."""
+        former_users = self._former_users.pop(graph, {})
+        for node in graph.nodes if former_users else ():
+            history = self.of(node)
+            if node.op.startswith("call") and not (node.users or history.parents):
+                gone = [e for each in node.all_input_nodes for e in former_users.get(each, ())]
+                history.bypassed |= {each.id for each in self._parents_of(gone)}
+
+    def _notice_edits(self, node: fx.Node) -> None:
+        """Bring the history up to date with the node's arguments and target."""
+        history = self.of(node)
+        args, kwargs = history.arguments
+        if node.args is args and node.kwargs is kwargs:
+            return
+        if node.target is not history.target:  # rewritten in place, perhaps into a fused op
+            gone = [each for each in _nodes(history.arguments) if not each.users]
+            history.parents |= self._parents_of(self._with_absorbed(gone))
+        self._note_rewirings(node, history.arguments)
+        history.target, history.arguments = node.target, (node.args, node.kwargs)
+
+    def _note_rewirings(self, user: fx.Node, former: Any) -> None:
+        """Note each input of `user` that has taken the place of one in its `former` arguments."""
+        before, after = _nodes(former), _nodes((user.args, user.kwargs))
+        pairs: Iterable[tuple[fx.Node, fx.Node]] = zip(before, after, strict=False)
+        if len(before) != len(after):
+            lost, gained = set(before) - set(after), set(after) - set(before)
+            pairs = itertools.product(lost, gained)
+        for old, new in pairs:
+            is_copy = old.graph is not new.graph and self.of(new).parents
+            if old is not new and new.op != "placeholder" and not is_copy:
+                self.of(old).replaced = True
+                self._rewirings.setdefault(user.graph, []).append((old, new, user))
+
+    def _inherit(
+        self,
+        old: fx.Node,
+        new: fx.Node,
+        user: fx.Node,
+        replacements: set[fx.Node],
+        helpers: set[fx.Node],
+    ) -> None:
+        """Give `new`, and the other new nodes that compute it, the parents of what they replace."""
+        group = [new, *self._new_producers(new, replacements, helpers)]
+        is_between = any(old in each.all_input_nodes for each in group)
+        gone = [old] if is_between else self._with_absorbed([old])
+        gone = gone if old.op != "placeholder" else []
+        prepares_a_weight = new.op.startswith("call") and not old.op.startswith("call")
+        served = [user] if prepares_a_weight or is_between else []
+        parents = self._parents_of([*gone, *served])
+        has_taken_meta = {node: bool(comparable_meta(node)) or not is_between for node in group}
+        for node in group if parents else ():
+            history = self.of(node)
+            for each in (*gone, *served):
+                history.inherit(self.of(each))
+            history.parents, history.derived = history.parents | parents, "replaced"
+            if history.inserter:
+                history.authors = history.authors | {"node": history.inserter}
+            if gone and has_taken_meta[node]:
+                history.authors = self._earlier_authors(node, old, gone) | history.authors
+
+    def _earlier_authors(
+        self, node: fx.Node, old: fx.Node, gone: list[fx.Node]
+    ) -> dict[str, Author]:
+        """Return the authors that `node` takes over from the nodes that it replaces.
+
+        A field is not the pass's doing if all that it replaces had it so, or another set it.
+        """
+        authors, ours = self.of(old).authors, comparable_meta(node)
+        unchanged = set(CHECKS).difference(
+            *(differing_fields(ours, comparable_meta(each)) for each in gone)
+        )
+        unchanged |= (CHECKS & authors.keys()) - differing_fields(ours, comparable_meta(old))
+        if "provenance" in authors and carries_provenance(node, old):
+            unchanged |= {"provenance", "provenance_sources"}
+        return {check: by for check in unchanged if (by := authors.get(check, authors.get("node")))}
+
+    def _parents_of(self, nodes: list[fx.Node]) -> Parents:
+        return frozenset().union(*(self.of(each).parents for each in nodes))
+
+    def _new_producers(
+        self, node: fx.Node, replacements: set[fx.Node], helpers: set[fx.Node]
+    ) -> Iterator[fx.Node]:
+        """Yield the new nodes that compute `node` and replace nothing. Add them to `helpers`."""
+        pending, seen = [node], {node}
+        while pending:
+            for each in _nodes(self.of(pending.pop()).arguments):
+                is_new = each in helpers or not self.of(each).parents
+                if (
+                    is_new
+                    and each not in seen
+                    and each not in replacements
+                    and each.op != "placeholder"
+                ):
+                    seen.add(each)
+                    helpers.add(each)
+                    pending.append(each)
+                    yield each
+
+    def _with_absorbed(self, nodes: list[fx.Node]) -> list[fx.Node]:
+        """Return these nodes, and those that fed only them and were not replaced themselves."""
+        pending, seen = list(nodes), set(nodes)
+        while pending:
+            for each in _nodes(self.of(pending.pop()).arguments):
+                unused = seen.issuperset(each.users) and each.op != "placeholder"
+                if unused and each not in seen and not self.of(each).replaced:
+                    seen.add(each)
+                    pending.append(each)
+        return list(seen)
+
+
+def _nodes(arguments: Any) -> list[fx.Node]:
+    found: list[fx.Node] = []
+    fx.node.map_arg(arguments, found.append)
+    return found

@@ -1,0 +1,252 @@
+"""Watching graphs being built. Each hook calls what it wraps, and changes nothing of torch's."""
+
+import linecache
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from types import FrameType
+from typing import Any
+
+import torch
+from torch import fx
+
+from conformance.capture.lineage.authors import Authors
+from conformance.capture.lineage.changes import base_of
+from conformance.capture.lineage.descent import Descent, History
+from conformance.capture.lineage.sources import NamedSources
+from conformance.data.claims import BASE
+from conformance.data.trace import Author, Parent, Phase
+from conformance.torch_internals.autograd import Engine, next_seq_nr
+from conformance.torch_internals.hooks import Hook, hooked, hooks_caller
+from conformance.torch_internals.modes import may_alias
+from conformance.torch_internals.names import Internals, internals
+from conformance.torch_internals.op_names import target_text
+from conformance.torch_internals.stacks import kind_of, line_in_dynamo
+
+_ASSIGNED = re.compile(r"\s*(\w+)")
+_observer: ContextVar["Observer | None"] = ContextVar("observer", default=None)
+
+
+class Observer:
+    """Hooks FX and autograd, and tells `Descent` what each new node is made from."""
+
+    def __init__(self) -> None:
+        self.descent = Descent()
+        self.authors = Authors(self.descent)
+        self.sources = NamedSources(self.descent)
+        self._engine = Engine()
+        self._traced_op: Any = None  # the outermost ATen op that a tracer is recording
+        self._running: list[fx.Node | None] = []  # interpreted nodes; None for autograd's engine
+        self._differentiates: dict[int, History] = {}  # by sequence number
+        self._last_author = Author("")
+        self._copied: set[tuple[fx.Node, fx.Graph]] = set()  # each original, and where to
+        self._names: dict[fx.Graph, dict[str, fx.Node]] = {}
+        # Gives the node of the view that functionalization is rebuilding.
+        self._stale_view = internals.replay_node or (lambda: None)
+
+    def hooks(self) -> Iterator[Hook]:
+        yield Internals.create_node, self.create_node
+        yield Internals.node_copy, self._node_copy
+        yield Internals.erase_node, self.erase_node
+        yield Internals.replace_all_uses_with, self.descent.note_bypass
+        yield Internals.run_node, self._run_node
+        yield Internals.run_backward, self._run_backward
+        yield Internals.trace_op, self._trace_op
+        yield from self.authors.hooks()
+        yield from self.sources.hooks()
+
+    def _trace_op(self, trace: Any, /, mode: Any, op: Any, *args: Any, **kwargs: Any) -> Any:
+        outer, self._traced_op = self._traced_op, self._traced_op or op
+        try:
+            return trace(mode, op, *args, **kwargs)
+        finally:
+            self._traced_op = outer
+
+    def create_node(self, create: Any, /, *args: Any, **kwargs: Any) -> fx.Node:
+        node: fx.Node = create(*args, **kwargs)
+        maker, generated = _making_frames()
+        author = self._last_author = self.authors.of(node, maker)
+        if maker and (original := self._copied_by_hand(node, maker)):
+            self._note_copy(node, original, author)
+            return node
+        if self._traced_op:
+            self.descent.of(node).decomposed_from = frozenset([target_text(self._traced_op)])
+        source, phases = (None, ()) if node.op == "placeholder" else self._source(generated)
+        if source is None:
+            self.descent.made(node, frozenset(), "").authors = {"node": author}
+            return node
+        parents = frozenset(
+            each if phase == "forward" else Parent(each.id, phase)
+            for each in source.parents
+            for phase in phases
+        )
+        derived = "traced" if "forward" in phases else "differentiated"
+        history = self.descent.made(node, parents, derived)
+        history.bypassed = source.bypassed | self._rebuilt_for()
+        history.decomposed_from = history.decomposed_from or source.decomposed_from
+        # Tracing only hands on what a pass did to the node that is traced.
+        history.authors = source.authors
+        if source.derived != "replaced":
+            history.authors = history.authors | {"node": author}
+        return node
+
+    def _rebuilt_for(self) -> frozenset[int]:
+        """If a stale view is being rebuilt, return the ids of the node that is about to read it."""
+        reader = self._running[-1] if self._running and self._stale_view() else None
+        return frozenset(each.id for each in (self.descent.of(reader).parents if reader else ()))
+
+    def note_unseen_copy(self, copy: fx.GraphModule) -> None:
+        """Link a module that was copied out of sight to the last known one with the same nodes."""
+        if any(map(self.descent.knows, copy.graph.nodes)):
+            return
+        ours = [*map(_target, copy.graph.nodes)]
+        known = (each for each in self.descent.graphs() if len(each.nodes) == len(ours))
+        alike = (e.owning_module for e in known if [*map(_target, e.nodes)] == ours)
+        if original := next(filter(None, alike), None):
+            for node, source in zip(_all_nodes(copy), _all_nodes(original), strict=False):
+                self._note_copy(node, source, self.descent.of(source).inserter or Author(""))
+
+    def _copied_by_hand(self, node: fx.Node, maker: FrameType) -> fx.Node | None:
+        """Return the original of a node that was copied without `node_copy`, if there is one.
+
+        A loop that rebuilds a graph, as `split_module` does, has the original in a local variable.
+        """
+        if hooks_caller() is not maker or not node.op.startswith("call"):
+            return None
+        held = (each for each in maker.f_locals.values() if isinstance(each, fx.Node))
+        similar = {e for e in held if e.graph is not node.graph and _target(e) == _target(node)}
+        if len(similar) > 1:  # such as its last copy, in another graph
+            ours = self._last_author
+            similar = {each for each in similar if self.descent.of(each).inserter != ours}
+        if len(similar) > 1:
+            similar = {each for each in similar if each.name == node.name}
+        return similar.pop() if len(similar) == 1 else None
+
+    def _node_copy(self, node_copy: Any, /, graph: Any, node: Any, *args: Any, **kw: Any) -> Any:
+        copy = node_copy(graph, node, *args, **kw)
+        self._note_copy(copy, node, self._last_author)
+        return copy
+
+    def _note_copy(self, copy: fx.Node, node: fx.Node, inserter: Author) -> None:
+        if node.graph is not copy.graph:
+            self.descent.assign_parents(node.graph)
+        original, history = self.descent.of(node), self.descent.copied(copy, node)
+        is_template = self.authors.is_rewriting and not original.parents  # a pattern's replacement
+        is_inlined_again = (node, copy.graph) in self._copied and not original.parents
+        self._copied.add((node, copy.graph))
+        earlier = {} if is_template or is_inlined_again else original.authors
+        history.authors = {"node": inserter} | earlier
+        if may_alias(copy.target) and base_of(copy) != base_of(node):
+            history.authors |= dict.fromkeys((BASE, "fake_value"), inserter)
+        history.inserter = None if node.graph is copy.graph else inserter
+        history.seen_meta = original.seen_meta
+        if original.derived == "replaced":
+            history.derived = original.derived
+
+    def erase_node(self, erase: Any, /, graph: fx.Graph, to_erase: fx.Node) -> Any:
+        if not internals.is_erased(to_erase):
+            self.descent.before_erase(to_erase)
+        return erase(graph, to_erase)
+
+    def _run_node(self, run: Any, /, interpreter: fx.Interpreter, n: fx.Node) -> Any:
+        self.descent.assign_parents(n.graph)
+        history = self.descent.of(n)
+        if not history.parents:  # a helper graph, which works for whatever runs it
+            return run(interpreter, n)
+        first = next_seq_nr()
+        self._running.append(n)
+        try:
+            return run(interpreter, n)
+        finally:
+            self._running.pop()
+            for seq_nr in range(first, next_seq_nr()):
+                self._differentiates.setdefault(seq_nr, history)
+
+    def _run_backward(self, run: Any, /, outputs: Any, *args: Any, **kwargs: Any) -> Any:
+        if not internals.detect_fake_mode():  # real tensors, and nothing is being traced
+            return run(outputs, *args, **kwargs)
+        self._engine.watch(getattr(each, "grad_fn", None) for each in outputs)
+        self._running.append(None)
+        try:
+            return run(outputs, *args, **kwargs)
+        finally:
+            self._running.pop()
+
+    def _source(self, generated: FrameType | None) -> tuple[History | None, tuple[Phase, ...]]:
+        """Return the history of the node being run, rebuilt or differentiated, and the phases."""
+        if stale := self._stale_view():
+            return self.descent.of(stale), ("forward",)
+        at_work = self._engine.running() if None in self._running else None
+        differentiated = self._differentiates.get(at_work[0]) if at_work else None
+        backward = (at_work[1],) if at_work and differentiated else ()
+        running = self._generating(generated)
+        if running and torch.is_grad_enabled():
+            self._differentiates.setdefault(next_seq_nr() - 1, running)
+        if not running and self._running and self._running[-1]:
+            running = self.descent.of(self._running[-1])
+        # A backward may run its forward again, and that is then part of both.
+        return (running, ("forward", *backward)) if running else (differentiated, backward)
+
+    def _generating(self, frame: FrameType | None) -> History | None:
+        """Return the history of the node whose generated line is running, or is read by Dynamo."""
+        module, line = _running_line(frame) if frame else line_in_dynamo()
+        graph = getattr(module, "graph", None)
+        if graph is None or not (name := _ASSIGNED.match(line)):
+            return None
+        self.descent.assign_parents(graph)
+        node = self._names.get(graph, {}).get(name[1])
+        if node is None or internals.is_erased(node):
+            self._names[graph] = {each.name: each for each in graph.nodes}
+            node = self._names[graph].get(name[1])
+        return self.descent.of(node) if node and self.descent.of(node).parents else None
+
+
+# The hooks at which a walk up the stack ends: what lies outside them makes other nodes.
+_BOUNDARIES = {id(Observer._run_node.__code__), id(Observer._run_backward.__code__)}
+
+
+def current() -> Observer:
+    """Return the active observer. Outside `observing`, that is one that has seen nothing."""
+    return _observer.get() or Observer()
+
+
+@contextmanager
+def observing(observer: Observer | None = None) -> Iterator[None]:
+    """Observe all graphs that this thread builds in this context, anew or with that observer."""
+    observer = observer or Observer()
+    with hooked(*observer.hooks()), ExitStack() as stack:
+        stack.callback(_observer.reset, _observer.set(observer))
+        yield
+
+
+def _running_line(frame: FrameType) -> tuple[object, str]:
+    line = linecache.getline(frame.f_code.co_filename, frame.f_lineno, frame.f_globals)
+    return frame.f_locals.get("self"), line
+
+
+def _making_frames() -> tuple[FrameType | None, FrameType | None]:
+    """Return the frame that makes a node, and any generated code inside the innermost hook."""
+    maker = tracer = None
+    frame: FrameType | None = hooks_caller()
+    while frame is not None and id(code := frame.f_code) not in _BOUNDARIES:
+        kind = kind_of(code.co_filename, code.co_qualname)
+        if kind == "generated":
+            return maker or tracer, frame
+        if maker is None and kind == "tracer":
+            tracer = frame
+        elif maker is None and kind != "machinery":
+            # A model that is being traced makes no nodes: its tracer does.
+            maker = tracer if kind != "compiler" and tracer else frame
+        frame = frame.f_back
+    return maker or tracer, None
+
+
+def _all_nodes(module: fx.GraphModule) -> Iterator[fx.Node]:
+    graphs = (each.graph for each in module.modules() if isinstance(each, fx.GraphModule))
+    return (node for graph in graphs for node in graph.nodes)
+
+
+def _target(node: fx.Node) -> object:
+    """Return the node's target, with a module's path flattened as a splitter does it."""
+    return node.op, node.target.replace(".", "_") if node.op == "call_module" else node.target

@@ -1,0 +1,125 @@
+"""Copying what one FX node claims out of `node.meta`, unchanged, into plain data."""
+
+import operator
+from collections.abc import Iterable
+from typing import Any, Literal
+
+import torch
+from torch import fx
+
+from conformance.capture.lineage.changes import unlisted_keys
+from conformance.capture.nested_graphs import calls_graph
+from conformance.data.plain import stable_repr
+from conformance.data.trace import GraphNode
+from conformance.eager.traits import node_traits
+from conformance.judge.field import LiveNode, StageKind, val_in
+from conformance.judge.fields import all_fields, due_at
+from conformance.torch_internals.modes import always_aliases
+from conformance.torch_internals.names import internals
+from conformance.torch_internals.op_names import function_name, target_text
+
+SourceKey = Literal["source_fn_stack", "torch_fn"]
+
+_KINDS: dict[str, Literal["input", "attribute", "output"]] = {
+    "placeholder": "input",
+    "get_attr": "attribute",
+    "output": "output",
+}
+_TYPES = {key: test for field in all_fields().values() for key, test in field.types.items()}
+_LONGEST_TEXT = 200
+_NAMED_CLAIMS = frozenset(GraphNode.__struct_fields__)
+
+
+def read_node(
+    node: fx.Node, owner: torch.nn.Module, source_key: SourceKey, specs: list[Any] | None = None
+) -> GraphNode:
+    """Copy a node's structure, and every field that it claims, into a `GraphNode`."""
+    inputs = {each.name: each.meta for each in node.all_input_nodes}
+    ill_typed = _ill_typed(node.meta)
+    meta = {k: v for k, v in node.meta.items() if k not in ill_typed} if ill_typed else node.meta
+    live = LiveNode(meta, source_key, calls_graph(node, owner), inputs, specs)
+    claims = {k: v for field in all_fields().values() for k, v in field.read(live).items()}
+    return GraphNode(
+        name=node.name,
+        kind=_KINDS.get(node.op, "call"),
+        op=_op_name(node, owner),
+        target=target_text(node.target),
+        inputs=tuple(each.name for each in node.all_input_nodes),
+        arguments=_arguments(node),
+        unpacks=_unpacks(node),
+        views=_views(node.target),
+        aliases=tuple(inputs)[:1] if always_aliases(node.target) else None,  # until a run shows
+        calls_graph=live.calls_graph,
+        traits=tuple(node_traits(node)),
+        ill_typed=ill_typed,
+        unlisted_keys=unlisted_keys(node),
+        regenerated=bool(node.meta.get("is_functional_regenerated")),
+        lacks=tuple(name for name in due_at(StageKind.SAVED_PROGRAM) if _lacks(node, name)),
+        meta={k: v for k, v in claims.items() if k not in _NAMED_CLAIMS and v is not None},
+        **{k: v for k, v in claims.items() if k in _NAMED_CLAIMS},
+    )
+
+
+def _ill_typed(meta: dict[str, Any]) -> dict[str, str]:
+    return {
+        key: stable_repr(meta[key])[:_LONGEST_TEXT]
+        for key, has_type in _TYPES.items()
+        if meta.get(key) is not None and not has_type(meta[key])
+    }
+
+
+def _lacks(node: fx.Node, field: str) -> bool:
+    values = map(node.meta.get, all_fields()[field].keys)
+    return all(each is None or (isinstance(each, str | dict) and not each) for each in values)
+
+
+def source_key_of(modules: Iterable[torch.nn.Module]) -> SourceKey:
+    """Return the key that these graphs use: Dynamo's `source_fn_stack` or export's `torch_fn`."""
+    metas = [node.meta for each in modules for node in each.graph.nodes]
+    keys: tuple[SourceKey, ...] = ("source_fn_stack", "torch_fn")
+    return max(keys, key=lambda key: sum(bool(meta.get(key)) for meta in metas))
+
+
+def _op_name(node: fx.Node, owner: torch.nn.Module) -> str:
+    if node.op == "call_method":
+        return f"Tensor.{node.target}"
+    if node.op == "call_module":
+        return f"module.{type(owner.get_submodule(node.target)).__name__}"
+    return function_name(node.target) if node.op == "call_function" else _KINDS[node.op]
+
+
+def _unpacks(node: fx.Node) -> bool:
+    if node.target is not operator.getitem or not isinstance(node.args[0], fx.Node):
+        return False
+    return isinstance(val_in(node.args[0].meta), list | tuple)
+
+
+def _views(target: Any) -> bool:
+    if not isinstance(target, internals.OpOverload):
+        return False
+    name = target.overloadpacket.__name__
+    return target.is_view or name in ("copy", "copy_") or name.endswith("_scatter")
+
+
+def _arguments(node: fx.Node) -> str:
+    named = (f"{name}={_argument(value)}" for name, value in node.kwargs.items())
+    return ", ".join([*map(_argument, node.args), *named])
+
+
+def _argument(value: Any) -> str:
+    if isinstance(value, fx.Node):
+        return f"%{{{value.name}}}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(_argument, value)) + "]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {_argument(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, slice):
+        ends = (value.start, value.stop, *([] if value.step is None else [value.step]))
+        return ":".join("" if end is None else _argument(end) for end in ends)
+    if isinstance(value, torch.device):
+        return "device"
+    if isinstance(value, torch.dtype | torch.memory_format | torch.layout):
+        return str(value).removeprefix("torch.")
+    if isinstance(value, int | float | complex | str | None) or value is Ellipsis:
+        return stable_repr(value)
+    return function_name(value) if callable(value) else type(value).__name__

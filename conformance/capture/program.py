@@ -1,0 +1,149 @@
+"""A graph frozen at one moment, which can still be run node by node after passes change it."""
+
+import operator
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+from msgspec.structs import replace
+from torch import fx
+from torch.export import ExportGraphSignature
+
+from conformance.capture.lineage.observer import current
+from conformance.capture.metadata import SourceKey, read_node
+from conformance.capture.nested_graphs import body_of, modules_with_graphs
+from conformance.data.trace import Frame, GraphNode, Role
+from conformance.judge.field import val_in
+from conformance.torch_internals.hooks import own_work
+from conformance.torch_internals.names import internals
+from conformance.torch_internals.symbols import Symbolic, symbolic_parts
+
+
+@dataclass(frozen=True)
+class Instruction:
+    """A node's call, as it was when the graph was frozen."""
+
+    node: fx.Node
+    name: str
+    kind: str
+    target: Any
+    args: Any  # immutable, so later edits of the node do not reach them
+    kwargs: Any
+    inputs: dict[str, fx.Node]  # by name
+    symbolic: list[Symbolic]  # the parts of its `val` that are
+
+    @property
+    def is_plain_call(self) -> bool:
+        """Whether it calls a function or a method, and no module or subgraph."""
+        is_higher_order = isinstance(self.target, internals.HigherOrderOperator)
+        return self.kind in ("call_function", "call_method") and not is_higher_order
+
+
+class Program:
+    """A frozen graph: its nodes as plain data, and the instructions to run it.
+
+    Later passes mutate graphs and share their `meta` dicts, so all is copied out at once.
+    """
+
+    @own_work("freezing a graph")
+    def __init__(
+        self,
+        module: fx.GraphModule,
+        role: Role = "forward",
+        *,
+        source_key: SourceKey = "source_fn_stack",
+        nested_frame: bool = False,
+        callers: tuple[Frame, ...] = (),
+        inference: bool = False,
+        with_callees: bool = True,
+        signature: ExportGraphSignature | None = None,
+    ) -> None:
+        self.module = module
+        self.role = role
+        self.source_key = source_key
+        self.nested_frame = nested_frame
+        self.callers = callers
+        self.inference = inference
+        self.instructions = list(map(_instruction, module.graph.nodes))
+        self.nodes = list(_frozen_nodes(module, source_key, signature))
+        self.by_name = {node.name: node for node in self.nodes}
+        self.attributes = {
+            each.target: operator.attrgetter(each.target)(module)
+            for each in self.instructions
+            if each.kind == "get_attr"
+        }
+        alike = partial(
+            Program,
+            role=role,
+            source_key=source_key,
+            nested_frame=nested_frame,
+            callers=callers,
+            inference=inference,
+        )
+        self.subprograms: dict[str, Program] = {
+            target: alike(body)
+            for target, value in self.attributes.items()
+            if (body := body_of(value)) is not None
+        }
+        # The graphs behind its `call_module` nodes, at any depth.
+        called = modules_with_graphs(module)[1:] if with_callees else []
+        self.callees: list[Program] = [alike(each, with_callees=False) for each in called]
+        self.nested_calls = {node.name for node in self.nodes if node.calls_graph}
+        last_user = {
+            used: each.node for each in self.instructions for used in each.node.all_input_nodes
+        }
+        self.last_uses: dict[fx.Node, list[fx.Node]] = defaultdict(list)
+        for used, user in last_user.items():
+            self.last_uses[user].append(used)
+
+    @property
+    def input_names(self) -> list[str]:
+        return [node.name for node in self.nodes if node.kind == "input"]
+
+    @cached_property
+    def lacks_lineage(self) -> bool:
+        """Whether most of its calls have no parent, as in a first or a loaded graph."""
+        calls = [node for node in self.nodes if node.kind == "call" and not node.calls_graph]
+        return 2 * sum(not node.parents for node in calls) > len(calls)
+
+
+def _instruction(node: fx.Node) -> Instruction:
+    inputs = {each.name: each for each in node.all_input_nodes}
+    symbolic = symbolic_parts(val_in(node.meta))
+    return Instruction(
+        node, node.name, node.op, node.target, node.args, node.kwargs, inputs, symbolic
+    )
+
+
+def _frozen_nodes(
+    module: fx.GraphModule, source_key: SourceKey, signature: ExportGraphSignature | None
+) -> Iterator[GraphNode]:
+    descent, sources = current().descent, current().sources
+    descent.assign_parents(module.graph, force=True)
+    named = {node: sources.of(node) for node in module.graph.nodes}  # before any gets a new id
+    specs = _specs_by_node(module.graph, signature) if signature else {}
+    for node in module.graph.nodes:
+        number, past = descent.freeze(node)
+        if not past.parents:
+            sources.note_first(node, number)
+        yield replace(
+            read_node(node, module, source_key, specs.get(node)),
+            id=number,
+            parents=tuple(sorted(past.parents, key=lambda each: (each.id, each.phase))),
+            derived=past.derived,
+            authors=past.authors,
+            decomposed_from=tuple(sorted(past.decomposed_from)),
+            bypassed=tuple(sorted(past.bypassed)),
+            named_sources=named[node],
+        )
+
+
+def _specs_by_node(graph: fx.Graph, signature: ExportGraphSignature) -> dict[fx.Node, list[Any]]:
+    """Hand out a signature's entries by position. The last input gets any that are left over."""
+    inputs, specs = graph.find_nodes(op="placeholder"), signature.input_specs
+    by_node = {node: specs[index : index + 1] for index, node in enumerate(inputs)}
+    for node in inputs[-1:]:
+        by_node[node] += specs[len(inputs) :]
+    return by_node | {graph.output_node(): signature.output_specs}

@@ -1,0 +1,114 @@
+"""What a run shows about each node's `val`: its symbolic sizes, its memory, its meta function."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+from torch import fx
+
+from conformance.capture.lineage.meta_functions import run_on_fakes
+from conformance.capture.program import Instruction, Program
+from conformance.data.plain import leaves
+from conformance.data.trace import Culprit, GraphNode, TensorType, WrongSize
+from conformance.judge.layouts import is_same_type
+from conformance.torch_internals.symbols import Bindings
+from conformance.torch_internals.tensors import declared_type, storages_of
+
+Key = tuple[Program, str]
+
+
+class RealValues:
+    """Collects what the real values of nodes show, beyond their fingerprints."""
+
+    def __init__(self) -> None:
+        self._wrong_sizes: dict[Key, dict[WrongSize, None]] = defaultdict(dict)
+        self._aliases: dict[Key, tuple[str, ...] | None] = {}
+        self._meta_functions: dict[Key, Culprit | None] = {}
+
+    def note(
+        self,
+        program: Program,
+        each: Instruction,
+        result: Any,
+        values: Mapping[fx.Node, Any],
+        bindings: Bindings,
+    ) -> None:
+        """Look at one node's result. `values` has those of its inputs."""
+        key = program, each.name
+        is_first = key not in self._aliases  # later runs may have other layouts than were traced
+        if each.symbolic:
+            wrong = bindings.wrong_sizes(each.symbolic, result)
+            self._wrong_sizes[key] |= dict.fromkeys(e for e in wrong if is_first or not e.is_layout)
+        if is_first:
+            inputs = {name: values[node] for name, node in each.inputs.items()}
+            self._aliases[key] = _aliased(result, inputs)
+            if each.is_plain_call and self._is_wrong(program, each, result):
+                # Twice, as a second call gets its answer from the cache of fake results.
+                tries = (_meta_function(program, each, result, values) for _ in range(2))
+                self._meta_functions[key] = next(filter(None, tries), None)
+
+    def _is_wrong(self, program: Program, each: Instruction, result: Any) -> bool:
+        node, key = program.by_name[each.name], (program, each.name)
+        claimed, real = node.meta.get("val_aliases", {}), self._aliases[key]
+        return node.val is not None and (
+            bool(self._wrong_sizes.get(key))
+            or not _are_alike(node.val, _types(result))
+            or (real is not None and any((name in real) != claimed[name] for name in claimed))
+        )
+
+    def added_to(self, program: Program, node: GraphNode) -> GraphNode:
+        """Return the node with what its runs have shown."""
+        key = program, node.name
+        return replace(
+            node,
+            aliases=self._aliases.get(key, node.aliases),
+            wrong_sizes=tuple(self._wrong_sizes.get(key, ())),
+            meta_function=self._meta_functions.get(key),
+        )
+
+
+def _aliased(result: Any, inputs: Mapping[str, Any]) -> tuple[str, ...] | None:
+    ours = storages_of(result)
+    theirs = {name: storages_of(each) for name, each in inputs.items()}
+    if ours is None or None in theirs.values():
+        return None
+    return tuple(name for name, each in theirs.items() if each and each & ours)
+
+
+def _meta_function(
+    program: Program, each: Instruction, result: Any, values: Mapping[fx.Node, Any]
+) -> Culprit | None:
+    """Name the op's meta function, if it gives what the node's `val` claims, and that is wrong."""
+    node, real = program.by_name[each.name], {n: values[e] for n, e in each.inputs.items()}
+    ran = run_on_fakes(_call_of(each), [real])
+    if ran is None:
+        return None
+    (fakes,), fake, function = ran
+    aliases = _aliased(fake, fakes) or ()
+    claimed = node.meta.get("val_aliases", {})
+    is_claimed = _are_alike(node.val or (), _types(fake)) and all(
+        (name in aliases) == claimed[name] for name in claimed
+    )
+    is_right = _are_alike(_types(fake), _types(result)) and aliases == _aliased(result, real)
+    return function if is_claimed and not is_right else None
+
+
+def _call_of(each: Instruction) -> Callable[[Mapping[str, Any]], Any]:
+    names = {node: name for name, node in each.inputs.items()}
+
+    def call(inputs: Mapping[str, Any]) -> Any:
+        args, kwargs = fx.node.map_arg((each.args, each.kwargs), lambda node: inputs[names[node]])
+        if each.kind == "call_method":
+            return getattr(args[0], each.target)(*args[1:], **kwargs)
+        return each.target(*args, **kwargs)
+
+    return call
+
+
+def _types(result: Any) -> list[TensorType | None]:
+    return [declared_type(each) for each in leaves(result)]
+
+
+def _are_alike(declared: Sequence[TensorType | None], real: Sequence[TensorType | None]) -> bool:
+    return len(declared) == len(real) and all(map(is_same_type, declared, real))

@@ -1,0 +1,219 @@
+"""All checks of one trace, with each finding at the first stage that shows it."""
+
+import dataclasses
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from conformance.data.case import Case
+from conformance.data.expectations import as_names
+from conformance.data.pipelines import names_stage
+from conformance.data.results import Coverage, Debt, Finding
+from conformance.data.trace import GraphNode, Stage, Trace, Witness
+from conformance.judge.account import account_of, open_findings
+from conformance.judge.behaviour import judge_behaviour
+from conformance.judge.blame import Blame
+from conformance.judge.census import judge_census, judge_own_keys
+from conformance.judge.completeness import judge_capture
+from conformance.judge.expect import applies, for_device, judge_expectation
+from conformance.judge.fields import rules_at
+from conformance.judge.gained_fields import GainedFields
+from conformance.judge.nodes import Judged, coverage, judge_nodes, repeat_traits
+from conformance.judge.tying.claimed import claimed_witness
+from conformance.judge.tying.eager_index import EagerIndex
+from conformance.judge.tying.tied_stage import TiedStage
+from conformance.judge.tying.ties import Ancestor, Ties
+from conformance.judge.tying.watched import watched_witness
+
+
+@dataclass(frozen=True)
+class Checked:
+    """All that the checks say about one trace."""
+
+    findings: tuple[Finding, ...]
+    coverage: tuple[Coverage, ...]
+    stages: tuple[Stage, ...]  # for reports: without fingerprints, and with each node's truth
+    eager_ops: int
+    captured_ops: int | None  # None if the pipeline makes no graphs, or its first stage raised
+    account: tuple[Debt, ...]
+    witness: Witness  # the truth, which is made of claims where there is no eager run
+
+
+@dataclass(frozen=True)
+class _StageResult:
+    tied: TiedStage
+    judged: list[Judged]
+    symptoms: set[object]  # of the findings that are not about one node, ancestors' included
+
+
+def check_trace(trace: Trace, case: Case) -> Checked:
+    """Tie every stage to eager, and apply the rules, the case's expectations and the account."""
+    case = dataclasses.replace(case, expect=for_device(case.expect, trace.witness))
+    ran = _forward_ops(trace.witness, range(len(trace.witness.steps)))
+    checker = _Checker(trace, case)
+    for stage in trace.stages:
+        checker.check(stage)
+    account = account_of(trace, {each.stage: each for each in checker.coverages})
+    findings = (
+        *judge_capture(trace, case),
+        *checker.findings,
+        *_never_checked(trace, case),
+        *judge_census(trace),
+        *open_findings(account),
+    )
+    stages = tuple(_for_report(each.tied.stage, each.judged) for each in checker.results.values())
+    blamed = tuple(_with_circumstances(each, trace) for each in findings)
+    coverages = tuple(checker.coverages)
+    return Checked(blamed, coverages, stages, ran, checker.captured_ops, account, checker.witness)
+
+
+class _Checker:
+    """Checks the stages of a trace in order, and collects the findings."""
+
+    def __init__(self, trace: Trace, case: Case) -> None:
+        self._trace = trace
+        self._case = case
+        self._lineage: dict[int, Ancestor] = {}
+        witness = trace.witness
+        if trace.is_watched:
+            witness, self._lineage = watched_witness(trace.stages, witness)
+        elif trace.stages and trace.stages[0].is_truth:
+            witness, self._lineage = claimed_witness(trace.stages[0], witness)
+        self.witness = witness
+        self._eager = EagerIndex(witness)
+        self._blame = Blame()
+        self._gained = GainedFields()
+        self._aligned: set[int] = set()  # of eager's ops, those that some node runs
+        self.findings: list[Finding] = []
+        self.coverages: list[Coverage] = []
+        self.results: dict[str, _StageResult] = {}
+        self.captured_ops: int | None = None
+
+    def check(self, stage: Stage) -> None:
+        parent = self.results.get(stage.parent or "")
+        ancestors = (parent.tied, *parent.tied.ancestors) if parent else ()
+        inner_captures = tuple(self._tied(each, ancestors) for each in stage.inner_captures)
+        for inner in inner_captures:
+            self._blame.hold_back(judge_nodes(inner))
+        tied = self._tied(stage, (*ancestors, *inner_captures))
+        if not self.results and stage.supplies and not (stage.raised or stage.is_truth):
+            steps = self._eager.steps_of(self._aligned)
+            self.captured_ops = _forward_ops(self._trace.witness, steps)
+        if stage.is_truth and self._trace.is_watched:
+            self._take_for_true(tied)
+            return
+        judged = self._gained.with_outcomes(judge_nodes(tied))
+        inherited = parent.symptoms if parent else set()
+        others = list(_other_findings(self._trace, self._case, tied, judged))
+        self.findings += (each for each in others if _symptom(each) not in inherited)
+        self.findings += (*self._blame.findings(judged), *judge_own_keys(judged))
+        if stage.graphs:
+            self.coverages.append(coverage(stage.name, judged))
+        symptoms = inherited | set(map(_symptom, others))
+        self.results[stage.name] = _StageResult(tied, judged, symptoms)
+
+    def _take_for_true(self, tied: TiedStage) -> None:
+        """Note what a watched first graph lacks, so that no later stage is blamed for it."""
+        judged = judge_nodes(dataclasses.replace(tied, stage=replace(tied.stage, is_truth=False)))
+        self._blame.findings(judged)
+        unjudged = [Judged(each.subject, {}) for each in judged]
+        self.results[tied.stage.name] = _StageResult(tied, unjudged, set())
+
+    def _tied(self, stage: Stage, ancestors: tuple[TiedStage, ...]) -> TiedStage:
+        ties = Ties(self._eager, stage, self._lineage)
+        self._lineage |= ties.ancestors()
+        self._aligned |= ties.alignment.ops
+        return TiedStage(stage, self._eager, ties.origins, ancestors)
+
+
+def _forward_ops(witness: Witness, steps: Container[int]) -> int:
+    """Count the ATen ops that the model ran forward within these steps."""
+    ran = (witness.steps[op.step] for op in witness.ops if op.dispatched and op.step in steps)
+    return sum(step.phase == "forward" and not step.is_control_flow for step in ran)
+
+
+def _with_circumstances(finding: Finding, trace: Trace) -> Finding:
+    """Add the culprit and traits that a finding gets from its stage.
+
+    A pass answers for its stage, and the code that raised for its error.
+    """
+    stage = next((each for each in trace.stages if each.name == finding.stage), None)
+    if stage is None:
+        return finding
+    if finding.node is None and stage.culprit is None:
+        finding = replace(finding, traits=(*finding.traits, *repeat_traits(stage)))
+    raiser = stage.raised.culprit if stage.raised and finding.kind == "raised" else None
+    return replace(finding, culprit=finding.culprit or stage.culprit or raiser)
+
+
+def _other_findings(
+    trace: Trace, case: Case, tied: TiedStage, judged: list[Judged]
+) -> Iterator[Finding]:
+    """Yield the findings that come from no rule's judgement of a single node."""
+    yield from judge_behaviour(tied.stage, trace.witness)
+    for rule in rules_at(tied.stage).values():
+        yield from rule.judge_stage(tied) if rule.judge_stage else ()
+    for expectation in case.expect:
+        if applies(expectation, trace.pipeline, tied.stage):
+            yield from judge_expectation(expectation, trace, tied.stage, judged)
+
+
+def _symptom(finding: Finding) -> object:
+    """Return what a later stage must show again for the finding to count as inherited."""
+    about = finding.check, finding.kind, finding.message, finding.field, finding.source
+    return about, repr(finding.actual), finding.size
+
+
+def _never_checked(trace: Trace, case: Case) -> Iterator[Finding]:
+    """Yield a finding for each expectation about a stage that was skipped, as it checks nothing."""
+    for expectation in case.expect:
+        for stage in trace.skipped:
+            if names_stage(as_names(expectation.stage), trace.pipeline, stage):
+                yield Finding(
+                    "expect",
+                    "unselected",
+                    stage,
+                    expected="the stage runs",
+                    actual="it did not",
+                    message=str(expectation),
+                )
+
+
+def _for_report(stage: Stage, judged: Iterable[Judged]) -> Stage:
+    """Return the stage with each node's truth, and without what only the checks need."""
+    nodes = iter(judged)
+    graphs = tuple(
+        replace(graph, nodes=tuple(_with_truth(next(nodes)) for _ in graph.nodes))
+        for graph in stage.graphs
+    )
+    return replace(
+        stage,
+        graphs=graphs,
+        supplies=(),
+        gained=(),
+        observations=None,
+        stream=(),
+        inner_captures=(),
+        specialized=(),
+    )
+
+
+def _with_truth(judged: Judged) -> GraphNode:
+    subject = judged.subject
+    truth = subject.truth
+    return replace(
+        subject.node,
+        runs=(),
+        aliases=None,
+        decomposed_from=(),
+        bypassed=(),
+        named_sources=(),
+        meta={},
+        frames=subject.node.frames[-1:],
+        call=truth.call if truth and truth.call >= 0 else None,
+        tie=subject.origins.how if subject.node.kind == "call" else "",
+        authors=subject.node.authors if judged.faults else {},
+        true_frame=truth.frame if truth else None,
+        faulty=tuple(judged.faults),
+    )

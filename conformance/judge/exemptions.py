@@ -1,0 +1,129 @@
+"""Exemptions: the outcomes of a rule that are not held against a node, and why.
+
+A field's file lists its own. Those that several fields share are here.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from conformance.data.ops import short_name
+from conformance.judge.rule import Exempt, Judge, Outcome, Subject
+
+FAULTS = ("missing", "wrong", "leaked")
+ABSENT = ("missing", "unjudged")
+
+_SIZE_OPS = frozenset(
+    {
+        *("sym_size", "sym_stride", "sym_numel", "sym_storage_offset", "size"),
+        *("sym_max", "sym_min", "sym_sum", "sym_not", "sym_ite", "sym_float", "sym_int"),
+        *("sym_constrain_range_for_size", "_check_is_size"),
+        *("_assert_scalar", "_assert_tensor_metadata"),
+    }
+)
+
+
+@dataclass(frozen=True)
+class Exemption:
+    """A condition under which some outcomes of a rule are not held against a node."""
+
+    name: str  # by which reports count it
+    kinds: tuple[str, ...]  # of the outcomes that it replaces: `correct`, `unjudged` or a fault's
+    condition: Callable[[Subject], object]
+    reason: str
+    trait: str | None = None  # that the fault must have
+
+
+def with_exemptions(judge: Judge, exemptions: Sequence[Exemption]) -> Judge:
+    """Return a judge that replaces an outcome by the first exemption that fits it."""
+    kinds = {kind for each in exemptions for kind in each.kinds}
+
+    def judge_and_exempt(subject: Subject) -> Outcome | None:
+        outcome = judge(subject)
+        if outcome is None or outcome.kind not in kinds:
+            return outcome
+        traits = (None, *getattr(outcome, "traits", ()))
+        for each in exemptions:
+            if outcome.kind in each.kinds and each.trait in traits and each.condition(subject):
+                return Exempt(each.name)
+        return outcome
+
+    return judge_and_exempt
+
+
+def is_accumulation(subject: Subject) -> bool:
+    return subject.truth is not None and subject.truth.phase == "accumulation"
+
+
+def is_nested_call(subject: Subject) -> bool:
+    return (subject.graph.name, subject.node.name) in subject.tied.nested_calls
+
+
+def is_size_arithmetic(subject: Subject) -> bool:
+    """Whether the node computes or asserts something about sizes, and gives no tensor."""
+    node = subject.node
+    if any(node.val or ()) or any(value for run in node.runs for value in run):
+        return False
+    return node.op.startswith(("operator.", "math.")) or short_name(node.op) in _SIZE_OPS
+
+
+def _touches_no_tensor(subject: Subject) -> bool:
+    node, tied = subject.node, subject.tied
+    inputs = [tied.by_key[subject.graph.name, name] for name in node.inputs]
+    parents = tied.parents(subject.graph, node) if node.parents else []
+    if node.op.startswith(("aten.", "prims.")) or any(each.frames for each in parents):
+        return False
+    return not any(any(each.val or ()) or any(map(any, each.runs)) for each in (node, *inputs))
+
+
+ACCUMULATION = Exemption(
+    "gradient accumulation",
+    (*FAULTS, "unjudged", "correct"),
+    is_accumulation,
+    "The sum of two gradients belongs to no one op.",
+)
+SIZE_ARITHMETIC = Exemption(
+    "size arithmetic or assertion",
+    ("missing",),
+    is_size_arithmetic,
+    "It may have a line, but it is no torch call.",
+)
+NO_EAGER_RUN = Exemption(
+    "present in an exported program, which has no eager run to show it true",
+    ("correct",),
+    lambda subject: subject.tied.stage.is_truth,
+    "All that can be checked is that the field is there.",
+)
+
+# The nodes that stand for no call in the user's code. They may lack a field, but not misstate it.
+COMPILER_MADE = (
+    Exemption(
+        "call of a nested graph, or of export's check of the inputs",
+        ABSENT,
+        is_nested_call,
+        "The ops are in the graph of the submodule or delegate.",
+    ),
+    Exemption(
+        "ExecuTorch's allocation of a result, which is no instruction",
+        ABSENT,
+        lambda subject: not subject.node.frames and subject.node.op == "alloc",
+        "It runs nothing.",
+    ),
+    Exemption(
+        "work of autograd's engine, or the backward of an op that was not compiled",
+        ABSENT,
+        lambda subject: not subject.node.frames and subject.origins.how == "engine",
+        "Compiled autograd made it from no node of an earlier graph.",
+    ),
+    Exemption(
+        "size arithmetic or assertion",
+        ABSENT,
+        lambda subject: not subject.node.frames and is_size_arithmetic(subject),
+        "Without a line, a compiler has added it.",
+    ),
+    Exemption(
+        "mode switch that Dynamo added",
+        ABSENT,
+        lambda subject: not subject.node.frames and _touches_no_tensor(subject),
+        "It takes and gives no tensor, like `_set_grad_enabled`, and Dynamo gives it no line.",
+    ),
+)

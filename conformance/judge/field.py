@@ -1,0 +1,139 @@
+"""All that the harness knows about one field of `node.meta`. Each file of `fields/` has one."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from typing import Any
+
+from conformance.data.claims import IndexedStage
+from conformance.data.results import Finding
+from conformance.data.trace import GraphNode
+from conformance.judge.exemptions import Exemption, with_exemptions
+from conformance.judge.rule import Fault, Judge, Outcome, Rule, Subject
+from conformance.judge.tying.tied_stage import TiedStage
+
+
+class StageKind(StrEnum):
+    """The kinds of stage at which a field can be due. The reference prints these words."""
+
+    ANY = "every stage, on the nodes that have the field or whose `val` calls for it"
+    SYMBOLIC = "`symbolic`'s `captured`"
+    DYNAMO = "Dynamo's `captured` and `pre_grad`"
+    EXPORTED = "export's `captured`, `reloaded`, `reexported` and `unflattened`; `to_aot`"
+    DECOMPOSED = "`decomposed`"
+    JOINT = "`joint` and `partitioned`"
+    JOINT_WITHOUT_DYNAMO = 'the same with `joint_from="module"`'
+    SYMBOLIC_AOT = "`symbolic`'s `aot`"
+    FROM_AOT = "`from_aot`, and `aot_inductor`'s `post_grad`"
+    POST_GRAD = "`post_grad`"
+    KERNELS = "`kernels`"
+    COMPILED_AUTOGRAD = "compiled autograd's graphs"
+    SAVED_PROGRAM = "an exported program that is audited without its model"
+    FLOW = "a flow's stage that has the field"
+    GAINED_IN_FLOW = "a flow's stage, on nodes whose parents have gained the field"
+
+
+EVERY_KIND = frozenset(StageKind) - {StageKind.ANY}
+
+# Those in which each node stands for a call of the model, as Dynamo or export saw it.
+TRACED_FROM_THE_MODEL = frozenset(
+    {
+        StageKind.DYNAMO,
+        StageKind.EXPORTED,
+        StageKind.DECOMPOSED,
+        StageKind.JOINT,
+        StageKind.FROM_AOT,
+        StageKind.POST_GRAD,
+    }
+)
+
+
+@dataclass(frozen=True)
+class LiveNode:
+    """What a field is read from."""
+
+    meta: Mapping[str, Any]
+    source_key: str  # `source_fn_stack` or `torch_fn`: the one that its graph's tracer writes
+    calls_graph: bool  # it only calls a submodule or a delegate
+    inputs: Mapping[str, Mapping[str, Any]]  # the `meta` of each of its inputs, by name
+    specs: Sequence[Any] | None = None  # its entries in an exported program's signature
+
+    @property
+    def val(self) -> Any:
+        return val_in(self.meta)
+
+
+def val_in(meta: Mapping[str, Any]) -> Any:
+    """Return a node's `val`, which Dynamo calls `example_value`."""
+    return meta.get("val", meta.get("example_value"))
+
+
+@dataclass(frozen=True)
+class Script:
+    """How a reproducer tests one key of `node.meta`, in Python with `$key` for that key.
+
+    `expected` holds the key's entry in `Fault.right`. A script counts only if `holds` is false, and
+    is true once `write` has run.
+    """
+
+    read: str = 'actual = node.meta.get("$key")'
+    holds: str = "actual == expected"
+    write: str = 'node.meta["$key"] = expected'
+
+
+@dataclass(frozen=True)
+class SnapshotText:
+    """What a field adds to a node's row in a snapshot."""
+
+    words: Callable[[GraphNode, IndexedStage], Iterable[str]]
+    position: int = 100  # among the other fields' words
+    in_heading: bool = False  # above the row, where it is printed only when it changes
+
+
+@dataclass(frozen=True, kw_only=True)
+class Field:
+    """How one field of `node.meta` is read, judged, shown and reproduced.
+
+    The file's name is the name of the check, and its docstring says what the rule requires.
+    """
+
+    keys: tuple[str, ...]  # of `node.meta`; whoever changes one is a fault's culprit
+    compared_with: tuple[str, ...] = ()  # other fields' keys, a change of which can make it wrong
+    authority: str  # whose word the rule rests on
+    due: Collection[StageKind]
+    # Gives attributes of `GraphNode`. Any other name goes into `GraphNode.meta`.
+    read: Callable[[LiveNode], Mapping[str, Any]]
+    show: Callable[[GraphNode], str]  # its value in a few words; empty if the node lacks it
+    judge: Judge
+    exemptions: Sequence[Exemption] = ()
+    # By key, whether a value has torch's type. Any other is a fault, and `read` never sees it.
+    types: Mapping[str, Callable[[Any], object]] = field(default_factory=dict)
+    picks_origin: bool = False  # as in `Rule`
+    judge_stage: Callable[[TiedStage], Iterable[Finding]] | None = None
+    snapshot: SnapshotText | None = None
+    scripts: Mapping[str, Script] = field(default_factory=dict)  # by key, if not the default one
+    # Gives something that equals a later result for as long as no pass has changed the value.
+    comparable: Callable[[Any], object] | None = None
+
+    @cached_property
+    def rule(self) -> Rule:
+        judge_value = with_exemptions(self.judge, self.exemptions)
+
+        def judge(subject: Subject) -> Outcome | None:
+            for key, text in subject.node.ill_typed.items():
+                if key in self.types:
+                    return Fault("wrong", f"a `{key}` of the type that torch gives it", text)
+            return judge_value(subject)
+
+        return Rule(judge, self.picks_origin, self.judge_stage)
+
+
+def is_a(kind: type) -> Callable[[Any], bool]:
+    """Return a test for `Field.types` that takes exactly this type."""
+    return lambda value: type(value) is kind
+
+
+def is_named_pair(value: Any) -> bool:
+    """Whether it is a name with one more item, as the entries of torch's stacks are."""
+    return isinstance(value, list | tuple) and len(value) == 2 and isinstance(value[0], str)

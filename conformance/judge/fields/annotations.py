@@ -1,0 +1,146 @@
+"""`custom` is exactly the dict that was active when the op ran, values and types included. A
+backward node has its forward op's. The tags that a pass has added are kept.
+"""
+
+from collections.abc import Iterator
+
+from conformance.data.annotations import (
+    MODULE_LABEL,
+    Annotation,
+    annotation_json,
+    annotation_text,
+    split_annotation,
+)
+from conformance.data.claims import IndexedStage, is_users_edit
+from conformance.data.trace import GraphNode, Step
+from conformance.judge.exemptions import COMPILER_MADE
+from conformance.judge.field import (
+    TRACED_FROM_THE_MODEL,
+    Field,
+    LiveNode,
+    Script,
+    SnapshotText,
+    StageKind,
+)
+from conformance.judge.rule import CORRECT, Fault, Outcome, Subject, of_calls
+from conformance.judge.tying.tied_stage import TiedStage, once_per_stage
+
+
+def _read(node: LiveNode) -> dict[str, Annotation]:
+    users, torchs = split_annotation(node.meta.get("custom"))
+    return {"annotation": users, "torch_annotation": torchs}
+
+
+def _show(node: GraphNode) -> str:
+    return annotation_text(node.annotation) if node.annotation else ""
+
+
+def _in_snapshot(node: GraphNode, _stage: IndexedStage) -> Iterator[str]:
+    if node.annotation:
+        yield f"annotated {_show(node)}"
+
+
+def _judge(subject: Subject) -> Outcome | None:
+    if subject.node.kind in ("input", "attribute"):
+        parents = [each for each in _parents(subject) if each.kind != "call"]
+        if not any(_tags(subject, each) for each in parents):
+            return None
+        return _compare(subject, {}, _tags(subject, subject.node), parents)
+    return _judge_call(subject)
+
+
+@of_calls
+def _judge_call(subject: Subject, truth: Step) -> Outcome:
+    node = subject.node
+    # The sum of two gradients is no op's, and so takes nothing from the op that it came after.
+    is_new_sum = truth.phase == "accumulation" and any(p.phase == truth.phase for p in node.parents)
+    parents = [] if is_new_sum else _parents(subject)
+    return _compare(subject, truth.annotation, node.annotation, parents)
+
+
+def _compare(
+    subject: Subject, true: Annotation, actual: Annotation, parents: list[GraphNode]
+) -> Outcome:
+    """Compare with eager's annotation. A pass may add or change tags, but lose none of a parent."""
+    own, stage = _tags(subject, subject.node), subject.tied.stage
+    may_add = is_users_edit(stage, subject.node, "annotations")
+    added = {key: value for key, value in own.items() if may_add and key != MODULE_LABEL}
+    if MODULE_LABEL in own and not parents and not subject.node.parents:
+        added[MODULE_LABEL] = own[MODULE_LABEL]  # where an audit's label begins, it is the truth
+    choices = [true | _tags(subject, each) | added for each in parents] or [true | added]
+    if actual in choices:
+        return CORRECT
+    traits = []
+    if actual.items() - own.items() == true.items():
+        traits.append("pass-tag")
+    if _set_by_a_caller(subject, dict(true.items() - actual.items())):
+        traits.append("callers-region")
+    return annotation_fault(choices[0], actual, tuple(traits))
+
+
+def annotation_fault(
+    expected: Annotation, actual: Annotation, traits: tuple[str, ...] = ()
+) -> Fault:
+    """Describe how an annotation differs: keys are missing, leaked in, or wrong."""
+    kind = "wrong"
+    if actual.items() < expected.items():
+        kind = "missing"
+    elif actual.items() > expected.items():
+        kind = "leaked"
+    right = annotation_json(expected)
+    return Fault(kind, right, annotation_json(actual), traits, {"custom": right})
+
+
+def _set_by_a_caller(subject: Subject, lost: Annotation) -> bool:
+    """Whether all that is lost was active outside the frame at which the node's graph begins."""
+    frames = subject.truth.frames if subject.truth else ()
+    outside = frames[: len(frames) - len(subject.node.frames)]
+    lines = subject.tied.eager.lines_by_stack.get(outside, ())
+    return bool(lost) and any(lost.items() <= line.annotation.items() for line in lines)
+
+
+def _parents(subject: Subject) -> list[GraphNode]:
+    """Return the node's parents, if a pass has added tags at any earlier stage."""
+    tied = subject.tied
+    has_tags = any(map(_has_tags, tied.ancestors))
+    return tied.parents(subject.graph, subject.node) if has_tags else []
+
+
+def _tags(subject: Subject, node: GraphNode) -> Annotation:
+    """Return the part of a node's annotation whose keys no `annotate` of the model uses."""
+    used = subject.tied.eager.annotation_keys
+    return {key: value for key, value in node.annotation.items() if key not in used}
+
+
+@once_per_stage
+def _has_tags(tied: TiedStage) -> bool:
+    used = tied.eager.annotation_keys
+    return any(node.annotation.keys() - used for _, node in tied.stage.nodes())
+
+
+_SCRIPT = Script(
+    read="""
+custom = node.meta.get("custom", {})
+actual = {k: v for k, v in custom.items() if not k.startswith("_torchdynamo") and k != "call_id"}
+same = {k for k, v in actual.items() if k in expected and expected[k] in (v, repr(v))}
+""",
+    holds="actual.keys() == expected.keys() == same",
+)
+
+FIELD = Field(
+    keys=("custom",),
+    authority="torch promises it in the docstring of `annotate` (fx/traceback.py)",
+    due={
+        *TRACED_FROM_THE_MODEL,
+        StageKind.JOINT_WITHOUT_DYNAMO,
+        StageKind.COMPILED_AUTOGRAD,
+        StageKind.FLOW,
+    },
+    read=_read,
+    show=_show,
+    judge=_judge,
+    exemptions=COMPILER_MADE,
+    picks_origin=True,
+    snapshot=SnapshotText(_in_snapshot, position=3, in_heading=True),
+    scripts={"custom": _SCRIPT},
+)

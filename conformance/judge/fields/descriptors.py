@@ -1,0 +1,113 @@
+"""The joint graph's `desc` names the parameter, buffer, input, tangent, output or gradient that
+is really there.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from conformance.data.claims import IndexedStage
+from conformance.data.plain import leaves
+from conformance.data.trace import GraphNode, Value
+from conformance.data.values import same_values
+from conformance.judge.field import Field, LiveNode, Script, SnapshotText, StageKind
+from conformance.judge.rule import CORRECT, UNJUDGED, Fault, Outcome, Subject
+
+_WORDS = {
+    "ParamAOTInput": ("parameter {}", "target"),
+    "BufferAOTInput": ("buffer {}", "target"),
+    "PlainAOTInput": ("input {}", "idx"),
+    "PlainAOTOutput": ("output {}", "idx"),
+    "TangentAOTInput": ("tangent of {}", "output"),
+    "GradAOTOutput": ("gradient of {}", "grad_of"),
+    "InputMutationAOTOutput": ("mutated {}", "mutated_input"),
+    "IntermediateBaseAOTOutput": ("base of {}", "base_of"),
+    "ViewBaseAOTInput": ("base of {}", "base_of"),
+    "SyntheticBaseAOTInput": ("base of {}", "base_of"),
+    "SavedForBackwardsAOTOutput": ("saved", "idx"),
+    "SavedForBackwardsNoVcCheckAOTOutput": ("saved", "idx"),
+    # A subclass's inner tensors go by the name of the tensor that wraps them.
+    "SubclassGetAttrAOTInput": ("{}", "base"),
+    "SubclassGetAttrAOTOutput": ("{}", "base"),
+}
+_CHECKABLE = ("output", "gradient", "tangent of output", "parameter", "buffer", "input")
+
+
+def _read(node: LiveNode) -> dict[str, tuple[str | None, ...]]:
+    return {"descriptors": tuple(map(_describe, leaves(node.meta.get("desc", []))))}
+
+
+def _describe(descriptor: Any) -> str | None:
+    """Put one of AOTAutograd's descriptors into the words that the harness uses for tensors."""
+    if descriptor is None or isinstance(descriptor, str | int):
+        return None if descriptor is None else str(descriptor)
+    kind = type(descriptor).__name__
+    if kind not in _WORDS:
+        return kind
+    words, attribute = _WORDS[kind]
+    return words.format(_describe(getattr(descriptor, attribute)))
+
+
+def _in_snapshot(node: GraphNode, stage: IndexedStage) -> list[str]:
+    # Elsewhere they are left over from an inner trace, and describe its arguments.
+    if "descriptors" not in stage.stage.supplies or node.kind == "call":
+        return []
+    if node.kind == "output":
+        return [each or "nothing" for each in node.descriptors]
+    return [f"described as {each}" for each in node.descriptors]
+
+
+def _judge(subject: Subject) -> Outcome | None:
+    node, graph = subject.node, subject.graph
+    is_whole = (
+        graph.role == "joint" or len([g for g in subject.tied.stage.graphs if not g.within]) == 1
+    )
+    if node.kind not in ("input", "output") or graph.within or not is_whole:
+        return None
+    if not node.descriptors:
+        if node.kind == "output" and not node.inputs:
+            return None
+        expected = node.holds[0] if node.holds else "a descriptor"
+        return Fault("missing", expected, None, right={"desc": "a descriptor"})
+    if node.holds:
+        claimed = ", ".join(filter(None, node.descriptors))
+        # Aliased inputs arrive as one base, which may be any of them.
+        right = claimed in node.holds or claimed.startswith("base of")
+        return CORRECT if right else Fault("wrong", node.holds[0], claimed)
+    if not node.runs:
+        return UNJUDGED
+    return next(_value_faults(subject, node), CORRECT)
+
+
+def _value_faults(subject: Subject, node: GraphNode) -> Iterator[Fault]:
+    """Check tangents, outputs and gradients by their values, as they have no identity."""
+    named = subject.tied.eager.witness.named_values
+    if len(node.runs[0]) != len(node.descriptors):
+        yield Fault("wrong", f"{len(node.runs[0])} descriptors", len(node.descriptors))
+    for claimed, value in zip(node.descriptors, node.runs[0], strict=False):
+        if value is None or _is_one_of(value, named.get(claimed or "", ())):
+            continue
+        # A value that matches no name at all is a matter for `outputs` and `gradients`.
+        kinds = ("tangent",) if node.kind == "input" else ("output", "gradient")
+        true = [
+            n for n, values in named.items() if n.startswith(kinds) and _is_one_of(value, values)
+        ]
+        if true and (claimed is None or claimed.startswith(_CHECKABLE)) and value.norm > 0:
+            yield Fault("wrong" if claimed else "missing", true[0], claimed)
+
+
+def _is_one_of(value: Value, values: tuple[Value, ...]) -> bool:
+    return any(same_values(value, each) and value.type.shape == each.type.shape for each in values)
+
+
+FIELD = Field(
+    keys=("desc",),
+    authority="torch promises it in the docstring of `aot_export_joint_with_descriptors` "
+    "(_functorch/aot_autograd.py)",
+    due={StageKind.JOINT, StageKind.JOINT_WITHOUT_DYNAMO},
+    read=_read,
+    show=lambda node: ", ".join(filter(None, node.descriptors)),
+    judge=_judge,
+    types={"desc": lambda value: not any(isinstance(each, str | int) for each in leaves(value))},
+    snapshot=SnapshotText(_in_snapshot, position=4),
+    scripts={"desc": Script(holds="actual not in (None, [])")},
+)

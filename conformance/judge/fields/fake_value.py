@@ -1,0 +1,128 @@
+"""A `val` is a fake tensor, and shares memory with the `val` of just those inputs whose memory the
+real result shares.
+"""
+
+from conformance.data.claims import BASE
+from conformance.data.plain import leaves
+from conformance.data.trace import GraphNode
+from conformance.judge.exemptions import Exemption
+from conformance.judge.field import Field, LiveNode, Script, StageKind, val_in
+from conformance.judge.layouts import OTHER_INPUTS, ByIdentity, meta_function_of
+from conformance.judge.rule import CORRECT, UNJUDGED, Fault, Outcome, Subject
+
+
+def _read(node: LiveNode) -> dict[str, object]:
+    from conformance.torch_internals.tensors import is_real_tensor, storages_of
+
+    ours = storages_of(node.val)
+    theirs = {name: storages_of(val_in(meta)) for name, meta in node.inputs.items() if ours}
+    return {
+        "val_is_real": any(map(is_real_tensor, leaves(node.val))) or None,
+        "val_aliases": {name: bool(each & ours) for name, each in theirs.items() if each and ours},
+    }
+
+
+def _claimed(node: GraphNode) -> dict[str, bool]:
+    """Return whether the node's `val` shares memory, for each input whose `val` is a tensor."""
+    claimed: dict[str, bool] = node.meta.get("val_aliases", {})
+    return claimed
+
+
+def _show(node: GraphNode) -> str:
+    aliased = [name for name, shares in _claimed(node).items() if shares]
+    return "a real tensor" if "val_is_real" in node.meta else _text(aliased) if aliased else ""
+
+
+def _text(inputs: list[str]) -> str:
+    return f"shares memory with {', '.join(inputs) or 'no input'}"
+
+
+def _judge(subject: Subject) -> Outcome | None:
+    node = subject.node
+    if node.kind != "call" or not any(node.val or ()):
+        return _judge_input(node)
+    if "val_is_real" in node.meta:
+        return _REAL
+    if node.aliases is None or node.subgraphs or node.calls_graph:
+        return UNJUDGED  # whether a subgraph hands an input back is a matter of its own nodes
+    # A real tensor among the inputs' values is their fault, and no fake can share its memory.
+    inputs = [subject.tied.by_key[subject.graph.name, name] for name in _claimed(node)]
+    inputs = [each for each in inputs if "val_is_real" not in each.meta]
+    wrong = [each for each in inputs if _claimed(node)[each.name] != (each.name in node.aliases)]
+    return _alias_fault(subject, wrong[0]) if wrong else CORRECT
+
+
+def _judge_input(node: GraphNode) -> Outcome | None:
+    if node.kind != "input" or not any(node.val or ()):
+        return None
+    return _REAL if "val_is_real" in node.meta else CORRECT
+
+
+def _alias_fault(subject: Subject, other: GraphNode) -> Fault:
+    node = subject.node
+    shares = not _claimed(node)[other.name]
+    expected, actual = (_text([other.name] if each else []) for each in (shares, not shares))
+    edited = node.authors.get("fake_value")
+    author = meta_function_of(node) or edited
+    if author is None and other.derived == "replaced" and node.derived != "replaced":
+        author = other.authors.get("node")
+    traits = ["layout", "unshared" if shares else "shared"]
+    if (edited and edited == node.authors.get(BASE)) or other.derived == "replaced":
+        traits.append("base-replaced")
+    if subject.tied.stage.is_truth and not any(map(_has_alias, subject.graph.nodes)):
+        traits.append("given-without-views")  # as in every program that comes from a file
+    right = {"val": [node.inputs.index(other.name), shares]}
+    return Fault("wrong", expected, actual, tuple(traits), right, author)
+
+
+def _has_alias(node: GraphNode) -> bool:
+    return node.op.startswith("aten.") and any(_claimed(node).values())
+
+
+def _is_or_reads_a_new_node(subject: Subject) -> bool:
+    node = subject.node
+    inputs = (subject.tied.by_key[subject.graph.name, name] for name in node.inputs)
+    return any(each.derived == "replaced" for each in (node, *inputs))
+
+
+_REAL = Fault("wrong", "a fake tensor", "a real tensor", ("real",), {"val": "fake"})
+
+_BORROWED = Exemption(
+    "new node that shares the `val` of the node that it was made from",
+    ("wrong",),
+    _is_or_reads_a_new_node,
+    "Passes copy `meta` whole. Memory that only seems shared costs an optimization, and no more.",
+    trait="shared",
+)
+
+# `expected` is "fake", or the position of an input and whether the two share memory.
+_SCRIPT = Script(
+    read="""
+def tensors(n):
+    value = n.meta.get("val", n.meta.get("example_value"))
+    return [*filter(torch.is_tensor, torch.utils._pytree.tree_leaves(value))]
+if expected == "fake":
+    actual = "fake" if all(map(torch._subclasses.fake_tensor.is_fake, tensors(node))) else "real"
+else:
+    other = node.all_input_nodes[expected[0]]
+    ours, theirs = ({t.untyped_storage()._cdata for t in tensors(n)} for n in (node, other))
+    actual = [expected[0], bool(ours & theirs)]
+""",
+    write="""
+with torch._subclasses.FakeTensorMode():
+    node.meta["val"] = tensors(other) if expected[1] is True else torch.empty(1)
+""",
+)
+
+FIELD = Field(
+    keys=("val", "example_value"),
+    authority="torch intends it: `reinplace_inplaceable_ops` (_inductor/fx_passes/reinplace.py) "
+    "finds a tensor's views by the storage of their `val`",
+    due={StageKind.ANY},
+    read=_read,
+    show=_show,
+    judge=_judge,
+    exemptions=(OTHER_INPUTS, _BORROWED),
+    scripts={"val": _SCRIPT},
+    comparable=ByIdentity,
+)

@@ -1,0 +1,174 @@
+"""The end of `source_fn_stack`, or of `fwd_source_fn_stack` in backward, is the function or the
+class of the module that ran, and no other call stands before it. Non-strict export has `torch_fn`
+in its place.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from conformance.data.claims import IndexedStage
+from conformance.data.ops import family, last_name, short_name
+from conformance.data.trace import GraphNode, Step
+from conformance.judge.exemptions import (
+    ACCUMULATION,
+    COMPILER_MADE,
+    SIZE_ARITHMETIC,
+    Exemption,
+    is_size_arithmetic,
+)
+from conformance.judge.field import (
+    TRACED_FROM_THE_MODEL,
+    Field,
+    LiveNode,
+    Script,
+    SnapshotText,
+    StageKind,
+    is_named_pair,
+)
+from conformance.judge.rule import CORRECT, UNJUDGED, Fault, Outcome, Subject, of_calls
+from conformance.judge.tying.tied_stage import TiedStage, once_per_stage
+
+_KEYS = ("source_fn_stack", "fwd_source_fn_stack", "torch_fn")
+_PROPERTIES = {"numpy_T": "T", "matrix_H": "H"}  # by the names of their ATen ops
+
+
+def _read(node: LiveNode) -> dict[str, object]:
+    return {
+        "source_fn": _function_in(node.meta.get(node.source_key)),
+        "fwd_source_fn": _function_in(node.meta.get("fwd_source_fn_stack")),
+        "source_key": node.source_key,
+        "outer_source_fns": _outer_functions(node.meta) or None,
+    }
+
+
+def _is_stack(value: Any) -> bool:
+    return isinstance(value, list | tuple) and all(map(is_named_pair, value))
+
+
+def _outer_functions(meta: Mapping[str, Any]) -> list[str]:
+    """Name the entries before the end of a stack, except the higher-order ops that belong there."""
+    outer = (each for key in _KEYS[:2] for _, each in (meta.get(key) or ())[:-1])
+    return [last_name(each) for each in outer if "higher_order" not in repr(each) + str(type(each))]
+
+
+def _function_in(claim: Any) -> str | None:
+    """Return the function's name, from a `source_fn_stack` list or a `torch_fn` pair."""
+    if not claim:
+        return None
+    return last_name(claim[1] if isinstance(claim[0], str) else claim[-1][1])
+
+
+def _in_snapshot(node: GraphNode, _stage: IndexedStage) -> Iterator[str]:
+    if node.kind == "call" and node.function:
+        yield f"source {node.function}"
+
+
+@of_calls
+def _judge(subject: Subject, truth: Step) -> Outcome:
+    claimed, expected = _claimed(subject), short_name(truth.function)
+    key = "fwd_source_fn_stack" if subject.uses_fwd_keys else subject.node.source_key
+    if not claimed:
+        return Fault("missing", expected or "a function", None, right={key: [""]})
+    module = truth.modules[-1].type if truth.modules else subject.tied.eager.witness.model_type
+    if claimed == module or _same_function(claimed, expected):
+        return _judge_outer(subject, truth) or CORRECT
+    # A line runs many functions, and so does a custom Function's forward. A size is no torch call,
+    # so eager has no function for it: it is tied to the calls around it.
+    if not expected or truth.is_custom_backward or is_size_arithmetic(subject):
+        return UNJUDGED
+    return Fault("wrong", expected, claimed, right={key: [*filter(None, [expected, module])]})
+
+
+def _judge_outer(subject: Subject, truth: Step) -> Fault | None:
+    """Check that no other call of the model stands before the end of the stack."""
+    around = {
+        *map(short_name, (*truth.chain, *subject.graph.within)),
+        *(e.type for e in truth.modules),
+    }
+    outer = subject.node.meta.get("outer_source_fns", ())
+    others = [each for each in outer if short_name(each) in _functions(subject.tied) - around]
+    return Fault("leaked", _claimed(subject), [*others, _claimed(subject)]) if others else None
+
+
+@once_per_stage
+def _functions(tied: TiedStage) -> set[str]:
+    steps = [each for each in tied.eager.steps if each.custom_function != each.call]
+    ops = {short_name(each.function) for each in steps if "higher_order" not in each.function}
+    return ops | {module.type for each in steps for module in each.modules}
+
+
+def _claimed(subject: Subject) -> str:
+    return (subject.node.fwd_source_fn if subject.uses_fwd_keys else subject.node.source_fn) or ""
+
+
+def _same_function(claimed: str, expected: str) -> bool:
+    if claimed in ("getattr", "__get__"):  # Dynamo's and export's names for a property
+        return expected in ("T", "mT", "H", "mH", "real", "imag", "data")
+    called = expected.removesuffix("_with_indices")  # where a pooling's `return_indices` leads
+    return _PROPERTIES.get(claimed, short_name(claimed)) in (expected, called)
+
+
+def _names_caller_or_callee(subject: Subject) -> bool:
+    chain = subject.truth.chain if subject.truth else ()
+    return short_name(_claimed(subject)) in map(short_name, chain)
+
+
+def _finishes_a_collective(subject: Subject) -> bool:
+    kind = family(subject.node.op)
+    if kind not in ("wait_tensor", "copy") or family(_claimed(subject)) != kind:
+        return False
+    return subject.truth is not None and subject.truth.call in subject.tied.eager.collective_calls
+
+
+_EXEMPTIONS = (
+    ACCUMULATION,
+    SIZE_ARITHMETIC,
+    Exemption(
+        "getitem that unpacks a result, and names itself",
+        ("wrong",),
+        lambda subject: subject.node.unpacks and _claimed(subject) == "getitem",
+        "Eager has no call for it.",
+    ),
+    Exemption(
+        "names a caller or callee of its function, in torch's own Python code",
+        ("wrong",),
+        _names_caller_or_callee,
+        "Tracers stop at different depths, as at `reciprocal` and `mul` for `1 / x`.",
+    ),
+    Exemption(
+        "wait or copy that finishes a collective, and names itself",
+        ("wrong",),
+        _finishes_a_collective,
+        "Dynamo runs a collective as its functional form, a wait and perhaps a copy.",
+    ),
+    *COMPILER_MADE,
+)
+_SCRIPT = Script(
+    read="""
+claim = node.meta.get("$key")
+actual = claim and str(claim[1] if isinstance(claim[0], str) else claim[-1][1])
+""",
+    holds="actual and any(name in actual for name in expected)",
+    write="""
+pair = "name", expected[0] or "function"
+node.meta["$key"] = pair if "$key" == "torch_fn" else [pair]
+""",
+)
+
+FIELD = Field(
+    keys=_KEYS,
+    authority="torch intends it: the keys are in `_COPY_META_FIELDS` (fx/proxy.py)",
+    due={*TRACED_FROM_THE_MODEL, StageKind.FLOW, StageKind.GAINED_IN_FLOW},
+    read=_read,
+    show=lambda node: node.function or "",
+    judge=_judge,
+    types={
+        "source_fn_stack": _is_stack,
+        "fwd_source_fn_stack": _is_stack,
+        "torch_fn": is_named_pair,
+    },
+    exemptions=_EXEMPTIONS,
+    picks_origin=True,
+    snapshot=SnapshotText(_in_snapshot, position=1),
+    scripts=dict.fromkeys(_KEYS, _SCRIPT),
+)

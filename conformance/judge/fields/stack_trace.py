@@ -1,0 +1,171 @@
+"""`stack_trace` is there, and its user frames are the lines that were running, outermost first."""
+
+from collections.abc import Sequence
+from itertools import dropwhile
+
+from conformance.data.claims import IndexedStage
+from conformance.data.trace import Frame, GraphNode, Step
+from conformance.judge.exemptions import (
+    ACCUMULATION,
+    COMPILER_MADE,
+    NO_EAGER_RUN,
+    Exemption,
+    is_accumulation,
+)
+from conformance.judge.field import (
+    EVERY_KIND,
+    Field,
+    LiveNode,
+    Script,
+    SnapshotText,
+    StageKind,
+    is_a,
+)
+from conformance.judge.rule import CORRECT, Fault, Outcome, Subject, of_calls
+from conformance.judge.tying.eager_index import line_key
+from conformance.judge.tying.tied_stage import TiedStage, once_per_stage
+
+
+def _read(node: LiveNode) -> dict[str, tuple[Frame, ...]]:
+    from conformance.torch_internals.source_files import user_frames
+
+    return {"frames": user_frames(node.meta.get("stack_trace") or "")}
+
+
+def _show(node: GraphNode) -> str:
+    return f"{node.frame.text}  (line {node.frame.line})" if node.frame else ""
+
+
+def _in_snapshot(node: GraphNode, _stage: IndexedStage) -> list[str]:
+    return [f"`{node.frame.text}`" if node.frame else "no source line"]
+
+
+@of_calls
+def _judge(subject: Subject, truth: Step) -> Outcome:
+    node = subject.node
+    if subject.tied.stage.is_truth and "stack_trace" in node.lacks:
+        return Fault("missing", "the field", None)
+    claimed, true = _lines(node.frames), _lines(truth.frames)
+    if claimed == true:
+        return CORRECT
+    # Beside those, torch keeps the frames of functions under `annotate_fn`.
+    kept = [e for e in truth.frames if e.function == "forward" or e in node.frames]
+    traits: tuple[str, ...] = ("only-forward-frames",) if claimed == _lines(kept) else ()
+    texts = [frame.text for frame in truth.frames]
+    if claimed[-1:] == true[-1:] or (not claimed and _has_no_line_of_its_own(subject)):
+        kind = "missing" if set(claimed) < set(true) else "wrong"
+        expected, actual = _stack(truth.frames), _stack(node.frames)
+        is_tail = node.frames == truth.frames[len(true) - len(claimed) :]
+        traits += ("outer-frames", "only-inner-frames") if is_tail else ("outer-frames",)
+        return Fault(kind, expected, actual, traits, {"stack_trace": texts})
+    kind = "wrong" if _inside(subject, node.frames) else "missing"
+    return Fault(kind, *_distinct(truth.frame, node.frame), traits, {"stack_trace": texts[-1:]})
+
+
+def _has_no_line_of_its_own(subject: Subject) -> bool:
+    """Whether a node of a subgraph may come from no line of the user's but that of the call."""
+    frames = _frames_by_subgraph(subject.tied).get(subject.graph.name)
+    return any(frames and _lines(e.frames) == _lines(frames) for e in subject.origins.steps)
+
+
+@once_per_stage
+def _frames_by_subgraph(tied: TiedStage) -> dict[str, tuple[Frame, ...]]:
+    found: dict[str, tuple[Frame, ...]] = {}
+    for graph, node in tied.stage.nodes():
+        if node.kind == "call":
+            found |= dict.fromkeys(node.subgraphs, node.frames or found.get(graph.name, ()))
+    return found
+
+
+def _lacks_only_callers(subject: Subject) -> bool:
+    """Whether only frames outside the compiled one are absent, and its parents had no more."""
+    node, truth = subject.node, subject.truth
+    if truth is None or subject.tied.stage.is_truth:
+        return False
+    if _inside(subject, node.frames) != _inside(subject, truth.frames):
+        return False
+    parents = subject.tied.parents(subject.graph, node)
+    return not parents or any(len(each.frames) <= len(node.frames) for each in parents)
+
+
+def _inside(subject: Subject, frames: Sequence[Frame]) -> list[object]:
+    """Return the lines without the callers of the compiled frame, which Dynamo never sees."""
+    callers = _lines(subject.graph.callers or _first_callers(subject.tied))
+    return list(dropwhile(callers.__contains__, _lines(frames)))
+
+
+@once_per_stage
+def _first_callers(tied: TiedStage) -> tuple[Frame, ...]:
+    """Return the lines that called the frames which Dynamo compiled for the first stage."""
+    first = tied.ancestors[-1].stage.graphs if tied.ancestors else ()
+    return tuple({frame: None for graph in first for frame in graph.callers})
+
+
+def _lines(frames: Sequence[Frame]) -> list[object]:
+    return list(map(line_key, frames))
+
+
+def _stack(frames: Sequence[Frame]) -> list[str]:
+    return [f"{frame.text} (line {frame.line})" for frame in frames]
+
+
+def _distinct(expected: Frame | None, actual: Frame | None) -> tuple[str | None, str | None]:
+    """Return the text of both lines, with file and number if the texts are the same."""
+    if expected and actual and expected.text == actual.text:
+        return (
+            f"{expected.text} ({expected.file}:{expected.line})",
+            f"{actual.text} ({actual.file}:{actual.line})",
+        )
+    return expected.text if expected else None, actual.text if actual else None
+
+
+_EXEMPTIONS = (
+    NO_EAGER_RUN,
+    Exemption(
+        "run by torch's own modules, outside any user code",
+        ("correct",),
+        lambda subject: not subject.node.frames,
+        "A bare `nn.Sequential` has no line of the user's.",
+    ),
+    Exemption(
+        ACCUMULATION.name,
+        ("missing",),
+        lambda subject: is_accumulation(subject) and not subject.node.frames,
+        ACCUMULATION.reason,
+    ),
+    Exemption(
+        "frames outside the one that Dynamo compiled after a graph break",
+        ("missing", "wrong"),
+        _lacks_only_callers,
+        "Dynamo sees only the frame that it compiles. A later stage may not lose more.",
+    ),
+    *COMPILER_MADE,
+)
+_SCRIPT = Script(
+    read=r"""
+frames = re.findall(r'File "(.*)", line (\d+)', node.meta.get("stack_trace") or "")
+actual = [linecache.getline(file, int(line)).strip() for file, line in frames if $is_model_file]
+""",
+    holds="actual[-len(expected) :] == expected",
+    write=r"""
+files = [file for file in [*linecache.cache, __file__] if $is_model_file]
+lines = ((file, *each) for file in files for each in enumerate(linecache.getlines(file), 1))
+frames = {text.strip(): f'File "{file}", line {number}\n' for file, number, text in lines}
+node.meta["stack_trace"] = "".join(frames[each] for each in expected)
+""",
+)
+
+FIELD = Field(
+    keys=("stack_trace",),
+    authority="torch promises it in the docstring of `Node.stack_trace` (fx/node.py), "
+    "and intends it across passes, which copy it",
+    due=EVERY_KIND - {StageKind.JOINT_WITHOUT_DYNAMO, StageKind.KERNELS},
+    read=_read,
+    show=_show,
+    judge=_judge,
+    types={"stack_trace": is_a(str)},
+    exemptions=_EXEMPTIONS,
+    picks_origin=True,
+    snapshot=SnapshotText(_in_snapshot, position=1, in_heading=True),
+    scripts={"stack_trace": _SCRIPT},
+)

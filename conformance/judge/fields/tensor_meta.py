@@ -1,0 +1,129 @@
+"""`tensor_meta` has the dtype, shape and strides of the node's `val`, or without one of the real
+value. A node that had it keeps it.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import replace
+
+from conformance.data.plain import leaves
+from conformance.data.trace import GraphNode, TensorType
+from conformance.judge.field import Field, LiveNode, Script, StageKind
+from conformance.judge.layouts import is_same_type
+from conformance.judge.rule import CORRECT, UNJUDGED, Fault, Outcome, Subject
+
+
+def _read(node: LiveNode) -> dict[str, object]:
+    claim = node.meta.get("tensor_meta")
+    is_absent = all(each is None for each in leaves(claim))  # ExecuTorch has a None for each result
+    return {"tensor_meta": None if is_absent else _types(claim)}
+
+
+def _types(claim: Any) -> list[TensorType | None]:
+    """Read a `TensorMetadata`, or a sequence with one for each result."""
+    from conformance.torch_internals.tensors import described_type
+
+    if isinstance(claim, list | tuple) and not hasattr(claim, "dtype"):
+        return [*leaves([_types(each) for each in claim])]
+    return [described_type(claim)]
+
+
+def _text(types: list[TensorType | None]) -> str:
+    described = (f"{e} with strides {list(e.strides or ())}" if e else "no tensor" for e in types)
+    return ", ".join(described)
+
+
+def _show(node: GraphNode) -> str:
+    return _text(node.meta.get("tensor_meta", []))
+
+
+def _judge(subject: Subject) -> Outcome | None:
+    node, claimed = subject.node, subject.node.meta.get("tensor_meta")
+    real = [each.type if each else None for each in node.runs[0]] if node.runs else []
+    true = list(node.val or real)
+    if node.kind == "output" or not any(true):
+        return UNJUDGED if claimed and node.kind != "output" else None
+    first = next(filter(None, true))
+    right = {"tensor_meta": [first.dtype, [*map(str, first.shape)]]}
+    if claimed is None:
+        return Fault("missing", _text(true), None, right=right) if _had_it(subject) else None
+    if _agree(claimed, true) or (real and _agree(claimed, real) and not _is_symbolic(true)):
+        return CORRECT  # if only the real value agrees, it is the `val` that is wrong
+    is_layout = _agree([replace(e, strides=None) if e else None for e in claimed], true)
+    if is_layout and not real:
+        return UNJUDGED  # only a run can tell whose strides are right
+    right["tensor_meta"] += [[*map(str, first.strides or ())]]
+    return Fault("wrong", _text(true), _text(claimed), ("layout",) if is_layout else (), right)
+
+
+def _had_it(subject: Subject) -> bool:
+    parents = subject.tied.parents(subject.graph, subject.node)
+    return subject.node.derived == "kept" and any("tensor_meta" in each.meta for each in parents)
+
+
+def _is_symbolic(types: list[TensorType | None]) -> bool:
+    return any(isinstance(size, str) for each in types if each for size in each.shape)
+
+
+def _agree(claimed: list[TensorType | None], true: list[TensorType | None]) -> bool:
+    if len(claimed) != len(true):
+        return False
+    # `tensor_meta` has neither a device nor an offset.
+    pairs = [
+        (a and b and replace(a, device=b.device, offset=b.offset), b)
+        for a, b in zip(claimed, true, strict=True)
+    ]
+    return all(is_same_type(a, b) and (not (a and b) or a.shape == b.shape) for a, b in pairs)
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class _ByType:
+    """A `tensor_meta`, which equals only itself, or a `val`, which equals any of its type.
+
+    Whoever gives a node another shape or layout owes it a new `tensor_meta`. Who only computes its
+    `val` anew is not to blame for a `tensor_meta` that was wrong before.
+    """
+
+    value: object
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, _ByType):
+            return False
+        if self.value is other.value:
+            return True
+        return bool(self._types()) and self._types() == other._types()
+
+    def _types(self) -> list[object]:
+        from conformance.torch_internals.tensors import declared_type
+
+        types = map(declared_type, leaves(self.value))
+        return [(each.dtype, each.shape, each.strides) for each in types if each]
+
+
+# `expected` has the dtype and the shape of the first tensor, and perhaps its strides.
+_SCRIPT = Script(
+    read="""
+claim = node.meta.get("$key")
+claim = claim[0] if type(claim) in (list, tuple) else claim
+actual = hasattr(claim, "stride") and [
+    str(claim.dtype).removeprefix("torch."), [*map(str, claim.shape)], [*map(str, claim.stride)]
+]
+""",
+    holds="actual and actual[: len(expected)] == expected",
+    write="""
+node.meta["$key"] = SimpleNamespace(dtype=expected[0], shape=expected[1], stride=expected[-1])
+""",
+)
+
+FIELD = Field(
+    keys=("tensor_meta",),
+    compared_with=("val",),
+    authority="torch intends it: `set_meta` (fx/experimental/proxy_tensor.py) writes both together",
+    due={StageKind.ANY},
+    read=_read,
+    show=_show,
+    judge=_judge,
+    scripts={"tensor_meta": _SCRIPT},
+    comparable=_ByType,
+)

@@ -1,0 +1,148 @@
+"""`val` or `example_value` has the dtype, shape, device, strides and storage offset of the real
+value, wherever those are constants.
+"""
+
+import re
+
+from conformance.data.plain import leaves
+from conformance.data.trace import GraphNode, TensorType
+from conformance.judge.exemptions import (
+    COMPILER_MADE,
+    Exemption,
+    is_nested_call,
+)
+from conformance.judge.field import EVERY_KIND, Field, LiveNode, Script, StageKind
+from conformance.judge.layouts import (
+    OTHER_INPUTS,
+    ByType,
+    differing_layouts,
+    is_same_shape,
+    meta_function_of,
+)
+from conformance.judge.rule import CORRECT, UNJUDGED, Fault, Outcome, Subject
+from conformance.judge.tying.tied_stage import TiedStage, once_per_stage
+
+_KEYS = ("val", "example_value")
+
+
+def _read(node: LiveNode) -> dict[str, tuple[TensorType | None, ...] | None]:
+    from conformance.torch_internals.tensors import declared_type
+
+    key = next((key for key in _KEYS if key in node.meta), None)
+    return {"val": tuple(map(declared_type, leaves(node.meta[key]))) if key else None}
+
+
+def _show(node: GraphNode) -> str:
+    def text(type_: TensorType) -> str:
+        strides = f" with strides {list(type_.strides)}" if type_.strides else ""
+        return f"{type_}{strides} at offset {type_.offset}"
+
+    return ", ".join(text(each) if each else "no tensor" for each in node.val or ())
+
+
+def _judge(subject: Subject) -> Outcome | None:
+    node = subject.node
+    real = [[value.type if value else None for value in run] for run in node.runs]
+    if node.kind == "output" or (real and not any(map(any, real))):
+        return None
+    if not real:
+        return None if node.subgraphs and node.kind == "attribute" else _judge_by_parent(subject)
+    faults = (_type_fault(node, run) for run in real)
+    return next(filter(None, faults), None) or _judge_layout(node)
+
+
+def _type_fault(node: GraphNode, true: list[TensorType | None]) -> Fault | None:
+    if node.val is None:
+        return Fault("missing", _text(true), None, right={"val": [{}]})
+    if len(true) == len(node.val) and all(map(is_same_shape, node.val, true)):
+        return None
+    right = [{"dtype": e.dtype, "shape": list(e.shape), "device": e.device} for e in true if e]
+    return Fault(
+        "wrong", _text(true), _text(list(node.val)), (), {"val": right}, meta_function_of(node)
+    )
+
+
+def _judge_by_parent(subject: Subject) -> Outcome:
+    """Judge a node that has not run by its original's `val`, if it still makes the same call."""
+    node, tied = subject.node, subject.tied
+    if node.derived not in ("kept", "copied") or node.kind != "call" or len(node.parents) != 1:
+        return UNJUDGED
+    stage = next((each for each in tied.ancestors if node.parents[0].id in each.by_id), None)
+    if stage is None or not any((parent := stage.by_id[node.parents[0].id]).val or ()):
+        return UNJUDGED
+    if node.val is not None and (node.subgraphs or _call(node, tied) != _call(parent, stage)):
+        return UNJUDGED
+    return _type_fault(node, list(parent.val or ())) or CORRECT
+
+
+def _call(node: GraphNode, tied: TiedStage) -> object:
+    types = [each.val for each in _inputs_by_id(tied)[node.id]]
+    return node.op, re.sub(r"%\{\w+\}", "%", node.arguments), types
+
+
+@once_per_stage
+def _inputs_by_id(tied: TiedStage) -> dict[int, list[GraphNode]]:
+    return {
+        node.id: [tied.by_key[graph.name, name] for name in node.inputs]
+        for graph, node in tied.stage.nodes()
+    }
+
+
+def _judge_layout(node: GraphNode) -> Outcome:
+    for declared, real in differing_layouts(node):
+        sized = zip(real.shape, real.strides or (), strict=True)
+        strides = [0 if size == 1 else stride for size, stride in sized]
+        right = {"val": [{"shape": list(real.shape), "strides": strides, "offset": real.offset}]}
+        expected, actual = _layout_text(real), _layout_text(declared)
+        return Fault("wrong", expected, actual, ("layout",), right, meta_function_of(node))
+    return CORRECT
+
+
+def _layout_text(type_: TensorType) -> str:
+    return f"{type_} with strides {list(type_.strides or ())} at offset {type_.offset}"
+
+
+def _text(types: list[TensorType | None]) -> str:
+    return ", ".join(f"{each} on {each.device}" if each else "no tensor" for each in types)
+
+
+_CONTAINER = Exemption(
+    "packing or unpacking of a submodule's arguments, with no tensor in its `val`",
+    ("wrong",),
+    lambda subject: is_nested_call(subject) and not any(subject.node.val or ()),
+    "Such a `val` claims nothing.",
+)
+# Each entry of `expected` has the facts that one of the tensors must have.
+_SCRIPT = Script(
+    read="""
+value, actual = node.meta.get("val", node.meta.get("example_value")), []
+for t in filter(torch.is_tensor, torch.utils._pytree.tree_leaves(value)):
+    strides = [0 if size == 1 else stride for size, stride in zip(t.shape, t.stride())]
+    actual.append(dict(dtype=str(t.dtype).removeprefix("torch."), device=t.device.type))
+    actual[-1].update(shape=[*t.shape], strides=strides, offset=t.storage_offset())
+""",
+    holds="all(any(each.items() <= found.items() for found in actual) for each in expected)",
+    write="""
+node.meta["val"] = []
+for each in expected:
+    dtype, shape = getattr(torch, each.get("dtype", "float32")), each.get("shape", ())
+    with torch._subclasses.FakeTensorMode():
+        memory = torch.empty(1 << 40, dtype=dtype, device=each.get("device", "cpu"))
+        strides = each.get("strides", [0] * len(shape))
+        node.meta["val"].append(memory.as_strided(shape, strides, each.get("offset", 0)))
+""",
+)
+
+FIELD = Field(
+    keys=_KEYS,
+    authority="torch promises it for export, in `_check_val` (_export/verifier.py), "
+    "and intends it elsewhere",
+    # The symbolic tracer computes no values, and compiled autograd deletes them on purpose.
+    due=EVERY_KIND - {StageKind.SYMBOLIC, StageKind.KERNELS, StageKind.COMPILED_AUTOGRAD},
+    read=_read,
+    show=_show,
+    judge=_judge,
+    exemptions=(OTHER_INPUTS, _CONTAINER, *COMPILER_MADE),
+    scripts={"val": _SCRIPT},
+    comparable=ByType,
+)

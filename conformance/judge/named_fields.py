@@ -1,0 +1,83 @@
+"""What the names of `--only` select: a rule, a key of `node.meta`, or a key of an annotation."""
+
+from collections.abc import Collection, Iterable, Iterator
+
+from conformance.data.annotations import users_faulty_keys
+from conformance.data.errors import InputError, unknown
+from conformance.data.results import Cell, Debt, Finding
+from conformance.judge.census import OWN_KEYS
+from conformance.judge.fields import OTHER_CHECKS, all_fields, check_names
+from conformance.judge.unjudged_keys import UNJUDGED_KEYS
+
+
+def is_about_a_field(finding: Finding) -> bool:
+    """Whether it is about metadata, and not about results, an error or what was left unchecked."""
+    return (finding.field or finding.check) not in OTHER_CHECKS
+
+
+def is_named(finding: Finding, names: Collection[str]) -> bool:
+    """Whether the finding is in one of the named fields."""
+    if finding.check == OWN_KEYS:
+        return finding.message in names
+    keys = users_faulty_keys(finding.expected, finding.actual)
+    rule = finding.field or finding.check
+    return any(name in keys or rule in _rules_of(name) for name in names)
+
+
+def _rules_of(name: str) -> list[str]:
+    """Return the rule of this name, or else the rules that judge this key of `meta`."""
+    if name in check_names():
+        return [name]
+    return [rule for rule, field in all_fields().items() if name in field.keys]
+
+
+def field_debts(cell: Cell, names: Iterable[str]) -> Iterator[Debt]:
+    """Yield for each named field whether the cell has checked it."""
+    for name in names:
+        rules = _rules_of(name)
+        if any(_has_judged(cell, rule) for rule in rules) if rules else name in _users_keys(cell):
+            yield Debt("field", name, "checked")
+        else:
+            yield Debt("field", name, "open", "no node that could be judged has it")
+
+
+def _has_judged(cell: Cell, rule: str) -> bool:
+    """Whether the rule found a fault, or found right what a node or a kernel has of its field."""
+    if any(finding.check == rule for finding in (*cell.findings, *cell.ignored)):
+        return True
+    field = all_fields().get(rule)
+    tallies = {coverage.stage: coverage.fields.get(rule) for coverage in cell.coverage}
+    for stage in cell.stages:
+        if stage.kernels and rule in stage.supplies:
+            return True
+        # With no annotation anywhere, each node is right to have none, and that shows nothing.
+        is_there = field is None or any(field.show(node) for _, node in stage.nodes())
+        if is_there and (tally := tallies.get(stage.name)) and tally.correct:
+            return True
+    return False
+
+
+def _users_keys(cell: Cell) -> set[str]:
+    """Return the keys of `meta` that have no rule, and those of the annotations."""
+    nodes = [node for stage in cell.stages for _, node in stage.nodes()]
+    held = {key for node in nodes for key in (*node.unlisted_keys, *node.annotation)}
+    findings = (*cell.findings, *cell.ignored)
+    return held.union(*(users_faulty_keys(f.expected, f.actual) for f in findings))
+
+
+def require_judgeable(names: Iterable[str]) -> None:
+    """Raise an InputError for a key of torch's that no rule judges."""
+    for name in names:
+        if name in UNJUDGED_KEYS:
+            raise InputError(f"no rule judges the key {name!r}. {UNJUDGED_KEYS[name]}")
+
+
+def require_present(names: Iterable[str], cells: Collection[Cell]) -> None:
+    """Raise an InputError for a name that is no rule's, and is on no node of these cells."""
+    unruled = [name for name in names if not _rules_of(name)]
+    present = set().union(*map(_users_keys, cells)) if unruled else set()
+    for name in unruled:
+        if name not in present:
+            keys = (key for field in all_fields().values() for key in field.keys)
+            error = unknown("field", name, [*all_fields(), *keys, *present])
+            raise InputError(f"--only: no rule has this name, and no node this key: {error}")

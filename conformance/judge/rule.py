@@ -1,0 +1,96 @@
+"""What a rule is: a function from one node, with the truth about it, to an outcome."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from conformance.data.results import Finding
+from conformance.data.trace import Author, Graph, GraphNode, Step
+from conformance.judge.tying.origins import Origins
+from conformance.judge.tying.tied_stage import TiedStage
+
+
+@dataclass(frozen=True)
+class Correct:
+    """The node has the field, with the true value."""
+
+    kind: ClassVar[str] = "correct"
+
+
+@dataclass(frozen=True)
+class Unjudged:
+    """The node should carry the field, but the truth about it is not known."""
+
+    kind: ClassVar[str] = "unjudged"
+
+
+@dataclass(frozen=True)
+class Exempt:
+    """The rule is not held against the node, for this reason."""
+
+    reason: str
+    kind: ClassVar[str] = "exempt"
+
+
+@dataclass(frozen=True)
+class Fault:
+    """The node's field is missing, wrong, or there where it should not be."""
+
+    kind: str  # missing, wrong or leaked
+    expected: object  # in words, for people
+    actual: object
+    traits: tuple[str, ...] = ()
+    # The key of `meta` that is at fault, and its right value as plain data, for a reproducer.
+    right: Mapping[str, object] = field(default_factory=dict)
+    author: Author | None = None  # if not whoever made the node or last changed the field
+
+
+Outcome = Correct | Unjudged | Exempt | Fault
+CORRECT = Correct()
+UNJUDGED = Unjudged()
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A node to judge. `truth` is the origin that agrees with most of what the node claims."""
+
+    node: GraphNode
+    graph: Graph
+    tied: TiedStage
+    origins: Origins
+    truth: Step | None
+
+    @property
+    def has_backward(self) -> bool:
+        return self.tied.has_backward and not self.graph.inference
+
+    @property
+    def uses_fwd_keys(self) -> bool:
+        """Whether it is a backward node that holds its forward op's stacks in the `fwd_` keys."""
+        return (
+            self.truth is not None and self.truth.phase == "backward" and self.tied.pairs_backward
+        )
+
+
+Judge = Callable[[Subject], Outcome | None]
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A check that is applied to every node. `judge` returns None for one that it is not about."""
+
+    judge: Judge
+    # The rules with this mark must all agree with one and the same origin.
+    picks_origin: bool = False
+    judge_stage: Callable[[TiedStage], Iterable[Finding]] | None = None
+
+
+def of_calls(judge: Callable[[Subject, Step], Outcome | None]) -> Judge:
+    """Apply a judge to call nodes only, and hand it the eager call that the node is tied to."""
+
+    def judge_any(subject: Subject) -> Outcome | None:
+        if subject.node.kind != "call":
+            return None
+        return UNJUDGED if subject.truth is None else judge(subject, subject.truth)
+
+    return judge_any

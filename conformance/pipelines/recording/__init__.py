@@ -1,1 +1,0 @@
-"""What every pipeline works with: freezing graphs, running them, and recording each stage."""

@@ -1,0 +1,82 @@
+"""A reproducer as a report for torch's maintainers, in Markdown."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from msgspec.structs import replace
+
+from conformance.baselines.defects import Defect
+from conformance.baselines.suite import shipped_releases
+from conformance.data.results import Environment, Finding
+from conformance.judge.requirements import requirement
+from conformance.report.wording import details, headline, literal, one_line
+from conformance.reproduce.script import PASSES
+
+REPORT_START = "<!-- Written by `conformance reproduce`. -->"
+
+
+def bug_report(
+    script: str,
+    finding: Finding,
+    environment: Environment,
+    defect: Defect | None,
+    misses: Mapping[str, str | None],
+) -> str:
+    """Write the report: what is wrong, the script, and the releases on which it fails.
+
+    `misses` has each other torch that ran the script, with why it did not fail as it should, or
+    None if it did.
+    """
+    title = defect.summary if defect else headline(finding)
+    required = requirement(finding.check)
+    parts = [
+        REPORT_START,
+        f"# {_text(title)}",
+        "## What is wrong",
+        _fenced("\n".join([headline(finding), *details(replace(finding, file=None))]), "text"),
+        f"What should hold: {required.text} On whose word: {required.authority}."
+        if required
+        else "",
+        f"See also {defect.upstream}." if defect and defect.upstream else "",
+        "## To reproduce",
+        _fenced(script, "python"),
+        "## Versions",
+        "\n".join(f"- {each}" for each in _releases(environment, defect, misses)),
+    ]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _releases(
+    environment: Environment, defect: Defect | None, misses: Mapping[str, str | None]
+) -> Iterator[str]:
+    where = f"Python {environment.python}, {environment.device_text}"
+    yield f"The script fails on torch {environment.torch_text} ({where})."
+    for torch, miss in misses.items():
+        what = "fails" if miss is None else "passes" if miss == PASSES else "ends in another way"
+        yield f"The script {what} on torch {_text(torch)}."
+    recorded = _recorded(environment.device) if defect else []
+    for word, has in (("shows", True), ("does not show", False)):
+        found = [e for e in recorded if defect and defect.affects(e, environment.device) == has]
+        if defect and found:
+            yield f"fx-conformance's case `{defect.case}` {word} this defect on {', '.join(found)}."
+    if not (misses or recorded):
+        yield "No other release was tried."
+
+
+def _recorded(device: str) -> list[str]:
+    """List the releases that the shipped suite records, on which alone its defects are tested."""
+    listed = shipped_releases()
+    if listed is None:
+        return []
+    return [
+        each for name, releases in listed.releases.items() if name == device for each in releases
+    ]
+
+
+def _text(text: str) -> str:
+    return re.sub(r"([\\`*_<>\[\]&])", r"\\\1", one_line(text))
+
+
+def _fenced(text: str, language: str) -> str:
+    fence = "`" * max([3, *(len(each) + 1 for each in re.findall("`+", text))])
+    return f"{fence}{language}\n{literal(text).rstrip()}\n{fence}"

@@ -1,1 +1,0 @@
-"""What the files of `fields/` are written with: rules, their outcomes, and exemptions."""

@@ -1,0 +1,153 @@
+"""The function `audit` and its result, for scripts, notebooks and tests."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+from conformance.data.case import Factory, Flow, Mesh, Pass, Tolerance
+from conformance.data.errors import InputError, unknown
+from conformance.data.expectations import Expectation
+from conformance.data.options import Limits
+from conformance.data.pipelines import name_of
+from conformance.data.results import Finding, Report, exit_status
+from conformance.report.summary import summary_text
+from conformance.run.audit.auditor import audit_in_children
+from conformance.run.audit.criteria import Criteria
+from conformance.run.audit.model import Exported, audited_model, is_program
+from conformance.run.audit.progress import showing_progress
+from conformance.run.devices import require_device
+
+
+@dataclass(frozen=True, repr=False)
+class Audit:
+    """What an audit found. It prints as its findings, grouped by cause."""
+
+    report: Report
+
+    @property
+    def ok(self) -> bool:
+        """Whether all was checked, no cell broke, and every finding is a known defect."""
+        return exit_status(self.report) == 0
+
+    @property
+    def new(self) -> list[Finding]:
+        """The findings that no known defect excuses."""
+        return [finding for cell in self.report.cells for finding in cell.unexplained]
+
+    @property
+    def known(self) -> list[Finding]:
+        """The findings that a known defect excuses."""
+        return [each for cell in self.report.cells for each in cell.findings if each.known]
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        return summary_text(self.report)
+
+
+class AuditError(AssertionError):
+    """An audit had a new finding, a cell of it broke, or it left something unchecked."""
+
+    def __init__(self, result: Audit) -> None:
+        super().__init__(result)
+        self.result = result
+
+
+def audit(
+    model: Any,
+    args: tuple[Any, ...] | None = None,
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    passes: Mapping[str, Sequence[Pass]] | None = None,
+    pipelines: Sequence[str] = (),
+    backends: Sequence[str | Callable[..., Any]] = (),
+    flows: Sequence[Flow] = (),
+    device: str = "cpu",
+    timeout: float = Limits().seconds,
+    check: bool = True,
+    strict: bool = False,
+    only: Sequence[str] = (),
+    known: str | Path | None = None,
+    accept: bool = False,
+    progress: bool = False,
+    inference: bool = False,
+    context: Callable[[], AbstractContextManager[object]] | None = None,
+    config: Mapping[str, object] | None = None,
+    dynamic: bool = False,
+    dynamic_shapes: Any = None,
+    tolerance: Tolerance | None = None,
+    more_inputs: Sequence[Factory | tuple[Any, ...]] = (),
+    export_options: Mapping[str, object] | None = None,
+    stages: Sequence[str] = (),
+    stop_after: Sequence[str] = (),
+    joint_from: Literal["dynamo", "module"] = "dynamo",
+    mesh: Mesh | None = None,
+    expect: Sequence[Expectation] = (),
+) -> Audit:
+    """Run a model through the pipelines, and judge every node against the eager run.
+
+    `model` is a module or a function, to be called with `args` and `kwargs`. Without those it is
+    a function that returns `(model, args)` or `(model, args, kwargs)`. `passes`, and the arguments
+    from `inference` on, are the fields of `Case`. An `ExportedProgram`, or the path of a `.pt2`
+    file, can stand for the model.
+
+    Raises AuditError unless the result is `ok` or `check` is false, and InputError for bad input.
+    """
+    __tracebackhide__ = True  # pytest shows the findings, and not this function
+    if isinstance(pipelines, str) or isinstance(backends, str):
+        raise InputError("`pipelines` and `backends` take a list of names, not one name")
+    if callable(flows) or callable(backends):
+        raise InputError("`flows` and `backends` take a list of functions, not one function")
+    if not isinstance(more_inputs, list | tuple) or not all(
+        callable(inputs) or isinstance(inputs, tuple) for inputs in more_inputs
+    ):
+        raise InputError("`more_inputs` must be a list of tuples like `args`, or their factories")
+    if not (isinstance(timeout, int | float) and timeout > 0):
+        raise InputError(f"`timeout` must be a number of seconds above 0, not {timeout!r}")
+    if device not in ("cpu", "cuda"):
+        raise unknown("device", device, ["cpu", "cuda"])
+    criteria = Criteria(strict, only, None if known is None else Path(known), accept)
+    require_device(device)
+    options = {
+        "passes": passes or {},
+        "flows": flows,
+        "inference": inference,
+        "context": context,
+        "config": config or {},
+        "dynamic": dynamic,
+        "dynamic_shapes": dynamic_shapes,
+        "tolerance": tolerance,
+        "more_inputs": more_inputs,
+        "export_options": export_options or {},
+        "stages": stages,
+        "stop_after": stop_after,
+        "joint_from": joint_from,
+        "mesh": mesh,
+        "expect": expect,
+    }
+    name = str(model) if isinstance(model, str | Path) else name_of(model)
+    audited = audited_model(name, _factory(model, args, kwargs), pipelines, backends, options)
+    with showing_progress() if progress else nullcontext():
+        result = Audit(audit_in_children(audited, device, Limits(timeout), criteria))
+    if check and not result.ok:
+        raise AuditError(result)
+    return result
+
+
+def _factory(model: Factory, args: Any, kwargs: Any) -> Factory:
+    """Turn any form of `audit`'s first arguments into a function that builds the model."""
+    if is_program(model):
+        return Exported(model, args, kwargs)
+    if args is not None or kwargs is not None:
+        return partial(_given_model, model, () if args is None else args, kwargs or {})
+    if hasattr(model, "named_modules"):
+        raise InputError("a module needs its arguments, as in `audit(model, (x,))`")
+    return model
+
+
+def _given_model(model: Any, args: Any, kwargs: Any, *_mesh: object) -> object:
+    return model, args, kwargs

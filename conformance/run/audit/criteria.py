@@ -1,0 +1,97 @@
+"""What an audit or a watch holds the user's program to, and the report that follows from that."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from conformance.baselines.accepted import (
+    accept_findings,
+    defects_with,
+    outgrown_entries,
+    unused_entries,
+)
+from conformance.baselines.defects import judge_cell, summaries_of
+from conformance.data.errors import InputError
+from conformance.data.results import Cell, Report
+from conformance.judge.census import OWN_KEYS
+from conformance.judge.named_fields import require_judgeable, require_present
+from conformance.judge.unjudged_keys import CENSUS
+from conformance.judge.verdict import Question
+
+UNLISTED_KEY = "no rule judges what this torch writes to node.meta under"
+
+
+@dataclass(frozen=True)
+class Criteria:
+    """The options `--strict`, `--only`, `--known` and `--accept`."""
+
+    strict: bool = False
+    only: Sequence[str] = ()
+    known: Path | None = None
+    accept: bool = False
+
+    def __post_init__(self) -> None:
+        if isinstance(self.only, str) or not all(isinstance(name, str) for name in self.only):
+            raise InputError(f'`only` takes a list of names, as ["annotations"], not {self.only!r}')
+        require_judgeable(self.only)
+        if self.accept and self.known is None:
+            raise InputError(
+                "accepting findings needs a file to keep them in: name it with --known"
+            )
+        if self.accept and self.strict:
+            raise InputError(
+                "a strict audit accepts nothing; to leave only the shipped defects out, "
+                f"write `inherit = false` at the top of {self.known}"
+            )
+        if self.known and not self.accept and not self.known.exists():
+            raise InputError(f"{self.known}: no such file; --accept creates it")
+
+    @property
+    def question(self) -> Question:
+        return Question(is_audit=True, strict=self.strict, only=tuple(dict.fromkeys(self.only)))
+
+    def require_fields(self, report: Report) -> None:
+        """Raise an InputError if `only` has a name that means nothing in this report."""
+        if not any(cell.status.is_bad for cell in report.cells):  # else it may have ended early
+            require_present(self.only, report.cells)
+
+    def complete(self, report: Report, *, stopped_early: bool = False) -> Report:
+        """Accept the new findings if asked to, and add the defects' summaries and the notes."""
+        notes = [*report.notes, *_notes_on_keys(report.cells)]
+        if self.known and self.accept:
+            report, note = self._accept(report, self.known)
+            notes.append(note)
+        if self.known:
+            notes += outgrown_entries(self.known, report)
+            notes += unused_entries(self.known, report, stopped_early=stopped_early)
+        summaries = summaries_of(defects_with(self.known), report.cells)
+        return replace(report, defects=summaries, notes=tuple(notes), only=self.question.only)
+
+    def _accept(self, report: Report, known: Path) -> tuple[Report, str]:
+        """Add the new findings to the file. Return the report with them as known, and a note."""
+        added, defects = accept_findings(known, report, self.question), defects_with(known)
+        cells = tuple(
+            judge_cell(cell, defects, report.environment, self.question)
+            if cell.status.is_bad
+            else cell
+            for cell in report.cells
+        )
+        entries = "1 entry" if added == 1 else f"{added} entries"
+        note = f"added {entries} to {known}" if added else f"there was nothing to add to {known}"
+        return replace(report, cells=cells), note
+
+
+def _notes_on_keys(cells: Sequence[Cell]) -> Iterator[str]:
+    """Yield a note on the keys of `meta` that have no rule: torch's, and the user's lost ones."""
+
+    def keys_of(check: str) -> list[str]:
+        return sorted({f.message for cell in cells for f in cell.ignored if f.check == check})
+
+    yield from (f"{UNLISTED_KEY} {key!r}" for key in keys_of(CENSUS))
+    if lost := keys_of(OWN_KEYS):
+        yield (
+            f"later stages drop {', '.join(map(repr, lost))} from node.meta. Of your keys, torch "
+            'keeps only those inside meta["custom"]. Name a key in --only to fail on its loss'
+        )

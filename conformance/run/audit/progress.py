@@ -1,0 +1,27 @@
+"""Printing an audit's progress to standard error."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+
+from conformance.data.messages import Progress
+from conformance.data.notes import listening
+from conformance.report.wording import one_line
+
+
+@contextmanager
+def showing_progress() -> Iterator[None]:
+    """Within the block, print a line for each pipeline, and extend it as each stage ends."""
+    line: list[Progress] = []
+
+    def show(note: Progress) -> None:
+        if note in line:  # from another rank, or from a second compilation
+            return
+        start = "" if line else f"{note.pipeline}:"
+        text = f"{start} {note.stage}" if note.stage else f"{start} - {note.verdict}"
+        click.echo(one_line(text), nl=not note.stage, err=True)
+        line[:] = [*line, note] if note.stage else []
+
+    with listening(Progress, show):
+        yield

@@ -1,0 +1,179 @@
+"""One cell, from a case to its verdict. This runs in a supervised process."""
+
+import linecache
+import os
+import platform
+import traceback
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from conformance.baselines.defects import Defect, judge_cell
+from conformance.baselines.snapshots.text import render_trace
+from conformance.data.case import Case, Probe
+from conformance.data.errors import (
+    HarnessError,
+    InputError,
+    MissingFeatureError,
+    UnsupportedError,
+)
+from conformance.data.messages import Watched
+from conformance.data.plain import json_value, stable_repr
+from conformance.data.results import (
+    UNJUDGED,
+    Cell,
+    Debt,
+    Environment,
+    Finding,
+    Status,
+    encodable,
+)
+from conformance.data.trace import Trace
+from conformance.judge.account import users_code
+from conformance.judge.checking import Checked, check_trace
+from conformance.judge.verdict import Question
+from conformance.run.decorators import at_models_line
+from conformance.run.loading import load_case
+from conformance.run.torch_build import imported_build
+from conformance.run.warm import failures_on_unrecorded
+from conformance.torch_internals.inductor_cache import damaged_file
+
+
+@dataclass(frozen=True)
+class CellRequest:
+    """Which cell to run, and what is needed to judge it."""
+
+    case: str
+    pipeline: str
+    environment: Environment
+    defects: Sequence[Defect] = ()
+    # The witnesses of the case's other cells. Unless this is None, the cell sends any new one.
+    watched: Sequence[Watched] | None = None
+    question: Question = field(default_factory=Question)
+
+
+def current_environment(device: str) -> Environment:
+    """Describe this torch, Python and device, without importing torch."""
+    torch = imported_build()
+    simulated = device == "cuda" and os.environ.get("CONFORMANCE_SIMULATED_GPU") == "1"
+    return Environment(torch.version, platform.python_version(), device, simulated, torch.commit)
+
+
+def run_file(path: Path, request: CellRequest) -> Cell:
+    return run_cell(partial(load_case, path, request.environment.device), request, str(path))
+
+
+def run_cell(get_case: Callable[[], Case | Probe], request: CellRequest, origin: str = "") -> Cell:
+    """Run and judge the cell in this process. Whatever the case raises is an `error` cell."""
+    return encodable(_judged(get_case, request, origin))
+
+
+def _judged(get_case: Callable[[], Case | Probe], request: CellRequest, origin: str) -> Cell:
+    empty = Cell(request.case, request.pipeline, Status.ERROR)
+    try:
+        cell = _run(get_case, request)
+    except UnsupportedError as error:
+        return _unsupported(request, error)
+    except InputError as error:
+        named = not origin or str(error).startswith(origin)
+        return replace(empty, reason=str(error) if named else f"{origin}: {error}")
+    except HarnessError as error:
+        return replace(empty, reason=str(error))
+    except MemoryError:
+        return replace(empty, reason="ran out of memory")
+    except Exception:
+        return replace(empty, reason=f"a bug in fx-conformance:\n{traceback.format_exc()}")
+    return judge_cell(cell, request.defects, request.environment, request.question)
+
+
+def _unsupported(request: CellRequest, error: UnsupportedError) -> Cell:
+    # What only this machine lacks must neither replace a snapshot nor be compared with one.
+    text = f"unsupported: {error}\n" if isinstance(error, MissingFeatureError) else None
+    return Cell(
+        request.case, request.pipeline, Status.UNSUPPORTED, reason=str(error), snapshot=text
+    )
+
+
+def _run(get_case: Callable[[], Case | Probe], request: CellRequest) -> Cell:
+    if broken := failures_on_unrecorded(request.environment.torch):
+        raise HarnessError("\n".join(broken))
+    case = get_case()
+    if isinstance(case, Probe):
+        return _run_probe(case, request)
+    if case.mesh is None or case.mesh.ranks == "fake":
+        return _run_case(case, request)
+    from conformance.run.ranks.sharded import run_on_ranks
+
+    run = partial(_run_case, request=request)
+    return run_on_ranks(case, get_case, run, request.environment.device)
+
+
+def _run_case(case: Case, request: CellRequest) -> Cell:
+    from conformance.capture.plan import planned_stages
+    from conformance.capture.tracing import capture_trace
+    from conformance.torch_internals.features import require
+
+    device, pipeline = request.environment.device, request.pipeline
+    require(case.requires, device)  # a case owes nothing where it says that it cannot run
+    try:
+        trace = capture_trace(case, pipeline, device, request.watched)
+    except UnsupportedError as error:
+        owed = users_code(pipeline, planned_stages(case, pipeline), (), str(error))
+        return replace(_unsupported(request, error), account=tuple(owed))
+    for stage in trace.stages:
+        _require_intact_cache(str(stage.raised))
+    checked = check_trace(trace, case)
+    if request.pipeline == "eager":
+        _require_repeatable(checked)
+    findings = tuple(at_models_line(each, trace.witness) for each in checked.findings)
+    return Cell(
+        request.case,
+        request.pipeline,
+        Status.PASSED,
+        findings=findings,
+        coverage=checked.coverage,
+        stages=checked.stages,
+        sources=_sources(trace, findings),
+        eager_ops=checked.eager_ops,
+        captured_ops=checked.captured_ops,
+        snapshot=render_trace(trace, checked),
+        account=checked.account,
+    )
+
+
+def _require_intact_cache(error: str) -> None:
+    if file := damaged_file(error):
+        raise InputError(f"{file} is damaged, as by a build that was stopped: delete it")
+
+
+def _require_repeatable(checked: Checked) -> None:
+    """Raise if the `eager` cell has a finding: the model fails, or differs between runs."""
+    for finding in (each for each in checked.findings if each.kind != UNJUDGED):
+        if finding.check == "capture":
+            raise InputError(f"the model fails in eager: {finding.actual}")
+        raise InputError(
+            f"eager does not repeat itself: {finding.message} was {finding.expected}, "
+            f"then {finding.actual}"
+        )
+
+
+def _sources(trace: Trace, findings: Sequence[Finding]) -> dict[str, str]:
+    files = {step.frame.file for step in trace.witness.steps if step.frame}
+    files |= {each.file for each in findings if each.file and each.stack}
+    return {file: "".join(linecache.getlines(file)) for file in sorted(files)}
+
+
+def _run_probe(probe: Probe, request: CellRequest) -> Cell:
+    from conformance.capture.tracing import run_probe
+
+    actual, expected = run_probe(probe, request.environment.device), stable_repr(probe.expected)
+    _require_intact_cache(actual)
+    findings: tuple[Finding, ...] = ()
+    if actual != expected:
+        wanted, found = json_value(expected), json_value(actual)
+        findings = (Finding("expect", "wrong", "probe", expected=wanted, actual=found),)
+    cell = Cell(request.case, request.pipeline, Status.PASSED, findings, snapshot=f"{actual}\n")
+    return replace(cell, account=(Debt("results", "probe", "checked"),))

@@ -1,0 +1,1 @@
+"""Running a suite of cases, as the tests of a pytest session."""

@@ -1,0 +1,170 @@
+"""Gathering the cells' results into one report, in the one process that writes files."""
+
+from collections import defaultdict
+from itertools import chain
+
+import msgspec
+import pytest
+from msgspec.structs import replace
+
+from conformance.baselines.accepted import accept_in_suite
+from conformance.baselines.defects import DEFECTS_FILE, judge_cell, summaries_of
+from conformance.baselines.selection import Run
+from conformance.baselines.snapshots.update import NOT_LISTED, apply_report
+from conformance.data.errors import InputError
+from conformance.data.pipelines import in_order
+from conformance.data.results import (
+    REPORT_FORMAT,
+    Cell,
+    Report,
+    Shard,
+    Status,
+    exit_status,
+    unchecked,
+)
+from conformance.judge.verdict import Question
+from conformance.report.fixes import defect_lines
+from conformance.report.terminal import make_console, print_report
+from conformance.report.wording import counted
+from conformance.run.cell import current_environment
+from conformance.run.suite.collection import CellResult, cell_named
+
+
+class Results:
+    """The pytest plugin that builds the report, and updates snapshots if it is asked to."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.options = run.options
+        self._cases = {case.id: case for case in run.cases}
+        self.report: Report | None = None
+        self.notes: list[str] = []
+        self.error: InputError | None = None
+        self._results: dict[str, CellResult] = {}
+        self._selected: set[str] = set()
+        self._ready: set[object] = set()  # the workers that have loaded the cases
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:  # not a case's fault, which is a cell, but the harness's on this torch
+            self.notes.append(report.longreprtext)
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._selected.update(item.nodeid for item in session.items)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, node: object, ids: list[str]) -> None:
+        self._ready.add(node)
+        self._selected.update(ids)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: object, error: object) -> None:
+        if error and node not in self._ready:  # each replacement would die the same way
+            pytest.exit(f"a worker died while starting: {error}", pytest.ExitCode.USAGE_ERROR)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if encoded := vars(report).pop("conformance", None):
+            self._results[report.nodeid] = msgspec.json.decode(encoded, type=CellResult)
+        elif report.failed and self._is_cell(report.nodeid):
+            cell = self._lost_cell(report)
+            environment = current_environment(self.options.device)
+            self._results.setdefault(report.nodeid, CellResult(cell, environment))
+
+    def _lost_cell(self, report: pytest.TestReport) -> Cell:
+        """Make an `error` cell for one that sent no result, as when its worker was killed."""
+        case, pipeline = cell_named(report.nodeid) or ("", "")
+        rerun = self.run.rerun_command(self._cases[case], pipeline)
+        reason = str(report.longrepr)
+        return Cell(case, pipeline, Status.ERROR, reason=reason, rerun=rerun)
+
+    def _is_cell(self, nodeid: str) -> bool:
+        case, _ = cell_named(nodeid) or ("", "")
+        return case in self._cases
+
+    def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
+        results = list(self._results.values())
+        order = in_order(each.cell.pipeline for each in results)
+        results.sort(key=lambda each: (each.cell.case, order.index(each.cell.pipeline)))
+        unfinished = any(map(self._is_cell, self._selected - set(self._results)))
+        environment = (
+            results[0].environment if results else current_environment(self.options.device)
+        )
+        self.report = Report(
+            format=REPORT_FORMAT,
+            environment=environment,
+            cells=tuple(each.cell for each in results if not each.is_unrelated),
+            partial=unfinished or (exitstatus == pytest.ExitCode.INTERRUPTED and not results),
+            filtered=self.run.filtered or any(each.filtered for each in results),
+            shard=self._shard(results),
+            defects={slug: text for each in results for slug, text in each.defects.items()},
+        )
+        self.notes += dict.fromkeys(each.comparison for each in results if each.comparison)
+        if exitstatus == pytest.ExitCode.OK and unchecked(self.report):
+            session.exitstatus = exit_status(self.report)
+        try:
+            if self.options.accept:
+                self.report = self._accept(self.report)
+            if self.options.update:
+                self._update_snapshots(self.report)
+        except InputError as error:
+            self.error, session.exitstatus = error, pytest.ExitCode.USAGE_ERROR
+        if self.options.defect and self.report.cells:
+            self.notes += [
+                *_without_record(results),
+                *defect_lines(self.report, self.options.defect),
+            ]
+
+    def _accept(self, report: Report) -> Report:
+        """Add the new findings to their suites' files, and return the report with them as known."""
+        for suite in (each.suite for each in self.run.records):
+            own = [cell for cell in report.cells if self._cases[cell.case].suite == suite]
+            count = accept_in_suite(suite, replace(report, cells=tuple(own)))
+            entries = "1 entry" if count == 1 else f"{count} entries"
+            self.notes.append(f"added {entries} to {self.run.short(suite.root / DEFECTS_FILE)}")
+        defects = {each.suite: each.suite.defects() for each in self.run.records}
+        cells = tuple(
+            judge_cell(cell, defects[self._cases[cell.case].suite], report.environment, Question())
+            for cell in report.cells
+        )
+        return replace(report, cells=cells, defects=summaries_of(chain(*defects.values()), cells))
+
+    def _shard(self, results: list[CellResult]) -> Shard | None:
+        empty = Shard(*self.options.shard, selection="") if self.options.shard else None
+        return next((each.shard for each in results if each.shard), empty)
+
+    def _update_snapshots(self, report: Report) -> None:
+        folders = {each.suite: each.snapshots for each in self.run.records}
+        by_folder = defaultdict(list)
+        for cell in report.cells:
+            if folder := folders[self._cases[cell.case].suite]:
+                by_folder[folder].append(cell)
+        for folder, cells in by_folder.items():
+            roots = [suite.root for suite, its_folder in folders.items() if its_folder == folder]
+            update = apply_report(replace(report, cells=tuple(cells)), folder, roots)
+            refused = f"; {len(update.refused)} refused, as they fail" if update.refused else ""
+            written = f"{len(update.written)} snapshots written to {self.run.short(folder)}"
+            self.notes.append(written + refused)
+            if not update.is_listed:
+                self.notes.append(f"torch {report.environment.torch} is {NOT_LISTED}")
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        """Print the summary under plain pytest. `conformance run` prints its own."""
+        if terminalreporter.no_summary:
+            return
+        if self.report and self.report.cells:
+            console = make_console()
+            with console.capture() as captured:
+                print_report(console, self.report, verbose=terminalreporter.verbosity > 0)
+            terminalreporter.write(captured.get())
+        for note in [*self.notes, *filter(None, [self.error])]:
+            terminalreporter.write_line(str(note))
+
+
+def _without_record(results: list[CellResult]) -> list[str]:
+    """Return a note on the cells that had to be run to see whether they show a defect."""
+    ran = [each for each in results if each.cell.status is not Status.UNSUPPORTED]
+    count = sum(not each.has_record for each in ran)
+    note = (
+        f"the defects of {counted(count, 'cell')} are not on record, so there a fix counts only in "
+        "the cell that pins it; --snapshot-update on a release records them"
+    )
+    return [note] if count else []

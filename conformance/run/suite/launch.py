@@ -1,0 +1,94 @@
+"""Starting the pytest run behind the command line, untouched by any project's pytest settings."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from unittest import mock
+
+import pytest
+
+from conformance.baselines.selection import Run, resolve
+from conformance.data.errors import InputError
+from conformance.data.options import RunOptions
+from conformance.data.pipelines import DEFAULT_PIPELINES
+from conformance.data.results import Report
+from conformance.run.capacity import default_workers
+from conformance.run.devices import require_device
+from conformance.run.suite.arguments import RUN
+from conformance.run.suite.gathering import Results
+
+_ARGUMENTS = (
+    "--disable-plugin-autoload",
+    *("-p", "xdist.plugin", "-p", "syrupy", "-p", "conformance.plugin", "-p", "no:cacheprovider"),
+    *(f"--config-file={os.devnull}", "--noconftest", "--assert=plain", "-p", "no:warnings"),
+    *("-o", "norecursedirs=.* _*", "--collect-in-virtualenv"),
+    *("-qq", "--no-header", "--no-summary", "--tb=line"),
+)
+_ENVIRONMENT = {"PYTEST_ADDOPTS": "", "PYTEST_PLUGINS": ""}
+
+
+@dataclass(frozen=True)
+class SessionResult:
+    """What a pytest session gives back to `conformance run`."""
+
+    report: Report
+    notes: Sequence[str]
+    error: InputError | None  # from updating snapshots; the report is still whole
+
+
+class _Caller:
+    """The pytest plugin that hands the run to ours, and takes its results."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.results: Results | None = None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_configure(self, config: pytest.Config) -> None:
+        config.stash[RUN] = self.run
+
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        self.results = session.config.pluginmanager.get_plugin("conformance-results")
+
+
+def run_session(
+    options: RunOptions,
+    *,
+    workers: int | None = None,
+    exit_first: bool = False,
+    remote: Sequence[str] = (),
+) -> SessionResult:
+    """Run the selected cells under pytest in this process, and return the report."""
+    run = resolve(options)
+    if not run.cases:
+        raise InputError(f"no case files in {', '.join(map(str, options.paths))}")
+    if not remote:
+        require_device(options.device)
+    root = os.path.commonpath([each.suite.root for each in run.records])
+    arguments = [*_ARGUMENTS, f"--rootdir={root}", f"--confcutdir={root}"]
+    arguments += ["-x"] if exit_first else []
+    arguments += _distribution(options, len(run.cases), workers, remote)
+    arguments += [f"-k={options.keyword}"] if options.keyword else []
+    caller = _Caller(run)
+    with mock.patch.dict(os.environ, _ENVIRONMENT):
+        status = pytest.main(arguments, plugins=[caller])
+    results = caller.results
+    refused = status in (pytest.ExitCode.USAGE_ERROR, pytest.ExitCode.INTERNAL_ERROR)
+    if results is None or results.report is None or (refused and not results.report.cells):
+        raise InputError("pytest could not start the run; its message is above")
+    return SessionResult(results.report, results.notes, results.error)
+
+
+def _distribution(
+    options: RunOptions, files: int, workers: int | None, remote: Sequence[str]
+) -> list[str]:
+    """Return the arguments that tell pytest-xdist which workers to start."""
+    # A worker that dies costs one cell, however many of them do.
+    shared = ["--dist=load", "--maxschedchunk=2", "--max-worker-restart=1000"]
+    if remote:
+        return [*(f"--tx={spec}" for spec in remote), *shared]
+    if workers is None:
+        # A worker pays for importing torch, which takes several cells to earn back.
+        cells = files * len(options.pipelines or DEFAULT_PIPELINES)
+        workers = min(default_workers(options.device), (cells + 3) // 4)
+    return [f"-n{workers}", *shared] if workers else []

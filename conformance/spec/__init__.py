@@ -1,1 +1,0 @@
-"""What users declare: cases, expectations, pipelines' names and a run's options."""

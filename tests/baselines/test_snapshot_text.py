@@ -1,0 +1,52 @@
+"""Rows that a rule rejects are marked, and format 1 sees none of that."""
+
+from msgspec.structs import replace
+
+from conformance.baselines.snapshots.formats import in_format
+from conformance.baselines.snapshots.text import render_trace
+from conformance.data.results import Cell, Finding, Status
+from conformance.data.trace import Graph, GraphNode, KernelMap, Stage, Trace, Witness
+from conformance.judge.checking import Checked
+from conformance.report.diff.cells import diff_cell
+
+SINE = GraphNode("sin", "call", "aten.sin.default")
+
+
+def stage(name, *faulty):
+    return Stage(name, graphs=(Graph("forward", "forward", (replace(SINE, faulty=faulty),)),))
+
+
+def texts(*stages, findings=()):
+    """With marks, and as format 1 had it."""
+    trace = Trace("inductor", Witness(), stages)
+    marked = render_trace(trace, Checked(findings, (), stages, 0, None, (), trace.witness))
+    old = in_format(render_trace(trace), 1)
+    assert in_format(marked, 1) == old
+    return marked, old
+
+
+def test_a_rejected_row_names_its_rules():
+    marked, old = texts(stage("joint", "stack_trace", "annotations"))
+    assert marked.endswith("undeclared  !! rejected by annotations, stack_trace\n")
+    assert old.startswith("== joint ==") and "!!" not in old
+
+
+def test_a_stage_that_is_the_same_but_for_its_marks_says_so():
+    marked, _ = texts(stage("first"), stage("second", "provenance"), stage("third"))
+    row = "sin = aten.sin.default(): undeclared  !! rejected by provenance"
+    assert marked.endswith(f"the same as first\n!! but {row}\n\n== third ==\nthe same as first\n")
+
+
+def test_a_kernel_that_is_not_mapped_is_marked():
+    kernels = Stage("kernels", "post_grad", kernels=(KernelMap("forward", built=("fused_0",)),))
+    finding = Finding("provenance", "missing", "kernels", "fused_0", graph="forward")
+    marked, _ = texts(stage("post_grad"), kernels, findings=(finding,))
+    assert marked.endswith("  generated kernel: unmapped  !! rejected by provenance\n")
+
+
+def test_marks_alone_are_no_difference_from_an_old_report():
+    marked, old = texts(stage("joint", "annotations"))
+    new, same, other = (
+        Cell("a", "inductor", Status.PASSED, snapshot=each) for each in (marked, old, f"{old}x\n")
+    )
+    assert (len(diff_cell(same, new)), len(diff_cell(other, new))) == (0, 1)
