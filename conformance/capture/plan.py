@@ -23,18 +23,17 @@ from conformance.data.pipelines import (
 )
 
 # The modules of the pipelines that are named after a function of the user's.
-_MODULE_BY_PREFIX = {BACKEND_PREFIX: "_backend", FLOW_PREFIX: "flows.steps"}
+_MODULE_BY_PREFIX = {BACKEND_PREFIX: "backend", FLOW_PREFIX: "flows.steps"}
 
 
 def load_pipeline(name: str) -> Pipeline:
     """Import a pipeline by name: a built-in one, a backend's, a flow's or another package's."""
     check_pipeline_name(name)
-    file = next(
-        (each for prefix, each in _MODULE_BY_PREFIX.items() if name.startswith(prefix)), name
-    )
-    if file == name and name not in built_in_names():
+    modules = [module for prefix, module in _MODULE_BY_PREFIX.items() if name.startswith(prefix)]
+    if not modules and name not in built_in_names():
         return load_extension(ENTRY_POINTS, name, Pipeline)
-    pipeline: Pipeline = importlib.import_module(f"conformance.capture.pipelines.{file}").PIPELINE
+    module = modules[0] if modules else f"pipelines.{name}"
+    pipeline: Pipeline = importlib.import_module(f"conformance.capture.{module}").PIPELINE
     return pipeline
 
 

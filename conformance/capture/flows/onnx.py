@@ -21,7 +21,7 @@ FIELDS = {"stack_trace", "module_stack"}
 _KEY = "pkg.torch.onnx."
 # They build nodes for somebody else.
 _BUILDERS = re.compile(
-    r"conformance/(pipelines|torch_internals)/|^onnx_ir/_|_building.py|^onnxscript/(onnx_opset|_internal|ir/_|values)"
+    r"conformance/(capture|torch_internals)/|^onnx_ir/_|_building.py|^onnxscript/(onnx_opset|_internal|ir/_|values)"
 )
 
 
