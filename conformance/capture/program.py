@@ -135,7 +135,7 @@ def _frozen_nodes(
             derived=past.derived,
             authors=past.authors,
             decomposed_from=tuple(sorted(past.decomposed_from)),
-            bypassed=tuple(sorted(past.bypassed)),
+            stands_in_for=tuple(sorted(past.stands_in_for)),
             named_sources=named[node],
         )
 

@@ -172,7 +172,7 @@ class GraphNode(Plain, frozen=True):
     authors: dict[str, Author] = {}  # by check, or "node" for its creation
     decomposed_from: tuple[str, ...] = ()  # the ATen ops whose tracing made it, or what it replaces
     # The nodes of earlier stages whose users it has taken over, or for which it rebuilds a view.
-    bypassed: tuple[int, ...] = ()
+    stands_in_for: tuple[int, ...] = field(default=(), name="bypassed")
     # For each entry of its `from_node` chain, the frozen nodes that the named one stands for.
     named_sources: tuple[tuple[int, ...] | None, ...] = ()  # None if no such node was ever seen
 

@@ -207,7 +207,7 @@ def _with_truth(judged: Judged) -> GraphNode:
         runs=(),
         aliases=None,
         decomposed_from=(),
-        bypassed=(),
+        stands_in_for=(),
         named_sources=(),
         meta={},
         frames=subject.node.frames[-1:],

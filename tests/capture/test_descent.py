@@ -87,7 +87,7 @@ def test_removing_a_node_gives_its_input_no_parent():
     graph, (_, sin, clone, _), names = chain(torch.sin, torch.clone, torch.cos)
     erase_for(clone, sin)
     assert parents(graph, names) == {"sin": {"sin"}, "cos": {"cos"}}
-    assert [names[number] for number in current().descent.of(sin).bypassed] == ["clone"]
+    assert [names[number] for number in current().descent.of(sin).stands_in_for] == ["clone"]
 
 
 def test_a_call_that_nothing_uses_has_no_parents():
@@ -159,7 +159,34 @@ def fuse(old, true):
     return {new: true[old] | true[inner]}
 
 
-def rewrite_at_random(seed, *, in_one_pass):
+def remove(old, true):
+    """Give a node's users to its input, as for a needless `clone`."""
+    if old.args[0].target is not old.target:  # else it would be a duplicate of that input
+        erase_for(old, old.args[0])
+    return {}
+
+
+def put_between(user, true):
+    source = next((node for node in user.all_input_nodes if node in true), None)
+    if source is None:
+        return {}
+    new = add_before(user, torch.clone, source)
+    user.replace_input_with(source, new)
+    return {new: true[source] | true[user]}
+
+
+def rewrite_in_place(old, true):
+    old.target, old.args = torch.div, (*old.args, old.args[0])
+    return {}
+
+
+def copy_graph(graph, true):
+    copy, copies = fx.Graph(), {}
+    copy.output(copy.graph_copy(graph, copies))
+    return copy, {copies[node]: true[node] for node in graph.nodes if node in true}
+
+
+def rewrite_at_random(seed, rewrites, *, in_one_pass):
     """Return the parents that lineage gives each call, and its true ones."""
     rng = random.Random(seed)
     graph = random_graph(rng)
@@ -167,16 +194,24 @@ def rewrite_at_random(seed, *, in_one_pass):
     true = {node: {node.name} for node in graph.nodes if node.op == "call_function"}
     rewritable = dict(true)
     for _ in range(rng.randint(1, 6)):
-        if candidates := [node for node in graph.nodes if node in rewritable]:
-            true |= rng.choice([swap, decompose, fuse])(rng.choice(candidates), rewritable)
+        if candidates := [node for node in graph.nodes if node in rewritable and node.users]:
+            true |= rng.choice(rewrites)(rng.choice(candidates), rewritable)
         if not in_one_pass:
-            current().descent.assign_parents(graph)
+            current().descent.assign_parents(graph, force=True)
+            if rng.random() < 0.3:
+                graph, true = copy_graph(graph, true)
             rewritable = dict(true)
     return parents(graph, names), {node.name: true[node] for node in graph.nodes if node in true}
 
 
-@pytest.mark.parametrize("in_one_pass", [False, True])
-def test_after_any_rewrites_lineage_names_the_true_parents(in_one_pass):
+def test_after_any_sequence_of_passes_lineage_names_the_true_parents():
+    rewrites = [swap, decompose, fuse, remove, put_between, rewrite_in_place]
     for seed in range(300):
-        found, true = rewrite_at_random(seed, in_one_pass=in_one_pass)
+        found, true = rewrite_at_random(seed, rewrites, in_one_pass=False)
+        assert found == true, seed
+
+
+def test_after_any_replacements_within_one_pass_lineage_names_the_true_parents():
+    for seed in range(300):
+        found, true = rewrite_at_random(seed, [swap, decompose, fuse], in_one_pass=True)
         assert found == true, seed

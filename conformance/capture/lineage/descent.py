@@ -1,25 +1,39 @@
-"""Which frozen nodes each live FX node descends from.
+"""Which nodes of the last recorded stage each live FX node descends from.
 
-Each live node has a `History`. It gets its parents in one of four ways:
+Recording a stage *freezes* its nodes: each gets an id. From then on, a live node has a `History`,
+whose parents are such ids. It gets them in one of four ways:
 
-1. `freeze` gives the node an id, and starts a new history whose only parent is that id.
+1. `freeze` starts a new history, whose only parent is the node's own id.
 2. A copy takes the parents of its original.
 3. A node that is traced or differentiated takes those of the node that was running.
 4. A node that a pass creates has none at first. The pass shows what it stands for by giving it the
    users of an old node.
 
-The fourth is worked out afterwards, by `assign_parents`, before the graph is frozen, run or copied.
-A history holds the node's arguments as last seen. Where they have changed, a user was rewired from
-an old input to a new one. If the new one has no parents, it takes those of the old node, and of the
-nodes that fed only the old one. So do the other new nodes that compute it. A node that was put
-between the old one and its user takes the parents of those two. A new call without users, such as
-an op that writes a buffer, gets no parents, but counts as bypassing the erased users of its inputs.
+`assign_parents` works out the fourth, before the graph is frozen, run or copied. A history holds
+the node's arguments as last seen, and each that has changed is a `Rewiring`. For example:
 
-What always holds:
+    frozen                 after the pass           parents
+    mm   = mm(x)           t     = t(x)             mm, add
+    add  = add(mm)         addmm = addmm(t)         mm, add
+    relu = relu(add)       relu  = relu(addmm)      relu
+
+`relu` was rewired from `add` to `addmm`, so `addmm` replaces `add`. It also absorbs `mm`, which fed
+only `add`. `t` is new, replaces nothing and helps to compute `addmm`, so it gets the same parents.
+
+The other kinds of edit:
+
+- A new node between an old one and its user takes the parents of both.
+- Of two duplicates, the one that survives takes the parents of both.
+- An old node that gets the users of another, as when a `clone` is removed, gains no parent. It
+  only *stands in for* that node.
+- A new call without users, such as an op that writes a buffer, gets no parents. It stands in for
+  the erased users of its inputs.
+
+Invariants:
 
 - A parent is the id of a frozen node, never a live node. So a chain of edits between two stages
   collapses into one step.
-- `assign_parents` only adds parents. A node that nothing was seen to lead to keeps none.
+- `assign_parents` only adds parents. A node that no observed edit leads to has none.
 - A placeholder never counts as the replacement of a node.
 - Parents never depend on `meta`. It is read only to decide a field's author.
 """
@@ -27,7 +41,7 @@ What always holds:
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import fx
 
@@ -56,14 +70,22 @@ class History:
     inserter: Author | None = None  # who put it into its graph, if another made what it copies
     seen_meta: Any = None  # its metadata as last seen
     replaced: bool = False  # another node has taken its place
-    # These two go on from stage to stage. `GraphNode` explains them.
+    # These two outlast `freeze`. `GraphNode` explains them.
     decomposed_from: frozenset[str] = frozenset()
-    bypassed: frozenset[int] = frozenset()
+    stands_in_for: frozenset[int] = frozenset()
 
     def inherit(self, other: "History") -> None:
-        """Take on what another node was decomposed from, and what it has bypassed."""
+        """Take on what another node was decomposed from, and what it stands in for."""
         self.decomposed_from |= other.decomposed_from
-        self.bypassed |= other.bypassed
+        self.stands_in_for |= other.stands_in_for
+
+
+class Rewiring(NamedTuple):
+    """`user` reads `new` where it used to read `old`."""
+
+    old: fx.Node
+    new: fx.Node
+    user: fx.Node
 
 
 class Descent:
@@ -72,9 +94,8 @@ class Descent:
     def __init__(self) -> None:
         self._histories: dict[fx.Node, History] = {}
         self._edited_graphs: set[fx.Graph] = set()
-        self._former_users: dict[fx.Graph, dict[fx.Node, list[fx.Node]]] = {}  # the erased ones
-        # Each is the old input, the new one, and their user.
-        self._rewirings: dict[fx.Graph, list[tuple[fx.Node, fx.Node, fx.Node]]] = {}
+        self._erased_users: dict[fx.Graph, dict[fx.Node, list[fx.Node]]] = {}
+        self._rewirings: dict[fx.Graph, list[Rewiring]] = {}
 
     def of(self, node: fx.Node) -> History:
         """Return the node's history, which is empty for a node that is seen for the first time."""
@@ -113,8 +134,8 @@ class Descent:
         """Note the node's last edits, while it still has its arguments."""
         self._notice_edits(node)
         self._edited_graphs.add(node.graph)
-        for each in node.all_input_nodes:
-            self._former_users.setdefault(node.graph, {}).setdefault(each, []).append(node)
+        for source in node.all_input_nodes:
+            self._erased_users.setdefault(node.graph, {}).setdefault(source, []).append(node)
 
     def on_replace_all_uses(
         self, replace_uses: Any, /, old: fx.Node, *args: Any, **kwargs: Any
@@ -129,15 +150,18 @@ class Descent:
             self._notice_edits(user)
         return users
 
-    def note_bypass(self, replace_uses: Any, /, old: fx.Node, *args: Any, **kwargs: Any) -> Any:
+    def note_stand_in(self, replace_uses: Any, /, old: fx.Node, *args: Any, **kwargs: Any) -> Any:
         """Hook `replace_all_uses_with`, as a later rewiring of the same users hides this one."""
         new = args[0] if args else kwargs["replace_with"]
         if isinstance(new, fx.Node):
-            self._bypass(old, new)
+            self._stand_in(old, new)
         return replace_uses(old, *args, **kwargs)
 
-    def _bypass(self, old: fx.Node, new: fx.Node) -> None:
-        self.of(new).bypassed |= self.of(old).bypassed | {e.id for e in self.of(old).parents}
+    def _stand_in(self, old: fx.Node, new: fx.Node) -> None:
+        replaced = self.of(old)
+        self.of(new).stands_in_for |= replaced.stands_in_for | {
+            parent.id for parent in replaced.parents
+        }
 
     def review(self, nodes: Iterable[fx.Node], author: Author | None) -> None:
         """Make `author` the author of the fields that have changed since the last review."""
@@ -176,26 +200,28 @@ class Descent:
         rewirings = self._rewirings.pop(graph, [])
         replacements = {new for _, new, _ in rewirings if not self.of(new).parents}
         helpers: set[fx.Node] = set()
-        # What was put before a new node needs that node's parents, which it gets later.
-        early = [each for each in rewirings if not self.of(each[2]).parents]
-        for old, new, user in (*rewirings, *early):
+        # Retry the rewirings whose user had no parents yet.
+        retries = [rewiring for rewiring in rewirings if not self.of(rewiring.user).parents]
+        for rewiring in (*rewirings, *retries):
+            old, new, user = rewiring
             if new in replacements:
-                self._inherit(old, new, user, replacements, helpers)
+                self._inherit(rewiring, replacements, helpers)
             elif new.target is old.target:  # a duplicate, for which the survivor now stands
                 self.of(new).parents |= self.of(old).parents
             elif old in new.all_input_nodes and self.of(new).derived == "replaced":
                 self.of(new).parents |= self.of(user).parents  # inserted for one more user
-            self._bypass(old, new)
+            self._stand_in(old, new)
         self._note_effects(graph)
 
     def _note_effects(self, graph: fx.Graph) -> None:
-        """Let each new call that nothing uses take the place of the erased users of its inputs."""
-        former_users = self._former_users.pop(graph, {})
-        for node in graph.nodes if former_users else ():
+        """Let each new call that nothing uses stand in for the erased users of its inputs."""
+        erased_users = self._erased_users.pop(graph, {})
+        for node in graph.nodes if erased_users else ():
             history = self.of(node)
             if node.op.startswith("call") and not (node.users or history.parents):
-                gone = [e for each in node.all_input_nodes for e in former_users.get(each, ())]
-                history.bypassed |= {each.id for each in self._parents_of(gone)}
+                for source in node.all_input_nodes:
+                    parents = self._parents_of(erased_users.get(source, []))
+                    history.stands_in_for |= {parent.id for parent in parents}
 
     def _notice_edits(self, node: fx.Node) -> None:
         """Bring the history up to date with the node's arguments and target."""
@@ -204,14 +230,14 @@ class Descent:
         if node.args is args and node.kwargs is kwargs:
             return
         if node.target is not history.target:  # rewritten in place, perhaps into a fused op
-            gone = [each for each in _nodes(history.arguments) if not each.users]
+            gone = [source for source in _find_nodes(history.arguments) if not source.users]
             history.parents |= self._parents_of(self._with_absorbed(gone))
         self._note_rewirings(node, history.arguments)
         history.target, history.arguments = node.target, (node.args, node.kwargs)
 
     def _note_rewirings(self, user: fx.Node, former: Any) -> None:
         """Note each input of `user` that has taken the place of one in its `former` arguments."""
-        before, after = _nodes(former), _nodes((user.args, user.kwargs))
+        before, after = _find_nodes(former), _find_nodes((user.args, user.kwargs))
         pairs: Iterable[tuple[fx.Node, fx.Node]] = zip(before, after, strict=False)
         if len(before) != len(after):
             lost, gained = set(before) - set(after), set(after) - set(before)
@@ -220,29 +246,25 @@ class Descent:
             is_copy = old.graph is not new.graph and self.of(new).parents
             if old is not new and new.op != "placeholder" and not is_copy:
                 self.of(old).replaced = True
-                self._rewirings.setdefault(user.graph, []).append((old, new, user))
+                self._rewirings.setdefault(user.graph, []).append(Rewiring(old, new, user))
 
     def _inherit(
-        self,
-        old: fx.Node,
-        new: fx.Node,
-        user: fx.Node,
-        replacements: set[fx.Node],
-        helpers: set[fx.Node],
+        self, rewiring: Rewiring, replacements: set[fx.Node], helpers: set[fx.Node]
     ) -> None:
         """Give `new`, and the other new nodes that compute it, the parents of what they replace."""
+        old, new, user = rewiring
         group = [new, *self._new_producers(new, replacements, helpers)]
-        is_between = any(old in each.all_input_nodes for each in group)
+        is_between = any(old in node.all_input_nodes for node in group)
         gone = [old] if is_between else self._with_absorbed([old])
         gone = gone if old.op != "placeholder" else []
         prepares_a_weight = new.op.startswith("call") and not old.op.startswith("call")
-        served = [user] if prepares_a_weight or is_between else []
-        parents = self._parents_of([*gone, *served])
+        sources = [*gone, user] if prepares_a_weight or is_between else gone
+        parents = self._parents_of(sources)
         has_taken_meta = {node: bool(comparable_meta(node)) or not is_between for node in group}
         for node in group if parents else ():
             history = self.of(node)
-            for each in (*gone, *served):
-                history.inherit(self.of(each))
+            for source in sources:
+                history.inherit(self.of(source))
             history.parents, history.derived = history.parents | parents, "replaced"
             if history.inserter:
                 history.authors = history.authors | {"node": history.inserter}
@@ -254,11 +276,12 @@ class Descent:
     ) -> dict[str, Author]:
         """Return the authors that `node` takes over from the nodes that it replaces.
 
-        A field is not the pass's doing if all that it replaces had it so, or another set it.
+        The pass is not the author of a field that all the replaced nodes had with the same value,
+        nor of one that it copied unchanged from `old`, where someone else had set it.
         """
         authors, ours = self.of(old).authors, comparable_meta(node)
         unchanged = set(CHECKS).difference(
-            *(differing_fields(ours, comparable_meta(each)) for each in gone)
+            *(differing_fields(ours, comparable_meta(replaced)) for replaced in gone)
         )
         unchanged |= (CHECKS & authors.keys()) - differing_fields(ours, comparable_meta(old))
         if "provenance" in authors and carries_provenance(node, old):
@@ -266,7 +289,7 @@ class Descent:
         return {check: by for check in unchanged if (by := authors.get(check, authors.get("node")))}
 
     def _parents_of(self, nodes: list[fx.Node]) -> Parents:
-        return frozenset().union(*(self.of(each).parents for each in nodes))
+        return frozenset().union(*(self.of(node).parents for node in nodes))
 
     def _new_producers(
         self, node: fx.Node, replacements: set[fx.Node], helpers: set[fx.Node]
@@ -274,32 +297,32 @@ class Descent:
         """Yield the new nodes that compute `node` and replace nothing. Add them to `helpers`."""
         pending, seen = [node], {node}
         while pending:
-            for each in _nodes(self.of(pending.pop()).arguments):
-                is_new = each in helpers or not self.of(each).parents
+            for source in _find_nodes(self.of(pending.pop()).arguments):
+                is_new = source in helpers or not self.of(source).parents
                 if (
                     is_new
-                    and each not in seen
-                    and each not in replacements
-                    and each.op != "placeholder"
+                    and source not in seen
+                    and source not in replacements
+                    and source.op != "placeholder"
                 ):
-                    seen.add(each)
-                    helpers.add(each)
-                    pending.append(each)
-                    yield each
+                    seen.add(source)
+                    helpers.add(source)
+                    pending.append(source)
+                    yield source
 
     def _with_absorbed(self, nodes: list[fx.Node]) -> list[fx.Node]:
         """Return these nodes, and those that fed only them and were not replaced themselves."""
         pending, seen = list(nodes), set(nodes)
         while pending:
-            for each in _nodes(self.of(pending.pop()).arguments):
-                unused = seen.issuperset(each.users) and each.op != "placeholder"
-                if unused and each not in seen and not self.of(each).replaced:
-                    seen.add(each)
-                    pending.append(each)
+            for source in _find_nodes(self.of(pending.pop()).arguments):
+                unused = seen.issuperset(source.users) and source.op != "placeholder"
+                if unused and source not in seen and not self.of(source).replaced:
+                    seen.add(source)
+                    pending.append(source)
         return list(seen)
 
 
-def _nodes(arguments: Any) -> list[fx.Node]:
+def _find_nodes(arguments: Any) -> list[fx.Node]:
     found: list[fx.Node] = []
     fx.node.map_arg(arguments, found.append)
     return found

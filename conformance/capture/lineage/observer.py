@@ -49,7 +49,7 @@ class Observer:
         yield Internals.create_node, self.create_node
         yield Internals.node_copy, self._node_copy
         yield Internals.erase_node, self.erase_node
-        yield Internals.replace_all_uses_with, self.descent.note_bypass
+        yield Internals.replace_all_uses_with, self.descent.note_stand_in
         yield Internals.run_node, self._run_node
         yield Internals.run_backward, self._run_backward
         yield Internals.trace_op, self._trace_op
@@ -83,7 +83,7 @@ class Observer:
         )
         derived = "traced" if "forward" in phases else "differentiated"
         history = self.descent.made(node, parents, derived)
-        history.bypassed = source.bypassed | self._rebuilt_for()
+        history.stands_in_for = source.stands_in_for | self._rebuilt_for()
         history.decomposed_from = history.decomposed_from or source.decomposed_from
         # Tracing only hands on what a pass did to the node that is traced.
         history.authors = source.authors

@@ -22,7 +22,9 @@ def _judge(subject: Subject, truth: Step) -> Outcome | None:
     if not chain or truth.phase != "forward" or not subject.tied.ancestors:
         return None  # what a first stage names was gone before anything was tied
     ours = {step.call for step in subject.origins.steps}
-    ours_too = ours | _calls(subject.tied, [*node.bypassed, *(each.id for each in node.parents)])
+    ours_too = ours | _calls(
+        subject.tied, [*node.stands_in_for, *(each.id for each in node.parents)]
+    )
     false = [source for source, ids in chain if not _is_true(subject, source, ids, ours_too)]
     if not false:
         return CORRECT

@@ -127,7 +127,7 @@ class Ties:
             served = [
                 s for each in beside if each in self.origins for s in self.origins[each].steps
             ]
-            bypassed = (self._earlier[each] for each in node.bypassed if each in self._earlier)
+            bypassed = (self._earlier[each] for each in node.stands_in_for if each in self._earlier)
             served += (step for each in bypassed for step in each.origins.steps)
             steps = [*served, *equal] if acts else [*equal, *served]
             self.origins[key] = tied_to(
