@@ -33,7 +33,7 @@ def eager_run(*forward, backward=(), aliases=None):
     ]
     steps += [Step(call, "backward", forward[call][0], line(call), {}, ()) for call, *_ in backward]
     ops = [
-        EagerOp(op=f"aten.{op}.default", step=step, inputs=(), values=(tensor(number),))
+        EagerOp(op=f"aten.{op}.default", step=step, values=(tensor(number),))
         for step, (*_, op, number) in enumerate((*forward, *backward))
     ]
     return EagerIndex(Witness(tuple(steps), tuple(ops)))

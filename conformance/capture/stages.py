@@ -28,9 +28,15 @@ from conformance.data.messages import Progress
 from conformance.data.notes import notify
 from conformance.data.trace import KernelMap, Observation, Raised, Stage
 from conformance.eager.comparing import Comparison
-from conformance.eager.instance import Backward, Call, Instance, build, execute
-from conformance.eager.observations import Visible, before, eager_results, visible, without_unheld
-from conformance.eager.rounding import Movement, Rounding, movements
+from conformance.eager.instance import Backward, Forward, Instance, build, execute
+from conformance.eager.observations import (
+    Visible,
+    collect_results,
+    run_eagerly,
+    summarize_state,
+    without_unheld,
+)
+from conformance.eager.rounding import Movement, Rounding, measure_movements
 from conformance.eager.shared_state import preserving
 from conformance.torch_internals.hooks import own_error
 from conformance.torch_internals.names import internals
@@ -113,9 +119,9 @@ class Capture:
             return list(self._comparisons[variant].observe(found))
 
     def _movements(self, variant: int) -> Iterable[Movement]:
-        moved = movements(
+        moved = measure_movements(
             partial(self._build, variant),
-            eager_results,
+            run_eagerly,
             self.reference,
             draws_random_numbers=self.draws_random_numbers,
         )
@@ -319,7 +325,7 @@ class StageRun(Recorder):
 
     def execute(
         self,
-        call: Call,
+        call: Forward,
         *,
         backward: Backward | bool,
         holder: torch.nn.Module | None = None,
@@ -333,8 +339,8 @@ class StageRun(Recorder):
         assigned, rewritten = self.capture.unread_attributes, set(self.capture.rewritten)
         for instance in self._instances(holder):
             self.identities = instance.identities()
-            initial = before(instance)
-            found = visible(execute(instance, call, run_backward), initial)
+            initial = summarize_state(instance)
+            found = collect_results(execute(instance, call, run_backward), initial)
             if holder is not None or not self.compares_state:
                 unheld = assigned | rewritten if self.compares_state else set(instance.state())
                 found = without_unheld(found, unheld, self.capture.reference)
@@ -347,7 +353,7 @@ class StageRun(Recorder):
             each for each in observations if self.ran_backward or each.check != "gradients"
         )
 
-    def record_values(self, call: Call, *, holder: torch.nn.Module | None = None) -> None:
+    def record_values(self, call: Forward, *, holder: torch.nn.Module | None = None) -> None:
         """Run on each fresh instance only for the values of the nodes, forward only."""
         for instance in self._instances(holder):
             self.identities = instance.identities()

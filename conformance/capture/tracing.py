@@ -20,18 +20,17 @@ from conformance.data.pipelines import FLOW_PREFIX
 from conformance.data.plain import stable_repr
 from conformance.data.trace import Trace, Witness
 from conformance.eager.comparing import describe
-from conformance.eager.counting import NeedsCounting, require_small_enough
 from conformance.eager.instance import on_device, seed
 from conformance.eager.observations import (
     Visible,
-    before,
+    collect_results,
     digest,
-    eager_results,
-    visible,
+    run_eagerly,
+    summarize_state,
     without_chance_sharing,
 )
 from conformance.eager.traits import model_traits
-from conformance.eager.watcher import Watcher
+from conformance.eager.watcher import NeedsCounting, Watcher, require_small_enough
 from conformance.torch_internals.control_flow import plain_control_flow
 from conformance.torch_internals.distributed import device_mesh
 from conformance.torch_internals.features import require
@@ -134,10 +133,10 @@ def _watch_with(watcher: Watcher, capture: Capture) -> Watched:
     by_chance: set[tuple[str, str]] = set()
     for instance in capture.instances():
         traits.update(model_traits(instance))
-        initial = before(instance)
+        initial = summarize_state(instance)
         try:
             with as_if_tracing(predicates) as asked:
-                seen = visible(watcher.watch(instance), initial)
+                seen = collect_results(watcher.watch(instance), initial)
             results = without_chance_sharing(seen, watcher.was_handed_back)
         except InputError:
             raise
@@ -191,7 +190,7 @@ def _run_unwatched(capture: Capture, variant: int) -> Visible:
     """Run plain eager. If that fails, the case is at fault, and this raises an InputError."""
     instance = capture.instance(variant)
     try:
-        return eager_results(instance)
+        return run_eagerly(instance)
     except (MemoryError, UnsupportedError):
         raise
     except Exception as error:

@@ -11,7 +11,7 @@ _REFERENCE = re.compile("\0(\\d+)\0")  # no `repr` holds a null
 
 
 def reference(tensor: int) -> str:
-    """Return the text that stands for a tensor in `Call.code`."""
+    """Return the text that stands for a tensor in `RecordedCall.code`."""
     return f"\0{tensor}\0"
 
 
@@ -39,7 +39,7 @@ class Scope(Plain, frozen=True):
     run: int = 0
 
 
-class Call(Plain, frozen=True):
+class RecordedCall(Plain, frozen=True):
     """One torch call, as source code with a `reference` for each tensor."""
 
     index: int
@@ -66,7 +66,7 @@ class Call(Plain, frozen=True):
 class Replay(Plain, frozen=True):
     """The calls of a run. A tensor that no call makes is an input, or else state of the model."""
 
-    calls: tuple[Call, ...]
+    calls: tuple[RecordedCall, ...]
     tensors: dict[int, Tensor]
     returned: frozenset[int]
     # The paths of the modules with a `__getattr__` of their own, by which Dynamo takes another way.

@@ -361,9 +361,7 @@ class EagerOp(Plain, frozen=True):
 
     op: str
     step: int
-    inputs: tuple[int, ...]  # the ops that produced its tensors
     values: tuple[Value, ...]
-    forwards: bool = False  # its result has the values of one of its inputs
     dispatched: bool = True  # false for a torch call that needed no ATen op
 
 

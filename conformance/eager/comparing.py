@@ -11,9 +11,9 @@ from conformance.data.case import Tolerance
 from conformance.data.trace import UNMEASURED, Observation
 from conformance.eager.distance import (
     agree_within,
-    distance,
     has_no_finite_element,
     has_same_values,
+    measure_distance,
     tolerance_of,
 )
 from conformance.eager.observations import Key, Seen, Visible
@@ -73,7 +73,7 @@ class Comparison:
         for earlier, error in self._wrong[key]:
             if self._agree(key, earlier, actual):
                 return error
-        found = distance(eager, actual)
+        found = measure_distance(eager, actual)
         size = min(found.largest, UNMEASURED) if found.same_non_finite else UNMEASURED
         error = _Error(*found.worst, size)
         self._wrong[key].append((actual.clone(), error))
@@ -82,7 +82,7 @@ class Comparison:
     def _agree(self, key: Key, expected: torch.Tensor, actual: torch.Tensor) -> bool:
         if self._given:
             return agree_within(expected, actual, self._given)
-        found, tolerance = distance(expected, actual), tolerance_of(actual)
+        found, tolerance = measure_distance(expected, actual), tolerance_of(actual)
         if found.is_within(tolerance):
             return True
         # Rounding changes values. It does not move them from one place to another.

@@ -38,7 +38,7 @@ def tolerance_of(tensor: torch.Tensor) -> float:
     return _TOLERANCES.get(tensor.dtype.to_real(), 0)
 
 
-def distance(eager: torch.Tensor, actual: torch.Tensor) -> Distance:
+def measure_distance(eager: torch.Tensor, actual: torch.Tensor) -> Distance:
     """Measure two tensors of one shape. A subclass is as far off as its furthest inner tensor."""
     pairs = zip(inner_tensors(eager), inner_tensors(actual), strict=False)
     distances = (_plain_distance(*pair) for pair in pairs)

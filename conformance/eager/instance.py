@@ -29,7 +29,7 @@ _OF_EVERY_MODULE = frozenset(vars(torch.nn.Module()))
 # True in the backward of the model's outputs, and not in one that the model runs itself.
 in_final_backward = ContextVar("in_final_backward", default=False)
 
-Call = Callable[["Instance"], Any]
+Forward = Callable[["Instance"], Any]
 Backward = Callable[[list[torch.Tensor], list[torch.Tensor]], object]
 
 
@@ -80,7 +80,7 @@ class Instance:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Execution:
     """What a caller holds after an execution."""
 
     instance: Instance
@@ -128,7 +128,7 @@ def call_model(instance: Instance) -> Any:
     return instance.model(*instance.args, **instance.kwargs)
 
 
-def execute(instance: Instance, call: Call, backward: Backward | None) -> Outcome:
+def execute(instance: Instance, call: Forward, backward: Backward | None) -> Execution:
     """Make the call under a fixed seed, then run `backward`, if given, with seeded tangents."""
     wanting = {
         name: tensor
@@ -138,7 +138,7 @@ def execute(instance: Instance, call: Call, backward: Backward | None) -> Outcom
     seed(_RUN_SEED + instance.variant)
     outputs = call(instance)
     if backward is None:
-        return Outcome(instance, outputs, {}, None)
+        return Execution(instance, outputs, {}, None)
     roots = {
         name: tensor
         for name, tensor in numbered_tensors("output", outputs).items()
@@ -152,7 +152,7 @@ def execute(instance: Instance, call: Call, backward: Backward | None) -> Outcom
         finally:
             in_final_backward.reset(token)
     gradients = {name: tensor.grad for name, tensor in wanting.items()}
-    return Outcome(instance, outputs, tangents, gradients)
+    return Execution(instance, outputs, tangents, gradients)
 
 
 def flatten(tree: Any) -> list[Any]:

@@ -11,7 +11,7 @@ import torch
 
 from conformance.data.plain import stable_repr
 from conformance.data.trace import NO_INPUT, NOT_HELD
-from conformance.eager.instance import Instance, Outcome, call_model, execute
+from conformance.eager.instance import Execution, Instance, call_model, execute
 from conformance.eager.shared_state import slots_of
 from conformance.torch_internals.distributed import is_dtensor
 from conformance.torch_internals.names import internals
@@ -34,10 +34,10 @@ class Seen:
 
 
 Visible = dict[Key, Seen]
-Before = dict[str, object]
+StateSummary = dict[str, object]
 
 
-def before(instance: Instance) -> Before:
+def summarize_state(instance: Instance) -> StateSummary:
     """Sum up the arguments and state, to tell after the execution which of them changed."""
     return {name: _summary(seen) for name, seen in _mutable(instance)}
 
@@ -47,24 +47,24 @@ def _summary(seen: Seen) -> object:
     return seen.form, None if tensor is None else (fingerprint(tensor), internals.version(tensor))
 
 
-def visible(outcome: Outcome, initial: Before) -> Visible:
+def collect_results(execution: Execution, initial: StateSummary) -> Visible:
     """Collect the outputs, gradients and mutations of an execution."""
-    variant = outcome.instance.variant
+    variant = execution.instance.variant
     suffix = f" (more_inputs[{variant - 1}])" if variant else ""
     found: Visible = {}
     inputs = defaultdict(list)
-    for name, tensor in outcome.instance.inputs().items():
+    for name, tensor in execution.instance.inputs().items():
         inputs[_storage(tensor)].append(name)
-    for name, seen in _walk("output", outcome.outputs, layout=False):
+    for name, seen in _walk("output", execution.outputs, layout=False):
         found["outputs", name + suffix] = seen
         if seen.tensor is not None:
             shared = inputs.get(_storage(seen.tensor))
             form = f"shared with {', '.join(shared)}" if shared else NO_INPUT
             found["outputs", f"memory of {name}{suffix}"] = Seen(form, detail=True)
-    for name, gradient in (outcome.gradients or {}).items():
+    for name, gradient in (execution.gradients or {}).items():
         found["gradients", name + suffix] = next(_walk(name, gradient, layout=False))[1]
-    created = outcome.instance.state().keys() - initial.keys()
-    for name, seen in _mutable(outcome.instance):
+    created = execution.instance.state().keys() - initial.keys()
+    for name, seen in _mutable(execution.instance):
         changed = initial.get(name) != _summary(seen)
         # An untouched parameter is not worth keeping a second model in memory for.
         tensor = seen.tensor if changed or not name.startswith("parameter") else None
@@ -74,10 +74,10 @@ def visible(outcome: Outcome, initial: Before) -> Visible:
     return found
 
 
-def eager_results(instance: Instance) -> Visible:
+def run_eagerly(instance: Instance) -> Visible:
     """Run the model as it is, forward and backward."""
-    initial = before(instance)
-    return visible(execute(instance, call_model, torch.autograd.backward), initial)
+    initial = summarize_state(instance)
+    return collect_results(execute(instance, call_model, torch.autograd.backward), initial)
 
 
 def digest(found: Visible) -> dict[tuple[str, str], object]:

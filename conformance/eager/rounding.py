@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 
-from conformance.eager.distance import Distance, distance, tolerance_of
+from conformance.eager.distance import Distance, measure_distance, tolerance_of
 from conformance.eager.instance import Instance
 from conformance.eager.observations import Key, Visible
 from conformance.torch_internals.control_flow import plain_control_flow
@@ -63,7 +63,7 @@ class Rounding:
                 yield movement[key]
 
 
-def movements(
+def measure_movements(
     build: Callable[[], Instance], run: Run, reference: Visible, *, draws_random_numbers: bool
 ) -> Iterator[Movement]:
     """Run fresh instances in each other way of rounding, and measure them against `reference`."""
@@ -99,7 +99,7 @@ def _movement(found: Visible, reference: Visible) -> Movement:
         if eager is None or other is None or eager.is_nested:
             continue
         if tolerance_of(eager) and eager.shape == other.shape:
-            moved[key] = distance(eager, other.to(eager.dtype))
+            moved[key] = measure_distance(eager, other.to(eager.dtype))
     return moved
 
 

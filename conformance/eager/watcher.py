@@ -4,6 +4,7 @@ Nothing here reads FX metadata. Lines and modules come from the live Python stac
 """
 
 import inspect
+import itertools
 import random
 import sys
 from collections import Counter, defaultdict
@@ -18,13 +19,18 @@ from torch.fx import traceback as fx_traceback
 from torch.utils import checkpoint
 
 from conformance.data.annotations import split_annotation
+from conformance.data.options import check_graph_size
 from conformance.data.trace import Frame, ModuleCall, Phase, Step, Value, Witness
 from conformance.eager.dataflow import Dataflow
-from conformance.eager.instance import Instance, Outcome, call_model, execute, numbered_tensors
+from conformance.eager.instance import Execution, Instance, call_model, execute, numbered_tensors
 from conformance.eager.python_events import hooks_for, is_ours
 from conformance.torch_internals import control_flow
-from conformance.torch_internals.autograd import Engine, next_seq_nr
-from conformance.torch_internals.checkpoints import hearing_policies, inside_recomputation
+from conformance.torch_internals.autograd import (
+    Engine,
+    hearing_policies,
+    inside_recomputation,
+    next_seq_nr,
+)
 from conformance.torch_internals.control_flow import plain_control_flow
 from conformance.torch_internals.distributed import wait_for_collective
 from conformance.torch_internals.hooks import hooked
@@ -43,6 +49,23 @@ from conformance.torch_internals.tensors import fingerprint, is_static
 
 _MODULE_CALL = internals.called_module
 _CHECKPOINT = internals.checkpoint_context
+_WATCHED_UNCOUNTED = 20_000  # ops, after which a model is counted before it is watched any further
+
+
+class NeedsCounting(BaseException):
+    """Ends a watched run that has grown long. No `except Exception` of the model's catches it."""
+
+
+def require_small_enough(instance: Instance) -> None:
+    """Run the model forward and backward, and raise an InputError once it runs too many ops."""
+    counter = itertools.count(1)
+
+    def count(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        check_graph_size(next(counter))
+        return op(*args, **kwargs)
+
+    with plain_control_flow(), AtenOps(count):
+        execute(instance, call_model, torch.autograd.backward)
 
 
 def _applies_function(builtin: Any) -> bool:
@@ -75,7 +98,8 @@ class Watcher:
         self._lines: dict[object, tuple[int, Step]] = {}
         self._visits: dict[tuple[int, int], None] = {}
         self._module_calls: Counter[int] = Counter()
-        self._dataflow = Dataflow(is_counted)
+        self._dataflow = Dataflow()
+        self._is_counted = is_counted
         self._touched: dict[str, bool] = defaultdict(bool)  # by the name of a tensor of the model
         self._named: dict[str, list[Value]] = defaultdict(list)
         self._module_names: dict[str, str] = {}
@@ -99,18 +123,18 @@ class Watcher:
         self.traits: set[str] = set()
         self.draws_random_numbers = False
 
-    def watch(self, instance: Instance) -> Outcome:
+    def watch(self, instance: Instance) -> Execution:
         """Execute the instance forward and backward, and record every op and line."""
         self._learn_modules(instance.model)
         self._module_calls.clear()
         state, self._identities = instance.state(), instance.identities()
         self._static_inputs |= {n for n, each in instance.inputs().items() if is_static(each)}
         with plain_control_flow(), torch.autograd.set_multithreading_enabled(False):
-            outcome = execute(instance, self._forward, self._backward)
-        self._name_values(outcome)
+            execution = execute(instance, self._forward, self._backward)
+        self._name_values(execution)
         for name, tensor in state.items():
             self._touched[name] |= self._dataflow.has_seen(tensor)
-        return outcome
+        return execution
 
     def unread_attributes(self) -> set[str]:
         """Return the names of the tensor attributes that no op has touched."""
@@ -148,11 +172,11 @@ class Watcher:
             for path, module in model.named_modules(remove_duplicate=False):
                 self._module_names[path] = self._paths[id(module)]
 
-    def _name_values(self, outcome: Outcome) -> None:
+    def _name_values(self, execution: Execution) -> None:
         named = {
-            **numbered_tensors("output", outcome.outputs),
-            **{f"tangent of {name}": each for name, each in outcome.tangents.items()},
-            **{f"gradient of {name}": each for name, each in (outcome.gradients or {}).items()},
+            **numbered_tensors("output", execution.outputs),
+            **{f"tangent of {name}": each for name, each in execution.tangents.items()},
+            **{f"gradient of {name}": each for name, each in (execution.gradients or {}).items()},
         }
         for name, tensor in named.items():
             if tensor is not None and (value := fingerprint(tensor)):
@@ -375,8 +399,9 @@ class Watcher:
             if tensors and self._step is None and not tracing_fakes():
                 # Such as `contiguous` of a contiguous tensor: no op, but a node in many graphs.
                 step = self._forward_step(self._function)
-                inputs = self._dataflow.read(tensors, step)
-                self._dataflow.record(self._function, step, inputs, tensors, dispatched=False)
+                self._dataflow.read(tensors, step)
+                self._count_op()
+                self._dataflow.record(self._function, step, tensors, dispatched=False)
             for seq_nr in range(first_seq_nr, next_seq_nr()):
                 self._call_of_seq_nr.setdefault(seq_nr, self._forward_step(self._function))
             return result
@@ -407,17 +432,24 @@ class Watcher:
         step = self._backward_step() if self._in_backward else self._forward_step(name)
         if step is None:
             return run()
-        inputs = self._dataflow.read(tensors, self._steps[step].call)
+        read = self._dataflow.read(tensors, self._steps[step].call)
         result = run()
         wait_for_collective(name, result)
         written = written_by(op, args, kwargs)
         returned = tensors_in(result)
         only_written = [each for each in written if not any(each is r for r in returned)]
-        self._dataflow.record(name, step, inputs, returned + only_written, written)
+        self._count_op()
+        self._dataflow.record(name, step, returned + only_written, written)
         if not self._in_backward:
-            self._dataflow.track_memory(step, inputs, returned, written)
+            self._dataflow.track_memory(step, read, returned, written)
             self._reads[step].update(*(self._identities.get(id(each), ()) for each in tensors))
         return result
+
+    def _count_op(self) -> None:
+        """Raise if one more op makes the model too large, or long enough to be counted first."""
+        check_graph_size(len(self._dataflow.ops) + 1)
+        if len(self._dataflow.ops) >= _WATCHED_UNCOUNTED and not self._is_counted:
+            raise NeedsCounting
 
     def _is_recomputing(self) -> bool:
         """Whether a checkpoint is running its forward again. Ask only in a backward."""
@@ -430,16 +462,13 @@ class Watcher:
 
     def _on_recomputed_op(self, name: str, result: Any) -> Any:
         """Treat an op that a checkpoint runs again as the forward's op, and not as a new one."""
-        frame = self._here(name).frame
-        equal = self._dataflow.ops_with_results(name, tensors_in(result))
-        original = next(
-            (t for t in equal if self._steps[self._dataflow.ops[t].step].frame == frame), None
-        )
+        frame, results = self._here(name).frame, tensors_in(result)
+        equal = self._dataflow.find_ops(name, results)
+        original = next((op for op in equal if self._steps[op.step].frame == frame), None)
         if original is not None:
-            self._dataflow.adopt(original, tensors_in(result))
-            self._call_of_seq_nr.setdefault(next_seq_nr() - 1, self._dataflow.ops[original].step)
+            self._dataflow.note_results(results)
+            self._call_of_seq_nr.setdefault(next_seq_nr() - 1, original.step)
         if self._backward_caller is not None:  # then a trace of the model holds the op twice
             # One that the forward did not run, as the `detach` of a saved result, serves the last.
-            step = self._dataflow.ops[-1 if original is None else original].step
-            self._dataflow.record(name, step, (), tensors_in(result))
+            self._dataflow.record(name, (original or self._dataflow.ops[-1]).step, results)
         return result

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from itertools import count, groupby
 
-from conformance.data.replay import Call, Replay, Scope, Tensor
+from conformance.data.replay import RecordedCall, Replay, Scope, Tensor
 
 _WIDTH = 100
 _RESERVED = {"torch", "self", "ctx", "float", "case", "inputs", "Model", "Case", "reproduce"}
@@ -17,7 +17,7 @@ def model_source(replay: Replay, taken: Collection[str]) -> str:
     return _Writer(replay, taken).text()
 
 
-def free_tensors(calls: Sequence[Call]) -> list[int]:
+def free_tensors(calls: Sequence[RecordedCall]) -> list[int]:
     """Return the tensors that the calls read and do not make."""
     made = {each for call in calls for each in call.outputs}
     return [*dict.fromkeys(each for call in calls for each in call.inputs if each not in made)]
@@ -71,12 +71,18 @@ class _Writer:
         return ", ".join([*first, *map(self._name, tensors)])
 
     def _body(
-        self, calls: Sequence[Call], depth: int, attributes: list[str], results: Sequence[int]
+        self,
+        calls: Sequence[RecordedCall],
+        depth: int,
+        attributes: list[str],
+        results: Sequence[int],
     ) -> list[str]:
         ending = [f"return {self._list(results)}"] if results else []
         return [*self._block(calls, depth, attributes), *ending]
 
-    def _block(self, calls: Sequence[Call], depth: int, attributes: list[str]) -> Iterator[str]:
+    def _block(
+        self, calls: Sequence[RecordedCall], depth: int, attributes: list[str]
+    ) -> Iterator[str]:
         """Yield the statements for the calls, from this depth of their scopes on.
 
         Submodules are added to `attributes`, which are those of the nearest module around.
@@ -93,12 +99,12 @@ class _Writer:
                 call = self._define(scopes[0], inside, depth + 1, attributes, given, results)
                 yield f"{self._list(results)} = {call}" if results else call
 
-    def _needed_later(self, calls: Sequence[Call]) -> list[int]:
+    def _needed_later(self, calls: Sequence[RecordedCall]) -> list[int]:
         later = (each for each in self._replay.calls if each.index > calls[-1].index)
         needed = {*self._returned, *(each for call in later for each in call.inputs)}
         return [each for call in calls for each in call.outputs if each in needed]
 
-    def _statement(self, call: Call) -> str:
+    def _statement(self, call: RecordedCall) -> str:
         code = call.spelled(self._name)
         if not call.outputs:
             return code
@@ -109,7 +115,7 @@ class _Writer:
     def _define(
         self,
         scope: Scope,
-        calls: Sequence[Call],
+        calls: Sequence[RecordedCall],
         depth: int,
         attributes: list[str],
         given: list[int],

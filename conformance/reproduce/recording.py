@@ -16,7 +16,7 @@ from conformance.capture.plan import load_pipeline
 from conformance.capture.tracing import as_if_tracing
 from conformance.data.case import Case
 from conformance.data.ops import short_name
-from conformance.data.replay import Call, Replay, Tensor, reference
+from conformance.data.replay import RecordedCall, Replay, Tensor, reference
 from conformance.eager.instance import Instance, build, call_model, flatten
 from conformance.reproduce.scopes import Scopes
 from conformance.reproduce.spelling import Speller, UnspellableError
@@ -40,24 +40,24 @@ def record(case: Case, pipeline: str, device: str) -> Replay:
     """
     with surroundings(case):
         instance = build(case, device, None, 0)
-        recorder = _Recorder(instance, device)
+        writer = _ReplayWriter(instance, device)
         with (
             as_if_tracing(load_pipeline(pipeline).while_tracing),
             plain_control_flow(),
             preserve_node_meta(),
-            TorchCalls(recorder.on_call),
+            TorchCalls(writer.on_call),
         ):
             outputs = call_model(instance)
-        return recorder.replay(outputs)
+        return writer.replay(outputs)
 
 
-class _Recorder:
+class _ReplayWriter:
     """Writes down each torch call, and numbers the tensors that it reads and makes."""
 
     def __init__(self, instance: Instance, device: str) -> None:
         self._scopes = Scopes(instance.model, device)
         self._state = {id(tensor): name for name, tensor in instance.state().items()}
-        self._calls: list[Call] = []
+        self._calls: list[RecordedCall] = []
         self._tensors: dict[int, Tensor] = {}
         self._numbers = torch.utils.weak.WeakIdKeyDictionary()
 
@@ -95,7 +95,9 @@ class _Recorder:
             if is_user_file(each.f_code.co_filename)
         )
         scopes, line = self._scopes.around(stack), next(frames, None)
-        self._calls.append(Call(len(self._calls), code, results, unpacks, scopes, line, function))
+        self._calls.append(
+            RecordedCall(len(self._calls), code, results, unpacks, scopes, line, function)
+        )
 
     def _read(self, tensor: torch.Tensor) -> str:
         """Return the reference to a tensor, and number it if no recorded call has made it."""

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from conformance.data.plain import Plain
-from conformance.data.replay import Call, Replay, Scope, reference
+from conformance.data.replay import RecordedCall, Replay, Scope, reference
 from conformance.reproduce.case_file import LABELLER, CaseSetup
 from conformance.reproduce.model_source import free_tensors
 
@@ -134,7 +134,7 @@ def _without_option(name: str, candidate: Candidate) -> Candidate:
 def annotated(candidate: Candidate) -> Candidate:
     """Replace the pass that labels modules by an `annotate` block around each call."""
 
-    def labelled(call: Call) -> Call:
+    def labelled(call: RecordedCall) -> RecordedCall:
         paths = [each.name for each in call.scopes if each.kind == "module"]
         blocks = (f"torch.fx.traceback.annotate({ {'module': path}!r})" for path in paths[-1:])
         return replace(call, scopes=(*call.scopes, *(Scope("with", each) for each in blocks)))
@@ -144,7 +144,7 @@ def annotated(candidate: Candidate) -> Candidate:
     )
 
 
-def _replacements(candidate: Candidate, call: Call) -> list[int]:
+def _replacements(candidate: Candidate, call: RecordedCall) -> list[int]:
     """Return the tensors that a call reads which have the shape and dtype of its only result."""
     tensors = candidate.replay.tensors
     forms = [(tensors[each].shape, tensors[each].dtype) for each in call.outputs]

@@ -22,7 +22,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 
 from conformance.data.ops import family
-from conformance.data.replay import Call, Replay
+from conformance.data.replay import RecordedCall, Replay
 from conformance.data.results import Cell, Finding
 from conformance.report.places import place_of
 from conformance.reproduce.reductions import REDUCTIONS, Candidate, Edit, without_calls
@@ -32,7 +32,7 @@ _LINE = r'File "(.*)", line (\d+)'
 
 
 def shrink(
-    whole: Candidate, near: Call, shows: Callable[[Candidate], bool], deadline: float
+    whole: Candidate, near: RecordedCall, shows: Callable[[Candidate], bool], deadline: float
 ) -> list[Candidate]:
     """Return ever smaller candidates that show the finding, starting from the call `near`.
 
@@ -70,14 +70,14 @@ def _reduced(
             waiting += some[:half], some[half:]
 
 
-def likely_call(replay: Replay, cell: Cell, finding: Finding) -> Call:
+def likely_call(replay: Replay, cell: Cell, finding: Finding) -> RecordedCall:
     """Guess which call the finding's node came from. A wrong guess only costs time."""
     node = place_of(cell, finding)[1]
     last = max((n.call or 0 for stage in cell.stages for _, n in stage.nodes()), default=0)
     position = len(replay.calls) * (node.call or 0) / (last or 1) if node else 0
     wanted = (finding.file, finding.line) if node else _line_of_error(cell, finding)
 
-    def unlikeness(call: Call) -> tuple[bool, float]:
+    def unlikeness(call: RecordedCall) -> tuple[bool, float]:
         line = (call.frame.file, call.frame.line) if call.frame else (None, None)
         other_op = family(call.function) != family(finding.op or "")
         return line != wanted, abs(call.index - position) + 10 * other_op
@@ -92,7 +92,7 @@ def _line_of_error(cell: Cell, finding: Finding) -> tuple[str, int] | None:
     return (lines[-1][0], int(lines[-1][1])) if lines else None
 
 
-def _parts(whole: Candidate, near: Call) -> Iterator[Candidate]:
+def _parts(whole: Candidate, near: RecordedCall) -> Iterator[Candidate]:
     """Yield candidates with ever more of the calls around `near`, and at last the whole model."""
     order, size = _by_distance(whole.replay.calls, near), 1
     while size < len(order):
@@ -101,7 +101,7 @@ def _parts(whole: Candidate, near: Call) -> Iterator[Candidate]:
     yield whole
 
 
-def _by_distance(calls: Sequence[Call], start: Call) -> list[int]:
+def _by_distance(calls: Sequence[RecordedCall], start: RecordedCall) -> list[int]:
     """Return the calls' indices, nearest to `start` first. Neighbours share a tensor."""
     touching = defaultdict(list)
     for call in calls:

@@ -16,7 +16,7 @@ from conformance.torch_internals.settings import prepare_process
 
 def witness_on(*devices):
     values = (Value(TensorType("float32", (), each), 1, 0, (0, 0)) for each in devices)
-    return Witness(ops=(EagerOp("aten.sin.default", 0, (), tuple(values)),))
+    return Witness(ops=(EagerOp("aten.sin.default", 0, tuple(values)),))
 
 
 def test_an_expectation_is_for_its_device_or_for_both():

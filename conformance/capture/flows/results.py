@@ -3,7 +3,7 @@
 import math
 
 from conformance.data.trace import NOT_HELD
-from conformance.eager.distance import distance
+from conformance.eager.distance import measure_distance
 from conformance.eager.observations import Seen, Visible
 
 
@@ -31,7 +31,7 @@ def _misfit(seen: Seen, eager: Seen) -> tuple[bool, float]:
     """Order the candidates for one of eager's outputs: by its form, then by distance."""
     if seen.form != eager.form or seen.tensor is None or eager.tensor is None:
         return True, 0
-    found = distance(eager.tensor, seen.tensor)
+    found = measure_distance(eager.tensor, seen.tensor)
     return False, found.largest if found.same_non_finite else math.inf
 
 

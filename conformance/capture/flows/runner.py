@@ -15,8 +15,8 @@ from conformance.capture.flows.results import as_eager_returns
 from conformance.capture.flows.stand_ins import StandIns
 from conformance.capture.stages import Capture, StageRun
 from conformance.data.trace import Observation
-from conformance.eager.instance import Call, Instance, execute, preserving_rng_state
-from conformance.eager.observations import Visible, before, visible, without_unheld
+from conformance.eager.instance import Forward, Instance, execute, preserving_rng_state
+from conformance.eager.observations import Visible, collect_results, summarize_state, without_unheld
 
 _STALE_CODE = ", from the module and not from its graph: is a `recompile()` missing?"
 
@@ -81,9 +81,9 @@ class ArtifactRunner:
             else:
                 yield from _worse(self._compared(found, variant), of_module)
 
-    def _results(self, instance: Instance, call: Call, stand_ins: StandIns) -> Visible:
-        initial = before(instance)
-        found = visible(execute(instance, call, None), initial)
+    def _results(self, instance: Instance, call: Forward, stand_ins: StandIns) -> Visible:
+        initial = summarize_state(instance)
+        found = collect_results(execute(instance, call, None), initial)
         return without_unheld(found, stand_ins.unheld(), self._capture.reference)
 
     def _compared(self, found: Visible, variant: int) -> list[Observation]:

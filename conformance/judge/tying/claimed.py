@@ -22,7 +22,6 @@ def claimed_witness(stage: Stage, ran: Witness) -> tuple[Witness, dict[int, Ance
         EagerOp(
             event.op or by_key[event.graph, event.node].op,
             numbers[event.graph, event.node],
-            (),
             (event.value,) if event.value else (),
             dispatched=bool(event.op),
         )

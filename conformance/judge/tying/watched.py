@@ -44,7 +44,7 @@ def watched_witness(stages: Sequence[Stage], known: Witness) -> tuple[Witness, d
         for e in _differentiated(stages)
         if e in numbers
     ]
-    ops = (EagerOp(node.op + "_" * _writes(node), numbers[node.id], (), ()) for _, node in calls)
+    ops = (EagerOp(node.op + "_" * _writes(node), numbers[node.id], ()) for _, node in calls)
     paths = {call.path: call.path for step in steps for call in step.modules if call.path}
     return replace(known, steps=(*steps, *backward), ops=tuple(ops), module_names=paths), own
 

@@ -19,7 +19,7 @@ from conformance.data.trace import UNMEASURED
 from conformance.eager.comparing import Comparison
 from conformance.eager.instance import Instance, build, call_model, execute, numbered_tensors
 from conformance.eager.observations import Check, Seen, Visible
-from conformance.eager.rounding import Movement, Rounding, movements
+from conformance.eager.rounding import Movement, Rounding, measure_movements
 from conformance.run.ranks.comparison import combine
 from conformance.run.ranks.group import Rank, run_ranks
 from conformance.run.warm import import_torch
@@ -80,7 +80,7 @@ def _unsharded(get_case: GetCase, device: str, rank: Rank) -> list[_Unsharded]:
     unsharded = []
     for fresh in _builders(case, device):
         results = _whole_results(fresh())
-        moved = movements(fresh, _whole_results, results, draws_random_numbers=False)
+        moved = measure_movements(fresh, _whole_results, results, draws_random_numbers=False)
         unsharded.append(_Unsharded(results, list(moved)))
     return unsharded
 

@@ -10,7 +10,7 @@ from torch import nn
 
 from conformance import audit
 from conformance.eager.instance import build
-from conformance.eager.observations import digest, eager_results
+from conformance.eager.observations import digest, run_eagerly
 from conformance.run.audit import auditor
 from conformance.run.audit.model import AuditedModel
 
@@ -65,7 +65,7 @@ def case_of(builder, **options):
 
 def results_of_three_runs(builder):
     case = case_of(builder)
-    runs = [eager_results(build(case, "cpu", None, 0)) for _ in range(3)]
+    runs = [run_eagerly(build(case, "cpu", None, 0)) for _ in range(3)]
     assert digest(runs[0]) == digest(runs[1]) == digest(runs[2])
     return runs[-1]
 

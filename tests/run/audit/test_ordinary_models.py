@@ -6,7 +6,7 @@ from support import run_case
 from torch import nn
 
 from conformance import Case, audit
-from conformance.eager.distance import distance
+from conformance.eager.distance import measure_distance
 from conformance.judge.fields.module_stack import dotted_path
 
 
@@ -162,8 +162,8 @@ def test_a_model_whose_calls_have_nothing_to_do_needs_no_node():
 def test_half_complex_results_are_compared():
     ones = torch.ones(2, dtype=torch.complex32)
     other = torch.tensor([1, 2], dtype=torch.complex32)
-    assert distance(ones, ones).is_within(0)
-    assert distance(ones, other).worst == ("(1+0j) at [1]", "(2+0j) at [1]")
+    assert measure_distance(ones, ones).is_within(0)
+    assert measure_distance(ones, other).worst == ("(1+0j) at [1]", "(2+0j) at [1]")
 
 
 def test_an_error_that_only_plain_eager_shows_is_the_models():
