@@ -38,12 +38,12 @@ def install(
 ) -> None:
     """Install this package and that release of torch. With `--no-venv`, install nothing."""
     if session.venv_backend != "none":
-        share(session, torch, cuda=cuda)
+        share_libraries(session, torch, cuda=cuda)
         session.install("--no-deps", "-e", ".")
         session.install(*PER_SESSION, *packages)
 
 
-def share(session: nox.Session, torch: str | None, *, cuda: bool) -> None:
+def share_libraries(session: nox.Session, torch: str | None, *, cuda: bool) -> None:
     """Install torch and our libraries once, in a folder that each session puts on its path.
 
     One release of torch is a CPU or a CUDA build, as the index has it. A folder is named after the
@@ -96,11 +96,11 @@ def group(name: str) -> tuple[str, ...]:
     return nox.project.dependency_groups(PROJECT, name)
 
 
-def tool(session: nox.Session, name: str) -> None:
+def run_tool(session: nox.Session, name: str) -> None:
     session.run("python", "-m", f"tools.{name}", *session.posargs)
 
 
-def conformance(session: nox.Session, *arguments: str) -> None:
+def run_conformance(session: nox.Session, *arguments: str) -> None:
     session.run("python", "-m", "conformance", *arguments, *session.posargs)
 
 
@@ -108,7 +108,7 @@ def conformance(session: nox.Session, *arguments: str) -> None:
 def cpu(session: nox.Session) -> None:
     """Run the cases on the CPU. Arguments after `--` go to `conformance run`."""
     install(session)
-    conformance(session, "run")
+    run_conformance(session, "run")
 
 
 @nox.session
@@ -120,11 +120,11 @@ def cuda(session: nox.Session) -> None:
     install(session, cuda=True)
     # Until a GPU has a baseline, it is compared with the simulator's snapshots.
     drift = [] if "cuda" in RECORDED["releases"] else ["--allow-drift"]
-    conformance(session, "run", "--device", "cuda", *drift)
+    run_conformance(session, "run", "--device", "cuda", *drift)
 
 
 def why_no_gpu() -> str | None:
-    """Asks the driver, so that nothing has to be installed to find out."""
+    """Ask the driver, so that nothing has to be installed to find out."""
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         return "CUDA_VISIBLE_DEVICES hides every device"
     if not shutil.which("nvidia-smi"):
@@ -164,7 +164,7 @@ def release_parameter(version: str) -> nox.param:
 def release(session: nox.Session, torch: str) -> None:
     """Run the cases on a recorded release. The tags `oldest` and `newest` select those two."""
     install(session, torch=torch if torch == DEFAULT_TORCH else None)
-    conformance(session, "on", torch, "run")
+    run_conformance(session, "on", torch, "run")
 
 
 @nox.session
@@ -172,7 +172,7 @@ def update(session: nox.Session) -> None:
     """Record snapshots: of all releases, of those named, or from `--report FILE`."""
     applies = any(argument.startswith("--report") for argument in session.posargs)
     install(session, torch=None if applies else DEFAULT_TORCH)
-    conformance(session, "update")
+    run_conformance(session, "update")
     session.run("python", "-m", "tools.docs.known_defects")  # its table has a column per release
 
 
@@ -180,14 +180,14 @@ def update(session: nox.Session) -> None:
 def prune(session: nox.Session) -> None:
     """Delete the snapshots that no cell reads."""
     install(session, torch=None)
-    conformance(session, "prune")
+    run_conformance(session, "prune")
 
 
 @nox.session
 def upstream(session: nox.Session) -> None:
     """Record torch's newest release, and compare a nightly with it."""
     install(session, torch=None)
-    tool(session, "releases.upstream")
+    run_tool(session, "releases.upstream")
 
 
 @nox.session
@@ -226,21 +226,21 @@ def lint(session: nox.Session) -> None:
 def faults(session: nox.Session) -> None:
     """Plant faults in graphs and in torch, and measure how many the rules catch."""
     install(session, *group("tests"))
-    tool(session, "faults")
+    run_tool(session, "faults")
 
 
 @nox.session
 def models(session: nox.Session) -> None:
     """Audit real architectures: all of tools/zoo, or those named after `--`."""
     install(session, *group("zoo"), torch=SIMULATED_TORCH)
-    tool(session, "sweeps.models")
+    run_tool(session, "sweeps.models")
 
 
 @nox.session
 def toolchains(session: nox.Session) -> None:
     """Run the cases of other people's toolchains. Arguments after `--` go to `conformance run`."""
     install(session, *group("toolchains"))
-    conformance(session, "run", "cases/toolchains")
+    run_conformance(session, "run", "cases/toolchains")
     session.run("python", "-m", "pytest", "-n0", DAMAGED_TOOLCHAINS, "-k", "not executorch")
     session.run("python", "-m", "tools.faults.narrowness", "toolchains/")
 
@@ -249,8 +249,15 @@ def toolchains(session: nox.Session) -> None:
 def executorch(session: nox.Session) -> None:
     """Run the cases of ExecuTorch's lowering, on the torch that it needs."""
     install(session, *group("executorch"), torch=None)
-    conformance(session, "run", "cases/toolchains", "-k", "executorch")
+    run_conformance(session, "run", "cases/toolchains", "-k", "executorch")
     session.run("python", "-m", "pytest", "-n0", DAMAGED_TOOLCHAINS, "-k", "executorch")
+
+
+@nox.session
+def benchmark(session: nox.Session) -> None:
+    """Measure what the harness costs: all parts, or those named after `--`."""
+    install(session, "transformers")
+    run_tool(session, "benchmark")
 
 
 # The module of `tools` behind each measurement, with the packages and the torch that it needs.
@@ -258,8 +265,7 @@ MEASUREMENTS = {
     "exportdb": ("sweeps.exportdb", (), DEFAULT_TORCH),
     "opinfo": ("sweeps.opinfo", (), DEFAULT_TORCH),
     "shrinking": ("sweeps.shrinking", group("zoo"), SIMULATED_TORCH),
-    "benchmark": ("benchmark", ("transformers",), DEFAULT_TORCH),
-    "agreement": ("benchmark.agreement", group("zoo"), SIMULATED_TORCH),
+    "watch": ("benchmark.agreement", group("zoo"), SIMULATED_TORCH),
 }
 
 
@@ -269,4 +275,4 @@ def measure(session: nox.Session, name: str) -> None:
     """Take a figure of docs/reference/measurements.md or performance.md."""
     module, packages, torch = MEASUREMENTS[name]
     install(session, *packages, torch=torch)
-    tool(session, module)
+    run_tool(session, module)

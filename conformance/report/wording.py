@@ -12,7 +12,7 @@ from conformance.data.results import Cell, Finding, Report, Status, unchecked
 from conformance.data.trace import UNMEASURED, Culprit
 from conformance.report.causes import Cause, by_cause
 from conformance.report.distinct import told_apart
-from conformance.report.paths import short_path, with_short_paths
+from conformance.report.paths import is_installed, short_path, with_short_paths
 from conformance.report.stacks import LEGEND, frame_place, stack_difference
 
 # Control characters, and the marks that reorder text or that XML forbids.
@@ -168,9 +168,10 @@ def finding_facts(finding: Finding, *, values: bool) -> Iterator[tuple[str, str]
         yield "culprit", culprit_text(finding.culprit)
     if finding.source:
         yield "source", source_text(finding)
-    for frame in finding.stack[-1:]:
-        if finding.file not in (None, frame.file):  # it was placed at the model's line
-            yield "wrapper", f"{frame.text}  ({short_path(frame.file)}:{frame.line})"
+    own_frames = [frame for frame in finding.stack if not is_installed(frame.file)]
+    if own_frames and is_installed(finding.file or ""):  # such as a library's decorator
+        caller = own_frames[-1]
+        yield "caller", f"{caller.text}  ({short_path(caller.file)}:{caller.line})"
     if values and finding.check not in ("snapshot", "known_defect"):
         yield "expected", value_text(finding.expected)
         yield "actual", value_text(finding.actual)

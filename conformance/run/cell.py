@@ -35,7 +35,6 @@ from conformance.data.trace import Trace
 from conformance.judge.account import users_code
 from conformance.judge.checking import Checked, check_trace
 from conformance.judge.verdict import Question
-from conformance.run.decorators import at_models_line
 from conformance.run.loading import load_case
 from conformance.run.torch_build import imported_build
 from conformance.run.warm import failures_on_unrecorded
@@ -128,15 +127,14 @@ def _run_case(case: Case, request: CellRequest) -> Cell:
     checked = check_trace(trace, case)
     if request.pipeline == "eager":
         _require_repeatable(checked)
-    findings = tuple(at_models_line(each, trace.witness) for each in checked.findings)
     return Cell(
         request.case,
         request.pipeline,
         Status.PASSED,
-        findings=findings,
+        findings=checked.findings,
         coverage=checked.coverage,
         stages=checked.stages,
-        sources=_sources(trace, findings),
+        sources=_read_sources(trace, checked.findings),
         eager_ops=checked.eager_ops,
         captured_ops=checked.captured_ops,
         snapshot=render_trace(trace, checked),
@@ -160,7 +158,7 @@ def _require_repeatable(checked: Checked) -> None:
         )
 
 
-def _sources(trace: Trace, findings: Sequence[Finding]) -> dict[str, str]:
+def _read_sources(trace: Trace, findings: Sequence[Finding]) -> dict[str, str]:
     files = {step.frame.file for step in trace.witness.steps if step.frame}
     files |= {each.file for each in findings if each.file and each.stack}
     return {file: "".join(linecache.getlines(file)) for file in sorted(files)}

@@ -2,14 +2,14 @@
 
 import html
 import os
-import re
 from xml.etree import ElementTree
 
 import pytest
-from browsing import CHOSEN, expect, facts, pane, press
+from browsing import CHOSEN, expect, facts, pane
 from support import REPOSITORY, conformance, write
 
 from conformance.report.json_file import read_report
+from conformance.report.wording import finding_facts
 
 LIBRARY = """
 import functools
@@ -169,24 +169,17 @@ def test_a_users_pass_is_called_theirs(visit, audited):
         assert "(your pass add_to_mul)" in text and "Inductor" not in text
 
 
-def test_a_finding_under_a_librarys_decorator_is_at_the_models_line(visit, audited):
-    page, lines = visit(audited / "run.html", STRICT), {}
-    for _ in range(4):
-        shown = facts(page, ".finding")
-        line = pane(page, "source").locator(".row.relative:has(.mark.new) .text")
-        assert shown["source"].startswith(f"{line.inner_text().strip()}  (model.py:")
-        op = page.locator(f"{CHOSEN} b").inner_text()
-        lines[op] = line.inner_text().strip(), shown.get("wrapper", "").partition("  (")[2]
-        press(page, "n")
-    assert lines == {
-        "tanh": ("def forward(self, x):", "guards.py:18)"),
-        "clamp": ("hidden = self.block(x)", "guards.py:5)"),
-        "cos": ("return forward(*args).cos()", ""),
-        "nan_to_num": ("hidden = self.block(x)", "guards.py:11)"),
+def test_a_finding_in_a_library_names_the_nearest_line_of_the_model(audited):
+    cell = read_report(audited / "run.json").cells[0]
+    shown = {
+        finding.node: dict(finding_facts(finding, values=False))
+        for finding in cell.findings
+        if finding.stage == "pass:forget"
     }
-    for text in texts(audited):
-        places = re.findall(r"(?:source|also): .*\((.*):\d+\)", text)
-        assert set(places) == {"model.py"} and "clamp.default from hidden = self.block(x)" in text
+    assert shown["clamp"]["source"] == "return x.clamp(-3, 3)  (guards.py:5)"
+    for node in ("clamp", "nan_to_num"):
+        assert shown[node]["caller"].startswith("hidden = self.block(x)  (")
+    assert "caller" not in shown["cos"] and "caller" not in shown["tanh"]
 
 
 def test_a_wrong_stack_trace_is_frames_with_the_difference_marked(visit, audited):

@@ -27,8 +27,6 @@ class StagePanes:
         self.panes: list[Pane] = []
         self.places: dict[NodeKey, Place] = {}
         self._source_rows = source_rows
-        # Under a library's decorator, a finding's line is not that of its node.
-        self._finding_lines = {(f.stage, f.graph, f.node): (f.file, f.line) for f in cell.findings}
         self._by_id: dict[int, Place] = {}  # the nodes of the stages so far
         self._notes = ShortAnnotations(
             node.annotation for each in cell.stages for _, node in each.nodes()
@@ -92,11 +90,7 @@ class StagePanes:
             "output": ("return", f" {arguments}"),
         }.get(node.kind, (short(node.name), "".join(f" = {each}" for each in node.subgraphs)))
         frame = node.true_frame or node.frame
-        keys = [
-            self._finding_lines.get((stage.name, graph.name, node.name)),
-            (frame.file, frame.line) if frame else None,
-        ]
-        lines = [self._source_rows[each] for each in keys if each and each in self._source_rows]
+        source_row = self._source_rows.get((frame.file, frame.line)) if frame else None
         annotation = f" {annotation_text(node.annotation)}" if node.annotation else ""
         # Show both: where values contradict the lineage, the tie differs from how it was derived.
         hows = dict.fromkeys(each for each in (node.derived, node.tie) if each)
@@ -109,7 +103,7 @@ class StagePanes:
             note=literal(self._notes(node.annotation)),
             whole=literal(labels[node.name] + annotation),
             calls=() if node.call is None else (node.call,),
-            lines=tuple(dict.fromkeys(lines)),
+            lines=() if source_row is None else (source_row,),
             parents=tuple(self._by_id[p.id] for p in node.parents if p.id in self._by_id),
             origin=literal("; ".join(SENTENCES.get(each, each) for each in hows)),
             backward=graph.role == "backward" or claims_backward(graph, node),

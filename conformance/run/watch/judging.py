@@ -9,7 +9,6 @@ from conformance.data.case import Case
 from conformance.data.results import Cell, Status
 from conformance.data.trace import Trace
 from conformance.judge.checking import check_trace
-from conformance.run.decorators import at_models_line
 from conformance.run.watch.spool import Spooled
 
 _NO_EXPECTATIONS = Case(model=lambda: None, inputs=tuple)
@@ -26,7 +25,7 @@ _NO_PROVENANCE = (
 def judged(name: str, trace: Trace, seconds: float, tracks_provenance: bool) -> Spooled:
     """Apply the rules to a compilation's graphs."""
     checked = check_trace(trace, _NO_EXPECTATIONS)
-    findings = tuple(at_models_line(each, checked.witness) for each in checked.findings)
+    findings = checked.findings
     nodes = [node for _, node in trace.stages[0].nodes()]
     files = {node.frame.file for node in nodes if node.frame}
     files |= {each.file for each in findings if each.file}
