@@ -3,9 +3,9 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from conformance.data.case import Case, Mesh, Probe, Rejects, Stage, Tolerance
+from conformance.data.case import Case, Kernel, Mesh, Node, Probe, Rejects, Tolerance
+from conformance.data.case import FlowStage as Stage
 from conformance.data.errors import InputError, UnsupportedError
-from conformance.data.expectations import Kernel, Node
 
 if TYPE_CHECKING:
     from conformance.run.audit.api import Audit, AuditError, audit

@@ -17,8 +17,8 @@ from conformance.baselines.defects import (
 from conformance.baselines.drafts import accepted_defects, model_name
 from conformance.baselines.snapshots.folder import locked
 from conformance.baselines.suite import Suite, shipped_cases
+from conformance.data.case import as_names
 from conformance.data.errors import InputError
-from conformance.data.expectations import as_names
 from conformance.data.files import write_atomically
 from conformance.data.results import Cell, Report, Status
 from conformance.judge.verdict import Question

@@ -8,13 +8,13 @@ from conformance.baselines.defects import Defect, judge_cell, vanished
 from conformance.baselines.fixes import DefectHistory
 from conformance.baselines.selection import Run, SuiteRecords
 from conformance.baselines.snapshots.environments import EnvironmentKey, first_recording
-from conformance.baselines.snapshots.faults import Fault, added_faults
+from conformance.baselines.snapshots.faults import RejectedRow, added_faults
 from conformance.baselines.snapshots.folder import locked
 from conformance.baselines.snapshots.store import Store
 from conformance.baselines.versions import is_release, releases_around
 from conformance.data.results import (
+    AccountItem,
     Cell,
-    Debt,
     Environment,
     Finding,
     Status,
@@ -57,7 +57,7 @@ class Baselines:
         differences = (*self._vanished(cell), *_spread(cell, texts), *changed)
         failing = tuple(each for each in differences if self._fails(each, is_better=bool(better)))
         drift = (*(each for each in differences if each not in failing), *better)
-        account = (*cell.account, *self._debts(cell))
+        account = (*cell.account, *self._account(cell))
         cell = replace(cell, findings=(*cell.findings, *failing), drift=drift, account=account)
         question = Question(strict=self._run.options.strict)
         return judge_cell(cell, self.records.defects, self._environment, question)
@@ -89,7 +89,7 @@ class Baselines:
                 texts.append(files.text(str(source)))
         return [each for each in texts if each and not each.startswith("unsupported: ")]
 
-    def _debts(self, cell: Cell) -> Iterator[Debt]:
+    def _account(self, cell: Cell) -> Iterator[AccountItem]:
         """Yield the pinned defects and the snapshot that the cell has checked, for its account.
 
         These count even in a cell that a known defect made raise.
@@ -97,9 +97,9 @@ class Baselines:
         shown = {each.known for each in cell.findings}
         for defect in self.records.pinned:
             if defect.case == cell.case and defect.slug in shown:
-                yield Debt("defect", defect.slug, "checked")
+                yield AccountItem("defect", defect.slug, "checked")
         if self.records.snapshots and cell.snapshot is not None:
-            yield Debt("snapshot", cell.pipeline, "checked")
+            yield AccountItem("snapshot", cell.pipeline, "checked")
 
     def _vanished(self, cell: Cell) -> tuple[Finding, ...]:
         if cell.status is Status.UNSUPPORTED or self._run.options.strict:
@@ -145,7 +145,7 @@ def _spread(cell: Cell, texts: list[str]) -> Iterator[Finding]:
             yield Finding("known_defect", "spread", *where, expected=slug, message=message)
 
 
-def _hidden_by(cell: Cell, fault: Fault) -> str | None:
+def _hidden_by(cell: Cell, fault: RejectedRow) -> str | None:
     """Return the known defect of the cell that is most like the fault, which may be inherited."""
     alike = [each for each in cell.findings if each.known and each.check == fault.check]
     alike.sort(key=lambda each: (each.op != fault.op, each.stage != fault.stage))

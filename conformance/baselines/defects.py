@@ -17,8 +17,8 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from conformance.baselines.matching import Match, MatchIndex, regex
 from conformance.baselines.snapshots.formats import RULES_OF_FORMAT_3
 from conformance.baselines.versions import is_in_range, releases_around
+from conformance.data.case import as_names
 from conformance.data.errors import InputError, unknown
-from conformance.data.expectations import as_names
 from conformance.data.files import read_source, read_toml
 from conformance.data.pipelines import PROBE, check_pipeline_name, pipeline_names
 from conformance.data.results import UNJUDGED, Cell, Environment, Finding

@@ -6,7 +6,7 @@ from conformance.baselines.defects import Defect, DefectIndex
 from conformance.baselines.selection import SuiteRecords
 from conformance.baselines.snapshots.environments import EnvironmentKey
 from conformance.baselines.versions import releases_around
-from conformance.data.expectations import as_names
+from conformance.data.case import as_names
 from conformance.data.results import Cell, Environment, Finding, Status
 
 

@@ -17,7 +17,7 @@ from typing import Annotated, Any
 import msgspec
 
 from conformance.data.annotations import faulty_keys
-from conformance.data.expectations import as_names
+from conformance.data.case import as_names
 from conformance.data.ops import selects
 from conformance.data.pipelines import REPEATS, split_stage
 from conformance.data.results import RESULT_CHECKS, Finding

@@ -3,10 +3,9 @@
 import importlib
 from collections.abc import Iterable
 
-from conformance.data.case import Case, Pass
+from conformance.data.case import Case, Pass, as_names
 from conformance.data.entry_points import load_extension
 from conformance.data.errors import InputError, unknown
-from conformance.data.expectations import as_names
 from conformance.data.pipelines import (
     BACKEND_PREFIX,
     ENTRY_POINTS,

@@ -11,7 +11,7 @@ from conformance.capture.lineage.meta_functions import run_on_fakes
 from conformance.capture.program import Instruction, Program
 from conformance.data.plain import leaves
 from conformance.data.trace import Culprit, GraphNode, TensorType, WrongSize
-from conformance.judge.layouts import is_same_type
+from conformance.judge.tensor_types import is_same_type
 from conformance.torch_internals.symbols import Bindings
 from conformance.torch_internals.tensors import declared_type, storages_of
 

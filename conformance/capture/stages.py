@@ -24,8 +24,7 @@ from conformance.capture.recompiled import Recompilations
 from conformance.capture.recorder import Recorder
 from conformance.data.case import Case, Pass
 from conformance.data.errors import HarnessError, InputError, UnsupportedError
-from conformance.data.messages import Progress
-from conformance.data.notes import notify
+from conformance.data.messages import Progress, notify
 from conformance.data.trace import KernelMap, Observation, Raised, Stage
 from conformance.eager.comparing import Comparison
 from conformance.eager.instance import Backward, Forward, Instance, build, execute

@@ -14,8 +14,7 @@ from conformance.capture.plan import load_pipeline
 from conformance.capture.stages import Capture
 from conformance.data.case import Case, Probe
 from conformance.data.errors import InputError, UnsupportedError
-from conformance.data.messages import Watched
-from conformance.data.notes import notify
+from conformance.data.messages import SharedWitness, notify
 from conformance.data.pipelines import FLOW_PREFIX
 from conformance.data.plain import stable_repr
 from conformance.data.trace import Trace, Witness
@@ -42,7 +41,7 @@ _PREDICATES = ("is_compiling", "is_exporting")
 
 
 def capture_trace(
-    case: Case, pipeline: str, device: str, watched: Sequence[Watched] | None = None
+    case: Case, pipeline: str, device: str, watched: Sequence[SharedWitness] | None = None
 ) -> Trace:
     """Watch the case in eager, run it through a pipeline, and return all as plain data.
 
@@ -71,7 +70,7 @@ def watch_eager(capture: Capture) -> Witness:
     return _watch(capture).witness
 
 
-def _shared_witness(capture: Capture, earlier: Sequence[Watched]) -> Witness:
+def _shared_witness(capture: Capture, earlier: Sequence[SharedWitness]) -> Witness:
     """Reuse another cell's witness if it holds here. Otherwise watch eager, and send that one."""
     predicates = load_pipeline(capture.pipeline).while_tracing
     is_flow = capture.pipeline.startswith(FLOW_PREFIX)
@@ -88,7 +87,7 @@ def _shared_witness(capture: Capture, earlier: Sequence[Watched]) -> Witness:
     return watched.witness
 
 
-def _repeats(capture: Capture, watched: Watched) -> bool:
+def _repeats(capture: Capture, watched: SharedWitness) -> bool:
     """Whether eager gives here what it gave where it was watched. If so, that is the reference.
 
     So no tensor passes from cell to cell, and each compiles a model whose code has run before.
@@ -110,7 +109,7 @@ def _repeats(capture: Capture, watched: Watched) -> bool:
     return True
 
 
-def _watch(capture: Capture) -> Watched:
+def _watch(capture: Capture) -> SharedWitness:
     """Watch eager on each of the case's inputs, and leave its results in the capture."""
     try:
         return _watch_with(Watcher(is_counted=False), capture)
@@ -126,7 +125,7 @@ def _watch(capture: Capture) -> Watched:
     return _watch_with(Watcher(), capture)
 
 
-def _watch_with(watcher: Watcher, capture: Capture) -> Watched:
+def _watch_with(watcher: Watcher, capture: Capture) -> SharedWitness:
     predicates = load_pipeline(capture.pipeline).while_tracing
     traits: set[str] = set()
     answers: dict[str, bool] = {}
@@ -154,7 +153,7 @@ def _watch_with(watcher: Watcher, capture: Capture) -> Watched:
     capture.draws_random_numbers = watcher.draws_random_numbers
     capture.unread_attributes = watcher.unread_attributes()
     observations = tuple(describe(capture.reference))
-    return Watched(
+    return SharedWitness(
         replace(watcher.witness(), observations=observations, traits=tuple(sorted(traits))),
         answers,
         tuple({*_PREDICATES, *predicates}),

@@ -23,8 +23,7 @@ from conformance.commands._audit_options import (
 from conformance.commands._cases import default_cases, named_case
 from conformance.data.errors import InputError, unknown
 from conformance.data.files import write_atomically
-from conformance.data.messages import Remark
-from conformance.data.notes import listening
+from conformance.data.messages import Remark, listening
 from conformance.data.options import Limits
 from conformance.data.pipelines import PROBE, check_pipeline_name
 from conformance.data.results import Cell, Environment, Finding, Report, Status

@@ -1,6 +1,8 @@
-"""What a running cell sends out before it has a result."""
+"""What a running cell sends out before it has a result, and how to listen for it."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from msgspec import field
 
@@ -22,7 +24,7 @@ class Remark(Plain, frozen=True):
     text: str
 
 
-class Watched(Plain, frozen=True):
+class SharedWitness(Plain, frozen=True):
     """An eager run's witness, sent by the cell that ran it to the other cells of its case."""
 
     witness: Witness
@@ -37,3 +39,24 @@ class Watched(Plain, frozen=True):
         """Whether the model would have got the same answers in such a pipeline."""
         same = all((name in while_tracing) == answer for name, answer in self.answers.items())
         return same and set(while_tracing) <= set(self.predicates)
+
+
+Listener = Callable[[object], object]
+
+_listener: ContextVar[Listener] = ContextVar("listener", default=lambda _note: None)
+
+
+def notify(note: object) -> None:
+    """Pass the note to its listener. That may be in the parent process, so it must be picklable."""
+    _listener.get()(note)
+
+
+@contextmanager
+def listening(kind: type, listener: Callable[..., object]) -> Iterator[None]:
+    """Take the notes of one kind. The others go where they went before."""
+    outer = _listener.get()
+    token = _listener.set(lambda note: (listener if isinstance(note, kind) else outer)(note))
+    try:
+        yield
+    finally:
+        _listener.reset(token)

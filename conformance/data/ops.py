@@ -98,3 +98,8 @@ def last_name(target: Any) -> str:
         return str(getattr(named, "__name__", type(named).__name__))
     parts = target.split(".")
     return parts[-2] if parts[0] == "OpOverload" and len(parts) > 2 else parts[-1]
+
+
+def kernel_name(key: str) -> str:
+    """Strip the `:number` that mappings add for each call of a kernel."""
+    return key.partition(":")[0]

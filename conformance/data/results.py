@@ -93,7 +93,7 @@ class Coverage(Plain, frozen=True):
     untied: dict[str, int] = {}  # the exempt and unjudged nodes, by reason
 
 
-class Debt(Plain, frozen=True):
+class AccountItem(Plain, frozen=True):
     """One thing that a cell had to check, and what became of it."""
 
     # `nodes`, `results`, `stage`, `snapshot`, `defect`, `field`, `pass`, `flow` or `backend`
@@ -126,7 +126,7 @@ class Cell(Plain, frozen=True, omit_defaults=False):
     eager_ops: int | None = None  # the ATen ops that eager ran forward
     captured_ops: int | None = None  # those of them that a graph of the first stage holds
     remark: str = ""  # how it ran; only reports of earlier releases have one
-    account: tuple[Debt, ...] = ()
+    account: tuple[AccountItem, ...] = ()
     ignored: tuple[Finding, ...] = ()  # they do not count, such as those that `--only` leaves out
 
     @property
@@ -200,27 +200,27 @@ def _checked_something(cell: Cell) -> bool:
     if cell.status is Status.UNSUPPORTED:
         return False
     # A cell of an older report has no account.
-    is_checked = (debt.state == "checked" for debt in cell.account)
+    is_checked = (item.state == "checked" for item in cell.account)
     return cell.status.is_bad or not cell.account or any(is_checked)
 
 
 def _code_that_never_ran(report: Report) -> Iterator[str]:
-    owed: dict[str, list[tuple[Cell, Debt]]] = defaultdict(list)
+    owed: dict[str, list[tuple[Cell, AccountItem]]] = defaultdict(list)
     for cell in report.cells:
-        for debt in cell.account:
-            if debt.is_users_code:  # `--backend` gives every case the same backend
-                whose = "" if debt.what == "backend" else f" of {cell.case}"
-                owed[f"the {debt.what} {debt.name}{whose}"].append((cell, debt))
-    for code, debts in owed.items():
-        if all(debt.state == "open" for _, debt in debts):
-            cell, debt = debts[0]
-            yield f"{code} ran in no cell; in {cell.pipeline}, {debt.why}"
+        for item in cell.account:
+            if item.is_users_code:  # `--backend` gives every case the same backend
+                whose = "" if item.what == "backend" else f" of {cell.case}"
+                owed[f"the {item.what} {item.name}{whose}"].append((cell, item))
+    for code, items in owed.items():
+        if all(item.state == "open" for _, item in items):
+            cell, item = items[0]
+            yield f"{code} ran in no cell; in {cell.pipeline}, {item.why}"
 
 
 def _fields_never_checked(report: Report) -> Iterator[str]:
-    debts = {debt for cell in report.cells for debt in cell.account}
+    items = {item for cell in report.cells for item in cell.account}
     for name in report.only:
-        if Debt("field", name, "checked") not in debts:
+        if AccountItem("field", name, "checked") not in items:
             yield f"--only names {name}, and no cell had a node on which to check it"
 
 

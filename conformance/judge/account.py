@@ -1,80 +1,90 @@
-"""A cell's account: what it had to check, and whether each of those things was checked.
+"""Whether a cell checked all that it had to: its account, and the `capture` check.
 
-A cell owes the nodes and the results of each stage that it plans to run, and a run of each pass,
-flow and backend that the user handed in. Each debt ends as checked, as exempt for a stated reason,
-or as open. An open debt of a stage is a finding. One for the user's code may be paid by another
-cell, so `data.results.unchecked` judges those for the run as a whole.
+The account has an item for the nodes and for the results of each stage that the cell plans to run,
+and one for each pass, flow and backend that the user handed in. An item ends as checked, as exempt
+for a stated reason, or as open. An open item of a stage is a finding. The user's code may still run
+in another cell, so `data.results.unchecked` judges those items for the run as a whole.
+
+`capture` also fails for a stage that raised or is empty, unless the case says that it must refuse.
 """
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
-from conformance.data.pipelines import BACKEND_PREFIX, FLOW_PREFIX, PASS_PREFIX
-from conformance.data.results import UNJUDGED, Coverage, Debt, Finding
-from conformance.data.trace import Stage, Trace, Witness
+from conformance.data.case import Case, Rejects
+from conformance.data.claims import made_by_replace_pattern
+from conformance.data.pipelines import BACKEND_PREFIX, FLOW_PREFIX, PASS_PREFIX, names_stage
+from conformance.data.plain import without_addresses
+from conformance.data.results import UNJUDGED, AccountItem, Coverage, Finding
+from conformance.data.trace import Frame, Raised, Stage, Trace, Witness
 from conformance.judge.tying.origins import SENTENCES
 
 _MOST_UNJUDGED = 0.03  # of a stage's call nodes, apart from those that no input runs
 _LEAST_TIED = 0.1  # of those that are tied or unjudged, whatever the reason
 _NEVER_RAN = "never ran"
+_LONGEST_MESSAGE = 2000
 
 
-def account_of(trace: Trace, coverages: Mapping[str, Coverage]) -> tuple[Debt, ...]:
+def make_account(trace: Trace, coverages: Mapping[str, Coverage]) -> tuple[AccountItem, ...]:
     """List what the cell had to check, and what became of each."""
-    debts = []
+    items = []
     for stage in trace.stages:
         if stage.raised:  # that is a finding, or a refusal that the case asks for
-            debts.append(Debt("stage", stage.name, "exempt", "it raised"))
+            items.append(AccountItem("stage", stage.name, "exempt", "it raised"))
             continue
         if stage.name in coverages:
-            debts.append(_nodes(coverages[stage.name]))
+            items.append(_nodes(coverages[stage.name]))
         if not trace.is_watched:
-            debts.append(_results(stage, trace.witness))
+            items.append(_results(stage, trace.witness))
     raised = next((each.name for each in trace.stages if each.raised), None)
     why = f"{raised} raised" if raised else "this model has no such stage"
     ran = {each.name for each in trace.stages}
-    debts += (Debt("stage", name, "exempt", why) for name in trace.planned if name not in ran)
-    return (*debts, *users_code(trace.pipeline, trace.planned, trace.stages, why))
+    items += (
+        AccountItem("stage", name, "exempt", why) for name in trace.planned if name not in ran
+    )
+    return (*items, *account_for_users_code(trace.pipeline, trace.planned, trace.stages, why))
 
 
-def users_code(
+def account_for_users_code(
     pipeline: str, planned: Sequence[str], stages: Sequence[Stage], why_not: str
-) -> Iterator[Debt]:
-    """Yield the debts for the passes, the flow and the backend that the cell had to run."""
+) -> Iterator[AccountItem]:
+    """Yield the items for the passes, the flow and the backend that the cell had to run."""
 
-    def debt(what: str, name: str, ran: bool, why: str = why_not) -> Debt:
-        return Debt(what, name, "checked") if ran else Debt(what, name, "open", why)
+    def item(what: str, name: str, ran: bool, why: str = why_not) -> AccountItem:
+        return AccountItem(what, name, "checked") if ran else AccountItem(what, name, "open", why)
 
     names = {each.name for each in stages}
     for name in planned:
         if name.startswith(PASS_PREFIX):
-            yield debt("pass", name.removeprefix(PASS_PREFIX), name in names)
+            yield item("pass", name.removeprefix(PASS_PREFIX), name in names)
     if pipeline.startswith(FLOW_PREFIX):
         yielded = any(each.graphs and not each.is_truth for each in stages)
-        yield debt("flow", pipeline.removeprefix(FLOW_PREFIX), yielded)
+        yield item("flow", pipeline.removeprefix(FLOW_PREFIX), yielded)
     if pipeline.startswith(BACKEND_PREFIX):
         name = pipeline.removeprefix(BACKEND_PREFIX)
         later = [each for each in names if each != "captured" and not each.startswith(PASS_PREFIX)]
         if stages and not stages[0].graphs and not stages[0].raised:
-            yield debt("backend", name, False, "Dynamo captured no graph for it")
+            yield item("backend", name, False, "Dynamo captured no graph for it")
         elif stages and not later and not any(each.raised for each in stages):
-            yield debt("backend", name, False, "`stop_after` ends the pipeline before it")
+            yield item("backend", name, False, "`stop_after` ends the pipeline before it")
         else:
-            yield debt("backend", name, bool(later))
+            yield item("backend", name, bool(later))
 
 
-def open_findings(account: Sequence[Debt]) -> Iterator[Finding]:
+def open_findings(account: Sequence[AccountItem]) -> Iterator[Finding]:
     """Yield a finding for each reason for which nodes or results are open, at its first stage."""
     reported = set()
-    for debt in account:
-        if debt.state == "open" and not debt.is_users_code and debt.why not in reported:
-            reported.add(debt.why)
-            check = "outputs" if debt.what == "results" else "capture"
-            expected = f"{debt.what} that can be judged"
-            yield Finding(check, UNJUDGED, debt.name, expected=expected, actual=debt.why)
+    for item in account:
+        if item.state == "open" and not item.is_users_code and item.why not in reported:
+            reported.add(item.why)
+            check = "outputs" if item.what == "results" else "capture"
+            expected = f"{item.what} that can be judged"
+            yield Finding(check, UNJUDGED, item.name, expected=expected, actual=item.why)
 
 
-def _nodes(coverage: Coverage) -> Debt:
-    """Return the debt for a stage's nodes, which is open if too few of them were judged."""
+def _nodes(coverage: Coverage) -> AccountItem:
+    """Return the item for a stage's nodes, which is open if too few of them were judged."""
     calls = coverage.tied + coverage.exempt + coverage.unjudged
     never_ran = coverage.untied.get(_NEVER_RAN, 0)
     if coverage.unjudged - never_ran > _MOST_UNJUDGED * calls:
@@ -84,20 +94,22 @@ def _nodes(coverage: Coverage) -> Debt:
             f"{coverage.unjudged - never_ran} of {calls} call nodes are unjudged: {commonest}. "
             "Make each new node from the one that it replaces, in a pass or a step of a flow"
         )
-        return Debt("nodes", coverage.stage, "open", why)
+        return AccountItem("nodes", coverage.stage, "open", why)
     if coverage.tied < _LEAST_TIED * (coverage.tied + coverage.unjudged):
         why = (
             f"only {coverage.tied} of {calls} call nodes are judged. "
             "Add `more_inputs` that make the others run"
         )
-        return Debt("nodes", coverage.stage, "open", why)
-    return Debt("nodes", coverage.stage, "checked")
+        return AccountItem("nodes", coverage.stage, "open", why)
+    return AccountItem("nodes", coverage.stage, "checked")
 
 
-def _results(stage: Stage, witness: Witness) -> Debt:
-    """Return the debt for a stage's results, which is open if eager's could show no error."""
+def _results(stage: Stage, witness: Witness) -> AccountItem:
+    """Return the item for a stage's results, which is open if eager's could show no error."""
     if stage.observations is None or stage.uncompared:
-        return Debt("results", stage.name, "exempt", stage.uncompared or "the stage is not run")
+        return AccountItem(
+            "results", stage.name, "exempt", stage.uncompared or "the stage is not run"
+        )
     compared = (e for e in witness.observations if stage.ran_backward or e.check != "gradients")
     if blank := next((each for each in compared if each.blank), None):
         name = f"gradient of {blank.name}" if blank.check == "gradients" else blank.name
@@ -105,5 +117,90 @@ def _results(stage: Stage, witness: Witness) -> Debt:
             f"in eager, {name} is all NaN or infinite, so nothing could be compared. "
             "Use weights and inputs that give finite results"
         )
-        return Debt("results", stage.name, "open", why)
-    return Debt("results", stage.name, "checked")
+        return AccountItem("results", stage.name, "open", why)
+    return AccountItem("results", stage.name, "checked")
+
+
+def judge_capture(trace: Trace, case: Case) -> Iterator[Finding]:
+    """Yield a finding for each stage that raised, came out empty, or failed to refuse the model."""
+    for stage in trace.stages:
+        if stage.raised and not any(_excuses(each, trace, stage) for each in case.rejects):
+            error = without_addresses(str(stage.raised)).strip()[:_LONGEST_MESSAGE]
+            yield Finding(
+                "capture",
+                "raised",
+                stage.name,
+                expected="no error",
+                actual=error,
+                **_place(stage.raised.frame),
+                traits=_traits(trace, stage),
+            )
+        elif not stage.raised and (lacking := _lacking(trace, stage)):
+            yield Finding(
+                "capture",
+                "empty",
+                stage.name,
+                expected=lacking,
+                actual="none",
+                culprit=stage.last_break.culprit if stage.last_break and not stage.parent else None,
+                traits=_traits(trace, stage),
+            )
+    for rejects in case.rejects:
+        stages = [stage for stage in trace.stages if _covers(rejects, trace, stage)]
+        if stages and not any(stage.raised for stage in stages):
+            expected = f"{rejects.error_name} matching {rejects.match!r}"
+            yield Finding(
+                "capture", "accepted", stages[0].name, expected=expected, actual="no error"
+            )
+
+
+def _place(frame: Frame | None) -> dict[str, Any]:
+    return {"source": frame.text, "file": frame.file, "line": frame.line} if frame else {}
+
+
+def _lacking(trace: Trace, stage: Stage) -> str | None:
+    """Say what a stage should hold, given what came before it, and does not."""
+    if not stage.supplies:  # it only has results
+        return None
+    parent = next(trace.ancestors(stage), None)
+    if parent is None:
+        steps = trace.witness.steps
+        ran_ops = any(
+            op.dispatched and steps[op.step].is_in_models_call for op in trace.witness.ops
+        )
+        return "a graph" if ran_ops and not _graphs_with_calls(stage) else None
+    if stage.name == "kernels" and trace.pipeline in ("inductor", "aot_inductor"):
+        built = {each.graph for each in stage.kernels}
+        unbuilt = [name for name in _graphs_with_calls(parent) if name not in built]
+        return f"the kernels of {', '.join(unbuilt)}" if unbuilt else None
+    # A later graph may have no call left, where all that the model did has no effect.
+    is_empty = not stage.graphs and not stage.kernels
+    return "a graph" if is_empty and _graphs_with_calls(parent) else None
+
+
+def _graphs_with_calls(stage: Stage) -> list[str]:
+    calling = (graph for graph in stage.graphs if any(n.kind == "call" for n in graph.nodes))
+    return [graph.name for graph in calling if not graph.within]
+
+
+def _covers(rejects: Rejects, trace: Trace, stage: Stage) -> bool:
+    pipeline = trace.pipeline
+    return rejects.where == pipeline or names_stage([rejects.where], pipeline, stage.name)
+
+
+def _excuses(rejects: Rejects, trace: Trace, stage: Stage) -> bool:
+    raised: Raised | None = stage.raised
+    return (
+        raised is not None
+        and _covers(rejects, trace, stage)
+        and rejects.error_name in raised.types
+        and re.search(rejects.match, raised.message) is not None
+    )
+
+
+def _traits(trace: Trace, stage: Stage) -> tuple[str, ...]:
+    """Return what sets this model apart, so that a known defect can match more than an error."""
+    nodes = [node for each in trace.ancestors(stage) for _, node in each.nodes()]
+    replaced = ["replace-pattern"] if any(map(made_by_replace_pattern, nodes)) else []
+    of_nodes = dict.fromkeys(each for node in nodes for each in node.traits)
+    return (*trace.witness.traits, *replaced, *of_nodes)

@@ -6,20 +6,17 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from conformance.data.case import Case
-from conformance.data.expectations import as_names
+from conformance.data.case import Case, as_names
 from conformance.data.pipelines import names_stage
-from conformance.data.results import Coverage, Debt, Finding
+from conformance.data.results import AccountItem, Coverage, Finding
 from conformance.data.trace import GraphNode, Stage, Trace, Witness
-from conformance.judge.account import account_of, open_findings
+from conformance.judge.account import judge_capture, make_account, open_findings
 from conformance.judge.behaviour import judge_behaviour
-from conformance.judge.blame import Blame
 from conformance.judge.census import judge_census, judge_own_keys
-from conformance.judge.completeness import judge_capture
 from conformance.judge.expect import applies, for_device, judge_expectation
 from conformance.judge.fields import rules_at
-from conformance.judge.gained_fields import GainedFields
-from conformance.judge.nodes import Judged, coverage, judge_nodes, repeat_traits
+from conformance.judge.findings import Blame, repeat_traits
+from conformance.judge.nodes import GainedFields, Judged, coverage, judge_nodes
 from conformance.judge.tying.claimed import claimed_witness
 from conformance.judge.tying.eager_index import EagerIndex
 from conformance.judge.tying.tied_stage import TiedStage
@@ -36,7 +33,7 @@ class Checked:
     stages: tuple[Stage, ...]  # for reports: without fingerprints, and with each node's truth
     eager_ops: int
     captured_ops: int | None  # None if the pipeline makes no graphs, or its first stage raised
-    account: tuple[Debt, ...]
+    account: tuple[AccountItem, ...]
     witness: Witness  # the truth, which is made of claims where there is no eager run
 
 
@@ -54,7 +51,7 @@ def check_trace(trace: Trace, case: Case) -> Checked:
     checker = _Checker(trace, case)
     for stage in trace.stages:
         checker.check(stage)
-    account = account_of(trace, {each.stage: each for each in checker.coverages})
+    account = make_account(trace, {each.stage: each for each in checker.coverages})
     findings = (
         *judge_capture(trace, case),
         *checker.findings,

@@ -8,14 +8,15 @@ from typing import Any
 from msgspec.structs import replace
 
 from conformance.data.annotations import to_annotation
+from conformance.data.case import Expectation, Kernel, Node, as_names
 from conformance.data.claims import claims_backward, forward_partners, provenance, provenance_text
-from conformance.data.expectations import Expectation, Kernel, Node, as_names
 from conformance.data.ops import selects, short_name
 from conformance.data.pipelines import names_stage
 from conformance.data.results import Finding
 from conformance.data.trace import Graph, GraphNode, Stage, Trace, Witness
 from conformance.judge.fields.annotations import annotation_fault
-from conformance.judge.nodes import Judged, node_finding
+from conformance.judge.findings import node_finding
+from conformance.judge.nodes import Judged
 from conformance.judge.rule import Fault
 
 

@@ -129,6 +129,16 @@ class Field:
         return Rule(judge, self.picks_origin, self.judge_stage)
 
 
+@dataclass(frozen=True, eq=False, slots=True)
+class ByIdentity:
+    """A value that equals only itself, as tensors and SymInts do not."""
+
+    value: object
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ByIdentity) and self.value is other.value
+
+
 def is_a(kind: type) -> Callable[[Any], bool]:
     """Return a test for `Field.types` that takes exactly this type."""
     return lambda value: type(value) is kind

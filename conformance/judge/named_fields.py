@@ -4,10 +4,9 @@ from collections.abc import Collection, Iterable, Iterator
 
 from conformance.data.annotations import users_faulty_keys
 from conformance.data.errors import InputError, unknown
-from conformance.data.results import Cell, Debt, Finding
-from conformance.judge.census import OWN_KEYS
+from conformance.data.results import AccountItem, Cell, Finding
+from conformance.judge.census import OWN_KEYS, UNJUDGED_KEYS
 from conformance.judge.fields import OTHER_CHECKS, all_fields, check_names
-from conformance.judge.unjudged_keys import UNJUDGED_KEYS
 
 
 def is_about_a_field(finding: Finding) -> bool:
@@ -31,14 +30,14 @@ def _rules_of(name: str) -> list[str]:
     return [rule for rule, field in all_fields().items() if name in field.keys]
 
 
-def field_debts(cell: Cell, names: Iterable[str]) -> Iterator[Debt]:
+def account_for_fields(cell: Cell, names: Iterable[str]) -> Iterator[AccountItem]:
     """Yield for each named field whether the cell has checked it."""
     for name in names:
         rules = _rules_of(name)
         if any(_has_judged(cell, rule) for rule in rules) if rules else name in _users_keys(cell):
-            yield Debt("field", name, "checked")
+            yield AccountItem("field", name, "checked")
         else:
-            yield Debt("field", name, "open", "no node that could be judged has it")
+            yield AccountItem("field", name, "open", "no node that could be judged has it")
 
 
 def _has_judged(cell: Cell, rule: str) -> bool:

@@ -15,17 +15,16 @@ agrees with all of it.
 """
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
-from conformance.data.claims import claims_backward, made_by_replace_pattern, provenance
-from conformance.data.ops import family, is_mode_wrapper
-from conformance.data.pipelines import REPEATS
-from conformance.data.results import Coverage, FieldTally, Finding
-from conformance.data.trace import Graph, GraphNode, Stage, Step
+from conformance.data.claims import claims_backward
+from conformance.data.ops import family
+from conformance.data.results import Coverage, FieldTally
+from conformance.data.trace import Graph, GraphNode, Step
 from conformance.judge.exemptions import COMPILER_MADE
-from conformance.judge.fields import rules_at
-from conformance.judge.rule import Correct, Exempt, Fault, Outcome, Rule, Subject
+from conformance.judge.fields import all_fields, rules_at
+from conformance.judge.rule import CORRECT, Correct, Exempt, Fault, Outcome, Rule, Subject
 from conformance.judge.tying.origins import Origins
 from conformance.judge.tying.tied_stage import TiedStage
 
@@ -101,75 +100,6 @@ def _disagreement(judged: Judged) -> tuple[int, ...]:
     )
 
 
-def node_finding(check: str, fault: Fault, subject: Subject, field: str | None = None) -> Finding:
-    """Turn a node's fault into a finding, with its true line, its traits and its culprit."""
-    node, truth = subject.node, subject.truth
-    frame = truth.frame if truth else node.frame
-    authors = {} if subject.tied.stage.is_truth else node.authors  # there, we only copied it
-    author = fault.author or authors.get(field or check) or authors.get("node")
-    return Finding(
-        check=check,
-        kind=fault.kind,
-        stage=subject.tied.stage.name,
-        op=node.op,
-        source=frame.text if frame else None,
-        expected=fault.expected,
-        actual=fault.actual,
-        field=field,
-        file=frame.file if frame else None,
-        line=frame.line if frame else None,
-        graph=subject.graph.name,
-        node=node.name,
-        traits=(
-            *_traits(subject),
-            *fault.traits,
-            *subject.tied.eager.witness.traits,
-            *repeat_traits(subject.tied.stage),
-        ),
-        inductor_pass=(author.pass_name or None) if author else None,
-        pattern=author.pattern if author else None,
-        culprit=author.culprit if author else None,
-        right=dict(fault.right),
-        stack=truth.frames if truth else node.frames,
-        claimed_stack=node.frames if check == "stack_trace" else (),
-    )
-
-
-def repeat_traits(stage: Stage) -> list[str]:
-    """Return a trait for each built-in stage whose code of torch's ran to make this one.
-
-    By these, a known defect of that stage is recognised wherever its code runs.
-    """
-    return [REPEATS + each for each in stage.repeats]
-
-
-def _traits(subject: Subject) -> list[str]:
-    node, graph, truth = subject.node, subject.graph, subject.truth
-    phase = (
-        truth.phase if truth else "backward" if graph.role == "backward" else node.partitioner_tag
-    )
-    flags = {
-        "regenerated": node.regenerated,
-        "marked-accumulation": node.accumulates,
-        "from-mode-wrapper": any(is_mode_wrapper(each.target) for each in provenance(node)),
-        "replace-pattern": made_by_replace_pattern(node),
-        "inner-backward": truth is not None and truth.caller is not None,
-        "recomputed": phase == "forward" and any(e.phase != "forward" for e in node.parents),
-        "nested-frame": graph.nested_frame,
-        "custom-function": truth is not None and truth.custom_function is not None,
-        "in-place": truth is not None and truth.call in subject.tied.eager.writing_calls,
-        "aliased": any(step.aliases for step in subject.origins.steps),
-    }
-    within = (f"in:{op}" for op in dict.fromkeys(graph.within))
-    return [
-        phase or "forward",
-        *(["with-backward"] if subject.has_backward else []),
-        *within,
-        *node.traits,
-        *(name for name, applies in flags.items() if applies),
-    ]
-
-
 def coverage(stage: str, judged: list[Judged]) -> Coverage:
     """Count the stage's tied, exempt and unjudged call nodes, and the outcomes of each rule."""
     calls = [each.subject for each in judged if each.subject.node.kind == "call"]
@@ -200,3 +130,35 @@ def _tally(outcomes: list[Outcome | None]) -> FieldTally:
         unjudged=kinds.total() - correct - faulty - kinds[Exempt],
         exempt=dict(Counter(each.reason for each in outcomes if isinstance(each, Exempt))),
     )
+
+
+class GainedFields:
+    """Judges the fields in `Stage.gained`. It must be given the stages in order.
+
+    Such a field is not due at the stage, so a node must have it right only if a parent had.
+    """
+
+    def __init__(self) -> None:
+        self._right: set[tuple[int, str]] = set()  # by node id and rule
+
+    def with_outcomes(self, judged: list[Judged]) -> list[Judged]:
+        """Add an outcome for each gained field that a parent of the node had right."""
+        return [self._of(each) if each.subject.tied.stage.gained else each for each in judged]
+
+    def _of(self, judged: Judged) -> Judged:
+        node, outcomes = judged.subject.node, {}
+        for name in judged.subject.tied.stage.gained:
+            outcome = _best_outcome(name, judged.subject)
+            if outcome == CORRECT:
+                self._right.add((node.id, name))
+            if outcome and any((parent.id, name) in self._right for parent in node.parents):
+                outcomes[name] = outcome
+        return Judged(judged.subject, judged.outcomes | outcomes)
+
+
+def _best_outcome(name: str, subject: Subject) -> Outcome | None:
+    """Judge one field, which is correct if it agrees with any of the node's origins."""
+    judge = all_fields()[name].rule.judge
+    outcome = judge(subject)
+    others = (judge(replace(subject, truth=step)) for step in subject.origins.steps)
+    return CORRECT if isinstance(outcome, Fault) and CORRECT in others else outcome

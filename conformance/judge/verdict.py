@@ -23,9 +23,8 @@ from conformance.data.annotations import users_faulty_keys
 from conformance.data.pipelines import PASS_PREFIX
 from conformance.data.results import Cell, Finding, Status, Unexcused, status_of
 from conformance.data.trace import Stage
-from conformance.judge.census import OWN_KEYS
-from conformance.judge.named_fields import field_debts, is_about_a_field, is_named
-from conformance.judge.unjudged_keys import CENSUS
+from conformance.judge.census import CENSUS, OWN_KEYS
+from conformance.judge.named_fields import account_for_fields, is_about_a_field, is_named
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,7 @@ def verdict(cell: Cell, question: Question, explained: Sequence[Sequence[Explana
         reason=reason,
         findings=tuple(findings),
         ignored=tuple(ignored),
-        account=tuple(dict.fromkeys([*cell.account, *field_debts(cell, question.only)])),
+        account=tuple(dict.fromkeys([*cell.account, *account_for_fields(cell, question.only)])),
     )
 
 

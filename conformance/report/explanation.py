@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from conformance.data.results import Cell, Finding
-from conformance.judge.fields import all_fields
-from conformance.judge.requirements import requirement
+from conformance.judge.fields import all_fields, requirement
 from conformance.judge.tying.origins import SENTENCES
 from conformance.report.paths import short_path
 from conformance.report.places import node_ancestors, place_of, stages_to

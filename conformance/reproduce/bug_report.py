@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from conformance.baselines.defects import Defect
 from conformance.baselines.suite import shipped_releases
 from conformance.data.results import Environment, Finding
-from conformance.judge.requirements import requirement
+from conformance.judge.fields import requirement
 from conformance.report.wording import details, headline, literal, one_line
 from conformance.reproduce.script import PASSES
 

@@ -22,8 +22,7 @@ from msgspec.structs import replace
 from conformance.baselines.accepted import defects_with
 from conformance.data.case import Case
 from conformance.data.errors import InputError
-from conformance.data.messages import Remark
-from conformance.data.notes import notify
+from conformance.data.messages import Remark, notify
 from conformance.data.options import Limits
 from conformance.data.plain import Plain
 from conformance.data.replay import Replay

@@ -20,19 +20,19 @@ from conformance.data.errors import (
     MissingFeatureError,
     UnsupportedError,
 )
-from conformance.data.messages import Watched
+from conformance.data.messages import SharedWitness
 from conformance.data.plain import json_value, stable_repr
 from conformance.data.results import (
     UNJUDGED,
+    AccountItem,
     Cell,
-    Debt,
     Environment,
     Finding,
     Status,
     encodable,
 )
 from conformance.data.trace import Trace
-from conformance.judge.account import users_code
+from conformance.judge.account import account_for_users_code
 from conformance.judge.checking import Checked, check_trace
 from conformance.judge.verdict import Question
 from conformance.run.loading import load_case
@@ -50,7 +50,7 @@ class CellRequest:
     environment: Environment
     defects: Sequence[Defect] = ()
     # The witnesses of the case's other cells. Unless this is None, the cell sends any new one.
-    watched: Sequence[Watched] | None = None
+    watched: Sequence[SharedWitness] | None = None
     question: Question = field(default_factory=Question)
 
 
@@ -120,7 +120,7 @@ def _run_case(case: Case, request: CellRequest) -> Cell:
     try:
         trace = capture_trace(case, pipeline, device, request.watched)
     except UnsupportedError as error:
-        owed = users_code(pipeline, planned_stages(case, pipeline), (), str(error))
+        owed = account_for_users_code(pipeline, planned_stages(case, pipeline), (), str(error))
         return replace(_unsupported(request, error), account=tuple(owed))
     for stage in trace.stages:
         _require_intact_cache(str(stage.raised))
@@ -174,4 +174,4 @@ def _run_probe(probe: Probe, request: CellRequest) -> Cell:
         wanted, found = json_value(expected), json_value(actual)
         findings = (Finding("expect", "wrong", "probe", expected=wanted, actual=found),)
     cell = Cell(request.case, request.pipeline, Status.PASSED, findings, snapshot=f"{actual}\n")
-    return replace(cell, account=(Debt("results", "probe", "checked"),))
+    return replace(cell, account=(AccountItem("results", "probe", "checked"),))

@@ -18,7 +18,7 @@ from typing import IO, Any, NoReturn
 
 import psutil
 
-from conformance.data.notes import listening
+from conformance.data.messages import listening
 
 _SPAWNED = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as m; m._serve_spawned()"
 

@@ -8,7 +8,7 @@ its input closes. Only the parent holds that input, so it closes however the par
 
 What always holds:
 - Nothing that the function does raises in the parent. A crash, an exit or a limit that was passed
-  is the `failure` of its `Outcome`.
+  is the `failure` of its `ProcessResult`.
 - No process outlives `close` or its parent, and neither does any process in its group.
 - A process that has sent its result stays until it is closed. It can take another function, and
   as a rank it does not cut off the collectives of the others.
@@ -33,7 +33,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 import psutil
 
-from conformance.data.notes import notify
+from conformance.data.messages import notify
 from conformance.data.options import Limits
 from conformance.run import child
 from conformance.run.devices import require_posix
@@ -51,7 +51,7 @@ _GUARD = ["/bin/sh", "-c", 'read line; /bin/rm -rf "$0"; kill -s KILL 0']  # $0 
 
 
 @dataclass(frozen=True)
-class Outcome(Generic[T]):
+class ProcessResult(Generic[T]):
     """How a function that ran in another process ended."""
 
     value: T | None
@@ -69,7 +69,7 @@ class Process(Generic[T]):
 
     def __init__(self, work: Callable[[], T], limits: Limits, start: Start) -> None:
         require_posix()
-        self.outcome: Outcome[T] | None = None
+        self.outcome: ProcessResult[T] | None = None
         self._began = time.monotonic()
         self._set_limits(limits)
         with ExitStack() as stack:
@@ -86,7 +86,7 @@ class Process(Generic[T]):
         os.truncate(self._group.output, 0)
         child.send(self._pipe, work)
 
-    def result(self) -> Outcome[T]:
+    def result(self) -> ProcessResult[T]:
         """Wait for the outcome."""
         wait([self])
         assert self.outcome is not None
@@ -147,7 +147,9 @@ class Process(Generic[T]):
         # Even with a value, or the verdict on a flood would depend on when we looked.
         failure = self._flood() or failure
         seconds = time.monotonic() - self._began
-        self.outcome = Outcome(None if failure else value, failure, _tail(self._group), seconds)
+        self.outcome = ProcessResult(
+            None if failure else value, failure, _tail(self._group), seconds
+        )
 
     def _has_ended(self, within: float) -> bool:
         with suppress(psutil.TimeoutExpired):
@@ -178,7 +180,9 @@ def wait(
             each._check()
 
 
-def run_isolated(work: Callable[[], T], limits: Limits, *, start: Start = "fork") -> Outcome[T]:
+def run_isolated(
+    work: Callable[[], T], limits: Limits, *, start: Start = "fork"
+) -> ProcessResult[T]:
     """Call the function in a process of its own, and end that process."""
     with closing(Process(work, limits, start)) as process:
         return process.result()

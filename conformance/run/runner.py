@@ -9,13 +9,12 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from conformance.data.messages import Watched
-from conformance.data.notes import listening, notify
+from conformance.data.messages import SharedWitness, listening, notify
 from conformance.data.options import Limits
 from conformance.data.results import Cell, Status
 from conformance.run.cell import CellRequest, run_cell, run_file
 from conformance.run.forking import start_method
-from conformance.run.isolation import Outcome, Process, run_isolated
+from conformance.run.isolation import Process, ProcessResult, run_isolated
 from conformance.run.loading import Description, describe_file, load_case
 from conformance.run.warm import import_torch, warm
 
@@ -96,7 +95,7 @@ class CaseProcess:
         self._runner = runner
         self._path = path
         self._process: Process[tuple[Cell, bool]] | None = None
-        self._watched: list[Watched] = []
+        self._watched: list[SharedWitness] = []
 
     def run(self, request: CellRequest) -> Cell:
         work = partial(_run_next_cell, self._path, replace(request, watched=tuple(self._watched)))
@@ -104,7 +103,7 @@ class CaseProcess:
             self._process.submit(work, self._runner.limits)
         else:
             self._process = self._runner.start(work)
-        with listening(Watched, self._watched.append):
+        with listening(SharedWitness, self._watched.append):
             outcome = self._process.result()
         cell, is_clean = outcome.value or (None, False)
         if not is_clean:
@@ -117,7 +116,7 @@ class CaseProcess:
             process.close()
 
 
-def as_cell(cell: Cell | None, outcome: Outcome[Any], request: CellRequest) -> Cell:
+def as_cell(cell: Cell | None, outcome: ProcessResult[Any], request: CellRequest) -> Cell:
     """Return a process's cell with its time, or else an `error` cell that says why it has none."""
     reason = f"the cell {outcome.failure}"
     lost = Cell(request.case, request.pipeline, Status.ERROR, reason=reason, output=outcome.output)

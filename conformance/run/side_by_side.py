@@ -8,8 +8,7 @@ from functools import partial
 
 import msgspec
 
-from conformance.data.messages import Progress, Watched
-from conformance.data.notes import listening, notify
+from conformance.data.messages import Progress, SharedWitness, listening, notify
 from conformance.data.options import TOO_LARGE
 from conformance.data.results import Cell
 from conformance.run.capacity import default_workers
@@ -51,7 +50,7 @@ class _Pool:
         self._running: dict[Process[Cell], CellRequest] = {}
         self._finished: dict[str, Cell] = {}
         self._progress: dict[str, list[Progress]] = defaultdict(list)  # not yet passed on
-        self._watched: list[Watched] = []
+        self._watched: list[SharedWitness] = []
         self._peak_mb = 0.0
         self._width: int | None = None
 
@@ -65,7 +64,7 @@ class _Pool:
                 return self._finished[pipeline]
             while self._waiting and len(self._running) < (self._width or 1):
                 self._start(self._waiting.pop(0))
-            with listening(Progress, self._hold), listening(Watched, self._watched.append):
+            with listening(Progress, self._hold), listening(SharedWitness, self._watched.append):
                 wait(self._running, until=lambda: self._has_news() or progress)
             self._collect()
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from conformance.baselines.snapshots.faults import Fault, added_faults
+from conformance.baselines.snapshots.faults import RejectedRow, added_faults
 from conformance.baselines.snapshots.formats import with_header
 
 SIN, COS, VIEW = (f"    {op} = aten.{op}.default(x): float32[3]" for op in ("sin", "cos", "view"))
@@ -35,10 +35,10 @@ def test_added_faults(new, added):
 def test_a_stage_that_refers_to_an_earlier_one_has_its_faults():
     old = text(bad(SIN), COS) + "\n== reloaded ==\nthe same as joint\n"
     assert added_faults(old, f"{old}!! but {bad(COS).strip()}\n") == [
-        Fault("reloaded", "aten.cos.default", "annotations")
+        RejectedRow("reloaded", "aten.cos.default", "annotations")
     ]
     assert added_faults(f"{old}!! but {SIN.strip()}\n", old) == [
-        Fault("reloaded", "aten.sin.default", "annotations")
+        RejectedRow("reloaded", "aten.sin.default", "annotations")
     ]
 
 

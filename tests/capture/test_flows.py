@@ -17,8 +17,7 @@ from torch.fx.passes.split_module import split_module
 from torch.fx.traceback import preserve_node_meta
 
 from conformance import Node, Stage
-from conformance.data.messages import Remark
-from conformance.data.notes import listening
+from conformance.data.messages import Remark, listening
 
 
 def split(module):

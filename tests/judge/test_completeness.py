@@ -4,7 +4,7 @@ import pytest
 
 from conformance import Case
 from conformance.data.trace import Graph, GraphNode, KernelMap, Stage, Trace, Witness
-from conformance.judge.completeness import judge_capture
+from conformance.judge.account import judge_capture
 
 CALL = (GraphNode("sin", "call", "aten.sin.default"),)
 FORWARD, BACKWARD = Graph("forward", "forward", CALL), Graph("backward", "backward", CALL)

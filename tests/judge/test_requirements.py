@@ -4,8 +4,7 @@ import re
 
 import pytest
 
-from conformance.judge.fields import all_fields
-from conformance.judge.requirements import requirement
+from conformance.judge.fields import all_fields, requirement
 from conformance.torch_internals.source_files import TORCH
 
 

@@ -10,8 +10,7 @@ from support import run_case, write
 
 from conformance import Case
 from conformance.baselines.suite import Suite, shipped_cases
-from conformance.data.messages import Progress, Watched
-from conformance.data.notes import listening
+from conformance.data.messages import Progress, SharedWitness, listening
 from conformance.data.options import Limits
 from conformance.run import side_by_side
 from conformance.run.cell import CellRequest, current_environment, run_cell
@@ -44,7 +43,7 @@ def in_turn(cases):
     watched, cells, watchers = [], {}, []
     for pipeline, case in cases.items():
         asked, count = request(pipeline, tuple(watched)), len(watched)
-        with listening(Watched, watched.append):
+        with listening(SharedWitness, watched.append):
             cells[pipeline] = Runner("cpu", Limits()).run_work(
                 lambda case=case, asked=asked: run_cell(lambda: case, asked), asked
             )

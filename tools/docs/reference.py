@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
+from conformance.judge.census import KEYS_BY_REASON
 from conformance.judge.field import StageKind
 from conformance.judge.fields import all_fields, due_at, requirement_of
-from conformance.judge.unjudged_keys import KEYS_BY_REASON
 from tools.project import regenerate, run
 
 PAGE = Path("docs/reference/fields.md")

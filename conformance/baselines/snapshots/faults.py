@@ -14,7 +14,7 @@ _MARK = "  !! rejected by "
 _SAME, _BUT = "the same as ", "!! but "
 
 
-class Fault(NamedTuple):
+class RejectedRow(NamedTuple):
     """One check that rejects one sort of row."""
 
     stage: str
@@ -25,18 +25,18 @@ class Fault(NamedTuple):
 @dataclass(frozen=True)
 class _Counts:
     rows: Counter[tuple[str, str]]  # by stage and op
-    faults: Counter[Fault]
+    faults: Counter[RejectedRow]
 
-    def right(self, fault: Fault) -> int:
+    def right(self, fault: RejectedRow) -> int:
         return self.rows[fault.stage, fault.op] - self.faults[fault]
 
-    def in_stage(self, fault: Fault) -> int:
+    def in_stage(self, fault: RejectedRow) -> int:
         """Count the rows of any op in the fault's stage that its check rejects."""
         same = (each for each in self.faults if each._replace(op=fault.op) == fault)
         return sum(self.faults[each] for each in same)
 
 
-def added_faults(old: str, new: str) -> list[Fault]:
+def added_faults(old: str, new: str) -> list[RejectedRow]:
     """Return the faults that `new` has more of than `old`, in the order of their rows.
 
     A faulty node that only became another op is no new fault.
@@ -57,7 +57,7 @@ def _counts(text: str) -> _Counts:
             op = call[1] if call else ""
             counts.rows[stage, op] += 1
             rejecting = ["capture"] if row.startswith("raises ") else checks.split(", ")
-            counts.faults.update(Fault(stage, op, each) for each in rejecting if each)
+            counts.faults.update(RejectedRow(stage, op, each) for each in rejecting if each)
     return counts
 
 

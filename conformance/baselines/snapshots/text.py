@@ -13,7 +13,7 @@ from conformance.baselines.snapshots.formats import in_format, with_header
 from conformance.data.claims import (
     IndexedStage,
 )
-from conformance.data.ops import short_name
+from conformance.data.ops import kernel_name, short_name
 from conformance.data.trace import (
     Graph,
     GraphNode,
@@ -26,7 +26,6 @@ from conformance.data.trace import (
 from conformance.judge.checking import Checked
 from conformance.judge.field import SnapshotText
 from conformance.judge.fields import all_fields
-from conformance.judge.kernel_maps import kernel_name
 
 _REFERENCE = re.compile(r"%\{(\w+)\}")
 _SYMBOL = re.compile(r"\b(?:s|u|zf|zuf)\d+\b")

@@ -25,8 +25,7 @@ from conformance.capture.passes import label_modules
 from conformance.capture.program import Program
 from conformance.capture.stages import Capture, StageRun
 from conformance.data.annotations import split_annotation
-from conformance.data.messages import Remark
-from conformance.data.notes import notify
+from conformance.data.messages import Remark, notify
 from conformance.data.trace import Stage
 from conformance.eager.instance import Instance, numbered_tensors, preserving_rng_state
 from conformance.judge.field import StageKind

@@ -16,10 +16,9 @@ from conformance.capture.lineage.editors import Editors
 from conformance.capture.lineage.observer import current
 from conformance.capture.saved_program import NO_EAGER_RUN
 from conformance.capture.stages import Capture, StageRun
-from conformance.data.case import Flow, Stage
+from conformance.data.case import Flow, FlowStage
 from conformance.data.errors import InputError
-from conformance.data.messages import Progress, Remark
-from conformance.data.notes import notify
+from conformance.data.messages import Progress, Remark, notify
 from conformance.data.pipelines import FLOW_PREFIX, Pipeline, name_of, names_stage
 from conformance.judge.field import StageKind
 from conformance.judge.fields import due_at
@@ -121,10 +120,10 @@ class _FlowRecorder:
             where = f"{self._capture.pipeline}:{run.name}"
             notify(Remark(f"{where} cannot be called as the model is, so no results are compared"))
 
-    def _as_stage(self, yielded: Any) -> Stage:
+    def _as_stage(self, yielded: Any) -> FlowStage:
         is_pair = isinstance(yielded, tuple) and len(yielded) == 2 and isinstance(yielded[0], str)
-        step = Stage(*yielded) if is_pair else yielded
-        if not isinstance(step, Stage):
+        step = FlowStage(*yielded) if is_pair else yielded
+        if not isinstance(step, FlowStage):
             raise self._misuse(f"yields {type(step).__name__}, and not a name with an artifact")
         if not step.name.strip() or not step.name.isprintable() or ":" in step.name:
             raise self._misuse(

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from torch import fx
 
 from conformance.data.claims import BASE
-from conformance.judge.field import val_in
+from conformance.judge.census import CENSUS, UNJUDGED_KEYS
+from conformance.judge.field import ByIdentity, val_in
 from conformance.judge.fields import all_fields
-from conformance.judge.layouts import ByIdentity
-from conformance.judge.unjudged_keys import CENSUS, UNJUDGED_KEYS
 from conformance.torch_internals.modes import may_alias
 
 ComparableMeta = dict[str, list[object]]

@@ -6,7 +6,7 @@ from conformance.capture.exporting import Export, export_pipeline
 from conformance.capture.saved_program import NO_EAGER_RUN
 from conformance.capture.stages import Capture
 from conformance.data.errors import InputError
-from conformance.data.notes import notify
+from conformance.data.messages import notify
 
 
 def _run(capture: Capture) -> None:

@@ -1,7 +1,13 @@
-"""One file for each field of `node.meta`, which assigns `FIELD`. docs/extending.md shows one."""
+"""Finding the fields and rules, and saying what each requires.
+
+Each other file of this folder is one field of `node.meta`, and assigns `FIELD`. Other packages add
+fields and rules through entry points. docs/extending.md shows how.
+"""
 
 import importlib
 import pkgutil
+import sys
+from dataclasses import dataclass
 from functools import cache
 
 from conformance.data.entry_points import extension_names, load_extension
@@ -52,3 +58,37 @@ def rules_at(stage: Stage) -> dict[str, Rule]:
 def check_names() -> list[str]:
     """List the checks whose findings a known defect can explain."""
     return [*all_fields(), *extension_names(_ENTRY_POINTS), *OTHER_CHECKS]
+
+
+_AS_EAGER = "eager's: a compiler has to compute what the model computes"
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """What a check requires, and on whose word."""
+
+    text: str
+    authority: str
+
+
+_OTHERS = {
+    "outputs": Requirement("The results have eager's types, shapes and values.", _AS_EAGER),
+    "gradients": Requirement("The gradients are eager's, for the same tangents.", _AS_EAGER),
+    "mutations": Requirement("Arguments and state end up as they do in eager.", _AS_EAGER),
+    "capture": Requirement(
+        "No stage raises or comes out empty.",
+        "torch's: this is none of the errors by which it declines a model",
+    ),
+    "expect": Requirement("The expectation holds.", "that of whoever wrote it"),
+}
+
+
+def requirement(check: str) -> Requirement | None:
+    """Return what a check requires. A rule says that in the docstring of its file."""
+    if field := all_fields().get(check):
+        return Requirement(requirement_of(check), field.authority)
+    if rule := added_rules().get(check):
+        module = getattr(rule.judge, "__module__", "")
+        said = " ".join((sys.modules[module].__doc__ or "").partition("\n\n")[0].split())
+        return Requirement(said or f"The rule {check} holds.", f"that of {module}")
+    return _OTHERS.get(check)

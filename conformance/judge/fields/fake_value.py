@@ -6,9 +6,9 @@ from conformance.data.claims import BASE
 from conformance.data.plain import leaves
 from conformance.data.trace import GraphNode
 from conformance.judge.exemptions import Exemption
-from conformance.judge.field import Field, LiveNode, Script, StageKind, val_in
-from conformance.judge.layouts import OTHER_INPUTS, ByIdentity, meta_function_of
+from conformance.judge.field import ByIdentity, Field, LiveNode, Script, StageKind, val_in
 from conformance.judge.rule import CORRECT, UNJUDGED, Fault, Outcome, Subject
+from conformance.judge.tensor_types import OTHER_INPUTS, meta_function_of
 
 
 def _read(node: LiveNode) -> dict[str, object]:

@@ -9,8 +9,8 @@ from conformance.data.trace import GraphNode
 from conformance.data.values import same_values
 from conformance.judge.exemptions import Exemption
 from conformance.judge.field import Field, LiveNode, Script, StageKind
-from conformance.judge.layouts import OTHER_INPUTS, ByType, meta_function_of
 from conformance.judge.rule import CORRECT, UNJUDGED, Fault, Outcome, Subject
+from conformance.judge.tensor_types import OTHER_INPUTS, ByType, meta_function_of
 from conformance.judge.tying.tied_stage import TiedStage, once_per_stage
 
 _SYMBOL = re.compile(r"\b[su]\d+\b")

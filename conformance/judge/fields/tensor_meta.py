@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from conformance.data.plain import leaves
 from conformance.data.trace import GraphNode, TensorType
 from conformance.judge.field import Field, LiveNode, Script, StageKind
-from conformance.judge.layouts import is_same_type
 from conformance.judge.rule import CORRECT, UNJUDGED, Fault, Outcome, Subject
+from conformance.judge.tensor_types import is_same_type
 
 
 def _read(node: LiveNode) -> dict[str, object]:

@@ -12,14 +12,14 @@ from conformance.judge.exemptions import (
     is_nested_call,
 )
 from conformance.judge.field import EVERY_KIND, Field, LiveNode, Script, StageKind
-from conformance.judge.layouts import (
+from conformance.judge.rule import CORRECT, UNJUDGED, Fault, Outcome, Subject
+from conformance.judge.tensor_types import (
     OTHER_INPUTS,
     ByType,
     differing_layouts,
     is_same_shape,
     meta_function_of,
 )
-from conformance.judge.rule import CORRECT, UNJUDGED, Fault, Outcome, Subject
 from conformance.judge.tying.tied_stage import TiedStage, once_per_stage
 
 _KEYS = ("val", "example_value")

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
+from conformance.data.ops import kernel_name
 from conformance.data.trace import KernelMap
-from conformance.judge.kernel_maps import kernel_name
 from conformance.report.page.rows import Place, Row
 from conformance.report.wording import counted, lines_of, literal
 

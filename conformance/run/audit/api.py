@@ -7,9 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from conformance.data.case import Factory, Flow, Mesh, Pass, Tolerance
+from conformance.data.case import Expectation, Factory, Flow, Mesh, Pass, Tolerance
 from conformance.data.errors import InputError, unknown
-from conformance.data.expectations import Expectation
 from conformance.data.options import Limits
 from conformance.data.pipelines import name_of
 from conformance.data.results import Finding, Report, exit_status

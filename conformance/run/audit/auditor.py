@@ -20,8 +20,7 @@ from conformance.baselines.accepted import defects_with
 from conformance.baselines.defects import Defect
 from conformance.data.case import Case
 from conformance.data.errors import InputError
-from conformance.data.messages import Progress, Remark
-from conformance.data.notes import listening, notify
+from conformance.data.messages import Progress, Remark, listening, notify
 from conformance.data.options import Limits
 from conformance.data.pipelines import BACKEND_PREFIX
 from conformance.data.results import REPORT_FORMAT, Cell, Report, Status
@@ -31,7 +30,7 @@ from conformance.run.audit.criteria import Criteria
 from conformance.run.audit.model import AuditedModel
 from conformance.run.cell import CellRequest, current_environment, run_cell
 from conformance.run.forking import why_not_fork_caller
-from conformance.run.isolation import Outcome, Process, run_isolated
+from conformance.run.isolation import Process, ProcessResult, run_isolated
 from conformance.run.runner import Runner
 from conformance.run.side_by_side import run_side_by_side
 from conformance.run.warm import import_torch
@@ -129,7 +128,7 @@ def _call_in_thread(function: Callable[[], T], seconds: float = math.inf) -> T:
     return future.result(timeout=0)
 
 
-def _report_of(job: _Job, outcome: Outcome[Report | InputError]) -> Report:
+def _report_of(job: _Job, outcome: ProcessResult[Report | InputError]) -> Report:
     """Return the coordinating process's report, or raise the error that it ended with."""
     result = outcome.value or _preparing_failed(job, outcome)
     if isinstance(result, InputError):
@@ -191,5 +190,5 @@ def _find_bad_input(job: _Job) -> InputError | tuple[str, ...]:
         return error
 
 
-def _preparing_failed(job: _Job, outcome: Outcome[Any]) -> InputError:
+def _preparing_failed(job: _Job, outcome: ProcessResult[Any]) -> InputError:
     return InputError(f"preparing {job.name} {outcome.failure}\n{outcome.output}".strip())

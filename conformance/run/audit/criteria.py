@@ -15,9 +15,8 @@ from conformance.baselines.accepted import (
 from conformance.baselines.defects import judge_cell, summaries_of
 from conformance.data.errors import InputError
 from conformance.data.results import Cell, Report
-from conformance.judge.census import OWN_KEYS
+from conformance.judge.census import CENSUS, OWN_KEYS
 from conformance.judge.named_fields import require_judgeable, require_present
-from conformance.judge.unjudged_keys import CENSUS
 from conformance.judge.verdict import Question
 
 UNLISTED_KEY = "no rule judges what this torch writes to node.meta under"

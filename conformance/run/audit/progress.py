@@ -5,8 +5,7 @@ from contextlib import contextmanager
 
 import click
 
-from conformance.data.messages import Progress
-from conformance.data.notes import listening
+from conformance.data.messages import Progress, listening
 from conformance.report.wording import one_line
 
 

@@ -14,7 +14,7 @@ from typing import Any, TypeVar, cast
 from conformance.data.errors import InputError, UnsupportedError
 from conformance.data.options import Limits
 from conformance.run.forking import start_method
-from conformance.run.isolation import Outcome, Process, wait
+from conformance.run.isolation import Process, ProcessResult, wait
 
 T = TypeVar("T")
 
@@ -60,7 +60,7 @@ def _call(work: Callable[[Rank], object], rank: Rank) -> Any:
 def _wait_for_ranks(processes: Mapping[Rank, Process[Any]]) -> None:
     """Wait until every rank has a result, and raise if one has died, raised or fallen behind."""
 
-    def outcomes() -> dict[Rank, Outcome[Any]]:
+    def outcomes() -> dict[Rank, ProcessResult[Any]]:
         return {rank: each.outcome for rank, each in processes.items() if each.outcome}
 
     def deaths() -> list[Exception]:

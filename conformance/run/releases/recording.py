@@ -32,7 +32,7 @@ REPORTS = Path("reports")
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RecordedReport:
     """What recording one report did."""
 
     report: Report
@@ -74,7 +74,7 @@ class Recorder:
         default = listed.default if listed else None
         return sorted(releases, key=lambda each: (each != default, Version(each)))
 
-    def update(self, release: str, selection: Selection, *, accept: bool = False) -> Outcome:
+    def update(self, release: str, selection: Selection, *, accept: bool = False) -> RecordedReport:
         """Run one release and record it. A new one is compared with its recorded neighbour."""
         entries = self.suite.own_defects()
         report = report_on(release, selection.adding("--accept") if accept else selection)
@@ -114,7 +114,7 @@ class Recorder:
         filtered = report.filtered or cases != {cell.case for cell in report.cells}
         return replace(report, cells=tuple(map(_as_if_recorded, report.cells)), filtered=filtered)
 
-    def record(self, report: Report, diff: Diff | None = None) -> Outcome:
+    def record(self, report: Report, diff: Diff | None = None) -> RecordedReport:
         """Write a fitted report's snapshots, and say what that changed and what was refused."""
         store = open_store(self.folder, report.environment)
         before = {(cell.case, cell.pipeline): _old_text(store, cell) for cell in report.cells}
@@ -124,7 +124,9 @@ class Recorder:
         drafts = draft_defects(update.refused, report.environment)
         file = write_without_loss(REPORTS / f"drafts.{store.key}.toml", drafts) if drafts else None
         summary = summarise(report, update, before, file)
-        return Outcome(report, update, f"{to_markdown(diff)}\n{summary}" if diff else summary)
+        return RecordedReport(
+            report, update, f"{to_markdown(diff)}\n{summary}" if diff else summary
+        )
 
 
 def _supersedes(report: Report, file: Path) -> bool:

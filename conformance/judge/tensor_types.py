@@ -1,4 +1,4 @@
-"""Comparing a declared tensor type with a real one. Symbols are left to `symbolic_sizes`."""
+"""Comparing a declared tensor type with a real one, for the four rules that judge `val`."""
 
 from dataclasses import dataclass
 
@@ -90,13 +90,3 @@ class ByType:
         from conformance.torch_internals.tensors import declared_type
 
         return [declared_type(each) or type(each) for each in leaves(self.value)]
-
-
-@dataclass(frozen=True, eq=False, slots=True)
-class ByIdentity:
-    """A value that equals only itself, as tensors and SymInts do not."""
-
-    value: object
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, ByIdentity) and self.value is other.value
