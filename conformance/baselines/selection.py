@@ -1,6 +1,5 @@
 """Resolving a run's options against the file system, once. Bad input is refused here."""
 
-import shlex
 from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,9 +10,8 @@ from conformance.baselines.snapshots.folder import require_listing, require_writ
 from conformance.baselines.snapshots.shown_defects import ShownDefects, read_shown
 from conformance.baselines.suite import Suite, case_files, locate
 from conformance.data.errors import InputError, unknown
-from conformance.data.options import Limits, RunOptions
+from conformance.data.options import RunOptions
 from conformance.data.pipelines import PROBE, check_pipeline_name
-from conformance.data.results import LOAD
 
 
 @dataclass(frozen=True)
@@ -45,23 +43,6 @@ class Run:
     cases: tuple[SelectedCase, ...]
     records: tuple[SuiteRecords, ...]
     filtered: bool  # its options leave out some cells of its suites
-
-    def rerun_command(self, case: SelectedCase, pipeline: str) -> str:
-        """Return the command that runs one cell alone, with this run's options."""
-        options, limits = self.options, self.options.limits
-        words = ["conformance", "run", self.short(case.file)]
-        words += ["--pipeline", pipeline] if pipeline != LOAD else []
-        if Suite.around(case.file) != case.suite:
-            words += ["--root", self.short(case.suite.root)]
-        words += ["--device", options.device] if options.device != "cpu" else []
-        words += ["--snapshots", self.short(options.snapshots)] if options.snapshots else []
-        words += ["--no-snapshots"] if options.no_snapshots else []
-        words += ["--allow-drift"] if options.allow_drift else []
-        words += ["--defect", options.defect] if options.defect else []
-        words += ["--strict"] if options.strict else []
-        words += ["--timeout", f"{limits.seconds:g}"] if limits.seconds != Limits().seconds else []
-        words += ["--memory", str(limits.memory_mb)] if limits.memory_mb else []
-        return shlex.join(words)
 
     def short(self, path: Path) -> str:
         """Return the path from the folder in which the run was started, if it is inside that."""

@@ -19,16 +19,16 @@ from conformance.run.audit.named_function import NamedFunction
 _FUNCTION = "FILE.py:FUNCTION"
 
 
-def _settings(given: tuple[str, ...]) -> dict[str, object]:
+def _parse_settings(given: tuple[str, ...]) -> dict[str, object]:
     """Parse `NAME=VALUE` options into a dict."""
     pairs = [each.partition("=") for each in given]
     for name, equals, _ in pairs:
         if not (name and equals):
             raise click.BadParameter(f"write NAME=VALUE, not {name or equals!r}")
-    return {name: _value(text) for name, _, text in pairs}
+    return {name: _parse_value(text) for name, _, text in pairs}
 
 
-def _value(text: str) -> object:
+def _parse_value(text: str) -> object:
     """Parse a Python literal, or else keep the string. `true`, `false` and `none` count too."""
     try:
         return ast.literal_eval(text.title() if text.lower() in ("true", "false", "none") else text)
@@ -36,7 +36,7 @@ def _value(text: str) -> object:
         return text
 
 
-def _mesh(text: str) -> Mesh:
+def _parse_mesh(text: str) -> Mesh:
     match = re.fullmatch(r"(\w+=[1-9]\d*(?:,\w+=[1-9]\d*)*)(:real)?", text)
     if not match:
         raise click.BadParameter(f"write it as dp=2,tp=4 or tp=2:real, not {text!r}")
@@ -44,7 +44,7 @@ def _mesh(text: str) -> Mesh:
     return Mesh(dims, ranks="real" if match[2] else "fake")
 
 
-def _passes(given: tuple[str, ...]) -> dict[str, list[NamedFunction]]:
+def _parse_passes(given: tuple[str, ...]) -> dict[str, list[NamedFunction]]:
     passes: dict[str, list[NamedFunction]] = {}
     for each in given:
         stage, _, function = each.partition("=")
@@ -75,7 +75,7 @@ _OPTIONS = (
     _option(
         "--pass",
         "passes",
-        read=_passes,
+        read=_parse_passes,
         multiple=True,
         metavar=f"STAGE={_FUNCTION}",
         help="Check this pass on that stage's graphs; repeatable.",
@@ -84,7 +84,7 @@ _OPTIONS = (
     _option("--dynamic", is_flag=True, help="Compile with dynamic=True."),
     _option(
         "--config",
-        read=_settings,
+        read=_parse_settings,
         multiple=True,
         metavar="NAME=VALUE",
         help="Such as dynamo.capture_scalar_outputs=True; repeatable.",
@@ -92,7 +92,7 @@ _OPTIONS = (
     _option(
         "--export-option",
         "export_options",
-        read=_settings,
+        read=_parse_settings,
         multiple=True,
         metavar="NAME=VALUE",
         help="An argument for torch.export.export; repeatable.",
@@ -109,7 +109,7 @@ _OPTIONS = (
     _option("--stop-after", multiple=True, metavar="STAGE", help="Leave out the later stages."),
     _option(
         "--mesh",
-        read=_mesh,
+        read=_parse_mesh,
         metavar="NAME=SIZE,...[:real]",
         help="Call FUNCTION with this device mesh.",
     ),

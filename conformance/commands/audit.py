@@ -1,4 +1,3 @@
-from functools import partial
 from typing import Any
 
 import click
@@ -6,18 +5,28 @@ from msgspec.structs import replace
 
 from conformance.commands import _shared as shared
 from conformance.commands._audit_options import audit_options, read_model, take_criteria
-from conformance.commands._rerun import RecordingCommand, rerun_command
 from conformance.data.options import Limits
-from conformance.data.results import exit_status
+from conformance.data.results import Report, exit_status
 from conformance.report.outputs import FORMATS, write_outputs
 from conformance.report.summary import summary_text
 from conformance.report.terminal import make_console, say
 from conformance.run.audit.auditor import audit_in_children
 from conformance.run.audit.progress import showing_progress
 from conformance.run.devices import require_device
+from conformance.run.rerun import narrow_to, rerun_command
 
 
-@click.command("audit", cls=RecordingCommand)
+class _Audit(click.Command):
+    """Keeps the options as they were typed, for the command that runs a cell again."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        typed = self.make_parser(ctx).parse_args(list(args))[0]
+        kept = typed.keys() - {"target", "pipelines", "accept", *FORMATS}
+        ctx.meta[__name__] = {p.opts[0]: typed[p.name] for p in self.params if p.name in kept}
+        return super().parse_args(ctx, args)
+
+
+@click.command("audit", cls=_Audit)
 @click.argument("target", metavar="FILE.py:FUNCTION")
 @audit_options
 @click.option("--accept", is_flag=True, help="Add the new findings to the file of --known.")
@@ -42,9 +51,15 @@ def command(
     require_device(device)
     with showing_progress():
         report = audit_in_children(audited, device, limits, criteria)
-    rerun = partial(rerun_command, target, was_alone=len(report.cells) == 1)
-    cells = (replace(each, rerun=rerun(each.pipeline)) for each in report.cells)
-    report = replace(report, cells=tuple(cells))
+    report = _add_reruns(report, target)
     say(make_console(), summary_text(report, verbose=verbose))
     write_outputs(report, outputs)
     raise SystemExit(exit_status(report))
+
+
+def _add_reruns(report: Report, target: str) -> Report:
+    typed, cells = click.get_current_context().meta[__name__], []
+    for cell in report.cells:
+        options = narrow_to(cell.pipeline, typed) if len(report.cells) > 1 else typed
+        cells.append(replace(cell, rerun=rerun_command("audit", target, cell.pipeline, options)))
+    return replace(report, cells=tuple(cells))

@@ -2,8 +2,7 @@ import os
 import re
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
-from operator import attrgetter
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -23,25 +22,19 @@ from conformance.commands._audit_options import (
 from conformance.commands._cases import default_cases, named_case
 from conformance.data.errors import InputError, unknown
 from conformance.data.files import write_atomically
-from conformance.data.messages import Remark, listening
 from conformance.data.options import Limits
 from conformance.data.pipelines import PROBE, check_pipeline_name
-from conformance.data.results import Cell, Environment, Finding, Report, Status
+from conformance.data.results import Cell, Finding, Report, Status
 from conformance.report import file_kinds
 from conformance.report.causes import causes_of
 from conformance.report.file_kinds import Kind
 from conformance.report.wording import counted, headline, literal
-from conformance.reproduce.bug_report import REPORT_START, bug_report
+from conformance.reproduce.bug_report import REPORT_START, write_bug_report
 from conformance.reproduce.case_file import CASE_START
-from conformance.reproduce.script import (
-    Interpreter,
-    WrittenScript,
-    require_driver,
-    why_not_reproduced,
-    write_script,
-)
-from conformance.reproduce.search import MOST_LINES, AuditFinding, Reproducer, smallest
-from conformance.reproduce.torch_test import OWNERS, why_not_failing, write_test
+from conformance.reproduce.certifying import why_not_reproduced
+from conformance.reproduce.script import Reproducer, Sighting, require_driver, write_script
+from conformance.reproduce.search import MOST_LINES, Attempt, Search
+from conformance.reproduce.torch_test import OWNERS, write_test
 from conformance.run.audit.auditor import audit_in_children
 from conformance.run.audit.progress import showing_progress
 from conformance.run.cell import CellRequest, current_environment
@@ -56,16 +49,16 @@ _REPORT = shared.Output(Kind("a bug report", REPORT_START))
 
 
 @dataclass(frozen=True)
-class _Job:
+class _Request:
+    """Which finding to reproduce and what to write, as the options of these names say."""
+
     number: int | None
     defect: str | None
-    test: Path | None
     output: Path | None
+    test: Path | None
     case_file: Path | None
     report: Path | None
     releases: tuple[str, ...]
-    environment: Environment
-    limits: Limits
 
 
 @click.command("reproduce")
@@ -96,13 +89,6 @@ class _Job:
 @audit_options
 def command(
     case: str | None,
-    defect: str | None,
-    number: int | None,
-    output: Path | None,
-    test: Path | None,
-    case_file: Path | None,
-    report: Path | None,
-    releases: tuple[str, ...],
     device: str,
     timeout: float,
     memory: int | None,
@@ -116,21 +102,21 @@ def command(
     The script is run. The exit status is 1 if it does not fail as the finding says, or if a
     model's is not small.
     """
-    if defect and number:
+    asked = _Request(**{field.name: options.pop(field.name) for field in fields(_Request)})
+    if asked.defect and asked.number:
         raise click.UsageError("--defect and --finding both choose a finding; give one.")
     if case is None:
-        case, pipeline = _pin(defect)
+        case, pipeline = _find_pin(asked.defect)
         options["pipelines"] = options["pipelines"] or (pipeline,)
-    for each in releases:
-        check_torch(each)
+    for release in asked.releases:
+        check_torch(release)
     require_device(device)
-    environment, limits = current_environment(device), Limits(timeout, memory)
-    job = _Job(number, defect, test, output, case_file, report, releases, environment, limits)
-    is_done = (_from_model if names_model(case) else _from_case)(case, options, job)
+    reproduce = _reproduce_model if names_model(case) else _reproduce_case
+    is_done = reproduce(case, options, asked, Runner(device, Limits(timeout, memory)))
     raise SystemExit(0 if is_done else 1)
 
 
-def _pin(slug: str | None) -> tuple[str, str]:
+def _find_pin(slug: str | None) -> tuple[str, str]:
     """Return the case file and the pipeline of the cell that pins a known defect."""
     if slug is None:
         raise click.UsageError("Name a case, a model or a --defect.")
@@ -142,63 +128,36 @@ def _pin(slug: str | None) -> tuple[str, str]:
     return str(find_case(defect.case, suite)[0]), defect.pipeline
 
 
-def _from_case(case: str, options: dict[str, Any], job: _Job) -> bool:
+def _reproduce_case(case: str, options: dict[str, Any], asked: _Request, runner: Runner) -> bool:
     """Write the script for a finding of a case, and return whether it fails as it should."""
     refuse_model_options([*options.keys() - {"pipelines"}, "case_file"])
     if not options["pipelines"]:
         raise click.UsageError("Missing option '--pipeline'.")
     pipeline = options["pipelines"][-1]
     file, suite = named_case(case, err=True)
-    if job.output and job.output.resolve() == file.resolve():
-        raise InputError(f"{job.output} is the case itself; name another file with -o")
+    if asked.output and asked.output.resolve() == file.resolve():
+        raise InputError(f"{asked.output} is the case itself; name another file with -o")
     if pipeline != PROBE:
         check_pipeline_name(pipeline)
-    request = CellRequest(suite.case_id(file), pipeline, job.environment, suite.defects())
-    cell = Runner(job.environment.device, job.limits).run(file, request)
-    finding = _choose(cell, job.number, job.defect)
-    script = write_script(file, cell, finding, job.environment)
-    _write(script, job)
-    if miss := why_not_reproduced(script, finding, job.limits.seconds):
+    environment = current_environment(runner.device)
+    cell = runner.run(
+        file, CellRequest(suite.case_id(file), pipeline, environment, suite.defects())
+    )
+    sighting = Sighting(file, cell, _choose_finding(cell, asked.number, asked.defect), environment)
+    script = write_script(sighting)
+    _save_script(script, asked)
+    if miss := why_not_reproduced(script, runner.limits.seconds):
         _note(f"the script does not show the finding: {miss}")
         return False
-    _report_success(script, finding, job)
-    return job.test is None or _write_test(file, cell, finding, job, job.test)
+    return _follow_up(script, sighting, asked, runner.limits.seconds)
 
 
-def _write_test(file: Path, cell: Cell, finding: Finding, job: _Job, target: Path) -> bool:
-    """Write the test of a finding's cause, and return whether it fails as it should."""
-    test = write_test(file, cell, finding, job.environment)
-    write_atomically(target, test.text)
-    for each in test.left_out:
-        _note(f"the test cannot assert this finding of the same cause: {headline(each)}")
-    miss = why_not_failing(test, job.limits.seconds)
-    checks = counted(len(test.asserted), "check")
-    _note(f"the test is at fault: {miss}" if miss else f"checked: {target} fails in its {checks}")
-    return miss is None
-
-
-def _write_shrunk_test(found: Reproducer, pipeline: str, job: _Job, target: Path) -> bool:
-    """Run a shrunk model once more, for all findings of its cause, and write their test."""
-    with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder, "shrunk.py")
-        write_atomically(file, found.case)
-        request = CellRequest("shrunk", pipeline, job.environment, defects_with(None))
-        cell = Runner(job.environment.device, job.limits).run(file, request)
-        place = attrgetter("check", "kind", "stage", "graph", "node")
-        same = [each for each in cell.findings if place(each) == place(found.finding)]
-        if not same:
-            raise InputError(
-                f"no test was written: the shrunk model lost its finding {cell.reason or ''}"
-            )
-        return _write_test(file, cell, same[0], job, target)
-
-
-def _choose(cell: Cell, number: int | None, defect: str | None) -> Finding:
+def _choose_finding(cell: Cell, number: int | None, defect: str | None) -> Finding:
     """List the cell's findings, and return the one that is asked for, or the first new one."""
     name = f"{cell.case} [{cell.pipeline}]"
     if not cell.findings:
         raise InputError(f"{name} has no finding: {cell.reason or cell.status}")
-    number = _number_of(defect, cell.findings, name) if defect else number
+    number = _find_number(defect, cell.findings, name) if defect else number
     number = number or 1 + cell.findings.index((cell.unexplained or cell.findings)[0])
     for index, each in enumerate(cell.findings, 1):
         known = f" [{each.known}]" if each.known else ""
@@ -208,7 +167,7 @@ def _choose(cell: Cell, number: int | None, defect: str | None) -> Finding:
     return cell.findings[number - 1]
 
 
-def _number_of(defect: str, findings: Sequence[Finding], where: str) -> int:
+def _find_number(defect: str, findings: Sequence[Finding], where: str) -> int:
     """Return the number of the first finding that is this known defect, counted from 1."""
     for number, each in enumerate(findings, 1):
         if defect in (each.known, each.cause):
@@ -216,9 +175,9 @@ def _number_of(defect: str, findings: Sequence[Finding], where: str) -> int:
     raise InputError(f"{where} does not show {defect}")
 
 
-def _from_model(target: str, options: dict[str, Any], job: _Job) -> bool:
+def _reproduce_model(target: str, options: dict[str, Any], asked: _Request, runner: Runner) -> bool:
     """Audit a model, shrink it and write the script. Return whether that is small and fails."""
-    criteria, device = take_criteria(options), job.environment.device
+    criteria, device = take_criteria(options), runner.device
     if ":" not in target:
         raise InputError(
             f"{target} holds no model to shrink; `conformance show` explains a finding"
@@ -228,24 +187,23 @@ def _from_model(target: str, options: dict[str, Any], job: _Job) -> bool:
         require_driver(audited.pipelines[0])
     import_torch(device)  # once, for the audit and for every trial
     with showing_progress():
-        report = audit_in_children(audited, device, job.limits, criteria)
-    cell, finding = _choose_cause(report, job.number or 1, job.defect)
-    wanted = AuditFinding(target, audited.case, audited.options, cell, finding, job.environment)
-    with listening(Remark, lambda remark: _note(remark.text)):
-        found = smallest(wanted, job.limits)
-    if found is None:
-        _note("no script was written: outside the audit, even the whole model lacks the finding")
-        return False
-    if job.case_file:
-        write_atomically(job.case_file, found.case)
-    if found.script is None:
-        _note("no script fails on the finding, but a case file has it: --case FILE writes that")
-        return False
-    _write(found.script, job)
-    _report_success(found.script, found.finding, job)
-    _note(_size(found))
-    is_tested = job.test is None or _write_shrunk_test(found, cell.pipeline, job, job.test)
-    return found.is_small and is_tested
+        report = audit_in_children(audited, device, runner.limits, criteria)
+    cell, finding = _choose_cause(report, asked.number or 1, asked.defect)
+    with tempfile.TemporaryDirectory(prefix="conformance-") as folder:
+        search = Search(audited, cell, finding, report.environment, runner, Path(folder), _note)
+        best = search.find_smallest()
+        if best is None:
+            _note("no script was written: a copy of the whole model does not have the finding")
+            return False
+        if asked.case_file:
+            write_atomically(asked.case_file, best.sighting.file.read_bytes())
+        if best.script is None:
+            _note("no script fails on the finding, but a case file has it: --case FILE writes that")
+            return False
+        _save_script(best.script, asked)
+        is_tested = _follow_up(best.script, best.sighting, asked, runner.limits.seconds)
+    _note(_describe_size(best))
+    return best.is_small and is_tested
 
 
 def _choose_cause(report: Report, number: int, defect: str | None) -> tuple[Cell, Finding]:
@@ -255,7 +213,7 @@ def _choose_cause(report: Report, number: int, defect: str | None) -> tuple[Cell
         states = (f"{c.pipeline}: {c.reason or c.status}" for c in report.cells)
         raise InputError("\n".join([f"{report.cells[0].case} has no finding", *states]))
     if defect:
-        number = _number_of(defect, [each.findings[0] for each in causes], report.cells[0].case)
+        number = _find_number(defect, [cause.findings[0] for cause in causes], report.cells[0].case)
     for line in _causes.listing(causes, number):
         _note(line)
     for cell in (each for each in report.cells if each.status is Status.ERROR):
@@ -264,43 +222,54 @@ def _choose_cause(report: Report, number: int, defect: str | None) -> tuple[Cell
     return cause.cells[0], cause.findings[0]
 
 
-def _size(found: Reproducer) -> str:
-    """Say in a sentence how small the reproducer is."""
-    if found.needs:
-        needs = ", ".join(found.needs)
+def _describe_size(best: Attempt) -> str:
+    if needs := ", ".join(best.needs):
         return (
-            f"not shrunk: the smallest script that fails has {found.lines} lines and needs {needs}"
+            f"not shrunk: the smallest script that fails has {best.lines} lines and needs {needs}"
         )
-    if found.is_small:
-        own = f", {found.own_lines} of them your own," if found.own_lines else ""
-        return f"it has {found.lines} lines{own} and needs only torch"
-    return f"not shrunk to {MOST_LINES} lines: the smallest script that fails has {found.lines}"
+    if best.is_small:
+        own = f", {best.own_lines} of them your own," if best.own_lines else ""
+        return f"it has {best.lines} lines{own} and needs only torch"
+    return f"not shrunk to {MOST_LINES} lines: the smallest script that fails has {best.lines}"
 
 
-def _write(script: WrittenScript, job: _Job) -> None:
-    if job.output:
-        write_atomically(job.output, script.text)
-    elif not job.test:
+def _save_script(script: Reproducer, asked: _Request) -> None:
+    if asked.output:
+        write_atomically(asked.output, script.text)
+    elif not asked.test:
         click.echo(script.text, nl=False)
 
 
-def _report_success(script: WrittenScript, finding: Finding, job: _Job) -> None:
-    """Say that the script fails here, try it on the other releases, and write the bug report."""
-    _note(f"checked: the script fails as the finding says on torch {job.environment.torch}")
+def _follow_up(script: Reproducer, sighting: Sighting, asked: _Request, seconds: float) -> bool:
+    """Try a script that fails here on the other releases, and write the bug report and the test.
+
+    Returns false if a test was asked for, and does not fail as it should.
+    """
+    finding, environment = sighting.finding, sighting.environment
+    _note(f"checked: the script fails as the finding says on torch {environment.torch}")
     misses = {}
-    for each in job.releases:
-        variables = with_torch_of(each, os.environ)
-        python = Interpreter(interpreter_for(each, job.environment.device), variables)
-        misses[each] = why_not_reproduced(script, finding, job.limits.seconds, python)
-        _note(f"on {each}, {misses[each] or 'it fails too'}")
-    if job.report:
-        defect = next(
-            (each for each in defects_with(None) if each.slug == (finding.known or finding.cause)),
-            None,
-        )
-        write_atomically(
-            job.report, bug_report(script.text, finding, job.environment, defect, misses)
-        )
+    for release in asked.releases:
+        variables = with_torch_of(release, os.environ)
+        python = interpreter_for(release, environment.device)
+        misses[release] = why_not_reproduced(script, seconds, python, variables)
+        _note(f"on {release}, {misses[release] or 'it fails too'}")
+    if asked.report:
+        shipped = {defect.slug: defect for defect in defects_with(None)}
+        defect = shipped.get(finding.known or finding.cause or "")
+        text = write_bug_report(script.text, finding, environment, defect, misses)
+        write_atomically(asked.report, text)
+    return asked.test is None or _save_test(write_test(sighting), asked.test, seconds)
+
+
+def _save_test(test: Reproducer, file: Path, seconds: float) -> bool:
+    """Write the test to the file, and return whether it fails as it should."""
+    write_atomically(file, test.text)
+    for finding in test.left_out:
+        _note(f"the test cannot assert this finding of the same cause: {headline(finding)}")
+    miss = why_not_reproduced(test, seconds)
+    checks = counted(len(test.asserted), "check")
+    _note(f"the test is at fault: {miss}" if miss else f"checked: {file} fails in its {checks}")
+    return miss is None
 
 
 def _note(text: str) -> None:

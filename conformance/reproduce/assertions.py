@@ -5,6 +5,7 @@ from string import Template
 
 from conformance.data.errors import InputError
 from conformance.data.results import RESULT_CHECKS, Finding
+from conformance.judge.census import OWN_KEYS
 from conformance.judge.field import Script
 from conformance.judge.fields import all_fields
 from conformance.report.wording import headline
@@ -28,7 +29,7 @@ _MAP_THE_KERNEL = """
 kernels.inductor_provenance_mapping_str = json.dumps({"cppCodeToPost": {$kernel: ["node"]}})
 """
 _CAPTURED = """
-calls = [n for each in graphs["forward"] for n in each.graph.nodes if n.op.startswith("call")]
+calls = [n for g in graphs["forward"] for n in g.graph.nodes if n.op.startswith("call")]
 assert calls, "nothing was captured"
 """
 _PROBE = """
@@ -50,7 +51,7 @@ class Assertion:
         return f"expected = {self.expected}\n{self.statements}" if self.key else self.statements
 
 
-def assertion(finding: Finding, *, is_one_file: bool = True) -> Assertion:
+def write_assertion(finding: Finding, *, is_one_file: bool = True) -> Assertion:
     """Return the assertion for a finding, or raise an InputError if it can have none.
 
     `is_one_file` says that all of the model's code is in the script.
@@ -62,13 +63,17 @@ def assertion(finding: Finding, *, is_one_file: bool = True) -> Assertion:
 
 
 def _about_node(finding: Finding, is_one_file: bool) -> Assertion | None:
+    if finding.check == OWN_KEYS:  # the key has no rule, so any value will do
+        key = repr(finding.message)
+        message = 'f"{node} has only the keys {list(node.meta)}"'
+        return Assertion(f"assert {key} in node.meta, {message}", f"node.meta[{key}] = None")
     if not finding.right:
         return None
     ((key, value),) = finding.right.items()
     script = all_fields()[finding.field or finding.check].scripts.get(key, Script())
     own = "file == __file__" if is_one_file else '"/torch/" not in file'
     read, holds, write = (
-        _filled(each, key=key, is_model_file=own)
+        _fill(each, key=key, is_model_file=own)
         for each in (script.read, script.holds, script.write)
     )
     message = f'f"the {key} of {{node}} is {{actual}}, not {{expected}}"'
@@ -78,16 +83,16 @@ def _about_node(finding: Finding, is_one_file: bool) -> Assertion | None:
 def _about_stage(finding: Finding) -> Assertion | None:
     if finding.check in RESULT_CHECKS:
         half = f"{min(finding.size or 0, 1) / 2:.1g}"
-        return Assertion(_filled(_RESULTS, half_the_error=half), "actual = expected")
+        return Assertion(_fill(_RESULTS, half_the_error=half), "actual = expected")
     if finding.stage == "probe":
-        return Assertion(_filled(_PROBE))
+        return Assertion(_fill(_PROBE))
     if finding.check == "capture" and finding.kind in ("raised", "empty"):
-        return Assertion("" if finding.kind == "raised" else _filled(_CAPTURED))
+        return Assertion("" if finding.kind == "raised" else _fill(_CAPTURED))
     if finding.check == "provenance" and (finding.op or "empty-mapping" in finding.traits):
         kernel = repr(finding.op or "")
-        return Assertion(*(_filled(each, kernel=kernel) for each in (_KERNEL_MAP, _MAP_THE_KERNEL)))
+        return Assertion(*(_fill(each, kernel=kernel) for each in (_KERNEL_MAP, _MAP_THE_KERNEL)))
     return None
 
 
-def _filled(template: str, **values: str) -> str:
+def _fill(template: str, **values: str) -> str:
     return Template(template.strip()).substitute(values)

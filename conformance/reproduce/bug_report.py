@@ -10,12 +10,12 @@ from conformance.baselines.suite import shipped_releases
 from conformance.data.results import Environment, Finding
 from conformance.judge.fields import requirement
 from conformance.report.wording import details, headline, literal, one_line
-from conformance.reproduce.script import PASSES
+from conformance.reproduce.certifying import PASSES
 
 REPORT_START = "<!-- Written by `conformance reproduce`. -->"
 
 
-def bug_report(
+def write_bug_report(
     script: str,
     finding: Finding,
     environment: Environment,
@@ -41,12 +41,12 @@ def bug_report(
         "## To reproduce",
         _fenced(script, "python"),
         "## Versions",
-        "\n".join(f"- {each}" for each in _releases(environment, defect, misses)),
+        "\n".join(f"- {each}" for each in _describe_releases(environment, defect, misses)),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def _releases(
+def _describe_releases(
     environment: Environment, defect: Defect | None, misses: Mapping[str, str | None]
 ) -> Iterator[str]:
     where = f"Python {environment.python}, {environment.device_text}"
@@ -54,23 +54,15 @@ def _releases(
     for torch, miss in misses.items():
         what = "fails" if miss is None else "passes" if miss == PASSES else "ends in another way"
         yield f"The script {what} on torch {_text(torch)}."
-    recorded = _recorded(environment.device) if defect else []
+    # A shipped defect is tested only on the releases that the shipped suite records.
+    listed = shipped_releases() if defect else None
+    recorded = listed.releases.get(environment.device, ()) if listed else ()
     for word, has in (("shows", True), ("does not show", False)):
         found = [e for e in recorded if defect and defect.affects(e, environment.device) == has]
         if defect and found:
             yield f"fx-conformance's case `{defect.case}` {word} this defect on {', '.join(found)}."
     if not (misses or recorded):
         yield "No other release was tried."
-
-
-def _recorded(device: str) -> list[str]:
-    """List the releases that the shipped suite records, on which alone its defects are tested."""
-    listed = shipped_releases()
-    if listed is None:
-        return []
-    return [
-        each for name, releases in listed.releases.items() if name == device for each in releases
-    ]
 
 
 def _text(text: str) -> str:

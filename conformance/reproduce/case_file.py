@@ -12,9 +12,8 @@ from conformance.data.pipelines import BACKEND_PREFIX, FLOW_PREFIX, names_stage
 from conformance.data.plain import Plain
 from conformance.data.results import Cell, Finding
 from conformance.report.places import passes_by_stage
-from conformance.reproduce.model_source import bracketed
-from conformance.reproduce.statements import sorted_imports
-from conformance.reproduce.user_functions import Definitions, function_name
+from conformance.reproduce.model_source import bracket
+from conformance.reproduce.source import Definitions, function_name, sort_imports
 
 CASE_START = "Written by `conformance reproduce`."
 LABELLER = "label_modules"
@@ -50,13 +49,13 @@ class CaseSetup(Plain, frozen=True):
             context=None if self.context == name else self.context,
         )
 
-    def functions(self) -> list[str]:
+    def functions(self) -> tuple[str, ...]:
         """List the user's functions that the case needs."""
         named = (*(each for _, each in self.passes), self.context, *self.own.values())
-        return [each for each in named if each and each != LABELLER]
+        return tuple(name for name in named if name and name != LABELLER)
 
 
-def setup_of(options: Mapping[str, Any], cell: Cell, finding: Finding) -> CaseSetup:
+def read_setup(options: Mapping[str, Any], cell: Cell, finding: Finding) -> CaseSetup:
     """Take from an audit's options what is needed to reach the finding's stage.
 
     `options` are those of a command line, so each function in them is a `NamedFunction`.
@@ -84,7 +83,9 @@ def setup_of(options: Mapping[str, Any], cell: Cell, finding: Finding) -> CaseSe
     )
 
 
-def case_text(setup: CaseSetup, own: Definitions, model: str, fields: list[str], about: str) -> str:
+def write_case(
+    setup: CaseSetup, own: Definitions, model: str, fields: list[str], about: str
+) -> str:
     """Write a case file.
 
     `own` defines the user's functions, `model` is the model's source, and `fields` are the
@@ -97,13 +98,13 @@ def case_text(setup: CaseSetup, own: Definitions, model: str, fields: list[str],
         f"from conformance import {', '.join(['Case', *declared])}",
     ]
     labelling = _LABELLING if LABELLER in setup.optional() else ""
-    case = bracketed("case = Case(", [*fields, *_fields(setup)])
-    parts = [sorted_imports(imports), own.body, labelling, model, case]
+    case = bracket("case = Case(", [*fields, *_write_fields(setup)])
+    parts = [sort_imports(imports), own.body, labelling, model, case]
     summary = textwrap.fill(about.replace("\\", "\\\\").replace('"', "'"), 97)
     return f'"""{summary}.\n\n{CASE_START}\n"""\n\n' + "\n\n\n".join(filter(None, parts)) + "\n"
 
 
-def _fields(setup: CaseSetup) -> Iterator[str]:
+def _write_fields(setup: CaseSetup) -> Iterator[str]:
     yield f'pipelines=["{setup.pipeline}"]'
     yield from (f"{field}={json.dumps(names)}" for field, names in setup.stages.items() if names)
     passes = [

@@ -23,7 +23,7 @@ def free_tensors(calls: Sequence[RecordedCall]) -> list[int]:
     return [*dict.fromkeys(each for call in calls for each in call.inputs if each not in made)]
 
 
-def bracketed(start: str, items: Sequence[str], end: str = ")", indent: str = "") -> str:
+def bracket(start: str, items: Sequence[str], end: str = ")", indent: str = "") -> str:
     """Write a call or a tuple on one line if that fits, and else with a line for each item."""
     line = f"{indent}{start}{', '.join(items)}{end}"
     if len(line) <= _WIDTH and "\n" not in line:
@@ -38,23 +38,23 @@ class _Writer:
         self._taken = {*taken, *_RESERVED}
         self._names: dict[int, str] = {}
         self._definitions: list[str] = []
-        self._returned = _returned(replay)
+        self._returned = _find_returned(replay)
 
     def text(self) -> str:
         calls, tensors = self._replay.calls, self._replay.tensors
         free = free_tensors(calls)
         state = [each for each in free if tensors[each].state]
         given = [each for each in free if not tensors[each].state]
-        self._names |= {each: self._new("x") for each in given}
-        attributes = [f"self.{self._name(each)} = {_state(tensors[each])}" for each in state]
+        self._names |= {each: self._new_name("x") for each in given}
+        attributes = [f"self.{self._name(each)} = {_write_state(tensors[each])}" for each in state]
         body = [f"{self._name(each)} = self.{self._name(each)}" for each in state]
-        body += self._body(calls, 0, attributes, self._returned)
+        body += self._write_body(calls, 0, attributes, self._returned)
         self._define_module("Model", "", attributes, given, body)
-        made = [_input(tensors[each]) for each in given]
-        inputs = bracketed("return (", made, ",)" if len(made) == 1 else ")", "    ")
+        made = [_write_input(tensors[each]) for each in given]
+        inputs = bracket("return (", made, ",)" if len(made) == 1 else ")", "    ")
         return "\n\n\n".join([*self._definitions, f"def inputs():\n{inputs}"])
 
-    def _new(self, preferred: str) -> str:
+    def _new_name(self, preferred: str) -> str:
         """Return an unused identifier that is close to `preferred`."""
         word = re.sub(r"\W+", "_", preferred).strip("_")
         word = word if word.isidentifier() and not keyword.iskeyword(word) else f"the_{word}"
@@ -64,13 +64,13 @@ class _Writer:
 
     def _name(self, tensor: int) -> str:
         if tensor not in self._names:
-            self._names[tensor] = self._new(self._replay.tensors[tensor].name)
+            self._names[tensor] = self._new_name(self._replay.tensors[tensor].name)
         return self._names[tensor]
 
     def _list(self, tensors: Sequence[int], *first: str) -> str:
         return ", ".join([*first, *map(self._name, tensors)])
 
-    def _body(
+    def _write_body(
         self,
         calls: Sequence[RecordedCall],
         depth: int,
@@ -78,9 +78,9 @@ class _Writer:
         results: Sequence[int],
     ) -> list[str]:
         ending = [f"return {self._list(results)}"] if results else []
-        return [*self._block(calls, depth, attributes), *ending]
+        return [*self._write_block(calls, depth, attributes), *ending]
 
-    def _block(
+    def _write_block(
         self, calls: Sequence[RecordedCall], depth: int, attributes: list[str]
     ) -> Iterator[str]:
         """Yield the statements for the calls, from this depth of their scopes on.
@@ -90,10 +90,10 @@ class _Writer:
         for scopes, group in groupby(calls, lambda call: call.scopes[depth : depth + 1]):
             inside = list(group)
             if not scopes:
-                yield from map(self._statement, inside)
+                yield from map(self._write_statement, inside)
             elif scopes[0].kind == "with":
                 yield f"with {scopes[0].name}:"
-                yield from _indented(self._block(inside, depth + 1, attributes))
+                yield from _indent(self._write_block(inside, depth + 1, attributes))
             else:
                 given, results = free_tensors(inside), self._needed_later(inside)
                 call = self._define(scopes[0], inside, depth + 1, attributes, given, results)
@@ -104,7 +104,7 @@ class _Writer:
         needed = {*self._returned, *(each for call in later for each in call.inputs)}
         return [each for call in calls for each in call.outputs if each in needed]
 
-    def _statement(self, call: RecordedCall) -> str:
+    def _write_statement(self, call: RecordedCall) -> str:
         code = call.spelled(self._name)
         if not call.outputs:
             return code
@@ -122,24 +122,26 @@ class _Writer:
         results: list[int],
     ) -> str:
         """Add the scope's definition, and return the expression that calls it."""
-        name = self._new(scope.type or scope.name)
+        name = self._new_name(scope.type or scope.name)
         if scope.kind == "module":
             outer = [each.name for each in calls[0].scopes[: depth - 1] if each.kind == "module"]
-            child = self._new(scope.name.removeprefix(f"{outer[-1]}.") if outer else scope.name)
+            child = self._new_name(
+                scope.name.removeprefix(f"{outer[-1]}.") if outer else scope.name
+            )
             own: list[str] = []
             self._define_module(
-                name, scope.name, own, given, self._body(calls, depth, own, results)
+                name, scope.name, own, given, self._write_body(calls, depth, own, results)
             )
             attributes.append(f"self.{child} = {name}()")
             return f"self.{child}({self._list(given)})"
         before = len(attributes)
-        body = self._body(calls, depth, attributes, results)
+        body = self._write_body(calls, depth, attributes, results)
         owner = ["self"] if len(attributes) > before else []
         arguments = self._list(given, *owner)
         if scope.kind == "autograd":
             self._definitions.append(self._function_class(name, owner, given, body))
             return f"{name}.apply({arguments})"
-        self._definitions.append("\n".join([f"def {name}({arguments}):", *_indented(body)]))
+        self._definitions.append("\n".join([f"def {name}({arguments}):", *_indent(body)]))
         if scope.kind == "function":
             return f"{name}({arguments})"
         everything = ", ".join(filter(None, [name, arguments, "use_reentrant=False"]))
@@ -148,14 +150,12 @@ class _Writer:
     def _define_module(
         self, name: str, path: str, attributes: list[str], given: list[int], body: list[str]
     ) -> None:
-        setup = ["def __init__(self):", *_indented(["super().__init__()", *attributes]), ""]
-        forward = [f"def forward({self._list(given, 'self')}):", *_indented(body)]
+        setup = ["def __init__(self):", *_indent(["super().__init__()", *attributes]), ""]
+        forward = [f"def forward({self._list(given, 'self')}):", *_indent(body)]
         if path in self._replay.delegating:
             setup += ["def __getattr__(self, name):", "    return super().__getattr__(name)", ""]
         methods = [*setup, *forward] if attributes else forward
-        self._definitions.append(
-            "\n".join([f"class {name}(torch.nn.Module):", *_indented(methods)])
-        )
+        self._definitions.append("\n".join([f"class {name}(torch.nn.Module):", *_indent(methods)]))
 
     def _function_class(
         self, name: str, owner: list[str], given: list[int], body: list[str]
@@ -172,16 +172,16 @@ class _Writer:
         methods = [
             "@staticmethod",
             f"def forward({self._list(given, 'ctx', *owner)}):",
-            *_indented(body),
+            *_indent(body),
             "",
             "@staticmethod",
             "def backward(ctx, *grads):",
             f"    return {', '.join(['None'] * len(owner) + gradients)}",
         ]
-        return "\n".join([f"class {name}(torch.autograd.Function):", *_indented(methods)])
+        return "\n".join([f"class {name}(torch.autograd.Function):", *_indent(methods)])
 
 
-def _returned(replay: Replay) -> list[int]:
+def _find_returned(replay: Replay) -> list[int]:
     """List the tensors that `Model` returns.
 
     They include a result of each call that nothing reads, which a compiler would otherwise remove.
@@ -196,34 +196,36 @@ def _returned(replay: Replay) -> list[int]:
     return returned
 
 
-def _indented(lines: Iterator[str] | Sequence[str]) -> list[str]:
+def _indent(lines: Iterator[str] | Sequence[str]) -> list[str]:
     return [f"    {line}" if line else "" for line in lines]
 
 
-def _state(tensor: Tensor) -> str:
-    values = _values(tensor)
+def _write_state(tensor: Tensor) -> str:
+    values = _write_values(tensor)
     if tensor.state == "buffer":
         return f"torch.nn.Buffer({values})"
     frozen = "" if tensor.requires_grad else ", requires_grad=False"
     return f"torch.nn.Parameter({values}{frozen})"
 
 
-def _input(tensor: Tensor) -> str:
-    values = _values(tensor)
+def _write_input(tensor: Tensor) -> str:
+    values = _write_values(tensor)
     return f"{values}.requires_grad_()" if tensor.requires_grad else values
 
 
-def _values(tensor: Tensor) -> str:
+def _write_values(tensor: Tensor) -> str:
     """Write an expression for a tensor with the recorded shape, strides and offset."""
     if tensor.strides is None or 0 in tensor.shape:
-        return _contiguous(tensor, tensor.shape)
+        return _write_contiguous(tensor, tensor.shape)
     steps = zip(tensor.shape, tensor.strides, strict=True)
     size = tensor.offset + 1 + sum((size - 1) * stride for size, stride in steps)
     offset = f", {tensor.offset}" if tensor.offset else ""
-    return f"{_contiguous(tensor, (size,))}.as_strided({tensor.shape}, {tensor.strides}{offset})"
+    return (
+        f"{_write_contiguous(tensor, (size,))}.as_strided({tensor.shape}, {tensor.strides}{offset})"
+    )
 
 
-def _contiguous(tensor: Tensor, shape: tuple[int, ...]) -> str:
+def _write_contiguous(tensor: Tensor, shape: tuple[int, ...]) -> str:
     """Write an expression for a contiguous tensor, with its recorded values or random ones.
 
     Random ones are in the range that the real ones had: they may be indices, or go into a root.

@@ -1,75 +1,52 @@
 """Searching for the smallest script that fails on a finding of an audit.
 
-There are three sources for the script's model, and each is tried only if those before it fall
-short: the model's recorded torch calls, shrunk; the user's code, copied into the script; and the
-user's code, imported from where it is. Every script that is returned was run, and failed.
+A script is always written from a case file that has the finding. That file's model is the recorded
+torch calls, shrunk. Only if those fall short, as with `cond` or a graph break, is it the user's own
+code, copied as their passes are. Every script that is returned was run, and failed.
 """
 
 import ast
-import math
+import re
 import sys
-import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
 
 from msgspec.structs import replace
 
 from conformance.baselines.accepted import defects_with
-from conformance.data.case import Case
+from conformance.baselines.defects import judge_cell
 from conformance.data.errors import InputError
-from conformance.data.messages import Remark, notify
-from conformance.data.options import Limits
-from conformance.data.plain import Plain
+from conformance.data.ops import short_name
 from conformance.data.replay import Replay
-from conformance.data.results import Cell, Environment, Finding
+from conformance.data.results import Cell, Environment, Finding, Status
+from conformance.judge.census import OWN_KEYS
+from conformance.report.causes import error_of
+from conformance.report.places import passes_by_stage
 from conformance.report.wording import headline, one_line
-from conformance.reproduce import user_functions
-from conformance.reproduce.case_file import LABELLER, CaseSetup, case_text, setup_of
+from conformance.reproduce.case_file import LABELLER, CaseSetup, read_setup, write_case
+from conformance.reproduce.certifying import why_not_reproduced
 from conformance.reproduce.model_source import model_source
-from conformance.reproduce.reductions import Candidate, annotated
-from conformance.reproduce.script import (
-    WrittenScript,
-    require_driver,
-    why_not_reproduced,
-    write_script,
-)
-from conformance.reproduce.shrinker import likely_call, shrink
-from conformance.reproduce.statements import packages
-from conformance.reproduce.trials import Reproduction, Trials
-from conformance.run.cell import CellRequest
-from conformance.run.forking import start_method
-from conformance.run.isolation import run_isolated
+from conformance.reproduce.script import Reproducer, Sighting, require_driver, write_script
+from conformance.reproduce.shrinker import Candidate, annotate_modules, guess_call, shrink
+from conformance.reproduce.source import Definitions, copy_functions, function_name, packages
+from conformance.run.audit.model import AuditedModel
+from conformance.run.cell import CellRequest, run_file
 from conformance.run.runner import Runner
-from conformance.run.warm import import_torch
 
 MOST_LINES = 80
 _STEPS_BACK = 3  # larger candidates to try, if the script of the smallest does not fail
 
 
 @dataclass(frozen=True)
-class AuditFinding:
-    """The finding to reproduce, with the audit that it came from."""
-
-    target: str
-    case: Callable[[], Case]
-    options: Mapping[str, Any]
-    cell: Cell
-    finding: Finding
-    environment: Environment
-
-
-class Reproducer(Plain, frozen=True):
+class Attempt:
     """A case file that has the finding, and the script that was written from it."""
 
-    case: str  # the text of a case file, which has the finding
-    finding: Finding  # as it is in that case
-    script: WrittenScript | None  # None if no script fails on it
-    needs: tuple[str, ...] = ()  # besides torch
+    sighting: Sighting
+    script: Reproducer | None = None  # None if no script fails on it
     own_lines: int = 0  # of the user's passes or flow beside a shrunk model, which nothing cuts
 
     @property
@@ -77,151 +54,187 @@ class Reproducer(Plain, frozen=True):
         return self.script.text.count("\n") if self.script else 0
 
     @property
+    def needs(self) -> list[str]:
+        return _needed_packages(self.script.text) if self.script else []
+
+    @property
     def is_small(self) -> bool:
         return bool(self.script) and self.lines - self.own_lines <= MOST_LINES and not self.needs
 
 
-def smallest(wanted: AuditFinding, limits: Limits) -> Reproducer | None:
-    """Return the best reproducer, or None if no case file has the finding.
+class Search:
+    """Tries case files for a finding of an audit, each once and in a fork of this process.
 
-    Progress is sent as `Remark`s. The whole search for smaller models gets the time that each trial
-    does.
+    The files are written into `folder`, and `note` is told of the progress.
     """
-    require_driver(wanted.cell.pipeline)
-    with tempfile.TemporaryDirectory(prefix="conformance-") as folder:
-        work = partial(_smallest, wanted, limits, Path(folder))
-        result = run_isolated(work, Limits(math.inf), start=start_method(wanted.environment.device))
-    if result.failure:
-        raise InputError(f"the search {result.failure}\n{result.output}".strip())
-    return result.value
 
-
-def _smallest(wanted: AuditFinding, limits: Limits, folder: Path) -> Reproducer | None:
-    import_torch(wanted.environment.device)
-    search = _Search(wanted, limits, folder)
-    found: list[Reproducer] = []
-    with suppress(InputError):  # a file of the user's that cannot be copied can be imported
-        found += search.shrunk()
-        if not any(each.is_small for each in found):
-            found += search.copied(must_be_small=any(each.script for each in found))
-    if not any(each.script for each in found):
-        found += search.imported()
-    return min(found, key=lambda r: (not r.script, bool(r.needs), r.lines), default=None)
-
-
-def _note(text: str) -> None:
-    notify(Remark(text))
-
-
-class _Search:
-    def __init__(self, wanted: AuditFinding, limits: Limits, folder: Path) -> None:
-        cell, environment = wanted.cell, wanted.environment
-        self._wanted, self._limits = wanted, limits
-        request = CellRequest(cell.case, cell.pipeline, environment, defects_with(None))
-        self._trials = Trials(
-            Runner(environment.device, limits), request, cell, wanted.finding, folder
+    def __init__(
+        self,
+        audited: AuditedModel,
+        cell: Cell,
+        finding: Finding,
+        environment: Environment,
+        runner: Runner,
+        folder: Path,
+        note: Callable[[str], None],
+    ) -> None:
+        require_driver(cell.pipeline)
+        self._audited, self._cell, self._runner = audited, cell, runner
+        self._folder, self._note = folder, note
+        # Trials are judged by the shipped entries and as a suite is, whatever the audit asked:
+        # under `--only` or `--strict`, `known` would not tell one defect from another.
+        self._request = request = CellRequest(
+            cell.case, cell.pipeline, environment, defects_with(None)
         )
-        self._setup = setup_of(wanted.options, cell, wanted.finding)
-        self._lean_copy = cache(partial(user_functions.copied, lean=True))
+        alone = Cell(cell.case, cell.pipeline, Status.FAILED, (finding,))
+        alone = judge_cell(alone, request.defects, environment, request.question)
+        (self._wanted,) = alone.findings or alone.ignored
+        self._setup = read_setup(audited.options, cell, finding)
+        self._copy_lean = cache(partial(copy_functions, lean=True))
+        self._tried: dict[str, Sighting | None] = {}
 
-    def copied(self, *, must_be_small: bool) -> Iterator[Reproducer]:
-        """Try the whole model, with the user's code copied into the case."""
-        own = user_functions.copied([self._wanted.target, *self._setup.functions()], lean=False)
-        could_be_small = own.body.count("\n") < MOST_LINES and not _needs("\n".join(own.imports))
-        if could_be_small or not must_be_small:
-            yield from self._whole("copied", own)
+    def find_smallest(self) -> Attempt | None:
+        """Return the best attempt, or None if no case file has the finding.
 
-    def imported(self) -> Iterator[Reproducer]:
-        """Try the whole model, with the user's code imported by the case."""
-        own = user_functions.imported([self._wanted.target, *self._setup.functions()])
-        return (replace(each, needs=("your own files",)) for each in self._whole("imported", own))
+        The whole search for smaller models gets the time that each trial does.
+        """
+        attempts: list[Attempt] = []
+        try:
+            attempts += self._shrink_calls()
+            if not any(attempt.is_small for attempt in attempts):
+                attempts += self._copy_model(any(attempt.script for attempt in attempts))
+        except InputError as error:  # a file of the user's cannot be copied
+            self._note(str(error))
+        return min(attempts, key=lambda a: (not a.script, bool(a.needs), a.lines), default=None)
 
-    def shrunk(self) -> Iterator[Reproducer]:
-        """Shrink the model's torch calls, and yield reproducers until one has a script."""
-        cell, finding = self._wanted.cell, self._wanted.finding
-        if not (replay := self._recorded()):
+    def _shrink_calls(self) -> Iterator[Attempt]:
+        """Shrink the model's torch calls, and yield attempts until one has a script."""
+        if not (replay := self._record_calls()):
             return
         whole = Candidate(replay, self._setup)
-        if finding.check == "annotations" and LABELLER not in self._setup.optional():
-            whole = annotated(whole)  # a flow takes no pass
+        if self._wanted.check == "annotations" and LABELLER not in self._setup.optional():
+            whole = annotate_modules(whole)  # a flow takes no pass
         candidates = shrink(
             whole,
-            likely_call(replay, cell, finding),
-            lambda candidate: bool(self._shown_by(candidate)),
-            time.monotonic() + self._limits.seconds,
+            guess_call(replay, self._cell, self._wanted),
+            lambda candidate: bool(self._try_candidate(candidate)),
+            time.monotonic() + self._runner.limits.seconds,
         )
         if not candidates:
-            _note("the model's torch calls do not show the finding without its own code")
+            self._note("the model's torch calls do not show the finding without its own code")
             return
-        left, tried = len(candidates[-1].replay.calls), len(self._trials)
-        _note(f"cut {len(replay.calls)} torch calls down to {left}, in {tried} trials")
+        left, tried = len(candidates[-1].replay.calls), len(self._tried)
+        self._note(f"cut {len(replay.calls)} torch calls down to {left}, in {tried} trials")
         for candidate in candidates[::-1][: 1 + _STEPS_BACK]:
-            shown, own = (
-                self._shown_by(candidate),
-                self._lean_copy(tuple(candidate.setup.functions())),
-            )
-            assert shown is not None
-            reproducer = replace(self._checked(shown), own_lines=len(own.body.splitlines()))
-            yield reproducer
-            if reproducer.script:
+            sighting = self._try_candidate(candidate)
+            assert sighting is not None
+            script, own = self._certify(sighting), self._copy_lean(candidate.setup.functions())
+            yield Attempt(sighting, script, len(own.body.splitlines()))
+            if script:
                 return
 
-    def _recorded(self) -> Replay | None:
+    def _record_calls(self) -> Replay | None:
         """Record the model's torch calls in another process, or say why that cannot be done."""
         if "mesh" in self._setup.options:
-            _note("a model on a mesh is not shrunk")
+            self._note("a model on a mesh is not shrunk")
             return None
-        device = self._wanted.environment.device
-        work = partial(_record, self._wanted.case, self._setup.pipeline, device)
-        result = run_isolated(work, self._limits, start=start_method(device))
-        if result.value is None:
-            why = result.output.strip().rpartition("\n")[2] or result.failure
-            _note(f"the model's torch calls could not be recorded: {why}")
-        elif not result.value.calls:
-            _note("the model makes no call that needs only torch")
-        return result.value if result.value and result.value.calls else None
+        work = partial(_record, self._audited, self._setup.pipeline, self._runner.device)
+        ending = self._runner.call(work)
+        if ending.value is None:
+            why = ending.output.strip().rpartition("\n")[2] or ending.failure
+            self._note(f"the model's torch calls could not be recorded: {why}")
+        elif not ending.value.calls:
+            self._note("the model makes no call that needs only torch")
+        return ending.value if ending.value and ending.value.calls else None
 
-    def _shown_by(self, candidate: Candidate) -> Reproduction | None:
-        own = self._lean_copy(tuple(candidate.setup.functions()))
-        model = model_source(candidate.replay, own.names)
-        return self._trial(candidate.setup, own, model, ["Model", "inputs"])
-
-    def _whole(self, how: str, own: user_functions.Definitions) -> Iterator[Reproducer]:
-        _note(f"trying the whole model, with its code {how}")
+    def _copy_model(self, must_be_small: bool) -> Iterator[Attempt]:
+        """Try the whole model, with the user's code copied into the case."""
+        target = self._audited.name
+        own = copy_functions([target, *self._setup.functions()], lean=False)
+        is_large = own.body.count("\n") >= MOST_LINES or _needed_packages("\n".join(own.imports))
+        if must_be_small and is_large:
+            return
+        self._note("trying the whole model, with its code copied")
         mesh = "mesh" if "mesh" in self._setup.options else ""
-        made = f"{user_functions.function_name(self._wanted.target)}({mesh})"
-        head = f"lambda {mesh}".strip()
+        head, made = f"lambda {mesh}".strip(), f"{function_name(target)}({mesh})"
         fields = [f"{head}: {made}[0]", f"{head}: {made}[1]", f"kwargs={head}: dict(*{made}[2:])"]
-        if shown := self._trial(self._setup, own, "", fields):
-            yield self._checked(shown)
+        if sighting := self._try_case(self._setup, own, "", fields):
+            yield Attempt(sighting, self._certify(sighting))
 
-    def _trial(
-        self, setup: CaseSetup, own: user_functions.Definitions, model: str, fields: list[str]
-    ) -> Reproduction | None:
-        about = one_line(headline(self._wanted.finding))
-        return self._trials.shown_by(case_text(setup, own, model, fields, about))
+    def _try_candidate(self, candidate: Candidate) -> Sighting | None:
+        own = self._copy_lean(candidate.setup.functions())
+        model = model_source(candidate.replay, own.names)
+        return self._try_case(candidate.setup, own, model, ["Model", "inputs"])
 
-    def _checked(self, shown: Reproduction) -> Reproducer:
-        """Write the script for a case that has the finding, and keep it if it fails on that."""
-        case, wanted = shown.file.read_text(encoding="utf-8"), self._trials.wanted
-        finding = replace(shown.finding, culprit=wanted.culprit)
+    def _try_case(
+        self, setup: CaseSetup, own: Definitions, model: str, fields: list[str]
+    ) -> Sighting | None:
+        """Write a case file and run it, unless that was done. Return its finding, if it has ours."""
+        text = write_case(setup, own, model, fields, one_line(headline(self._wanted)))
+        if text not in self._tried:
+            file = self._folder / f"trial_{len(self._tried)}.py"
+            file.write_text(text, encoding="utf-8")
+            needs_kernels = "kernels" in passes_by_stage(self._cell, self._wanted.stage)
+            work = partial(_run_trial, file, self._request, needs_kernels)
+            cell = self._runner.run_work(work, self._request, worth_warming=True)
+            self._tried[text] = self._find_wanted(file, cell)
+        return self._tried[text]
+
+    def _find_wanted(self, file: Path, cell: Cell) -> Sighting | None:
+        # The loss of a key that has no rule is ignored, unless `--only` names the key.
+        findings = tuple(self._restore_culprit(f, file) for f in (*cell.findings, *cell.ignored))
+        for finding in findings:
+            if _identity(finding) == _identity(self._wanted):
+                cell = replace(cell, findings=findings)
+                return Sighting(file, cell, finding, self._request.environment)
+        return None
+
+    def _restore_culprit(self, finding: Finding, file: Path) -> Finding:
+        """Name the user's own file again, where the culprit is its copy in the trial's file."""
+        wanted = self._wanted.culprit
+        is_copy = wanted and finding.culprit and finding.culprit.name == f"{file}:{wanted.function}"
+        return replace(finding, culprit=wanted) if is_copy else finding
+
+    def _certify(self, sighting: Sighting) -> Reproducer | None:
+        """Write the script for a case that has the finding, and return it if it fails on that."""
         try:
-            script = write_script(shown.file, shown.cell, finding, self._wanted.environment)
+            script = write_script(sighting)
         except InputError as error:
-            _note(str(error))
-            return Reproducer(case, finding, None)
-        if miss := why_not_reproduced(script, finding, self._limits.seconds):
-            _note(f"a script did not show the finding: {miss}")
-            return Reproducer(case, finding, None)
-        return Reproducer(case, finding, script, _needs(script.text))
+            self._note(str(error))
+            return None
+        if miss := why_not_reproduced(script, self._runner.limits.seconds):
+            self._note(f"a script did not show the finding: {miss}")
+        return None if miss else script
 
 
-def _needs(source: str) -> tuple[str, ...]:
+def _identity(finding: Finding) -> object:
+    """Return what two findings share if they are the same fault.
+
+    With less, a smaller model could slip to another fault of the same culprit.
+    """
+    return (
+        (finding.check, finding.kind, finding.stage),
+        (finding.culprit and finding.culprit.name, finding.pattern),
+        finding.known or (finding.node and short_name(finding.op or "")),
+        finding.check == OWN_KEYS and finding.message,
+        re.findall("[A-Za-z]+", error_of(finding))[:5],
+    )
+
+
+def _needed_packages(source: str) -> list[str]:
     """Return the packages that the source imports, besides torch and the standard library."""
-    return tuple(sorted(packages(ast.parse(source)) - {"torch", *sys.stdlib_module_names}))
+    return sorted(packages(ast.parse(source)) - {"torch", *sys.stdlib_module_names})
 
 
-def _record(case: Callable[[], Case], pipeline: str, device: str) -> Replay:
+def _record(audited: AuditedModel, pipeline: str, device: str) -> Replay:
     from conformance.reproduce.recording import record
 
-    return record(case(), pipeline, device)
+    return record(audited.case(), pipeline, device)
+
+
+def _run_trial(file: Path, request: CellRequest, needs_kernels: bool) -> Cell:
+    from conformance.capture.pipelines.inductor import without_kernels
+
+    skips_kernels = request.pipeline == "inductor" and not needs_kernels
+    with without_kernels() if skips_kernels else nullcontext():
+        return run_file(file, request)

@@ -1,27 +1,17 @@
-"""Writing all findings of one cause as a `TestCase` in torch's style, and checking that test."""
+"""Writing all findings of one cause as a `TestCase` in torch's style."""
 
 import ast
 import re
-import subprocess
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import replace
 from textwrap import indent
 
 from conformance.data.errors import InputError
-from conformance.data.results import Cell, Environment, Finding
+from conformance.data.results import Finding
 from conformance.report.causes import by_cause
 from conformance.reproduce.assertions import Assertion
-from conformance.reproduce.script import (
-    THIS_PYTHON,
-    CaseWriter,
-    failure_pattern,
-    graph_path,
-    template,
-)
-from conformance.reproduce.source import stand_alone
+from conformance.reproduce.script import CaseWriter, Reproducer, Sighting, graph_path, load_template
 
 OWNERS = '# Owner(s): ["oncall: pt2"]\n'  # torch's linter asks for this line
 _IMPORT = "from torch.testing._internal.common_utils import run_tests, TestCase"
@@ -30,52 +20,40 @@ _STEP = "    "
 Asserted = list[tuple[Finding, Assertion]]
 
 
-@dataclass(frozen=True)
-class WrittenTest:
-    """A test that is meant to fail, with what is needed to certify it."""
-
-    text: str
-    mended: str  # the same, but it puts each right value in place before it asserts that
-    asserted: tuple[Finding, ...]  # each fails one subtest, or one test if it is an error
-    unmendable: int  # those of them that have no value to put in place
-    left_out: tuple[Finding, ...]  # of the same cause, but no statement can assert them
-
-
-def write_test(file: Path, cell: Cell, finding: Finding, environment: Environment) -> WrittenTest:
+def write_test(sighting: Sighting) -> Reproducer:
     """Write a test of every finding in the cell that has the same cause as this one."""
-    writer = CaseWriter(stand_alone(file), cell, environment)
-    writer.assertion(finding)  # raises if this one can have none
+    writer, chosen = CaseWriter(sighting), sighting.finding
+    writer.write_assertion(chosen)  # raises if this one can have none
     by_fact: dict[object, tuple[Finding, Assertion]] = {}
     left_out = []
-    for each in next(group for group in by_cause(cell.findings) if finding in group):
+    for finding in next(group for group in by_cause(sighting.cell.findings) if chosen in group):
         try:
-            found = writer.assertion(each)
+            assertion = writer.write_assertion(finding)
         except InputError:
-            left_out.append(each)
+            left_out.append(finding)
         else:  # a rule and an expectation may state the same fact
-            fact = each.stage, each.graph, each.node or each.check, found.key or each.op
-            by_fact.setdefault(fact, (each, found))
+            place = finding.stage, finding.graph, finding.node or finding.check
+            about = assertion.key or (finding.node and assertion.statements) or finding.op
+            by_fact.setdefault((place, about), (finding, _use_unittest_asserts(assertion)))
     asserted = list(by_fact.values())
-    text, mended = (
-        OWNERS + writer.program(finding, _class(writer, asserted, mending=mending), _IMPORT)
-        for mending in (False, True)
-    )
-    unmendable = sum(not each.fix for _, each in asserted)
-    return WrittenTest(text, mended, tuple(f for f, _ in asserted), unmendable, tuple(left_out))
+    text = OWNERS + writer.write_program(chosen, _write_class(writer, asserted), _IMPORT)
+    return Reproducer(text, asserted, is_test=True, left_out=left_out)
 
 
-def _class(writer: CaseWriter, asserted: Asserted, *, mending: bool) -> str:
+def _write_class(writer: CaseWriter, asserted: Asserted) -> str:
     """Write the class: a method that checks each key of `meta`, and a test for each graph."""
-    helpers = {each.key: _helper(each, mending=mending) for _, each in asserted if each.key}
+    helpers = {
+        assertion.key: _write_helper(assertion) for _, assertion in asserted if assertion.key
+    }
     groups: dict[str, Asserted] = defaultdict(list)
-    for finding, each in asserted:
-        groups[_test_name(finding)].append((finding, each))
+    for finding, assertion in asserted:
+        groups[_test_name(finding)].append((finding, assertion))
     tests = {}
     for name, group in groups.items():
-        steps = writer.steps([finding for finding, _ in group], restoring=True)
-        checks = "\n".join(_checks(writer, group, mending=mending))
+        steps = writer.write_steps([finding for finding, _ in group], restoring=True)
+        checks = "\n".join(_write_checks(writer, group))
         tests[name] = f"{steps}{indent(checks, _STEP)}".strip("\n")
-    return template("test_case").render(helpers=helpers.values(), tests=tests)
+    return load_template("test_case").render(helpers=helpers.values(), tests=tests)
 
 
 def _test_name(finding: Finding) -> str:
@@ -86,8 +64,8 @@ def _test_name(finding: Finding) -> str:
     return "_".join(["test", *words])
 
 
-def _helper(assertion: Assertion, *, mending: bool) -> str:
-    body = _subtest(assertion, f"node=node.name, key={assertion.key!r}", mending=mending)
+def _write_helper(assertion: Assertion) -> str:
+    body = _write_subtest(assertion, f"node=node.name, key={assertion.key!r}")
     return f"def check_{_signature(assertion, 'self, node, expected')}:\n{indent(body, _STEP)}"
 
 
@@ -96,32 +74,27 @@ def _signature(assertion: Assertion, arguments: str) -> str:
     return f"{re.sub(r'[^A-Za-z0-9_]', '_', assertion.key)}({arguments}{graphs})"
 
 
-def _checks(writer: CaseWriter, group: Asserted, *, mending: bool) -> Iterator[str]:
+def _write_checks(writer: CaseWriter, group: Asserted) -> Iterator[str]:
     """Yield the statements that find each node once, and check all that is wrong with it."""
     by_place: dict[tuple[str, ...], list[Assertion]] = defaultdict(list)
     for finding, each in group:
-        by_place[tuple(writer.lookup(finding))] += [each] if each.statements else []
+        by_place[tuple(writer.write_lookup(finding))] += [each] if each.statements else []
     for lookup, assertions in by_place.items():
         yield from ["", *lookup] if assertions else []
         for each in assertions:
             if each.key:
                 yield f"self.check_{_signature(each, f'node, {each.expected}')}"
             else:
-                yield _subtest(each, "", mending=mending)
+                yield _write_subtest(each, "")
 
 
-def _subtest(assertion: Assertion, label: str, *, mending: bool) -> str:
+def _write_subtest(assertion: Assertion, label: str) -> str:
     """Write an assertion as a subtest, so that one failure hides no other."""
-    body = _with_unittest_asserts(assertion.statements)
-    if mending and assertion.fix:
-        # The fix uses what the statements have read.
-        reading = f"with contextlib.suppress(AssertionError):\n{indent(body, _STEP)}"
-        body = "\n".join([reading, assertion.fix, body])
-    return f"with self.subTest({label}):\n{indent(body, _STEP)}"
+    return f"with self.subTest({label}):\n{indent(assertion.statements, _STEP)}"
 
 
-def _with_unittest_asserts(statements: str) -> str:
-    text = statements
+def _use_unittest_asserts(assertion: Assertion) -> Assertion:
+    text = statements = assertion.statements
     for node in ast.walk(ast.parse(statements)):
         if isinstance(node, ast.Assert):
             whole, *parts = (
@@ -130,42 +103,4 @@ def _with_unittest_asserts(statements: str) -> str:
                 if each
             )
             text = text.replace(whole, f"self.assertTrue({', '.join(parts)})")
-    return text
-
-
-def why_not_failing(test: WrittenTest, seconds: float) -> str | None:
-    """Run the test, and say why it does not fail once for each of its findings.
-
-    Return None if it does, and passes with the right values.
-    """
-    errors = [each for each in test.asserted if each.kind == "raised"]
-    try:
-        failed, output = _run(test.text, seconds)
-        is_as_found = all(re.search(failure_pattern(each), output, re.M) for each in errors)
-        if failed != len(test.asserted) or not is_as_found:
-            return f"it does not fail once for each finding:\n{_end(output)}"
-        if test.mended != test.text:
-            failed, output = _run(test.mended, seconds)
-            if failed != test.unmendable:
-                return f"it fails even with the right values:\n{_end(output)}"
-    except subprocess.TimeoutExpired:
-        return f"it ran for more than {seconds:g} s"
-    return None
-
-
-def _run(text: str, seconds: float) -> tuple[int, str]:
-    """Run a test file, and return how many of its tests and subtests failed, and its output."""
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "reproducer.py").write_text(text, encoding="utf-8")
-        # Not its own `run_tests`, which writes reports if it finds itself in a CI job.
-        driver = Path(folder, "certify.py")
-        driver.write_text("import unittest\nunittest.main('reproducer')\n", encoding="utf-8")
-        ran = THIS_PYTHON.run(driver, seconds)
-    verdicts = re.findall(r"^(?:OK|FAILED)\b.*$", ran.stderr, re.MULTILINE)
-    if not verdicts:
-        raise InputError(f"the test could not be run:\n{_end(ran.stderr)}")
-    return sum(map(int, re.findall(r"(?:failures|errors)=(\d+)", verdicts[-1]))), ran.stderr
-
-
-def _end(output: str) -> str:
-    return "\n".join(output.splitlines()[-12:])
+    return replace(assertion, statements=text)

@@ -67,10 +67,10 @@ def run_file(path: Path, request: CellRequest) -> Cell:
 
 def run_cell(get_case: Callable[[], Case | Probe], request: CellRequest, origin: str = "") -> Cell:
     """Run and judge the cell in this process. Whatever the case raises is an `error` cell."""
-    return encodable(_judged(get_case, request, origin))
+    return encodable(_run_and_judge(get_case, request, origin))
 
 
-def _judged(get_case: Callable[[], Case | Probe], request: CellRequest, origin: str) -> Cell:
+def _run_and_judge(get_case: Callable[[], Case | Probe], request: CellRequest, origin: str) -> Cell:
     empty = Cell(request.case, request.pipeline, Status.ERROR)
     try:
         cell = _run(get_case, request)

@@ -8,7 +8,7 @@ its input closes. Only the parent holds that input, so it closes however the par
 
 What always holds:
 - Nothing that the function does raises in the parent. A crash, an exit or a limit that was passed
-  is the `failure` of its `ProcessResult`.
+  is the `failure` of its `Ending`.
 - No process outlives `close` or its parent, and neither does any process in its group.
 - A process that has sent its result stays until it is closed. It can take another function, and
   as a rank it does not cut off the collectives of the others.
@@ -51,7 +51,7 @@ _GUARD = ["/bin/sh", "-c", 'read line; /bin/rm -rf "$0"; kill -s KILL 0']  # $0 
 
 
 @dataclass(frozen=True)
-class ProcessResult(Generic[T]):
+class Ending(Generic[T]):
     """How a function that ran in another process ended."""
 
     value: T | None
@@ -69,7 +69,7 @@ class Process(Generic[T]):
 
     def __init__(self, work: Callable[[], T], limits: Limits, start: Start) -> None:
         require_posix()
-        self.outcome: ProcessResult[T] | None = None
+        self.ending: Ending[T] | None = None
         self._began = time.monotonic()
         self._set_limits(limits)
         with ExitStack() as stack:
@@ -81,16 +81,16 @@ class Process(Generic[T]):
 
     def submit(self, work: Callable[[], T], limits: Limits) -> None:
         """Run another function, which has to be picklable, once this one has returned a value."""
-        self.outcome, self._began = None, time.monotonic()
+        self.ending, self._began = None, time.monotonic()
         self._set_limits(limits)
         os.truncate(self._group.output, 0)
         child.send(self._pipe, work)
 
-    def result(self) -> ProcessResult[T]:
-        """Wait for the outcome."""
+    def result(self) -> Ending[T]:
+        """Wait until the function has ended."""
         wait([self])
-        assert self.outcome is not None
-        return self.outcome
+        assert self.ending is not None
+        return self.ending
 
     def resident_mb(self) -> float:
         """The memory of the process, and of the ranks and compilers under it."""
@@ -104,14 +104,14 @@ class Process(Generic[T]):
         self._limits, self._deadline = limits, time.monotonic() + limits.seconds
 
     def _check(self) -> None:
-        """Take one message if there is any, and set the outcome if there is one by now."""
+        """Take one message if there is any, and set `ending` if the function has ended."""
         # A process under a dead one can keep its pipe open, so a silent pipe proves nothing.
         has_ended = self._has_ended(within=0)
         if self._pipe.poll():
             self._receive()
         elif has_ended:
             self._finish(failure=_describe_exit(self._process.wait()))
-        if self.outcome is None and (failure := self._flood() or self._passed_limit()):
+        if self.ending is None and (failure := self._check_output_size() or self._check_limits()):
             self._finish(failure=failure)
 
     def _receive(self) -> None:
@@ -128,7 +128,7 @@ class Process(Generic[T]):
         else:
             notify(message)
 
-    def _passed_limit(self) -> str | None:
+    def _check_limits(self) -> str | None:
         limits = self._limits
         if time.monotonic() > self._deadline:
             with suppress(psutil.NoSuchProcess):
@@ -139,17 +139,15 @@ class Process(Generic[T]):
             return f"exceeded the memory limit of {limits.memory_mb} MB"
         return None
 
-    def _flood(self) -> str | None:
+    def _check_output_size(self) -> str | None:
         too_much = self._group.output.stat().st_size > _LARGEST_OUTPUT
         return f"printed more than {_LARGEST_OUTPUT >> 20} MB of output" if too_much else None
 
     def _finish(self, value: T | None = None, failure: str | None = None) -> None:
         # Even with a value, or the verdict on a flood would depend on when we looked.
-        failure = self._flood() or failure
+        failure = self._check_output_size() or failure
         seconds = time.monotonic() - self._began
-        self.outcome = ProcessResult(
-            None if failure else value, failure, _tail(self._group), seconds
-        )
+        self.ending = Ending(None if failure else value, failure, _read_tail(self._group), seconds)
 
     def _has_ended(self, within: float) -> bool:
         with suppress(psutil.TimeoutExpired):
@@ -170,9 +168,9 @@ def wait(
     until: Callable[[], object] = lambda: False,
     seconds: float = math.inf,
 ) -> None:
-    """Watch the processes until all have an outcome, `until()` is true, or the time is up."""
+    """Watch the processes until all have ended, `until()` is true, or the time is up."""
     deadline = time.monotonic() + seconds
-    while running := [each for each in processes if each.outcome is None]:
+    while running := [each for each in processes if each.ending is None]:
         if until() or time.monotonic() > deadline:
             return
         connection.wait([each._pipe for each in running], _POLL_SECONDS)
@@ -180,9 +178,7 @@ def wait(
             each._check()
 
 
-def run_isolated(
-    work: Callable[[], T], limits: Limits, *, start: Start = "fork"
-) -> ProcessResult[T]:
+def run_isolated(work: Callable[[], T], limits: Limits, *, start: Start = "fork") -> Ending[T]:
     """Call the function in a process of its own, and end that process."""
     with closing(Process(work, limits, start)) as process:
         return process.result()
@@ -205,7 +201,7 @@ def _guarded_group() -> Iterator[child.Group]:
                 os.write(guard.stdin.fileno(), b"\n")
 
 
-def _tail(group: child.Group) -> str:
+def _read_tail(group: child.Group) -> str:
     with group.output.open("rb") as output:
         output.seek(max(0, group.output.stat().st_size - _KEPT_OUTPUT))
         printed = output.read(_KEPT_OUTPUT).decode(errors="replace")

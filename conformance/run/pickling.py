@@ -53,7 +53,7 @@ def _cannot_send(error: Exception) -> InputError:
 class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if (plain := inside(value)) is not value:  # torch's wrappers hold what it has compiled
-            return _compiled, (plain,)
+            return _compile_again, (plain,)
         if isinstance(value, CodeType):  # cloudpickle would drop its file, and so its lines
             return marshal.loads, (marshal.dumps(value),)
         if isinstance(value, ModuleType) and sys.modules.get(value.__name__) is value:
@@ -66,7 +66,7 @@ class _Pickler(cloudpickle.Pickler):
         return super().reducer_override(value)
 
 
-def _compiled(plain: Any) -> Any:
+def _compile_again(plain: Any) -> Any:
     return torch.compile(plain, backend="eager")
 
 

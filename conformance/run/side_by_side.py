@@ -82,21 +82,21 @@ class _Pool:
         if self._width is None:
             self._peak_mb = max(self._peak_mb, *(each.resident_mb() for each in self._running))
             return bool(self._watched)
-        return any(each.outcome for each in self._running)
+        return any(each.ending for each in self._running)
 
     def _collect(self) -> None:
         for process, request in list(self._running.items()):
-            if outcome := process.outcome:
+            if ending := process.ending:
                 process.close()
                 del self._running[process]
-                cell = self._finished[request.pipeline] = as_cell(outcome.value, outcome, request)
+                cell = self._finished[request.pipeline] = as_cell(ending.value, ending, request)
                 while self._waiting and (cell.reason or "").startswith(TOO_LARGE):
                     pipeline = self._waiting.pop().pipeline  # it would only find the same again
                     self._finished[pipeline] = msgspec.structs.replace(cell, pipeline=pipeline)
         if self._width is None and (self._watched or self._finished):
             # How much of a GPU a model takes is not known, so it has that to itself.
-            on_cpu, each_mb = self._runner.device == "cpu", _COMPILING_TAKES * self._peak_mb
-            self._width = default_workers("cpu", each_mb) if on_cpu else 1
+            on_cpu, worker_mb = self._runner.device == "cpu", _COMPILING_TAKES * self._peak_mb
+            self._width = default_workers("cpu", worker_mb) if on_cpu else 1
 
 
 def _position(request: CellRequest) -> int:

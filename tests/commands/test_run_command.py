@@ -129,6 +129,14 @@ def test_the_rerun_command_runs_that_cell_alone(tmp_path, args):
     assert (cell["findings"], cell["rerun"]) == (original["findings"], original["rerun"])
 
 
+def test_the_rerun_command_of_an_audit_keeps_only(tmp_path):
+    write(tmp_path / "m.py", "import torch\ndef make(): return torch.nn.Tanh(), (torch.ones(2),)")
+    options = ("--pipeline=eager", "--pipeline=dynamo", "--only=stack_trace,val", "--json=r.json")
+    assert forked("audit", "m.py:make", *options, cwd=tmp_path).status == 0
+    rerun = read_cells(tmp_path / "r.json")["m.py:make", "dynamo"]["rerun"]
+    assert rerun == "conformance audit m.py:make --pipeline dynamo --only stack_trace,val"
+
+
 def test_k_selects_by_tag_and_pipeline(project, tmp_path):
     args = ("-k", "trig and not dynamo", "--json", tmp_path / "run.json")
     assert forked("run", "-n", 0, *args, cwd=project).status == 0

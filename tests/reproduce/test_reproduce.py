@@ -15,15 +15,10 @@ from conformance import InputError
 from conformance.baselines.suite import Suite, shipped_cases
 from conformance.data.options import Limits
 from conformance.data.results import Finding
-from conformance.reproduce.assertions import assertion
-from conformance.reproduce.script import (
-    PASSES_WHEN_FIXED,
-    WrittenScript,
-    why_not_reproduced,
-    write_certifier,
-    write_script,
-)
-from conformance.reproduce.source import stand_alone
+from conformance.reproduce.assertions import Assertion, write_assertion
+from conformance.reproduce.certifying import judge_failures, write_driver
+from conformance.reproduce.script import Reproducer, Sighting, write_script
+from conformance.reproduce.source import copy_case
 from conformance.run.cell import CellRequest, current_environment
 from conformance.run.isolation import run_isolated
 from conformance.run.runner import Runner
@@ -61,17 +56,21 @@ def script_for(file, pipeline, is_wanted):
     cell = Runner("cpu", Limits()).run(file, request, worth_warming=True)
     finding = next(filter(is_wanted, cell.findings), None)
     assert finding, (cell.reason, cell.findings)
-    script = write_script(file, cell, finding, ENVIRONMENT)
-    if script.recheck:
-        ran = run_isolated(partial(_passes_with_the_right_value, script), Limits())
-        assert ran.value, ran.output
+    script = write_script(Sighting(file, cell, finding, ENVIRONMENT))
+    assert certify_in_a_fork(script) is None
     return script.text
 
 
-def _passes_with_the_right_value(script):
-    with tempfile.TemporaryDirectory() as folder, pytest.raises(SystemExit) as leaving:
-        runpy.run_path(str(write_certifier(script, Path(folder))))
-    return leaving.value.code == PASSES_WHEN_FIXED
+def certify_in_a_fork(reproducer):
+    """As `why_not_reproduced`, without importing torch again."""
+    with tempfile.TemporaryDirectory() as folder:
+        ran = run_isolated(partial(_run_driver, write_driver(reproducer, Path(folder))), Limits())
+        return judge_failures(reproducer, Path(folder), ran.output)
+
+
+def _run_driver(driver):
+    sys.path.insert(0, str(driver.parent))
+    runpy.run_path(str(driver))
 
 
 def _outcome(path):
@@ -182,16 +181,39 @@ def test_the_command_writes_and_tries_the_script(tmp_path):
     assert (tmp_path / "bug.py").read_text().startswith("# Fails on torch")
 
 
-def test_a_script_that_shows_something_else_is_not_taken_for_a_reproducer():
-    finding = Finding("stack_trace", "missing")
-    assert why_not_reproduced(WrittenScript(""), finding, 60) == "it passes"
-    assert "ZeroDivisionError" in why_not_reproduced(WrittenScript("1 / 0"), finding, 60)
-    assert (
-        why_not_reproduced(
-            WrittenScript("def reproduce():\n    assert False\nreproduce()"), finding, 60
-        )
-        is None
+LOST = (Finding("stack_trace", "missing"), Assertion("assert paths == [1]", "paths = [1]"))
+UNMENDABLE = (LOST[0], Assertion("assert paths == [1]", "paths = [2]"))
+RAISED = (Finding("capture", "raised", actual="KeyError: 'x'"), Assertion(""))
+
+
+@pytest.mark.parametrize(
+    ("text", "asserted", "miss"),
+    [
+        ("paths = []\nassert paths == [1]", LOST, None),
+        ("paths = [1]\nassert paths == [1]", LOST, "it passes"),
+        ("1 / 0", LOST, "it fails in another way"),
+        ("assert not 'ours'", LOST, "it fails in another way"),
+        ("import os; os._exit(0)", LOST, "it fails in another way"),
+        ("paths = []\nassert paths == [1]", UNMENDABLE, "it fails even with the right value"),
+        ("{}['x']", RAISED, None),
+        ("1 / 0", RAISED, "it fails in another way"),
+    ],
+)
+def test_a_script_is_certified_only_if_it_shows_its_finding(text, asserted, miss):
+    said = certify_in_a_fork(Reproducer(text, [asserted]))
+    assert (said and said.partition(":")[0]) == miss
+
+
+@pytest.mark.parametrize(
+    ("values", "miss"), [("2, 3", None), ("1, 3", "it fails in 1 of its 2 checks")]
+)
+def test_a_test_is_certified_only_if_each_subtest_fails(values, miss):
+    text = (
+        "import unittest\nclass Test(unittest.TestCase):\n  def test(self):\n"
+        f"    for paths in [[n] for n in ({values})]:\n      with self.subTest():\n"
+        "        assert paths == [1]\n"
     )
+    assert certify_in_a_fork(Reproducer(text, [LOST, LOST], is_test=True)) == miss
 
 
 def test_helpers_are_inlined_and_what_only_the_harness_needs_is_left_out(tmp_path):
@@ -202,10 +224,10 @@ def test_helpers_are_inlined_and_what_only_the_harness_needs_is_left_out(tmp_pat
         EXPECT = [Node("add")]
         case = Case(model, inputs=tuple, expect=EXPECT)
     """
-    source = stand_alone(write(tmp_path / "case.py", text))
-    assert source.imports == ["import math"]
-    assert "def used" in source.body and "model = used" in source.body
-    assert "unused" not in source.body and "Node" not in source.body
+    source = copy_case(write(tmp_path / "case.py", text))
+    assert source.code.imports == ["import math"]
+    assert "def used" in source.code.body and "model = used" in source.code.body
+    assert "unused" not in source.code.body and "Node" not in source.code.body
 
 
 @pytest.mark.parametrize(
@@ -217,16 +239,9 @@ def test_helpers_are_inlined_and_what_only_the_harness_needs_is_left_out(tmp_pat
 )
 def test_a_case_that_cannot_stand_alone_is_refused(text, message, tmp_path):
     with pytest.raises(InputError, match=message):
-        stand_alone(write(tmp_path / "case.py", text))
+        copy_case(write(tmp_path / "case.py", text))
 
 
 def test_a_finding_without_an_assertion_is_refused():
     with pytest.raises(InputError, match="no script can be written"):
-        assertion(Finding("expect", "unselected", "captured"))
-
-
-def test_a_script_that_no_value_can_pass_is_not_taken_for_a_reproducer():
-    text = "def reproduce():\n    paths = []\n    assert paths == ['no path']\nreproduce()"
-    script = WrittenScript(text, "paths = ['']\nassert paths == ['no path']")
-    miss = why_not_reproduced(script, Finding("module_stack", "missing"), 60)
-    assert miss.startswith("it fails even with the right value")
+        write_assertion(Finding("expect", "unselected", "captured"))

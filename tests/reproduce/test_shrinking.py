@@ -46,6 +46,10 @@ PASSES = """
     def pointless(module):
         next(iter(module.graph.nodes)).meta["seen"] = True
 
+    def mark(module):
+        for node in module.graph.nodes:
+            node.meta["it's mine"] = True
+
     def lower(model, args):
         from conformance import Stage
 
@@ -101,6 +105,32 @@ def test_a_known_defect_gets_a_report_with_the_releases_that_were_seen(project):
     (defect,) = (each for each in defects_with(None) if each.slug == "load-forgets-storage-offset")
     assert f"`{defect.case}` shows this defect on " in report
     assert report.count("The script fails on torch") == 2
+
+
+def test_a_known_defect_that_loses_the_users_annotation_is_reproduced(project):
+    text = """
+        import torch
+
+        def example():
+            def model(x, cache):
+                with torch.fx.traceback.annotate({"part": "cache"}):
+                    cache[0].add_(x.sin())
+                return x.cos()
+            return model, (torch.ones(3), torch.ones(2, 3))
+    """
+    write(project / "model.py", text)
+    options = ("--only=annotations", "--report=bug.md", "--test=test_bug.py")
+    ran = reproduce(project, "example", "aot_joint", *options)
+    assert ran.status == 0 and "> 1. annotations missing" in ran.text, ran.text
+    assert "checked: test_bug.py fails in its" in ran.text
+    assert "shows this defect on " in (project / "bug.md").read_text()
+
+
+def test_the_loss_of_a_key_that_only_names_is_reproduced(project):
+    options = ("--pass=captured=passes.py:mark", "--only=it's mine")
+    ran = reproduce(project, "example", "export_strict", *options)
+    assert ran.status == 0, ran.text
+    assert """assert "it's mine" in node.meta""" in (project / "bug.py").read_text()
 
 
 def test_what_a_line_of_calls_cannot_show_keeps_the_models_own_code(project):

@@ -9,9 +9,9 @@ import pytest
 from running import eventually, is_gone
 from support import conformance, write
 
-from conformance.data.results import Finding
 from conformance.report.json_file import read_report
-from conformance.reproduce.script import WrittenScript, why_not_reproduced
+from conformance.reproduce.certifying import why_not_reproduced
+from conformance.reproduce.script import Reproducer
 
 # With $INSTEAD set, it links as far as a linker does first, to an empty file, and then runs that.
 COMPILER = """
@@ -85,9 +85,7 @@ def test_a_signal_during_the_link_leaves_no_library(folder, kill, number):
 def test_a_script_of_the_reproducer_that_is_killed_leaves_no_library(folder, monkeypatch):
     monkeypatch.setenv("INSTEAD", "kill -s KILL $PPID")
     script = (folder / "model.py").read_text()
-    assert "another way" in why_not_reproduced(
-        WrittenScript(script), Finding("outputs", "wrong"), 300
-    )
+    assert "another way" in why_not_reproduced(Reproducer(script, []), 300)
     assert_stopped_while_linking(folder)
 
 

@@ -30,7 +30,7 @@ from conformance.run.audit.criteria import Criteria
 from conformance.run.audit.model import AuditedModel
 from conformance.run.cell import CellRequest, current_environment, run_cell
 from conformance.run.forking import why_not_fork_caller
-from conformance.run.isolation import Process, ProcessResult, run_isolated
+from conformance.run.isolation import Ending, Process, run_isolated
 from conformance.run.runner import Runner
 from conformance.run.side_by_side import run_side_by_side
 from conformance.run.warm import import_torch
@@ -85,14 +85,14 @@ def _audit_in_fork(job: _Job) -> Report:
     # Forked from a new thread, it has none of this one's state, such as `no_grad` or OpenMP's pool.
     fork = partial(Process, partial(_coordinate, job), job.limits.for_start_up(), "fork")
     with closing(_call_in_thread(fork)) as process:
-        return _report_of(job, process.result())
+        return _take_report(job, process.result())
 
 
 def _audit_in_fresh_interpreter(job: _Job, reason: str) -> Report:
     advice = _FRESH_ADVICE.format(reason=reason)
     try:
-        work = partial(_coordinate, replace(job, audited=_pickled_model(job)))
-        report = _report_of(job, run_isolated(work, job.limits.for_start_up(), start="fresh"))
+        work = partial(_coordinate, replace(job, audited=_pickle_model(job)))
+        report = _take_report(job, run_isolated(work, job.limits.for_start_up(), start="fresh"))
     except InputError as error:
         raise InputError(f"{error}\nNote: {advice}") from None
     if any(cell.status is Status.ERROR for cell in report.cells):
@@ -100,7 +100,7 @@ def _audit_in_fresh_interpreter(job: _Job, reason: str) -> Report:
     return report
 
 
-def _pickled_model(job: _Job) -> Callable[[], AuditedModel]:
+def _pickle_model(job: _Job) -> Callable[[], AuditedModel]:
     """Pickle the audited model, and return a function that unpickles it."""
     from conformance.run.pickling import pickle_with_settings
 
@@ -128,9 +128,9 @@ def _call_in_thread(function: Callable[[], T], seconds: float = math.inf) -> T:
     return future.result(timeout=0)
 
 
-def _report_of(job: _Job, outcome: ProcessResult[Report | InputError]) -> Report:
+def _take_report(job: _Job, ending: Ending[Report | InputError]) -> Report:
     """Return the coordinating process's report, or raise the error that it ended with."""
-    result = outcome.value or _preparing_failed(job, outcome)
+    result = ending.value or _preparing_failed(job, ending)
     if isinstance(result, InputError):
         raise result
     return result
@@ -152,12 +152,12 @@ def _coordinate(job: _Job) -> Report | InputError:
             CellRequest(job.name, pipeline, environment, job.defects, question=job.question)
             for pipeline in pipelines
         ]
-        cells = tuple(_cells(job, requests))
+        cells = tuple(_run_cells(job, requests))
     notes = tuple(dict.fromkeys(each.text for each in remarks))
     return Report(REPORT_FORMAT, environment, cells, notes=notes)
 
 
-def _cells(job: _Job, requests: Sequence[CellRequest]) -> Iterator[Cell]:
+def _run_cells(job: _Job, requests: Sequence[CellRequest]) -> Iterator[Cell]:
     runner = Runner(job.device, job.limits)
     for cell in run_side_by_side(runner, partial(run_cell, job.case), requests):
         notify(Progress(cell.pipeline, verdict=f"{cell.status} in {cell.seconds:.1f} s"))
@@ -175,9 +175,8 @@ def _prepare(job: _Job) -> InputError | tuple[str, ...]:
         notify(job.limits)
         return _find_bad_input(job)
     notify(Limits(math.inf))  # the process that builds it has the limits
-    with closing(Runner(job.device, job.limits).start(partial(_find_bad_input, job))) as process:
-        outcome = process.result()
-    return _preparing_failed(job, outcome) if outcome.value is None else outcome.value
+    ending = Runner(job.device, job.limits).call(partial(_find_bad_input, job))
+    return _preparing_failed(job, ending) if ending.value is None else ending.value
 
 
 def _find_bad_input(job: _Job) -> InputError | tuple[str, ...]:
@@ -190,5 +189,5 @@ def _find_bad_input(job: _Job) -> InputError | tuple[str, ...]:
         return error
 
 
-def _preparing_failed(job: _Job, outcome: ProcessResult[Any]) -> InputError:
-    return InputError(f"preparing {job.name} {outcome.failure}\n{outcome.output}".strip())
+def _preparing_failed(job: _Job, ending: Ending[Any]) -> InputError:
+    return InputError(f"preparing {job.name} {ending.failure}\n{ending.output}".strip())

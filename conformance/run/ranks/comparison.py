@@ -23,7 +23,7 @@ def combine(cells: Sequence[Cell]) -> Cell:
             if _fact(each) not in shared
         )
         message = f"rank {rank} differs from rank 0"
-        findings += (replace(each, message=message) for each in _differences(first, cell))
+        findings += (replace(each, message=message) for each in _find_differences(first, cell))
     return replace(first, findings=tuple(findings))
 
 
@@ -33,19 +33,19 @@ def _fact(finding: Finding) -> object:
     return finding.check, finding.field, finding.kind, finding.message, where
 
 
-def _differences(first: Cell, other: Cell) -> Iterator[Finding]:
+def _find_differences(first: Cell, other: Cell) -> Iterator[Finding]:
     """The differences in the earliest stages that have any. Later stages inherit them."""
     theirs = {stage.name: stage for stage in other.stages}
     differing: set[str | None] = set()
     for stage in first.stages:
         inherits = stage.parent in differing
-        found = [] if inherits else list(_in_stage(stage, theirs.get(stage.name, Stage(""))))
+        found = [] if inherits else list(_compare_stage(stage, theirs.get(stage.name, Stage(""))))
         if inherits or found:
             differing.add(stage.name)
         yield from found
 
 
-def _in_stage(ours: Stage, theirs: Stage) -> Iterator[Finding]:
+def _compare_stage(ours: Stage, theirs: Stage) -> Iterator[Finding]:
     for expected, actual in zip_longest(_outline(ours), _outline(theirs)):
         if expected != actual:
             yield Finding("capture", "differs", ours.name, expected=expected, actual=actual)
@@ -57,14 +57,16 @@ def _in_stage(ours: Stage, theirs: Stage) -> Iterator[Finding]:
         for check, text in texts.items():
             expected, actual = map(", ".join, map(text.words, (node, other), stages))
             if expected != actual:
-                yield replace(_about(check, ours, graph, node), expected=expected, actual=actual)
+                yield replace(
+                    _make_finding(check, ours, graph, node), expected=expected, actual=actual
+                )
 
 
 def _outline(stage: Stage) -> Iterator[str]:
     return (f"{node.op} in graph {graph.name}" for graph, node in stage.nodes())
 
 
-def _about(check: str, stage: Stage, graph: Graph, node: GraphNode) -> Finding:
+def _make_finding(check: str, stage: Stage, graph: Graph, node: GraphNode) -> Finding:
     finding = Finding(check, "differs", stage.name, node.op, graph=graph.name, node=node.name)
     frame = node.true_frame
     if frame is None:

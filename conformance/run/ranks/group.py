@@ -14,7 +14,7 @@ from typing import Any, TypeVar, cast
 from conformance.data.errors import InputError, UnsupportedError
 from conformance.data.options import Limits
 from conformance.run.forking import start_method
-from conformance.run.isolation import Process, ProcessResult, wait
+from conformance.run.isolation import Ending, Process, wait
 
 T = TypeVar("T")
 
@@ -60,23 +60,23 @@ def _call(work: Callable[[Rank], object], rank: Rank) -> Any:
 def _wait_for_ranks(processes: Mapping[Rank, Process[Any]]) -> None:
     """Wait until every rank has a result, and raise if one has died, raised or fallen behind."""
 
-    def outcomes() -> dict[Rank, ProcessResult[Any]]:
-        return {rank: each.outcome for rank, each in processes.items() if each.outcome}
+    def endings() -> dict[Rank, Ending[Any]]:
+        return {rank: each.ending for rank, each in processes.items() if each.ending}
 
     def deaths() -> list[Exception]:
-        dead = ((rank, each) for rank, each in outcomes().items() if each.failure)
+        dead = ((rank, each) for rank, each in endings().items() if each.failure)
         return [InputError(f"{rank} {each.failure}\n{each.output}".strip()) for rank, each in dead]
 
     def errors() -> list[Exception]:
-        raised = (each.value for each in outcomes().values())
+        raised = (each.value for each in endings().values())
         return deaths() + [each for each in raised if isinstance(each, Exception)]
 
     began = time.monotonic()
-    wait(processes.values(), until=outcomes)
+    wait(processes.values(), until=endings)
     wait(processes.values(), until=errors, seconds=max(_PATIENCE_SECONDS, time.monotonic() - began))
     if errors():
         # When a rank dies, the others' collectives raise. The death is the cause to report.
         wait(processes.values(), until=deaths, seconds=0.5)
         raise errors()[0]
-    if late := [rank for rank in processes if rank not in outcomes()]:
-        raise InputError(f"{late[0]} hung after rank {next(iter(outcomes())).index} had finished")
+    if late := [rank for rank in processes if rank not in endings()]:
+        raise InputError(f"{late[0]} hung after rank {next(iter(endings())).index} had finished")

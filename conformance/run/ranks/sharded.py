@@ -45,8 +45,8 @@ def run_on_ranks(case: Case, get_case: GetCase, run: Callable[[Case], Cell], dev
     count = math.prod(case.mesh.dims.values())
     require([*case.requires, "distributed"], device)
     _require_backend(device, count)
-    (unsharded,) = run_ranks(partial(_unsharded, get_case, device), 1, device)
-    work = partial(_sharded, get_case, device, run, unsharded)
+    (unsharded,) = run_ranks(partial(_run_unsharded, get_case, device), 1, device)
+    work = partial(_run_sharded, get_case, device, run, unsharded)
     return combine(run_ranks(work, count, device))
 
 
@@ -72,7 +72,7 @@ def _join(rank: Rank, device: str) -> None:
     )
 
 
-def _unsharded(get_case: GetCase, device: str, rank: Rank) -> list[_Unsharded]:
+def _run_unsharded(get_case: GetCase, device: str, rank: Rank) -> list[_Unsharded]:
     """Run eager on a mesh of one rank, where the case's own factories give whole tensors."""
     _join(rank, device)
     case = get_case()
@@ -85,7 +85,7 @@ def _unsharded(get_case: GetCase, device: str, rank: Rank) -> list[_Unsharded]:
     return unsharded
 
 
-def _sharded(
+def _run_sharded(
     get_case: GetCase,
     device: str,
     run: Callable[[Case], Cell],
@@ -122,13 +122,13 @@ def _whole_results(instance: Instance) -> Visible:
     }
     suffix = f" (more_inputs[{instance.variant - 1}])" if instance.variant else ""
     return {
-        (check, name + suffix): _whole(each)
+        (check, name + suffix): _gather(each)
         for check, tensors in results.items()
         for name, each in tensors.items()
     }
 
 
-def _whole(tensor: Any) -> Seen:
+def _gather(tensor: Any) -> Seen:
     if tensor is None:
         return Seen("None")
     whole = tensor.full_tensor() if is_dtensor(tensor) else tensor

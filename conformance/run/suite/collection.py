@@ -26,6 +26,7 @@ from conformance.report.fixes import shows
 from conformance.report.wording import failure_text, known_slugs
 from conformance.run.cell import CellRequest, current_environment
 from conformance.run.loading import Description
+from conformance.run.rerun import rerun_case
 from conformance.run.runner import CaseProcess, Runner
 
 # Warming a pipeline costs about as much as running this many of its cells cold.
@@ -194,7 +195,7 @@ class CellItem(pytest.Item):
     def runtest(self) -> None:
         collection, case = self.parent.collection, self.parent.case
         baselines = collection.baselines[case.suite]
-        rerun = collection.run.rerun_command(case, self.pipeline)
+        rerun = rerun_case(collection.run, case, self.pipeline)
         cell = replace(self._run(collection, baselines), rerun=rerun)
         summaries = summaries_of(baselines.records.defects, [cell])
         defect = baselines.asked_defect
@@ -224,8 +225,8 @@ class CellItem(pytest.Item):
         request = CellRequest(self.case, self.pipeline, collection.environment, defects)
         # A process group never goes without a trace, and ranks inherit DTensor's caches.
         if collection.options.isolate or self.description.distributed:
-            return _compared(baselines, collection.runner.run(file, request))
-        return _compared(baselines, self.parent.process.run(request))
+            return _compare(baselines, collection.runner.run(file, request))
+        return _compare(baselines, self.parent.process.run(request))
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name
@@ -240,9 +241,9 @@ def _is_unrelated(baselines: Baselines, cell: Cell) -> bool:
     return not (may_be_fixed or baselines.history.showed(defect, cell.case, cell.pipeline))
 
 
-def _compared(baselines: Baselines, cell: Cell) -> Cell:
+def _compare(baselines: Baselines, cell: Cell) -> Cell:
     """Compare the cell with its records. An unreadable snapshot makes it an `error`."""
     try:
         return baselines.compare(cell)
-    except InputError as error:  # an unreadable snapshot
+    except InputError as error:
         return replace(cell, status=Status.ERROR, reason=str(error))

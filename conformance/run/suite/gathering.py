@@ -27,6 +27,7 @@ from conformance.report.fixes import defect_lines
 from conformance.report.terminal import make_console, print_report
 from conformance.report.wording import counted
 from conformance.run.cell import current_environment
+from conformance.run.rerun import rerun_case
 from conformance.run.suite.collection import CellResult, cell_named
 
 
@@ -72,7 +73,7 @@ class Results:
     def _lost_cell(self, report: pytest.TestReport) -> Cell:
         """Make an `error` cell for one that sent no result, as when its worker was killed."""
         case, pipeline = cell_named(report.nodeid) or ("", "")
-        rerun = self.run.rerun_command(self._cases[case], pipeline)
+        rerun = rerun_case(self.run, self._cases[case], pipeline)
         reason = str(report.longrepr)
         return Cell(case, pipeline, Status.ERROR, reason=reason, rerun=rerun)
 
@@ -109,7 +110,7 @@ class Results:
             self.error, session.exitstatus = error, pytest.ExitCode.USAGE_ERROR
         if self.options.defect and self.report.cells:
             self.notes += [
-                *_without_record(results),
+                *_note_unrecorded(results),
                 *defect_lines(self.report, self.options.defect),
             ]
 
@@ -159,7 +160,7 @@ class Results:
             terminalreporter.write_line(str(note))
 
 
-def _without_record(results: list[CellResult]) -> list[str]:
+def _note_unrecorded(results: list[CellResult]) -> list[str]:
     """Return a note on the cells that had to be run to see whether they show a defect."""
     ran = [each for each in results if each.cell.status is not Status.UNSUPPORTED]
     count = sum(not each.has_record for each in ran)

@@ -14,9 +14,9 @@ from conformance.data.pipelines import DEFAULT_PIPELINES
 from conformance.data.results import Report
 from conformance.run.capacity import default_workers
 from conformance.run.devices import require_device
-from conformance.run.suite.arguments import RUN
 from conformance.run.suite.gathering import Results
 
+RUN = pytest.StashKey[Run]()
 _ARGUMENTS = (
     "--disable-plugin-autoload",
     *("-p", "xdist.plugin", "-p", "syrupy", "-p", "conformance.plugin", "-p", "no:cacheprovider"),
@@ -67,7 +67,7 @@ def run_session(
     root = os.path.commonpath([each.suite.root for each in run.records])
     arguments = [*_ARGUMENTS, f"--rootdir={root}", f"--confcutdir={root}"]
     arguments += ["-x"] if exit_first else []
-    arguments += _distribution(options, len(run.cases), workers, remote)
+    arguments += _choose_workers(options, len(run.cases), workers, remote)
     arguments += [f"-k={options.keyword}"] if options.keyword else []
     caller = _Caller(run)
     with mock.patch.dict(os.environ, _ENVIRONMENT):
@@ -79,7 +79,7 @@ def run_session(
     return SessionResult(results.report, results.notes, results.error)
 
 
-def _distribution(
+def _choose_workers(
     options: RunOptions, files: int, workers: int | None, remote: Sequence[str]
 ) -> list[str]:
     """Return the arguments that tell pytest-xdist which workers to start."""

@@ -3,25 +3,12 @@
 from itertools import takewhile
 from typing import Any
 
-import pytest
 from xdist.scheduler import LoadScheduling
 
-from conformance.baselines.selection import Run
 from conformance.data.pipelines import DEFAULT_PIPELINES
 
 
-class Scheduling:
-    """The pytest plugin that installs our scheduler, in a run that has only cases."""
-
-    def __init__(self, run: Run) -> None:
-        self._wanted = run.options.only_cases and not run.options.isolate
-
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_xdist_make_scheduler(self, config: pytest.Config, log: Any) -> Any:
-        return _ByCase(config, log) if self._wanted and config.option.dist == "load" else None
-
-
-class _ByCase(LoadScheduling):
+class ByCase(LoadScheduling):
     """An xdist scheduler that keeps the cells of a case together.
 
     It leaves the last cells to xdist, so that no worker is left idle.

@@ -18,6 +18,7 @@ from support import REPOSITORY, conformance, write
 from conformance import cli
 from conformance.baselines.suite import Suite
 from conformance.data.options import Limits
+from conformance.reproduce.script import Sighting
 from conformance.reproduce.torch_test import write_test
 from conformance.run.cell import CellRequest, current_environment
 from conformance.run.isolation import run_isolated
@@ -241,7 +242,8 @@ def test_a_written_test_asserts_every_node_and_restores_what_it_sets(softmax):
     cell = Runner("cpu", Limits()).run(file, request)
     found = [each for each in cell.findings if each.known == SOFTMAX]
     assert len({each.node for each in found}) > 1 and len({each.check for each in found}) > 1
-    test = write(softmax / "test_softmax.py", write_test(file, cell, found[0], environment).text)
+    written = write_test(Sighting(file, cell, found[0], environment))
+    test = write(softmax / "test_softmax.py", written.text)
     failures, is_restored = outcome_of_test(test)
     assert (len(failures), is_restored) == (len(found), True)
     assert outcome_of_test(test, fixes.softmax_rewrite) == ([], True)

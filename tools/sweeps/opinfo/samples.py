@@ -22,7 +22,7 @@ _NOT_RUNNABLE = ("jiterator", "inline_asm_elementwise", "local_map_hop")
 _DTYPES = (torch.float32, torch.float64, torch.int64, torch.complex64, torch.bool)
 
 
-class Call(torch.nn.Module):
+class SampleModel(torch.nn.Module):
     """Calls an operator or a module on a sample, whose tensors are the model's arguments."""
 
     def __init__(self, callee: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> None:
@@ -31,20 +31,20 @@ class Call(torch.nn.Module):
         self.args, self.kwargs = _with_slots((args, kwargs))
 
     def forward(self, *tensors: torch.Tensor) -> Any:
-        args = _filled(self.args, tensors)
-        kwargs = {name: _filled(value, tensors) for name, value in self.kwargs.items()}
+        args = _fill(self.args, tensors)
+        kwargs = {name: _fill(value, tensors) for name, value in self.kwargs.items()}
         with annotate({"region": "sample"}):
             return self.callee(*args, **kwargs)
 
 
-class CallAndFill(Call):
+class FillingSampleModel(SampleModel):
     """Calls an operator such as `empty`, and zeroes its result, which is uninitialised memory."""
 
     def forward(self, *tensors: torch.Tensor) -> Any:
         return super().forward(*tensors).zero_()
 
 
-class Step(torch.nn.Module):
+class OptimizerStep(torch.nn.Module):
     """Takes an optimizer's first step, on a copy of its first argument."""
 
     def __init__(self, optimizer: Callable[..., torch.optim.Optimizer]) -> None:
@@ -69,9 +69,9 @@ def _with_slots(sample: Any) -> Any:
     return pytree.tree_map_only(torch.Tensor, lambda _: _Slot(next(indices)), sample)
 
 
-def _filled(value: Any, tensors: tuple[torch.Tensor, ...]) -> Any:
+def _fill(value: Any, tensors: tuple[torch.Tensor, ...]) -> Any:
     if type(value) in (list, tuple):
-        return type(value)([_filled(each, tensors) for each in value])
+        return type(value)([_fill(each, tensors) for each in value])
     return tensors[value.index] if isinstance(value, _Slot) else value
 
 
@@ -102,7 +102,7 @@ def _operator(info: Any, dtype: torch.dtype) -> Example:
     samples = info.sample_inputs_func(info, "cpu", dtype, differentiable)
     sample = _first_substantial(samples, lambda each: (each.input, each.args, each.kwargs))
     arguments = (sample.input, *sample.args), sample.kwargs
-    kind = CallAndFill if info.has_nondeterministic_output and "empty" in info.name else Call
+    kind = FillingSampleModel if info.has_nondeterministic_output and "empty" in info.name else Call
     return kind(info.op, *arguments), _inputs(arguments)
 
 
@@ -117,7 +117,7 @@ def _module(info: Any) -> Example:
 
 
 def _optimizer(info: Any) -> Example:
-    return Step(info.optim_cls), (torch.randn(4, 3), torch.randn(4, 3))
+    return OptimizerStep(info.optim_cls), (torch.randn(4, 3), torch.randn(4, 3))
 
 
 def dynamic_shapes(example: Example) -> Any:
