@@ -105,7 +105,7 @@ def _find_case_paths(config: pytest.Config) -> list[Path]:
     """Return the paths of `--cases`, or else the cases among pytest's own paths."""
     here = config.invocation_params.dir
     if config.option.case_paths:
-        return [here / each for each in config.option.case_paths]
+        return [here / path for path in config.option.case_paths]
     paths = [here / arg.partition("::")[0] for arg in config.args]
     folders = config.getini("conformance_cases")
     inside = [path for path in paths if is_within(path, folders)]

@@ -21,7 +21,7 @@ _FUNCTION = "FILE.py:FUNCTION"
 
 def _parse_settings(given: tuple[str, ...]) -> dict[str, object]:
     """Parse `NAME=VALUE` options into a dict."""
-    pairs = [each.partition("=") for each in given]
+    pairs = [setting.partition("=") for setting in given]
     for name, equals, _ in pairs:
         if not (name and equals):
             raise click.BadParameter(f"write NAME=VALUE, not {name or equals!r}")
@@ -46,10 +46,10 @@ def _parse_mesh(text: str) -> Mesh:
 
 def _parse_passes(given: tuple[str, ...]) -> dict[str, list[NamedFunction]]:
     passes: dict[str, list[NamedFunction]] = {}
-    for each in given:
-        stage, _, function = each.partition("=")
+    for setting in given:
+        stage, _, function = setting.partition("=")
         if not (stage and ":" in function):
-            raise click.BadParameter(f"write STAGE={_FUNCTION}, not {each!r}")
+            raise click.BadParameter(f"write STAGE={_FUNCTION}, not {setting!r}")
         passes.setdefault(stage, []).append(NamedFunction(function))
     return passes
 
@@ -169,7 +169,9 @@ def read_model(target: str, options: dict[str, Any]) -> AuditedModel:
     """
     fields = dict(options)
     pipelines = fields.pop("pipelines")
-    backends = [NamedFunction(each) if ":" in each else each for each in fields.pop("backends")]
+    backends = [
+        NamedFunction(backend) if ":" in backend else backend for backend in fields.pop("backends")
+    ]
     return audited_model(target, NamedFunction(target), pipelines, backends, fields)
 
 
@@ -181,6 +183,6 @@ def names_model(argument: str) -> bool:
 def refuse_model_options(names: Collection[str]) -> None:
     """Raise if one of these options was typed for a case, which sets them in its own file."""
     context = click.get_current_context()
-    for option in (each for each in context.command.params if each.name in names):
+    for option in (param for param in context.command.params if param.name in names):
         if context.get_parameter_source(option.name or "") is ParameterSource.COMMANDLINE:
             raise InputError(f"{option.opts[0]} is for a model, FILE.py:FUNCTION, and not a case")

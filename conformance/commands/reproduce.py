@@ -121,7 +121,7 @@ def _find_pin(slug: str | None) -> tuple[str, str]:
     if slug is None:
         raise click.UsageError("Name a case, a model or a --defect.")
     suites = (Suite(shipped_cases()), Suite.around(default_cases(err=True)))
-    pins = {each.slug: (suite, each) for suite in suites for each in suite.own_defects()}
+    pins = {defect.slug: (suite, defect) for suite in suites for defect in suite.own_defects()}
     if slug not in pins:
         raise unknown("known defect", slug, pins)
     suite, defect = pins[slug]
@@ -159,9 +159,9 @@ def _choose_finding(cell: Cell, number: int | None, defect: str | None) -> Findi
         raise InputError(f"{name} has no finding: {cell.reason or cell.status}")
     number = _find_number(defect, cell.findings, name) if defect else number
     number = number or 1 + cell.findings.index((cell.unexplained or cell.findings)[0])
-    for index, each in enumerate(cell.findings, 1):
-        known = f" [{each.known}]" if each.known else ""
-        _note(f"{'>' if index == number else ' '} {index}. {headline(each)}{known}")
+    for index, finding in enumerate(cell.findings, 1):
+        known = f" [{finding.known}]" if finding.known else ""
+        _note(f"{'>' if index == number else ' '} {index}. {headline(finding)}{known}")
     if number > len(cell.findings):
         raise InputError(f"--finding {number}: the findings of {name} end at {len(cell.findings)}")
     return cell.findings[number - 1]
@@ -169,8 +169,8 @@ def _choose_finding(cell: Cell, number: int | None, defect: str | None) -> Findi
 
 def _find_number(defect: str, findings: Sequence[Finding], where: str) -> int:
     """Return the number of the first finding that is this known defect, counted from 1."""
-    for number, each in enumerate(findings, 1):
-        if defect in (each.known, each.cause):
+    for number, finding in enumerate(findings, 1):
+        if defect in (finding.known, finding.cause):
             return number
     raise InputError(f"{where} does not show {defect}")
 
@@ -216,8 +216,9 @@ def _choose_cause(report: Report, number: int, defect: str | None) -> tuple[Cell
         number = _find_number(defect, [cause.findings[0] for cause in causes], report.cells[0].case)
     for line in _causes.listing(causes, number):
         _note(line)
-    for cell in (each for each in report.cells if each.status is Status.ERROR):
-        _note(f"{cell.pipeline} broke: {cell.reason}")
+    for cell in report.cells:
+        if cell.status is Status.ERROR:
+            _note(f"{cell.pipeline} broke: {cell.reason}")
     cause = _causes.numbered(causes, number)
     return cause.cells[0], cause.findings[0]
 

@@ -73,8 +73,8 @@ def _about_node(finding: Finding, is_one_file: bool) -> Assertion | None:
     script = all_fields()[finding.field or finding.check].scripts.get(key, Script())
     own = "file == __file__" if is_one_file else '"/torch/" not in file'
     read, holds, write = (
-        _fill(each, key=key, is_model_file=own)
-        for each in (script.read, script.holds, script.write)
+        _fill(code, key=key, is_model_file=own)
+        for code in (script.read, script.holds, script.write)
     )
     message = f'f"the {key} of {{node}} is {{actual}}, not {{expected}}"'
     return Assertion(f"{read}\nassert {holds}, {message}", write, key, repr(value))
@@ -90,7 +90,7 @@ def _about_stage(finding: Finding) -> Assertion | None:
         return Assertion("" if finding.kind == "raised" else _fill(_CAPTURED))
     if finding.check == "provenance" and (finding.op or "empty-mapping" in finding.traits):
         kernel = repr(finding.op or "")
-        return Assertion(*(_fill(each, kernel=kernel) for each in (_KERNEL_MAP, _MAP_THE_KERNEL)))
+        return Assertion(*(_fill(code, kernel=kernel) for code in (_KERNEL_MAP, _MAP_THE_KERNEL)))
     return None
 
 

@@ -41,7 +41,7 @@ def write_bug_report(
         "## To reproduce",
         _fenced(script, "python"),
         "## Versions",
-        "\n".join(f"- {each}" for each in _describe_releases(environment, defect, misses)),
+        "\n".join(f"- {line}" for line in _describe_releases(environment, defect, misses)),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
 
@@ -70,5 +70,5 @@ def _text(text: str) -> str:
 
 
 def _fenced(text: str, language: str) -> str:
-    fence = "`" * max([3, *(len(each) + 1 for each in re.findall("`+", text))])
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}{language}\n{literal(text).rstrip()}\n{fence}"

@@ -39,19 +39,19 @@ class CaseSetup(Plain, frozen=True):
 
     def optional(self) -> list[str]:
         """List the passes, options and context, which the shrinker may try to leave out."""
-        return [*(each for _, each in self.passes), *self.options, *filter(None, [self.context])]
+        return [*(name for _, name in self.passes), *self.options, *filter(None, [self.context])]
 
     def without(self, name: str) -> "CaseSetup":
         return replace(
             self,
-            passes=tuple(each for each in self.passes if each[1] != name),
+            passes=tuple(pair for pair in self.passes if pair[1] != name),
             options={key: value for key, value in self.options.items() if key != name},
             context=None if self.context == name else self.context,
         )
 
     def functions(self) -> tuple[str, ...]:
         """List the user's functions that the case needs."""
-        named = (*(each for _, each in self.passes), self.context, *self.own.values())
+        named = (*(name for _, name in self.passes), self.context, *self.own.values())
         return tuple(name for name in named if name and name != LABELLER)
 
 
@@ -61,24 +61,27 @@ def read_setup(options: Mapping[str, Any], cell: Cell, finding: Finding) -> Case
     `options` are those of a command line, so each function in them is a `NamedFunction`.
     """
     stages, pipeline = passes_by_stage(cell, finding.stage), cell.pipeline
-    added = [each for each in stages if names_stage(options.get("stages", ()), pipeline, each)]
+    added = [stage for stage in stages if names_stage(options.get("stages", ()), pipeline, stage)]
     is_labelled = finding.check == "annotations" and not pipeline.startswith(FLOW_PREFIX)
     passes = [(next(iter(stages)), LABELLER)] if is_labelled else []
     for stage, names in stages.items():
         given = options.get("passes", {}).items()
         at_stage = (f for where, fs in given if names_stage([where], pipeline, stage) for f in fs)
-        passes += [(stage, each.text) for each in islice(at_stage, len(names))]
+        passes += [(stage, function.text) for function in islice(at_stage, len(names))]
     return CaseSetup(
         pipeline,
-        stages={"stages": added, "stop_after": [each for each in stages if each not in added][-1:]},
+        stages={
+            "stages": added,
+            "stop_after": [stage for stage in stages if stage not in added][-1:],
+        },
         passes=tuple(passes),
         options={name: repr(options[name]) for name in _LITERAL if options.get(name)},
         context=options["context"].text if options.get("context") else None,
         own={
-            field: each.text
+            field: function.text
             for field, prefix in (("backends", BACKEND_PREFIX), ("flows", FLOW_PREFIX))
-            for each in options.get(field, ())
-            if prefix + each.__name__ == pipeline
+            for function in options.get(field, ())
+            if prefix + function.__name__ == pipeline
         },
     )
 
@@ -108,12 +111,12 @@ def _write_fields(setup: CaseSetup) -> Iterator[str]:
     yield f'pipelines=["{setup.pipeline}"]'
     yield from (f"{field}={json.dumps(names)}" for field, names in setup.stages.items() if names)
     passes = [
-        f'"{stage}": [{", ".join(function_name(each) for _, each in its)}]'
-        for stage, its in groupby(setup.passes, lambda each: each[0])
+        f'"{stage}": [{", ".join(function_name(name) for _, name in its)}]'
+        for stage, its in groupby(setup.passes, lambda pair: pair[0])
     ]
     if passes:
         yield f"passes={{{', '.join(passes)}}}"
     yield from (f"{name}={value}" for name, value in setup.options.items())
     if setup.context:
         yield f"context={function_name(setup.context)}"
-    yield from (f"{field}=[{function_name(each)}]" for field, each in setup.own.items())
+    yield from (f"{field}=[{function_name(function)}]" for field, function in setup.own.items())

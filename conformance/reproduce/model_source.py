@@ -19,8 +19,10 @@ def model_source(replay: Replay, taken: Collection[str]) -> str:
 
 def free_tensors(calls: Sequence[RecordedCall]) -> list[int]:
     """Return the tensors that the calls read and do not make."""
-    made = {each for call in calls for each in call.outputs}
-    return [*dict.fromkeys(each for call in calls for each in call.inputs if each not in made)]
+    made = {number for call in calls for number in call.outputs}
+    return [
+        *dict.fromkeys(number for call in calls for number in call.inputs if number not in made)
+    ]
 
 
 def bracket(start: str, items: Sequence[str], end: str = ")", indent: str = "") -> str:
@@ -28,7 +30,7 @@ def bracket(start: str, items: Sequence[str], end: str = ")", indent: str = "") 
     line = f"{indent}{start}{', '.join(items)}{end}"
     if len(line) <= _WIDTH and "\n" not in line:
         return line
-    inner = (f"{indent}    {each}," for each in items)
+    inner = (f"{indent}    {item}," for item in items)
     return "\n".join([f"{indent}{start}", *inner, f"{indent}{end.lstrip(',')}"])
 
 
@@ -43,14 +45,16 @@ class _Writer:
     def text(self) -> str:
         calls, tensors = self._replay.calls, self._replay.tensors
         free = free_tensors(calls)
-        state = [each for each in free if tensors[each].state]
-        given = [each for each in free if not tensors[each].state]
-        self._names |= {each: self._new_name("x") for each in given}
-        attributes = [f"self.{self._name(each)} = {_write_state(tensors[each])}" for each in state]
-        body = [f"{self._name(each)} = self.{self._name(each)}" for each in state]
+        state = [number for number in free if tensors[number].state]
+        given = [number for number in free if not tensors[number].state]
+        self._names |= {number: self._new_name("x") for number in given}
+        attributes = [
+            f"self.{self._name(number)} = {_write_state(tensors[number])}" for number in state
+        ]
+        body = [f"{self._name(number)} = self.{self._name(number)}" for number in state]
         body += self._write_body(calls, 0, attributes, self._returned)
         self._define_module("Model", "", attributes, given, body)
-        made = [_write_input(tensors[each]) for each in given]
+        made = [_write_input(tensors[number]) for number in given]
         inputs = bracket("return (", made, ",)" if len(made) == 1 else ")", "    ")
         return "\n\n\n".join([*self._definitions, f"def inputs():\n{inputs}"])
 
@@ -59,7 +63,7 @@ class _Writer:
         word = re.sub(r"\W+", "_", preferred).strip("_")
         word = word if word.isidentifier() and not keyword.iskeyword(word) else f"the_{word}"
         names = (f"{word}_{number}" if number else word for number in count())
-        self._taken.add(name := next(each for each in names if each not in self._taken))
+        self._taken.add(name := next(option for option in names if option not in self._taken))
         return name
 
     def _name(self, tensor: int) -> str:
@@ -100,15 +104,17 @@ class _Writer:
                 yield f"{self._list(results)} = {call}" if results else call
 
     def _needed_later(self, calls: Sequence[RecordedCall]) -> list[int]:
-        later = (each for each in self._replay.calls if each.index > calls[-1].index)
-        needed = {*self._returned, *(each for call in later for each in call.inputs)}
-        return [each for call in calls for each in call.outputs if each in needed]
+        later = (call for call in self._replay.calls if call.index > calls[-1].index)
+        needed = {*self._returned, *(number for call in later for number in call.inputs)}
+        return [number for call in calls for number in call.outputs if number in needed]
 
     def _write_statement(self, call: RecordedCall) -> str:
         code = call.spelled(self._name)
         if not call.outputs:
             return code
-        targets = ", ".join("_" if each is None else self._name(each) for each in call.results)
+        targets = ", ".join(
+            "_" if number is None else self._name(number) for number in call.results
+        )
         comma = "," if call.unpacks and len(call.results) == 1 else ""
         return f"{targets}{comma} = {code}"
 
@@ -124,7 +130,11 @@ class _Writer:
         """Add the scope's definition, and return the expression that calls it."""
         name = self._new_name(scope.type or scope.name)
         if scope.kind == "module":
-            outer = [each.name for each in calls[0].scopes[: depth - 1] if each.kind == "module"]
+            outer = [
+                outer_scope.name
+                for outer_scope in calls[0].scopes[: depth - 1]
+                if outer_scope.kind == "module"
+            ]
             child = self._new_name(
                 scope.name.removeprefix(f"{outer[-1]}.") if outer else scope.name
             )
@@ -164,10 +174,10 @@ class _Writer:
 
         Its backward is made up: eager and the compilers only have to run the same one.
         """
-        tensors = [self._replay.tensors[each] for each in given]
+        tensors = [self._replay.tensors[number] for number in given]
         gradients = [
-            f"grads[0].sum().expand({each.shape})" if each.requires_grad else "None"
-            for each in tensors
+            f"grads[0].sum().expand({tensor.shape})" if tensor.requires_grad else "None"
+            for tensor in tensors
         ]
         methods = [
             "@staticmethod",
@@ -186,7 +196,7 @@ def _find_returned(replay: Replay) -> list[int]:
 
     They include a result of each call that nothing reads, which a compiler would otherwise remove.
     """
-    used = {each for call in replay.calls for each in call.inputs} | replay.returned
+    used = {number for call in replay.calls for number in call.inputs} | replay.returned
     returned: list[int] = []
     for call in replay.calls:
         is_dead = used.isdisjoint(call.outputs)

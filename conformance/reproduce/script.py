@@ -69,7 +69,9 @@ class Reproducer:
 
 def require_driver(pipeline: str) -> str:
     """Return the name of the template that runs a pipeline, or raise if it has none."""
-    family = next((each for each in (BACKEND_PREFIX, FLOW_PREFIX) if pipeline.startswith(each)), "")
+    family = next(
+        (prefix for prefix in (BACKEND_PREFIX, FLOW_PREFIX) if pipeline.startswith(prefix)), ""
+    )
     driver = _DRIVERS.get(family or pipeline)
     if driver is None:
         raise InputError(
@@ -88,7 +90,7 @@ class CaseWriter:
         self.source = copy_case(sighting.file)
 
     def write_assertion(self, finding: Finding) -> Assertion:
-        own = (Path(each).resolve() for each in self.cell.sources)
+        own = (Path(file).resolve() for file in self.cell.sources)
         _, number, _ = graph_path(finding)
         if self.driver == "flow" and (number or finding.check in RESULT_CHECKS):
             raise InputError(
@@ -110,7 +112,7 @@ class CaseWriter:
             flow=pipeline.removeprefix(FLOW_PREFIX),
             device=self.environment.device,
             fields=source.fields,
-            checks={each.field or each.check for each in findings},
+            checks={finding.field or finding.check for finding in findings},
             is_module=source.is_module,
             stages=stages,
             in_place=source.procedures.issuperset(chain(*stages.values())),
@@ -140,7 +142,8 @@ class CaseWriter:
         ]
         always = ["from types import SimpleNamespace", "import torch"]
         head = sort_imports([*self.source.code.imports, *standard, *always, *imports])
-        return f"{_write_header(finding, self.environment)}\n\n{head}\n\n\n{self.source.code.body}\n\n\n{code}"
+        header = _write_header(finding, self.environment)
+        return f"{header}\n\n{head}\n\n\n{self.source.code.body}\n\n\n{code}"
 
 
 def write_script(sighting: Sighting) -> Reproducer:
@@ -181,7 +184,7 @@ def graph_path(finding: Finding) -> tuple[str, int, list[int]]:
     """Parse a finding's graph, such as `backward #2 > subgraph #1`, into a role and indices."""
     outer, *inner = (finding.graph or "forward").split(" > ")
     role, _, number = outer.partition(" #")
-    return role, int(number or 1) - 1, [int(each.partition("#")[2]) - 1 for each in inner]
+    return role, int(number or 1) - 1, [int(part.partition("#")[2]) - 1 for part in inner]
 
 
 def _write_node_lookup(graph: Graph, node: GraphNode) -> str:
@@ -190,6 +193,6 @@ def _write_node_lookup(graph: Graph, node: GraphNode) -> str:
     It goes by op where that is possible, since a fix in torch is likely to rename the node.
     """
     if node.op.startswith(("aten.", "prims.")):
-        index = [each.name for each in graph.nodes if each.op == node.op].index(node.name)
+        index = [other.name for other in graph.nodes if other.op == node.op].index(node.name)
         return f"[n for n in graph.graph.nodes if n.target is torch.ops.{node.op}][{index}]"
     return f"{{n.name: n for n in graph.graph.nodes}}[{node.name!r}]"

@@ -169,7 +169,7 @@ class Search:
     def _try_case(
         self, setup: CaseSetup, own: Definitions, model: str, fields: list[str]
     ) -> Sighting | None:
-        """Write a case file and run it, unless that was done. Return its finding, if it has ours."""
+        """Write a case file and run it, unless that was done, and look for the finding."""
         text = write_case(setup, own, model, fields, one_line(headline(self._wanted)))
         if text not in self._tried:
             file = self._folder / f"trial_{len(self._tried)}.py"

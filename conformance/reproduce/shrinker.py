@@ -78,7 +78,7 @@ def _apply_edits(
     waiting = [edits] if edits else []
     while waiting and time.monotonic() < deadline:
         some = waiting.pop()
-        smaller = reduce(lambda each, edit: edit(each), some, candidate)
+        smaller = reduce(lambda edited, edit: edit(edited), some, candidate)
         if smaller.replay.calls and shows(smaller):
             yield (candidate := smaller)
         elif half := len(some) // 2:
@@ -102,8 +102,8 @@ def guess_call(replay: Replay, cell: Cell, finding: Finding) -> RecordedCall:
 
 def _line_of_error(cell: Cell, finding: Finding) -> tuple[str, int] | None:
     """Return the model's line at which a stage raised, from the trace that FX adds to errors."""
-    errors = (each.raised for each in cell.stages if each.name == finding.stage and each.raised)
-    lines = [found for each in errors for found in re.findall(_LINE, each.message)]
+    errors = (stage.raised for stage in cell.stages if stage.name == finding.stage and stage.raised)
+    lines = [found for error in errors for found in re.findall(_LINE, error.message)]
     return (lines[-1][0], int(lines[-1][1])) if lines else None
 
 
@@ -124,13 +124,13 @@ def _sort_by_distance(calls: Sequence[RecordedCall], start: RecordedCall) -> lis
             touching[tensor].append(call)
     order, seen = [start], {start.index}
     for call in order:
-        around = {c.index: c for each in (*call.inputs, *call.outputs) for c in touching[each]}
+        around = {c.index: c for tensor in (*call.inputs, *call.outputs) for c in touching[tensor]}
         new = sorted(around.keys() - seen, key=lambda index: abs(index - start.index))
         order += (around[index] for index in new)
         seen.update(new)
     return [
-        *(each.index for each in order),
-        *(each.index for each in calls if each.index not in seen),
+        *(call.index for call in order),
+        *(call.index for call in calls if call.index not in seen),
     ]
 
 
@@ -144,13 +144,13 @@ def cut_calls(candidate: Candidate) -> Iterator[Edit]:
 
 def drop_scopes(candidate: Candidate) -> Iterator[Edit]:
     """Move calls out of a module, a function, an annotation or another `with` block."""
-    scopes = dict.fromkeys(each for call in candidate.replay.calls for each in call.scopes)
-    return (partial(_without_scope, each) for each in scopes)
+    scopes = dict.fromkeys(scope for call in candidate.replay.calls for scope in call.scopes)
+    return (partial(_without_scope, scope) for scope in scopes)
 
 
 def drop_options(candidate: Candidate) -> Iterator[Edit]:
     """Leave out a pass, the modules' labels or an option of the audit."""
-    return (partial(_without_option, each) for each in candidate.setup.optional())
+    return (partial(_without_option, name) for name in candidate.setup.optional())
 
 
 def annotate_instead(candidate: Candidate) -> Iterator[Edit]:
@@ -170,21 +170,23 @@ def bypass_calls(candidate: Candidate) -> Iterator[Edit]:
 
 def clone_instead(candidate: Candidate) -> Iterator[Edit]:
     """Make a result by `clone`, where all that matters is that it is no input of the model."""
-    calls = (each for each in candidate.replay.calls if len(each.inputs) > 1 and not each.unpacks)
+    calls = (call for call in candidate.replay.calls if len(call.inputs) > 1 and not call.unpacks)
     return (partial(_clone, call.index) for call in calls if call.outputs)
 
 
 def drop_outputs(candidate: Candidate) -> Iterator[Edit]:
     """Stop returning a tensor."""
-    made = (each for call in candidate.replay.calls for each in call.outputs)
-    return (partial(_stop_returning, each) for each in made if each in candidate.replay.returned)
+    made = (tensor for call in candidate.replay.calls for tensor in call.outputs)
+    return (
+        partial(_stop_returning, tensor) for tensor in made if tensor in candidate.replay.returned
+    )
 
 
 def drop_getattrs(candidate: Candidate) -> Iterator[Edit]:
     """Take a module's own `__getattr__` away."""
-    present = {"", *(each.name for call in candidate.replay.calls for each in call.scopes)}
+    present = {"", *(scope.name for call in candidate.replay.calls for scope in call.scopes)}
     return (
-        partial(_without_getattr, each) for each in sorted(candidate.replay.delegating & present)
+        partial(_without_getattr, path) for path in sorted(candidate.replay.delegating & present)
     )
 
 
@@ -225,14 +227,14 @@ def _with(candidate: Candidate, **changes: Any) -> Candidate:
 def _without_calls(indices: set[int], candidate: Candidate) -> Candidate:
     """Remove the calls with these indices, and return from the model what they read."""
     calls = candidate.replay.calls
-    read = {each for call in calls if call.index in indices for each in call.inputs}
+    read = {tensor for call in calls if call.index in indices for tensor in call.inputs}
     kept = tuple(call for call in calls if call.index not in indices)
     return _with(candidate, calls=kept, returned=candidate.replay.returned | read)
 
 
 def _without_scope(scope: Scope, candidate: Candidate) -> Candidate:
     calls = (
-        replace(call, scopes=tuple(each for each in call.scopes if each != scope))
+        replace(call, scopes=tuple(kept for kept in call.scopes if kept != scope))
         for call in candidate.replay.calls
     )
     return _with(candidate, calls=tuple(calls))
@@ -250,9 +252,9 @@ def annotate_modules(candidate: Candidate) -> Candidate:
     """Replace the pass that labels modules by an `annotate` block around each call."""
 
     def label(call: RecordedCall) -> RecordedCall:
-        paths = [each.name for each in call.scopes if each.kind == "module"]
+        paths = [scope.name for scope in call.scopes if scope.kind == "module"]
         blocks = (f"torch.fx.traceback.annotate({ {'module': path}!r})" for path in paths[-1:])
-        return replace(call, scopes=(*call.scopes, *(Scope("with", each) for each in blocks)))
+        return replace(call, scopes=(*call.scopes, *(Scope("with", block) for block in blocks)))
 
     return _without_option(
         LABELLER, _with(candidate, calls=tuple(map(label, candidate.replay.calls)))
@@ -262,8 +264,12 @@ def annotate_modules(candidate: Candidate) -> Candidate:
 def _replacements(candidate: Candidate, call: RecordedCall) -> list[int]:
     """Return the tensors that a call reads which have the shape and dtype of its only result."""
     tensors = candidate.replay.tensors
-    forms = [(tensors[each].shape, tensors[each].dtype) for each in call.outputs]
-    return [each for each in call.inputs if [(tensors[each].shape, tensors[each].dtype)] == forms]
+    forms = [(tensors[tensor].shape, tensors[tensor].dtype) for tensor in call.outputs]
+    return [
+        tensor
+        for tensor in call.inputs
+        if [(tensors[tensor].shape, tensors[tensor].dtype)] == forms
+    ]
 
 
 def _bypass(index: int, candidate: Candidate) -> Candidate:
@@ -306,5 +312,7 @@ def _reset_inputs(candidate: Candidate, **plain: Any) -> Iterator[Edit]:
     tensors = candidate.replay.tensors
     free = free_tensors(candidate.replay.calls)
     return (
-        partial(edit, each) for each in free if replace(tensors[each], **plain) != tensors[each]
+        partial(edit, tensor)
+        for tensor in free
+        if replace(tensors[tensor], **plain) != tensors[tensor]
     )

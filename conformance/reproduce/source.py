@@ -57,7 +57,7 @@ class Statement:
 
     @property
     def reads(self) -> set[str]:
-        return {each.id for each in ast.walk(self.tree) if isinstance(each, ast.Name)}
+        return {node.id for node in ast.walk(self.tree) if isinstance(node, ast.Name)}
 
     @property
     def has_side_effects(self) -> bool:
@@ -89,7 +89,7 @@ def read_statements(file: Path, seen: set[Path], find: Finder) -> Iterator[State
             case ast.Expr(ast.Constant()) | ast.If(ast.Compare(ast.Name("__name__"))):
                 pass
             case _:
-                first = min(each.lineno for each in [tree, *getattr(tree, "decorator_list", ())])
+                first = min(node.lineno for node in [tree, *getattr(tree, "decorator_list", ())])
                 yield Statement(tree, "\n".join(lines[first - 1 : tree.end_lineno]))
 
 
@@ -126,7 +126,7 @@ def _binds(tree: ast.AST) -> set[str]:
             return {(other or name).partition(".")[0]}
         case ast.comprehension():
             return set()
-    return {name for each in ast.iter_child_nodes(tree) for name in _binds(each)}
+    return {name for child in ast.iter_child_nodes(tree) for name in _binds(child)}
 
 
 def keep_needed(
@@ -137,34 +137,43 @@ def keep_needed(
     Statements with side effects are kept too; with `lean`, only those that touch something that is
     needed.
     """
-    imported = {name for each in statements if each.is_import for name in each.binds}
-    modules = {name for each in statements if each.text.endswith(_ITSELF) for name in each.binds}
+    imported = {name for statement in statements if statement.is_import for name in statement.binds}
+    modules = {
+        name
+        for statement in statements
+        if statement.text.endswith(_ITSELF)
+        for name in statement.binds
+    }
 
-    def is_needed(each: Statement) -> bool:
-        matters = not lean or each.is_import or each.reads & names - imported
-        return bool(names & each.binds or (each.has_side_effects and matters))
+    def is_needed(statement: Statement) -> bool:
+        matters = not lean or statement.is_import or statement.reads & names - imported
+        return bool(names & statement.binds or (statement.has_side_effects and matters))
 
     while True:
         kept = list(filter(is_needed, statements))
-        used = {name for each in kept for name in each.reads | _attributes(each, modules)}
+        used = {
+            name for statement in kept for name in statement.reads | _attributes(statement, modules)
+        }
         if used <= names:
             return kept
         names = names | used
 
 
 def _attributes(statement: Statement, modules: set[str]) -> set[str]:
-    found = (each for each in ast.walk(statement.tree) if isinstance(each, ast.Attribute))
-    return {each.attr for each in found if ast.unparse(each).partition(".")[0] in modules}
+    found = (node for node in ast.walk(statement.tree) if isinstance(node, ast.Attribute))
+    return {node.attr for node in found if ast.unparse(node).partition(".")[0] in modules}
 
 
 def _join(statements: list[Statement]) -> str:
     """Join statements into source, with blank lines around each definition."""
     text = ""
-    for before, each in zip([None, *statements], statements, strict=False):
+    for before, statement in zip([None, *statements], statements, strict=False):
         if before:
-            spaced = isinstance(before.tree, _DEFINITIONS) or isinstance(each.tree, _DEFINITIONS)
+            spaced = isinstance(before.tree, _DEFINITIONS) or isinstance(
+                statement.tree, _DEFINITIONS
+            )
             text += "\n\n\n" if spaced else "\n"
-        text += each.text
+        text += statement.text
     return text
 
 
@@ -180,8 +189,8 @@ def sort_imports(imports: Iterable[str]) -> str:
 def packages(tree: ast.AST) -> set[str]:
     """Return the top-level packages that the code imports anywhere."""
     nodes = list(ast.walk(tree))
-    names = [each.module or "" for each in nodes if isinstance(each, ast.ImportFrom)]
-    names += (name.name for each in nodes if isinstance(each, ast.Import) for name in each.names)
+    names = [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
+    names += (name.name for node in nodes if isinstance(node, ast.Import) for name in node.names)
     return {name.partition(".")[0] for name in names}
 
 
@@ -207,7 +216,7 @@ def function_name(target: str) -> str:
 
 
 def copy_functions(targets: Sequence[str], *, lean: bool) -> Definitions:
-    """Copy the functions, named as `FILE.py:FUNCTION`, with all that they use of the user's project.
+    """Copy the functions, named as `FILE.py:FUNCTION`, with what they use of the project.
 
     An installed package is still imported.
     """
@@ -265,35 +274,44 @@ def copy_case(file: Path) -> CaseSource:
     """Join a case file with its helpers, and keep only what decides what torch is given."""
     files: set[Path] = set()
     statements = [
-        Statement.of(_REPLACED.sub(lambda match: _STAND_INS[match[1]], each.text))
-        for each in read_statements(file, files, _find_helper)
+        Statement.of(_REPLACED.sub(lambda match: _STAND_INS[match[1]], statement.text))
+        for statement in read_statements(file, files, _find_helper)
     ]
-    declared = next((each for each in reversed(statements) if "case" in each.binds), None)
+    declared = next(
+        (statement for statement in reversed(statements) if "case" in statement.binds), None
+    )
     fields = _read_fields(declared, file)
     arguments = [f"{name}={text}" for name, text in fields.items()]
     case = Statement.of(bracket("case = SimpleNamespace(", arguments))
-    kept = keep_needed([case if each is declared else each for each in statements], {"case"})
+    kept = keep_needed(
+        [case if statement is declared else statement for statement in statements], {"case"}
+    )
     for statement in kept:
         if statement.is_import and "conformance" in packages(statement.tree):
             raise InputError(f"{file}: a stand-alone script cannot do `{statement.text}`")
     return CaseSource(
         Definitions.of(kept),
         frozenset(fields),
-        any(each.text.startswith(f"class {fields.get('model')}(torch.nn.Module)") for each in kept),
-        frozenset(name for each in kept if _returns_nothing(each) for name in each.binds),
-        frozenset(each.resolve() for each in files),
+        any(
+            statement.text.startswith(f"class {fields.get('model')}(torch.nn.Module)")
+            for statement in kept
+        ),
+        frozenset(
+            name for statement in kept if _returns_nothing(statement) for name in statement.binds
+        ),
+        frozenset(path.resolve() for path in files),
     )
 
 
 def _find_helper(module: str, file: Path) -> Path | None:
     """Return the file of an imported module, if it is a `_helper.py` beside the case."""
-    beside = (each.with_name(f"{module}.py") for each in (file, file.resolve()))
+    beside = (path.with_name(f"{module}.py") for path in (file, file.resolve()))
     return next(filter(Path.is_file, beside), None) if module.startswith("_") else None
 
 
 def _returns_nothing(statement: Statement) -> bool:
-    returns = (each for each in ast.walk(statement.tree) if isinstance(each, ast.Return))
-    return statement.text.startswith("def ") and not any(each.value for each in returns)
+    returns = (node for node in ast.walk(statement.tree) if isinstance(node, ast.Return))
+    return statement.text.startswith("def ") and not any(node.value for node in returns)
 
 
 def _read_fields(declared: Statement | None, file: Path) -> dict[str, str]:
@@ -304,5 +322,5 @@ def _read_fields(declared: Statement | None, file: Path) -> dict[str, str]:
         raise InputError(
             f"{file}: a reproducer needs `case = Case(...)` with its fields written out"
         )
-    given = {name: each for name, each in call.fields.items() if name in _FIELDS}
-    return {name: ast.get_source_segment(text, each) or "" for name, each in given.items()}
+    given = {name: value for name, value in call.fields.items() if name in _FIELDS}
+    return {name: ast.get_source_segment(text, value) or "" for name, value in given.items()}

@@ -77,15 +77,15 @@ def _signature(assertion: Assertion, arguments: str) -> str:
 def _write_checks(writer: CaseWriter, group: Asserted) -> Iterator[str]:
     """Yield the statements that find each node once, and check all that is wrong with it."""
     by_place: dict[tuple[str, ...], list[Assertion]] = defaultdict(list)
-    for finding, each in group:
-        by_place[tuple(writer.write_lookup(finding))] += [each] if each.statements else []
+    for finding, assertion in group:
+        by_place[tuple(writer.write_lookup(finding))] += [assertion] if assertion.statements else []
     for lookup, assertions in by_place.items():
         yield from ["", *lookup] if assertions else []
-        for each in assertions:
-            if each.key:
-                yield f"self.check_{_signature(each, f'node, {each.expected}')}"
+        for assertion in assertions:
+            if assertion.key:
+                yield f"self.check_{_signature(assertion, f'node, {assertion.expected}')}"
             else:
-                yield _write_subtest(each, "")
+                yield _write_subtest(assertion, "")
 
 
 def _write_subtest(assertion: Assertion, label: str) -> str:
@@ -98,9 +98,9 @@ def _use_unittest_asserts(assertion: Assertion) -> Assertion:
     for node in ast.walk(ast.parse(statements)):
         if isinstance(node, ast.Assert):
             whole, *parts = (
-                ast.get_source_segment(statements, each) or ""
-                for each in (node, node.test, node.msg)
-                if each
+                ast.get_source_segment(statements, part) or ""
+                for part in (node, node.test, node.msg)
+                if part
             )
             text = text.replace(whole, f"self.assertTrue({', '.join(parts)})")
     return replace(assertion, statements=text)

@@ -59,8 +59,8 @@ def _find_groups(root: Path, controller: str) -> Iterator[Path]:
             _, controllers, name = line.split(":", 2)
             if not controllers or controller in controllers.split(","):
                 group = Path(name.lstrip("/"))
-                for each in (group, *group.parents):
-                    yield root / "sys/fs/cgroup" / controllers / each
+                for folder in (group, *group.parents):
+                    yield root / "sys/fs/cgroup" / controllers / folder
 
 
 def _free_gpu_mb() -> int:

@@ -149,7 +149,7 @@ def _require_intact_cache(error: str) -> None:
 
 def _require_repeatable(checked: Checked) -> None:
     """Raise if the `eager` cell has a finding: the model fails, or differs between runs."""
-    for finding in (each for each in checked.findings if each.kind != UNJUDGED):
+    for finding in (found for found in checked.findings if found.kind != UNJUDGED):
         if finding.check == "capture":
             raise InputError(f"the model fails in eager: {finding.actual}")
         raise InputError(
@@ -160,7 +160,7 @@ def _require_repeatable(checked: Checked) -> None:
 
 def _read_sources(trace: Trace, findings: Sequence[Finding]) -> dict[str, str]:
     files = {step.frame.file for step in trace.witness.steps if step.frame}
-    files |= {each.file for each in findings if each.file and each.stack}
+    files |= {finding.file for finding in findings if finding.file and finding.stack}
     return {file: "".join(linecache.getlines(file)) for file in sorted(files)}
 
 

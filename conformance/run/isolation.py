@@ -96,8 +96,8 @@ class Process(Generic[T]):
         """The memory of the process, and of the ranks and compilers under it."""
         total = 0
         with suppress(psutil.NoSuchProcess):  # one has just ended; the next sample counts the rest
-            for each in (self._process, *self._process.children(recursive=True)):
-                total += each.memory_info().rss
+            for process in (self._process, *self._process.children(recursive=True)):
+                total += process.memory_info().rss
         return total / 2**20
 
     def _set_limits(self, limits: Limits) -> None:
@@ -170,12 +170,12 @@ def wait(
 ) -> None:
     """Watch the processes until all have ended, `until()` is true, or the time is up."""
     deadline = time.monotonic() + seconds
-    while running := [each for each in processes if each.ending is None]:
+    while running := [process for process in processes if process.ending is None]:
         if until() or time.monotonic() > deadline:
             return
-        connection.wait([each._pipe for each in running], _POLL_SECONDS)
-        for each in running:
-            each._check()
+        connection.wait([process._pipe for process in running], _POLL_SECONDS)
+        for process in running:
+            process._check()
 
 
 def run_isolated(work: Callable[[], T], limits: Limits, *, start: Start = "fork") -> Ending[T]:
@@ -216,5 +216,5 @@ def _describe_exit(status: int | None) -> str:
         return "closed the pipe for its result"
     if status >= 0:
         return f"exited with status {status} before it had a result"
-    names = {each.value: each.name for each in signal.Signals}
+    names = {member.value: member.name for member in signal.Signals}
     return f"crashed with {names.get(-status, f'signal {-status}')} ({signal.strsignal(-status)})"

@@ -96,7 +96,11 @@ class _Settings:
     def current(cls, backends: Sequence[str]) -> "_Settings":
         cached, compilers = linecache.cache.copy(), internals.registered_backends
         return cls(
-            {name: each for name, each in cached.items() if len(each) > 1 and not _is_file(name)},
+            {
+                name: entry
+                for name, entry in cached.items()
+                if len(entry) > 1 and not _is_file(name)
+            },
             changed_settings(),
             torch.get_default_dtype(),
             {name: compilers[name] for name in backends if name in compilers},

@@ -138,7 +138,7 @@ def _prepare_and_call(device: str, limits: Limits, work: Callable[[], T]) -> T:
 
 def _describe_valid(files: Iterable[Path], device: str) -> dict[Path, Description]:
     described = {file: describe_file(file, device) for file in files}
-    return {file: each for file, each in described.items() if not each.error}
+    return {file: found for file, found in described.items() if not found.error}
 
 
 # A file that registers an op or a backend cannot be imported twice in one process.

@@ -80,9 +80,11 @@ class _Pool:
     def _has_news(self) -> bool:
         """Whether a cell has finished or the witness has come. Until then, sample the memory."""
         if self._width is None:
-            self._peak_mb = max(self._peak_mb, *(each.resident_mb() for each in self._running))
+            self._peak_mb = max(
+                self._peak_mb, *(process.resident_mb() for process in self._running)
+            )
             return bool(self._watched)
-        return any(each.ending for each in self._running)
+        return any(process.ending for process in self._running)
 
     def _collect(self) -> None:
         for process, request in list(self._running.items()):

@@ -41,7 +41,7 @@ def try_out(get_case: Callable[[], Case], device: str) -> tuple[str, ...]:
         if pipeline.startswith(BACKEND_PREFIX):
             find_backend(case, pipeline, first)
     own = compiled_parts(first.model).values()
-    return tuple(dict.fromkeys(BACKEND_PREFIX + each.name for each in own if not each.is_inductor))
+    return tuple(dict.fromkeys(BACKEND_PREFIX + part.name for part in own if not part.is_inductor))
 
 
 def _check_export_options(case: Case) -> None:

@@ -82,7 +82,7 @@ def test_bad_cases_cost_no_snapshot_and_no_other_result(run):
 
 def assert_refused(ran, *words):
     assert ran.status == 2, ran.text
-    assert all(each in ran.text for each in words), ran.text
+    assert all(word in ran.text for word in words), ran.text
     assert "Traceback" not in ran.text
     assert len(ran.text.strip().splitlines()) <= 6, ran.text
 
@@ -151,7 +151,7 @@ match = [{check = "annotations", op = "sin"}]
         (f"format = 4\nnew_field = 1\n{ENTRY}", "needs a newer"),
         (ENTRY.encode("utf-16"), "save it as UTF-8"),
     ],
-    ids=lambda each: each if isinstance(each, str) and len(each) < 40 else "",
+    ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "",
 )
 def test_a_malformed_defects_file_is_refused(tmp_path, text, cause):
     write(tmp_path / "cases/good.py", GOOD)

@@ -234,9 +234,9 @@ def test_shards_are_stable_balanced_and_cover_each_cell_once(tmp_path):
         return set(re.findall(r"::(\w+)\[(\w+)\]", ran.text))
 
     shards = [shard(index, "cases") for index in (1, 2, 3)]
-    assert [len(each) for each in shards] == [8, 8, 8]
+    assert [len(shard) for shard in shards] == [8, 8, 8]
     assert len(set().union(*shards)) == 24
-    slow = [sum(pipeline == "inductor" for _, pipeline in each) for each in shards]
+    slow = [sum(pipeline == "inductor" for _, pipeline in shard) for shard in shards]
     assert sorted(slow) == [1, 1, 2]
     assert shard(2, "--shuffle=5", *reversed(paths)) == shards[1]
 
@@ -245,11 +245,11 @@ def test_shards_are_stable_balanced_and_cover_each_cell_once(tmp_path):
 def socket_workers(tmp_path):
     def port(server):
         listening = psutil.Process(server.pid).net_connections()
-        return next((each.laddr.port for each in listening if each.status == "LISTEN"), None)
+        return next((socket.laddr.port for socket in listening if socket.status == "LISTEN"), None)
 
     command = [sys.executable, "-m", "execnet.script.socketserver", "127.0.0.1:0"]
     folders = [write(tmp_path / name / "empty", "").parent for name in ("one", "two")]
-    servers = [subprocess.Popen(command, cwd=each) for each in folders]
+    servers = [subprocess.Popen(command, cwd=folder) for folder in folders]
     try:
         yield [f"socket=127.0.0.1:{eventually(lambda s=s: port(s), 60)}" for s in servers]
     finally:

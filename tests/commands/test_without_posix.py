@@ -25,8 +25,8 @@ for name in ("SIGKILL", "SIGUSR1", "SIGHUP", "SIGALRM"):
 
 from conformance.cli import main
 
-results = [CliRunner().invoke(main, each, catch_exceptions=False) for each in json.load(sys.stdin)]
-json.dump([(each.exit_code, each.output) for each in results], sys.stdout)
+results = [CliRunner().invoke(main, args, catch_exceptions=False) for args in json.load(sys.stdin)]
+json.dump([(ran.exit_code, ran.output) for ran in results], sys.stdout)
 """
 
 
@@ -35,7 +35,7 @@ def run(tmp_path):
     def run(*commands):
         done = subprocess.run(
             [sys.executable, "-c", WITHOUT_POSIX],
-            input=json.dumps([list(map(str, each)) for each in commands]),
+            input=json.dumps([list(map(str, words)) for words in commands]),
             cwd=REPOSITORY,
             env=os.environ | {"CONFORMANCE_ENVS": str(tmp_path)},
             capture_output=True,
@@ -61,7 +61,7 @@ def test_the_commands_that_need_no_torch_work(run, tmp_path):
     }
     for (command, text), (status, output) in zip(says.items(), run(*says), strict=True):
         assert (status, text in output) == (0, True), (command, output)
-    assert [each.name for each in tmp_path.iterdir()] == ["run.html"]
+    assert [file.name for file in tmp_path.iterdir()] == ["run.html"]
 
 
 def test_the_others_say_what_they_need(run, tmp_path):

@@ -63,7 +63,7 @@ class Reader:
 def _apply(diff, file):
     """Add a diff's lines after the last place that has its context. It only ever adds."""
     lines = diff.splitlines(keepends=True)
-    context = "".join(each[1:] for each in lines if each[0] == " ")
+    context = "".join(line[1:] for line in lines if line[0] == " ")
     before, found, after = file.read_text(encoding="utf-8").rpartition(context)
     assert found, f"{file} does not have:\n{context}"
-    file.write_text(before + "".join(each[1:] for each in lines) + after, encoding="utf-8")
+    file.write_text(before + "".join(line[1:] for line in lines) + after, encoding="utf-8")

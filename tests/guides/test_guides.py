@@ -37,9 +37,9 @@ def copy(names, source, target):
 def clone(tmp_path_factory):
     folder = tmp_path_factory.mktemp("clone")
     names = ["conformance", "examples", "pyproject.toml", "README.md", "LICENSE", ".gitignore"]
-    names += ["cases/known_defects.toml", *(f"cases/{each}.py" for each in CASES)]
-    names += [f"snapshots/{each}" for each in CASES]
-    names += [f"snapshots/{each.name}" for each in REPOSITORY.glob("snapshots/*.toml")]
+    names += ["cases/known_defects.toml", *(f"cases/{case}.py" for case in CASES)]
+    names += [f"snapshots/{case}" for case in CASES]
+    names += [f"snapshots/{file.name}" for file in REPOSITORY.glob("snapshots/*.toml")]
     copy(names, REPOSITORY, folder)
     return folder
 
@@ -67,7 +67,7 @@ def follow(page, reader):
 
 def test_every_page_with_commands_is_followed():
     pages = {
-        each.stem for each in REPOSITORY.glob("docs/*.md") if "```sh" in each.read_text("utf-8")
+        page.stem for page in REPOSITORY.glob("docs/*.md") if "```sh" in page.read_text("utf-8")
     }
     assert pages == {*WITH_EXAMPLES, *WITH_CASES, *NEEDS_A_GPU, "own-suite", "fixing-torch"}
 
@@ -78,7 +78,7 @@ def test_a_guide_to_ones_own_code(page, installed, clone, tmp_path):
     follow(f"docs/{page}.md", Reader(tmp_path, installed))
 
 
-@pytest.mark.parametrize("page", ["README.md", *(f"docs/{each}.md" for each in WITH_CASES)])
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{page}.md" for page in WITH_CASES)])
 def test_a_guide_to_the_suite(page, installed, clone, tmp_path):
     copy(["examples", "cases", "snapshots"], clone, tmp_path)
     follow(page, Reader(tmp_path, installed))
@@ -91,7 +91,7 @@ def test_a_maintainer_goes_from_a_slug_to_a_verified_fix(installed, tmp_path):
     text = (REPOSITORY / "docs/fixing-torch.md").read_text(encoding="utf-8")
     page.write_text(text.replace("~/pytorch", str(build)), encoding="utf-8")
     (tmp_path / "empty").mkdir()
-    files = {"diff": [build / "torch" / each for each in patched]}
+    files = {"diff": [build / "torch" / file for file in patched]}
     follow(page, Reader(tmp_path / "empty", installed, files))
     assert "copy-loses-metadata" in (tmp_path / "empty/fix.md").read_text(encoding="utf-8")
 

@@ -88,7 +88,7 @@ class Block(torch.nn.Module):
 
 def test_modules_functions_and_blocks_are_kept():
     source = source_of(torch.nn.Sequential(Block()))
-    defined = [each.name for each in ast.parse(source).body]
+    defined = [node.name for node in ast.parse(source).body]
     assert {"BatchNorm1d", "helper", "checkpointed", "Twice", "Block", "Model"} <= set(defined)
     assert """annotate({'stage': 1, 'who': "<class 'object'>"})""" in source
     assert source.count("with torch.no_grad():") == source.count("def __getattr__") == 1

@@ -105,7 +105,7 @@ def outcome(script, path):
     ],
 )
 def test_a_known_defect_is_reproduced(slug, message, tmp_path):
-    defect = next(each for each in SUITE.defects() if each.slug == slug)
+    defect = next(entry for entry in SUITE.defects() if entry.slug == slug)
     if not defect.affects(ENVIRONMENT.torch, "cpu"):
         pytest.skip("this torch does not have it")
     script = script_for(

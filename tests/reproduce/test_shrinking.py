@@ -102,7 +102,9 @@ def test_a_known_defect_gets_a_report_with_the_releases_that_were_seen(project):
     assert ran.status == 0 and "[load-forgets-storage-offset]" in ran.text, ran.text
     script, report = ((project / name).read_text() for name in ("bug.py", "bug.md"))
     assert script.count("\n") <= 80 and ".chunk(2, -1)" in script and script in report
-    (defect,) = (each for each in defects_with(None) if each.slug == "load-forgets-storage-offset")
+    (defect,) = (
+        entry for entry in defects_with(None) if entry.slug == "load-forgets-storage-offset"
+    )
     assert f"`{defect.case}` shows this defect on " in report
     assert report.count("The script fails on torch") == 2
 

@@ -62,9 +62,9 @@ def test_what_earlier_cases_set_in_a_library_does_not_save_a_case_that_fails_alo
 def test_a_cases_cells_share_a_process_unless_they_are_isolated(tmp_path):
     for name in "ab":
         write(tmp_path / f"cases/{name}.py", signing_case())
-    for args, each in (([], 1), (["--isolate"], 2)):
+    for args, count in (([], 1), (["--isolate"], 2)):
         processes = run(tmp_path, *args)[1]
-        assert [len(pids) for pids in processes.values()] == [each, each]
+        assert [len(pids) for pids in processes.values()] == [count, count]
         assert not processes["a"] & processes["b"]
 
 

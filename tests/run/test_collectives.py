@@ -65,7 +65,7 @@ def row_sums(reduce, **more):
 def test_a_result_is_read_only_once_every_rank_has_sent_its_part(reduce, pipeline):
     cell = run_case(row_sums(reduce), pipeline)
     assert not cell.status.is_bad and cell.reason is None
-    assert {each.known for each in cell.findings} <= {"wait-value-is-no-alias"}
+    assert {finding.known for finding in cell.findings} <= {"wait-value-is-no-alias"}
     if pipeline != "eager":  # the collective is in the graph, and did not break it
         assert "all_reduce(" in cell.snapshot or "redistribute(" in cell.snapshot
 
@@ -78,7 +78,7 @@ def gathered(part, mesh):
 def test_ops_inside_a_dtensor_method_have_that_method_as_their_source():
     cell = run_case(row_sums(gathered), "aot_joint")
     assert cell.status is Status.KNOWN
-    assert {each.known for each in cell.findings} == {"wait-value-is-no-alias"}
+    assert {finding.known for finding in cell.findings} == {"wait-value-is-no-alias"}
     assert "source full_tensor" in cell.snapshot
 
 

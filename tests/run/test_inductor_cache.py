@@ -56,7 +56,7 @@ def libraries(folder):
 
 def assert_stopped_while_linking(folder):
     assert eventually(lambda: is_gone((folder / "g++.linking").read_text()), 30)
-    assert [each.stat().st_size for each in folder.glob("cache/**/*.so")] == [0]
+    assert [library.stat().st_size for library in folder.glob("cache/**/*.so")] == [0]
     assert not libraries(folder)
 
 

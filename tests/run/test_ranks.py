@@ -51,7 +51,7 @@ def signing_in(folder, then=lambda rank: None):
     """Each rank leaves a file named after its process, with the addresses of its sockets."""
 
     def on_rank(rank):
-        addresses = (each.laddr.ip for each in psutil.Process().net_connections("inet"))
+        addresses = (socket.laddr.ip for socket in psutil.Process().net_connections("inet"))
         (folder / str(os.getpid())).write_text(" ".join(addresses))
         dist.barrier()
         then(rank)
@@ -79,20 +79,20 @@ def test_two_ranks_on_loopback_compute_the_plain_model(tmp_path):
     cell = run_case(sharded(on_rank=signing_in(tmp_path)), "dynamo")
     assert (cell.status, cell.reason, cell.findings) == (Status.PASSED, None, ())
     assert "redistribute" in cell.snapshot
-    addresses = [each for path in tmp_path.iterdir() for each in path.read_text().split()]
+    addresses = [address for path in tmp_path.iterdir() for address in path.read_text().split()]
     assert addresses
-    assert all(ipaddress.ip_address(each).is_loopback for each in addresses)
+    assert all(ipaddress.ip_address(address).is_loopback for address in addresses)
     assert_both_ranks_ended(tmp_path)
 
 
 def test_a_softmax_over_sharded_features_differs_from_the_unsharded_model():
     cell = run_case(sharded(lambda x: x.softmax(-1)), "eager")
     assert cell.status is Status.FAILED
-    assert {(each.check, each.kind) for each in cell.findings} == {
+    assert {(finding.check, finding.kind) for finding in cell.findings} == {
         ("outputs", "wrong"),
         ("gradients", "wrong"),
     }
-    assert all("against the unsharded model" in each.message for each in cell.findings)
+    assert all("against the unsharded model" in finding.message for finding in cell.findings)
 
 
 @pytest.mark.skipif(not hasattr(torch.fx.traceback, "annotate"), reason="needs annotate")
@@ -104,7 +104,7 @@ def test_an_annotation_that_depends_on_the_rank_is_found_at_the_first_stage():
             return x.relu()
 
     cell = run_case(sharded(annotated, lambda rank: annotation.update(rank=rank)), "aot_joint")
-    (finding,) = (each for each in cell.findings if each.kind == "differs")
+    (finding,) = (finding for finding in cell.findings if finding.kind == "differs")
     assert (finding.check, finding.stage) == ("annotations", "captured")
     assert (finding.expected, finding.actual) == ("annotated {rank: 0}", "annotated {rank: 1}")
     assert (finding.source, cell.status) == ("return x.relu()", Status.FAILED)

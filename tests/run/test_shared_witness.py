@@ -115,4 +115,4 @@ def test_side_by_side_the_cells_overlap_and_still_report_in_order(tmp_path, monk
         cells = list(side_by_side.run_side_by_side(Runner("cpu", Limits(60)), work, requests))
     assert [cell.pipeline for cell in cells] == list(PIPELINES)
     assert [cell.status for cell in cells] == ["passed", "passed", "error", "passed"]
-    assert [each.pipeline for each in told] == ["eager", "dynamo", "aot_joint"]
+    assert [note.pipeline for note in told] == ["eager", "dynamo", "aot_joint"]

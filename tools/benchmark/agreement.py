@@ -21,8 +21,10 @@ def _cause(finding: Finding) -> str:
 
 def _causes(report: Report) -> set[str]:
     """Return the causes of the findings after the first graph."""
-    findings = (each for cell in report.cells for each in cell.findings)
-    return {_cause(each) for each in findings if each.stage not in ("captured", "pre_grad")}
+    findings = (finding for cell in report.cells for finding in cell.findings)
+    return {
+        _cause(finding) for finding in findings if finding.stage not in ("captured", "pre_grad")
+    }
 
 
 def _audited_causes(name: str) -> set[str]:
@@ -39,7 +41,7 @@ def _watched_causes(name: str, _size: int) -> set[str]:
     with configured(HARNESS_CONFIG), watch(check=False) as watched:
         outputs = torch.compile(model, dynamic=False)(*args, **kwargs)
         if roots := [e for e in numbered_tensors("", outputs).values() if e.requires_grad]:
-            torch.autograd.backward([each.sum() for each in roots])
+            torch.autograd.backward([root.sum() for root in roots])
     return _causes(watched.report)
 
 
@@ -51,7 +53,7 @@ def measure(names: Sequence[str]) -> Iterator[Row]:
         total, found = total + len(audited), found + len(audited & watched)
         denied += len(watched - audited)
         for what, causes in (("missed", audited - watched), ("denied", watched - audited)):
-            yield from ((f"{what} in {name}", each, "") for each in sorted(causes))
+            yield from ((f"{what} in {name}", cause, "") for cause in sorted(causes))
     yield "the audit's causes that are found", f"{found} of {total}", "at least 95%"
     yield "causes that the audit denies", str(denied), "0"
 

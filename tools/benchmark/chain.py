@@ -33,14 +33,14 @@ def _cell_seconds(length: int) -> tuple[float, float]:
 
     case, watch = _case(length), Stopwatch()
     with (
-        watch.timing("torch", *((export, each) for each in ("export", "save", "load"))),
+        watch.timing("torch", *((export, name) for name in ("export", "save", "load"))),
         watch.timing(
-            "torch", *((export.ExportedProgram, each) for each in ("run_decompositions", "module"))
+            "torch", *((export.ExportedProgram, name) for name in ("run_decompositions", "module"))
         ),
     ):
         trace = watch.timed("all", capture_trace)(case, _PIPELINE, "cpu")
     checked = watch.timed("all", check_trace)(trace, case)
-    assert not checked.findings and all(each.tied == length for each in checked.coverage)
+    assert not checked.findings and all(coverage.tied == length for coverage in checked.coverage)
     return watch.seconds("all"), watch.seconds("all") - watch.seconds("torch")
 
 

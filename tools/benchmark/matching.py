@@ -87,7 +87,9 @@ def _audit_seconds(entries: int) -> float:
 def measure() -> Iterator[Row]:
     import_torch("cpu")
     warm(_PIPELINE)
-    turns = [[in_a_fork(_audit_seconds, each) for each in (_ENTRIES, 0)] for _ in range(_TURNS)]
+    turns = [
+        [in_a_fork(_audit_seconds, entries) for entries in (_ENTRIES, 0)] for _ in range(_TURNS)
+    ]
     many, none = map(min, zip(*turns, strict=True))
     yield f"an audit of {_FINDINGS:,} findings, with {_ENTRIES:,} entries", f"{many:.2f} s", ""
     yield "the same with none", f"{none:.2f} s", ""

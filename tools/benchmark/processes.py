@@ -53,9 +53,9 @@ def _peak_kb(process: psutil.Process) -> int:
     """Return the largest peak size of any Python process, as the kernel has recorded it."""
     peaks = [0]
     with suppress(psutil.NoSuchProcess, OSError):
-        for each in (process, *process.children(recursive=True)):
-            if "python" in each.name():
-                status = Path(f"/proc/{each.pid}/status").read_text()
+        for member in (process, *process.children(recursive=True)):
+            if "python" in member.name():
+                status = Path(f"/proc/{member.pid}/status").read_text()
                 peaks += map(int, re.findall(r"VmHWM:\s*(\d+)", status))
     return max(peaks)
 
@@ -63,7 +63,7 @@ def _peak_kb(process: psutil.Process) -> int:
 def fastest_in_turns(commands: Sequence[Sequence[str]], turns: int) -> list[Usage]:
     """Run the commands in turns, and return each one's fastest run. Noise only adds time."""
     runs = [[run_python(*command) for command in commands] for _ in range(turns)]
-    return [min(each, key=lambda run: run.seconds) for each in zip(*runs, strict=True)]
+    return [min(repeats, key=lambda run: run.seconds) for repeats in zip(*runs, strict=True)]
 
 
 def in_a_fork(work: Callable[[int], T], size: int) -> T:

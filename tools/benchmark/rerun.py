@@ -13,7 +13,7 @@ _IMPORT = ("-c", "import torch._inductor.compile_fx")
 def measure() -> Iterator[Row]:
     importing, *cells = fastest_in_turns([_IMPORT, *((*_RERUN, p) for p in DEFAULT_PIPELINES)], 2)
     yield _IMPORT[1], str(importing), ""
-    ratios = [each.seconds / importing.seconds for each in cells]
+    ratios = [cell.seconds / importing.seconds for cell in cells]
     for pipeline, cell, ratio in zip(DEFAULT_PIPELINES, cells, ratios, strict=True):
         yield f"one {pipeline} cell", f"{cell}: {ratio:.2f} times", ""
     yield "one cell / the import, on average", f"{statistics.mean(ratios):.2f}", "at most 1.5"

@@ -54,8 +54,8 @@ def _least_cost(layers: int) -> _Cost:
     """Measure three times, and keep torch's fastest time and our own."""
     runs = [in_a_fork(_measure, layers) for _ in range(3)]
     return replace(
-        min(runs, key=lambda each: each.our_seconds),
-        torch_seconds=min(each.torch_seconds for each in runs),
+        min(runs, key=lambda run: run.our_seconds),
+        torch_seconds=min(run.torch_seconds for run in runs),
     )
 
 

@@ -31,8 +31,8 @@ from conformance.torch_internals.settings import HARNESS_CONFIG, configured, pre
 
 
 def _run(instance: Instance, function: Any, *state: Any, backward: bool = True) -> None:
-    def call(each: Instance) -> Any:
-        return function(*state, *each.args, **each.kwargs)
+    def call(given: Instance) -> Any:
+        return function(*state, *given.args, **given.kwargs)
 
     execute(instance, call, torch.autograd.backward if backward else None)
 
@@ -88,7 +88,7 @@ def _run_case(case: Case | Probe) -> None:
         run_probe(case, "cpu")
     elif not case.mesh or case.mesh.ranks == "fake":
         with configured({**HARNESS_CONFIG, **case.config}), device_mesh(case.mesh, "cpu") as mesh:
-            for name in (each for each in pipelines_of(case) if each in _PIPELINES):
+            for name in (pipeline for pipeline in pipelines_of(case) if pipeline in _PIPELINES):
                 torch._dynamo.reset()
                 with suppress(Exception):  # the known defects
                     _PIPELINES[name](case, build(case, "cpu", mesh, 0))

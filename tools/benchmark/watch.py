@@ -17,12 +17,12 @@ def measure_time() -> Iterator[Row]:
     watched, plain = fastest_in_turns([(*_WATCHED, "training"), (*_PROGRAM, "training")], 3)
     yield "a training script, watched and not", f"{watched}, {plain}", ""
     yield "watched / not", f"{watched.seconds / plain.seconds:.2f}", "at most 1.15"
-    steps = (f"{_result(each) * 1000:.2f} ms" for each in (watched, plain))
+    steps = (f"{_result(usage) * 1000:.2f} ms" for usage in (watched, plain))
     yield "its median step, watched and not", ", ".join(steps), "the same"
 
 
 def measure_memory() -> Iterator[Row]:
-    plain, watched = (run_python(*each, "gpt2") for each in (_PROGRAM, _WATCHED))
+    plain, watched = (run_python(*command, "gpt2") for command in (_PROGRAM, _WATCHED))
     yield "GPT-2's peak, watched and not", f"{watched.peak_mb:.0f} MB, {plain.peak_mb:.0f} MB", ""
     yield "watched / not", f"{watched.peak_mb / plain.peak_mb:.2f}", "at most 1.1"
 

@@ -29,9 +29,9 @@ def measure(pythons: tuple[str, str] | None = None) -> Iterator[Row]:
     old, new = (min(runs, key=lambda run: run["seconds"]) for runs in zip(*turns, strict=True))
     if old["torch"] != new["torch"]:
         raise SystemExit(f"one Python has torch {old['torch']}, and the other {new['torch']}")
-    for each in (old, new):
-        figure = f"{1e6 * each['seconds'] / each['ops']:.0f} µs an op"
-        yield f"Python {each['python']}, torch {each['torch']}", figure, ""
+    for result in (old, new):
+        figure = f"{1e6 * result['seconds'] / result['ops']:.0f} µs an op"
+        yield f"Python {result['python']}, torch {result['torch']}", figure, ""
     yield "the later / the earlier", f"{new['seconds'] / old['seconds']:.2f}", "at most 1.2"
     yield "what they saw", "the same" if old["digest"] == new["digest"] else "DIFFERS", "the same"
 

@@ -21,5 +21,5 @@ if __name__ == "__main__":
         run_result_faults,
     )
     with ProcessPoolExecutor(2) as pool:
-        caught = [each.result() for each in [pool.submit(part) for part in parts]]
+        caught = [future.result() for future in [pool.submit(part) for part in parts]]
     raise SystemExit(0 if all(caught) else 1)

@@ -47,17 +47,17 @@ TARGETS = (
     Target("transformer", partial(models.Transformer, 3), models.tokens, *_STAGES[0]),
     Target("transformer", partial(models.Transformer, 3), models.tokens, *_STAGES[1]),
     *(
-        Target("convolutional, recurrent", models.ConvolutionalRecurrent, models.images, *each)
-        for each in _STAGES
+        Target("convolutional, recurrent", models.ConvolutionalRecurrent, models.images, *place)
+        for place in _STAGES
     ),
     *(
-        Target(name, model, models.tokens, *each)
+        Target(name, model, models.tokens, *place)
         for name, model in (
             ("zero-initialised", models.zero_initialised),
             ("bfloat16", models.in_bfloat16),
             ("branches times 1e-6", models.with_faint_branches),
         )
-        for each in _STAGES
+        for place in _STAGES
     ),
 )
 
@@ -128,7 +128,7 @@ def claims(node: GraphNode, check: str | None) -> object:
 
 def outcomes(cell: Cell, stage: str) -> Iterator[tuple[Planted, GraphNode, GraphNode, bool]]:
     """Yield each node that a fault changed, before and after, and whether it was caught."""
-    stages: dict[str, Stage] = {each.name: each for each in cell.stages}
+    stages: dict[str, Stage] = {recorded.name: recorded for recorded in cell.stages}
     caught = defaultdict(set)
     for finding in cell.unexplained:
         caught[finding.stage, finding.node].add(finding.check)
@@ -148,9 +148,9 @@ def run_graph_faults() -> bool:
         counts: Counter[tuple[str, bool]] = Counter(
             (fault.family, found) for fault, _, _, found in outcomes(cell, target.stage)
         )
-        coverage = next(each for each in cell.coverage if each.stage == target.stage)
+        coverage = next(counted for counted in cell.coverage if counted.stage == target.stage)
         calls = coverage.tied + coverage.exempt + coverage.unjudged
-        false_alarms = sum("fault_" not in (each.stage or "") for each in cell.unexplained)
+        false_alarms = sum("fault_" not in (finding.stage or "") for finding in cell.unexplained)
         row = [target.name, target.stage, str(calls), str(false_alarms)]
         enough &= not false_alarms
         for family, required in REQUIRED.items():
@@ -177,6 +177,7 @@ def run_on_shipped_cases() -> bool:
     """Plant each fault in shipped cases, and return whether those alone catch them all."""
     caught = set().union(*map(_caught_in, _SHIPPED))
     print(f"\n{len(caught)} of {len(FAULTS)} faults in graphs caught in the shipped cases")
-    for fault in (each for each in FAULTS if each not in caught):
-        print(f"  MISSED {fault.family}: {fault.name}")
+    for fault in FAULTS:
+        if fault not in caught:
+            print(f"  MISSED {fault.family}: {fault.name}")
     return len(caught) == len(FAULTS)

@@ -211,18 +211,18 @@ def outcome(key: Key, kind: str) -> str:
     cell = Runner("cpu", Limits()).run_work(work, request, worth_warming=True)
     if cell.reason:
         return f"ERROR: {cell.reason.strip().splitlines()[-1]}"
-    if any("damage" not in (each.stage or "") for each in cell.unexplained):
+    if any("damage" not in (finding.stage or "") for finding in cell.unexplained):
         return "FALSE ALARM"
     checks = {name for name, field in all_fields().items() if key.name in field.keys}
     damaged = key.place.donor if kind == "false added" and key.leaks else key.place.victim
-    on_it = (each for each in cell.unexplained if re.fullmatch(damaged, each.node or ""))
-    return "caught" if any(each.check in checks for each in on_it) else "MISSED"
+    on_it = (finding for finding in cell.unexplained if re.fullmatch(damaged, finding.node or ""))
+    return "caught" if any(finding.check in checks for finding in on_it) else "MISSED"
 
 
 def unplanted_keys() -> set[str]:
     """Return the judged keys that have no faults here."""
     judged = {key for field in all_fields().values() for key in field.keys}
-    return judged - {each.name for each in KEYS}
+    return judged - {key.name for key in KEYS}
 
 
 def run_key_faults() -> bool:
@@ -230,6 +230,6 @@ def run_key_faults() -> bool:
     rows = [[key.name, *(outcome(key, kind) for kind in KINDS)] for key in KEYS]
     rows += [[name, *["NOT PLANTED"] * len(KINDS)] for name in sorted(unplanted_keys())]
     print_table(make_console(), Table("Faults planted in each key", ["key", *KINDS], rows))
-    outcomes = [each for row in rows for each in row[1:]]
+    outcomes = [word for row in rows for word in row[1:]]
     print(f"\n{outcomes.count('caught')} of {len(outcomes)} faults in keys caught")
     return set(outcomes) == {"caught"}

@@ -79,9 +79,9 @@ def _alter_seq_nr(node: fx.Node, true: dict[fx.Node, Meta], rng: random.Random) 
     if meta.get("partitioner_tag") != "is_backward" or meta.get("is_gradient_acc"):
         return None
     others = [
-        each["seq_nr"]
-        for each in true.values()
-        if each.get("fwd_source_fn_stack") and each["stack_trace"] != meta["stack_trace"]
+        other["seq_nr"]
+        for other in true.values()
+        if other.get("fwd_source_fn_stack") and other["stack_trace"] != meta["stack_trace"]
     ]
     return meta | {"seq_nr": rng.choice(others)} if others else None
 
@@ -99,7 +99,7 @@ def _leak(node: fx.Node, true: dict[fx.Node, Meta], rng: random.Random) -> Meta 
     """Add the keys of a real region that this node is outside of."""
     own = true[node].get("custom", {})
     others = [
-        each["custom"] for each in true.values() if each.get("custom", {}).keys() - own.keys()
+        other["custom"] for other in true.values() if other.get("custom", {}).keys() - own.keys()
     ]
     return true[node] | {"custom": rng.choice(others) | own} if others else None
 
@@ -117,7 +117,7 @@ def _swap_random(node: fx.Node, true: dict[fx.Node, Meta], rng: random.Random) -
 
 def _swap_with(neighbours: Callable[[fx.Node], Any]) -> Damage:
     def damage(node: fx.Node, true: dict[fx.Node, Meta], rng: random.Random) -> Meta | None:
-        calls = [each for each in neighbours(node) if each in true]
+        calls = [other for other in neighbours(node) if other in true]
         return _take_over(node, rng.choice(calls), true) if calls else None
 
     return damage

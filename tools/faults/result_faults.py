@@ -78,7 +78,7 @@ def outcomes(dtype: torch.dtype, scale: float) -> tuple[Counter[str], Counter[st
         lambda: (torch.randn(8, 16).to(dtype).requires_grad_(),),
         pipelines=["aot_joint"],
         stop_after=["joint"],
-        passes={"joint": [planting(each, changed) for each in FAULTS]},
+        passes={"joint": [planting(fault, changed) for fault in FAULTS]},
     )
     torch.compiler.reset()  # or a second scale would be taken for a dynamic one
     defects = Suite(shipped_cases()).defects()
@@ -91,14 +91,14 @@ def outcomes(dtype: torch.dtype, scale: float) -> tuple[Counter[str], Counter[st
 
 
 def _stages_with_wrong_numbers(cell: Cell) -> Iterator[str]:
-    wrong = (each for each in cell.unexplained if each.size is not None)
-    return ((each.stage or "").removeprefix("pass:") for each in wrong)
+    wrong = (finding for finding in cell.unexplained if finding.size is not None)
+    return ((finding.stage or "").removeprefix("pass:") for finding in wrong)
 
 
 def run_result_faults() -> bool:
     found = {key: outcomes(*key) for key in product(DTYPES, SCALES)}
     rows = [[f"{scale:g}", *(_text(*found[e, scale]) for e in DTYPES)] for scale in SCALES]
-    header = ["scale", *(str(each).removeprefix("torch.") for each in DTYPES)]
+    header = ["scale", *(str(dtype).removeprefix("torch.") for dtype in DTYPES)]
     print_table(make_console(), Table("Faults planted in results, and caught", header, rows))
     return all(changed and changed == caught for changed, caught, _ in found.values())
 

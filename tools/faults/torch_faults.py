@@ -48,13 +48,13 @@ def _run(case: str, pipeline: str, index: int | None, device: str) -> Cell:
 def why_not_caught(fault: TorchPatch, device: str) -> str | None:
     """Run the fault's cell without it and with it. Return why it escaped, or None."""
     indices = (None, FAULTS.index(fault))
-    clean, planted = (_run(fault.case, fault.pipeline, each, device) for each in indices)
+    clean, planted = (_run(fault.case, fault.pipeline, index, device) for index in indices)
     if clean.status not in (Status.PASSED, Status.KNOWN):
         return f"the cell is {clean.status} without it"
     if planted.status is Status.ERROR:
         return (planted.output or planted.reason or "").strip().rpartition("\n")[2]
     found = planted.unexplained
-    order = [*(each.name for each in planted.stages), PROBE]
+    order = [*(stage.name for stage in planted.stages), PROBE]
     stages = [name for name in order if any(finding.stage == name for finding in found)]
     if not stages:
         return "no finding"
@@ -67,7 +67,7 @@ def why_not_caught(fault: TorchPatch, device: str) -> str | None:
 def run_torch_faults(device: str = "cpu") -> bool:
     """Plant each fault, print the outcomes, and say whether all were caught."""
     rows, caught = [], 0
-    for fault in (each for each in FAULTS if device in each.devices):
+    for fault in (patch for patch in FAULTS if device in patch.devices):
         problem = why_not_caught(fault, device)
         caught += problem is None
         outcome = f"ESCAPED: {problem}" if problem else "caught"

@@ -32,7 +32,7 @@ def returning(value: object) -> Change:
 
 
 def without(item: str) -> Change:
-    return lambda original: [each for each in original if each != item]
+    return lambda original: [other for other in original if other != item]
 
 
 def then(edit: Callable[[Any], object]) -> Change:
@@ -58,7 +58,7 @@ def edited(old: str, new: str) -> Change:
             raise LookupError(f"{code.co_name} no longer has {old!r}")
         text = "\n" * (code.co_firstlineno - 1) + textwrap.dedent(source.replace(old, new))
         constants = compile(text, code.co_filename, "exec").co_consts
-        function = next(each for each in constants if isinstance(each, CodeType))
+        function = next(constant for constant in constants if isinstance(constant, CodeType))
         return function.replace(co_qualname=code.co_qualname)
 
     return change
@@ -112,8 +112,8 @@ def _with_rotated_nodes(original: Any) -> Any:
 
 def _with_all_inputs(original: Any) -> Any:
     def gather(args: Any, kwargs: Any) -> Any:
-        inputs = (each.data.data for each in args if hasattr(getattr(each, "data", None), "data"))
-        return original(args, kwargs).union(*(each.origins for each in inputs))
+        inputs = (arg.data.data for arg in args if hasattr(getattr(arg, "data", None), "data"))
+        return original(args, kwargs).union(*(source.origins for source in inputs))
 
     return gather
 
@@ -486,8 +486,8 @@ _CUDA_GRAPHS = "torch._inductor.cudagraph_trees"
 
 # Each damages code that only runs for a GPU.
 GPU_FAULTS = tuple(
-    dataclasses.replace(each, devices=("cuda",))
-    for each in (
+    dataclasses.replace(patch, devices=("cuda",))
+    for patch in (
         TorchPatch(
             "Triton kernels are not mapped to nodes",
             _MAP_TRITON_KERNEL,

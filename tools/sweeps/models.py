@@ -34,10 +34,10 @@ _LIMITS = Limits(seconds=900)  # a cold Inductor builds dozens of C++ kernels fo
 def _builders() -> dict[str, NamedFunction]:
     """Find the zoo's public functions without parameters, by parsing: importing is slow."""
     return {
-        each.name: NamedFunction(f"tools.zoo.{file.stem}:{each.name}")
+        node.name: NamedFunction(f"tools.zoo.{file.stem}:{node.name}")
         for file in sorted(Path(__file__).parent.with_name("zoo").glob("*.py"))
-        for each in ast.parse(file.read_bytes()).body
-        if isinstance(each, ast.FunctionDef) and not (each.name[0] == "_" or each.args.args)
+        for node in ast.parse(file.read_bytes()).body
+        if isinstance(node, ast.FunctionDef) and not (node.name[0] == "_" or node.args.args)
     }
 
 
@@ -96,7 +96,7 @@ def main(
         results = pool.map(audit, chosen)
         for name, (summary, short) in zip(chosen, results, strict=True):
             click.echo(f"== {name} ==\n{summary}\n")
-            failures += [f"{name}: {each}" for each in short]
+            failures += [f"{name}: {problem}" for problem in short]
     if failures:
         raise click.ClickException("\n".join(failures))
 

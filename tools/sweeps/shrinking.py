@@ -105,7 +105,7 @@ def _measure(wanted: Wanted, script: Path) -> bool:
 @click.argument("names", nargs=-1, type=click.Choice(list(MODELS)))
 @click.option("--scripts", type=shared.FOLDER, help="Keep the scripts and logs here.")
 def main(names: tuple[str, ...], scripts: Path | None) -> None:
-    chosen = [each for each in (*_DISTINCT, *_OTHERS) if not names or each.model in names]
+    chosen = [wanted for wanted in (*_DISTINCT, *_OTHERS) if not names or wanted.model in names]
     click.echo("| model | pipeline | culprit or pattern | seconds | CPU seconds | result |")
     click.echo("|---" * 6 + "|")
     with tempfile.TemporaryDirectory() as scratch:

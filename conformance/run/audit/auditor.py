@@ -153,7 +153,7 @@ def _coordinate(job: _Job) -> Report | InputError:
             for pipeline in pipelines
         ]
         cells = tuple(_run_cells(job, requests))
-    notes = tuple(dict.fromkeys(each.text for each in remarks))
+    notes = tuple(dict.fromkeys(remark.text for remark in remarks))
     return Report(REPORT_FORMAT, environment, cells, notes=notes)
 
 

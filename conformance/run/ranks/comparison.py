@@ -18,12 +18,14 @@ def combine(cells: Sequence[Cell]) -> Cell:
     for rank, cell in enumerate(cells[1:], start=1):
         shared = set(map(_fact, first.findings))
         findings += (
-            replace(each, message=f"on rank {rank} {each.message}".strip(), node=None)
-            for each in cell.findings
-            if _fact(each) not in shared
+            replace(finding, message=f"on rank {rank} {finding.message}".strip(), node=None)
+            for finding in cell.findings
+            if _fact(finding) not in shared
         )
         message = f"rank {rank} differs from rank 0"
-        findings += (replace(each, message=message) for each in _find_differences(first, cell))
+        findings += (
+            replace(finding, message=message) for finding in _find_differences(first, cell)
+        )
     return replace(first, findings=tuple(findings))
 
 

@@ -42,7 +42,7 @@ def run_ranks(work: Callable[[Rank], T], count: int, device: str) -> list[T]:
             process = Process(partial(_call, work, rank), Limits(math.inf), start_method(device))
             processes[rank] = stack.enter_context(closing(process))
         _wait_for_ranks(processes)
-        return [cast(T, each.result().value) for each in processes.values()]
+        return [cast(T, process.result().value) for process in processes.values()]
 
 
 def _call(work: Callable[[Rank], object], rank: Rank) -> Any:
@@ -61,15 +61,17 @@ def _wait_for_ranks(processes: Mapping[Rank, Process[Any]]) -> None:
     """Wait until every rank has a result, and raise if one has died, raised or fallen behind."""
 
     def endings() -> dict[Rank, Ending[Any]]:
-        return {rank: each.ending for rank, each in processes.items() if each.ending}
+        return {rank: process.ending for rank, process in processes.items() if process.ending}
 
     def deaths() -> list[Exception]:
-        dead = ((rank, each) for rank, each in endings().items() if each.failure)
-        return [InputError(f"{rank} {each.failure}\n{each.output}".strip()) for rank, each in dead]
+        dead = ((rank, ending) for rank, ending in endings().items() if ending.failure)
+        return [
+            InputError(f"{rank} {ending.failure}\n{ending.output}".strip()) for rank, ending in dead
+        ]
 
     def errors() -> list[Exception]:
-        raised = (each.value for each in endings().values())
-        return deaths() + [each for each in raised if isinstance(each, Exception)]
+        raised = (ending.value for ending in endings().values())
+        return deaths() + [value for value in raised if isinstance(value, Exception)]
 
     began = time.monotonic()
     wait(processes.values(), until=endings)

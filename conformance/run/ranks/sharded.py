@@ -122,9 +122,9 @@ def _whole_results(instance: Instance) -> Visible:
     }
     suffix = f" (more_inputs[{instance.variant - 1}])" if instance.variant else ""
     return {
-        (check, name + suffix): _gather(each)
+        (check, name + suffix): _gather(tensor)
         for check, tensors in results.items()
-        for name, each in tensors.items()
+        for name, tensor in tensors.items()
     }
 
 
@@ -139,7 +139,7 @@ def _gather(tensor: Any) -> Seen:
 
 def _compare(sharded: Visible, unsharded: _Unsharded, case: Case) -> Iterator[Finding]:
     comparison = Comparison(unsharded.results, case.tolerance, Rounding(unsharded.movements))
-    observed = {(each.check, each.name): each for each in comparison.observe(sharded)}
+    observed = {(result.check, result.name): result for result in comparison.observe(sharded)}
     for key in unsharded.results | sharded:
         forms = [side[key].form if key in side else None for side in (unsharded.results, sharded)]
         same_form = forms[0] == forms[1]

@@ -75,7 +75,8 @@ class Collection:
     @cached_property
     def baselines(self) -> dict[Suite, Baselines]:
         return {
-            each.suite: Baselines(self.run, each, self.environment) for each in self.run.records
+            records.suite: Baselines(self.run, records, self.environment)
+            for records in self.run.records
         }
 
     @pytest.hookimpl(wrapper=True)
@@ -106,7 +107,9 @@ class Collection:
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         """Note whether cells were left out, which pytest can do in many ways (`--deselect`)."""
         kept = {(i.pipeline, i.case) for i in session.items if isinstance(i, CellItem)}
-        offered = {(each, case) for case, pipelines in self.offered.items() for each in pipelines}
+        offered = {
+            (pipeline, case) for case, pipelines in self.offered.items() for pipeline in pipelines
+        }
         left_out = offered - kept - self._other_shards
         self.filtered = bool(left_out) or len(self.offered) < len(self.cases)
 
@@ -136,7 +139,11 @@ class Collection:
         """Return the pipelines in which this run has a cell of the case."""
         if description.error:
             return [LOAD]
-        return [each for each in self._asked_pipelines(description) if self._is_wanted(case, each)]
+        return [
+            pipeline
+            for pipeline in self._asked_pipelines(description)
+            if self._is_wanted(case, pipeline)
+        ]
 
     def _is_wanted(self, case: SelectedCase, pipeline: str) -> bool:
         if self.options.cells and (case.id, pipeline) not in self.options.cells:
@@ -165,7 +172,9 @@ class CaseFile(pytest.File):
     def setup(self) -> None:
         # All pipelines before the first case, so that every case starts from the same state.
         counts = self.collection.cells_per_pipeline
-        self.collection.runner.warm(each for each in counts if counts[each] >= _WORTH_WARMING)
+        self.collection.runner.warm(
+            pipeline for pipeline in counts if counts[pipeline] >= _WORTH_WARMING
+        )
         self.process = CaseProcess(self.collection.runner, self.case.file)
         self.addfinalizer(self.process.close)
 
@@ -237,7 +246,7 @@ def _is_unrelated(baselines: Baselines, cell: Cell) -> bool:
     defect = baselines.asked_defect
     if defect is None or cell.status.is_bad or shows(cell, defect.slug):
         return False
-    may_be_fixed = any(each.kind == "reduced" for each in cell.drift)
+    may_be_fixed = any(change.kind == "reduced" for change in cell.drift)
     return not (may_be_fixed or baselines.history.showed(defect, cell.case, cell.pipeline))
 
 

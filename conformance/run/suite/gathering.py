@@ -83,8 +83,8 @@ class Results:
 
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
         results = list(self._results.values())
-        order = in_order(each.cell.pipeline for each in results)
-        results.sort(key=lambda each: (each.cell.case, order.index(each.cell.pipeline)))
+        order = in_order(result.cell.pipeline for result in results)
+        results.sort(key=lambda result: (result.cell.case, order.index(result.cell.pipeline)))
         unfinished = any(map(self._is_cell, self._selected - set(self._results)))
         environment = (
             results[0].environment if results else current_environment(self.options.device)
@@ -92,13 +92,13 @@ class Results:
         self.report = Report(
             format=REPORT_FORMAT,
             environment=environment,
-            cells=tuple(each.cell for each in results if not each.is_unrelated),
+            cells=tuple(result.cell for result in results if not result.is_unrelated),
             partial=unfinished or (exitstatus == pytest.ExitCode.INTERRUPTED and not results),
-            filtered=self.run.filtered or any(each.filtered for each in results),
+            filtered=self.run.filtered or any(result.filtered for result in results),
             shard=self._shard(results),
-            defects={slug: text for each in results for slug, text in each.defects.items()},
+            defects={slug: text for result in results for slug, text in result.defects.items()},
         )
-        self.notes += dict.fromkeys(each.comparison for each in results if each.comparison)
+        self.notes += dict.fromkeys(result.comparison for result in results if result.comparison)
         if exitstatus == pytest.ExitCode.OK and unchecked(self.report):
             session.exitstatus = exit_status(self.report)
         try:
@@ -116,12 +116,12 @@ class Results:
 
     def _accept(self, report: Report) -> Report:
         """Add the new findings to their suites' files, and return the report with them as known."""
-        for suite in (each.suite for each in self.run.records):
+        for suite in (records.suite for records in self.run.records):
             own = [cell for cell in report.cells if self._cases[cell.case].suite == suite]
             count = accept_in_suite(suite, replace(report, cells=tuple(own)))
             entries = "1 entry" if count == 1 else f"{count} entries"
             self.notes.append(f"added {entries} to {self.run.short(suite.root / DEFECTS_FILE)}")
-        defects = {each.suite: each.suite.defects() for each in self.run.records}
+        defects = {records.suite: records.suite.defects() for records in self.run.records}
         cells = tuple(
             judge_cell(cell, defects[self._cases[cell.case].suite], report.environment, Question())
             for cell in report.cells
@@ -130,10 +130,10 @@ class Results:
 
     def _shard(self, results: list[CellResult]) -> Shard | None:
         empty = Shard(*self.options.shard, selection="") if self.options.shard else None
-        return next((each.shard for each in results if each.shard), empty)
+        return next((result.shard for result in results if result.shard), empty)
 
     def _update_snapshots(self, report: Report) -> None:
-        folders = {each.suite: each.snapshots for each in self.run.records}
+        folders = {records.suite: records.snapshots for records in self.run.records}
         by_folder = defaultdict(list)
         for cell in report.cells:
             if folder := folders[self._cases[cell.case].suite]:
@@ -162,8 +162,8 @@ class Results:
 
 def _note_unrecorded(results: list[CellResult]) -> list[str]:
     """Return a note on the cells that had to be run to see whether they show a defect."""
-    ran = [each for each in results if each.cell.status is not Status.UNSUPPORTED]
-    count = sum(not each.has_record for each in ran)
+    ran = [result for result in results if result.cell.status is not Status.UNSUPPORTED]
+    count = sum(not result.has_record for result in ran)
     note = (
         f"the defects of {counted(count, 'cell')} are not on record, so there a fix counts only in "
         "the cell that pins it; --snapshot-update on a release records them"

@@ -64,7 +64,7 @@ def run_session(
         raise InputError(f"no case files in {', '.join(map(str, options.paths))}")
     if not remote:
         require_device(options.device)
-    root = os.path.commonpath([each.suite.root for each in run.records])
+    root = os.path.commonpath([records.suite.root for records in run.records])
     arguments = [*_ARGUMENTS, f"--rootdir={root}", f"--confcutdir={root}"]
     arguments += ["-x"] if exit_first else []
     arguments += _choose_workers(options, len(run.cases), workers, remote)

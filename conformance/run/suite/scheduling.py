@@ -21,7 +21,7 @@ class ByCase(LoadScheduling):
     def schedule(self) -> None:
         first, *others = self.node2collection.values()
         is_large = len(first) > self._last_cells()
-        if self.collection is None and is_large and all(each == first for each in others):
+        if self.collection is None and is_large and all(cells == first for cells in others):
             # With these set, xdist asks `check_schedule` for each worker's first cells too.
             self.collection, self.pending[:] = first, range(len(first))
         super().schedule()

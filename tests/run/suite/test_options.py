@@ -47,7 +47,9 @@ def test_strict_excuses_nothing_and_changes_nothing_else(known):
     ran = forked("run", "-n0", "--strict", "--json", "run.json", cwd=known)
     (cell,) = read_cells(known / "run.json").values()
     assert (ran.status, cell["drift"]) == (1, [])
-    assert [(each["check"], each["known"]) for each in cell["findings"]] == [("expect", None)]
+    assert [(finding["check"], finding["known"]) for finding in cell["findings"]] == [
+        ("expect", None)
+    ]
     assert "--strict" in shlex.split(cell["rerun"])
     assert "1 failed" in plain_pytest(known, "cases", "--strict-defects").text
 

@@ -62,7 +62,7 @@ def _defects() -> tuple[Defect, ...]:
 def _cells(
     names: tuple[str, ...], pipelines: tuple[str, ...], shard: tuple[int, int]
 ) -> Iterator[tuple[str, str]]:
-    for name in {each.removesuffix(_DYNAMIC) for each in names} - _examples().keys():
+    for name in {name.removesuffix(_DYNAMIC) for name in names} - _examples().keys():
         raise unknown("operator", name, list(_examples()))
     for name in list(names or _examples())[shard[0] - 1 :: shard[1]]:
         # By its name, so that the samples stay the same when torch adds an operator.
@@ -71,7 +71,7 @@ def _cells(
         chosen = _DYNAMIC_PIPELINES if name.endswith(_DYNAMIC) else (*_GRAPH_PIPELINES, *compiled)
         yield from ((name, pipeline) for pipeline in pipelines or chosen)
         if lot == 1 and not names:
-            yield from ((name + _DYNAMIC, each) for each in pipelines or _DYNAMIC_PIPELINES)
+            yield from ((name + _DYNAMIC, pipeline) for pipeline in pipelines or _DYNAMIC_PIPELINES)
 
 
 def _case(name: str, pipeline: str) -> Case:

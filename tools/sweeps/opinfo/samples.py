@@ -71,24 +71,26 @@ def _with_slots(sample: Any) -> Any:
 
 def _fill(value: Any, tensors: tuple[torch.Tensor, ...]) -> Any:
     if type(value) in (list, tuple):
-        return type(value)([_fill(each, tensors) for each in value])
+        return type(value)([_fill(item, tensors) for item in value])
     return tensors[value.index] if isinstance(value, _Slot) else value
 
 
 def _tensors(sample: Any) -> list[torch.Tensor]:
-    return [each for each in pytree.tree_leaves(sample) if isinstance(each, torch.Tensor)]
+    return [leaf for leaf in pytree.tree_leaves(sample) if isinstance(leaf, torch.Tensor)]
 
 
 def _inputs(sample: Any) -> tuple[torch.Tensor, ...]:
     """Return the sample's tensors as leaves, so that their gradients are compared."""
-    return tuple(each.detach().requires_grad_(each.requires_grad) for each in _tensors(sample))
+    return tuple(
+        tensor.detach().requires_grad_(tensor.requires_grad) for tensor in _tensors(sample)
+    )
 
 
 def _first_substantial(samples: Iterable[Any], arguments: Callable[[Any], Any]) -> Any:
     """Pick the first sample that is not scalar or empty, since little goes wrong on those."""
 
     def is_substantial(sample: Any) -> bool:
-        sizes = [each.numel() for each in _tensors(arguments(sample))]
+        sizes = [tensor.numel() for tensor in _tensors(arguments(sample))]
         return bool(sizes) and sizes[0] > 1 and all(sizes)
 
     considered = list(islice(samples, _CONSIDERED))
@@ -100,9 +102,13 @@ def _operator(info: Any, dtype: torch.dtype) -> Example:
     differentiable &= info.name != "linalg.eig"  # whose backward refuses random tangents
     # Not `sample_inputs`, whose iterator lingers, and enters `no_grad` whenever it is collected.
     samples = info.sample_inputs_func(info, "cpu", dtype, differentiable)
-    sample = _first_substantial(samples, lambda each: (each.input, each.args, each.kwargs))
+    sample = _first_substantial(samples, lambda sample: (sample.input, sample.args, sample.kwargs))
     arguments = (sample.input, *sample.args), sample.kwargs
-    kind = FillingSampleModel if info.has_nondeterministic_output and "empty" in info.name else Call
+    kind = (
+        FillingSampleModel
+        if info.has_nondeterministic_output and "empty" in info.name
+        else SampleModel
+    )
     return kind(info.op, *arguments), _inputs(arguments)
 
 
@@ -110,10 +116,10 @@ def _module(info: Any) -> Example:
     samples = info.module_inputs_func(
         info, device="cpu", dtype=torch.float32, requires_grad=True, training=True
     )
-    sample = _first_substantial(samples, lambda each: each.forward_input.args)
+    sample = _first_substantial(samples, lambda sample: sample.forward_input.args)
     module = info.module_cls(*sample.constructor_input.args, **sample.constructor_input.kwargs)
     arguments = sample.forward_input.args, sample.forward_input.kwargs
-    return Call(module.float(), *arguments), tuple(map(_without_nans, _inputs(arguments)))
+    return SampleModel(module.float(), *arguments), tuple(map(_without_nans, _inputs(arguments)))
 
 
 def _optimizer(info: Any) -> Example:
@@ -123,8 +129,8 @@ def _optimizer(info: Any) -> Example:
 def dynamic_shapes(example: Example) -> Any:
     """Return export's `dynamic_shapes` that leave every size of the example to the tracer."""
     model, tensors = example
-    shapes = tuple(dict.fromkeys(range(each.ndim), torch.export.Dim.AUTO) for each in tensors)
-    return (shapes,) if isinstance(model, Call) and shapes else shapes
+    shapes = tuple(dict.fromkeys(range(tensor.ndim), torch.export.Dim.AUTO) for tensor in tensors)
+    return (shapes,) if isinstance(model, SampleModel) and shapes else shapes
 
 
 def _without_nans(tensor: torch.Tensor) -> torch.Tensor:
@@ -150,8 +156,8 @@ def examples() -> dict[str, Callable[[], Example]]:
         "function.": autograd_function_db,
         "custom.": custom_op_db,
     }
-    for prefix, info in ((prefix, each) for prefix, db in databases.items() for each in db):
-        dtype = next((each for each in _DTYPES if each in info.supported_dtypes("cpu")), None)
+    for prefix, info in ((prefix, entry) for prefix, db in databases.items() for entry in db):
+        dtype = next((dtype for dtype in _DTYPES if dtype in info.supported_dtypes("cpu")), None)
         if dtype and not info.name.startswith(_NOT_RUNNABLE):
             found[prefix + info.full_name] = partial(_operator, info, dtype)
     for info in optim_db:

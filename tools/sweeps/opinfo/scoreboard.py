@@ -26,9 +26,9 @@ def scoreboard(report: Report) -> str:
     table = [
         ["operator", *(f"{pipeline} {stage}" for pipeline, stage in columns)],
         ["---"] * (len(columns) + 1),
-        *([f"all {word}", *(str(each[key]) for each in counts)] for key, word in _WORDS.items()),
+        *([f"all {word}", *(str(count[key]) for count in counts)] for key, word in _WORDS.items()),
         *(
-            [code(name), *(_WORDS[row[each]] if each in row else "" for each in columns)]
+            [code(name), *(_WORDS[row[column]] if column in row else "" for column in columns)]
             for name, row in rows.items()
         ),
     ]
@@ -44,6 +44,6 @@ def _verdicts(cell: Cell) -> dict[tuple[str, str], Status]:
 
 
 def _verdict(cell: Cell, stage: Stage) -> Status:
-    findings = tuple(each for each in cell.findings if each.stage == stage.name)
+    findings = tuple(finding for finding in cell.findings if finding.stage == stage.name)
     why = stage.raised or (None if stage.graphs else stage.last_break)
     return Status.UNSUPPORTED if why and why.refusal and not findings else status_of(findings)
