@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from conformance.data.annotations import users_faulty_keys
 from conformance.data.pipelines import BACKEND_PREFIX, FLOW_PREFIX, names_stage
 from conformance.data.plain import Plain
 from conformance.data.results import Cell, Finding
@@ -55,6 +56,12 @@ class CaseSetup(Plain, frozen=True):
         return tuple(name for name in named if name and name != LABELLER)
 
 
+def needs_labels(finding: Finding) -> bool:
+    """Whether only the labels that an audit gives to modules' calls show the finding."""
+    is_users = users_faulty_keys(finding.expected, finding.actual)
+    return finding.check == "annotations" and not is_users
+
+
 def read_setup(options: Mapping[str, Any], cell: Cell, finding: Finding) -> CaseSetup:
     """Take from an audit's options what is needed to reach the finding's stage.
 
@@ -62,7 +69,7 @@ def read_setup(options: Mapping[str, Any], cell: Cell, finding: Finding) -> Case
     """
     stages, pipeline = passes_by_stage(cell, finding.stage), cell.pipeline
     added = [stage for stage in stages if names_stage(options.get("stages", ()), pipeline, stage)]
-    is_labelled = finding.check == "annotations" and not pipeline.startswith(FLOW_PREFIX)
+    is_labelled = needs_labels(finding) and not pipeline.startswith(FLOW_PREFIX)
     passes = [(next(iter(stages)), LABELLER)] if is_labelled else []
     for stage, names in stages.items():
         given = options.get("passes", {}).items()

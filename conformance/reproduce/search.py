@@ -27,7 +27,13 @@ from conformance.judge.census import OWN_KEYS
 from conformance.report.causes import error_of
 from conformance.report.places import passes_by_stage
 from conformance.report.wording import headline, one_line
-from conformance.reproduce.case_file import LABELLER, CaseSetup, read_setup, write_case
+from conformance.reproduce.case_file import (
+    LABELLER,
+    CaseSetup,
+    needs_labels,
+    read_setup,
+    write_case,
+)
 from conformance.reproduce.certifying import why_not_reproduced
 from conformance.reproduce.model_source import model_source
 from conformance.reproduce.script import Reproducer, Sighting, require_driver, write_script
@@ -112,7 +118,7 @@ class Search:
         if not (replay := self._record_calls()):
             return
         whole = Candidate(replay, self._setup)
-        if self._wanted.check == "annotations" and LABELLER not in self._setup.optional():
+        if needs_labels(self._wanted) and LABELLER not in self._setup.optional():
             whole = annotate_modules(whole)  # a flow takes no pass
         candidates = shrink(
             whole,
@@ -139,13 +145,13 @@ class Search:
             self._note("a model on a mesh is not shrunk")
             return None
         work = partial(_record, self._audited, self._setup.pipeline, self._runner.device)
-        ending = self._runner.call(work)
-        if ending.value is None:
-            why = ending.output.strip().rpartition("\n")[2] or ending.failure
+        outcome = self._runner.call(work)
+        if outcome.value is None:
+            why = outcome.output.strip().rpartition("\n")[2] or outcome.failure
             self._note(f"the model's torch calls could not be recorded: {why}")
-        elif not ending.value.calls:
+        elif not outcome.value.calls:
             self._note("the model makes no call that needs only torch")
-        return ending.value if ending.value and ending.value.calls else None
+        return outcome.value if outcome.value and outcome.value.calls else None
 
     def _copy_model(self, must_be_small: bool) -> Iterator[Attempt]:
         """Try the whole model, with the user's code copied into the case."""

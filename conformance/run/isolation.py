@@ -1,4 +1,4 @@
-"""Starting, watching and ending processes. Runs, audits and ranks all do it through `Process`.
+"""Starting, watching and outcome processes. Runs, audits and ranks all do it through `Process`.
 
 How it works. A `Process` calls a function in a fork or in a fresh interpreter (see `child.py`),
 which sends back its notes and then its result through a pipe. `wait` is the only polling loop: it
@@ -8,7 +8,7 @@ its input closes. Only the parent holds that input, so it closes however the par
 
 What always holds:
 - Nothing that the function does raises in the parent. A crash, an exit or a limit that was passed
-  is the `failure` of its `Ending`.
+  is the `failure` of its `ProcessResult`.
 - No process outlives `close` or its parent, and neither does any process in its group.
 - A process that has sent its result stays until it is closed. It can take another function, and
   as a rank it does not cut off the collectives of the others.
@@ -51,7 +51,7 @@ _GUARD = ["/bin/sh", "-c", 'read line; /bin/rm -rf "$0"; kill -s KILL 0']  # $0 
 
 
 @dataclass(frozen=True)
-class Ending(Generic[T]):
+class ProcessResult(Generic[T]):
     """How a function that ran in another process ended."""
 
     value: T | None
@@ -69,7 +69,7 @@ class Process(Generic[T]):
 
     def __init__(self, work: Callable[[], T], limits: Limits, start: Start) -> None:
         require_posix()
-        self.ending: Ending[T] | None = None
+        self.outcome: ProcessResult[T] | None = None
         self._began = time.monotonic()
         self._set_limits(limits)
         with ExitStack() as stack:
@@ -81,16 +81,16 @@ class Process(Generic[T]):
 
     def submit(self, work: Callable[[], T], limits: Limits) -> None:
         """Run another function, which has to be picklable, once this one has returned a value."""
-        self.ending, self._began = None, time.monotonic()
+        self.outcome, self._began = None, time.monotonic()
         self._set_limits(limits)
         os.truncate(self._group.output, 0)
         child.send(self._pipe, work)
 
-    def result(self) -> Ending[T]:
+    def result(self) -> ProcessResult[T]:
         """Wait until the function has ended."""
         wait([self])
-        assert self.ending is not None
-        return self.ending
+        assert self.outcome is not None
+        return self.outcome
 
     def resident_mb(self) -> float:
         """The memory of the process, and of the ranks and compilers under it."""
@@ -104,14 +104,14 @@ class Process(Generic[T]):
         self._limits, self._deadline = limits, time.monotonic() + limits.seconds
 
     def _check(self) -> None:
-        """Take one message if there is any, and set `ending` if the function has ended."""
+        """Take one message if there is any, and set `outcome` if the function has ended."""
         # A process under a dead one can keep its pipe open, so a silent pipe proves nothing.
         has_ended = self._has_ended(within=0)
         if self._pipe.poll():
             self._receive()
         elif has_ended:
             self._finish(failure=_describe_exit(self._process.wait()))
-        if self.ending is None and (failure := self._check_output_size() or self._check_limits()):
+        if self.outcome is None and (failure := self._check_output_size() or self._check_limits()):
             self._finish(failure=failure)
 
     def _receive(self) -> None:
@@ -147,7 +147,9 @@ class Process(Generic[T]):
         # Even with a value, or the verdict on a flood would depend on when we looked.
         failure = self._check_output_size() or failure
         seconds = time.monotonic() - self._began
-        self.ending = Ending(None if failure else value, failure, _read_tail(self._group), seconds)
+        self.outcome = ProcessResult(
+            None if failure else value, failure, _read_tail(self._group), seconds
+        )
 
     def _has_ended(self, within: float) -> bool:
         with suppress(psutil.TimeoutExpired):
@@ -170,7 +172,7 @@ def wait(
 ) -> None:
     """Watch the processes until all have ended, `until()` is true, or the time is up."""
     deadline = time.monotonic() + seconds
-    while running := [process for process in processes if process.ending is None]:
+    while running := [process for process in processes if process.outcome is None]:
         if until() or time.monotonic() > deadline:
             return
         connection.wait([process._pipe for process in running], _POLL_SECONDS)
@@ -178,7 +180,9 @@ def wait(
             process._check()
 
 
-def run_isolated(work: Callable[[], T], limits: Limits, *, start: Start = "fork") -> Ending[T]:
+def run_isolated(
+    work: Callable[[], T], limits: Limits, *, start: Start = "fork"
+) -> ProcessResult[T]:
     """Call the function in a process of its own, and end that process."""
     with closing(Process(work, limits, start)) as process:
         return process.result()

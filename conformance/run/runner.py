@@ -14,7 +14,7 @@ from conformance.data.options import Limits
 from conformance.data.results import Cell, Status
 from conformance.run.cell import CellRequest, run_cell, run_file
 from conformance.run.forking import start_method
-from conformance.run.isolation import Ending, Process, run_isolated
+from conformance.run.isolation import Process, ProcessResult, run_isolated
 from conformance.run.loading import Description, describe_file, load_case
 from conformance.run.warm import import_torch, warm
 
@@ -45,7 +45,7 @@ class Runner:
         prepared = partial(_prepare_and_call, self.device, self.limits, work)
         return Process(prepared, self.limits.for_start_up(), start_method(self.device))
 
-    def call(self, work: Callable[[], T]) -> Ending[T]:
+    def call(self, work: Callable[[], T]) -> ProcessResult[T]:
         """Start `work` as above, wait for it, and end its process."""
         with closing(self.start(work)) as process:
             return process.result()
@@ -59,16 +59,16 @@ class Runner:
     ) -> Cell:
         """Run a function that gives the requested cell in a process of its own."""
         self.warm([request.pipeline] if worth_warming else [])
-        ending = self.call(work)
-        return as_cell(ending.value, ending, request)
+        outcome = self.call(work)
+        return as_cell(outcome.value, outcome, request)
 
     def describe(self, path: Path) -> Description:
         """Import a case file in a fork, and say which cells it has."""
         self.warm()
         # A limit meant for a hanging model should not also condemn a file that is slow to import.
         limits = replace(self.limits, seconds=max(self.limits.seconds, 30))
-        ending = run_isolated(partial(describe_file, path, self.device), limits)
-        return ending.value or Description(error=f"{path}: importing it {ending.failure}")
+        outcome = run_isolated(partial(describe_file, path, self.device), limits)
+        return outcome.value or Description(error=f"{path}: importing it {outcome.failure}")
 
     def describer(self, files: Collection[Path]) -> Callable[[Path], Description]:
         """Return a faster `describe`, which imports all files of a folder in one fork.
@@ -107,12 +107,12 @@ class CaseProcess:
             self._process.submit(work, self._runner.limits)
         else:
             self._process = self._runner.start(work)
-        with listening(Watched, self._watched.append):
-            ending = self._process.result()
-        cell, is_clean = ending.value or (None, False)
+        with listening(SharedWitness, self._watched.append):
+            outcome = self._process.result()
+        cell, is_clean = outcome.value or (None, False)
         if not is_clean:
             self.close()
-        return as_cell(cell, ending, request)
+        return as_cell(cell, outcome, request)
 
     def close(self) -> None:
         process, self._process = self._process, None
@@ -120,11 +120,11 @@ class CaseProcess:
             process.close()
 
 
-def as_cell(cell: Cell | None, ending: Ending[Any], request: CellRequest) -> Cell:
+def as_cell(cell: Cell | None, outcome: ProcessResult[Any], request: CellRequest) -> Cell:
     """Return a process's cell with its time, or else an `error` cell that says why it has none."""
-    reason = f"the cell {ending.failure}"
-    lost = Cell(request.case, request.pipeline, Status.ERROR, reason=reason, output=ending.output)
-    return msgspec.structs.replace(cell or lost, seconds=round(ending.seconds, 2))
+    reason = f"the cell {outcome.failure}"
+    lost = Cell(request.case, request.pipeline, Status.ERROR, reason=reason, output=outcome.output)
+    return msgspec.structs.replace(cell or lost, seconds=round(outcome.seconds, 2))
 
 
 def _prepare_and_call(device: str, limits: Limits, work: Callable[[], T]) -> T:

@@ -84,14 +84,14 @@ class _Pool:
                 self._peak_mb, *(process.resident_mb() for process in self._running)
             )
             return bool(self._watched)
-        return any(process.ending for process in self._running)
+        return any(process.outcome for process in self._running)
 
     def _collect(self) -> None:
         for process, request in list(self._running.items()):
-            if ending := process.ending:
+            if outcome := process.outcome:
                 process.close()
                 del self._running[process]
-                cell = self._finished[request.pipeline] = as_cell(ending.value, ending, request)
+                cell = self._finished[request.pipeline] = as_cell(outcome.value, outcome, request)
                 while self._waiting and (cell.reason or "").startswith(TOO_LARGE):
                     pipeline = self._waiting.pop().pipeline  # it would only find the same again
                     self._finished[pipeline] = msgspec.structs.replace(cell, pipeline=pipeline)

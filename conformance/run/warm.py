@@ -49,10 +49,10 @@ def _self_test_failures() -> tuple[str, ...]:
     from conformance.torch_internals.self_test import failures
 
     # In another process, as it starts autograd's threads, after which this one could not fork.
-    ending = run_isolated(failures, Limits(), start=start_method("cpu"))
-    if ending.value is None:
-        return (f"the self-test of torch's names {ending.failure}\n{ending.output}",)
-    return ending.value
+    outcome = run_isolated(failures, Limits(), start=start_method("cpu"))
+    if outcome.value is None:
+        return (f"the self-test of torch's names {outcome.failure}\n{outcome.output}",)
+    return outcome.value
 
 
 def warm(pipeline: str) -> None:

@@ -131,7 +131,12 @@ def test_the_rerun_command_runs_that_cell_alone(tmp_path, args):
 
 def test_the_rerun_command_of_an_audit_keeps_only(tmp_path):
     write(tmp_path / "m.py", "import torch\ndef make(): return torch.nn.Tanh(), (torch.ones(2),)")
-    options = ("--pipeline=eager", "--pipeline=dynamo", "--only=stack_trace,source_fn", "--json=r.json")
+    options = (
+        "--pipeline=eager",
+        "--pipeline=dynamo",
+        "--only=stack_trace,source_fn",
+        "--json=r.json",
+    )
     assert forked("audit", "m.py:make", *options, cwd=tmp_path).status == 0
     rerun = read_cells(tmp_path / "r.json")["m.py:make", "dynamo"]["rerun"]
     assert rerun == "conformance audit m.py:make --pipeline dynamo --only stack_trace,source_fn"

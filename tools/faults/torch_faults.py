@@ -21,7 +21,7 @@ from conformance.report.terminal import make_console, print_table, say
 from conformance.run.cell import CellRequest, current_environment, run_file
 from conformance.run.devices import require_device
 from conformance.run.runner import Runner
-from tools.faults.torch_patches import FAULTS, TorchPatch
+from tools.faults.torch_patches import FAULTS, InjectedFault
 from tools.project import run
 
 
@@ -45,7 +45,7 @@ def _run(case: str, pipeline: str, index: int | None, device: str) -> Cell:
     return Runner(device, Limits()).run_work(work, request, worth_warming=True)
 
 
-def why_not_caught(fault: TorchPatch, device: str) -> str | None:
+def why_not_caught(fault: InjectedFault, device: str) -> str | None:
     """Run the fault's cell without it and with it. Return why it escaped, or None."""
     indices = (None, FAULTS.index(fault))
     clean, planted = (_run(fault.case, fault.pipeline, index, device) for index in indices)

@@ -16,7 +16,7 @@ Change = Callable[[Any], Any]
 
 
 @dataclass(frozen=True)
-class TorchPatch:
+class InjectedFault:
     name: str
     target: str  # as `module:attribute`
     change: Change
@@ -134,73 +134,73 @@ _PROXY_TENSOR = "torch.fx.experimental.proxy_tensor"
 _SERDE = "torch._export.serde.serialize"
 
 _MECHANISMS = (
-    TorchPatch(
+    InjectedFault(
         "new nodes do not take the annotation",
         "torch.fx.proxy:_COPY_META_FIELDS",
         without("custom"),
         *(_NESTED, "dynamo", "captured", "annotations"),
     ),
-    TorchPatch(
+    InjectedFault(
         "a region is never left",
         "torch._dynamo.variables.ctx_manager:FxTracebackAnnotateVariable.exit",
         _never_leave,
         *(_NESTED, "dynamo", "captured", "annotations"),
     ),
-    TorchPatch(
+    InjectedFault(
         "frames name their function's first line",
         "torch._dynamo.symbolic_convert:InstructionTranslatorBase.frame_summary",
         lambda _original: _first_line_of_function,
         *(_NESTED, "dynamo", "captured", "stack_trace"),
     ),
-    TorchPatch(
+    InjectedFault(
         "module calls are not recorded",
         "torch._dynamo.variables.nn_module:record_nn_module_stack",
         returning(nullcontext()),
         *(_LINEAR, "dynamo", "captured", "module_stack"),
     ),
-    TorchPatch(
+    InjectedFault(
         "source functions are not recorded",
         "torch._dynamo.output_graph:SubgraphTracer.create_proxy",
         then(lambda proxy: proxy.node.meta.pop("source_fn_stack", None)),
         *(_NESTED, "dynamo", "captured", "source_fn"),
     ),
-    TorchPatch(
+    InjectedFault(
         "static marks do not reach placeholders",
         "torch._dynamo.variables.builder:_extract_tensor_dict",
         returning({}),
         *(_LINEAR, "dynamo", "captured", "static_inputs"),
     ),
-    TorchPatch(
+    InjectedFault(
         "retracing does not set from_node",
         "torch.fx.proxy:_COPY_META_FIELDS",
         without("from_node"),
         *(_LINEAR, "aot_joint", "joint", "provenance"),
     ),
-    TorchPatch(
+    InjectedFault(
         "forward metadata is not copied to backward",
         f"{_AOT}.graph_capture:copy_fwd_metadata_to_bw_nodes",
         returning(None),
         *(_LINEAR, "aot_joint", "joint", "module_stack"),
     ),
-    TorchPatch(
+    InjectedFault(
         "autograd nodes get no stack trace hooks",
         f"{_AOT}.graph_capture_wrappers:setup_stacktrace_preservation_hooks",
         returning(None),
         *(_LINEAR, "aot_joint", "joint", "stack_trace"),
     ),
-    TorchPatch(
+    InjectedFault(
         "backward seq_nr is off by one",
         "torch.fx.traceback:set_grad_fn_seq_nr",
         lambda original: lambda seq_nr: original(seq_nr + 1),
         *(_LINEAR, "aot_joint", "joint", "autograd_pairing"),
     ),
-    TorchPatch(
+    InjectedFault(
         "a parameter's descriptor names another",
         "torch._functorch.aot_autograd:ParamAOTInput",
         lambda original: lambda name: original(name.replace("weight", "bias")),
         *(_LINEAR, "aot_joint", "joint", "descriptors"),
     ),
-    TorchPatch(
+    InjectedFault(
         "gradients' descriptors name the input",
         f"{_AOT}.graph_capture_wrappers:GradAOTOutput",
         lambda original: (
@@ -208,13 +208,13 @@ _MECHANISMS = (
         ),
         *(_LINEAR, "aot_joint", "joint", "descriptors"),
     ),
-    TorchPatch(
+    InjectedFault(
         "the partitioner drops annotations",
         "torch._functorch.partitioners:_extract_graph_with_inputs_outputs",
         then(_drop_annotations),
         *(_LINEAR, "aot_joint", "partitioned", "annotations"),
     ),
-    TorchPatch(
+    InjectedFault(
         "the tracer keeps no module stack",
         f"{_PROXY_TENSOR}:_ModuleStackTracer.call_module",
         lambda original: (
@@ -226,56 +226,56 @@ _MECHANISMS = (
         ),
         *(_LINEAR, "export_nonstrict", "captured", "module_stack"),
     ),
-    TorchPatch(
+    InjectedFault(
         "decomposition does not hand metadata on",
         "torch.fx.traceback:set_current_meta",
         returning(nullcontext()),
         *(_LINEAR, "export_nonstrict", "decomposed", "annotations"),
     ),
-    TorchPatch(
+    InjectedFault(
         "saving leaves out annotations",
         f"{_SERDE}:GraphModuleSerializer.serialize_metadata",
         then(lambda saved: saved.pop("custom", None)),
         *(_NESTED, "export_strict", "reloaded", "annotations"),
     ),
-    TorchPatch(
+    InjectedFault(
         "loading leaves out stack traces",
         f"{_SERDE}:GraphModuleDeserializer.deserialize_metadata",
         then(lambda loaded: loaded.pop("stack_trace", None)),
         *(_NESTED, "export_strict", "reloaded", "stack_trace"),
     ),
-    TorchPatch(
+    InjectedFault(
         "loading gives val another dtype",
         f"{_SERDE}:GraphModuleDeserializer.deserialize_tensor_meta",
         _as_double,
         *(_NESTED, "export_strict", "reloaded", "value_meta"),
     ),
-    TorchPatch(
+    InjectedFault(
         "no input is passed on as static",
         "torch._inductor.compile_fx:get_static_input_idxs",
         returning([]),
         *(_LINEAR, "inductor", "post_grad", "static_inputs"),
     ),
-    TorchPatch(
+    InjectedFault(
         "the matcher does not transfer metadata",
         "torch._inductor.pattern_matcher:_transfer_meta",
         returning(None),
         *(_MATCHER, "inductor", "pass:double", "stack_trace"),
     ),
-    TorchPatch(
+    InjectedFault(
         "C++ kernels are not mapped to nodes",
         "torch._inductor.codegen.cpp:set_kernel_post_grad_provenance_tracing",
         returning(None),
         *(_NESTED, "inductor", "kernels", "provenance"),
         devices=("cpu",),
     ),
-    TorchPatch(
+    InjectedFault(
         "kernels are mapped in one direction only",
         "torch._inductor.debug:create_node_mapping_kernel_to_post_grad",
         then(lambda mappings: mappings["postToCppCode"].clear()),
         *(_NESTED, "inductor", "kernels", "provenance"),
     ),
-    TorchPatch(
+    InjectedFault(
         "nodes are not mapped to pre-grad ones",
         "torch._inductor.compile_fx:create_mapping_pre_post_grad_nodes",
         returning({"preToPost": {}, "postToPre": {}}),
@@ -288,69 +288,69 @@ _FUSED = "provenance/kernels_fused_and_extern"
 
 # Each leaves a field in place and consistent, but untrue.
 _UNTRUTHS = (
-    TorchPatch(
+    InjectedFault(
         "kernels are mapped to each other's nodes",
         f"{_DEBUG}:create_node_mapping_kernel_to_post_grad",
         _with_rotated_nodes,
         *(_FUSED, "inductor", "kernels", "kernel_nodes"),
     ),
-    TorchPatch(
+    InjectedFault(
         "a kernel is mapped to one of the nodes that it fuses",
         f"{_DEBUG}:set_kernel_post_grad_provenance_tracing.__code__",
         edited("in snode.node.origins", "in list(snode.node.origins)[:1]"),
         *("provenance/kernels_fallback", "inductor", "kernels", "kernel_nodes"),
     ),
-    TorchPatch(
+    InjectedFault(
         "lowering gives a node the origins of its stored inputs too",
         "torch._inductor.graph:gather_origins",
         _with_all_inputs,
         *(_FUSED, "inductor", "kernels", "kernel_nodes"),
     ),
-    TorchPatch(
+    InjectedFault(
         "a fallback kernel is not mapped",
         "torch._inductor.ir:FallbackKernel.codegen_comment",
         returning(None),
         *("provenance/kernels_fallback", "inductor", "kernels", "kernel_nodes"),
         devices=("cpu",),
     ),
-    TorchPatch(
+    InjectedFault(
         "a C++ kernel is named after other ops",
         "torch._inductor.codegen.cpp:get_fused_kernel_name",
         returning("fused_relu"),
         *(_NESTED, "inductor", "kernels", "kernel_nodes"),
         devices=("cpu",),
     ),
-    TorchPatch(
+    InjectedFault(
         "a decomposition's nodes name themselves as original_aten",
         f"{_PROXY_TENSOR}:set_original_aten_op.__wrapped__.__code__",
         edited("ORIGINAL_ATEN.get() is None and ", ""),
         *("annotations/decomposed_op", "inductor", "post_grad", "original_aten"),
     ),
-    TorchPatch(
+    InjectedFault(
         "a checkpoint policy's answer is not written",
         "torch.utils.checkpoint:_CachingTorchDispatchMode.__torch_dispatch__.__wrapped__.__code__",
         edited('node.meta["recompute"] = policy', "pass"),
         *("control_flow/checkpoint_selective", "aot_joint", "joint", "checkpoint_policy"),
     ),
-    TorchPatch(
+    InjectedFault(
         "loading gives each symbolic size its example's value",
         f"{_SERDE}:GraphModuleDeserializer.deserialize_sym_int",
         _as_example,
         *("shapes/symbolic_expressions", "export_strict", "reloaded", "symbolic_sizes"),
     ),
-    TorchPatch(
+    InjectedFault(
         "a tracer's val is a copy",
         f"{_PROXY_TENSOR}:snapshot_fake",
         lambda original: lambda value, *args, **kwargs: original(value.clone(), *args, **kwargs),
         *("mutations/row_view", "export_nonstrict", "captured", "fake_value"),
     ),
-    TorchPatch(
+    InjectedFault(
         "Dynamo binds no symbol that depends on data",
         "torch._dynamo.utils:set_example_value.__code__",
         edited('node.meta["unbacked_bindings"] = symbol_to_path', "pass"),
         *("shapes/unbacked_bindings", "dynamo", "captured", "unbacked_bindings"),
     ),
-    TorchPatch(
+    InjectedFault(
         "a tracer writes a new key",
         f"{_PROXY_TENSOR}:set_meta",
         then(lambda proxy: proxy.node.meta.update(new_key=1)),
@@ -363,86 +363,86 @@ _OBSERVER = "torch.fx.passes.graph_transform_observer:GraphTransformObserver"
 
 # Each undoes a fix of torch's that a case is there to pin.
 _FIXES = (
-    TorchPatch(
+    InjectedFault(
         "a mutation's copy_ gets no stack trace",
         f"{_AOT}.graph_capture:propagate_input_mutation_stacktraces",
         returning(None),
         *("mutations/direct", "aot_joint", "joint", "stack_trace"),
     ),
-    TorchPatch(
+    InjectedFault(
         "gradient accumulation takes an annotation",
         f"{_AOT}.utils:_copy_metadata_to_bw_nodes_in_subgraph.__code__",
         edited('node.meta.get("is_gradient_acc", False)', "False"),
         *("annotations/gradient_accumulation", "aot_joint", "joint", "annotations"),
     ),
-    TorchPatch(
+    InjectedFault(
         "backward nodes are not marked autograd_backward",
         "torch.fx.traceback:_mark_autograd_backward",
         returning(None),
         *("control_flow/checkpoint", "aot_joint", "joint", "checkpoint_marks"),
     ),
-    TorchPatch(
+    InjectedFault(
         "the assert made of torch._check gets no metadata",
         "torch.fx.passes.runtime_assert:insert_deferred_runtime_asserts.__code__",
         edited("new_node.meta.update(node.meta)", "pass"),
         # The rules exempt an assertion that claims no line, so only the case pins this fix.
         *("annotations/runtime_assert", "dynamo", "captured", "expect"),
     ),
-    TorchPatch(
+    InjectedFault(
         "decomposition drops the tags of inputs and constants",
         "torch._export.utils:_assign_new_node_names.__code__",
         edited("if node.name in custom_meta:", "if False:"),
         *("annotations/pass_tags_on_inputs", "export_strict", "decomposed", "annotations"),
     ),
-    TorchPatch(
+    InjectedFault(
         "a fusion does not take its last node's metadata",
         f"{_PATTERNS}:ReplacementPatternEntry.replace_with_graph.__code__",
         edited('_transfer_meta(new.meta, old, pass_name=pass_name or "")', "pass"),
         *("provenance/mm_plus_bias", "inductor", "post_grad", "stack_trace"),
     ),
-    TorchPatch(
+    InjectedFault(
         "replace_by_example hands nothing to its inner nodes",
         f"{_PATTERNS}:Match.replace_by_example.__code__",
         edited("if len(self.nodes) == 1:", "if False:"),
         *("provenance/by_example_one_to_many", "inductor", "pass:rewrite", "stack_trace"),
     ),
-    TorchPatch(
+    InjectedFault(
         "register_replacement hands nothing to its inner nodes",
         f"{_PATTERNS}:register_replacement.__code__",
         edited("if len(match.nodes) == 1:", "if False:"),
         *("provenance/registered_one_to_many", "inductor", "pass:rewrite", "stack_trace"),
     ),
-    TorchPatch(
+    InjectedFault(
         "replacing a node leaves no from_node",
         f"{_OBSERVER}.get_node_replace_hook",
         returning(lambda **_: None),
         *("provenance/observer_replace_with_new", "probe", "probe", "expect"),
     ),
-    TorchPatch(
+    InjectedFault(
         "the observer leaves its hooks behind",
         f"{_OBSERVER}.__exit__.__code__",
         edited("gm._unregister_create_node_hook(self._node_creation_hook)", "pass"),
         *("provenance/observer_leaves_no_hooks", "probe", "probe", "expect"),
     ),
-    TorchPatch(
+    InjectedFault(
         "export's wrapper stays in module stacks",
         "torch._dynamo.functional_export:clean_nn_module_stack_and_source_fn",
         returning(None),
         *("sources/no_export_wrapper", "probe", "probe", "expect"),
     ),
-    TorchPatch(
+    InjectedFault(
         "export refuses a namedtuple as args",
         "torch.export._trace:_process_export_inputs.__code__",
         edited("if pytree.is_namedtuple_instance(args):", "if False:"),
         *("namedtuples/as_args", "export_nonstrict", "captured", "capture"),
     ),
-    TorchPatch(
+    InjectedFault(
         "an exported module wants its dict in order",
         "torch.export._unlift:eq_spec",
         lambda _original: lambda ours, theirs: ours == theirs,
         *("export/dict_order", "probe", "probe", "expect"),
     ),
-    TorchPatch(
+    InjectedFault(
         "keyword arguments are bound by position",
         "torch.export._unlift:reorder_kwargs",
         lambda _original: (
@@ -450,7 +450,7 @@ _FIXES = (
         ),
         *("export/kwargs_order_reloaded", "probe", "probe", "expect"),
     ),
-    TorchPatch(
+    InjectedFault(
         "source partitions ignore torch_fn",
         "torch.fx.passes.utils.source_matcher_utils:get_source_partitions.__code__",
         edited("if torch_fn is not None:", "if False:"),
@@ -460,19 +460,19 @@ _FIXES = (
 
 # Each does the damage of a known defect, in the cell that pins it, from another place in torch.
 _BESIDE_KNOWN_DEFECTS = (
-    TorchPatch(
+    InjectedFault(
         "a pass after reinplacing drops stack traces",
         "torch._inductor.fx_passes.post_grad:decompose_auto_functionalized",
         _also_dropping_stack_traces,
         *("mutations/row_view", "inductor", "post_grad", "stack_trace"),
     ),
-    TorchPatch(
+    InjectedFault(
         "the partitioner drops annotations around a written view",
         "torch._functorch.partitioners:_extract_graph_with_inputs_outputs",
         then(_drop_annotations),
         *("mutations/view_write_backward", "aot_joint", "partitioned", "annotations"),
     ),
-    TorchPatch(
+    InjectedFault(
         "loading drops stack traces around a mode wrapper",
         f"{_SERDE}:GraphModuleDeserializer.deserialize_metadata",
         then(lambda loaded: loaded.pop("stack_trace", None)),
@@ -486,51 +486,51 @@ _CUDA_GRAPHS = "torch._inductor.cudagraph_trees"
 
 # Each damages code that only runs for a GPU.
 GPU_FAULTS = tuple(
-    dataclasses.replace(patch, devices=("cuda",))
-    for patch in (
-        TorchPatch(
+    dataclasses.replace(fault, devices=("cuda",))
+    for fault in (
+        InjectedFault(
             "Triton kernels are not mapped to nodes",
             _MAP_TRITON_KERNEL,
             returning(None),
             *("cuda/triton_kernel_provenance", "inductor", "kernels", "provenance"),
         ),
-        TorchPatch(
+        InjectedFault(
             "a Triton template is not mapped to its node",
             _MAP_TRITON_KERNEL,
             returning(None),
             *("cuda/autotuned_matmul", "inductor", "kernels", "provenance"),
         ),
-        TorchPatch(
+        InjectedFault(
             "a Triton kernel is mapped under another name",
             _MAP_TRITON_KERNEL,
             lambda original: lambda nodes, name: original(nodes, f"{name}_1"),
             *("cuda/triton_kernel_provenance", "inductor", "kernels", "provenance"),
         ),
-        TorchPatch(
+        InjectedFault(
             "a Triton kernel is mapped to one of the nodes that it fuses",
             "torch._inductor.debug:set_kernel_post_grad_provenance_tracing.__code__",
             edited("in snode.node.origins", "in list(snode.node.origins)[:1]"),
             *("cuda/triton_kernel_provenance", "inductor", "kernels", "expect"),
         ),
-        TorchPatch(
+        InjectedFault(
             "a CUDA graph has no static input",
             _STATIC_INDICES,
             returning([]),
             *("cuda/cudagraph_static_inputs", "inductor", "post_grad", "static_inputs"),
         ),
-        TorchPatch(
+        InjectedFault(
             "a CUDA graph takes the user's input for static",
             _STATIC_INDICES,
             returning([0, 1, 2]),
             *("cuda/cudagraph_static_inputs", "inductor", "post_grad", "static_inputs"),
         ),
-        TorchPatch(
+        InjectedFault(
             "a CUDA graph is recorded again for each input",
             f"{_CUDA_GRAPHS}:cudagraphify",
             _with_every_input_static,
             *("cuda/cudagraph_recorded_once", "probe", "probe", "expect"),
         ),
-        TorchPatch(
+        InjectedFault(
             "a CUDA graph is replayed on its old inputs",
             f"{_CUDA_GRAPHS}:CUDAGraphNode._copy_inputs_and_remove_from_src.__code__",
             edited("if dst_tensors:", "if not hasattr(self, 'graph'):"),

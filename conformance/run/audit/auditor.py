@@ -30,7 +30,7 @@ from conformance.run.audit.criteria import Criteria
 from conformance.run.audit.model import AuditedModel
 from conformance.run.cell import CellRequest, current_environment, run_cell
 from conformance.run.forking import why_not_fork_caller
-from conformance.run.isolation import Ending, Process, run_isolated
+from conformance.run.isolation import Process, ProcessResult, run_isolated
 from conformance.run.runner import Runner
 from conformance.run.side_by_side import run_side_by_side
 from conformance.run.warm import import_torch
@@ -128,9 +128,9 @@ def _call_in_thread(function: Callable[[], T], seconds: float = math.inf) -> T:
     return future.result(timeout=0)
 
 
-def _take_report(job: _Job, ending: Ending[Report | InputError]) -> Report:
+def _take_report(job: _Job, outcome: ProcessResult[Report | InputError]) -> Report:
     """Return the coordinating process's report, or raise the error that it ended with."""
-    result = ending.value or _preparing_failed(job, ending)
+    result = outcome.value or _preparing_failed(job, outcome)
     if isinstance(result, InputError):
         raise result
     return result
@@ -175,8 +175,8 @@ def _prepare(job: _Job) -> InputError | tuple[str, ...]:
         notify(job.limits)
         return _find_bad_input(job)
     notify(Limits(math.inf))  # the process that builds it has the limits
-    ending = Runner(job.device, job.limits).call(partial(_find_bad_input, job))
-    return _preparing_failed(job, ending) if ending.value is None else ending.value
+    outcome = Runner(job.device, job.limits).call(partial(_find_bad_input, job))
+    return _preparing_failed(job, outcome) if outcome.value is None else outcome.value
 
 
 def _find_bad_input(job: _Job) -> InputError | tuple[str, ...]:
@@ -189,5 +189,5 @@ def _find_bad_input(job: _Job) -> InputError | tuple[str, ...]:
         return error
 
 
-def _preparing_failed(job: _Job, ending: Ending[Any]) -> InputError:
-    return InputError(f"preparing {job.name} {ending.failure}\n{ending.output}".strip())
+def _preparing_failed(job: _Job, outcome: ProcessResult[Any]) -> InputError:
+    return InputError(f"preparing {job.name} {outcome.failure}\n{outcome.output}".strip())

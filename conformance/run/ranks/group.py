@@ -14,7 +14,7 @@ from typing import Any, TypeVar, cast
 from conformance.data.errors import InputError, UnsupportedError
 from conformance.data.options import Limits
 from conformance.run.forking import start_method
-from conformance.run.isolation import Ending, Process, wait
+from conformance.run.isolation import Process, ProcessResult, wait
 
 T = TypeVar("T")
 
@@ -60,25 +60,26 @@ def _call(work: Callable[[Rank], object], rank: Rank) -> Any:
 def _wait_for_ranks(processes: Mapping[Rank, Process[Any]]) -> None:
     """Wait until every rank has a result, and raise if one has died, raised or fallen behind."""
 
-    def endings() -> dict[Rank, Ending[Any]]:
-        return {rank: process.ending for rank, process in processes.items() if process.ending}
+    def outcomes() -> dict[Rank, ProcessResult[Any]]:
+        return {rank: process.outcome for rank, process in processes.items() if process.outcome}
 
     def deaths() -> list[Exception]:
-        dead = ((rank, ending) for rank, ending in endings().items() if ending.failure)
+        dead = ((rank, outcome) for rank, outcome in outcomes().items() if outcome.failure)
         return [
-            InputError(f"{rank} {ending.failure}\n{ending.output}".strip()) for rank, ending in dead
+            InputError(f"{rank} {outcome.failure}\n{outcome.output}".strip())
+            for rank, outcome in dead
         ]
 
     def errors() -> list[Exception]:
-        raised = (ending.value for ending in endings().values())
+        raised = (outcome.value for outcome in outcomes().values())
         return deaths() + [value for value in raised if isinstance(value, Exception)]
 
     began = time.monotonic()
-    wait(processes.values(), until=endings)
+    wait(processes.values(), until=outcomes)
     wait(processes.values(), until=errors, seconds=max(_PATIENCE_SECONDS, time.monotonic() - began))
     if errors():
         # When a rank dies, the others' collectives raise. The death is the cause to report.
         wait(processes.values(), until=deaths, seconds=0.5)
         raise errors()[0]
-    if late := [rank for rank in processes if rank not in endings()]:
-        raise InputError(f"{late[0]} hung after rank {next(iter(endings())).index} had finished")
+    if late := [rank for rank in processes if rank not in outcomes()]:
+        raise InputError(f"{late[0]} hung after rank {next(iter(outcomes())).index} had finished")
