@@ -130,7 +130,7 @@ def test_the_rerun_command_runs_that_cell_alone(tmp_path, args):
 
 
 def test_the_rerun_command_of_an_audit_keeps_only(tmp_path):
-    write(tmp_path / "m.py", "import torch\ndef make(): return torch.nn.Tanh(), (torch.ones(2),)")
+    write(tmp_path / "m.py", "import torch\ndef make(): return lambda x: x.sin(), (torch.ones(2),)")
     options = (
         "--pipeline=eager",
         "--pipeline=dynamo",
