@@ -91,6 +91,7 @@ class Coverage(Plain, frozen=True):
     unjudged: int = 0
     fields: dict[str, FieldTally] = {}
     untied: dict[str, int] = {}  # the exempt and unjudged nodes, by reason
+    leniencies: dict[str, int] = {}  # the nodes that needed one, other than an exemption
 
 
 class AccountItem(Plain, frozen=True):

@@ -341,6 +341,7 @@ class Step(Plain, frozen=True):
     # For a backward that the model runs itself: the call that does so, such as `autograd.grad`.
     caller: int | None = None
     policies: tuple[tuple[str, str], ...] = ()  # each op, and a selective checkpoint's answer
+    leniency: str = ""  # as a node's origin: the `Leniency` by which it is one, if any
 
     @property
     def frame(self) -> Frame | None:

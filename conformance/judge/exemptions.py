@@ -1,12 +1,13 @@
-"""Exemptions: the outcomes of a rule that are not held against a node, and why.
+"""The conditions under which a rule's outcome is not held against a node.
 
-A field's file lists its own. Those that several fields share are here.
+A field's file lists its own, and those that several share are here. `Leniency` has the reasons.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from conformance.data.ops import short_name
+from conformance.judge.leniencies import Leniency
 from conformance.judge.rule import Exempt, Judge, Outcome, Subject
 
 FAULTS = ("missing", "wrong", "leaked")
@@ -26,10 +27,9 @@ _SIZE_OPS = frozenset(
 class Exemption:
     """A condition under which some outcomes of a rule are not held against a node."""
 
-    name: str  # by which reports count it
+    leniency: Leniency
     kinds: tuple[str, ...]  # of the outcomes that it replaces: `correct`, `unjudged` or a fault's
     condition: Callable[[Subject], object]
-    reason: str
     trait: str | None = None  # that the fault must have
 
 
@@ -44,7 +44,7 @@ def with_exemptions(judge: Judge, exemptions: Sequence[Exemption]) -> Judge:
         traits = (None, *getattr(outcome, "traits", ()))
         for each in exemptions:
             if outcome.kind in each.kinds and each.trait in traits and each.condition(subject):
-                return Exempt(each.name)
+                return Exempt(each.leniency.value)
         return outcome
 
     return judge_and_exempt
@@ -75,55 +75,33 @@ def _touches_no_tensor(subject: Subject) -> bool:
     return not any(any(each.val or ()) or any(map(any, each.runs)) for each in (node, *inputs))
 
 
-ACCUMULATION = Exemption(
-    "gradient accumulation",
-    (*FAULTS, "unjudged", "correct"),
-    is_accumulation,
-    "The sum of two gradients belongs to no one op.",
-)
-SIZE_ARITHMETIC = Exemption(
-    "size arithmetic or assertion",
-    ("missing",),
-    is_size_arithmetic,
-    "It may have a line, but it is no torch call.",
-)
+ACCUMULATION = Exemption(Leniency.ACCUMULATION, (*FAULTS, "unjudged", "correct"), is_accumulation)
+SIZE_ARITHMETIC = Exemption(Leniency.SIZE_ARITHMETIC, ("missing",), is_size_arithmetic)
 NO_EAGER_RUN = Exemption(
-    "present in an exported program, which has no eager run to show it true",
-    ("correct",),
-    lambda subject: subject.tied.stage.is_truth,
-    "All that can be checked is that the field is there.",
+    Leniency.NO_EAGER_RUN, ("correct",), lambda subject: subject.tied.stage.is_truth
 )
 
 # The nodes that stand for no call in the user's code. They may lack a field, but not misstate it.
 COMPILER_MADE = (
+    Exemption(Leniency.NESTED_CALL, ABSENT, is_nested_call),
     Exemption(
-        "call of a nested graph, or of export's check of the inputs",
-        ABSENT,
-        is_nested_call,
-        "The ops are in the graph of the submodule or delegate.",
-    ),
-    Exemption(
-        "ExecuTorch's allocation of a result, which is no instruction",
+        Leniency.ALLOCATION,
         ABSENT,
         lambda subject: not subject.node.frames and subject.node.op == "alloc",
-        "It runs nothing.",
     ),
     Exemption(
-        "work of autograd's engine, or the backward of an op that was not compiled",
+        Leniency.AUTOGRAD_ENGINE,
         ABSENT,
         lambda subject: not subject.node.frames and subject.origins.how == "engine",
-        "Compiled autograd made it from no node of an earlier graph.",
     ),
     Exemption(
-        "size arithmetic or assertion",
+        Leniency.SIZE_ARITHMETIC,
         ABSENT,
         lambda subject: not subject.node.frames and is_size_arithmetic(subject),
-        "Without a line, a compiler has added it.",
     ),
     Exemption(
-        "mode switch that Dynamo added",
+        Leniency.MODE_SWITCH,
         ABSENT,
         lambda subject: not subject.node.frames and _touches_no_tensor(subject),
-        "It takes and gives no tensor, like `_set_grad_enabled`, and Dynamo gives it no line.",
     ),
 )

@@ -24,6 +24,7 @@ from conformance.data.results import Coverage, FieldTally
 from conformance.data.trace import Graph, GraphNode, Step
 from conformance.judge.exemptions import COMPILER_MADE
 from conformance.judge.fields import all_fields, rules_at
+from conformance.judge.leniencies import Leniency
 from conformance.judge.rule import CORRECT, Correct, Exempt, Fault, Outcome, Rule, Subject
 from conformance.judge.tying.origins import Origins
 from conformance.judge.tying.tied_stage import TiedStage
@@ -35,10 +36,18 @@ class Judged:
 
     subject: Subject
     outcomes: dict[str, Outcome]
+    origin_leniency: str = ""  # by which it agrees with `subject.truth`, if it needed one
 
     @cached_property
     def faults(self) -> dict[str, Fault]:
         return {name: each for name, each in self.outcomes.items() if isinstance(each, Fault)}
+
+    @property
+    def leniencies(self) -> set[str]:
+        """The labels of the leniencies that it needed, other than exemptions."""
+        correct = (outcome for outcome in self.outcomes.values() if isinstance(outcome, Correct))
+        needed = (self.origin_leniency, *(outcome.leniency for outcome in correct))
+        return {str(leniency) for leniency in needed if leniency}
 
 
 def judge_nodes(tied: TiedStage) -> list[Judged]:
@@ -50,7 +59,7 @@ def judge_nodes(tied: TiedStage) -> list[Judged]:
     for graph, node in tied.stage.nodes():
         origins = tied.origins.get((graph.name, node.name), Origins())
         best = _best_origin(picking, node, graph, tied, origins)
-        judged.append(Judged(best.subject, best.outcomes | _apply(others, best.subject)))
+        judged.append(replace(best, outcomes=best.outcomes | _apply(others, best.subject)))
     return judged
 
 
@@ -71,8 +80,19 @@ def _best_origin(
         subject = Subject(node, graph, tied, origins, step)
         tried.append(Judged(subject, _apply(rules, subject)))
         if not tried[-1].faults:
-            return tried[-1]
+            return replace(tried[-1], origin_leniency=_find_origin_leniency(rules, subject, step))
     return min(tried, key=_disagreement)
+
+
+def _find_origin_leniency(rules: dict[str, Rule], subject: Subject, agreed: Step) -> str:
+    """Return the leniency that a node needs to agree with one of its origins, if any."""
+    observed = [step for step in subject.origins.steps if not step.leniency]
+    if agreed.leniency:
+        others = (replace(subject, truth=step) for step in observed)
+        if all(Judged(other, _apply(rules, other)).faults for other in others):
+            return agreed.leniency
+    claims = [(step.frames, step.modules, step.annotation, step.function) for step in observed]
+    return Leniency.ANY_ORIGIN if any(claim != claims[0] for claim in claims) else ""
 
 
 def _dissimilarity(node: GraphNode, step: Step) -> tuple[bool, bool]:
@@ -114,11 +134,12 @@ def coverage(stage: str, judged: list[Judged]) -> Coverage:
         unjudged=len(unjudged),
         fields={name: _tally([each.outcomes.get(name) for each in judged]) for name in checks},
         untied=dict(Counter([*exempt, *unjudged])),
+        leniencies=dict(Counter(label for node in judged for label in sorted(node.leniencies))),
     )
 
 
 def _made_by_compiler(subject: Subject) -> str | None:
-    return next((each.name for each in COMPILER_MADE if each.condition(subject)), None)
+    return next((each.leniency.value for each in COMPILER_MADE if each.condition(subject)), None)
 
 
 def _tally(outcomes: list[Outcome | None]) -> FieldTally:
@@ -153,7 +174,7 @@ class GainedFields:
                 self._right.add((node.id, name))
             if outcome and any((parent.id, name) in self._right for parent in node.parents):
                 outcomes[name] = outcome
-        return Judged(judged.subject, judged.outcomes | outcomes)
+        return replace(judged, outcomes=judged.outcomes | outcomes)
 
 
 def _best_outcome(name: str, subject: Subject) -> Outcome | None:
@@ -161,4 +182,5 @@ def _best_outcome(name: str, subject: Subject) -> Outcome | None:
     judge = all_fields()[name].rule.judge
     outcome = judge(subject)
     others = (judge(replace(subject, truth=step)) for step in subject.origins.steps)
-    return CORRECT if isinstance(outcome, Fault) and CORRECT in others else outcome
+    agrees = isinstance(outcome, Fault) and CORRECT in others
+    return Correct(Leniency.ANY_ORIGIN) if agrees else outcome

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from conformance.data.results import Finding
 from conformance.data.trace import Author, Graph, GraphNode, Step
+from conformance.judge.leniencies import Leniency
 from conformance.judge.tying.origins import Origins
 from conformance.judge.tying.tied_stage import TiedStage
 
@@ -14,6 +15,7 @@ from conformance.judge.tying.tied_stage import TiedStage
 class Correct:
     """The node has the field, with the true value."""
 
+    leniency: Leniency | None = field(default=None, compare=False)  # without which it is a fault
     kind: ClassVar[str] = "correct"
 
 

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from conformance.data.plain import leaves
 from conformance.data.trace import Author, GraphNode, TensorType
 from conformance.judge.exemptions import Exemption
+from conformance.judge.leniencies import Leniency
 from conformance.judge.rule import Subject
 
 
@@ -63,13 +64,7 @@ def _has_other_inputs(subject: Subject) -> bool:
     return is_handed_on or any(differing_layouts(each) or each.wrong_sizes for each in inputs)
 
 
-OTHER_INPUTS = Exemption(
-    "layout that follows from inputs with another layout than declared",
-    ("wrong",),
-    _has_other_inputs,
-    "Only the first layout that differs is a fault. Kernels choose that of what a graph hands on.",
-    trait="layout",
-)
+OTHER_INPUTS = Exemption(Leniency.LAYOUT_OF_INPUTS, ("wrong",), _has_other_inputs, trait="layout")
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from conformance.data.results import Cell, Report, Status, unchecked
 from conformance.report.causes import causes_of
 from conformance.report.problems import new_totals, problem_entries, where_found, wrong_number_lines
-from conformance.report.tables import coverage_text, exemptions, uncaptured_lines
+from conformance.report.tables import count_leniencies, coverage_text, exemptions, uncaptured_lines
 from conformance.report.wording import (
     cells_text,
     findings_text,
@@ -97,6 +97,8 @@ def coverage_lines(report: Report, full: bool) -> Iterator[str]:
         yield coverage_text(report)
     for reason, count in exemptions(report).most_common() if full else ():
         yield f"  {count} fields exempt: {reason}"
+    for label, count in count_leniencies(report).most_common() if full else ():
+        yield f"  {count} nodes passed by a leniency: {label}"
     yield from filter(None, [account_text(report)])
     yield from indented(exempt_lines(report) if full else [])
     yield from unchecked_lines(report)

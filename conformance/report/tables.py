@@ -91,6 +91,12 @@ def exemptions(report: Report) -> Counter[str]:
     return counts
 
 
+def count_leniencies(report: Report) -> Counter[str]:
+    """Count the nodes that needed each leniency, other than the exemptions."""
+    coverages = (coverage for cell in report.cells for coverage in cell.coverage)
+    return sum((Counter(coverage.leniencies) for coverage in coverages), Counter())
+
+
 def node_counts(report: Report) -> Counter[str]:
     """Count the call nodes by how they were judged: tied, by_line, exempt or unjudged."""
     rows = _stage_counts(report).values()

@@ -1,4 +1,4 @@
-"""Generate the tables of rules, stages and exemptions in docs/reference/fields.md."""
+"""Generate the tables of rules, stages and leniencies in docs/reference/fields.md."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -9,6 +9,7 @@ import click
 from conformance.judge.census import KEYS_BY_REASON
 from conformance.judge.field import StageKind
 from conformance.judge.fields import all_fields, due_at, requirement_of
+from conformance.judge.leniencies import Leniency
 from tools.project import regenerate, run
 
 PAGE = Path("docs/reference/fields.md")
@@ -23,26 +24,30 @@ def _names(names: Iterable[str]) -> str:
     return ", ".join(f"`{name}`" for name in names)
 
 
+def _describe_use(leniency: Leniency) -> str:
+    """Say which outcomes of which rules the leniency replaces, if it is an exemption."""
+    rules_by_kinds = defaultdict(list)
+    for name, field in all_fields().items():
+        for exemption in field.exemptions:
+            if exemption.leniency is leniency:
+                rules_by_kinds[exemption.kinds].append(name)
+    uses = (f"{', '.join(kinds)} in {_names(rules)}" for kinds, rules in rules_by_kinds.items())
+    return "; ".join(uses)
+
+
 def tables() -> str:
     rules = (
         [f"`{name}`", _names(field.keys), requirement_of(name), f"{field.authority}."]
         for name, field in all_fields().items()
     )
     stages = ([kind.value, _names(due_at(kind))] for kind in StageKind)
-    exempting = defaultdict(list)
-    for name, field in all_fields().items():
-        for each in field.exemptions:
-            exempting[each.name, each.kinds, each.reason].append(name)
-    exemptions = (
-        [name, _names(fields), ", ".join(kinds), reason]
-        for (name, kinds, reason), fields in exempting.items()
-    )
+    leniencies = ([leniency, _describe_use(leniency), leniency.reason] for leniency in Leniency)
     unjudged = ([_names(keys), reason] for reason, keys in KEYS_BY_REASON.items())
     return "\n".join(
         [
             _table("What each rule requires", ["rule", "keys", "requires", "whose word"], rules),
             _table("Where each is due", ["stage", "rules"], stages),
-            _table("Exemptions", ["exemption", "rules", "in place of", "reason"], exemptions),
+            _table("Leniencies", ["leniency", "as an exemption", "reason"], leniencies),
             _table("Keys that no rule judges", ["keys", "why not"], unjudged),
         ]
     )

@@ -22,7 +22,8 @@ from conformance.judge.field import (
     SnapshotText,
     StageKind,
 )
-from conformance.judge.rule import CORRECT, Fault, Outcome, Subject, of_calls
+from conformance.judge.leniencies import Leniency
+from conformance.judge.rule import CORRECT, Correct, Fault, Outcome, Subject, of_calls
 from conformance.judge.tying.tied_stage import TiedStage, once_per_stage
 
 
@@ -52,9 +53,12 @@ def _judge(subject: Subject) -> Outcome | None:
 @of_calls
 def _judge_call(subject: Subject, truth: Step) -> Outcome:
     node = subject.node
-    # The sum of two gradients is no op's, and so takes nothing from the op that it came after.
-    is_new_sum = truth.phase == "accumulation" and any(p.phase == truth.phase for p in node.parents)
-    parents = [] if is_new_sum else _parents(subject)
+    parents = _parents(subject)
+    # Gradient accumulation inherits no annotation from the op that it comes after.
+    if truth.phase == "accumulation" and any(p.phase == truth.phase for p in node.parents):
+        outcome = _compare(subject, truth.annotation, node.annotation, [])
+        is_tagged = any(_tags(subject, parent) for parent in parents)
+        return Correct(Leniency.UNTAGGED_SUM) if outcome == CORRECT and is_tagged else outcome
     return _compare(subject, truth.annotation, node.annotation, parents)
 
 
@@ -63,13 +67,18 @@ def _compare(
 ) -> Outcome:
     """Compare with eager's annotation. A pass may add or change tags, but lose none of a parent."""
     own, stage = _tags(subject, subject.node), subject.tied.stage
+    inherited = [true | _tags(subject, parent) for parent in parents] or [true]
+    if actual in inherited:
+        is_the_only = inherited.count(actual) == len(inherited)
+        return CORRECT if is_the_only else Correct(Leniency.ANY_PARENTS_TAGS)
     may_add = is_users_edit(stage, subject.node, "annotations")
     added = {key: value for key, value in own.items() if may_add and key != MODULE_LABEL}
+    leniency = Leniency.TAG_ADDED if added else Leniency.LABEL_BEGINS
     if MODULE_LABEL in own and not parents and not subject.node.parents:
-        added[MODULE_LABEL] = own[MODULE_LABEL]  # where an audit's label begins, it is the truth
-    choices = [true | _tags(subject, each) | added for each in parents] or [true | added]
+        added[MODULE_LABEL] = own[MODULE_LABEL]
+    choices = [annotation | added for annotation in inherited]
     if actual in choices:
-        return CORRECT
+        return Correct(leniency)
     traits = []
     if actual.items() - own.items() == true.items():
         traits.append("pass-tag")

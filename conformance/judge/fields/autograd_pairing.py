@@ -6,12 +6,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Literal
 
+from msgspec.structs import replace
+
 from conformance.data.claims import IndexedStage
 from conformance.data.ops import short_name
 from conformance.data.trace import GraphNode, Step
 from conformance.judge.exemptions import COMPILER_MADE, Exemption
 from conformance.judge.field import Field, LiveNode, Script, SnapshotText, StageKind, is_a
-from conformance.judge.rule import CORRECT, UNJUDGED, Fault, Outcome, Subject, of_calls
+from conformance.judge.leniencies import Leniency
+from conformance.judge.rule import CORRECT, UNJUDGED, Correct, Fault, Outcome, Subject, of_calls
 from conformance.judge.tying.origins import Origins
 from conformance.judge.tying.tied_stage import TiedStage, once_per_stage
 
@@ -67,8 +70,11 @@ def _judge_partner(subject: Subject, truth: Step) -> Outcome:
         for stage in (tied, *(each for each in tied.ancestors if each.pairs_backward))
         for each in _forward_by_seq_nr(stage).get(subject.node.seq_nr, ())
     ]
-    if any(_is_forward_of(truth, origins) for _, origins in partners):
-        return CORRECT
+    if own := [(node, origins) for node, origins in partners if _is_forward_of(truth, origins)]:
+        if not any(_is_forward_of(replace(truth, aliases=()), origins) for _, origins in own):
+            return Correct(Leniency.ALIAS_PARTNER)
+        is_here = any(node.id in tied.by_id for node, _ in own)
+        return CORRECT if is_here else Correct(Leniency.EARLIER_PARTNER)
     # An op without a gradient repeats the number of the op before it, which may be gone by now.
     rivals = [
         node
@@ -124,20 +130,8 @@ def _is_in_forward_subgraph(subject: Subject) -> bool:
 
 
 _EXEMPTIONS = (
-    Exemption(
-        "forward subgraph, which the partitioner never sees",
-        ("missing",),
-        _is_in_forward_subgraph,
-        "Only the partitioner reads the tag.",
-        trait="tag",
-    ),
-    Exemption(
-        "backward of an op that left no forward node",
-        ("wrong",),
-        lambda _subject: True,
-        "There is nothing to pair it with.",
-        trait="no-forward-node",
-    ),
+    Exemption(Leniency.FORWARD_SUBGRAPH, ("missing",), _is_in_forward_subgraph, trait="tag"),
+    Exemption(Leniency.NO_FORWARD_NODE, ("wrong",), lambda _subject: True, trait="no-forward-node"),
     *COMPILER_MADE,
 )
 _SCRIPTS = {

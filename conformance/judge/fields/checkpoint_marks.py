@@ -9,6 +9,7 @@ from conformance.data.ops import family
 from conformance.data.trace import GraphNode, Step
 from conformance.judge.exemptions import COMPILER_MADE, Exemption
 from conformance.judge.field import Field, LiveNode, Script, StageKind, is_a
+from conformance.judge.leniencies import Leniency
 from conformance.judge.rule import CORRECT, Fault, Outcome, Subject, of_calls
 
 
@@ -57,10 +58,9 @@ def _policy_fault(kind: str, expected: str, node: GraphNode, endings: list[str])
 
 
 _ALIAS = Exemption(
-    "alias in a checkpointed region, which has nothing to recompute",
+    Leniency.CHECKPOINTED_ALIAS,
     ("missing",),
     lambda subject: family(subject.node.op) == "alias",
-    "It computes nothing.",
     trait="recompute",
 )
 _SCRIPTS = {

@@ -10,7 +10,8 @@ from conformance.data.plain import leaves
 from conformance.data.trace import GraphNode, Value
 from conformance.data.values import same_values
 from conformance.judge.field import Field, LiveNode, Script, SnapshotText, StageKind
-from conformance.judge.rule import CORRECT, UNJUDGED, Fault, Outcome, Subject
+from conformance.judge.leniencies import Leniency
+from conformance.judge.rule import CORRECT, UNJUDGED, Correct, Fault, Outcome, Subject
 
 _WORDS = {
     "ParamAOTInput": ("parameter {}", "target"),
@@ -70,9 +71,9 @@ def _judge(subject: Subject) -> Outcome | None:
         return Fault("missing", expected, None, right={"desc": "a descriptor"})
     if node.holds:
         claimed = ", ".join(filter(None, node.descriptors))
-        # Aliased inputs arrive as one base, which may be any of them.
-        right = claimed in node.holds or claimed.startswith("base of")
-        return CORRECT if right else Fault("wrong", node.holds[0], claimed)
+        if claimed.startswith("base of"):
+            return Correct(Leniency.SHARED_BASE)
+        return CORRECT if claimed in node.holds else Fault("wrong", node.holds[0], claimed)
     if not node.runs:
         return UNJUDGED
     return next(_value_faults(subject, node), CORRECT)

@@ -7,6 +7,7 @@ from conformance.data.plain import leaves
 from conformance.data.trace import GraphNode
 from conformance.judge.exemptions import Exemption
 from conformance.judge.field import ByIdentity, Field, LiveNode, Script, StageKind, val_in
+from conformance.judge.leniencies import Leniency
 from conformance.judge.rule import CORRECT, UNJUDGED, Fault, Outcome, Subject
 from conformance.judge.tensor_types import OTHER_INPUTS, meta_function_of
 
@@ -87,13 +88,7 @@ def _is_or_reads_a_new_node(subject: Subject) -> bool:
 
 _REAL = Fault("wrong", "a fake tensor", "a real tensor", ("real",), {"val": "fake"})
 
-_BORROWED = Exemption(
-    "new node that shares the `val` of the node that it was made from",
-    ("wrong",),
-    _is_or_reads_a_new_node,
-    "Passes copy `meta` whole. Memory that only seems shared costs an optimization, and no more.",
-    trait="shared",
-)
+_BORROWED = Exemption(Leniency.COPIED_VAL, ("wrong",), _is_or_reads_a_new_node, trait="shared")
 
 # `expected` is "fake", or the position of an input and whether the two share memory.
 _SCRIPT = Script(

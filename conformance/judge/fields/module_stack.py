@@ -33,6 +33,7 @@ from conformance.judge.field import (
     StageKind,
     is_named_pair,
 )
+from conformance.judge.leniencies import Leniency
 from conformance.judge.rule import CORRECT, UNJUDGED, Fault, Outcome, Subject, of_calls
 from conformance.judge.tying.origins import Origins
 from conformance.judge.tying.tied_stage import TiedStage, once_per_stage
@@ -211,30 +212,10 @@ def _text(calls: Sequence[ModuleCall]) -> list[str]:
 _EXEMPTIONS = (
     NO_EAGER_RUN,
     ACCUMULATION,
-    Exemption(
-        "calls of a module numbered in eager's order, from another start",
-        ("correct",),
-        _renumbered,
-        "Only their order matters to `unflatten`.",
-    ),
-    Exemption(
-        "path of a module that the model does not own",
-        ("correct",),
-        _unowned_types,
-        "It has no name.",
-    ),
-    Exemption(
-        "modules outside the one that Dynamo compiled after a graph break",
-        ("missing", "wrong"),
-        _lacks_only_outer_modules,
-        "Dynamo sees only the frame that it compiles. A later stage may not lose more.",
-    ),
-    Exemption(
-        "torch's placeholder for an empty module stack, on a node without a line",
-        ("wrong", "leaked"),
-        _has_only_the_placeholder,
-        "Export's verifier asks for some stack on the assertions that export adds.",
-    ),
+    Exemption(Leniency.RENUMBERED_CALLS, ("correct",), _renumbered),
+    Exemption(Leniency.UNOWNED_MODULE, ("correct",), _unowned_types),
+    Exemption(Leniency.OUTER_MODULES, ("missing", "wrong"), _lacks_only_outer_modules),
+    Exemption(Leniency.PLACEHOLDER_STACK, ("wrong", "leaked"), _has_only_the_placeholder),
     *COMPILER_MADE,
 )
 _SCRIPT = Script(

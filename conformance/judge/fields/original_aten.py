@@ -5,7 +5,8 @@ op, or that of a node which it replaces.
 from conformance.data.ops import short_name
 from conformance.judge.exemptions import COMPILER_MADE, SIZE_ARITHMETIC
 from conformance.judge.field import Field, LiveNode, Script, StageKind
-from conformance.judge.rule import CORRECT, Fault, Outcome, Subject
+from conformance.judge.leniencies import Leniency
+from conformance.judge.rule import CORRECT, Correct, Fault, Outcome, Subject
 
 
 def _read(node: LiveNode) -> dict[str, str | None]:
@@ -19,20 +20,18 @@ def _judge(subject: Subject) -> Outcome | None:
     node, claimed = subject.node, subject.node.original_aten
     if node.kind != "call" or not node.decomposed_from or node.op.startswith("module."):
         return None  # it is no op's part, as the call of a module or a higher-order op is not
-    if claimed in _right_ops(subject):
+    if claimed in node.decomposed_from:
         return CORRECT
+    if claimed == node.op and (node.derived == "replaced" or _was_right(subject)):
+        return CORRECT
+    if claimed in [f"higher_order.{op}" for op in subject.graph.within]:
+        return Correct(Leniency.HIGHER_ORDER_NAME)
+    if node.unpacks:
+        call = subject.tied.by_key[subject.graph.name, node.inputs[0]]
+        if claimed in (call.op, *call.decomposed_from):
+            return Correct(Leniency.UNPACKED_OP)
     expected, kind = " or ".join(node.decomposed_from), "wrong" if claimed else "missing"
     return Fault(kind, expected, claimed, right={"original_aten": list(node.decomposed_from)})
-
-
-def _right_ops(subject: Subject) -> set[str]:
-    node = subject.node
-    # flex_attention is one kernel with its subgraphs, and gives their nodes its own name.
-    right = {*node.decomposed_from, *(f"higher_order.{each}" for each in subject.graph.within)}
-    if node.unpacks:  # it is made together with the call that it unpacks
-        call = subject.tied.by_key[subject.graph.name, node.inputs[0]]
-        right |= {call.op, *call.decomposed_from}
-    return right | {node.op} if node.derived == "replaced" or _was_right(subject) else right
 
 
 def _was_right(subject: Subject) -> bool:

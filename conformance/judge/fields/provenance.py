@@ -16,6 +16,7 @@ from conformance.data.results import UNJUDGED, Finding
 from conformance.data.trace import GraphNode, KernelMap, NodeSource, Step
 from conformance.judge.exemptions import COMPILER_MADE, FAULTS, SIZE_ARITHMETIC, Exemption
 from conformance.judge.field import Field, LiveNode, Script, SnapshotText, StageKind
+from conformance.judge.leniencies import Leniency
 from conformance.judge.rule import CORRECT, Fault, Outcome, Subject, of_calls
 from conformance.judge.tying.tied_stage import TiedStage, once_per_stage
 
@@ -187,10 +188,9 @@ def _pairs(links: Links) -> set[tuple[str, str]]:
 
 
 _BACKWARD = Exemption(
-    "made by autograd, not from an earlier node",
+    Leniency.MADE_BY_AUTOGRAD,
     (*FAULTS, "correct"),
     lambda subject: subject.truth is not None and subject.truth.phase != "forward",
-    "A backward node comes from no earlier node.",
 )
 # `expected` has the nodes of which it must name one. If it is empty, any will do.
 _SCRIPT = Script(

@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from conformance.data.claims import provenance, provenance_text
 from conformance.data.trace import NodeSource, Step
 from conformance.judge.field import Field, Script, StageKind
-from conformance.judge.rule import CORRECT, Fault, Outcome, Subject, of_calls
+from conformance.judge.leniencies import Leniency
+from conformance.judge.rule import CORRECT, Correct, Fault, Outcome, Subject, of_calls
 from conformance.judge.tying.tied_stage import TiedStage, once_per_stage
 
 _NO_CALL = None  # stands among the calls for an input or a constant
@@ -27,7 +28,8 @@ def _judge(subject: Subject, truth: Step) -> Outcome | None:
     )
     false = [source for source, ids in chain if not _is_true(subject, source, ids, ours_too)]
     if not false:
-        return CORRECT
+        names_no_call = any(ids is not None and not _calls(subject.tied, ids) for _, ids in chain)
+        return Correct(Leniency.TEMPLATE_SOURCE) if names_no_call else CORRECT
     if len(false) == len(chain) and "provenance" in subject.tied.stage.supplies:
         return None  # that rule reports a chain with no true entry
     actual = [f"{each.name} ({provenance_text(each)})" for each in false]
@@ -43,7 +45,7 @@ def _is_true(
         known = {(each.name, each.target) for parent in parents for each in provenance(parent)}
         return (source.name, source.target) in known | {(e.name, e.target) for e in parents}
     theirs = _calls(subject.tied, ids)
-    return not theirs or not ours.isdisjoint(theirs)  # a pattern's template comes from no call
+    return not theirs or not ours.isdisjoint(theirs)
 
 
 def _calls(tied: TiedStage, ids: Iterable[int]) -> set[int | None]:

@@ -25,6 +25,7 @@ from conformance.judge.field import (
     StageKind,
     is_named_pair,
 )
+from conformance.judge.leniencies import Leniency
 from conformance.judge.rule import CORRECT, UNJUDGED, Fault, Outcome, Subject, of_calls
 from conformance.judge.tying.tied_stage import TiedStage, once_per_stage
 
@@ -124,23 +125,12 @@ _EXEMPTIONS = (
     ACCUMULATION,
     SIZE_ARITHMETIC,
     Exemption(
-        "getitem that unpacks a result, and names itself",
+        Leniency.GETITEM,
         ("wrong",),
         lambda subject: subject.node.unpacks and _claimed(subject) == "getitem",
-        "Eager has no call for it.",
     ),
-    Exemption(
-        "names a caller or callee of its function, in torch's own Python code",
-        ("wrong",),
-        _names_caller_or_callee,
-        "Tracers stop at different depths, as at `reciprocal` and `mul` for `1 / x`.",
-    ),
-    Exemption(
-        "wait or copy that finishes a collective, and names itself",
-        ("wrong",),
-        _finishes_a_collective,
-        "Dynamo runs a collective as its functional form, a wait and perhaps a copy.",
-    ),
+    Exemption(Leniency.CALLER_OR_CALLEE, ("wrong",), _names_caller_or_callee),
+    Exemption(Leniency.COLLECTIVE_END, ("wrong",), _finishes_a_collective),
     *COMPILER_MADE,
 )
 _SCRIPT = Script(

@@ -6,7 +6,6 @@ from itertools import dropwhile
 from conformance.data.claims import IndexedStage
 from conformance.data.trace import Frame, GraphNode, Step
 from conformance.judge.exemptions import (
-    ACCUMULATION,
     COMPILER_MADE,
     NO_EAGER_RUN,
     Exemption,
@@ -21,6 +20,7 @@ from conformance.judge.field import (
     StageKind,
     is_a,
 )
+from conformance.judge.leniencies import Leniency
 from conformance.judge.rule import CORRECT, Fault, Outcome, Subject, of_calls
 from conformance.judge.tying.eager_index import line_key
 from conformance.judge.tying.tied_stage import TiedStage, once_per_stage
@@ -121,24 +121,13 @@ def _distinct(expected: Frame | None, actual: Frame | None) -> tuple[str | None,
 
 _EXEMPTIONS = (
     NO_EAGER_RUN,
+    Exemption(Leniency.NO_USER_CODE, ("correct",), lambda subject: not subject.node.frames),
     Exemption(
-        "run by torch's own modules, outside any user code",
-        ("correct",),
-        lambda subject: not subject.node.frames,
-        "A bare `nn.Sequential` has no line of the user's.",
-    ),
-    Exemption(
-        ACCUMULATION.name,
+        Leniency.ACCUMULATION,
         ("missing",),
         lambda subject: is_accumulation(subject) and not subject.node.frames,
-        ACCUMULATION.reason,
     ),
-    Exemption(
-        "frames outside the one that Dynamo compiled after a graph break",
-        ("missing", "wrong"),
-        _lacks_only_callers,
-        "Dynamo sees only the frame that it compiles. A later stage may not lose more.",
-    ),
+    Exemption(Leniency.OUTER_FRAMES, ("missing", "wrong"), _lacks_only_callers),
     *COMPILER_MADE,
 )
 _SCRIPT = Script(

@@ -9,6 +9,7 @@ from conformance.data.trace import GraphNode
 from conformance.data.values import same_values
 from conformance.judge.exemptions import Exemption
 from conformance.judge.field import Field, LiveNode, Script, StageKind
+from conformance.judge.leniencies import Leniency
 from conformance.judge.rule import CORRECT, UNJUDGED, Fault, Outcome, Subject
 from conformance.judge.tensor_types import OTHER_INPUTS, ByType, meta_function_of
 from conformance.judge.tying.tied_stage import TiedStage, once_per_stage
@@ -122,17 +123,15 @@ def _symbols_of_inputs(tied: TiedStage) -> set[str]:
 _EXEMPTIONS = (
     OTHER_INPUTS,
     Exemption(
-        "size that one of torch's compilers has specialized, with a guard",
+        Leniency.GUARDED_SIZE,
         ("wrong",),
         lambda subject: subject.tied.stage.culprit is None,
-        "The guard keeps other sizes away from the graph.",
         trait="guarded",
     ),
     Exemption(
-        "size that a flow narrows on purpose",
+        Leniency.NARROWED_SIZE,
         ("wrong",),
         lambda subject: subject.tied.stage.narrows_sizes,
-        "Its `Stage` says `narrows_sizes=True`.",
         trait="frozen",
     ),
 )

@@ -12,6 +12,7 @@ from conformance.judge.exemptions import (
     is_nested_call,
 )
 from conformance.judge.field import EVERY_KIND, Field, LiveNode, Script, StageKind
+from conformance.judge.leniencies import Leniency
 from conformance.judge.rule import CORRECT, UNJUDGED, Fault, Outcome, Subject
 from conformance.judge.tensor_types import (
     OTHER_INPUTS,
@@ -107,10 +108,9 @@ def _text(types: list[TensorType | None]) -> str:
 
 
 _CONTAINER = Exemption(
-    "packing or unpacking of a submodule's arguments, with no tensor in its `val`",
+    Leniency.CONTAINER_VAL,
     ("wrong",),
     lambda subject: is_nested_call(subject) and not any(subject.node.val or ()),
-    "Such a `val` claims nothing.",
 )
 # Each entry of `expected` has the facts that one of the tensors must have.
 _SCRIPT = Script(

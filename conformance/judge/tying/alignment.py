@@ -1,41 +1,57 @@
 """Tying a graph that has no lineage, such as a first capture, to eager by the ops that it runs.
 
 The graph was run node by node, which gave a stream of ATen ops with their results. That stream is
-aligned with eager's as a diff aligns two files, forward and backward apart unless the graph is
-joint:
+aligned with eager's as a diff aligns two files. For example:
 
-1. Ops pair up if they have the same name and exactly the same result.
-2. In each gap that this leaves, they pair up more loosely: by name and shape, or by values for a
-   call that runs no op.
+    eager's call  op, result      node      op, result      origins
+    0             sin   A         sin       sin   A         aligned with 0 or 1
+    1             sin   A
+    2             rand  B         rand      rand  C         aligned with 2
+                                  sym_size  no op           placed at 2 or 3
+    3             mul   D         mul       mul   D         aligned with 3
+
+1. Ops pair up if they have the same name and exactly the same result: `sin` and `mul`.
+2. In each gap that this leaves, they pair up more loosely: by name and shape, as `rand` does, or by
+   values for a call that runs no op.
 3. A node is *aligned* with the eager calls of its paired ops. It also gets those of the unpaired
-   eager ops with the same name and result, as a compiler may have dropped either.
-4. A node with no paired op, such as a size, is *placed*: it gets every line and call that eager ran
-   between the paired ops before and after it. An aligned node gets those too, if it stands for a
-   whole function of the user's or its calls have several stacks.
+   eager ops with the same name and result: the compiler may have dropped either `sin`.
+4. A node with no paired op is *placed*: `sym_size` gets every line and call that eager ran from the
+   paired op before it to the one after it. An aligned node gets those too, if it stands for a whole
+   function of the user's or its calls have several stacks.
 
-What always holds:
+Invariants:
 
 - The pairs of one alignment are one to one, and in the same order in both streams.
 - An op of the model's call is never paired with one of the backward after it, except in a joint
   graph. A backward that the model runs itself is part of its call.
 - No line, module, function or annotation that a node claims is read.
+- Only step 1 gives an origin that is not marked with a `Leniency`.
 """
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import pairwise
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from conformance.data.ops import family, is_collective, short_name
 from conformance.data.trace import Event, Stage, Step, Value
+from conformance.judge.leniencies import Leniency
 from conformance.judge.tying.eager_index import EagerIndex
-from conformance.judge.tying.origins import Key, Origins, tied_to
+from conformance.judge.tying.origins import Key, Origins, mark, tied_to
 
 _OPS = ("aten.", "prims.")
 
 Pairs = list[tuple[int, int]]
+
+
+class _Tokens(NamedTuple):
+    """What is compared of an op."""
+
+    exact: Hashable  # equal for the same op with the same result
+    loose: Hashable  # equal for a likely match
 
 
 class Alignment:
@@ -50,14 +66,17 @@ class Alignment:
         self.ops: set[int] = set()  # of eager's, those that some node runs
         for role in dict.fromkeys(event.role for event in stage.stream):
             self._align([event for event in stage.stream if event.role == role], role)
-        self.origins = {key: self._origins(key) for key in {**self._aligned, **self._placed}}
+        self.origins = {
+            key: self._collect_origins(key) for key in {**self._aligned, **self._placed}
+        }
 
-    def _origins(self, key: Key) -> Origins:
+    def _collect_origins(self, key: Key) -> Origins:
         steps = self._aligned.get(key, [])
         callers = dict.fromkeys(step.caller for step in steps if step.caller is not None)
         if callers and not self._nodes[key].op.startswith(_OPS):  # it runs a whole backward
             steps = [self._eager.steps[each] for each in callers]
-        return tied_to([*steps, *self._placed.get(key, ())], "aligned" if steps else "placed")
+        placed = mark(self._placed.get(key, ()), Leniency.PLACED_TOO if steps else Leniency.PLACED)
+        return tied_to([*steps, *placed], "aligned" if steps else "placed")
 
     def _align(self, events: list[Event], role: str) -> None:
         eager = self._eager
@@ -67,18 +86,22 @@ class Alignment:
             for index in range(len(eager.ops))
             if role == "joint" or (role == "forward") == eager.step_of(index).is_in_models_call
         ]
-        ours = [self._tokens_of_event(each) for each in events]
-        theirs = [self._tokens_of(index) for index in ops]
+        ours = [self._tokenize_event(each) for each in events]
+        theirs = [self._tokenize_eager_op(index) for index in ops]
         pairs = _align_twice(ours, theirs)
-        # A compiler may drop either of two ops that nothing tells apart.
         dropped = defaultdict(list)
         taken = {j for _, j in pairs}
         for j in (j for j in range(len(ops)) if j not in taken):
-            dropped[theirs[j][0]].append(eager.step_of(ops[j]))
+            dropped[theirs[j].exact].append(eager.step_of(ops[j]))
         for i, j in pairs:
+            paired = [eager.step_of(ops[j])]
             self._aligned[events[i].graph, events[i].node] += [
-                eager.step_of(ops[j]),
-                *dropped.get(theirs[j][0], ()),
+                *(
+                    paired
+                    if ours[i].exact == theirs[j].exact
+                    else mark(paired, Leniency.OTHER_RESULT)
+                ),
+                *mark(dropped.get(theirs[j].exact, ()), Leniency.DROPPED_TWIN),
             ]
             self.ops.add(ops[j])
         self._place(events, [(i, ops[j]) for i, j in pairs], role)
@@ -90,18 +113,20 @@ class Alignment:
         """
         return self._unpacks_at_once and self._nodes[event.graph, event.node].unpacks
 
-    def _tokens_of_event(self, event: Event) -> tuple[Hashable, Hashable]:
+    def _tokenize_event(self, event: Event) -> _Tokens:
         """Return the exact and the loose token of an op that a node ran.
 
         Only export has other names than eager for calls that run no op, as `to` for `float`.
         """
         function = self._nodes[event.graph, event.node].op
-        exact, loose = _tokens(event.op, event.value, function)
-        return exact, loose if event.op or function.startswith("aten.") else exact
+        exact, loose = _make_tokens(event.op, event.value, function)
+        return _Tokens(exact, loose if event.op or function.startswith("aten.") else exact)
 
-    def _tokens_of(self, index: int) -> tuple[Hashable, Hashable]:
+    def _tokenize_eager_op(self, index: int) -> _Tokens:
         op = self._eager.ops[index]
-        return _tokens(op.op if op.dispatched else "", op.values[0] if op.values else None, op.op)
+        return _make_tokens(
+            op.op if op.dispatched else "", op.values[0] if op.values else None, op.op
+        )
 
     def _place(self, events: list[Event], pairs: Pairs, role: str) -> None:
         """Give each node that needs a place what eager ran between the paired ops around it."""
@@ -111,7 +136,7 @@ class Alignment:
             if keys and i >= 0:  # a node is placed where it begins
                 keys.pop((events[i].graph, events[i].node), None)
             unsure = [key for key in keys if self._needs_a_place(key)]
-            place = self._between(after, before, role) if unsure else []
+            place = self._find_steps_between(after, before, role) if unsure else []
             for key in unsure:
                 is_whole_call = bool(self._nodes[key].subgraphs)
                 self._placed[key] += (e for e in place if is_whole_call or not e.enters_module)
@@ -127,7 +152,7 @@ class Alignment:
             return True
         return len({each.frames for each in steps}) > 1
 
-    def _between(self, after: int, before: int, role: str) -> list[Step]:
+    def _find_steps_between(self, after: int, before: int, role: str) -> list[Step]:
         """Return the lines and calls that eager ran from one op to a later one."""
         eager = self._eager
         ops = range(max(after, 0), min(before + 1, len(eager.ops)))
@@ -139,33 +164,33 @@ class Alignment:
         ]
 
 
-def _tokens(op: str, value: Value | None, function: str) -> tuple[Hashable, Hashable]:
-    """Return two tokens: one for the same op with the same result, and one for a likely match."""
+def _make_tokens(op: str, value: Value | None, function: str) -> _Tokens:
+    """Make the tokens of an ATen op or, if `op` is empty, of a `function` that ran none."""
     numbers = value and (value.size, value.norm, value.projections)
     if op:
         # Dynamo runs a collective as its functional form, which is another op.
         kind = "collective" if is_collective(op) and family(op) != "wait_tensor" else op
         # A name alone, as of `item`, must not outweigh an op whose result is the same.
-        return (op, numbers) if value else object(), (kind, value and value.type.shape)
+        return _Tokens((op, numbers) if value else object(), (kind, value and value.type.shape))
     if value is None:
-        return object(), object()
-    return (short_name(function), numbers), numbers
+        return _Tokens(object(), object())
+    return _Tokens((short_name(function), numbers), numbers)
 
 
-def _align_twice(
-    ours: Sequence[tuple[Hashable, Hashable]], theirs: Sequence[tuple[Hashable, Hashable]]
-) -> Pairs:
+def _align_twice(ours: Sequence[_Tokens], theirs: Sequence[_Tokens]) -> Pairs:
     """Pair indices by the exact tokens, then by the loose ones in each gap that those leave."""
-    exact = list(_common([each[0] for each in ours], [each[0] for each in theirs]))
+    exact = list(_match_in_order([op.exact for op in ours], [op.exact for op in theirs]))
     pairs = list(exact)
     for (i, j), (k, m) in pairwise([(-1, -1), *exact, (len(ours), len(theirs))]):
         if k > i + 1 and m > j + 1:
-            gap = _common([e[1] for e in ours[i + 1 : k]], [e[1] for e in theirs[j + 1 : m]])
+            gap = _match_in_order(
+                [op.loose for op in ours[i + 1 : k]], [op.loose for op in theirs[j + 1 : m]]
+            )
             pairs += [(i + 1 + a, j + 1 + b) for a, b in gap]
     return sorted(pairs)
 
 
-def _common(a: list[Hashable], b: list[Hashable]) -> Iterator[tuple[int, int]]:
+def _match_in_order(a: list[Hashable], b: list[Hashable]) -> Iterator[tuple[int, int]]:
     """Yield the pairs of indices of a common subsequence, in order."""
     # difflib is quadratic in equal tokens, so it only gets what lies between the equal ends.
     shorter = min(len(a), len(b))

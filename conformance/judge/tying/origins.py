@@ -1,9 +1,12 @@
 """What tying gives: for each node, the eager calls that it may have come from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from conformance.data.trace import Step
+from conformance.judge.leniencies import Leniency
 
 Key = tuple[str, str]  # the names of a graph and of a node in it
 
@@ -40,6 +43,14 @@ def tied_to(steps: Sequence[Step], how: str, otherwise: str = "unknown") -> Orig
 
     The order is kept, as the first step is blamed for a node that claims nothing.
     """
-    unique = {(s.call, s.phase, s.frames, s.function): s for s in steps} if steps[1:] else None
-    found = tuple(unique.values() if unique else steps)
-    return Origins(found, how) if found else Origins((), otherwise)
+    unique: dict[object, Step] = {}
+    for step in steps:
+        key = step.call, step.phase, step.frames, step.function
+        is_observed = step.leniency and key in unique and not unique[key].leniency
+        unique[key] = replace(step, leniency="") if is_observed else step
+    return Origins(tuple(unique.values()), how) if unique else Origins((), otherwise)
+
+
+def mark(steps: Iterable[Step], leniency: Leniency) -> list[Step]:
+    """Mark steps as origins that a node has only by this leniency."""
+    return [replace(step, leniency=leniency.value) for step in steps]

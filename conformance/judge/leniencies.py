@@ -1,0 +1,212 @@
+"""Every way in which a node passes without an exact match with one known call of eager's.
+
+Reports count each by its label, and docs/reference/fields.md lists them. There are three sorts:
+
+- Tying gives a node an origin that it did not observe. That `Step` is marked, and is counted where
+  the node agrees with no other.
+- A rule accepts a second value, and returns `Correct(leniency)`.
+- An `Exemption` of a field replaces the rule's outcome.
+"""
+
+from enum import StrEnum
+from typing import Self
+
+
+class Leniency(StrEnum):
+    """A label by which reports count it, and the reason for it."""
+
+    reason: str
+
+    def __new__(cls, label: str, reason: str = "") -> Self:
+        member = str.__new__(cls, label)
+        member._value_, member.reason = label, reason
+        return member
+
+    # In tying.
+
+    ANY_ORIGIN = (
+        "agrees with one of several origins",
+        "A fused node stands for several calls, and has room for the metadata of one.",
+    )
+    DROPPED_TWIN = (
+        "names an eager op with the same result, which no node runs",
+        "A compiler may drop either of two ops that nothing tells apart.",
+    )
+    OTHER_RESULT = (
+        "aligned with an eager op by its name and shape, or by its values alone",
+        "Random numbers and rounding differ from eager's, and export renames some calls.",
+    )
+    PLACED = (
+        "runs no op of eager's, and names a line that ran at that point",
+        "Eager runs no op for a size or an assertion, so only its place is known.",
+    )
+    PLACED_TOO = (
+        "runs an op of eager's, and names another line that ran at that point",
+        "One node may stand for a whole function of the user's, whose line is the caller's.",
+    )
+    MOSTLY_WITHOUT_LINEAGE = (
+        "aligned with eager, in a graph where a minority of calls has lineage",
+        "A tool that we do not observe has made most of the graph.",
+    )
+    SHARED_MEMORY = (
+        "rebuilt view that names a call which shares its memory",
+        "Functionalization rebuilds a view where its memory is written, or next read.",
+    )
+    SUBGRAPH = (
+        "made from a higher-order op, and names a call in its body",
+        "Inlining a body is seen as one step, from the op that called it.",
+    )
+    NEIGHBOUR = (
+        "has no lineage, and names the call of a node next to it",
+        "A pass made it for its users or inputs, and replaced no node by it.",
+    )
+    EQUAL_VALUES = (
+        "has no lineage, and names an eager op with the same values",
+        "Nothing else shows where it came from.",
+    )
+
+    # In the rules.
+
+    TAG_ADDED = (
+        "tag that the user's pass added or changed",
+        "No `annotate` of the model uses its key, so eager has no value for it.",
+    )
+    LABEL_BEGINS = (
+        "the audit's own label, in the first graph that has it",
+        "The audit wrote it there, and later stages are held to it.",
+    )
+    ANY_PARENTS_TAGS = (
+        "has the tags of one of several parents",
+        "A fused node has room for the tags of one.",
+    )
+    UNTAGGED_SUM = (
+        "gradient accumulation without the tags of the op before it",
+        "The sum of two gradients belongs to no one op.",
+    )
+    EARLIER_PARTNER = (
+        "paired with a forward node that only an earlier stage has",
+        "A pass may fuse or remove the forward node, and leave its backward.",
+    )
+    ALIAS_PARTNER = (
+        "paired with a call that shares the memory of its forward call",
+        "Autograd differentiates the views that functionalization rebuilt.",
+    )
+    SHARED_BASE = (
+        "input described as the base of another",
+        "Aliased inputs arrive as one base, which may be any of them.",
+    )
+    HIGHER_ORDER_NAME = (
+        "`original_aten` names the higher-order op around the node",
+        "`flex_attention` is one kernel with its subgraphs, and gives their nodes its name.",
+    )
+    UNPACKED_OP = (
+        "`original_aten` of a getitem names the call that it unpacks",
+        "A tracer makes the two together.",
+    )
+    TEMPLATE_SOURCE = (
+        "`from_node` names a node that is tied to no call",
+        "A pattern's template comes from no call of the model.",
+    )
+
+    # Exemptions.
+
+    ACCUMULATION = (
+        "gradient accumulation",
+        "The sum of two gradients belongs to no one op.",
+    )
+    SIZE_ARITHMETIC = (
+        "size arithmetic or assertion",
+        "It is no torch call, and if it has no line, a compiler has added it.",
+    )
+    NO_EAGER_RUN = (
+        "present in an exported program, which has no eager run to show it true",
+        "All that can be checked is that the field is there.",
+    )
+    NESTED_CALL = (
+        "call of a nested graph, or of export's check of the inputs",
+        "The ops are in the graph of the submodule or delegate.",
+    )
+    ALLOCATION = (
+        "ExecuTorch's allocation of a result, which is no instruction",
+        "It runs nothing.",
+    )
+    AUTOGRAD_ENGINE = (
+        "work of autograd's engine, or the backward of an op that was not compiled",
+        "Compiled autograd made it from no node of an earlier graph.",
+    )
+    MODE_SWITCH = (
+        "mode switch that Dynamo added",
+        "It takes and gives no tensor, like `_set_grad_enabled`, and Dynamo gives it no line.",
+    )
+    FORWARD_SUBGRAPH = (
+        "forward subgraph, which the partitioner never sees",
+        "Only the partitioner reads the tag.",
+    )
+    NO_FORWARD_NODE = (
+        "backward of an op that left no forward node",
+        "There is nothing to pair it with.",
+    )
+    CHECKPOINTED_ALIAS = (
+        "alias in a checkpointed region, which has nothing to recompute",
+        "It computes nothing.",
+    )
+    COPIED_VAL = (
+        "new node that shares the `val` of the node that it was made from",
+        "Passes copy `meta` whole. Memory that only seems shared just costs an optimization.",
+    )
+    RENUMBERED_CALLS = (
+        "calls of a module numbered in eager's order, from another start",
+        "Only their order matters to `unflatten`.",
+    )
+    UNOWNED_MODULE = (
+        "path of a module that the model does not own",
+        "It has no name.",
+    )
+    OUTER_MODULES = (
+        "modules outside the one that Dynamo compiled after a graph break",
+        "Dynamo sees only the frame that it compiles. A later stage may not lose more.",
+    )
+    PLACEHOLDER_STACK = (
+        "torch's placeholder for an empty module stack, on a node without a line",
+        "Export's verifier asks for some stack on the assertions that export adds.",
+    )
+    MADE_BY_AUTOGRAD = (
+        "made by autograd, not from an earlier node",
+        "A backward node comes from no earlier node.",
+    )
+    GETITEM = (
+        "getitem that unpacks a result, and names itself",
+        "Eager has no call for it.",
+    )
+    CALLER_OR_CALLEE = (
+        "names a caller or callee of its function, in torch's own Python code",
+        "Tracers stop at different depths, as at `reciprocal` and `mul` for `1 / x`.",
+    )
+    COLLECTIVE_END = (
+        "wait or copy that finishes a collective, and names itself",
+        "Dynamo runs a collective as its functional form, a wait and perhaps a copy.",
+    )
+    NO_USER_CODE = (
+        "run by torch's own modules, outside any user code",
+        "A bare `nn.Sequential` has no line of the user's.",
+    )
+    OUTER_FRAMES = (
+        "frames outside the one that Dynamo compiled after a graph break",
+        "Dynamo sees only the frame that it compiles. A later stage may not lose more.",
+    )
+    GUARDED_SIZE = (
+        "size that one of torch's compilers has specialized, with a guard",
+        "The guard keeps other sizes away from the graph.",
+    )
+    NARROWED_SIZE = (
+        "size that a flow narrows on purpose",
+        "Its `Stage` says `narrows_sizes=True`.",
+    )
+    CONTAINER_VAL = (
+        "packing or unpacking of a submodule's arguments, with no tensor in its `val`",
+        "Such a `val` claims nothing.",
+    )
+    LAYOUT_OF_INPUTS = (
+        "layout that follows from inputs with another layout than declared",
+        "Only the first layout that differs is a fault. Kernels choose that of a graph's results.",
+    )
