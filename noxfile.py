@@ -265,7 +265,7 @@ MEASUREMENTS = {
     "exportdb": ("sweeps.exportdb", (), DEFAULT_TORCH),
     "opinfo": ("sweeps.opinfo", (), DEFAULT_TORCH),
     "shrinking": ("sweeps.shrinking", group("zoo"), SIMULATED_TORCH),
-    "watch": ("benchmark.agreement", group("zoo"), SIMULATED_TORCH),
+    "agreement": ("benchmark.agreement", group("zoo"), SIMULATED_TORCH),
 }
 
 

@@ -55,8 +55,8 @@ def _describe_releases(
         what = "fails" if miss is None else "passes" if miss == PASSES else "ends in another way"
         yield f"The script {what} on torch {_text(torch)}."
     # A shipped defect is tested only on the releases that the shipped suite records.
-    listed = shipped_releases() if defect else None
-    recorded = listed.releases.get(environment.device, ()) if listed else ()
+    listed, is_cuda = shipped_releases() if defect else None, environment.device == "cuda"
+    recorded = listed.releases.get("cuda" if is_cuda else "cpu", ()) if listed else ()
     for word, has in (("shows", True), ("does not show", False)):
         found = [e for e in recorded if defect and defect.affects(e, environment.device) == has]
         if defect and found:

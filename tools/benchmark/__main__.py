@@ -4,31 +4,20 @@ import click
 
 from conformance.report.tables import Table
 from conformance.report.terminal import make_console, print_table
-from tools.benchmark import (
-    audit,
-    chain,
-    large_model,
-    matching,
-    rerun,
-    scaling,
-    suite,
-    waiting,
-    watch,
-    witness,
-)
+from tools.benchmark import commands, large_model, matching, scaling, watch, witness
 
 _PARTS = {
-    "suite": suite.measure,
-    "audit": audit.measure,
+    "suite": commands.measure_suite,
+    "audit": commands.measure_audit,
     "witness": witness.measure,
-    "rerun": rerun.measure,
-    "scaling": scaling.measure,
-    "chain": chain.measure,
+    "rerun": commands.measure_rerun,
+    "scaling": scaling.measure_transformer,
+    "chain": scaling.measure_chain,
     "matching": matching.measure,
     "gpt2": large_model.measure,
-    "first_audit": waiting.measure_first_audit,
-    "small_cases": waiting.measure_small_cases,
-    "refusal": waiting.measure_refusal,
+    "first_audit": commands.measure_first_audit,
+    "small_cases": commands.measure_small_cases,
+    "refusal": commands.measure_refusal,
     "watch": watch.measure_time,
     "watch_memory": watch.measure_memory,
     "watch_scaling": watch.measure_scaling,

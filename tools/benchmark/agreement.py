@@ -11,7 +11,7 @@ from conformance.data.results import Finding, Report
 from conformance.report.tables import Table
 from conformance.report.terminal import make_console, print_table
 from conformance.run.warm import import_torch
-from tools.benchmark.processes import Row, in_a_fork
+from tools.benchmark.processes import Row, call_in_fork
 from tools.sweeps.models import MODELS
 
 
@@ -19,7 +19,7 @@ def _cause(finding: Finding) -> str:
     return finding.known or f"{finding.check} by {finding.culprit and finding.culprit.name}"
 
 
-def _causes(report: Report) -> set[str]:
+def _find_causes(report: Report) -> set[str]:
     """Return the causes of the findings after the first graph."""
     findings = (finding for cell in report.cells for finding in cell.findings)
     return {
@@ -27,11 +27,13 @@ def _causes(report: Report) -> set[str]:
     }
 
 
-def _audited_causes(name: str) -> set[str]:
-    return _causes(audit(MODELS[name], pipelines=["inductor"], check=False, timeout=900).report)
+def _audit_model(name: str) -> set[str]:
+    return _find_causes(
+        audit(MODELS[name], pipelines=["inductor"], check=False, timeout=900).report
+    )
 
 
-def _watched_causes(name: str, _size: int) -> set[str]:
+def _watch_model(name: str, _size: int) -> set[str]:
     import torch
 
     from conformance.eager.instance import numbered_tensors
@@ -42,14 +44,14 @@ def _watched_causes(name: str, _size: int) -> set[str]:
         outputs = torch.compile(model, dynamic=False)(*args, **kwargs)
         if roots := [e for e in numbered_tensors("", outputs).values() if e.requires_grad]:
             torch.autograd.backward([root.sum() for root in roots])
-    return _causes(watched.report)
+    return _find_causes(watched.report)
 
 
 def measure(names: Sequence[str]) -> Iterator[Row]:
     import_torch("cpu")
     total = found = denied = 0
     for name in names:
-        audited, watched = _audited_causes(name), in_a_fork(partial(_watched_causes, name), 0)
+        audited, watched = _audit_model(name), call_in_fork(partial(_watch_model, name), 0)
         total, found = total + len(audited), found + len(audited & watched)
         denied += len(watched - audited)
         for what, causes in (("missed", audited - watched), ("denied", watched - audited)):

@@ -9,7 +9,7 @@ from typing import Any
 from conformance import audit
 from conformance.baselines.defects import DEFECTS_FORMAT
 from conformance.run.warm import import_torch, warm
-from tools.benchmark.processes import Row, in_a_fork
+from tools.benchmark.processes import Row, call_in_fork
 
 _PIPELINE = "dynamo"
 _FINDINGS, _ENTRIES = 1800, 1000
@@ -88,7 +88,7 @@ def measure() -> Iterator[Row]:
     import_torch("cpu")
     warm(_PIPELINE)
     turns = [
-        [in_a_fork(_audit_seconds, entries) for entries in (_ENTRIES, 0)] for _ in range(_TURNS)
+        [call_in_fork(_audit_seconds, entries) for entries in (_ENTRIES, 0)] for _ in range(_TURNS)
     ]
     many, none = map(min, zip(*turns, strict=True))
     yield f"an audit of {_FINDINGS:,} findings, with {_ENTRIES:,} entries", f"{many:.2f} s", ""

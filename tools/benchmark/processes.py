@@ -60,13 +60,13 @@ def _peak_kb(process: psutil.Process) -> int:
     return max(peaks)
 
 
-def fastest_in_turns(commands: Sequence[Sequence[str]], turns: int) -> list[Usage]:
+def time_in_turns(commands: Sequence[Sequence[str]], turns: int) -> list[Usage]:
     """Run the commands in turns, and return each one's fastest run. Noise only adds time."""
     runs = [[run_python(*command) for command in commands] for _ in range(turns)]
     return [min(repeats, key=lambda run: run.seconds) for repeats in zip(*runs, strict=True)]
 
 
-def in_a_fork(work: Callable[[int], T], size: int) -> T:
+def call_in_fork(work: Callable[[int], T], size: int) -> T:
     result = run_isolated(partial(work, size), Limits(3600))
     if result.value is None:
         raise SystemExit(f"the measurement {result.failure}\n{result.output}")

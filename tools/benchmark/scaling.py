@@ -1,18 +1,58 @@
-"""Measure our own work on a large joint graph, against torch's and against a tenth the size."""
+"""Measure our own work on large graphs, against torch's and against a tenth the size."""
 
+import time
 import tracemalloc
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
+from unittest import mock
 
 from conformance import Case
 from conformance.baselines.snapshots.text import render_trace
 from conformance.judge.checking import check_trace
 from conformance.run.warm import import_torch, warm
-from tools.benchmark.processes import Row, in_a_fork
-from tools.benchmark.stopwatch import Stopwatch
+from tools.benchmark.processes import Row, call_in_fork
 
 _LAYERS = (3, 34)  # about 500 and 5,000 nodes
+_LENGTHS = (200, 2000)  # of a chain of views, which have one value, so only order tells them apart
+_RUNS = 2  # of a chain; the faster counts, as a busy host only ever adds time
+
+
+class Stopwatch:
+    """Adds up CPU time by name, to tell what torch spends from what the harness does."""
+
+    def __init__(self) -> None:
+        self._nanoseconds: Counter[str] = Counter()
+        self._running: set[str] = set()
+
+    def seconds(self, name: str) -> float:
+        return self._nanoseconds[name] / 1e9
+
+    def timed(self, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        def run(*args: Any, **kwargs: Any) -> Any:
+            if name in self._running:  # a call inside another would count twice
+                return function(*args, **kwargs)
+            self._running.add(name)
+            start = time.process_time_ns()
+            try:
+                return function(*args, **kwargs)
+            finally:
+                self._nanoseconds[name] += time.process_time_ns() - start
+                self._running.remove(name)
+
+        return run
+
+    @contextmanager
+    def timing(self, name: str, *functions: tuple[Any, str]) -> Iterator[None]:
+        """Count calls of these functions under `name`. Each is an (owner, attribute) pair."""
+        with ExitStack() as stack:
+            for owner, attribute in functions:
+                timed = self.timed(name, getattr(owner, attribute))
+                stack.enter_context(mock.patch.object(owner, attribute, timed))
+            yield
 
 
 @dataclass(frozen=True)
@@ -52,14 +92,14 @@ def _measure(layers: int) -> _Cost:
 
 def _least_cost(layers: int) -> _Cost:
     """Measure three times, and keep torch's fastest time and our own."""
-    runs = [in_a_fork(_measure, layers) for _ in range(3)]
+    runs = [call_in_fork(_measure, layers) for _ in range(3)]
     return replace(
         min(runs, key=lambda run: run.our_seconds),
         torch_seconds=min(run.torch_seconds for run in runs),
     )
 
 
-def measure() -> Iterator[Row]:
+def measure_transformer() -> Iterator[Row]:
     import_torch("cpu")
     warm("aot_joint")
     small, large = map(_least_cost, _LAYERS)
@@ -75,3 +115,49 @@ def measure() -> Iterator[Row]:
         ("memory", large.our_mb / small.our_mb),
     ):
         yield f"{what} at ten times the nodes", f"{growth * per_ten:.1f}", "at most 12"
+
+
+def _make_chain(length: int) -> Case:
+    import torch
+
+    def chain(x: Any) -> Any:
+        for _ in range(length):
+            x = x.view(-1)
+        return x
+
+    return Case(lambda: chain, lambda: (torch.randn(8),))
+
+
+def _time_chain(length: int) -> tuple[float, float]:
+    """Return the CPU time of the whole cell, and of the part outside torch's own calls."""
+    from torch import export
+
+    from conformance.capture.tracing import capture_trace
+
+    case, watch = _make_chain(length), Stopwatch()
+    with (
+        watch.timing("torch", *((export, name) for name in ("export", "save", "load"))),
+        watch.timing(
+            "torch", *((export.ExportedProgram, name) for name in ("run_decompositions", "module"))
+        ),
+    ):
+        trace = watch.timed("all", capture_trace)(case, "export_strict", "cpu")
+    checked = watch.timed("all", check_trace)(trace, case)
+    assert not checked.findings and all(coverage.tied == length for coverage in checked.coverage)
+    return watch.seconds("all"), watch.seconds("all") - watch.seconds("torch")
+
+
+def _describe_growth(short: float, long: float) -> str:
+    return f"{long:.2f} s / {short:.2f} s = {long / short:.1f}"
+
+
+def measure_chain() -> Iterator[Row]:
+    import_torch("cpu")
+    warm("export_strict")
+    cells = [[call_in_fork(_time_chain, length) for _ in range(_RUNS)] for length in _LENGTHS]
+    for part, what in enumerate(("a cell of 2,000 views / of 200", "our part of it")):
+        yield (
+            what,
+            _describe_growth(*(min(run[part] for run in runs) for runs in cells)),
+            "at most 12",
+        )

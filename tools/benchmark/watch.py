@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from tools.benchmark.processes import Row, Usage, fastest_in_turns, run_python
+from tools.benchmark.processes import Row, Usage, run_python, time_in_turns
 
 _PROGRAM = ("-m", "tools.benchmark.watched_programs")
 _WATCHED = ("-m", "conformance", "watch", *_PROGRAM)
@@ -14,7 +14,7 @@ def _result(usage: Usage) -> float:
 
 
 def measure_time() -> Iterator[Row]:
-    watched, plain = fastest_in_turns([(*_WATCHED, "training"), (*_PROGRAM, "training")], 3)
+    watched, plain = time_in_turns([(*_WATCHED, "training"), (*_PROGRAM, "training")], 3)
     yield "a training script, watched and not", f"{watched}, {plain}", ""
     yield "watched / not", f"{watched.seconds / plain.seconds:.2f}", "at most 1.15"
     steps = (f"{_result(usage) * 1000:.2f} ms" for usage in (watched, plain))

@@ -62,7 +62,7 @@ TARGETS = (
 )
 
 
-def _passes() -> Iterator[Callable[[Any], None]]:
+def _make_passes() -> Iterator[Callable[[Any], None]]:
     """Yield a pass for each fault, and between two of them a pass that restores the metadata."""
     true: dict[Any, dict[str, Any]] = {}
 
@@ -79,11 +79,11 @@ def _passes() -> Iterator[Callable[[Any], None]]:
 
     for index in range(len(FAULTS)):
         if index:
-            yield _named(f"restore_{index}", restore)
-        yield _named(f"fault_{index}", partial(plant, index))
+            yield _rename(f"restore_{index}", restore)
+        yield _rename(f"fault_{index}", partial(plant, index))
 
 
-def _named(name: str, function: Callable[[Any], None]) -> Callable[[Any], None]:
+def _rename(name: str, function: Callable[[Any], None]) -> Callable[[Any], None]:
     def run(module: Any) -> None:
         function(module)
 
@@ -97,7 +97,7 @@ def run_target(target: Target) -> Cell:
         target.inputs,
         pipelines=[target.pipeline],
         stop_after=[target.stage],
-        passes={target.stage: list(_passes())},
+        passes={target.stage: list(_make_passes())},
     )
     defects = Suite(shipped_cases()).defects()
     request = CellRequest(target.name, target.pipeline, current_environment("cpu"), defects)

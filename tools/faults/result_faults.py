@@ -51,7 +51,9 @@ class Classifier(nn.Module):
         return features * self.scale, self.head(features).softmax(-1) * self.scale
 
 
-def planting(fault: Callable[[torch.Tensor], torch.Tensor], changed: Counter[str]) -> Pass:
+def make_planting_pass(
+    fault: Callable[[torch.Tensor], torch.Tensor], changed: Counter[str]
+) -> Pass:
     """Make a pass that puts this fault on every result, replacing the previous pass's fault."""
 
     def damage(tensor: torch.Tensor) -> torch.Tensor:
@@ -78,7 +80,7 @@ def outcomes(dtype: torch.dtype, scale: float) -> tuple[Counter[str], Counter[st
         lambda: (torch.randn(8, 16).to(dtype).requires_grad_(),),
         pipelines=["aot_joint"],
         stop_after=["joint"],
-        passes={"joint": [planting(fault, changed) for fault in FAULTS]},
+        passes={"joint": [make_planting_pass(fault, changed) for fault in FAULTS]},
     )
     torch.compiler.reset()  # or a second scale would be taken for a dynamic one
     defects = Suite(shipped_cases()).defects()
@@ -97,12 +99,14 @@ def _stages_with_wrong_numbers(cell: Cell) -> Iterator[str]:
 
 def run_result_faults() -> bool:
     found = {key: outcomes(*key) for key in product(DTYPES, SCALES)}
-    rows = [[f"{scale:g}", *(_text(*found[e, scale]) for e in DTYPES)] for scale in SCALES]
+    rows = [
+        [f"{scale:g}", *(_describe_counts(*found[e, scale]) for e in DTYPES)] for scale in SCALES
+    ]
     header = ["scale", *(str(dtype).removeprefix("torch.") for dtype in DTYPES)]
     print_table(make_console(), Table("Faults planted in results, and caught", header, rows))
     return all(changed and changed == caught for changed, caught, _ in found.values())
 
 
-def _text(changed: Counter[str], caught: Counter[str], false_alarms: int) -> str:
+def _describe_counts(changed: Counter[str], caught: Counter[str], false_alarms: int) -> str:
     text = f"{caught.total() - false_alarms}/{changed.total()}"
     return f"{text}, {false_alarms} FALSE ALARMS" if false_alarms else text

@@ -31,7 +31,7 @@ LEAST_TIED = 0.97
 _LIMITS = Limits(seconds=900)  # a cold Inductor builds dozens of C++ kernels for each model
 
 
-def _builders() -> dict[str, NamedFunction]:
+def _find_builders() -> dict[str, NamedFunction]:
     """Find the zoo's public functions without parameters, by parsing: importing is slow."""
     return {
         node.name: NamedFunction(f"tools.zoo.{file.stem}:{node.name}")
@@ -41,7 +41,7 @@ def _builders() -> dict[str, NamedFunction]:
     }
 
 
-MODELS = _builders()
+MODELS = _find_builders()
 _DYNAMIC = " (dynamic)"
 # These run once more with dynamic shapes, through Dynamo and Inductor's passes.
 _DYNAMIC_SAMPLE = [name + _DYNAMIC for name in ("llama", "bert", "vit", "mobilenet_v3", "dlrm")]
@@ -61,7 +61,7 @@ def shortfalls(report: Report) -> list[str]:
     return found
 
 
-def _audited(name: str, pipelines: tuple[str, ...]) -> AuditedModel:
+def _describe_audit(name: str, pipelines: tuple[str, ...]) -> AuditedModel:
     if name in MODELS:
         return AuditedModel(name, MODELS[name], pipelines)
     options = {"dynamic": True, "stop_after": ["post_grad"]}
@@ -72,7 +72,7 @@ def _audit(
     pipelines: tuple[str, ...], device: str, reports: Path | None, name: str
 ) -> tuple[str, list[str]]:
     try:
-        report = audit_in_children(_audited(name, pipelines), device, _LIMITS, Criteria())
+        report = audit_in_children(_describe_audit(name, pipelines), device, _LIMITS, Criteria())
         write_outputs(report, {"json": reports and reports / f"{name}.json"})
     except InputError as error:
         return str(error), ["it could not be audited"]

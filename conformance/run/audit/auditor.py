@@ -102,7 +102,7 @@ def _audit_in_fresh_interpreter(job: _Job, reason: str) -> Report:
 
 def _pickle_model(job: _Job) -> Callable[[], AuditedModel]:
     """Pickle the audited model, and return a function that unpickles it."""
-    from conformance.run.pickling import pickle_with_settings
+    from conformance.run.audit.pickling import pickle_with_settings
 
     backends = [name.removeprefix(BACKEND_PREFIX) for name in job.pipelines]
     seconds = job.limits.seconds
@@ -180,7 +180,7 @@ def _prepare(job: _Job) -> InputError | tuple[str, ...]:
 
 
 def _find_bad_input(job: _Job) -> InputError | tuple[str, ...]:
-    from conformance.run.validity import try_out
+    from conformance.run.audit.validity import try_out
 
     try:
         added_rules()

@@ -47,7 +47,7 @@ _CASES = CASES.resolve()
 _ABORTING = ("sparse.sampled_addmm", "sparse.mm.reduce")
 
 
-def _examples() -> dict[str, Callable[[], Any]]:
+def _load_examples() -> dict[str, Callable[[], Any]]:
     import_torch("cpu")  # first, as it sets the process up before torch is imported
     from tools.sweeps.opinfo.samples import examples
 
@@ -55,16 +55,16 @@ def _examples() -> dict[str, Callable[[], Any]]:
 
 
 @cache
-def _defects() -> tuple[Defect, ...]:
+def _load_defects() -> tuple[Defect, ...]:
     return tuple(Suite.around(_CASES).defects())
 
 
-def _cells(
+def _choose_cells(
     names: tuple[str, ...], pipelines: tuple[str, ...], shard: tuple[int, int]
 ) -> Iterator[tuple[str, str]]:
-    for name in {name.removesuffix(_DYNAMIC) for name in names} - _examples().keys():
-        raise unknown("operator", name, list(_examples()))
-    for name in list(names or _examples())[shard[0] - 1 :: shard[1]]:
+    for name in {name.removesuffix(_DYNAMIC) for name in names} - _load_examples().keys():
+        raise unknown("operator", name, list(_load_examples()))
+    for name in list(names or _load_examples())[shard[0] - 1 :: shard[1]]:
         # By its name, so that the samples stay the same when torch adds an operator.
         lot = zlib.crc32(name.encode()) % _ONE_IN
         compiled = ("inductor",) if names or lot == 0 else ()
@@ -74,11 +74,11 @@ def _cells(
             yield from ((name + _DYNAMIC, pipeline) for pipeline in pipelines or _DYNAMIC_PIPELINES)
 
 
-def _case(name: str, pipeline: str) -> Case:
+def _make_case(name: str, pipeline: str) -> Case:
     from tools.sweeps.opinfo.samples import dynamic_shapes
 
     plain = name.removesuffix(_DYNAMIC)
-    build = _examples()[plain]
+    build = _load_examples()[plain]
     options: dict[str, Any] = {"stop_after": ["captured"]} if plain in _ABORTING else {}
     if name != plain:
         options = {"stop_after": ["post_grad"], "dynamic": True} | options
@@ -89,14 +89,14 @@ def _case(name: str, pipeline: str) -> Case:
 
 def _audit(cell: tuple[str, str]) -> Cell:
     question = Question(is_audit=True)
-    request = CellRequest(*cell, current_environment("cpu"), _defects(), question=question)
-    work = partial(run_cell, partial(_case, *cell), request)
+    request = CellRequest(*cell, current_environment("cpu"), _load_defects(), question=question)
+    work = partial(run_cell, partial(_make_case, *cell), request)
     return Runner("cpu", Limits()).run_work(work, request, worth_warming=True)
 
 
-def _report(cells: tuple[Cell, ...]) -> Report:
+def _make_report(cells: tuple[Cell, ...]) -> Report:
     met = {finding.known for cell in cells for finding in cell.findings}
-    defects = {defect.slug: defect.summary for defect in _defects() if defect.slug in met}
+    defects = {defect.slug: defect.summary for defect in _load_defects() if defect.slug in met}
     return Report(REPORT_FORMAT, current_environment("cpu"), cells, defects=defects)
 
 
@@ -110,7 +110,7 @@ def _sweep(cells: list[tuple[str, str]]) -> Iterator[Cell]:
     ):
         for cell in pool.map(_audit, cells):
             if cell.status.is_bad:
-                summary = summary_text(_report((cell,)))
+                summary = summary_text(_make_report((cell,)))
                 click.echo(f"== {cell.case} [{cell.pipeline}] ==\n{summary}\n")
             yield cell
 
@@ -125,7 +125,7 @@ def main(
 ) -> None:
     chosen_pipelines(pipelines, ())
     index, count = parse_shard(shard) or (1, 1)
-    report = _report(tuple(_sweep(list(_cells(names, pipelines, (index, count))))))
+    report = _make_report(tuple(_sweep(list(_choose_cells(names, pipelines, (index, count))))))
     board = REPORTS / (f"opinfo-{index}-of-{count}.md" if shard else "opinfo.md")
     write_atomically(board, scoreboard(report))
     write_outputs(report, {"json": json})
