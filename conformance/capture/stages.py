@@ -35,7 +35,7 @@ from conformance.eager.observations import (
     summarize_state,
     without_unheld,
 )
-from conformance.eager.rounding import Movement, Rounding, measure_movements
+from conformance.eager.rounding import Movement, Rounding, Run, measure_movements
 from conformance.eager.shared_state import preserving
 from conformance.torch_internals.hooks import own_error
 from conformance.torch_internals.names import internals
@@ -68,6 +68,7 @@ class Capture:
         self.device = device
         self.mesh = mesh
         self.reference: Visible = {}
+        self.reference_runs: dict[int, Run] = {}  # by variant, where it is not plain eager
         self.draws_random_numbers = False
         self.unread_attributes: set[str] = set()  # the tensors that eager did not touch
         self.rewritten: dict[str, torch.Tensor] = {}  # the weights that a pass has changed
@@ -120,7 +121,7 @@ class Capture:
     def _movements(self, variant: int) -> Iterable[Movement]:
         moved = measure_movements(
             partial(self._build, variant),
-            run_eagerly,
+            self.reference_runs.get(variant, run_eagerly),
             self.reference,
             draws_random_numbers=self.draws_random_numbers,
         )

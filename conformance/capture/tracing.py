@@ -14,12 +14,12 @@ from conformance.capture.plan import load_pipeline
 from conformance.capture.stages import Capture
 from conformance.data.case import Case, Probe
 from conformance.data.errors import InputError, UnsupportedError
-from conformance.data.messages import SharedWitness, notify
+from conformance.data.messages import Remark, SharedWitness, notify
 from conformance.data.pipelines import FLOW_PREFIX
 from conformance.data.plain import stable_repr
 from conformance.data.trace import Trace, Witness
 from conformance.eager.comparing import describe
-from conformance.eager.instance import on_device, seed
+from conformance.eager.instance import Instance, on_device, seed
 from conformance.eager.observations import (
     Visible,
     collect_results,
@@ -29,7 +29,12 @@ from conformance.eager.observations import (
     without_chance_sharing,
 )
 from conformance.eager.traits import model_traits
-from conformance.eager.watcher import NeedsCounting, Watcher, require_small_enough
+from conformance.eager.watcher import (
+    NeedsCounting,
+    Watcher,
+    list_random_draws,
+    require_small_enough,
+)
 from conformance.torch_internals.control_flow import plain_control_flow
 from conformance.torch_internals.distributed import device_mesh
 from conformance.torch_internals.features import require
@@ -38,6 +43,10 @@ from conformance.torch_internals.settings import configured, surroundings
 from conformance.torch_internals.source_files import describe_exception, is_user_file
 
 _PREDICATES = ("is_compiling", "is_exporting")
+_DRAWS_OTHERWISE = (
+    "the model draws other random numbers when `is_compiling()` or the like is true, "
+    "so results are compared with an eager run in which it is"
+)
 
 
 def capture_trace(
@@ -146,6 +155,10 @@ def _watch_with(watcher: Watcher, capture: Capture) -> SharedWitness:
         answers |= asked
         if any(asked.values()):
             capture.reference |= _run_unwatched(capture, instance.variant)
+            if watcher.draws_random_numbers and _draws_otherwise(capture, instance.variant):
+                notify(Remark(_DRAWS_OTHERWISE))
+                run = capture.reference_runs[instance.variant] = partial(_run_told, predicates)
+                capture.reference |= run(capture.instance(instance.variant))
         else:
             capture.reference |= results
             by_chance |= seen.keys() - results.keys()
@@ -161,6 +174,24 @@ def _watch_with(watcher: Watcher, capture: Capture) -> SharedWitness:
         capture.draws_random_numbers,
         frozenset(capture.unread_attributes),
     )
+
+
+def _draws_otherwise(capture: Capture, variant: int) -> bool:
+    """Whether the model gets its random numbers from other ops when told that it is being traced.
+
+    transformers then gives attention a mask, for which a GPU takes another kernel. That kernel
+    draws another dropout mask from the same seed, so plain eager's numbers are no reference.
+    """
+    plain = list_random_draws(capture.instance(variant))
+    instance = capture.instance(variant)
+    with as_if_tracing(load_pipeline(capture.pipeline).while_tracing):
+        told = list_random_draws(instance)
+    return len(plain) == len(told) and plain != told
+
+
+def _run_told(predicates: tuple[str, ...], instance: Instance) -> Visible:
+    with as_if_tracing(predicates), plain_control_flow():
+        return run_eagerly(instance)
 
 
 @contextmanager

@@ -56,7 +56,7 @@ class RecordedCall(Plain, frozen=True):
 
     @property
     def outputs(self) -> list[int]:
-        return [each for each in self.results if each is not None]
+        return [number for number in self.results if number is not None]
 
     def spelled(self, name_of: Callable[[int], str]) -> str:
         """Return the call's code, with a name in place of each reference."""

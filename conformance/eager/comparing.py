@@ -32,7 +32,7 @@ def describe(reference: Visible) -> Iterator[Observation]:
     for key, seen in reference.items():
         is_result = key[0] != "mutations" or seen.changed
         blank = is_result and seen.tensor is not None and has_no_finite_element(seen.tensor)
-        yield replace(_observation(key, seen), blank=blank)
+        yield replace(_freeze(key, seen), blank=blank)
 
 
 class Comparison:
@@ -51,13 +51,13 @@ class Comparison:
     def observe(self, found: Visible) -> Iterator[Observation]:
         """Turn results into plain data, with the deviation of each that differs from eager's."""
         for key, seen in found.items():
-            observed, eager = _observation(key, seen), self._reference.get(key)
-            if eager and eager.form == seen.form and (error := self._error(key, seen.tensor)):
+            observed, eager = _freeze(key, seen), self._reference.get(key)
+            if eager and eager.form == seen.form and (error := self._find_error(key, seen.tensor)):
                 deviation = error.expected, error.actual
                 observed = replace(observed, deviation=deviation, size=error.size)
             yield observed
 
-    def _error(self, key: Key, actual: torch.Tensor | None) -> _Error | None:
+    def _find_error(self, key: Key, actual: torch.Tensor | None) -> _Error | None:
         eager = self._reference[key].tensor
         if eager is None and actual is None:
             return None
@@ -90,5 +90,5 @@ class Comparison:
         return is_small and not has_same_values(expected, actual)
 
 
-def _observation(key: Key, seen: Seen) -> Observation:
+def _freeze(key: Key, seen: Seen) -> Observation:
     return Observation(*key, seen.form, None, seen.changed, seen.detail, numeric=seen.numeric)

@@ -46,10 +46,10 @@ class Instance:
 
     def state(self) -> dict[str, torch.Tensor]:
         """Return parameters, buffers and tensor attributes, by names like "buffer norm.mean"."""
-        own = dict(_module_state(self.model) if self.own_state is None else self.own_state)
+        own = dict(_walk_state(self.model) if self.own_state is None else self.own_state)
         if self.holder is None:
             return own
-        return {name: _held(self.holder, name, tensor) for name, tensor in own.items()}
+        return {name: _find_held(self.holder, name, tensor) for name, tensor in own.items()}
 
     def inputs(self) -> dict[str, torch.Tensor]:
         return numbered_tensors("input", (self.args, self.kwargs))
@@ -144,7 +144,7 @@ def execute(instance: Instance, call: Forward, backward: Backward | None) -> Exe
         for name, tensor in numbered_tensors("output", outputs).items()
         if tensor.requires_grad
     }
-    tangents = {name: _tangent(name, root, instance.variant) for name, root in roots.items()}
+    tangents = {name: _make_tangent(name, root, instance.variant) for name, root in roots.items()}
     if roots:
         token = in_final_backward.set(True)
         try:
@@ -217,7 +217,7 @@ def overwrite(stored: torch.Tensor, fresh: torch.Tensor) -> None:
         fresh.data = stored.data  # one copy of a large model's weights is enough
 
 
-def _module_state(model: Any) -> Iterator[tuple[str, torch.Tensor]]:
+def _walk_state(model: Any) -> Iterator[tuple[str, torch.Tensor]]:
     if not isinstance(model, torch.nn.Module):
         return
     for name, parameter in model.named_parameters(remove_duplicate=False):
@@ -230,7 +230,7 @@ def _module_state(model: Any) -> Iterator[tuple[str, torch.Tensor]]:
                 yield f"attribute {path}.{name}" if path else f"attribute {name}", value
 
 
-def _held(holder: torch.nn.Module, name: str, own: torch.Tensor) -> torch.Tensor:
+def _find_held(holder: torch.nn.Module, name: str, own: torch.Tensor) -> torch.Tensor:
     """Return the holder's tensor of this name, or `own` if it has none."""
     try:
         held = operator.attrgetter(name.partition(" ")[2])(holder)
@@ -256,7 +256,7 @@ def _require_device(instance: Instance, device: str) -> None:
         raise InputError(f"the run is on {device}, but the case's tensors are on {min(found)}")
 
 
-def _tangent(name: str, output: torch.Tensor, variant: int) -> torch.Tensor:
+def _make_tangent(name: str, output: torch.Tensor, variant: int) -> torch.Tensor:
     """Make a seeded random tangent. Ones would give many backward ops the same values."""
     generator = torch.Generator().manual_seed(2000 + 1000 * variant + int(name.split()[1]))
     tangent = torch.randn(output.shape, generator=generator).to(output.device, output.dtype)

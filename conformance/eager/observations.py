@@ -12,7 +12,7 @@ import torch
 from conformance.data.plain import stable_repr
 from conformance.data.trace import NO_INPUT, NOT_HELD
 from conformance.eager.instance import Execution, Instance, call_model, execute
-from conformance.eager.shared_state import slots_of
+from conformance.eager.shared_state import read_slots
 from conformance.torch_internals.distributed import is_dtensor
 from conformance.torch_internals.names import internals
 from conformance.torch_internals.tensors import fingerprint, inner_tensors, tensor_type
@@ -39,10 +39,10 @@ StateSummary = dict[str, object]
 
 def summarize_state(instance: Instance) -> StateSummary:
     """Sum up the arguments and state, to tell after the execution which of them changed."""
-    return {name: _summary(seen) for name, seen in _mutable(instance)}
+    return {name: _summarize(seen) for name, seen in _walk_mutable(instance)}
 
 
-def _summary(seen: Seen) -> object:
+def _summarize(seen: Seen) -> object:
     tensor = seen.tensor
     return seen.form, None if tensor is None else (fingerprint(tensor), internals.version(tensor))
 
@@ -54,22 +54,25 @@ def collect_results(execution: Execution, initial: StateSummary) -> Visible:
     found: Visible = {}
     inputs = defaultdict(list)
     for name, tensor in execution.instance.inputs().items():
-        inputs[_storage(tensor)].append(name)
+        inputs[_identify_storage(tensor)].append(name)
     for name, seen in _walk("output", execution.outputs, layout=False):
         found["outputs", name + suffix] = seen
         if seen.tensor is not None:
-            shared = inputs.get(_storage(seen.tensor))
+            shared = inputs.get(_identify_storage(seen.tensor))
             form = f"shared with {', '.join(shared)}" if shared else NO_INPUT
             found["outputs", f"memory of {name}{suffix}"] = Seen(form, detail=True)
     for name, gradient in (execution.gradients or {}).items():
         found["gradients", name + suffix] = next(_walk(name, gradient, layout=False))[1]
     created = execution.instance.state().keys() - initial.keys()
-    for name, seen in _mutable(execution.instance):
-        changed = initial.get(name) != _summary(seen)
+    for name, seen in _walk_mutable(execution.instance):
+        changed = initial.get(name) != _summarize(seen)
         # An untouched parameter is not worth keeping a second model in memory for.
         tensor = seen.tensor if changed or not name.startswith("parameter") else None
         found["mutations", name + suffix] = dataclasses.replace(
-            seen, tensor=_detached(tensor), changed=changed, created=name in created
+            seen,
+            tensor=None if tensor is None else tensor.detach(),
+            changed=changed,
+            created=name in created,
         )
     return found
 
@@ -113,17 +116,13 @@ def without_chance_sharing(found: Visible, was_handed_back: Callable[[Any], bool
     }
 
 
-def _storage(tensor: torch.Tensor) -> object:
+def _identify_storage(tensor: torch.Tensor) -> object:
     """Return a key that is equal for tensors that share their memory."""
     data = inner_tensors(tensor)[0]
     return internals.storage_id(data.untyped_storage()) if internals.has_storage(data) else object()
 
 
-def _detached(tensor: torch.Tensor | None) -> torch.Tensor | None:
-    return None if tensor is None else tensor.detach()
-
-
-def _mutable(instance: Instance) -> Iterator[tuple[str, Seen]]:
+def _walk_mutable(instance: Instance) -> Iterator[tuple[str, Seen]]:
     """Yield all that a call may mutate: its arguments and the model's state."""
     for index, arg in enumerate(instance.args):
         yield from _walk(f"args[{index}]", arg, layout=True)
@@ -137,14 +136,14 @@ def _walk(name: str, value: Any, layout: bool) -> Iterator[tuple[str, Seen]]:
     """Yield a value and all that it contains, by path. With `layout`, strides count too."""
     if isinstance(value, torch.Tensor):
         tensor = value if layout else value.detach()
-        yield name, Seen(_tensor_form(value, layout), tensor, numeric=True)
+        yield name, Seen(_describe_tensor(value, layout), tensor, numeric=True)
         return
-    children = _children(value)
+    children = _list_children(value)
     if children is None:
         simple = isinstance(value, int | float | complex | str | torch.dtype | None)
         form = stable_repr(value) if simple else type(value).__name__
         yield name, Seen(form, numeric=isinstance(value, int | float | complex))
-        for path, tensor in _tensors_inside(name, value, set()):
+        for path, tensor in _walk_inside(name, value, set()):
             yield path, dataclasses.replace(next(_walk(path, tensor, layout))[1], detail=True)
         return
     yield name, Seen(type(value).__name__)
@@ -152,32 +151,32 @@ def _walk(name: str, value: Any, layout: bool) -> Iterator[tuple[str, Seen]]:
         yield from _walk(name + key, child, layout)
 
 
-def _tensors_inside(name: str, value: Any, seen: set[int]) -> Iterator[tuple[str, torch.Tensor]]:
+def _walk_inside(name: str, value: Any, seen: set[int]) -> Iterator[tuple[str, torch.Tensor]]:
     """Yield the tensors that any object holds, as a key-value cache does, but no module's."""
     if isinstance(value, torch.Tensor):
         yield name, value
     elif id(value) not in seen and not callable(value) and not inspect.ismodule(value):
         seen.add(id(value))
-        for key, child in (_children(value) or _attributes(value)).items():
-            yield from _tensors_inside(name + key, child, seen)
+        for key, child in (_list_children(value) or _list_attributes(value)).items():
+            yield from _walk_inside(name + key, child, seen)
 
 
-def _attributes(value: Any) -> dict[str, Any]:
-    attributes = slots_of(value) | getattr(value, "__dict__", {})
+def _list_attributes(value: Any) -> dict[str, Any]:
+    attributes = read_slots(value) | getattr(value, "__dict__", {})
     return {f".{name}": attribute for name, attribute in attributes.items()}
 
 
-def _children(value: Any) -> dict[str, Any] | None:
+def _list_children(value: Any) -> dict[str, Any] | None:
     if isinstance(value, Mapping):
         return {f"[{stable_repr(key)}]": item for key, item in value.items()}
     if isinstance(value, list | tuple):
         return {f"[{index}]": item for index, item in enumerate(value)}
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {f".{each.name}": getattr(value, each.name) for each in dataclasses.fields(value)}
+        return {f".{field.name}": getattr(value, field.name) for field in dataclasses.fields(value)}
     return None
 
 
-def _tensor_form(tensor: torch.Tensor, layout: bool) -> str:
+def _describe_tensor(tensor: torch.Tensor, layout: bool) -> str:
     if tensor.is_nested:
         return "nested tensor"
     form = str(tensor_type(tensor))

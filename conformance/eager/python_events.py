@@ -100,7 +100,7 @@ class MonitoringHooks(Hooks):
     @contextmanager
     def installed(self, *, builtins: bool) -> Iterator[None]:
         callbacks = self._callbacks(builtins)
-        tool = next((each for each in _UNASSIGNED_TOOLS if not _monitoring.get_tool(each)), None)
+        tool = next((tool for tool in _UNASSIGNED_TOOLS if not _monitoring.get_tool(tool)), None)
         if tool is None:
             raise InputError("other tools hold sys.monitoring's ids 3 and 4; the witness needs one")
         _monitoring.use_tool_id(tool, "fx-conformance")

@@ -47,7 +47,7 @@ _REPLACED = (
 )
 
 
-def reachable(root: object) -> dict[int, Any]:
+def find_reachable(root: object) -> dict[int, Any]:
     """Return, by `id`, the objects that `root` holds or that its functions refer to."""
     found: dict[int, Any] = {}
     pending = [root]
@@ -55,7 +55,7 @@ def reachable(root: object) -> dict[int, Any]:
         value = pending.pop()
         if id(value) not in found and _is_entered(value):
             found[id(value)] = value
-            pending += _parts(value)
+            pending += _list_parts(value)
     return found
 
 
@@ -80,7 +80,7 @@ class SavedState:
 
     def __init__(self, objects: Iterable[Any] = ()) -> None:
         self.objects = list(objects)
-        self._contents = [(type(value), _contents(value)) for value in self.objects]
+        self._contents = [(type(value), _list_contents(value)) for value in self.objects]
         tensors = list(filter(_has_own_data, self.objects))
         with internals.no_torch_function():
             self._tensors = [_SavedTensor(t, t.is_leaf, t.requires_grad) for t in tensors]
@@ -143,7 +143,7 @@ def _is_entered(value: object) -> bool:
     return isinstance(value, _ENTERED) or type(value).__module__.split(".")[0] not in _LIBRARIES
 
 
-def _parts(value: Any) -> list[Any]:
+def _list_parts(value: Any) -> list[Any]:
     if not isinstance(value, FunctionType):
         return [getattr(value, "__dict__", None), *gc.get_referents(value)]
     names = value.__code__.co_names if is_user_file(value.__code__.co_filename) else ()
@@ -156,7 +156,7 @@ def _has_own_data(value: object) -> bool:
     return isinstance(value, torch.Tensor) and not internals.is_wrapper_subclass(value)
 
 
-def _contents(value: Any) -> list[tuple[Any, Any]]:
+def _list_contents(value: Any) -> list[tuple[Any, Any]]:
     """Return the items of a mutable container, or an object's slots, each after its key if any."""
     if isinstance(value, dict):
         return list(value.items())
@@ -164,10 +164,10 @@ def _contents(value: Any) -> list[tuple[Any, Any]]:
         return [(None, item) for item in value]
     if isinstance(value, CellType):
         return [("cell_contents", item) for item in gc.get_referents(value)]
-    return list(slots_of(value).items())
+    return list(read_slots(value).items())
 
 
-def slots_of(value: object) -> dict[str, Any]:
+def read_slots(value: object) -> dict[str, Any]:
     """Return the attributes that an object keeps in `__slots__`."""
     classes = (vars(kind) for kind in type(value).__mro__ if "__slots__" in vars(kind))
     names = (name for own in classes for name in own if type(own[name]) is MemberDescriptorType)
@@ -176,7 +176,7 @@ def slots_of(value: object) -> dict[str, Any]:
 
 def _fill(value: Any, contents: list[tuple[Any, Any]]) -> None:
     """Give an object these contents. One that has them is left alone, as it may be frozen."""
-    if [*map(id, chain(*_contents(value)))] == [*map(id, chain(*contents))]:
+    if [*map(id, chain(*_list_contents(value)))] == [*map(id, chain(*contents))]:
         return
     if isinstance(value, dict):
         value.clear()

@@ -6,25 +6,21 @@ Nothing here reads FX metadata. Lines and modules come from the live Python stac
 import inspect
 import itertools
 import random
-import sys
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from types import BuiltinFunctionType, FrameType, MethodDescriptorType
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from msgspec.structs import replace
-from torch.fx import traceback as fx_traceback
-from torch.utils import checkpoint
 
-from conformance.data.annotations import split_annotation
 from conformance.data.options import check_graph_size
-from conformance.data.trace import Frame, ModuleCall, Phase, Step, Value, Witness
+from conformance.data.trace import Phase, Step, Value, Witness
 from conformance.eager.dataflow import Dataflow
 from conformance.eager.instance import Execution, Instance, call_model, execute, numbered_tensors
-from conformance.eager.python_events import hooks_for, is_ours
-from conformance.torch_internals import control_flow
+from conformance.eager.python_events import hooks_for
+from conformance.eager.stack import ModelStack, is_importing
 from conformance.torch_internals.autograd import (
     Engine,
     hearing_policies,
@@ -44,11 +40,8 @@ from conformance.torch_internals.modes import (
     written_by,
 )
 from conformance.torch_internals.names import Internals, internals
-from conformance.torch_internals.source_files import frame_at, implements_ops, is_user_file
 from conformance.torch_internals.tensors import fingerprint, is_static
 
-_MODULE_CALL = internals.called_module
-_CHECKPOINT = internals.checkpoint_context
 _WATCHED_UNCOUNTED = 20_000  # ops, after which a model is counted before it is watched any further
 
 
@@ -68,6 +61,23 @@ def require_small_enough(instance: Instance) -> None:
         execute(instance, call_model, torch.autograd.backward)
 
 
+def list_random_draws(instance: Instance) -> list[tuple[str, list[torch.Size]]]:
+    """Run the model forward, and list each op that drew random numbers, with its shapes."""
+    draws = []
+
+    def note(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if torch.Tag.nondeterministic_seeded not in getattr(op, "tags", ()):
+            return op(*args, **kwargs)
+        generators, result = _read_generators(), op(*args, **kwargs)
+        if _read_generators() != generators:  # attention has the tag with no dropout too
+            draws.append((op_name(op), [tensor.shape for tensor in tensors_in(result)]))
+        return result
+
+    with plain_control_flow(), AtenOps(note):
+        execute(instance, call_model, None)
+    return draws
+
+
 def _applies_function(builtin: Any) -> bool:
     """Whether it is `Function.apply`, which makes an autograd node but which no mode sees."""
     return builtin.__name__ == "apply" and isinstance(
@@ -75,19 +85,9 @@ def _applies_function(builtin: Any) -> bool:
     )
 
 
-def _random_state() -> list[bytes]:
+def _read_generators() -> list[bytes]:
     on_gpus = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
-    return [each.numpy().tobytes() for each in (torch.get_rng_state(), *on_gpus)]
-
-
-def _is_importing() -> bool:
-    """Whether the model is inside an import, whose thousands of lines no node comes from."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None and frame.f_code is not execute.__code__:
-        if frame.f_code.co_filename.startswith("<frozen importlib"):
-            return True
-        frame = frame.f_back
-    return False
+    return [state.numpy().tobytes() for state in (torch.get_rng_state(), *on_gpus)]
 
 
 class Watcher:
@@ -97,14 +97,13 @@ class Watcher:
         self._steps: list[Step] = []
         self._lines: dict[object, tuple[int, Step]] = {}
         self._visits: dict[tuple[int, int], None] = {}
-        self._module_calls: Counter[int] = Counter()
         self._dataflow = Dataflow()
         self._is_counted = is_counted
         self._touched: dict[str, bool] = defaultdict(bool)  # by the name of a tensor of the model
         self._named: dict[str, list[Value]] = defaultdict(list)
         self._module_names: dict[str, str] = {}
         self._model_type: str | None = None
-        self._paths: dict[int, str] = {}
+        self._stack = ModelStack(None)
         self._identities: dict[int, tuple[str, ...]] = {}
         self._reads: dict[int, set[str]] = defaultdict(set)  # by call
         self._policies: dict[int, set[tuple[str, str]]] = defaultdict(set)  # by call
@@ -125,10 +124,10 @@ class Watcher:
 
     def watch(self, instance: Instance) -> Execution:
         """Execute the instance forward and backward, and record every op and line."""
+        self._stack = ModelStack(instance.model)
         self._learn_modules(instance.model)
-        self._module_calls.clear()
         state, self._identities = instance.state(), instance.identities()
-        self._static_inputs |= {n for n, each in instance.inputs().items() if is_static(each)}
+        self._static_inputs |= {name for name, arg in instance.inputs().items() if is_static(arg)}
         with plain_control_flow(), torch.autograd.set_multithreading_enabled(False):
             execution = execute(instance, self._forward, self._backward)
         self._name_values(execution)
@@ -138,7 +137,11 @@ class Watcher:
 
     def unread_attributes(self) -> set[str]:
         """Return the names of the tensor attributes that no op has touched."""
-        return {n for n, seen in self._touched.items() if n.startswith("attribute") and not seen}
+        return {
+            name
+            for name, seen in self._touched.items()
+            if name.startswith("attribute") and not seen
+        }
 
     def was_handed_back(self, tensor: torch.Tensor) -> bool:
         return self._dataflow.was_handed_back(tensor)
@@ -146,7 +149,7 @@ class Watcher:
     def witness(self) -> Witness:
         """Return all that was watched, as plain data."""
         return Witness(
-            steps=tuple(map(self._completed, self._steps)),
+            steps=tuple(map(self._complete, self._steps)),
             ops=tuple(self._dataflow.ops),
             lines=tuple(step for _, step in self._lines.values()),
             visits=tuple(self._visits),
@@ -156,7 +159,7 @@ class Watcher:
             named_values={name: tuple(values) for name, values in self._named.items()},
         )
 
-    def _completed(self, step: Step) -> Step:
+    def _complete(self, step: Step) -> Step:
         """Add to a step what was learnt about its call after it began."""
         return replace(
             step,
@@ -168,22 +171,21 @@ class Watcher:
     def _learn_modules(self, model: Any) -> None:
         if isinstance(model, torch.nn.Module):
             self._model_type = type(model).__name__
-            self._paths = {id(module): path for path, module in model.named_modules()}
             for path, module in model.named_modules(remove_duplicate=False):
-                self._module_names[path] = self._paths[id(module)]
+                self._module_names[path] = self._stack.paths[id(module)]
 
     def _name_values(self, execution: Execution) -> None:
         named = {
             **numbered_tensors("output", execution.outputs),
-            **{f"tangent of {name}": each for name, each in execution.tangents.items()},
-            **{f"gradient of {name}": each for name, each in (execution.gradients or {}).items()},
+            **{f"tangent of {name}": tangent for name, tangent in execution.tangents.items()},
+            **{f"gradient of {name}": grad for name, grad in (execution.gradients or {}).items()},
         }
         for name, tensor in named.items():
             if tensor is not None and (value := fingerprint(tensor)):
                 self._named[name].append(value)
 
     def _forward(self, instance: Instance) -> Any:
-        generators, pythons = _random_state(), random.getstate()
+        generators, pythons = _read_generators(), random.getstate()
         with (
             TorchCalls(self._on_torch_call),
             AtenOps(self._on_op),
@@ -192,7 +194,7 @@ class Watcher:
             self._hooks.installed(builtins=True),
         ):
             outputs = call_model(instance)
-        self.draws_random_numbers |= _random_state() != generators
+        self.draws_random_numbers |= _read_generators() != generators
         if random.getstate() != pythons:
             self.traits.add("python-random")
         returned = list(numbered_tensors("output", outputs).values())
@@ -214,7 +216,7 @@ class Watcher:
         """Hook autograd's engine, for a backward that the model runs within its own call."""
         if self._in_backward or tracing_fakes():
             return run(outputs, *args, **kwargs)
-        self._engine.watch(getattr(each, "grad_fn", None) for each in outputs)
+        self._engine.watch(getattr(output, "grad_fn", None) for output in outputs)
         self._backward_caller = self._forward_step(self._function or "grad")
         self._in_backward = True
         try:
@@ -224,45 +226,10 @@ class Watcher:
 
     # Steps: the place in the model that is running.
 
-    def _here(self, function: str) -> Step:
+    def _read_step(self, function: str) -> Step:
         """Make a forward step for the place that is running now, from the Python stack."""
-        frames: list[Frame] = []
-        modules: list[ModuleCall] = []
-        outer: list[str] = []
-        is_control_flow = False
-        region: Literal["whole", "selective"] | None = None
-        frame: FrameType | None = sys._getframe(1)
-        while frame is not None and (code := frame.f_code) is not execute.__code__:
-            if code is _MODULE_CALL.code:
-                module = _MODULE_CALL.read(frame)
-                if (path := self._paths.get(id(module))) != "":
-                    index = max(self._module_calls[id(module)] - 1, 0)
-                    modules.append(ModuleCall(path, type(module).__name__, index))
-            elif code is _CHECKPOINT.code:
-                plain = _CHECKPOINT.read(frame) is checkpoint.noop_context_fn
-                region = region or ("whole" if plain else "selective")
-            elif is_user_file(file := code.co_filename):
-                if implements_ops(file, code.co_name):
-                    frames.clear()
-                else:
-                    frames.append(frame_at(file, frame.f_lineno, code.co_name))
-            elif not frames and not is_ours(file):
-                outer.append(code.co_name)
-            elif not frames and not modules:
-                is_control_flow |= file == control_flow.__file__
-            frame = frame.f_back
-        return Step(
-            call=len(self._steps),
-            phase="forward",
-            function=function,
-            frames=tuple(reversed(frames)),
-            annotation=split_annotation(fx_traceback.get_current_meta().get("custom"))[0],
-            modules=tuple(reversed(modules)),
-            custom_function=self._applying[0] if self._applying else None,
-            chain=tuple(outer),
-            checkpoint=region,
-            is_control_flow=is_control_flow,
-        )
+        custom_function = self._applying[0] if self._applying else None
+        return self._stack.read_step(len(self._steps), function, custom_function)
 
     def _add(self, step: Step) -> int:
         self._steps.append(step)
@@ -271,14 +238,14 @@ class Watcher:
     def _forward_step(self, op: str) -> int:
         """Return the step of the torch call that is running, which is added for its first op."""
         if self._function is None:
-            return self._add(self._here(op))
+            return self._add(self._read_step(op))
         if self._step is None:
-            self._step = self._add(self._here(self._function))
+            self._step = self._add(self._read_step(self._function))
         return self._step
 
     def _in_backward_of(self, call: int, phase: Phase) -> Step:
         """Make a backward step from its forward call's. Only a custom `backward` adds lines."""
-        forward, here = self._steps[call], self._here("")
+        forward, here = self._steps[call], self._read_step("")
         caller = self._backward_caller
         outside = 0 if caller is None else len(self._steps[caller].frames)
         return replace(
@@ -306,13 +273,9 @@ class Watcher:
     # Python lines, for the nodes that run no op.
 
     def on_call(self, frame: FrameType) -> None:
-        code = frame.f_code
-        self._inner.add(code.co_name)
-        if code is _MODULE_CALL.code:
-            module = id(_MODULE_CALL.read(frame))
-            self._module_calls[module] += 1
-            if self._paths.get(module):  # a node may stand for all of a submodule, in no line of it
-                self.on_line(enters_module=True)
+        self._inner.add(frame.f_code.co_name)
+        if self._stack.enter(frame):  # a node may stand for all of a submodule, in no line of it
+            self.on_line(enters_module=True)
 
     def on_builtin(self, builtin: Any) -> None:
         self._inner.add(builtin.__name__)
@@ -320,7 +283,7 @@ class Watcher:
             return
         if self._function is None and not self._in_backward:
             self._applying.append(len(self._steps))
-            self._call_of_seq_nr[next_seq_nr()] = self._add(self._here("apply"))
+            self._call_of_seq_nr[next_seq_nr()] = self._add(self._read_step("apply"))
         else:
             self._applying.append(None)
 
@@ -329,10 +292,10 @@ class Watcher:
             self._applying.pop()
 
     def on_line(self, *, enters_module: bool = False) -> None:
-        if _is_importing():
+        if is_importing():
             return
         if not self._in_backward:
-            step = self._here("")
+            step = self._read_step("")
         elif not self._is_recomputing() and (index := self._backward_step()) is not None:
             step = self._steps[index]
         else:
@@ -359,14 +322,14 @@ class Watcher:
                 )
             run = partial(function, *args, **kwargs)
             return self._watch_call(
-                function, partial(self._followed, run) if was_on and not in_c else run
+                function, partial(self._call_with_events, run) if was_on and not in_c else run
             )
         finally:
             self._hooks.switch(was_on)
 
     def _add_custom(self, function: str) -> int:
         """Add the step of a call whose backward is a function of the user's."""
-        return self._add(replace(self._here(function), custom_function=len(self._steps)))
+        return self._add(replace(self._read_step(function), custom_function=len(self._steps)))
 
     def _run_hook(self, call: int, hook: Callable[..., Any], gradient: Any) -> Any:
         """Run a tensor's hook as the backward of the call that registered it."""
@@ -376,7 +339,7 @@ class Watcher:
         finally:
             self._hook_call = outer
 
-    def _followed(self, run: Callable[[], Any]) -> Any:
+    def _call_with_events(self, run: Callable[[], Any]) -> Any:
         """Call `run` with Python's events switched on."""
         self._hooks.switch(True)
         try:
@@ -414,7 +377,10 @@ class Watcher:
             run = partial(op, *args, **kwargs)
             in_c = op.namespace == "aten"  # any other op may run lines of the user's
             return self._watch_op(
-                op, partial(self._followed, run) if was_on and not in_c else run, args, kwargs
+                op,
+                partial(self._call_with_events, run) if was_on and not in_c else run,
+                args,
+                kwargs,
             )
         finally:
             self._hooks.switch(was_on)
@@ -425,7 +391,7 @@ class Watcher:
         name = op_name(op)
         self._inner.add(name)
         tensors = tensors_in((*args, *kwargs.values()))
-        if tracing_fakes() or any(isinstance(each, internals.FakeTensor) for each in tensors):
+        if tracing_fakes() or any(isinstance(arg, internals.FakeTensor) for arg in tensors):
             return run()
         if self._in_backward and self._is_recomputing():
             return self._on_recomputed_op(name, run())
@@ -437,12 +403,12 @@ class Watcher:
         wait_for_collective(name, result)
         written = written_by(op, args, kwargs)
         returned = tensors_in(result)
-        only_written = [each for each in written if not any(each is r for r in returned)]
+        only_written = [arg for arg in written if not any(arg is out for out in returned)]
         self._count_op()
         self._dataflow.record(name, step, returned + only_written, written)
         if not self._in_backward:
             self._dataflow.track_memory(step, read, returned, written)
-            self._reads[step].update(*(self._identities.get(id(each), ()) for each in tensors))
+            self._reads[step].update(*(self._identities.get(id(arg), ()) for arg in tensors))
         return result
 
     def _count_op(self) -> None:
@@ -462,7 +428,7 @@ class Watcher:
 
     def _on_recomputed_op(self, name: str, result: Any) -> Any:
         """Treat an op that a checkpoint runs again as the forward's op, and not as a new one."""
-        frame, results = self._here(name).frame, tensors_in(result)
+        frame, results = self._read_step(name).frame, tensors_in(result)
         equal = self._dataflow.find_ops(name, results)
         original = next((op for op in equal if self._steps[op.step].frame == frame), None)
         if original is not None:

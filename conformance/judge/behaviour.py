@@ -12,12 +12,12 @@ def judge_behaviour(stage: Stage, witness: Witness) -> Iterator[Finding]:
     """Yield a finding for each output, gradient or mutation that differs from eager's."""
     if stage.observations is None:
         return
-    model = cache(partial(_model_digest, witness))
-    found = {(each.check, each.name): each for each in stage.observations}
+    model = cache(partial(_hash_model, witness))
+    found = {(seen.check, seen.name): seen for seen in stage.observations}
     wanted = {
-        (each.check, each.name): each
-        for each in witness.observations
-        if stage.ran_backward or each.check != "gradients"
+        (seen.check, seen.name): seen
+        for seen in witness.observations
+        if stage.ran_backward or seen.check != "gradients"
     }
     for check, name in wanted | found:
         if name.startswith("memory of") and not (
@@ -25,7 +25,7 @@ def judge_behaviour(stage: Stage, witness: Witness) -> Iterator[Finding]:
         ):
             continue  # the output itself is missing or extra
         eager, ours = wanted.get((check, name)), found.get((check, name))
-        if difference := _difference(eager, ours):
+        if difference := _find_difference(eager, ours):
             kind, expected, actual = difference
             memory = wanted.get((check, f"memory of {name}"))
             is_view = memory is not None and memory.form != NO_INPUT
@@ -37,40 +37,42 @@ def judge_behaviour(stage: Stage, witness: Witness) -> Iterator[Finding]:
                 expected=expected,
                 actual=actual,
                 message=name,
-                size=_size(eager, ours),
+                size=_measure_size(eager, ours),
                 model=model(),
-                traits=(*witness.traits, *view, *_graph_traits(stage)),
+                traits=(*witness.traits, *view, *_find_graph_traits(stage)),
             )
 
 
-def _size(eager: Observation | None, ours: Observation | None) -> float | None:
+def _measure_size(eager: Observation | None, ours: Observation | None) -> float | None:
     """Return how wrong the numbers are. None if only a container or shared memory differs."""
     if ours is not None and ours.deviation:
         return ours.size
-    return UNMEASURED if any(each and each.numeric for each in (eager, ours)) else None
+    return UNMEASURED if any(seen and seen.numeric for seen in (eager, ours)) else None
 
 
-def _model_digest(witness: Witness) -> str:
+def _hash_model(witness: Witness) -> str:
     """Hash the model's modules, calls and state, but not the values of its weights."""
-    calls = [(each.function, each.modules) for each in witness.steps if each.phase == "forward"]
+    calls = [(step.function, step.modules) for step in witness.steps if step.phase == "forward"]
     state = [
-        (each.name, each.form)
-        for each in witness.observations
-        if each.check == "mutations" and each.name.startswith(("parameter", "buffer"))
+        (seen.name, seen.form)
+        for seen in witness.observations
+        if seen.check == "mutations" and seen.name.startswith(("parameter", "buffer"))
     ]
     return hashlib.sha256(repr((witness.model_type, calls, state)).encode()).hexdigest()[:12]
 
 
-def _graph_traits(stage: Stage) -> list[str]:
+def _find_graph_traits(stage: Stage) -> list[str]:
     """Return a trait if a forward graph hands its backward an input that it overwrote."""
-    for graph in (each for each in stage.graphs if each.role == "forward" and not each.within):
+    for graph in stage.graphs:
+        if graph.role != "forward" or graph.within:
+            continue
         written = {node.inputs[0] for node in graph.nodes if node.op == "aten.copy_.default"}
         if written.intersection(graph.nodes[-1].inputs):
             return ["saves-written-input"]
     return []
 
 
-def _difference(
+def _find_difference(
     eager: Observation | None, ours: Observation | None
 ) -> tuple[str, str | None, str | None] | None:
     """Return the kind of fault, the expected text and the actual one. None if the two agree."""

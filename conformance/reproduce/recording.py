@@ -1,36 +1,40 @@
 """Recording the forward of a case's model."""
 
+import inspect
 import sys
-import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import takewhile
-from types import FrameType
+from functools import cache
+from types import CodeType, FrameType
 from typing import Any
 
 import torch
 from msgspec.structs import replace
+from torch import nn
 from torch.fx.traceback import preserve_node_meta
 
 from conformance.capture.plan import load_pipeline
 from conformance.capture.tracing import as_if_tracing
 from conformance.data.case import Case
 from conformance.data.ops import short_name
-from conformance.data.replay import RecordedCall, Replay, Tensor, reference
-from conformance.eager.instance import Instance, build, call_model, flatten
-from conformance.reproduce.scopes import Scopes
-from conformance.reproduce.spelling import Speller, UnspellableError
+from conformance.data.replay import RecordedCall, Replay, Scope, Tensor, reference
+from conformance.data.trace import Step
+from conformance.eager.instance import Instance, build, call_model, execute, flatten
+from conformance.eager.stack import ModelStack, walk_stack
+from conformance.reproduce.spelling import (
+    Speller,
+    UnspellableError,
+    spell_annotation,
+    spell_autocast,
+)
 from conformance.torch_internals.control_flow import plain_control_flow
 from conformance.torch_internals.modes import TorchCalls, call_name, tensors_in
 from conformance.torch_internals.names import internals
 from conformance.torch_internals.settings import surroundings
-from conformance.torch_internals.source_files import frame_at, is_user_file
 
 _FEW = 8  # integers, which are kept as they are
-_ON_THE_WAY = (
-    internals.tensor_module.__file__,
-    torch.overrides.__file__,
-)  # from an operator to a mode
+# The files that a call passes through, from an operator to a mode.
+_ON_THE_WAY = (internals.tensor_module.__file__, torch.overrides.__file__)
 
 
 def record(case: Case, pipeline: str, device: str) -> Replay:
@@ -41,63 +45,91 @@ def record(case: Case, pipeline: str, device: str) -> Replay:
     with surroundings(case):
         instance = build(case, device, None, 0)
         writer = _ReplayWriter(instance, device)
-        with (
-            as_if_tracing(load_pipeline(pipeline).while_tracing),
-            plain_control_flow(),
-            preserve_node_meta(),
-            TorchCalls(writer.on_call),
-        ):
-            outputs = call_model(instance)
-        return writer.replay(outputs)
+        with as_if_tracing(load_pipeline(pipeline).while_tracing), plain_control_flow():
+            return writer.finish(execute(instance, writer.call_model, None).outputs)
 
 
 class _ReplayWriter:
     """Writes down each torch call, and numbers the tensors that it reads and makes."""
 
     def __init__(self, instance: Instance, device: str) -> None:
-        self._scopes = Scopes(instance.model, device)
+        self._model, self._device = instance.model, device
+        self._stack = ModelStack(instance.model)
+        self._runs: dict[FrameType, int] = {}
+        self._grad, self._autocast = torch.is_grad_enabled(), spell_autocast(device)
         self._state = {id(tensor): name for name, tensor in instance.state().items()}
         self._calls: list[RecordedCall] = []
         self._tensors: dict[int, Tensor] = {}
         self._numbers = torch.utils.weak.WeakIdKeyDictionary()
 
-    def replay(self, outputs: Any) -> Replay:
-        returned = (each for each in flatten(outputs) if isinstance(each, torch.Tensor))
-        numbers = frozenset(self._numbers[each] for each in returned if each in self._numbers)
-        return Replay(tuple(self._calls), self._tensors, numbers, self._scopes.delegating)
+    def call_model(self, instance: Instance) -> Any:
+        with preserve_node_meta(), TorchCalls(self._on_call):
+            return call_model(instance)
 
-    def on_call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        stack, code = _stack(sys._getframe(2)), None
-        caller = next(f for f in reversed(stack) if f.f_code.co_filename not in _ON_THE_WAY)
+    def finish(self, outputs: Any) -> Replay:
+        returned = [tensor for tensor in tensors_in(flatten(outputs)) if tensor in self._numbers]
+        modules = self._model.named_modules() if isinstance(self._model, nn.Module) else ()
+        plain = nn.Module.__getattr__
+        delegating = (path for path, module in modules if type(module).__getattr__ is not plain)
+        numbers = frozenset(self._numbers[tensor] for tensor in returned)
+        return Replay(tuple(self._calls), self._tensors, numbers, frozenset(delegating))
+
+    def _on_call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        caller, code = sys._getframe(2), None
+        while caller.f_code.co_filename in _ON_THE_WAY and caller.f_back:
+            caller = caller.f_back
         with suppress(UnspellableError):
             code = Speller(self._read).call(function, args, kwargs, caller)
         given = tensors_in((*args, *kwargs.values()))
-        versions = _versions(given)
+        versions = [(tensor, _read_version(tensor)) for tensor in given]
         result = function(*args, **kwargs)
-        written = [t for t, a, b in zip(given, versions, _versions(given), strict=True) if a != b]
+        written = [tensor for tensor, version in versions if _read_version(tensor) != version]
         if code and (written or any(map(_is_plain, tensors_in(result)))):
-            self._add(code, call_name(function), stack, result, written)
+            self._add(code, call_name(function), result, written)
         return result
 
-    def _add(
-        self, code: str, function: str, stack: list[FrameType], result: Any, written: list[Any]
-    ) -> None:
+    def _add(self, code: str, function: str, result: Any, written: list[Any]) -> None:
         unpacks = isinstance(result, list | tuple)
         results = tuple(
-            self._number(each, _variable(function))
-            if _is_plain(each) and not any(each is other for other in written)
+            self._number(value, _name_variable(function))
+            if _is_plain(value) and not any(value is tensor for tensor in written)
             else None
-            for each in (result if unpacks else [result])
+            for value in (result if unpacks else [result])
         )
-        frames = (
-            frame_at(each.f_code.co_filename, each.f_lineno, each.f_code.co_name)
-            for each in reversed(stack)
-            if is_user_file(each.f_code.co_filename)
-        )
-        scopes, line = self._scopes.around(stack), next(frames, None)
-        self._calls.append(
-            RecordedCall(len(self._calls), code, results, unpacks, scopes, line, function)
-        )
+        step = self._stack.read_step(len(self._calls), function)
+        scopes = list(self._find_callers())
+        scopes += [Scope("with", block) for block in self._spell_blocks(step, scopes)]
+        call = RecordedCall(step.call, code, results, unpacks, tuple(scopes), step.frame, function)
+        self._calls.append(call)
+
+    def _find_callers(self) -> Iterator[Scope]:
+        """Yield the modules, checkpoints and functions that are running, outermost first."""
+        awaits_forward = True  # a module's `forward` is part of the module's scope
+        for kind, frame in reversed(list(walk_stack())):
+            code, run = frame.f_code, self._runs.setdefault(frame, len(self._runs))
+            if kind == "module":
+                module, awaits_forward = self._stack.read_module_call(frame), True
+                if module.path != "":
+                    yield Scope("module", module.path or "module", module.type, run)
+            elif name := _find_custom_function(code):
+                yield Scope("autograd", name, run=run)
+            elif kind == "checkpoint":
+                yield Scope("checkpoint", "checkpointed", run=run)
+            elif kind == "user" and awaits_forward and code.co_name == "forward":
+                awaits_forward = False
+            elif kind == "user":
+                yield Scope("function", code.co_name, run=run)
+
+    def _spell_blocks(self, step: Step, callers: list[Scope]) -> Iterator[str]:
+        """Yield `with` expressions for the annotation, and for the modes that the model changed."""
+        if step.annotation:
+            yield spell_annotation(step.annotation)
+        # The forward of a custom Function has gradients off by itself.
+        grad = self._grad and all(scope.kind != "autograd" for scope in callers)
+        if torch.is_grad_enabled() != grad:
+            yield "torch.no_grad()" if grad else "torch.enable_grad()"
+        if (autocast := spell_autocast(self._device)) != self._autocast:
+            yield autocast
 
     def _read(self, tensor: torch.Tensor) -> str:
         """Return the reference to a tensor, and number it if no recorded call has made it."""
@@ -114,18 +146,23 @@ class _ReplayWriter:
     def _number(self, tensor: torch.Tensor, name: str, kind: str = "") -> int:
         number = self._numbers[tensor] = len(self._tensors)
         state = kind if kind in ("parameter", "buffer") else None
-        self._tensors[number] = replace(_described(tensor, name), state=state)
+        self._tensors[number] = replace(_describe(tensor, name), state=state)
         return number
 
 
-def _stack(innermost: FrameType) -> list[FrameType]:
-    """Return the frames of the model's run, outermost first, with the one that called it."""
-    frames = (frame for frame, _ in traceback.walk_stack(innermost))
-    return list(takewhile(lambda frame: frame.f_code is not record.__code__, frames))[::-1]
+@cache
+def _find_custom_function(code: CodeType) -> str | None:
+    """Name the `autograd.Function` with this `forward`. Its `apply` may leave no frame."""
+    classes = [torch.autograd.Function]
+    for function in classes:
+        classes += function.__subclasses__()
+        if getattr(inspect.unwrap(function.forward), "__code__", None) is code:
+            return str(function.__name__)
+    return None
 
 
-def _versions(tensors: list[torch.Tensor]) -> list[int]:
-    return [0 if each.is_inference() else internals.version(each) for each in tensors]
+def _read_version(tensor: torch.Tensor) -> int:
+    return 0 if tensor.is_inference() else int(internals.version(tensor))
 
 
 def _is_plain(value: object) -> bool:
@@ -137,12 +174,12 @@ def _is_plain(value: object) -> bool:
     return tensor.layout == torch.strided and not is_special
 
 
-def _variable(function: str) -> str:
+def _name_variable(function: str) -> str:
     name = short_name(function).strip("_")
     return "part" if name == "getitem" else name
 
 
-def _described(tensor: torch.Tensor, name: str) -> Tensor:
+def _describe(tensor: torch.Tensor, name: str) -> Tensor:
     is_usual = tensor.is_contiguous() and not tensor.storage_offset()
     is_whole = not (tensor.is_floating_point() or tensor.is_complex())
     has_range = tensor.numel() and not tensor.is_complex()

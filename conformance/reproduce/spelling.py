@@ -1,5 +1,6 @@
 """A torch call as Python source that needs only torch."""
 
+import ast
 import dis
 import inspect
 import json
@@ -12,6 +13,7 @@ import numpy as np
 import torch
 from torch.overrides import resolve_name
 
+from conformance.data.annotations import Annotation
 from conformance.data.ops import short_name
 from conformance.torch_internals.names import internals
 
@@ -58,7 +60,7 @@ class Speller:
         self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], caller: FrameType
     ) -> str:
         """Write a call as its caller did: `x + y` and `x.add(y)` are different nodes to Dynamo."""
-        name = _public_name(function)
+        name = _find_public_name(function)
         if name.startswith("torch.Tensor."):
             opcode = dis.opname[caller.f_code.co_code[caller.f_lasti]]
             method = name.removeprefix("torch.Tensor.")
@@ -133,7 +135,29 @@ class Speller:
         raise UnspellableError
 
 
-def _public_name(function: Any) -> str:
+def spell_annotation(annotation: Annotation) -> str:
+    """Write the `with` expression that sets an annotation."""
+    items = (f"{key!r}: {_as_literal(text)}" for key, text in annotation.items())
+    return f"torch.fx.traceback.annotate({{{', '.join(items)}}})"
+
+
+def spell_autocast(device: str) -> str:
+    """Write the `with` expression that sets autocast as it is now."""
+    if not torch.is_autocast_enabled(device):
+        return f'torch.autocast("{device}", enabled=False)'
+    return f'torch.autocast("{device}", dtype={torch.get_autocast_dtype(device)})'
+
+
+def _as_literal(text: str) -> str:
+    """Return source code for an annotation's value. An object of the user's becomes a string."""
+    try:
+        ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return repr(text)
+    return text
+
+
+def _find_public_name(function: Any) -> str:
     if isinstance(function, internals.OpOverload | internals.OpOverloadPacket):
         if not str(function).startswith(("aten.", "prims.")):
             raise UnspellableError

@@ -55,11 +55,11 @@ def tensors_in(value: Any) -> list[torch.Tensor]:
     if isinstance(value, torch.Tensor):
         return [value]
     found = []
-    for each in value if isinstance(value, (list, tuple)) else ():
-        if isinstance(each, torch.Tensor):
-            found.append(each)
-        elif isinstance(each, (list, tuple)):
-            found += tensors_in(each)
+    for item in value if isinstance(value, (list, tuple)) else ():
+        if isinstance(item, torch.Tensor):
+            found.append(item)
+        elif isinstance(item, (list, tuple)):
+            found += tensors_in(item)
     return found
 
 
@@ -96,7 +96,7 @@ def always_aliases(target: Any) -> bool:
     if not isinstance(target, internals.OpOverload) or internals.decomposition_test(target)():
         return False
     schema = internals.schema(target)
-    aliased = [each.alias_info is not None for each in (*schema.returns, *schema.arguments)]
+    aliased = [formal.alias_info is not None for formal in (*schema.returns, *schema.arguments)]
     return target.namespace == "aten" and aliased[:2] == [True, True] and sum(aliased) == 2
 
 
@@ -105,8 +105,8 @@ def written_by(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[tor
     if not _may_write(op):
         return []
     schema = internals.schema(op)
-    given = dict(zip((each.name for each in schema.arguments), args, strict=False)) | kwargs
-    names = [each.name for each in schema.arguments if each.is_write]
+    given = dict(zip((formal.name for formal in schema.arguments), args, strict=False)) | kwargs
+    names = [formal.name for formal in schema.arguments if formal.is_write]
     if given.get("training"):  # batch norm writes these, though its schema does not say so
         names += ["running_mean", "running_var"]
     return tensors_in([given.get(name) for name in names])

@@ -60,9 +60,9 @@ def compiled_parts(model: Any) -> dict[str, Compiled]:
         return {"": own}
     children = model.named_children() if isinstance(model, torch.nn.Module) else ()
     return {
-        f"{name}.{path}".rstrip("."): each
+        f"{name}.{path}".rstrip("."): compiled
         for name, child in children
-        for path, each in compiled_parts(child).items()
+        for path, compiled in compiled_parts(child).items()
     }
 
 

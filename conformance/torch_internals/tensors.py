@@ -64,7 +64,7 @@ def described_type(claim: Any) -> TensorType | None:
 def storages_of(value: Any) -> set[int] | None:
     """Identify the memory of a value's tensors, real or fake. None if that of one is hidden."""
     found = set()
-    for tensor in (each for each in leaves(value) if isinstance(each, torch.Tensor)):
+    for tensor in (leaf for leaf in leaves(value) if isinstance(leaf, torch.Tensor)):
         data = inner_tensors(tensor)[0]
         if not internals.has_storage(data) or internals.is_functorch_wrapped(data):
             return None
@@ -161,7 +161,7 @@ def _sketch(data: torch.Tensor) -> tuple[float, tuple[float, float]]:
         norm = math.sqrt(np.vdot(flat, flat))
     if norm == 0 and size > _SAMPLE and data.is_floating_point():
         # A sparse gradient's sample is often all zeros. Its extremes still tell it apart.
-        low, high = (float(each.nan_to_num(_NAN, _LARGE, -_LARGE)) for each in data.aminmax())
+        low, high = (float(end.nan_to_num(_NAN, _LARGE, -_LARGE)) for end in data.aminmax())
         return high - low, (low, high)
     first, second = _weights(len(flat)).dot(flat).tolist()
     return norm, (first, second)

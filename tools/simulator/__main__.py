@@ -32,7 +32,7 @@ def environment(libraries: Path) -> dict[str, str]:
 
 
 def _prepended(variable: str, *entries: str | Path) -> str:
-    return os.pathsep.join(str(each) for each in (*entries, os.environ.get(variable)) if each)
+    return os.pathsep.join(str(entry) for entry in (*entries, os.environ.get(variable)) if entry)
 
 
 @click.command(context_settings={"allow_interspersed_args": False})

@@ -25,7 +25,7 @@ def build() -> Path:
     """Return the folder with both libraries. They are compiled once for each torch and source."""
     torch = _cuda_13_torch()
     files = [torch / "version.py", *sorted(SOURCES.glob("*.cpp")), *SOURCES.glob("*.h")]
-    contents = [sys.version.encode(), *(each.read_bytes() for each in files)]
+    contents = [sys.version.encode(), *(file.read_bytes() for file in files)]
     digest = hashlib.sha256(b"".join(contents)).hexdigest()[:12]
     folder = REPOSITORY / "build" / "simulator" / digest
     if not folder.exists():

@@ -56,8 +56,8 @@ def decomposed(name: str, *args: Any, **kwargs: Any) -> Any:
 def _computed(op: Any, values: Values, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
     """Compute the op's results with `values`. Those that it does not give are zero."""
     formals = op._schema.arguments
-    named = {each.name: each.default_value for each in formals}
-    named |= {each.name: value for each, value in zip(formals, args, strict=False)} | kwargs
+    named = {formal.name: formal.default_value for formal in formals}
+    named |= {formal.name: value for formal, value in zip(formals, args, strict=False)} | kwargs
     with _unseen():
         meta_args, meta_kwargs = tree_map_only(Tensor, partial(_zeros, "meta"), (args, kwargs))
         results = tree_map_only(Tensor, partial(_zeros, "cuda"), op(*meta_args, **meta_kwargs))

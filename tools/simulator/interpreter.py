@@ -97,8 +97,8 @@ def _reduce_by_halves(reduction: Any, operands: Sequence[Any]) -> list[Any]:
     rank = len(operands[0].shape)
     operands, axis = reduction.unravel(operands, reduction.axis)
     while operands[0].handle.data.shape[axis] > 1:  # a block's sizes are powers of two
-        evens = [_every_other(each, axis, start=0) for each in operands]
-        odds = [_every_other(each, axis, start=1) for each in operands]
+        evens = [_every_other(operand, axis, start=0) for operand in operands]
+        odds = [_every_other(operand, axis, start=1) for operand in operands]
         combined = reduction.combine_fn(*evens, *odds)
         operands = combined if isinstance(combined, tuple) else (combined,)
 
@@ -107,7 +107,9 @@ def _reduce_by_halves(reduction: Any, operands: Sequence[Any]) -> list[Any]:
             return data.squeeze(axis)
         return data.reshape([1] * rank) if reduction.axis is None else data
 
-    return [reduction.to_tensor(finished(each.handle.data), each.dtype) for each in operands]
+    return [
+        reduction.to_tensor(finished(operand.handle.data), operand.dtype) for operand in operands
+    ]
 
 
 def _every_other(block: Any, axis: int, start: int) -> Any:
@@ -120,7 +122,7 @@ def _atomic_on_dense_operands(
 ) -> Any:
     """Run an atomic on dense copies: the interpreter would read past a broadcast operand's end."""
     operands = (pointers, values, mask)
-    dense = (interpreter.TensorHandle(each.data.copy(), each.dtype) for each in operands)
+    dense = (interpreter.TensorHandle(operand.data.copy(), operand.dtype) for operand in operands)
     return _atomic(builder, op, *dense, *rest)
 
 
@@ -197,13 +199,15 @@ def _inline_assembly(asm: str, _constraints: str, args: Sequence[Any], **_: Any)
 def _libdevice() -> dict[str, Callable[..., Any]]:
     stubs = (name for name, _ in inspect.getmembers(libdevice, inspect.isfunction))
     refused = {name: refusing(f"libdevice.{name}") for name in stubs}
-    return refused | {name: partial(_elementwise, each) for name, each in _LIBDEVICE.items()}
+    return refused | {
+        name: partial(_elementwise, function) for name, function in _LIBDEVICE.items()
+    }
 
 
 def _elementwise(function: Callable[..., Any], *args: Any) -> Any:
     """Apply a numpy function. Its result is boolean, or has the type of the first argument."""
-    tensors = [interpreter.interpreter_semantic.to_tensor(each) for each in args]
-    result = function(*(each.handle.data for each in tensors))
+    tensors = [interpreter.interpreter_semantic.to_tensor(arg) for arg in args]
+    result = function(*(tensor.handle.data for tensor in tensors))
     dtype = tl.int1 if result.dtype == bool else tensors[0].dtype
     data = result.astype(interpreter._get_np_dtype(dtype))
-    return _tensor(data, dtype, is_block=any(each.type.is_block() for each in tensors))
+    return _tensor(data, dtype, is_block=any(tensor.type.is_block() for tensor in tensors))

@@ -69,7 +69,7 @@ class Launcher:
         from tools.simulator.interpreter import interpret
 
         _stream, _function, _metadata, _launch_metadata, _on_enter, _on_exit, *args = rest
-        kernel = partial(interpret, self._source, (x, y, z), [_as_passed(each) for each in args])
+        kernel = partial(interpret, self._source, (x, y, z), [_as_passed(arg) for arg in args])
         kernel()
         if _runtime.simulator_is_capturing():
             _recorded.append(_Callback(partial(_succeeds, kernel)))

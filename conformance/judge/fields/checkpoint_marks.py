@@ -1,5 +1,6 @@
 """In a joint graph, `recompute` is on the ops of checkpointed regions and on no others, and
-`autograd_backward` is on those of the backward, where the release has that mark.
+`autograd_backward` is on those of the backward, where the release has that mark. A checkpoint that
+begins under `no_grad` is no region.
 """
 
 from enum import Enum

@@ -13,7 +13,7 @@ def _judge(subject: Subject, truth: Step) -> Outcome | None:
     in_region = subject.graph.role == "joint" and truth.phase == "forward" and truth.checkpoint
     if not in_region or node.recompute is None:  # `checkpoint_marks` asks that it is there
         return None
-    right = sorted(_answers(subject) or _earlier(subject))
+    right = sorted(_find_answers(subject) or _find_inherited(subject))
     if not right:
         return UNJUDGED
     if node.recompute in right:
@@ -21,16 +21,16 @@ def _judge(subject: Subject, truth: Step) -> Outcome | None:
     return Fault("wrong", " or ".join(right), node.recompute, right={"recompute": right})
 
 
-def _answers(subject: Subject) -> set[str]:
+def _find_answers(subject: Subject) -> set[str]:
     """Return the policy's answers for the node's op. A tracer may run ops that eager does not."""
     ops = set(subject.node.decomposed_from)
-    asked = [each for step in subject.origins.steps for each in step.policies]
+    asked = [policy for step in subject.origins.steps for policy in step.policies]
     return {answer for op, answer in asked if op in ops}
 
 
-def _earlier(subject: Subject) -> set[str]:
+def _find_inherited(subject: Subject) -> set[str]:
     parents = subject.tied.parents(subject.graph, subject.node) if subject.node.parents else []
-    return {each.recompute for each in parents if each.recompute}
+    return {parent.recompute for parent in parents if parent.recompute}
 
 
 FIELD = Field(

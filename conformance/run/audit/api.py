@@ -39,7 +39,7 @@ class Audit:
     @property
     def known(self) -> list[Finding]:
         """The findings that a known defect excuses."""
-        return [each for cell in self.report.cells for each in cell.findings if each.known]
+        return [finding for cell in self.report.cells for finding in cell.findings if finding.known]
 
     def __bool__(self) -> bool:
         return self.ok
@@ -129,7 +129,7 @@ def audit(
         "expect": expect,
     }
     name = str(model) if isinstance(model, str | Path) else name_of(model)
-    audited = audited_model(name, _factory(model, args, kwargs), pipelines, backends, options)
+    audited = audited_model(name, _as_builder(model, args, kwargs), pipelines, backends, options)
     with showing_progress() if progress else nullcontext():
         result = Audit(audit_in_children(audited, device, Limits(timeout), criteria))
     if check and not result.ok:
@@ -137,16 +137,16 @@ def audit(
     return result
 
 
-def _factory(model: Factory, args: Any, kwargs: Any) -> Factory:
+def _as_builder(model: Factory, args: Any, kwargs: Any) -> Factory:
     """Turn any form of `audit`'s first arguments into a function that builds the model."""
     if is_program(model):
         return Exported(model, args, kwargs)
     if args is not None or kwargs is not None:
-        return partial(_given_model, model, () if args is None else args, kwargs or {})
+        return partial(_return_given, model, () if args is None else args, kwargs or {})
     if hasattr(model, "named_modules"):
         raise InputError("a module needs its arguments, as in `audit(model, (x,))`")
     return model
 
 
-def _given_model(model: Any, args: Any, kwargs: Any, *_mesh: object) -> object:
+def _return_given(model: Any, args: Any, kwargs: Any, *_mesh: object) -> object:
     return model, args, kwargs

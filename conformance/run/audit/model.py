@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from conformance.data.case import Case
 from conformance.data.errors import InputError
@@ -17,9 +17,6 @@ from conformance.data.pipelines import (
 )
 from conformance.run.audit.named_function import NamedFunction, load_function
 
-if TYPE_CHECKING:
-    from conformance.eager.shared_state import SavedState
-
 
 @dataclass(frozen=True)
 class AuditedModel:
@@ -31,30 +28,32 @@ class AuditedModel:
     options: Mapping[str, Any] = field(default_factory=dict)  # other fields of `Case`
 
     def case(self) -> Case:
-        factories = _Factories(self)
+        from conformance.run.audit.builder import Builder, as_factory  # which imports torch
+
+        builder = Builder(self.name, self.make)
         named = {"flows", "backends", "passes"} & self.options.keys()
-        functions = {name: _loaded(self.options[name]) for name in named}
-        more_inputs = map(_input_factory, self.options.get("more_inputs", ()))
+        functions = {name: _load_named(self.options[name]) for name in named}
+        more_inputs = map(as_factory, self.options.get("more_inputs", ()))
         return Case(
-            model=factories.model,
-            inputs=lambda *_mesh: factories.args,
-            kwargs=lambda *_mesh: factories.kwargs,
+            model=builder.build_model,
+            inputs=lambda *_mesh: builder.args,
+            kwargs=lambda *_mesh: builder.kwargs,
             pipelines=self.pipelines,
             label_modules=True,
-            shared=lambda: factories.saved.objects if factories.saved else (),
+            shared=builder.list_shared,
             **{**self.options, **functions, "more_inputs": list(more_inputs)},
         )
 
 
-def _loaded(given: Any) -> Any:
+def _load_named(given: Any) -> Any:
     """Replace each `NamedFunction` in a value, list or dict by the function that it names.
 
     A culprit is found from a function's code, which the name does not have.
     """
     if isinstance(given, Mapping):
-        return {key: _loaded(value) for key, value in given.items()}
+        return {key: _load_named(value) for key, value in given.items()}
     if isinstance(given, list | tuple):
-        return [*map(_loaded, given)]
+        return [*map(_load_named, given)]
     return load_function(given.text) if isinstance(given, NamedFunction) else given
 
 
@@ -93,98 +92,6 @@ def chosen_pipelines(
     named = [*pipelines, *(BACKEND_PREFIX + name for name in backends if isinstance(name, str))]
     functions = [backend for backend in backends if not isinstance(backend, str)]
     return selected_pipelines(named or None, flows, functions)
-
-
-class _Factories:
-    """Splits one function that returns `(model, args, kwargs)` into a case's three factories.
-
-    A case is asked for its model first, and then gets the arguments that were made with it. The
-    model is used as it is. What the function returns again at each call is reset before that call.
-    """
-
-    def __init__(self, audited: AuditedModel) -> None:
-        self._audited = audited
-        self.saved: SavedState | None = None
-        self.args: Any = ()
-        self.kwargs: Any = {}
-
-    def model(self, *mesh: object) -> Any:
-        if self.saved is None:
-            self.saved = self._save_shared(mesh)
-        self.saved.reset()
-        model, self.args, self.kwargs = self._make_parts(mesh)
-        return model
-
-    def _make_parts(self, mesh: tuple[object, ...]) -> tuple[Any, ...]:
-        from conformance.eager.shared_state import reachable
-
-        model, *arguments = _make(self._audited, mesh)
-        if hasattr(model, "named_modules"):
-            model.zero_grad()
-        # The copy of a sharded argument would lose its process groups.
-        return model, *(arguments if mesh else _own_arguments(arguments, reachable(model)))
-
-    def _save_shared(self, mesh: tuple[object, ...]) -> "SavedState":
-        """Call the function twice, and save the state of the objects that both calls return."""
-        import torch
-
-        from conformance.eager.instance import preserving_rng_state
-        from conformance.eager.shared_state import SavedState, reachable, save_for_reuse
-
-        with preserving_rng_state():
-            first, second = (reachable(self._make_parts(mesh)) for _ in range(2))
-        shared = [value for key, value in second.items() if key in first]
-        has_state = any(isinstance(value, torch.Tensor | torch.nn.Module) for value in shared)
-        return save_for_reuse(shared) if has_state else SavedState()
-
-
-def _own_arguments(arguments: Any, keep: Mapping[int, Any] | None = None) -> Any:
-    """Copy arguments, since a backward frees the history of one and a write changes it for good."""
-    from conformance.eager.copying import deep_copy
-
-    try:
-        return deep_copy(arguments, keep)
-    except MemoryError:
-        raise
-    except Exception:
-        return arguments  # such as a lock
-
-
-def _input_factory(inputs: Any) -> Callable[..., Any]:
-    return inputs if callable(inputs) else lambda *_mesh: _own_arguments(inputs)
-
-
-def _make(audited: AuditedModel, mesh: tuple[object, ...]) -> tuple[Any, Any, Any]:
-    """Call the user's function, and return its model, without `torch.compile`, and arguments."""
-    from conformance.torch_internals.precompiled import unwrapped
-    from conformance.torch_internals.source_files import describe_exception
-
-    try:
-        made = audited.make(*mesh)
-    except (InputError, MemoryError):
-        raise
-    except (Exception, SystemExit) as error:
-        raise InputError(f"{audited.name} raised {describe_exception(error)}") from None
-    if not (isinstance(made, tuple) and len(made) in (2, 3) and callable(made[0])):
-        raise InputError(
-            f"{audited.name} must return (model, args) or (model, args, kwargs), "
-            f"not {_shape_of(made)}"
-        )
-    model, args, kwargs = made[0], made[1], made[2] if len(made) == 3 else {}
-    if not isinstance(args, tuple):
-        raise InputError(
-            f"{audited.name}: args must be a tuple, not {_shape_of(args)}; "
-            "for one argument write `(x,)`"
-        )
-    if not isinstance(kwargs, Mapping):
-        raise InputError(f"{audited.name}: kwargs must be a dict, not {_shape_of(kwargs)}")
-    return unwrapped(model), args, dict(kwargs)
-
-
-def _shape_of(value: object) -> str:
-    if type(value) is tuple:
-        return f"({', '.join(type(item).__name__ for item in value)})"
-    return type(value).__name__
 
 
 def is_program(model: object) -> bool:

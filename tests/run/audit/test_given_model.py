@@ -128,6 +128,17 @@ def test_a_shared_layer_in_a_new_model_is_put_back():
     assert results["mutations", "buffer 1.num_batches_tracked"].tensor == 1
 
 
+def test_a_builder_is_called_once_for_each_execution_and_once_more():
+    built = []
+
+    def builder():
+        built.append(nn.Linear(4, 4))
+        return built[-1], (torch.randn(3, 4),)
+
+    results_of_three_runs(builder)
+    assert [model.weight.grad is not None for model in built] == [False, True, True, True]
+
+
 def test_a_parameters_hook_is_kept():
     model = nn.Linear(4, 4)
     model.bias.register_hook(torch.zeros_like)
@@ -139,8 +150,10 @@ def test_a_parameters_hook_is_kept():
 def test_the_callers_model_is_audited_and_stays_unchanged(forks, monkeypatch):
     monkeypatch.setattr(auditor, "why_not_fork_caller", lambda: None if forks else "asked to")
     model = through_hook().share_memory()  # which a fork could write to
-    (cell,) = audit(model, (torch.randn(3, 4),), pipelines=["dynamo"]).report.cells
-    assert "parameter second.0.weight" in cell.snapshot.partition("gradients")[2]
+    (cell,) = audit(model, (torch.randn(3, 4),), pipelines=["dynamo"], check=False).report.cells
+    assert not wrong_results(cell)
+    forms = {(seen.check, seen.name): seen.form for seen in cell.stages[0].observations}
+    assert forms["gradients", "parameter second.0.weight"] == "float32[4, 4]"
     assert model.second[1].num_batches_tracked == 0
     assert all(parameter.grad is None for parameter in model.parameters())
 
