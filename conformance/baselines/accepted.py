@@ -14,13 +14,13 @@ from conformance.baselines.defects import (
     judge_cell,
     load_defects,
 )
-from conformance.baselines.drafts import accepted_defects, model_name
+from conformance.baselines.drafts import model_name, write_accepted
 from conformance.baselines.snapshots.folder import locked
 from conformance.baselines.suite import Suite, shipped_cases
 from conformance.data.case import as_names
 from conformance.data.errors import InputError
 from conformance.data.files import write_atomically
-from conformance.data.results import Cell, Report, Status
+from conformance.data.results import Cell, Environment, Report, Status
 from conformance.judge.verdict import Question
 
 _NEW_FILE = f"""\
@@ -36,39 +36,49 @@ def defects_with(own: Path | None) -> tuple[Defect, ...]:
 
 def accept_findings(file: Path, report: Report, question: Question) -> int:
     """Append entries for the report's new findings, and return how many."""
-    folder, environment = file.resolve().parent, report.environment
-    with locked(folder, writing=True):  # parallel tests may all accept into one file
-        defects = defects_with(file)
-        failed = (cell for cell in report.cells if cell.status is Status.FAILED)
-        cells = [judge_cell(cell, defects, environment, question) for cell in failed]
-        taken = {each.slug for each in (*defects, *defects_with(None))}
-        entries = accepted_defects(cells, environment, folder, taken)
-        if entries or not file.exists():
-            _append(file, entries)
-    return len(entries)
+    with locked(file.resolve().parent, writing=True):  # parallel tests may accept into one file
+        count = _accept(file, report.cells, defects_with(file), report.environment, question)
+        if not file.exists():
+            _append(file, [])
+    return count
 
 
 def accept_in_suite(suite: Suite, report: Report) -> int:
     """Append entries for the new findings of a suite's cells to its file, and return how many."""
-    file, environment, count = suite.root / DEFECTS_FILE, report.environment, 0
+    file, failed = suite.root / DEFECTS_FILE, [cell for cell in report.cells if cell.unexplained]
     with locked(suite.root, writing=True):
-        for batch in _batches([cell for cell in report.cells if cell.status is Status.FAILED]):
-            defects = suite.defects()
-            cells = [judge_cell(cell, defects, environment, Question()) for cell in batch]
-            taken = {each.slug for each in (*defects, *defects_with(None))}
-            if entries := accepted_defects(cells, environment, suite.root, taken, pinned=True):
-                _append(file, entries)
-                count += len(entries)
-    return count
+        return sum(
+            _accept(file, batch, suite.defects(), report.environment, Question())
+            for batch in _split_into_batches(failed)
+        )
 
 
-def _batches(cells: list[Cell]) -> Iterator[list[Cell]]:
+def _accept(
+    file: Path,
+    cells: Sequence[Cell],
+    defects: Sequence[Defect],
+    environment: Environment,
+    question: Question,
+) -> int:
+    failed = (cell for cell in cells if cell.status is Status.FAILED)
+    judged = [judge_cell(cell, defects, environment, question) for cell in failed]
+    taken = {defect.slug for defect in (*defects, *defects_with(None))}
+    folder = file.resolve().parent
+    if entries := write_accepted(judged, environment, folder, taken, pinned=not question.is_audit):
+        _append(file, entries)
+    return len(entries)
+
+
+def _split_into_batches(cells: list[Cell]) -> Iterator[list[Cell]]:
     """Yield the cells with the rules' findings together, and then those of each case whole.
 
     One entry serves all cases in which a culprit breaks a rule, but only its own case's
     expectations.
     """
-    yield [replace(c, findings=tuple(f for f in c.findings if f.check != "expect")) for c in cells]
+    yield [
+        replace(cell, findings=tuple(found for found in cell.findings if found.check != "expect"))
+        for cell in cells
+    ]
     for case in dict.fromkeys(cell.case for cell in cells):
         yield [cell for cell in cells if cell.case == case]
 
@@ -81,7 +91,7 @@ def _append(file: Path, entries: Sequence[str]) -> None:
     added = "\n".join([start, *entries]).encode(errors="backslashreplace")
     new = old + added.replace(b"\n", line_end)
     try:
-        tomllib.loads("\n".join(each.decode("utf-8-sig") for each in new.splitlines()))
+        tomllib.loads("\n".join(line.decode("utf-8-sig") for line in new.splitlines()))
     except tomllib.TOMLDecodeError as error:
         raise InputError(
             f"{file} is unchanged: it cannot take more entries ({error}); "
@@ -97,12 +107,12 @@ def outgrown_entries(file: Path, report: Report) -> Iterator[str]:
     with_wrong_numbers = {
         defect.slug
         for cell in report.cells
-        for each in cell.unexplained
-        if each.size is not None
-        for defect, _ in index.matching(each, cell.case, cell.pipeline)
+        for finding in cell.unexplained
+        if finding.size is not None
+        for defect, _ in index.matching(finding, cell.case, cell.pipeline)
     }
-    for defect in (each for each in defects if each.slug in with_wrong_numbers):
-        if any(each.up_to for each in defect.match):
+    for defect in (defect for defect in defects if defect.slug in with_wrong_numbers):
+        if any(match.up_to for match in defect.match):
             yield f"the error has outgrown the entry {defect.slug} of {file}, which accepted it"
         else:
             yield (
@@ -123,7 +133,7 @@ def unused_entries(file: Path, report: Report, *, stopped_early: bool) -> Iterat
         applies = defect.affects(environment.torch, environment.device)
         if cell is None or not applies or defect.slug in used:
             continue
-        if stopped_early and not _reached(defect, cell):
+        if stopped_early and not _has_reached(defect, cell):
             continue
         if model_name(defect.case) == model_name(cell.case):
             yield f"the entry {defect.slug} of {file} no longer matches a finding; delete it"
@@ -133,7 +143,7 @@ def unused_entries(file: Path, report: Report, *, stopped_early: bool) -> Iterat
         yield f"entries of {file} for other models match no finding here: {', '.join(others)}"
 
 
-def _reached(defect: Defect, cell: Cell) -> bool:
+def _has_reached(defect: Defect, cell: Cell) -> bool:
     """Whether the cell ran a stage that the defect names."""
     named = {name for match in defect.match for name in as_names(match.stage)}
     return any(stage.name in named for stage in cell.stages)

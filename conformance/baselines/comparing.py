@@ -4,21 +4,15 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from conformance.baselines.defects import Defect, judge_cell, vanished
-from conformance.baselines.fixes import DefectHistory
+from conformance.baselines.defects import Defect, DefectIndex, find_vanished, judge_cell
+from conformance.baselines.faults import added_faults
 from conformance.baselines.selection import Run, SuiteRecords
 from conformance.baselines.snapshots.environments import EnvironmentKey, first_recording
-from conformance.baselines.snapshots.faults import RejectedRow, added_faults
 from conformance.baselines.snapshots.folder import locked
 from conformance.baselines.snapshots.store import Store
 from conformance.baselines.versions import is_release, releases_around
-from conformance.data.results import (
-    AccountItem,
-    Cell,
-    Environment,
-    Finding,
-    Status,
-)
+from conformance.data.case import as_names
+from conformance.data.results import AccountItem, Cell, Environment, Finding, Status
 from conformance.judge.verdict import Question
 
 
@@ -38,25 +32,32 @@ class Baselines:
         is_listed = not has_records or self._recorded.includes(environment)
         self._is_recorded = is_listed and is_release(environment.torch)
         releases = releases_around(environment.torch)
-        keys = dict.fromkeys(EnvironmentKey.of(each, environment.hardware) for each in releases)
+        keys = dict.fromkeys(
+            EnvironmentKey.of(release, environment.hardware) for release in releases
+        )
         folder = None if run.options.update else records.snapshots
         self._stores = [Store(folder, self._recorded, key) for key in keys] if folder else []
 
     @property
     def asked_defect(self) -> Defect | None:
         """The entry that `--defect` names, if it applies to this suite."""
-        return next((d for d in self.records.defects if d.slug == self._run.options.defect), None)
+        return next(
+            (defect for defect in self.records.defects if defect.slug == self._run.options.defect),
+            None,
+        )
 
     def compare(self, cell: Cell) -> Cell:
         """Return the cell with its differences from the records, as findings or as drift."""
         if cell.status is Status.ERROR:
             return cell
-        fixed, changed = tuple(self.history.fixed(cell)), self._changed(cell)
-        texts = self._texts(cell) if changed else []
-        better = fixed or tuple(_reduced(cell, texts))
-        differences = (*self._vanished(cell), *_spread(cell, texts), *changed)
-        failing = tuple(each for each in differences if self._fails(each, is_better=bool(better)))
-        drift = (*(each for each in differences if each not in failing), *better)
+        fixed, changed = tuple(self.history.find_fixed(cell)), self._compare_snapshot(cell)
+        texts = self._recorded_texts(cell) if changed else []
+        better = fixed or tuple(_find_reduced(cell, texts))
+        differences = (*self._find_vanished(cell), *_find_spread(cell, texts), *changed)
+        failing = tuple(
+            finding for finding in differences if self._fails(finding, is_better=bool(better))
+        )
+        drift = (*(finding for finding in differences if finding not in failing), *better)
         account = (*cell.account, *self._account(cell))
         cell = replace(cell, findings=(*cell.findings, *failing), drift=drift, account=account)
         question = Question(strict=self._run.options.strict)
@@ -73,13 +74,13 @@ class Baselines:
             return False
         return self._is_recorded or not options.allow_drift
 
-    def _changed(self, cell: Cell) -> tuple[Finding, ...]:
+    def _compare_snapshot(self, cell: Cell) -> tuple[Finding, ...]:
         """Return the smallest difference from a snapshot, unless the cell agrees with one."""
-        found = [each.compare(cell) for each in self._stores]
-        by_size = sorted(filter(None, found), key=lambda each: len(each.message))
+        found = [store.compare(cell) for store in self._stores]
+        by_size = sorted(filter(None, found), key=lambda finding: len(finding.message))
         return tuple(by_size[:1]) if all(found) else ()
 
-    def _texts(self, cell: Cell) -> list[str]:
+    def _recorded_texts(self, cell: Cell) -> list[str]:
         """Return the cell's snapshots from this device. Those of another have other faults."""
         texts = []
         for store in self._stores:
@@ -87,24 +88,24 @@ class Baselines:
                 files = store.cell_files(cell.case, cell.pipeline)
             if (source := store.source(files)).device == store.key.device:
                 texts.append(files.text(str(source)))
-        return [each for each in texts if each and not each.startswith("unsupported: ")]
+        return [text for text in texts if text and not text.startswith("unsupported: ")]
 
     def _account(self, cell: Cell) -> Iterator[AccountItem]:
         """Yield the pinned defects and the snapshot that the cell has checked, for its account.
 
         These count even in a cell that a known defect made raise.
         """
-        shown = {each.known for each in cell.findings}
+        shown = {finding.known for finding in cell.findings}
         for defect in self.records.pinned:
             if defect.case == cell.case and defect.slug in shown:
                 yield AccountItem("defect", defect.slug, "checked")
         if self.records.snapshots and cell.snapshot is not None:
             yield AccountItem("snapshot", cell.pipeline, "checked")
 
-    def _vanished(self, cell: Cell) -> tuple[Finding, ...]:
+    def _find_vanished(self, cell: Cell) -> tuple[Finding, ...]:
         if cell.status is Status.UNSUPPORTED or self._run.options.strict:
             return ()
-        return tuple(vanished(cell, self.records.pinned, self._environment))
+        return tuple(find_vanished(cell, self.records.pinned, self._environment))
 
     @property
     def comparison(self) -> str:
@@ -119,7 +120,7 @@ class Baselines:
         compared = f"snapshots compared with {self._run.short(self.records.snapshots)}"
         if self.records.recorded is None:
             return f"{compared}, where none are recorded yet"
-        nearest = dict.fromkeys(str(self._recorded.nearest(each.key)) for each in self._stores)
+        nearest = dict.fromkeys(str(self._recorded.nearest(store.key)) for store in self._stores)
         compared += f", as recorded for {' or '.join(nearest)}"
         if self._is_recorded:
             return compared
@@ -131,33 +132,105 @@ class Baselines:
         return f"{compared}; {ours} is not recorded: record it, or pass --allow-drift"
 
 
-def _spread(cell: Cell, texts: list[str]) -> Iterator[Finding]:
+class DefectHistory:
+    """The defects that one suite's cells showed on the releases around this torch."""
+
+    def __init__(self, records: SuiteRecords, environment: Environment, asked: str | None) -> None:
+        self._records, self._environment, self._asked = records, environment, asked
+        releases = releases_around(environment.torch)
+        self._earlier, self._later = releases[0], releases[-1]
+
+    def _shown_on(self, release: str, case: str, pipeline: str) -> tuple[str, ...] | None:
+        """Return the slugs that the cell showed on a release, or None if there is no record."""
+        key = EnvironmentKey.of(release, self._environment.hardware)
+        recorded = self._records.recorded
+        for candidate in (key, recorded.nearest(key) if recorded else key):
+            cells = self._records.shown.get(str(candidate), {}).get(case, {})
+            if candidate.device == key.device and pipeline in cells:
+                return cells[pipeline]
+        return None
+
+    def _release_before(self, defect: Defect) -> str:
+        """Return the release from which fixes count: this one, or the last before this build.
+
+        For a defect that is asked for, and that only the next release has, that one counts.
+        """
+        device = self._environment.device
+        is_newer = defect.slug == self._asked and not defect.affects(self._earlier, device)
+        return self._later if is_newer else self._earlier
+
+    def has_record(self, defect: Defect, case: str, pipeline: str) -> bool:
+        return self._shown_on(self._release_before(defect), case, pipeline) is not None
+
+    def showed(self, defect: Defect, case: str, pipeline: str) -> bool:
+        """Whether the cell pins the defect, or is on record for it."""
+        release = self._release_before(defect)
+        is_its_cell = defect.case == case and defect.pipeline == pipeline
+        is_pin = is_its_cell and defect in self._records.pinned
+        if is_pin and defect.affects(release, self._environment.device):
+            return True
+        return defect.slug in (self._shown_on(release, case, pipeline) or ())
+
+    def may_show(self, defect: Defect, case: str, pipeline: str) -> bool:
+        """Whether the cell has to be run to find all that show the defect, or have shown it."""
+        return (
+            self.showed(defect, case, pipeline)
+            or defect.slug in (self._shown_on(self._later, case, pipeline) or ())
+            or not self.has_record(defect, case, pipeline)
+        )
+
+    def find_fixed(self, cell: Cell) -> Iterator[Finding]:
+        """Yield a finding for each defect that the cell showed, and is now free of."""
+        if cell.status in (Status.ERROR, Status.UNSUPPORTED):
+            return
+        before = [
+            defect
+            for defect in self._records.defects
+            if self.showed(defect, cell.case, cell.pipeline)
+        ]
+        still = DefectIndex(before).slugs_in([cell])
+        for defect in before:
+            if defect.slug not in still and not self._gave_way(defect, cell):
+                message = f"this cell no longer shows {defect.slug}"
+                yield Finding("known_defect", "fixed", expected=defect.slug, message=message)
+
+    def _gave_way(self, defect: Defect, cell: Cell) -> bool:
+        """Whether the cell has a new fault in the same field, or raises before it gets there."""
+        records = [
+            self._shown_on(release, cell.case, cell.pipeline)
+            for release in (self._earlier, self._later)
+        ]
+        checks = {"capture", *(name for match in defect.match for name in as_names(match.check))}
+        return any(
+            not (
+                finding.known and any(slugs is None or finding.known in slugs for slugs in records)
+            )
+            for finding in cell.findings
+            if checks & {finding.check, finding.field}
+        )
+
+
+def _find_spread(cell: Cell, texts: list[str]) -> Iterator[Finding]:
     """Yield a finding for each fault that no recorded text has, and that a known defect hides."""
     if not texts:
         return
-    first, *others = (added_faults(each, cell.snapshot or "") for each in texts)
-    said = {name for each in cell.unexplained for name in (each.check, each.field)}
-    for fault in first:
-        is_new = fault.check not in said and all(fault in each for each in others)
-        if is_new and (slug := _hidden_by(cell, fault)):
-            message = f"`{fault.check}` is at fault in more nodes than recorded, by {slug}"
-            where = fault.stage, fault.op or None
-            yield Finding("known_defect", "spread", *where, expected=slug, message=message)
+    first, *others = (added_faults(text, cell.snapshot or "") for text in texts)
+    reported = {name for finding in cell.unexplained for name in (finding.check, finding.field)}
+    for stage, op, check in first:
+        known = [finding for finding in cell.findings if finding.known and finding.check == check]
+        if known and check not in reported and all((stage, op, check) in added for added in others):
+            # An inherited fault has no finding of its own, so take the most similar one.
+            slug = min(known, key=lambda finding: (finding.op != op, finding.stage != stage)).known
+            message = f"`{check}` is at fault in more nodes than recorded, by {slug}"
+            yield Finding("known_defect", "spread", stage, op, expected=slug, message=message)
 
 
-def _hidden_by(cell: Cell, fault: RejectedRow) -> str | None:
-    """Return the known defect of the cell that is most like the fault, which may be inherited."""
-    alike = [each for each in cell.findings if each.known and each.check == fault.check]
-    alike.sort(key=lambda each: (each.op != fault.op, each.stage != fault.stage))
-    return alike[0].known if alike else None
-
-
-def _reduced(cell: Cell, texts: list[str]) -> Iterator[Finding]:
+def _find_reduced(cell: Cell, texts: list[str]) -> Iterator[Finding]:
     """Yield a finding for each check that rejects fewer nodes than on the last release."""
     if not texts or cell.status is Status.UNSUPPORTED:
         return
     now = cell.snapshot or ""
     if not added_faults(texts[0], now):  # else they may only have moved, or be out of reach
-        for check in sorted({each.check for each in added_faults(now, texts[0])}):
+        for check in sorted({check for _, _, check in added_faults(now, texts[0])}):
             message = "it is at fault in fewer nodes than recorded"
             yield Finding("known_defect", "reduced", field=check, message=message)

@@ -15,11 +15,11 @@ from msgspec.structs import replace
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from conformance.baselines.matching import Match, MatchIndex, regex
-from conformance.baselines.snapshots.formats import RULES_OF_FORMAT_3
+from conformance.baselines.snapshots.formats import rules_added_after
 from conformance.baselines.versions import is_in_range, releases_around
 from conformance.data.case import as_names
 from conformance.data.errors import InputError, unknown
-from conformance.data.files import read_source, read_toml
+from conformance.data.files import read_format, read_source, read_toml
 from conformance.data.pipelines import PROBE, check_pipeline_name, pipeline_names
 from conformance.data.results import UNJUDGED, Cell, Environment, Finding
 from conformance.data.trace import UNMEASURED
@@ -56,13 +56,13 @@ class Defect(_Strict, frozen=True):
         A build between two releases may have the defects of either.
         """
         # What only the simulated GPU has shown is expected of a real one too.
-        devices = {"cuda" if each == "simulated" else each for each in self.devices}
+        devices = {"cuda" if name == "simulated" else name for name in self.devices}
         releases = releases_around(torch)
-        return device in devices and any(is_in_range(each, self.torch) for each in releases)
+        return device in devices and any(is_in_range(release, self.torch) for release in releases)
 
     def is_due(self, torch: str, device: str) -> bool:
         """Whether this torch and device must have the defect, unless it has been fixed."""
-        return all(self.affects(each, device) for each in releases_around(torch))
+        return all(self.affects(release, device) for release in releases_around(torch))
 
     def may_explain(self, finding: Finding, case: str, pipeline: str) -> bool:
         """Whether the finding is of a sort that this entry can explain, if a match agrees."""
@@ -73,8 +73,10 @@ class Defect(_Strict, frozen=True):
 
     def pinned(self) -> "Defect":
         """Return the entry as its own suite applies it: in its case, any error is excused."""
-        unsized = (each for each in self.match if each.is_about_results and each.up_to is None)
-        in_case = (replace(e, case=glob.escape(self.case), up_to=UNMEASURED) for e in unsized)
+        unsized = (match for match in self.match if match.is_about_results and match.up_to is None)
+        in_case = (
+            replace(match, case=glob.escape(self.case), up_to=UNMEASURED) for match in unsized
+        )
         return replace(self, match=(*self.match, *in_case))
 
 
@@ -87,7 +89,9 @@ class DefectIndex:
 
     def matching(self, finding: Finding, case: str, pipeline: str) -> list[tuple[Defect, Match]]:
         """Return each match that the finding agrees with, and its entry, in the entries' order."""
-        pairs = (self._pairs[each] for each in self._index.positions(finding, case, pipeline))
+        pairs = (
+            self._pairs[position] for position in self._index.positions(finding, case, pipeline)
+        )
         return [pair for pair in pairs if pair[0].may_explain(finding, case, pipeline)]
 
     def slugs_in(self, cells: Iterable[Cell]) -> set[str]:
@@ -100,10 +104,6 @@ class DefectIndex:
         return {defect.slug for pairs in found for defect, _ in pairs}
 
 
-class _Versioned(msgspec.Struct):
-    format: int = 1
-
-
 class _File(_Strict, frozen=True):
     format: int = DEFECTS_FORMAT
     inherit: bool = True  # whether the shipped suite's defects apply as well
@@ -113,22 +113,21 @@ class _File(_Strict, frozen=True):
 def load_defects(own: Path | None, shipped: Path | None) -> tuple[Defect, ...]:
     """Return the user's own entries, then the shipped ones that they leave in force."""
     file = _read(own) if own and own.exists() else _File()
-    entries = [replace(defect, is_shipped=False) for defect in file.defect]
+    entries = list(file.defect)
     own_slugs = {defect.slug for defect in entries}
     for defect in _read(shipped).defect if shipped else ():
         if file.inherit and defect.slug not in own_slugs:
             entries.append(replace(defect, is_shipped=True))
         # An older file replaced only what there was: it has no word on the rules that came later.
-        elif file.format < 3 and (matches := _of_format_3(defect)):
+        elif file.format < 3 and (matches := _matches_of_later_rules(defect)):
             entries.append(replace(defect, match=matches, is_shipped=True))
     return tuple(entries)
 
 
-def _of_format_3(defect: Defect) -> tuple[Match, ...]:
-    """Return the entry's matches, cut down to the rules that came with format 3."""
-    checks = (
-        (match, RULES_OF_FORMAT_3.intersection(as_names(match.check))) for match in defect.match
-    )
+def _matches_of_later_rules(defect: Defect) -> tuple[Match, ...]:
+    """Return the entry's matches, cut down to the rules that came after format 2."""
+    later = rules_added_after(2)
+    checks = ((match, later.intersection(as_names(match.check))) for match in defect.match)
     return tuple(replace(match, check=tuple(sorted(names))) for match, names in checks if names)
 
 
@@ -139,12 +138,12 @@ def _read(path: Path) -> _File:
 @lru_cache(maxsize=8)
 def _parse(path: Path, folder: Path, _content: bytes) -> _File:
     """Read and check a file. A run asks for it often, so this is cached until it changes."""
-    # First the format alone: a newer file has fields that would be refused as misspelt.
-    if (version := read_toml(path, _Versioned).format) not in range(1, DEFECTS_FORMAT + 1):
-        raise InputError(f"{path}: format {version} needs a newer fx-conformance")
+    version = read_format(path, DEFECTS_FORMAT)
     file = replace(read_toml(path, _File), format=version)
     if version == 1:
-        file = replace(file, defect=tuple(replace(d, any_expectation=True) for d in file.defect))
+        file = replace(
+            file, defect=tuple(replace(defect, any_expectation=True) for defect in file.defect)
+        )
     slugs = Counter(defect.slug for defect in file.defect)
     for defect in file.defect:
         try:
@@ -153,22 +152,27 @@ def _parse(path: Path, folder: Path, _content: bytes) -> _File:
             _validate(defect)
         except (InputError, InvalidSpecifier, re.error) as error:
             raise InputError(f"{path}: {defect.slug}: {error}") from None
-    anchored = (replace(d, match=tuple(_anchored(m, folder) for m in d.match)) for d in file.defect)
+    anchored = (
+        replace(defect, match=tuple(_anchor_culprits(match, folder) for match in defect.match))
+        for defect in file.defect
+    )
     return replace(file, defect=tuple(anchored))
 
 
-def _anchored(match: Match, folder: Path) -> Match:
+def _anchor_culprits(match: Match, folder: Path) -> Match:
     """Make each culprit that begins with `./` or `../` absolute, from the entry's folder."""
 
-    def whole(culprit: str) -> str:
+    def make_absolute(culprit: str) -> str:
         if not culprit.startswith(("./", "../")):
             return culprit
         return os.path.normpath(f"{glob.escape(str(folder))}/{culprit}")
 
-    return replace(match, culprit=tuple(map(whole, as_names(match.culprit))) or None)
+    return replace(match, culprit=tuple(map(make_absolute, as_names(match.culprit))) or None)
 
 
 def _validate(defect: Defect) -> None:
+    if defect.is_shipped:
+        raise InputError("an entry has no key `is_shipped`")
     SpecifierSet(defect.torch)
     matched = (name for match in defect.match for name in as_names(match.pipeline))
     for name in (defect.pipeline, *matched):
@@ -182,7 +186,7 @@ def _validate(defect: Defect) -> None:
         for check in as_names(match.check):
             if check not in check_names():
                 raise unknown("check", check, check_names())
-        if any(":" not in each for each in as_names(match.culprit)):
+        if any(":" not in culprit for culprit in as_names(match.culprit)):
             raise InputError("a culprit is `file:function`, in which `*` is a wildcard")
         places = (match.op, match.error, match.traits, match.inductor_pass, match.pattern)
         if not any((*places, match.model, match.case, match.stage, match.culprit)):
@@ -201,12 +205,16 @@ def judge_cell(
     cell: Cell, defects: Sequence[Defect], environment: Environment, question: Question
 ) -> Cell:
     """Find the entries that explain the cell's findings, and return the cell with its verdict."""
-    current = [d for d in defects if d.affects(environment.torch, environment.device)]
+    current = [
+        defect for defect in defects if defect.affects(environment.torch, environment.device)
+    ]
     # The defect that this cell pins comes first, so that an overlapping one cannot mask it.
     current.sort(key=lambda defect: (defect.case, defect.pipeline) != (cell.case, cell.pipeline))
     index = DefectIndex(current)
     matching = [index.matching(finding, cell.case, cell.pipeline) for finding in cell.findings]
-    with_signs = {d.slug for pairs in matching for d, match in pairs if not match.is_about_results}
+    with_signs = {
+        defect.slug for pairs in matching for defect, match in pairs if not match.is_about_results
+    }
 
     def is_evident(defect: Defect) -> bool:
         """Whether the cell also shows the defect's other signs, if it has any.
@@ -228,13 +236,17 @@ def judge_cell(
 
 def summaries_of(defects: Iterable[Defect], cells: Iterable[Cell]) -> dict[str, str]:
     """Return the summary of each defect that a finding of these cells names, by slug."""
-    named = {each.known or each.cause for cell in cells for each in cell.findings}
-    return {each.slug: each.summary for each in defects if each.slug in named}
+    named = {finding.known or finding.cause for cell in cells for finding in cell.findings}
+    return {defect.slug: defect.summary for defect in defects if defect.slug in named}
 
 
-def vanished(cell: Cell, defects: Iterable[Defect], environment: Environment) -> Iterator[Finding]:
+def find_vanished(
+    cell: Cell, defects: Iterable[Defect], environment: Environment
+) -> Iterator[Finding]:
     """Yield a finding for each defect that this cell pins and no longer shows."""
-    pinned = [each for each in defects if (each.case, each.pipeline) == (cell.case, cell.pipeline)]
+    pinned = [
+        defect for defect in defects if (defect.case, defect.pipeline) == (cell.case, cell.pipeline)
+    ]
     shown = DefectIndex(pinned).slugs_in([cell])
     for defect in pinned:
         if defect.slug not in shown and defect.is_due(environment.torch, environment.device):

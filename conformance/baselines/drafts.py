@@ -1,15 +1,16 @@
 """Writing narrow known-defect entries, as TOML, for the findings that nothing explains."""
 
 import glob
-import json
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 
+import tomlkit
 from packaging.version import Version
+from tomlkit.items import Array
 
 from conformance.data.annotations import faulty_keys
 from conformance.data.results import UNJUDGED, Cell, Environment, Finding
@@ -20,7 +21,7 @@ _HEADER = """\
 # Drafts. Reproduce each without the harness, then name it, describe it, set its range of releases
 # and move it to known_defects.toml. An entry does not load until it has a summary.
 """
-_WIDTH = 100
+_WIDTH = 88  # of an array on one line
 _ROOM_TO_GROW = 1.5  # an accepted error may be this many times as large on other inputs
 _LONGEST_MESSAGE = 1000
 _VARYING = re.compile(
@@ -40,13 +41,13 @@ def draft_defects(cells: Iterable[Cell], environment: Environment) -> str:
     """
     unfinished = {"summary": "", "torch": f"=={_release(environment)}.*"}
     entries = [
-        _entry({**_head(slug, found, environment), **unfinished}, found, Path.cwd())
-        for slug, found in _faults(cells, ()).items()
+        _write_entry({**_head(slug, found, environment), **unfinished}, found, Path.cwd())
+        for slug, found in _group_findings(cells, ()).items()
     ]
     return "\n".join([_HEADER, *entries]) if entries else ""
 
 
-def accepted_defects(
+def write_accepted(
     cells: Iterable[Cell],
     environment: Environment,
     folder: Path,
@@ -60,12 +61,12 @@ def accepted_defects(
     on, so that an upgrade shows only what it changes.
     """
     return [
-        _entry(
+        _write_entry(
             _head(slug, found, environment) | ({} if pinned else _for_audit(*found[0])),
             found,
             folder,
         )
-        for slug, found in _faults(cells, taken).items()
+        for slug, found in _group_findings(cells, taken).items()
     ]
 
 
@@ -83,21 +84,29 @@ def _release(environment: Environment) -> str:
     return f"{version.major}.{version.minor}"
 
 
-def _faults(cells: Iterable[Cell], taken: Collection[str]) -> dict[str, Found]:
+def _group_findings(cells: Iterable[Cell], taken: Collection[str]) -> dict[str, Found]:
     """Group the new findings by what one culprit does to one field, each under a new slug."""
     faults: dict[object, Found] = defaultdict(list)
     for cell in cells:
-        for each in cell.unexplained:
-            if each.check in check_names() and each.kind != UNJUDGED:
-                blamed = each.culprit.name if each.culprit else (cell.case, each.stage)
-                faults[blamed, each.pattern, each.check, each.field, each.kind].append((cell, each))
+        for finding in cell.unexplained:
+            if finding.check in check_names() and finding.kind != UNJUDGED:
+                blamed = finding.culprit.name if finding.culprit else (cell.case, finding.stage)
+                faults[blamed, finding.pattern, finding.check, finding.field, finding.kind].append(
+                    (cell, finding)
+                )
     named: dict[str, Found] = {}
     for found in faults.values():
-        named[next(s for s in _slugs(found[0][1]) if s not in taken and s not in named)] = found
+        named[
+            next(
+                slug
+                for slug in _propose_slugs(found[0][1])
+                if slug not in taken and slug not in named
+            )
+        ] = found
     return named
 
 
-def _slugs(finding: Finding) -> Iterator[str]:
+def _propose_slugs(finding: Finding) -> Iterator[str]:
     """Yield a slug for the finding, and then numbered variants of it without end."""
     blamed = finding.culprit.function if finding.culprit else finding.stage
     words = f"{finding.pattern or blamed} {finding.field or finding.check} {finding.kind}"
@@ -109,7 +118,7 @@ def _slugs(finding: Finding) -> Iterator[str]:
 def _head(slug: str, found: Found, environment: Environment) -> dict[str, object]:
     """Return the fields of a `[[defect]]` table, without its matches."""
     cell, finding = found[0]
-    stages = ", ".join(dict.fromkeys(each.stage or "" for _, each in found))
+    stages = ", ".join(dict.fromkeys(finding.stage or "" for _, finding in found))
     blamed = f", by {finding.culprit.function}" if finding.culprit else ""
     return {
         "slug": slug,
@@ -121,22 +130,29 @@ def _head(slug: str, found: Found, environment: Environment) -> dict[str, object
     }
 
 
-def _entry(head: Mapping[str, object], found: Found, folder: Path) -> str:
+def _write_entry(head: Mapping[str, object], found: Found, folder: Path) -> str:
     """Write one `[[defect]]` table with its matches.
 
     Ops and pipelines are listed together only where each op was found in each pipeline.
     """
+    matches: dict[str, dict[str, object]] = {}  # by their repr, as a dict is no key
     ops: dict[tuple[str, str], set[str]] = defaultdict(set)
     for cell, finding in found:
-        ops[_table(_match(cell, finding, folder)), cell.pipeline].update(filter(None, [finding.op]))
+        match = _match(cell, finding, folder)
+        matches[repr(match)] = match
+        ops[repr(match), cell.pipeline].update(filter(None, [finding.op]))
     pipelines: dict[tuple[str, tuple[str, ...]], list[str]] = defaultdict(list)
-    for (match, pipeline), names in ops.items():
-        pipelines[match, tuple(sorted(names))].append(glob.escape(pipeline))
-    matches = (
-        f"[[defect.match]]\n{match}{_table({'pipeline': names, 'op': list(its_ops)})}"
-        for (match, its_ops), names in pipelines.items()
-    )
-    return f"[[defect]]\n{_table(head)}{''.join(matches)}"
+    for (key, pipeline), names in ops.items():
+        pipelines[key, tuple(sorted(names))].append(glob.escape(pipeline))
+    tables = [
+        _given({**matches[key], "pipeline": _array(names), "op": _array(its_ops)})
+        for (key, its_ops), names in pipelines.items()
+    ]
+    return tomlkit.dumps({"defect": [{**_given(head), "match": tables}]})
+
+
+def _array(names: Sequence[str]) -> Array:
+    return tomlkit.item(list(names)).multiline(len(repr(names)) > _WIDTH)
 
 
 def _match(cell: Cell, finding: Finding, folder: Path) -> dict[str, object]:
@@ -149,33 +165,33 @@ def _match(cell: Cell, finding: Finding, folder: Path) -> dict[str, object]:
     match: dict[str, object] = {
         "check": finding.field or finding.check,
         "kind": finding.kind,
-        "culprit": finding.culprit and _culprit(finding.culprit, folder),
+        "culprit": finding.culprit and _culprit_pattern(finding.culprit, folder),
         **{name: glob.escape(value) for name, value in names.items() if value},
         "message": glob.escape(finding.message),
         "keys": sorted(faulty_keys(finding.expected, finding.actual)),
         "traits": list(finding.traits),
     }
     if finding.kind == "raised" or finding.size == UNMEASURED:
-        match["error"] = _whole_message(str(finding.actual))
+        match["error"] = _message_regex(str(finding.actual))
     if finding.kind != "raised" and not finding.op:  # with no node, it is this model's alone
         name = glob.escape(model_name(cell.case))
         match |= {"case": [name, f"*/{name}"], "model": finding.model}
     if finding.size is not None:
         match["up_to"] = float(f"{finding.size * _ROOM_TO_GROW:.2g}")
-    return match
+    return _given(match)
 
 
-def _whole_message(message: str) -> str:
+def _message_regex(message: str) -> str:
     """Return a regular expression for this message that ignores its paths and line numbers."""
     # A finding cuts a long message short, at a place that depends on the length of its paths.
     kept = message[:_LONGEST_MESSAGE]
     if kept != message:
         kept = kept.rpartition("\n")[0] or kept
-    steady = [re.escape(each).replace("\\ ", " ") for each in _VARYING.split(kept)]
+    steady = [re.escape(part).replace("\\ ", " ") for part in _VARYING.split(kept)]
     return "^" + ".*".join(steady) + ("$" if kept == message else "")
 
 
-def _culprit(culprit: Culprit, folder: Path) -> str:
+def _culprit_pattern(culprit: Culprit, folder: Path) -> str:
     """Return a `file:function` pattern for the culprit that survives a move of the project."""
     file, function = Path(culprit.file), glob.escape(culprit.function)
     if not file.is_absolute() and file.suffix == ".py":  # an installed package's
@@ -186,14 +202,6 @@ def _culprit(culprit: Culprit, folder: Path) -> str:
     return f"{'' if relative.startswith('../') else './'}{relative}:{function}"
 
 
-def _table(fields: Mapping[str, object]) -> str:
-    """Write the fields that have a value as TOML assignments."""
-    given = {name: value for name, value in fields.items() if value or name == "summary"}
-    return "".join(_assignment(name, value) for name, value in given.items())
-
-
-def _assignment(name: str, value: object) -> str:
-    line = f"{name} = {json.dumps(value, ensure_ascii=False)}"
-    if len(line) > _WIDTH:
-        line = f"{name} = {json.dumps(value, ensure_ascii=False, indent=2)}"
-    return line.replace("\x7f", "\\u007f") + "\n"  # JSON allows this character as it is; TOML not
+def _given(fields: Mapping[str, object]) -> dict[str, object]:
+    """Return the fields that have a value, and the summary that a person has yet to write."""
+    return {name: value for name, value in fields.items() if value or name == "summary"}

@@ -13,10 +13,14 @@ from conformance.baselines.snapshots.environments import (
     write_recorded,
 )
 from conformance.baselines.snapshots.folder import locked, our_files, unfinished_files
-from conformance.baselines.snapshots.formats import SNAPSHOT_FORMAT
-from conformance.baselines.snapshots.shown_defects import shown_file, shown_files
+from conformance.baselines.snapshots.formats import current_format
+from conformance.baselines.snapshots.listings import (
+    SUITES_FILE,
+    listed_roots,
+    shown_file,
+    shown_keys,
+)
 from conformance.baselines.snapshots.store import Store
-from conformance.baselines.snapshots.suites import SUITES_FILE, listed_roots
 from conformance.baselines.suite import Suite
 from conformance.baselines.syntax import read_syntax
 from conformance.data.errors import InputError
@@ -86,12 +90,12 @@ def stored_releases(folder: Path) -> dict[EnvironmentKey, str | None]:
     One that is not listed is recorded in part, or was being retired when that was interrupted.
     """
     recorded = require_recorded(folder)
-    names = {*shown_files(folder), *(key for cell in _cells(folder) for key in cell.overridden)}
+    names = {*shown_keys(folder), *(key for cell in _read_cells(folder) for key in cell.overridden)}
     listed = {key: recorded.release_of(key) for key in recorded.environment_keys}
     return listed | dict.fromkeys(sorted({*map(EnvironmentKey.parse, names)} - {*listed}))
 
 
-def _cells(folder: Path) -> list[CellFiles]:
+def _read_cells(folder: Path) -> list[CellFiles]:
     stems = dict.fromkeys(file.path.parent / file.pipeline for file in our_files(folder))
     return [CellFiles.read(stem) for stem in stems]
 
@@ -114,8 +118,8 @@ def change_releases(
         listed = {key: release for key, release in stored.items() if release}
         retired = {key for name in retire for key in _find_release(name, device, stored)}
         base = _find_release(default, device, listed)[0] if default else old.base
-        new = _without(old, retired, base)
-        cells, gone = _cells(folder), set(map(str, retired))
+        new = _retire(old, retired, base)
+        cells, gone = _read_cells(folder), set(map(str, retired))
         for files in cells:  # one that was edited by hand stops this before anything is written
             for key in files.overridden - gone:
                 files.text(key)
@@ -138,7 +142,7 @@ def _find_release(
     raise InputError(f"torch {name} is not among the recorded releases{where}: {choices}")
 
 
-def _without(
+def _retire(
     recorded: RecordedReleases, retired: Collection[EnvironmentKey], base: EnvironmentKey
 ) -> RecordedReleases:
     """Return the list without the retired environments, and with `base` as its default."""
@@ -147,7 +151,11 @@ def _without(
         raise InputError(f"the default, {default}, cannot be retired: name another with --default")
     releases = {}
     for device in sorted(recorded.releases, key=lambda device: device != base.device):
-        kept = [r for r in recorded.releases[device] if EnvironmentKey.of(r, device) not in retired]
+        kept = [
+            release
+            for release in recorded.releases[device]
+            if EnvironmentKey.of(release, device) not in retired
+        ]
         if kept:
             releases[device] = tuple(kept)
-    return replace(recorded, default=default, releases=releases, format=SNAPSHOT_FORMAT)
+    return replace(recorded, default=default, releases=releases, format=current_format())

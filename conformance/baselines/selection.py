@@ -7,7 +7,7 @@ from pathlib import Path
 from conformance.baselines.defects import Defect
 from conformance.baselines.snapshots.environments import RecordedReleases, read_recorded
 from conformance.baselines.snapshots.folder import require_listing, require_writable
-from conformance.baselines.snapshots.shown_defects import ShownDefects, read_shown
+from conformance.baselines.snapshots.listings import ShownDefects, read_shown
 from conformance.baselines.suite import Suite, case_files, locate
 from conformance.data.errors import InputError, unknown
 from conformance.data.options import RunOptions
@@ -60,20 +60,22 @@ def resolve(options: RunOptions) -> Run:
     located = dict(locate(path, options.root) for path in options.paths)
     by_path = {path: select_cases(path, suite) for path, suite in located.items()}
     # A case may be named twice, also through a link.
-    once = {(case.id, case.file.resolve()): case for each in by_path.values() for case in each}
+    once = {
+        (case.id, case.file.resolve()): case for selected in by_path.values() for case in selected
+    }
     cases = tuple(once.values())
     _require_distinct(cases)
     options = replace(
         options,
-        paths=tuple(path for path, each in by_path.items() if set(each) & set(cases)),
+        paths=tuple(path for path, selected in by_path.items() if set(selected) & set(cases)),
         root=options.root and options.root.absolute(),
         snapshots=options.snapshots and options.snapshots.absolute(),
     )
     suites = dict.fromkeys(case.suite for case in cases)
-    whole = {case.file for case in cases} >= {file for each in suites for file in each.files()}
+    whole = {case.file for case in cases} >= {file for suite in suites for file in suite.files()}
     filtered = any((options.pipelines, options.keyword, options.defect, options.cells, not whole))
-    records = tuple(_records(suite, options) for suite in suites)
-    slugs = {defect.slug for each in records for defect in each.defects}
+    records = tuple(_read_records(suite, options) for suite in suites)
+    slugs = {defect.slug for of_suite in records for defect in of_suite.defects}
     if options.defect is not None and records and options.defect not in slugs:
         raise unknown("known defect", options.defect, slugs)
     return Run(options, Path.cwd(), cases, records, filtered)
@@ -89,7 +91,7 @@ def _require_distinct(cases: tuple[SelectedCase, ...]) -> None:
         raise InputError(f"two files have the id {twice[0]!r}; pass a folder that holds both")
 
 
-def _records(suite: Suite, options: RunOptions) -> SuiteRecords:
+def _read_records(suite: Suite, options: RunOptions) -> SuiteRecords:
     defects = suite.defects(), suite.own_defects()
     folder = options.snapshots or (
         suite.snapshots_to_record() if options.update else suite.snapshots

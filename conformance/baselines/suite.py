@@ -74,7 +74,9 @@ class Suite:
         )
 
     def _beside(self) -> Iterator[Path]:
-        return (e.parent / "snapshots" for e in path_aliases(self.root) if e.name == "cases")
+        return (
+            alias.parent / "snapshots" for alias in path_aliases(self.root) if alias.name == "cases"
+        )
 
 
 def locate(path: Path, root: Path | None = None) -> tuple[Path, Suite]:
@@ -90,7 +92,7 @@ def locate(path: Path, root: Path | None = None) -> tuple[Path, Suite]:
     names = list(path_aliases(path))
     found = [_inside(each, name) for name in names if (each := _root_of(name, root))]
     if found:
-        return next((each for each in found if each[1].snapshots), found[0])
+        return next((pair for pair in found if pair[1].snapshots), found[0])
     if root:
         raise InputError(f"{path} is not inside the root, {root}")
     return _inside(names[-1] if path.is_dir() else names[-1].parent, names[-1])

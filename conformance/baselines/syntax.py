@@ -13,7 +13,7 @@ _POSITIONAL = {"Case": ("model", "inputs"), "Probe": ("run", "expected")}
 
 
 @dataclass(frozen=True)
-class Call:
+class CaseCall:
     """The right side of a `case = ...`."""
 
     kind: str  # the name that it calls, if it calls one
@@ -26,7 +26,7 @@ class CaseSyntax:
     """A case file's summary, and its assignments to `case`."""
 
     summary: str = ""
-    calls: tuple[Call, ...] = ()  # the last one first, since that one counts
+    calls: tuple[CaseCall, ...] = ()  # the last one first, since that one counts
 
     @property
     def is_probe(self) -> bool:
@@ -44,11 +44,11 @@ class CaseSyntax:
     def likely_pipelines(self) -> tuple[str, ...]:
         """The best guess at the case's pipelines, for a file that cannot be run here."""
         own = [
-            prefix + each.id
+            prefix + element.id
             for call in self.calls[:1]
             for field, prefix in _PREFIXES.items()
-            for each in getattr(call.fields.get(field), "elts", ())
-            if isinstance(each, ast.Name)
+            for element in getattr(call.fields.get(field), "elts", ())
+            if isinstance(element, ast.Name)
         ]
         named = (PROBE,) if self.is_probe else self.names("pipelines") or ()
         return tuple(dict.fromkeys([*named, *own])) or DEFAULT_PIPELINES
@@ -57,13 +57,13 @@ class CaseSyntax:
     def pipelines(self) -> tuple[str, ...] | None:
         """The case's pipelines, or None if only running the file would tell."""
         match self.calls:
-            case [Call("Probe"), *_]:
+            case [CaseCall("Probe"), *_]:
                 return (PROBE,)
-            case [Call("Case", fields), *_] if fields.keys() & _PREFIXES:
+            case [CaseCall("Case", fields), *_] if fields.keys() & _PREFIXES:
                 return None  # a variable need not have its function's name
-            case [Call("Case", fields), *_] if "pipelines" in fields:
+            case [CaseCall("Case", fields), *_] if "pipelines" in fields:
                 return self.names("pipelines")
-            case [Call("Case", is_whole=True), *_]:
+            case [CaseCall("Case", is_whole=True), *_]:
                 return DEFAULT_PIPELINES
         return None
 
@@ -78,18 +78,20 @@ def read_syntax(file: Path) -> CaseSyntax:
     return CaseSyntax(summary, tuple(filter(None, map(case_call, reversed(tree.body)))))
 
 
-def case_call(statement: ast.stmt) -> Call | None:
+def case_call(statement: ast.stmt) -> CaseCall | None:
     """Return the right side of a statement that assigns `case`, and None for any other."""
     match statement:
         case ast.Assign([ast.Name("case")], value) | ast.AnnAssign(ast.Name("case"), value=value):
-            return _call(value)
+            return _read_call(value)
     return None
 
 
-def _call(value: ast.expr | None) -> Call:
+def _read_call(value: ast.expr | None) -> CaseCall:
     match value:
         case ast.Call(ast.Name(kind) | ast.Attribute(attr=kind), args, keywords):
             fields = dict(zip(_POSITIONAL.get(kind, ()), args, strict=False))
-            fields |= {each.arg: each.value for each in keywords if each.arg}
-            return Call(kind, fields, kind in _POSITIONAL and all(each.arg for each in keywords))
-    return Call("", {}, is_whole=False)
+            fields |= {keyword.arg: keyword.value for keyword in keywords if keyword.arg}
+            return CaseCall(
+                kind, fields, kind in _POSITIONAL and all(keyword.arg for keyword in keywords)
+            )
+    return CaseCall("", {}, is_whole=False)

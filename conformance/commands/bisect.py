@@ -103,7 +103,7 @@ def commit(
         new = report_on(torch, Selection([case], names, old.environment.device, ["-n0"]))
     except InputError as error:
         _skip(str(error))
-    for cell in (each for each in new.cells if not is_checked(each)):
+    for cell in (cell for cell in new.cells if not is_checked(cell)):
         _skip(cell.reason or "")
     diff = diff_reports(old, new)
     print_diff(diff)

@@ -8,8 +8,10 @@ from conformance.run.releases.interpreters import release_number, remove_release
 @click.argument("releases", nargs=-1)
 def command(releases: tuple[str, ...]) -> None:
     """Remove the environments that were built for RELEASES of torch, or all of them."""
-    numbers = [release_number(each) for each in releases]
-    removed = [path for each in numbers for path in remove_release(each)] if numbers else remove()
+    numbers = [release_number(release) for release in releases]
+    removed = (
+        [path for number in numbers for path in remove_release(number)] if numbers else remove()
+    )
     for path in removed:
         click.echo(f"removed {path}")
     if not removed:

@@ -21,7 +21,7 @@ from conformance.commands._audit_options import (
 )
 from conformance.commands._cases import default_cases, named_case
 from conformance.data.errors import InputError, unknown
-from conformance.data.files import write_atomically
+from conformance.data.files import write_with_backup
 from conformance.data.options import Limits
 from conformance.data.pipelines import PROBE, check_pipeline_name
 from conformance.data.results import Cell, Finding, Report, Status
@@ -196,7 +196,7 @@ def _reproduce_model(target: str, options: dict[str, Any], asked: _Request, runn
             _note("no script was written: a copy of the whole model does not have the finding")
             return False
         if asked.case_file:
-            write_atomically(asked.case_file, best.sighting.file.read_bytes())
+            write_with_backup(asked.case_file, best.sighting.file.read_bytes())
         if best.script is None:
             _note("no script fails on the finding, but a case file has it: --case FILE writes that")
             return False
@@ -236,7 +236,7 @@ def _describe_size(best: Attempt) -> str:
 
 def _save_script(script: Reproducer, asked: _Request) -> None:
     if asked.output:
-        write_atomically(asked.output, script.text)
+        write_with_backup(asked.output, script.text)
     elif not asked.test:
         click.echo(script.text, nl=False)
 
@@ -258,13 +258,13 @@ def _follow_up(script: Reproducer, sighting: Sighting, asked: _Request, seconds:
         shipped = {defect.slug: defect for defect in defects_with(None)}
         defect = shipped.get(finding.known or finding.cause or "")
         text = write_bug_report(script.text, finding, environment, defect, misses)
-        write_atomically(asked.report, text)
+        write_with_backup(asked.report, text)
     return asked.test is None or _save_test(write_test(sighting), asked.test, seconds)
 
 
 def _save_test(test: Reproducer, file: Path, seconds: float) -> bool:
     """Write the test to the file, and return whether it fails as it should."""
-    write_atomically(file, test.text)
+    write_with_backup(file, test.text)
     for finding in test.left_out:
         _note(f"the test cannot assert this finding of the same cause: {headline(finding)}")
     miss = why_not_reproduced(test, seconds)

@@ -7,9 +7,9 @@ from conformance.commands._cases import own_cases
 from conformance.data.errors import InputError
 from conformance.data.files import write_atomically
 from conformance.report.json_file import read_report
-from conformance.run.releases.interpreters import announce_installs, is_release_number
+from conformance.run.releases.interpreters import is_release_number
 from conformance.run.releases.other_torch import Selection
-from conformance.run.releases.recording import Recorder
+from conformance.run.releases.recording import SuiteUpdater
 
 
 @click.command("update")
@@ -40,22 +40,18 @@ def command(
     Each release is installed if need be. The cases are PATHS, else cases/ here. Exits 1 if a cell
     is refused.
     """
-    named = [each for each in targets if is_release_number(each)]
+    named = [target for target in targets if is_release_number(target)]
     if files and (named or pipelines or keyword or accept):
         raise InputError("--report applies a whole report: it takes no release, filter or --accept")
-    paths = tuple(Path(each) for each in targets if each not in named) or (own_cases(),)
+    paths = tuple(Path(target) for target in targets if target not in named) or (own_cases(),)
     options = ("-k", keyword, *shared.workers_arguments(workers))
     selection = Selection(paths, pipelines, device, options)
-    recorder = Recorder.of(selection, snapshots)
+    updater = SuiteUpdater.of(selection, snapshots)
     if files:
-        reports = [
-            recorder.fitted(read_report(each)) for each in files
-        ]  # all, before any is applied
-        outcomes = [recorder.record(each) for each in reports]
+        reports = [updater.fit(read_report(file)) for file in files]  # before any is applied
+        recordings = [updater.record(report) for report in reports]
     else:
-        releases = recorder.releases(named, device)
-        announce_installs(releases, device)
-        outcomes = [recorder.update(each, selection, accept=accept) for each in releases]
+        recordings = updater.update_all(named, selection, accept=accept)
     if markdown:
-        write_atomically(markdown, "\n".join(each.markdown for each in outcomes))
-    raise SystemExit(1 if any(each.update.refused for each in outcomes) else 0)
+        write_atomically(markdown, "\n".join(recording.markdown for recording in recordings))
+    raise SystemExit(1 if any(recording.update.refused for recording in recordings) else 0)

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from importlib.util import decode_source, find_spec
 from itertools import count
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 import tomlkit
@@ -65,6 +65,20 @@ def read_toml(path: Path, kind: type[T]) -> T:
         return msgspec.convert(tomllib.loads(read_text(path)), kind)
     except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
         raise InputError(f"{path}: {error}") from None
+
+
+class _Versioned(msgspec.Struct):
+    format: Annotated[int, msgspec.Meta(ge=1)] = 1
+
+
+def read_format(path: Path, newest: int) -> int:
+    """Return the `format` of a TOML file, and raise if it is later than `newest`.
+
+    Call this first: a newer file has keys that `read_toml` would refuse as misspelt.
+    """
+    if (number := read_toml(path, _Versioned).format) > newest:
+        raise InputError(f"{path}: format {number} needs a newer fx-conformance")
+    return number
 
 
 def edit_toml(path: Path, values: Mapping[str, Any], header: str) -> None:
@@ -150,7 +164,7 @@ def write_without_loss(
     return target
 
 
-def write_with_backup(path: Path, content: str) -> None:
+def write_with_backup(path: Path, content: str | bytes) -> None:
     """Write a file that users go on to edit. If it holds another text, keep that in `NAME.bak`."""
     old = _read_bytes(path) if path.exists() and not is_stream(path) else b""
     if old not in (b"", _encode(content)):

@@ -31,5 +31,5 @@ def _here() -> Path:
 
 def _without_dots(path: Path) -> Path:
     """Remove each `..` as the system does: after a link, it leaves the link's target."""
-    last = next((each for each in (path, *path.parents) if each.name == ".."), None)
+    last = next((folder for folder in (path, *path.parents) if folder.name == ".."), None)
     return Path(os.path.realpath(last)) / path.relative_to(last) if last else path

@@ -112,6 +112,9 @@ class Field:
     picks_origin: bool = False  # as in `Rule`
     judge_stage: Callable[[TiedStage], Iterable[Finding]] | None = None
     snapshot: SnapshotText | None = None
+    # The first snapshot format that marks the rows which this rule rejects. A field that is added
+    # to a released harness takes the next number, so that older snapshots are not held to it.
+    since_format: int = 2
     scripts: Mapping[str, Script] = field(default_factory=dict)  # by key, if not the default one
     # Gives something that equals a later result for as long as no pass has changed the value.
     comparable: Callable[[Any], object] | None = None

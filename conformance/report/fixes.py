@@ -14,19 +14,19 @@ def tally_text(fixed: int, remaining: int) -> str:
 
 def shows(cell: Cell, slug: str) -> bool:
     """Whether a finding of the cell is this known defect, be it excused or not."""
-    return any(slug in (each.known, each.cause) for each in cell.findings)
+    return any(slug in (finding.known, finding.cause) for finding in cell.findings)
 
 
 def _changes(cell: Cell, kind: str) -> list[Finding]:
     """Return what the cell's comparison with its records has found of one kind."""
     found = (*cell.findings, *cell.drift)
-    return [each for each in found if (each.check, each.kind) == ("known_defect", kind)]
+    return [finding for finding in found if (finding.check, finding.kind) == ("known_defect", kind)]
 
 
 def _cells_by_slug(report: Report, kind: str) -> dict[str, list[Cell]]:
     cells = defaultdict(list)
     for cell in report.cells:
-        for slug in dict.fromkeys(each.expected for each in _changes(cell, kind)):
+        for slug in dict.fromkeys(finding.expected for finding in _changes(cell, kind)):
             cells[slug].append(cell)
     return cells
 
@@ -53,16 +53,16 @@ def fix_lines(report: Report) -> Iterator[str]:
     for slug in _cells_by_slug(report, "fixed"):
         _, remaining = _fixed_and_remaining(report, slug)
         yield defect_tally(report, slug) + (f": {cells_text(remaining)}" if remaining else among)
-    if cells := [each for each in report.cells if _changes(each, "reduced")]:
-        checks = (found.field for each in cells for found in _changes(each, "reduced"))
+    if cells := [cell for cell in report.cells if _changes(cell, "reduced")]:
+        checks = (found.field for cell in cells for found in _changes(cell, "reduced"))
         yield f"Fewer faults in {names_text(checks)} than recorded: {cells_text(cells)}"
 
 
 def defect_lines(report: Report, slug: str) -> Iterator[str]:
     """Yield the last lines of a run of one defect's cells: each cell by name, then the counts."""
     fixed, remaining = _fixed_and_remaining(report, slug)
-    told = {(each.case, each.pipeline) for each in (*fixed, *remaining)}
-    untold = [each for each in report.cells if (each.case, each.pipeline) not in told]
+    told = {(cell.case, cell.pipeline) for cell in (*fixed, *remaining)}
+    untold = [cell for cell in report.cells if (cell.case, cell.pipeline) not in told]
     for title, cells in (("fixed", fixed), ("remains", remaining), ("cannot tell", untold)):
         yield from [f"{title}: {cells_text(cells, None)}"] if cells else []
     yield defect_tally(report, slug)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
+from running import forked
 from support import explain, write
 
 from conformance import InputError
@@ -14,6 +15,7 @@ from conformance.baselines.accepted import defects_with, unused_entries
 from conformance.data.results import Cell, Environment, Finding, Report, Status
 from conformance.data.trace import Culprit, Stage
 from conformance.judge.verdict import Question
+from conformance.report.json_file import read_report
 
 ENVIRONMENT = Environment("2.13.0+cpu", "3.11.0", "cpu")
 
@@ -162,3 +164,74 @@ def test_an_entry_is_called_unused_only_by_an_audit_that_could_have_met_it(file,
     assert not notes(report_of(status=Status.ERROR))
     assert not notes(report_of(), stopped_early=True)
     assert "for other models" in notes(report_of(case="model.py:another"))[0]
+
+
+def test_a_message_with_control_characters_is_accepted(file):
+    raised = Finding("capture", "raised", "joint", actual="Error: \x1b[31m'größe'\x7f\n\tnext")
+    accept_findings(file, report_of(raised))
+    assert is_excused(file, raised)
+
+
+def test_a_file_cannot_call_its_entry_shipped(file, lost):
+    accept_findings(file, report_of(lost))
+    file.write_text(file.read_text().replace("[[defect]]", "[[defect]]\nis_shipped = true"))
+    with pytest.raises(InputError, match="no key `is_shipped`"):
+        defects_with(file)
+
+
+MODELS = """
+    import torch
+    from torch.fx.traceback import annotate
+
+    class Writes(torch.nn.Module):
+        def __init__(self, annotation):
+            super().__init__()
+            self.annotation = annotation
+
+        def forward(self, x):
+            with annotate(self.annotation):
+                x.add_(1)
+            return x.sin()
+
+    def annotated():
+        return Writes({"pp_stage": 1}), (torch.ones(3),)
+
+    def plain():
+        return Writes({}), (torch.ones(3),)
+
+    def forget(module):
+        for node in module.graph.nodes:
+            node.meta.pop("stack_trace", None)
+
+    def tag(module):
+        for node in module.graph.nodes:
+            node.meta["my_key"] = 1
+
+    def slightly_off(module, inputs):
+        return lambda *args: [result * 1.01 for result in module(*args)]
+"""
+
+
+@pytest.mark.parametrize(
+    ("arguments", "row"),
+    [
+        ("annotated --pipeline aot_joint", ("annotations", "annotation")),
+        ("plain --pipeline aot_joint --only source_fn", ("source_fn", "only")),
+        ("plain --pipeline dynamo --pass captured=m.py:forget", ("stack_trace", None)),
+        (
+            "plain --pipeline export_strict --pass captured=m.py:tag --only my_key",
+            ("own_keys", None),
+        ),
+        ("plain --backend m.py:slightly_off", ("outputs", None)),
+    ],
+)
+def test_accepting_excuses_every_row_of_the_verdict(tmp_path, arguments, row):
+    write(tmp_path / "m.py", MODELS)
+    audit = ["audit", *f"m.py:{arguments}".split(), "--inference", "--json", "run.json"]
+    ran = forked(*audit, cwd=tmp_path)
+    assert ran.status == 1, ran.text
+    (cell,) = read_report(tmp_path / "run.json").cells
+    assert row in {(finding.check, finding.unexcused) for finding in cell.unexplained}
+    for options in (["--accept"], []):
+        ran = forked(*audit, "--known", "known.toml", *options, cwd=tmp_path)
+        assert ran.status == 0 and "no longer matches" not in ran.text, ran.text

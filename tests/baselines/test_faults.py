@@ -2,7 +2,7 @@
 
 import pytest
 
-from conformance.baselines.snapshots.faults import RejectedRow, added_faults
+from conformance.baselines.faults import added_faults
 from conformance.baselines.snapshots.formats import with_header
 
 SIN, COS, VIEW = (f"    {op} = aten.{op}.default(x): float32[3]" for op in ("sin", "cos", "view"))
@@ -22,7 +22,7 @@ def text(*rows):
         ([bad(SIN), bad(COS)], [("joint", "aten.cos.default", "annotations")]),
         ([SIN, bad(COS)], [("joint", "aten.cos.default", "annotations")]),
         ([bad(SIN, "annotations, source_fn"), COS], [("joint", "aten.sin.default", "source_fn")]),
-        (["raises KeyError"], [("joint", "", "capture")]),
+        (["raises KeyError"], [("joint", None, "capture")]),
         ([bad(VIEW), COS], []),
         ([SIN, COS], []),
         ([COS, VIEW, bad(SIN)], []),
@@ -35,10 +35,10 @@ def test_added_faults(new, added):
 def test_a_stage_that_refers_to_an_earlier_one_has_its_faults():
     old = text(bad(SIN), COS) + "\n== reloaded ==\nthe same as joint\n"
     assert added_faults(old, f"{old}!! but {bad(COS).strip()}\n") == [
-        RejectedRow("reloaded", "aten.cos.default", "annotations")
+        ("reloaded", "aten.cos.default", "annotations")
     ]
     assert added_faults(f"{old}!! but {SIN.strip()}\n", old) == [
-        RejectedRow("reloaded", "aten.sin.default", "annotations")
+        ("reloaded", "aten.sin.default", "annotations")
     ]
 
 

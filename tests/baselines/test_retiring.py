@@ -108,11 +108,11 @@ def test_comments_in_the_list_of_releases_are_kept(folder):
     assert list(read_recorded(folder).releases.items()) == releases
 
 
-@pytest.mark.parametrize("release", ["format_1", "format_2"])
+@pytest.mark.parametrize("release", ["format_1", "format_2", "format_3"])
 def test_a_folder_of_an_earlier_format_keeps_its_text(release, tmp_path):
     folder = shutil.copytree(REPOSITORY / "tests/released" / release / "snapshots", tmp_path / "s")
     before = texts(folder)
-    for default in ("2.11", "2.13.0"):
+    for default in ("2.14" if release == "format_3" else "2.11", "2.13.0"):
         change_releases(folder, default=default)
         assert texts(folder) == before
 

@@ -108,4 +108,5 @@ def test_files_with_crlf_and_a_byte_order_mark_behave_as_clean_ones(reference, t
     again = statuses(folder / "again.json")
     assert len(again) == len(DEFAULT_PIPELINES)
     assert again.items() <= statuses(reference / "run.json").items()
-    assert forked("diff", "run.json", "run.json", cwd=folder).status == 0
+    said = forked("diff", reference / "run.json", "run.json", cwd=folder).text
+    assert "0 regressions, 0 fixes, 0 harmless changes" in said

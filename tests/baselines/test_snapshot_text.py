@@ -1,8 +1,11 @@
 """Rows that a rule rejects are marked, and format 1 sees none of that."""
 
+import dataclasses
+
 from msgspec.structs import replace
 
-from conformance.baselines.snapshots.formats import in_format
+from conformance.baselines.snapshots import formats
+from conformance.baselines.snapshots.formats import agree, in_format
 from conformance.baselines.snapshots.text import render_trace
 from conformance.data.results import Cell, Finding, Status
 from conformance.data.trace import Graph, GraphNode, KernelMap, Stage, Trace, Witness
@@ -50,3 +53,19 @@ def test_marks_alone_are_no_difference_from_an_old_report():
         Cell("a", "inductor", Status.PASSED, snapshot=each) for each in (marked, old, f"{old}x\n")
     )
     assert (len(diff_cell(same, new)), len(diff_cell(other, new))) == (0, 1)
+
+
+def test_a_new_field_declares_its_format_and_older_texts_are_not_held_to_it(monkeypatch):
+    old, _ = texts(stage("joint", "annotations"), stage("reloaded", "annotations"))
+    fields, number = formats.all_fields(), formats.current_format() + 1
+    added = dataclasses.replace(fields["annotations"], since_format=number)
+    monkeypatch.setattr(formats, "all_fields", lambda: fields | {"added": added})
+    new, _ = texts(stage("joint", "annotations"), stage("reloaded", "added", "annotations"))
+    assert new.startswith(f"# format {number}\n") and "rejected by added" in new
+    assert agree(old, new)
+    assert not agree(old, texts(stage("joint", "added"), stage("reloaded", "added"))[0])
+
+
+def test_a_source_line_that_quotes_a_mark_has_none():
+    text = formats.with_header("== joint ==\n  `x  !! rejected by fake_value`\n")
+    assert in_format(text, 1) == text.partition("\n")[2]

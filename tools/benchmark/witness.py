@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 from packaging.version import Version
 
-from conformance.run.releases.cache import built, uv
+from conformance.run.releases.cache import build_once, uv
 from conformance.run.releases.interpreters import environment_for, interpreter_for
 from tools.benchmark.processes import Row
 
@@ -43,7 +43,7 @@ def _with_our_torch(python: str) -> Path:
         uv("venv", "--no-project", "--python", python, folder, purpose=purpose)
         uv("pip", "install", "--python", folder, f"torch=={torch}", "numpy", purpose=purpose)
 
-    return built(f"torch-{torch}-python{python}", install) / "bin" / "python"
+    return build_once(f"torch-{torch}-python{python}", install) / "bin" / "python"
 
 
 def _run_on(python: Path) -> Any:

@@ -10,14 +10,14 @@ import click
 
 from conformance.commands import _shared as shared
 from conformance.data.errors import InputError
-from conformance.data.files import write_atomically
+from conformance.data.files import write_with_backup, write_without_loss
 from conformance.data.results import Report
 from conformance.report.diff.reports import diff_reports
 from conformance.report.diff.views import print_diff, span, to_markdown
 from conformance.report.json_file import to_json
 from conformance.run.releases.cache import uv
 from conformance.run.releases.other_torch import Selection, report_on
-from conformance.run.releases.recording import Recorder
+from conformance.run.releases.recording import SuiteUpdater
 from tools.docs import known_defects
 from tools.project import CASES, REPORTS, run
 
@@ -41,7 +41,7 @@ def nightly_summary(release: Report, python: str, selection: Selection) -> str:
     """Describe how the nightly differs from the release, or why it did not run."""
     try:
         report = report_on(python, selection)
-        write_atomically(REPORTS / "nightly.json", to_json(report))
+        write_without_loss(REPORTS / "nightly.json", to_json(report))
         diff = diff_reports(release, report)
     except InputError as error:
         click.echo(f"the nightly did not run: {error}", err=True)
@@ -50,7 +50,7 @@ def nightly_summary(release: Report, python: str, selection: Selection) -> str:
     return to_markdown(diff)
 
 
-def joined(sections: Sequence[str]) -> str:
+def join_sections(sections: Sequence[str]) -> str:
     """Join the sections, each cut at a line's end to its share of a pull request's length."""
     share = _LONGEST_SUMMARY // len(sections)
     note = "\n\nCut short: the reports of the run hold the rest.\n"
@@ -69,10 +69,10 @@ def main(
 ) -> None:
     """Write regressions and refused cells to reports/upstream.md. They do not fail the command."""
     selection = Selection(paths or [CASES], pipelines)
-    outcome = Recorder.of(selection).update(release or newest_release(), selection)
+    recording = SuiteUpdater.of(selection).update(release or newest_release(), selection)
     known_defects.main([], standalone_mode=False)
-    sections = [nightly_summary(outcome.report, nightly, selection)] if nightly else []
-    write_atomically(SUMMARY, joined([outcome.markdown, *sections]))
+    sections = [nightly_summary(recording.report, nightly, selection)] if nightly else []
+    write_with_backup(SUMMARY, join_sections([recording.markdown, *sections]))
     click.echo(f"the summary is in {SUMMARY}")
 
 

@@ -1,7 +1,8 @@
 """The files of one cell: a base text, and what overrides it for some environments."""
 
 import glob
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,9 +13,18 @@ from conformance.baselines.snapshots.differences import (
 )
 from conformance.baselines.snapshots.extension import GraphSnapshots
 from conformance.baselines.snapshots.folder import snapshot_files
-from conformance.baselines.snapshots.wrapping import unwrap, wrap
 from conformance.data.errors import InputError
 from conformance.data.files import read_text, write_atomically
+
+# A file wraps its long rows. They are joined again when it is read.
+_WIDTH = 120
+_CONTINUES = "        ↪"
+_BREAK = re.compile(r"\n *↪")
+# Where a line may end, best first. The spaces go to the next line, where no editor strips them.
+_PLACES = [
+    re.compile(pattern)
+    for pattern in (r"(?<=\S)  (\||!!) ", r"(?<=\S) (<|from) ", r"(?<=[,:]) ", r"(?<=\S) ")
+]
 
 
 @dataclass(frozen=True)
@@ -33,8 +43,12 @@ class CellFiles:
     @classmethod
     def read(cls, stem: Path) -> "CellFiles":
         found = snapshot_files(stem.parent, f"{glob.escape(stem.name)}.*.txt")
-        whole = {f.key: _read(f.path) or "" for f in found if f.key and f.pipeline == stem.name}
-        return cls(stem, _read(base_path(stem)), read_differences(_diff_path(stem)), whole)
+        whole = {
+            file.key: _read(file.path) or ""
+            for file in found
+            if file.key and file.pipeline == stem.name
+        }
+        return cls(stem, _read(base_path(stem)), _read_differences(_diff_path(stem)), whole)
 
     @property
     def overridden(self) -> set[str]:
@@ -73,8 +87,11 @@ class CellFiles:
                 whole.add(key)
         if base is not None:
             _write(base_path(self.stem), base)
-        differences = {key: Difference.between(base or "", t) for key, t in overrides.items()}
-        write_differences(_diff_path(self.stem), differences)
+        differences = {key: Difference.between(base or "", text) for key, text in overrides.items()}
+        if differences:
+            _write(_diff_path(self.stem), differences_text(differences))
+        else:
+            _diff_path(self.stem).unlink(missing_ok=True)
         for key in sorted(whole):
             _whole_path(self.stem, key).unlink()
 
@@ -91,31 +108,41 @@ def _whole_path(stem: Path, key: str) -> Path:
     return Path(f"{stem}.{key}.txt")
 
 
-def read_differences(path: Path) -> dict[str, Difference]:
+def _read_differences(path: Path) -> dict[str, Difference]:
     try:
         return parse_differences(_read(path) or "")
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def write_differences(path: Path, differences: Mapping[str, Difference]) -> None:
-    if differences:
-        _write(path, differences_text(differences))
-    else:
-        path.unlink(missing_ok=True)
-
-
 def as_stored(text: str) -> str:
     """Return the text as it would be read back after being written."""
-    return unwrap(text.replace("\r\n", "\n").replace("\r", "\n")).rstrip("\n") + "\n"
+    return _BREAK.sub("", text.replace("\r\n", "\n").replace("\r", "\n")).rstrip("\n") + "\n"
 
 
 def _read(path: Path) -> str | None:
     text = GraphSnapshots().read_snapshot_data_from_location(snapshot_location=str(path))
-    return text and unwrap(text)
+    return text and _BREAK.sub("", text)
 
 
 def _write(path: Path, text: str) -> None:
-    wrapped = wrap(text)
+    wrapped = "\n".join(line for row in text.split("\n") for line in _wrap(row))
     if not path.is_file() or read_text(path) != wrapped:
         write_atomically(path, wrapped)
+
+
+def _wrap(row: str) -> Iterator[str]:
+    while len(row) > _WIDTH:
+        end = _find_break(row)
+        yield row[:end]
+        row = _CONTINUES + row[end:]
+    yield row
+
+
+def _find_break(row: str) -> int:
+    """Return the best place at which to break a row that is too long."""
+    for place in _PLACES:
+        found = place.finditer(row, _WIDTH // 3, _WIDTH + len(" from "))
+        if ends := [match.start() for match in found if match.start() <= _WIDTH]:
+            return ends[-1]
+    return _WIDTH

@@ -76,13 +76,13 @@ def _rows(text: str) -> list[str]:
 
 
 def _hunks(old: list[str], new: list[str]) -> Iterator[Hunk]:
-    for tag, i, j, k, m in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
+    for tag, i, j, k, end in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
         if tag == "equal":
             continue
         # Rows that are only added need the row above them, to show that they still fit there.
         start = max(i - 1, 0) if tag == "insert" else i
         stages = (row.strip("= ") for row in reversed(old[: start + 1]) if row.startswith("== "))
-        lines = (*(f" {row}" for row in old[start:i]), *_changed_lines(old[i:j], new[k:m]))
+        lines = (*(f" {row}" for row in old[start:i]), *_changed_lines(old[i:j], new[k:end]))
         yield Hunk(start, next(stages, ""), lines)
 
 
@@ -107,7 +107,7 @@ def parse_differences(text: str) -> dict[str, Difference]:
         keys, older = _groups(_SECTION, title)
         for key in keys.split(", "):
             known = differences.get(key, Difference()).hunks
-            merged = tuple(sorted([*known, *map(_parse_hunk, hunks)], key=lambda each: each.span))
+            merged = tuple(sorted([*known, *map(_parse_hunk, hunks)], key=lambda hunk: hunk.span))
             differences[key] = Difference(merged, int(older) if older else None)
     return differences
 
@@ -171,7 +171,7 @@ def _edited(was: str, now: str) -> str | None:
     if matcher.ratio() < _ALIKE:
         return None
     line = "~"
-    for tag, i, j, k, m in matcher.get_opcodes():
-        removed, added = "".join(old[i:j]), "".join(new[k:m])
+    for tag, i, j, k, end in matcher.get_opcodes():
+        removed, added = "".join(old[i:j]), "".join(new[k:end])
         line += removed if tag == "equal" else f"[-{removed}-]{{+{added}+}}"
     return line if len(_EDIT.findall(line)) <= _MOST_EDITS else None

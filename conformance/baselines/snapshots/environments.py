@@ -6,10 +6,10 @@ from typing import Annotated, Literal, cast
 import msgspec
 from packaging.version import InvalidVersion, Version
 
-from conformance.baselines.snapshots.formats import SNAPSHOT_FORMAT
+from conformance.baselines.snapshots.formats import current_format
 from conformance.baselines.versions import is_release
 from conformance.data.errors import InputError
-from conformance.data.files import edit_toml, read_toml
+from conformance.data.files import edit_toml, read_format, read_toml
 from conformance.data.results import Environment
 
 ENVIRONMENTS_FILE = "environments.toml"
@@ -50,23 +50,19 @@ class EnvironmentKey(msgspec.Struct, frozen=True, order=True):
         return f"{self.device}-{self.minor_text}"
 
 
-class _Versioned(msgspec.Struct):
-    format: Annotated[int, msgspec.Meta(ge=1)] = 1
-
-
 class RecordedReleases(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The contents of `environments.toml`."""
 
     default: str
     releases: Annotated[dict[Hardware, tuple[str, ...]], msgspec.Meta(min_length=1)]
-    format: int = SNAPSHOT_FORMAT
+    format: int = msgspec.field(default_factory=current_format)
 
     @property
     def environment_keys(self) -> list[EnvironmentKey]:
         return [
-            EnvironmentKey.of(each, device)
+            EnvironmentKey.of(release, device)
             for device, releases in self.releases.items()
-            for each in releases
+            for release in releases
         ]
 
     @property
@@ -83,25 +79,30 @@ class RecordedReleases(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         """Return the newest recorded release that is not newer, on the most similar device."""
         return min(
             self.environment_keys or [self.base],
-            key=lambda each: (
-                each.device != key.device,
-                (each.device == "cpu") != (key.device == "cpu"),
-                each.minor > key.minor,
-                abs(each.minor[0] - key.minor[0]) * 1000 + abs(each.minor[1] - key.minor[1]),
+            key=lambda candidate: (
+                candidate.device != key.device,
+                (candidate.device == "cpu") != (key.device == "cpu"),
+                candidate.minor > key.minor,
+                abs(candidate.minor[0] - key.minor[0]) * 1000
+                + abs(candidate.minor[1] - key.minor[1]),
             ),
         )
 
     def release_of(self, key: EnvironmentKey) -> str:
         """Return the full number of the release that is recorded as this environment."""
         releases = self.releases[cast(Hardware, key.device)]
-        return next(each for each in releases if EnvironmentKey.of(each, key.device) == key)
+        return next(
+            release for release in releases if EnvironmentKey.of(release, key.device) == key
+        )
 
     def adding(self, environment: Environment) -> "RecordedReleases":
         """Return the list with this release, in place of any with the same minor version."""
         device = cast(Hardware, environment.hardware)
         key, release = environment_key(environment), Version(environment.torch).base_version
         others = (
-            each for each in self.releases.get(device, ()) if EnvironmentKey.of(each, device) != key
+            release
+            for release in self.releases.get(device, ())
+            if EnvironmentKey.of(release, device) != key
         )
         releases = {**self.releases, device: tuple(sorted([*others, release], key=Version))}
         return RecordedReleases(
@@ -123,9 +124,7 @@ def read_recorded(folder: Path) -> RecordedReleases | None:
     path = folder / ENVIRONMENTS_FILE
     if not path.exists():
         return None
-    # First the format alone: a newer file has fields that would be refused as misspelt.
-    if (number := read_toml(path, _Versioned).format) > SNAPSHOT_FORMAT:
-        raise InputError(f"{path}: format {number} needs a newer fx-conformance")
+    read_format(path, current_format())
     recorded = read_toml(path, RecordedReleases)
     try:
         if recorded.base not in recorded.environment_keys:

@@ -9,8 +9,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from conformance.baselines.snapshots.environments import ENVIRONMENTS_FILE
-from conformance.baselines.snapshots.shown_defects import FILES
-from conformance.baselines.snapshots.suites import SUITES_FILE
+from conformance.baselines.snapshots.listings import SHOWN_FILES, SUITES_FILE
 from conformance.data.errors import InputError
 from conformance.data.files import folder_lock
 from conformance.data.pipelines import BACKEND_PREFIX, FLOW_PREFIX, PROBE, pipeline_names
@@ -48,17 +47,22 @@ def is_snapshot_folder(folder: Path) -> bool:
 
 def _holds_snapshots(folder: Path) -> bool:
     """Whether a file is named after a pipeline. Other tools have `snapshots` folders too."""
-    return any(map(_names_a_pipeline, snapshot_files(folder, "*/**/*")))
+    return any(_find_named_files(folder))
 
 
-def _names_a_pipeline(file: SnapshotFile) -> bool:
-    name = file.pipeline
-    return name in (*pipeline_names(), PROBE) or name.startswith((BACKEND_PREFIX, FLOW_PREFIX))
+def is_pipeline_name(name: str) -> bool:
+    """Whether a snapshot file can be named after this pipeline."""
+    is_users = name.startswith((BACKEND_PREFIX, FLOW_PREFIX)) and "/" not in name
+    return is_users or name in (*pipeline_names(), PROBE)
+
+
+def _find_named_files(folder: Path) -> Iterator[SnapshotFile]:
+    return (file for file in snapshot_files(folder, "*/**/*") if is_pipeline_name(file.pipeline))
 
 
 def our_files(folder: Path) -> Iterator[SnapshotFile]:
     """Yield the files that are named like a snapshot, and begin like one."""
-    for file in filter(_names_a_pipeline, snapshot_files(folder, "*/**/*")):
+    for file in _find_named_files(folder):
         holds_any_value = file.pipeline == PROBE and file.path.suffix == ".txt"
         if holds_any_value or _FIRST_LINE.match(file.path.read_bytes()):
             yield file
@@ -69,8 +73,10 @@ def unfinished_files(folder: Path) -> Iterator[Path]:
     for path in sorted(folder.rglob(".*.tmp")):
         target = re.sub(r"^\.(.*)\.\d+\.tmp$", r"\1", path.name)
         name = _NAME.fullmatch(target)
-        is_snapshot = name is not None and _names_a_pipeline(SnapshotFile(path, name[1], name[2]))
-        if is_snapshot or any(fnmatch(target, e) for e in (ENVIRONMENTS_FILE, SUITES_FILE, FILES)):
+        is_snapshot = name is not None and is_pipeline_name(name[1])
+        if is_snapshot or any(
+            fnmatch(target, pattern) for pattern in (ENVIRONMENTS_FILE, SUITES_FILE, SHOWN_FILES)
+        ):
             yield path
 
 

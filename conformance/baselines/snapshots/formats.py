@@ -1,62 +1,43 @@
-"""The versions of the snapshot format. Two texts are compared in the older of their formats.
+"""The syntax of a snapshot's text, and the versions of its format.
 
-To add a kind of row, a note or a rule, add a format to `_REMOVING`, with a function that takes that
-out of a text.
+    # format 3
+    == joint ==
+    graph forward
+      sin = aten.sin.default(input[0]): float32[3]  !! rejected by annotations
+
+    == reloaded ==
+    the same as joint
+    !! but sin = aten.sin.default(input[0]): float32[3]
+
+Each format holds more than the one before it. An old text cannot be migrated upward, since it does
+not say what the later rules would have rejected. So two texts are compared in the older format.
 """
 
 import re
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Collection, Iterable
 
-_MARKS_AND_BACKEND_STAGES = re.compile(
-    r"^!! .*\n|  !! rejected by [^`'\n]*$|^== (to_aot|from_aot|to_inductor) ==\n(.+\n)+\n",
-    re.MULTILINE,
-)
-_INDUCTOR_BEHIND_A_BACKEND = re.compile(
-    r"^== (post_grad|kernels) ==\n(.+\n)+\n(?=(?s:.*)^== compiled ==)", re.MULTILINE
-)
-_MARK = re.compile(r"  !! rejected by ([^`'\n]*)$", re.MULTILINE)
-_STAGE = re.compile(r"^== (.*) ==\n((?:.+\n)*)", re.MULTILINE)
-RULES_OF_FORMAT_3 = {
-    *("checkpoint_policy", "fake_value", "kernel_nodes", "original_aten", "provenance_sources"),
-    *("signature", "symbolic_sizes", "tensor_meta", "unbacked_bindings"),
-}
+from conformance.judge.fields import all_fields
 
-
-def _without_rules(rules: set[str], text: str) -> str:
-    """Take these rules out of a text's marks, and then the rows that only they set apart."""
-
-    def mark(match: re.Match[str]) -> str:
-        others = [each for each in match[1].split(", ") if each not in rules]
-        return f"  !! rejected by {', '.join(others)}" if others else ""
-
-    def stage(match: re.Match[str]) -> str:
-        first, *rows = match[2].splitlines(keepends=True) or [""]
-        same = bodies.get(first.removeprefix("the same as ").strip(), "").splitlines()
-        usual = {f"!! but {row.strip()}\n" for row in same}
-        return f"== {match[1]} ==\n{first}{''.join(row for row in rows if row not in usual)}"
-
-    text = _MARK.sub(mark, text)
-    bodies = dict(_STAGE.findall(text))
-    return _STAGE.sub(stage, text)
-
-
-# By format: how to take out what it holds, and the format before it does not.
-_REMOVING: dict[int, Callable[[str], str]] = {
-    2: partial(_MARKS_AND_BACKEND_STAGES.sub, ""),
-    3: lambda text: _INDUCTOR_BEHIND_A_BACKEND.sub("", _without_rules(RULES_OF_FORMAT_3, text)),
-}
-SNAPSHOT_FORMAT = max(_REMOVING)
-
+SAME_AS, BUT = "the same as ", "!! but "
+_MARK = "  !! rejected by "
 _HEADER = re.compile(r"# format (\d+)\n")
 
 
-def with_header(text: str, number: int = SNAPSHOT_FORMAT) -> str:
-    """Put the number of the format above the text.
+def current_format() -> int:
+    return max(field.since_format for field in all_fields().values())
+
+
+def rules_added_after(number: int) -> set[str]:
+    """Return the rules of which this format knows nothing."""
+    return {name for name, field in all_fields().items() if field.since_format > number}
+
+
+def with_header(text: str, number: int | None = None) -> str:
+    """Put the number of the format above the text, by default the current one.
 
     Each text has its own, since a folder's cells and releases are recorded one by one.
     """
-    return f"# format {number}\n{text}" if number > 1 else text
+    return text if number == 1 else f"# format {number or current_format()}\n{text}"
 
 
 def format_of(text: str) -> int:
@@ -64,17 +45,64 @@ def format_of(text: str) -> int:
     return int(header[1]) if header else 1
 
 
+def add_mark(row: str, rules: Iterable[str] | None) -> str:
+    """Return the row with the names of the rules that reject it, if any do."""
+    names = ", ".join(sorted(rules or ()))
+    return f"{row}{_MARK}{names}" if names else row
+
+
+def split_mark(row: str) -> tuple[str, list[str]]:
+    """Return the row without its mark, and the rules that the mark names."""
+    text, mark, names = row.rpartition(_MARK)
+    is_quoted = "`" in names or "'" in names  # the words are in a source line, or in a string
+    return (text, names.split(", ")) if mark and not is_quoted else (row, [])
+
+
+def split_stages(text: str) -> dict[str, list[str]]:
+    """Return the rows under each title, by stage. Those above the first title are under ""."""
+    rows: list[str] = []
+    stages = {"": rows}
+    for row in text.removesuffix("\n").split("\n"):
+        if row.startswith("== ") and row.endswith(" =="):
+            rows = stages.setdefault(row[3:-3], [])
+        else:
+            rows.append(row)
+    return stages
+
+
 def in_format(text: str, number: int) -> str:
-    """Convert the text to an earlier format, by removing what later ones added."""
+    """Convert the text to an earlier format, by leaving out what later ones added."""
     if number >= format_of(text):
         return text
-    text = text.partition("\n")[2]
-    for added in sorted((each for each in _REMOVING if each > number), reverse=True):
-        text = _REMOVING[added](text)
-    return with_header(text, number)
+    stages = {
+        name: [_unmark(row, number) for row in rows]
+        for name, rows in split_stages(text.partition("\n")[2]).items()
+    }
+    lines = []
+    for name, rows in stages.items():
+        if _has_stage(number, name, stages):
+            # A row that only a later rule set apart from the earlier stage is no exception now.
+            same = stages.get(rows[0].removeprefix(SAME_AS), []) if rows else []
+            needless = {BUT + row.strip() for row in same}
+            lines += [f"== {name} =="] if name else []
+            lines += (row for row in rows if row not in needless)
+    return with_header("".join(f"{line}\n" for line in lines), number)
 
 
-def comparable(first: str, second: str) -> tuple[str, str]:
+def _unmark(row: str, number: int) -> str:
+    """Return the row with only the marks that this format has. Format 1 has none."""
+    text, rules = split_mark(row)
+    return add_mark(text, set(rules) - rules_added_after(number)) if rules and number > 1 else text
+
+
+def _has_stage(number: int, stage: str, stages: Collection[str]) -> bool:
+    """Whether this format recorded the stage. Format 2 and 3 each see further behind a backend."""
+    if stage in ("to_aot", "from_aot", "to_inductor"):
+        return number >= 2
+    return number >= 3 or not (stage in ("post_grad", "kernels") and "compiled" in stages)
+
+
+def in_common_format(first: str, second: str) -> tuple[str, str]:
     """Convert both texts to the earlier of their formats."""
     number = min(format_of(first), format_of(second))
     return in_format(first, number), in_format(second, number)
@@ -84,4 +112,4 @@ def agree(first: str | None, second: str | None) -> bool:
     """Whether two texts are equal in the earlier of their formats."""
     if first is None or second is None:
         return first == second
-    return len(set(comparable(first, second))) == 1
+    return len(set(in_common_format(first, second))) == 1

@@ -14,7 +14,7 @@ from conformance.baselines.snapshots.environments import (
 )
 from conformance.baselines.snapshots.extension import GraphSnapshots
 from conformance.baselines.snapshots.folder import locked
-from conformance.baselines.snapshots.formats import agree, comparable, format_of, in_format
+from conformance.baselines.snapshots.formats import agree, format_of, in_common_format, in_format
 from conformance.data.results import Cell, Environment, Finding, Status
 
 
@@ -51,7 +51,7 @@ class Store:
             message = f"{base_path(self.folder / cell.case / cell.pipeline)} does not exist"
             supported = cell.status is not Status.UNSUPPORTED
             return Finding("snapshot", "missing", message=message) if supported else None
-        ours, theirs = comparable(as_stored(cell.snapshot), baseline)
+        ours, theirs = in_common_format(as_stored(cell.snapshot), baseline)
         if GraphSnapshots().matches(serialized_data=ours, snapshot_data=theirs):
             return None
         diff = "\n".join(GraphSnapshots().diff_lines(ours, theirs))
@@ -65,7 +65,7 @@ class Store:
         if old and source == self.key and format_of(text) < format_of(old) and agree(text, old):
             text = old  # an old report must not take away what it knows nothing of
         is_base = self.key == self.recorded.base
-        readable = _repaired(files, text) if is_base else files
+        readable = _repair_base(files, text) if is_base else files
         texts = {key: readable.text(key) for key in self._keys(files) - {str(self.key)}}
         self._save(files, text if is_base else files.base, texts | {str(self.key): text})
         return text != old
@@ -86,11 +86,13 @@ class Store:
     def _save(self, files: CellFiles, base: str | None, texts: dict[str, str | None]) -> None:
         # Without an override, even an empty one, an unlisted environment reads its neighbour's.
         listed = set(map(str, self.recorded.environment_keys))
-        own = {key: t for key, t in texts.items() if t and (t != base or key not in listed)}
+        own = {
+            key: text for key, text in texts.items() if text and (text != base or key not in listed)
+        }
         files.replace_with(base, own)
 
 
-def _repaired(files: CellFiles, base: str) -> CellFiles:
+def _repair_base(files: CellFiles, base: str) -> CellFiles:
     """Return the files with `base` as their base, if some difference no longer applies.
 
     So a base that was edited by hand is repaired by recording the text that its differences fit.

@@ -9,10 +9,8 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from operator import attrgetter
 
-from conformance.baselines.snapshots.formats import in_format, with_header
-from conformance.data.claims import (
-    IndexedStage,
-)
+from conformance.baselines.snapshots.formats import BUT, SAME_AS, add_mark, split_mark, with_header
+from conformance.data.claims import IndexedStage
 from conformance.data.ops import kernel_name, short_name
 from conformance.data.trace import (
     Graph,
@@ -58,13 +56,12 @@ def stage_text(stage: Stage) -> str:
 def _sections(bodies: dict[str, list[str]]) -> str:
     """Join the stages' rows under their titles. A stage like an earlier one refers to that."""
     sections = []
-    first: dict[str, str] = {}
+    first: dict[tuple[str, ...], str] = {}
     for name, body in bodies.items():
-        # Stages are the same if format 1 finds them so, or its texts would no longer agree.
-        same = first.setdefault(in_format(with_header("\n".join([*body, ""])), 1), name)
+        same = first.setdefault(tuple(split_mark(row)[0] for row in body), name)
         if body and same != name:
             other = Counter(body) - Counter(bodies[same])
-            lines = [f"the same as {same}", *(f"!! but {row.strip()}" for row in other.elements())]
+            lines = [SAME_AS + same, *(BUT + row.strip() for row in other.elements())]
         else:
             lines = body or ["nothing"]
         sections.append("\n".join([f"== {name} ==", *lines]))
@@ -78,27 +75,25 @@ def _rejections(checked: Checked) -> Rejections:
         for graph, node in stage.nodes()
     }
     with_kernels = {stage.name for stage in checked.stages if stage.kernels}
-    for each in checked.findings:
-        if each.stage in with_kernels and each.check in ("provenance", "kernel_nodes"):
-            row = each.stage, each.graph, each.op
-            rejected[row] = tuple({*rejected.get(row, ()), each.check})
+    for finding in checked.findings:
+        if finding.stage in with_kernels and finding.check in all_fields():
+            row = finding.stage, finding.graph, finding.op
+            rejected[row] = tuple({*rejected.get(row, ()), finding.check})
     return rejected
-
-
-def _marked(row: str, rules: Sequence[str] | None) -> str:
-    return f"{row}  !! rejected by {', '.join(sorted(rules))}" if rules else row
 
 
 @cache
 def _texts(*, in_heading: bool) -> list[SnapshotText]:
     texts = filter(None, (field.snapshot for field in all_fields().values()))
-    return sorted((e for e in texts if e.in_heading == in_heading), key=attrgetter("position"))
+    return sorted(
+        (text for text in texts if text.in_heading == in_heading), key=attrgetter("position")
+    )
 
 
 def _words(node: GraphNode, stage: IndexedStage, *, in_heading: bool) -> str:
     """Return what the fields say of a node, for the heading above its row or for the row."""
     texts = _texts(in_heading=in_heading)
-    return ", ".join(words for each in texts for words in each.words(node, stage))
+    return ", ".join(words for text in texts for words in text.words(node, stage))
 
 
 def _heading(step: Step) -> str:
@@ -137,10 +132,14 @@ def _witness(witness: Witness) -> Iterator[str]:
     yield "ops"
     yield from _grouped(rows())
     for check in ("outputs", "gradients", "mutations"):
-        seen = [each for each in witness.observations if each.check == check and not each.detail]
-        seen = [each for each in seen if each.changed or check != "mutations"]
+        seen = [
+            observation
+            for observation in witness.observations
+            if observation.check == check and not observation.detail
+        ]
+        seen = [observation for observation in seen if observation.changed or check != "mutations"]
         yield from [check] if seen else []
-        yield from (f"  {each.name}: {each.form}" for each in seen)
+        yield from (f"  {observation.name}: {observation.form}" for observation in seen)
 
 
 def _stage(trace: Trace, stage: Stage, rejected: Rejections) -> Iterator[str]:
@@ -196,7 +195,7 @@ class _GraphText:
     def rows(self, rejected: Rejections) -> Iterator[tuple[str | None, str]]:
         for node in self._graph.nodes:
             context, row = self._row(node)
-            yield context, _marked(row, rejected.get((self._stage, self._graph.name, node.name)))
+            yield context, add_mark(row, rejected.get((self._stage, self._graph.name, node.name)))
 
     def _row(self, node: GraphNode) -> tuple[str | None, str]:
         """Return a node's heading, if it is a call, and its row."""
@@ -222,7 +221,7 @@ class _GraphText:
     def _types(self, node: GraphNode) -> str:
         if node.val is None:
             return "undeclared"
-        types = ", ".join(str(each or "no tensor") for each in node.val)
+        types = ", ".join(str(value_type or "no tensor") for value_type in node.val)
         return self._own_symbols(types or "no tensor")
 
     def _own_symbols(self, text: str) -> str:
@@ -247,10 +246,10 @@ def _kernels(
         is_extern = "." in name or name.startswith("aoti_torch_")
         text = f"  {name if is_extern else 'generated kernel'}: {', '.join(nodes) or 'unmapped'}"
         of_fallback = rejected.get((stage.name, kernels.graph, name.removeprefix("torch.ops.")))
-        return _marked(text, rejected.get((stage.name, kernels.graph, name)) or of_fallback)
+        return add_mark(text, rejected.get((stage.name, kernels.graph, name)) or of_fallback)
 
     of_the_whole = rejected.get((stage.name, kernels.graph, None))
-    yield _marked(f"kernels of graph {kernels.graph}", of_the_whole)
+    yield add_mark(f"kernels of graph {kernels.graph}", of_the_whole)
     for key, names in kernels.kernel_to_post.items():
         nodes = sorted(labels.get((kernels.graph, name), "a node of a subgraph") for name in names)
         yield row(kernel_name(key), nodes)

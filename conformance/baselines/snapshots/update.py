@@ -8,10 +8,9 @@ from msgspec.structs import replace
 
 from conformance.baselines.snapshots.environments import read_recorded, write_recorded
 from conformance.baselines.snapshots.folder import locked, require_listing
-from conformance.baselines.snapshots.formats import SNAPSHOT_FORMAT
-from conformance.baselines.snapshots.shown_defects import record_shown
+from conformance.baselines.snapshots.formats import current_format
+from conformance.baselines.snapshots.listings import list_root, record_shown
 from conformance.baselines.snapshots.store import Store, open_store
-from conformance.baselines.snapshots.suites import list_root
 from conformance.baselines.versions import is_release
 from conformance.data.errors import InputError
 from conformance.data.results import Cell, Environment, Report, Status
@@ -31,7 +30,11 @@ class Update:
 
 def is_acceptable(cell: Cell) -> bool:
     """Whether the cell may be recorded: it has no error, and no new finding but of its snapshot."""
-    unexplained = [f for f in cell.unexplained if f.check != "snapshot" and f.kind != "spread"]
+    unexplained = [
+        finding
+        for finding in cell.unexplained
+        if finding.check != "snapshot" and finding.kind != "spread"
+    ]
     return cell.status is not Status.ERROR and not unexplained
 
 
@@ -47,28 +50,23 @@ def apply_report(report: Report, folder: Path, roots: Iterable[Path] = ()) -> Up
     whole = not (report.partial or report.filtered or report.shard or refused)
     with locked(folder, writing=True):
         require_listing(folder)
-        store = _migrated(open_store(folder, report.environment))
+        store = open_store(folder, report.environment)
+        # The list goes first, so that an older fx-conformance refuses the files that follow.
+        current = replace(store.recorded, format=current_format())
+        if read_recorded(folder) != current:
+            write_recorded(folder, current)
         for root in roots:
             list_root(folder, root)
-        taken = [c for c in report.cells if is_acceptable(c) and c.snapshot is not None]
-        written = tuple(c for c in taken if store.write(c.case, c.pipeline, c.snapshot or ""))
+        taken = [cell for cell in report.cells if is_acceptable(cell) and cell.snapshot is not None]
+        written = tuple(
+            cell for cell in taken if store.write(cell.case, cell.pipeline, cell.snapshot or "")
+        )
         record_shown(folder, str(store.key), taken)
         # Only a whole run shows that every cell of a new environment has its right baseline.
-        listed = store.recorded.adding(report.environment) if whole else store.recorded
-        adds = listed != store.recorded
+        listed = current.adding(report.environment) if whole else current
+        adds = listed != current
         if adds:
             write_recorded(folder, listed)
             for cell in report.cells:
                 Store(folder, listed, store.key).tidy(cell.case, cell.pipeline)
     return Update(written, refused, adds, listed.includes(report.environment))
-
-
-def _migrated(store: Store) -> Store:
-    """Write the current format into `environments.toml`, and return the store with it.
-
-    That file goes first, so that an older fx-conformance refuses the files that follow.
-    """
-    current = replace(store.recorded, format=SNAPSHOT_FORMAT)
-    if read_recorded(store.folder) != current:
-        write_recorded(store.folder, current)
-    return Store(store.folder, current, store.key)

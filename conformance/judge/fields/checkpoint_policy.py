@@ -36,6 +36,7 @@ def _find_inherited(subject: Subject) -> set[str]:
 FIELD = Field(
     keys=("recompute",),
     authority="torch promises it in the docstring of `CheckpointPolicy` (utils/checkpoint.py)",
+    since_format=3,
     due={StageKind.JOINT, StageKind.JOINT_WITHOUT_DYNAMO},
     read=lambda _node: {},  # `checkpoint_marks` has read it
     show=lambda node: node.recompute or "",

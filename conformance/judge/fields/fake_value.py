@@ -113,6 +113,7 @@ FIELD = Field(
     keys=("val", "example_value"),
     authority="torch intends it: `reinplace_inplaceable_ops` (_inductor/fx_passes/reinplace.py) "
     "finds a tensor's views by the storage of their `val`",
+    since_format=3,
     due={StageKind.ANY},
     read=_read,
     show=_show,

@@ -131,6 +131,7 @@ FIELD = Field(
     keys=(),
     authority="torch intends it: see `set_kernel_post_grad_provenance_tracing` "
     "(_inductor/debug.py)",
+    since_format=3,
     due={StageKind.KERNELS},
     read=lambda _node: {},
     show=lambda _node: "",

@@ -43,6 +43,7 @@ def _was_right(subject: Subject) -> bool:
 FIELD = Field(
     keys=("original_aten",),
     authority="torch intends it: `get_fused_kernel_name` (_inductor/utils.py) names kernels by it",
+    since_format=3,
     due={
         StageKind.JOINT,
         StageKind.JOINT_WITHOUT_DYNAMO,

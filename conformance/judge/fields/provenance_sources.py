@@ -79,6 +79,7 @@ actual = [each.name for each in sources]
 FIELD = Field(
     keys=("from_node",),
     authority="torch intends it: see `NodeSource` (fx/traceback.py)",
+    since_format=3,
     due={StageKind.ANY},
     read=lambda _node: {},  # `provenance` has read it
     show=lambda node: ", ".join(each.name for each in provenance(node) if each.name),

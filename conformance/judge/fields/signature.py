@@ -98,6 +98,7 @@ def _fed(tied: TiedStage) -> dict[int, set[str | None]]:
 FIELD = Field(
     keys=(),
     authority="torch promises it in `_verify_exported_program_signature` (_export/verifier.py)",
+    since_format=3,
     due={StageKind.ANY},
     read=_read,
     show=_show,

@@ -154,6 +154,7 @@ node.meta["val"] = size
 FIELD = Field(
     keys=("val", "example_value"),
     authority="torch intends it: Inductor and ExecuTorch allocate by these expressions",
+    since_format=3,
     due={StageKind.ANY},
     read=_read,
     show=_show,

@@ -120,6 +120,7 @@ FIELD = Field(
     keys=("tensor_meta",),
     compared_with=("val",),
     authority="torch intends it: `set_meta` (fx/experimental/proxy_tensor.py) writes both together",
+    since_format=3,
     due={StageKind.ANY},
     read=_read,
     show=_show,

@@ -76,6 +76,7 @@ FIELD = Field(
     keys=("unbacked_bindings",),
     authority="torch intends it: Inductor defines each symbol by it, and raises without it "
     "(`run_node` in _inductor/graph.py)",
+    since_format=3,
     due={StageKind.ANY},
     read=_read,
     show=_show,

@@ -11,14 +11,14 @@ from conformance.data.results import Cell, Finding, Status
 from conformance.data.trace import Graph, Stage
 from conformance.report.diff.indexed_cell import FindingKey, IndexedCell, Line, line_of
 
-Verdict = Literal["regression", "fix", "harmless", "unchecked"]
+Effect = Literal["regression", "fix", "harmless", "unchecked"]
 
 
 @dataclass(frozen=True)
 class CellChange:
     """One change in a cell: a finding that came or went, or else what `text` describes."""
 
-    verdict: Verdict
+    effect: Effect
     text: str = ""
     finding: Finding | None = None
 
@@ -32,20 +32,20 @@ def diff_cell(old: Cell | None, new: Cell | None) -> list[CellChange]:
     if old and new and is_checked(old) and is_checked(new):
         return _diff_checked(IndexedCell(old), IndexedCell(new))
     if new and is_checked(new):
-        verdict: Verdict = "fix" if old and old.status is Status.ERROR else "harmless"
-        found = (CellChange("regression", finding=each) for each in IndexedCell(new).findings)
-        return [CellChange(verdict, f"checked now, and before {_state(old)}"), *found]
+        effect: Effect = "fix" if old and old.status is Status.ERROR else "harmless"
+        found = (CellChange("regression", finding=finding) for finding in IndexedCell(new).findings)
+        return [CellChange(effect, f"checked now, and before {_describe_status(old)}"), *found]
     broke = (
         new is not None
         and new.status is Status.ERROR
         and (not old or old.status is not Status.ERROR)
     )
     if is_checked(old) or broke:
-        return [CellChange("regression", f"no longer checked: {_state(new)}")]
-    return [CellChange("unchecked", _state(new or old))]
+        return [CellChange("regression", f"no longer checked: {_describe_status(new)}")]
+    return [CellChange("unchecked", _describe_status(new or old))]
 
 
-def _state(cell: Cell | None) -> str:
+def _describe_status(cell: Cell | None) -> str:
     if cell is None:
         return "not in the report"
     reason = (cell.reason or "").strip().partition("\n")[0]
@@ -54,21 +54,30 @@ def _state(cell: Cell | None) -> str:
 
 def _diff_checked(old: IndexedCell, new: IndexedCell) -> list[CellChange]:
     """List the changes in a cell that both reports checked."""
-    appeared, gone = _appeared(old, new), _appeared(new, old)
-    replaced = {(new.key_of(each), each.op) for each in appeared}
+    appeared, gone = _find_new(old, new), _find_new(new, old)
+    replaced = {(new.key_of(finding), finding.op) for finding in appeared}
     # A fault that gave way to another, or whose stage is not reached any more, is not fixed.
-    fixed = [f for f in gone if new.ran(f.stage) and (old.key_of(f), f.op) not in replaced]
-    differences = [CellChange("regression", finding=each) for each in appeared]
-    differences += (CellChange("fix", finding=each) for each in fixed)
-    differences += (CellChange("regression", finding=each) for each in _spread(old, new, appeared))
-    differences += (CellChange("fix", finding=each) for each in _spread(new, old, gone))
-    if not any(each.check == "capture" for each in appeared):  # which says why already
+    fixed = [
+        finding
+        for finding in gone
+        if new.ran(finding.stage) and (old.key_of(finding), finding.op) not in replaced
+    ]
+    differences = [CellChange("regression", finding=finding) for finding in appeared]
+    differences += (CellChange("fix", finding=finding) for finding in fixed)
+    differences += (
+        CellChange("regression", finding=finding) for finding in _find_spread(old, new, appeared)
+    )
+    differences += (CellChange("fix", finding=finding) for finding in _find_spread(new, old, gone))
+    if not any(finding.check == "capture" for finding in appeared):  # which says why already
         differences += (
-            CellChange("regression", f"no longer checked: {t}") for t in _lost(old, new)
+            CellChange("regression", f"no longer checked: {text}")
+            for text in _describe_lost(old, new)
         )
-    if not any(each.check == "capture" for each in gone):
-        differences += (CellChange("fix", f"checked now: {text}") for text in _lost(new, old))
-    differences += (CellChange("harmless", text) for text in _other_ops(old, new))
+    if not any(finding.check == "capture" for finding in gone):
+        differences += (
+            CellChange("fix", f"checked now: {text}") for text in _describe_lost(new, old)
+        )
+    differences += (CellChange("harmless", text) for text in _describe_other_ops(old, new))
     if not differences and not agree(old.cell.snapshot, new.cell.snapshot):
         return [CellChange("harmless", "the same ops and verdicts, with other arguments or fields")]
     return differences
@@ -79,12 +88,14 @@ def _symptom(finding: Finding) -> tuple[str, str]:
     return finding.kind, str(finding.actual).partition(":")[0] if finding.kind == "raised" else ""
 
 
-def _appeared(before: IndexedCell, after: IndexedCell) -> list[Finding]:
+def _find_new(before: IndexedCell, after: IndexedCell) -> list[Finding]:
     """Return the findings of `after` that `before` does not have in any form."""
     earlier: dict[FindingKey, list[Finding]] = defaultdict(list)
-    for each in before.findings:
-        earlier[before.key_of(each)].append(each)
-    unmatched = Counter((before.key_of(f), _symptom(f), f.op) for f in before.findings)
+    for finding in before.findings:
+        earlier[before.key_of(finding)].append(finding)
+    unmatched = Counter(
+        (before.key_of(finding), _symptom(finding), finding.op) for finding in before.findings
+    )
     rest = []
     for finding in after.findings:
         unmatched[identity := (after.key_of(finding), _symptom(finding), finding.op)] -= 1
@@ -105,9 +116,12 @@ def _appeared(before: IndexedCell, after: IndexedCell) -> list[Finding]:
         return departed[identity] >= 0
 
     return [
-        each
-        for each in rest
-        if not (_is_old_fault(each, earlier[after.key_of(each)], before, after) or moved_here(each))
+        candidate
+        for candidate in rest
+        if not (
+            _is_old_fault(candidate, earlier[after.key_of(candidate)], before, after)
+            or moved_here(candidate)
+        )
     ]
 
 
@@ -119,31 +133,32 @@ def _is_old_fault(
     if finding.node is None:
         return False
     inherited = before.faulty[line, op, check] >= after.faulty[line, op, check] > 0
-    if inherited and finding.check != "expect" and all(each.op != op for each in earlier):
+    if inherited and finding.check != "expect" and all(old.op != op for old in earlier):
         return True  # the node was as faulty, but an earlier stage took the blame
-    if after.right(line, op, check) < before.right(line, op, check):
+    if after.count_right(line, op, check) < before.count_right(line, op, check):
         return False
     # The same fault on the same line, now in more nodes or in ops that replace the faulty one.
     return any(
-        each.op == op or after.nodes[line, each.op] < before.nodes[line, each.op]
-        for each in earlier
-        if _symptom(each) == _symptom(finding)
+        old.op == op or after.nodes[line, old.op] < before.nodes[line, old.op]
+        for old in earlier
+        if _symptom(old) == _symptom(finding)
     )
 
 
-def _spread(before: IndexedCell, after: IndexedCell, appeared: list[Finding]) -> Iterator[Finding]:
+def _find_spread(
+    before: IndexedCell, after: IndexedCell, appeared: list[Finding]
+) -> Iterator[Finding]:
     """Yield a finding for nodes that were right, and now inherit an old fault.
 
     The report has none for them, since it blames only the stage in which a fault begins.
     """
-    blamed = {each.check for each in appeared}
-    for line, op, check in after.faulty - before.faulty:
-        was_right = after.right(line, op, check) < before.right(line, op, check)
-        if was_right and check not in blamed:
+    blamed = {finding.check for finding in appeared}
+    for line, op, check in after.spoiled_since(before):
+        if check not in blamed:
             yield Finding(check, "inherited", line.stage, op, line.source, "right", "faulty")
 
 
-def _lost(before: IndexedCell, after: IndexedCell) -> Iterator[str]:
+def _describe_lost(before: IndexedCell, after: IndexedCell) -> Iterator[str]:
     """Describe each stage, graph, line and field that `before` checked and `after` does not."""
     for name, stage in before.stages.items():
         if stage.raised:
@@ -156,7 +171,11 @@ def _lost(before: IndexedCell, after: IndexedCell) -> Iterator[str]:
             # Later stages fuse lines away, but what the first does not hold runs in eager.
             lost = _true_lines(stage, *stage.graphs) - _lines(after.stages[name])
             yield from (f"`{line.source}` at {name}" for line in sorted(lost))
-    tallies = {(each.stage, f): t for each in after.cell.coverage for f, t in each.fields.items()}
+    tallies = {
+        (coverage.stage, field): tally
+        for coverage in after.cell.coverage
+        for field, tally in coverage.fields.items()
+    }
     for coverage in before.cell.coverage:
         for field, was in coverage.fields.items():
             now = tallies.get((coverage.stage, field))
@@ -186,7 +205,7 @@ def _true_lines(stage: Stage, *graphs: Graph) -> set[Line]:
     return {line_of(stage, graph, node) for graph, node in calls if node.true_frame}
 
 
-def _other_ops(old: IndexedCell, new: IndexedCell) -> Iterator[str]:
+def _describe_other_ops(old: IndexedCell, new: IndexedCell) -> Iterator[str]:
     """Describe the ops that each source line gained or lost, but not those that only moved."""
     for stage in filter(new.ran, filter(old.ran, old.stages)):
         lines = [line for line in dict.fromkeys([*old.ops, *new.ops]) if line.stage == stage]
@@ -198,10 +217,10 @@ def _other_ops(old: IndexedCell, new: IndexedCell) -> Iterator[str]:
         for was, now in zip(were, are, strict=True):
             removed, added = fewer.intersection(was - now), more.intersection(now - was)
             if removed or added:
-                yield _exchange(removed, added)
+                yield _describe_exchange(removed, added)
 
 
-def _exchange(removed: set[str], added: set[str]) -> str:
+def _describe_exchange(removed: set[str], added: set[str]) -> str:
     were, are = (", ".join(sorted({*map(short_name, ops)})) for ops in (removed, added))
     if were == are:
         were, are = ", ".join(sorted(removed)), ", ".join(sorted(added))

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
+from conformance.baselines.faults import FaultCounts
 from conformance.data.claims import claims_backward
 from conformance.data.results import Cell, Finding
 from conformance.data.trace import Graph, GraphNode, Stage
@@ -31,23 +32,25 @@ class FindingKey(NamedTuple):
         return self._replace(line=self.line._replace(source=None))
 
 
-class IndexedCell:
+class IndexedCell(FaultCounts[Line]):
     """A cell's nodes and faults, counted by source line and op."""
 
     def __init__(self, cell: Cell) -> None:
+        super().__init__()
         self.cell = cell
         self.stages = {stage.name: stage for stage in cell.stages}
         # These two compare a run with the project's records, and say nothing of torch.
-        self.findings = [f for f in cell.findings if f.check not in ("snapshot", "known_defect")]
+        self.findings = [
+            finding
+            for finding in cell.findings
+            if finding.check not in ("snapshot", "known_defect")
+        ]
         self.ops: dict[Line, Counter[str]] = defaultdict(Counter)  # of the call nodes
-        self.nodes: Counter[tuple[Line, str | None]] = Counter()
-        self.faulty: Counter[tuple[Line, str | None, str]] = Counter()  # by line, op and check
         self._lines: dict[tuple[str | None, ...], Line] = {}
         for stage in cell.stages:
             for graph, node in stage.nodes():
                 line = self._lines[stage.name, graph.name, node.name] = line_of(stage, graph, node)
-                self.nodes[line, node.op] += 1
-                self.faulty.update((line, node.op, check) for check in node.faulty)
+                self.add(line, node.op, node.faulty)
                 if node.kind == "call":
                     self.ops[line][node.op] += 1
 
@@ -56,10 +59,6 @@ class IndexedCell:
         line = self._lines.get((finding.stage, finding.graph, finding.node), named)
         name = finding.message if finding.check in _NAMED_BY_MESSAGE else ""
         return FindingKey(line, finding.check, finding.field, name)
-
-    def right(self, line: Line, op: str | None, check: str) -> int:
-        """Count the nodes with this line and op that do not break this rule."""
-        return self.nodes[line, op] - self.faulty[line, op, check]
 
     def ran(self, stage: str | None) -> bool:
         """Whether the stage ran to its end: neither it nor one before it raised."""

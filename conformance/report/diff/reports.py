@@ -9,7 +9,7 @@ from conformance.data.errors import InputError
 from conformance.data.plain import Plain
 from conformance.data.results import Cell, Environment, Finding, Report
 from conformance.report.causes import by_cause_across, error_of
-from conformance.report.diff.cells import CellChange, Verdict, diff_cell, is_checked
+from conformance.report.diff.cells import CellChange, Effect, diff_cell, is_checked
 from conformance.report.fixes import shows
 from conformance.report.wording import names_text, pass_name
 
@@ -46,11 +46,11 @@ def diff_reports(old: Report, new: Report) -> Diff:
     before, after = _by_name(old), _by_name(new)
     names = sorted({*before, *after})
     found = [
-        (name, each) for name in names for each in diff_cell(before.get(name), after.get(name))
+        (name, change) for name in names for change in diff_cell(before.get(name), after.get(name))
     ]
 
-    def changes(verdict: Verdict) -> tuple[Change, ...]:
-        return _changes([(name, each) for name, each in found if each.verdict == verdict])
+    def changes(effect: Effect) -> tuple[Change, ...]:
+        return _group_changes([(name, change) for name, change in found if change.effect == effect])
 
     if before.keys().isdisjoint(after):
         raise InputError("the two reports have no cell in common")
@@ -64,7 +64,7 @@ def diff_reports(old: Report, new: Report) -> Diff:
             is_checked(before.get(name)) and is_checked(after.get(name)) for name in names
         ),
         regressions=changes("regression"),
-        fixes=tuple(_with_progress(each, old, new) for each in changes("fix")),
+        fixes=tuple(_with_progress(fix, old, new) for fix in changes("fix")),
         harmless=changes("harmless"),
         unchecked=changes("unchecked"),
     )
@@ -93,31 +93,33 @@ def defect_progress(slug: str, old: Report, new: Report) -> tuple[tuple[str, ...
             remaining.append(name)
         elif was and shows(was, slug) and is_checked(cell):
             # The new side may know the same fault by no name, or have another in its place.
-            gone = [each.finding for each in diff_cell(was, cell) if each.verdict == "fix"]
-            its_own = [each for each in was.findings if slug in (each.known, each.cause)]
-            (fixed if all(each in gone for each in its_own) else remaining).append(name)
+            gone = [change.finding for change in diff_cell(was, cell) if change.effect == "fix"]
+            its_own = [
+                finding for finding in was.findings if slug in (finding.known, finding.cause)
+            ]
+            (fixed if all(finding in gone for finding in its_own) else remaining).append(name)
     return tuple(fixed), tuple(remaining)
 
 
-def _changes(found: list[tuple[str, CellChange]]) -> tuple[Change, ...]:
-    findings = [(name, each.finding) for name, each in found if each.finding]
+def _group_changes(found: list[tuple[str, CellChange]]) -> tuple[Change, ...]:
+    findings = [(name, change.finding) for name, change in found if change.finding]
     cells_by_text: dict[str, dict[str, None]] = defaultdict(dict)
-    for name, each in found:
-        if not each.finding:
-            cells_by_text[each.text][name] = None
+    for name, change in found:
+        if not change.finding:
+            cells_by_text[change.text][name] = None
     changes = [
         *map(_change, by_cause_across(findings, _lost_together(findings))),
         *(Change(text, tuple(cells)) for text, cells in cells_by_text.items()),
     ]
-    return tuple(sorted(changes, key=lambda each: (not each.example, -len(each.cells))))
+    return tuple(sorted(changes, key=lambda change: (not change.example, -len(change.cells))))
 
 
 def _lost_together(findings: list[tuple[str, Finding]]) -> Callable[[str, Finding], Hashable]:
     """Return a `symptom` function under which all fields that one node loses are one change."""
     checks = defaultdict(set)
-    for name, each in findings:
-        if not each.defect:
-            checks[_place(name, each)].add(each.field or each.check)
+    for name, finding in findings:
+        if not finding.defect:
+            checks[_place(name, finding)].add(finding.field or finding.check)
     return lambda name, finding: frozenset(checks[_place(name, finding)])
 
 
@@ -128,17 +130,22 @@ def _place(cell: str, finding: Finding) -> object:
 def _change(group: list[tuple[str, Finding]]) -> Change:
     cells = tuple(dict.fromkeys(name for name, _ in group))
     findings = [finding for _, finding in group]
-    return Change(_summary(findings), cells, findings[0].defect, findings[0])
+    return Change(_summarise(findings), cells, findings[0].defect, findings[0])
 
 
-def _summary(findings: list[Finding]) -> str:
+def _summarise(findings: list[Finding]) -> str:
     """Describe findings, as in `annotations, stack_trace missing at post_grad on OP`."""
     first = findings[0]
-    checks = ", ".join(sorted({each.field or each.check for each in findings}))
-    kinds = " or ".join(sorted({each.kind for each in findings}))
-    stages, ops = names_text(f.stage for f in findings), names_text(f.op for f in findings)
+    checks = ", ".join(sorted({finding.field or finding.check for finding in findings}))
+    kinds = " or ".join(sorted({finding.kind for finding in findings}))
+    stages, ops = (
+        names_text(finding.stage for finding in findings),
+        names_text(finding.op for finding in findings),
+    )
     words = [checks, kinds, f"at {stages}" if stages else "", f"on {ops}" if ops else ""]
-    if first.inductor_pass and all(f.inductor_pass == first.inductor_pass for f in findings):
+    if first.inductor_pass and all(
+        finding.inductor_pass == first.inductor_pass for finding in findings
+    ):
         words.append(f"({pass_name(first)})")
     if first.culprit and not first.defect:
         words.append(f"by {first.culprit.function}")

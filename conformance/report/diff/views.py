@@ -35,19 +35,19 @@ def print_diff(diff: Diff) -> None:
             say(console, f"      {_where(change)}", "dim")
         if hidden:
             say(console, f"  {hidden}")
-    say(console, f"\n{verdict(diff)}", "bold red" if diff.regressions else "bold green")
+    say(console, f"\n{_totals(diff)}", "bold red" if diff.regressions else "bold green")
 
 
 def to_markdown(diff: Diff) -> str:
-    lines = [f"## {_title(diff)}", "", f"**{verdict(diff)}**"]
+    lines = [f"## {_title(diff)}", "", f"**{_totals(diff)}**"]
     for heading, _, changes, hidden in _sections(diff):
         lines += ["", f"### {heading}", ""]
-        lines += (f"- {span(_line(each))}<br>{span(_where(each))}" for each in changes)
+        lines += (f"- {span(_line(change))}<br>{span(_where(change))}" for change in changes)
         lines += [f"- {hidden}"] if hidden else []
     return "\n".join(lines) + "\n"
 
 
-def verdict(diff: Diff) -> str:
+def _totals(diff: Diff) -> str:
     partial = len(_partial_fixes(diff))
     counts = [
         _count(len(diff.regressions), "regression", "regressions"),
@@ -76,7 +76,7 @@ def _sections(diff: Diff) -> Iterator[tuple[str, str, tuple[Change, ...], str]]:
     """Yield each section's heading, style and changes, and a line that counts those left out."""
     for heading, style, changes, limit in (
         ("Regressions", "bold red", diff.regressions, None),
-        ("Fixes", "bold green", tuple(each for each in diff.fixes if not each.remains_in), None),
+        ("Fixes", "bold green", tuple(fix for fix in diff.fixes if not fix.remains_in), None),
         ("Partial fixes", "bold yellow", _partial_fixes(diff), None),
         ("Harmless changes", "bold", diff.harmless, _HARMLESS_SHOWN),
         ("Checked on neither side", "bold yellow", diff.unchecked, None),
@@ -103,7 +103,7 @@ def _where(change: Change) -> str:
 
 
 def _partial_fixes(diff: Diff) -> tuple[Change, ...]:
-    return tuple(each for each in diff.fixes if each.remains_in)
+    return tuple(fix for fix in diff.fixes if fix.remains_in)
 
 
 def _count(number: int, one: str, many: str) -> str:

@@ -21,15 +21,15 @@ _EARLIER_RELEASES = ("2.9.1", "2.10.0")  # supported, but without snapshots
 
 def known_releases(run: Run) -> list[str]:
     """List the releases that the run's suites or the shipped one record, and the earlier ones."""
-    lists = filter(None, [shipped_releases(), *(each.recorded for each in run.records)])
-    recorded = (each.release_of(key) for each in lists for key in each.environment_keys)
+    lists = filter(None, [shipped_releases(), *(of_suite.recorded for of_suite in run.records)])
+    recorded = (recorded.release_of(key) for recorded in lists for key in recorded.environment_keys)
     return [*_EARLIER_RELEASES, *recorded]
 
 
 def releases_between(old: str, new: str, listed: Sequence[str]) -> list[str]:
     if Version(old) >= Version(new):
         raise InputError(f"{old} is not older than {new}")
-    inside = {each for each in listed if Version(old) < Version(each) < Version(new)}
+    inside = {release for release in listed if Version(old) < Version(release) < Version(new)}
     return [old, *sorted(inside, key=Version), new]
 
 

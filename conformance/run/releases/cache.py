@@ -33,7 +33,7 @@ def is_built(folder: Path) -> bool:
     return (folder / _COMPLETE).exists()
 
 
-def built(name: str, build: Callable[[Path], None]) -> Path:
+def build_once(name: str, build: Callable[[Path], None]) -> Path:
     """Return an entry's folder, and `build` it first unless an earlier build was completed."""
     folder = entry(name)
     if is_built(folder):  # without waiting for the build of another entry

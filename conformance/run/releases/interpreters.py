@@ -18,7 +18,7 @@ from packaging.version import Version
 from conformance.baselines.suite import shipped_cases
 from conformance.data.errors import InputError
 from conformance.run.devices import require_posix
-from conformance.run.releases.cache import built, cache_folder, entry, is_built, remove, uv
+from conformance.run.releases.cache import build_once, cache_folder, entry, is_built, remove, uv
 from conformance.run.torch_build import read_version
 
 _DISTRIBUTION = "fx-conformance"
@@ -62,7 +62,7 @@ def check_torch(name: str) -> None:
     elif _is_checkout(name):
         read_version(Path(name, "torch"))
     else:
-        _describe(_given(name))
+        _describe(_find_interpreter(name))
 
 
 def interpreter_for(name: str, device: str = "cpu") -> Path:
@@ -72,11 +72,11 @@ def interpreter_for(name: str, device: str = "cpu") -> Path:
     """
     require_posix()  # before a release is installed in which no cell could run
     if not is_release_number(name):
-        return Path(sys.executable) if _is_checkout(name) else _given(name)
+        return Path(sys.executable) if _is_checkout(name) else _find_interpreter(name)
     release = release_number(name)
     if _is_installed_here(release, device):
         return Path(sys.executable)
-    return built(_entry_name(release), partial(_install_release, release)) / "bin" / "python"
+    return build_once(_entry_name(release), partial(_install_release, release)) / "bin" / "python"
 
 
 def _entry_name(release: str) -> str:
@@ -101,12 +101,11 @@ def announce_installs(names: Iterable[str], device: str) -> None:
 
 
 def _announce(releases: Sequence[str]) -> None:
-    """Say what is about to be installed. The sizes are those of torch 2.13 and 2.14, rounded."""
-    count = len(releases)
-    size = f"up to {count} GB on disk"
+    """Say what is about to be installed, and about how large it is."""
+    size = f"about {len(releases)} GB on disk"
     if sys.platform == "linux" and _torch_backend() != "cpu":
-        size = f"about {3 * count} GB to download and {5 * count} GB on disk, with CUDA"
-        size += " (UV_TORCH_BACKEND=cpu takes builds of under 1 GB each)"
+        size = f"a download of several GB each, and about {5 * len(releases)} GB on disk, with CUDA"
+        size += " (UV_TORCH_BACKEND=cpu takes builds without it)"
     print(
         f"about to install torch {', '.join(releases)} in {cache_folder()}: {size}\n"
         "Ctrl-C stops this, and `conformance clean` frees the space later",
@@ -125,8 +124,8 @@ def environment_for(python: Path) -> dict[str, str]:
     """
     if python == Path(sys.executable):
         return dict(os.environ)
-    paths = [_package_alone(), _dependencies(python), os.environ.get("PYTHONPATH")]
-    variables = {"PYTHONPATH": os.pathsep.join(str(each) for each in paths if each)}
+    paths = [_link_package(), _install_dependencies(python), os.environ.get("PYTHONPATH")]
+    variables = {"PYTHONPATH": os.pathsep.join(str(path) for path in paths if path)}
     if not python.is_relative_to(cache_folder()):
         variables["PYTHONPYCACHEPREFIX"] = str(entry("bytecode"))
     # uv installs no bytecode, and without any, each import of torch takes several times as long.
@@ -137,14 +136,14 @@ def with_torch_of(name: str, variables: Mapping[str, str]) -> dict[str, str]:
     """Return the variables with a PYTHONPATH under which the named torch is the one imported."""
     paths = _python_path(variables)
     if is_release_number(name):
-        paths = [each for each in paths if not _holds_torch(each)]
+        paths = [path for path in paths if not _holds_torch(path)]
     elif _is_checkout(name):
         paths = [str(Path(name).absolute()), *paths]
     return {**variables, "PYTHONPATH": os.pathsep.join(paths)}
 
 
 def _python_path(variables: Mapping[str, str]) -> list[str]:
-    return [each for each in variables.get("PYTHONPATH", "").split(os.pathsep) if each]
+    return [path for path in variables.get("PYTHONPATH", "").split(os.pathsep) if path]
 
 
 def _holds_torch(folder: str) -> bool:
@@ -155,7 +154,7 @@ def _is_checkout(name: str) -> bool:
     return _holds_torch(name) and not Path(name, "bin", "python").exists()
 
 
-def _given(name: str) -> Path:
+def _find_interpreter(name: str) -> Path:
     """Find the interpreter that a command, a path or a virtual environment's folder names."""
     # Never resolved: the target of a virtual environment's link is outside that environment.
     found = shutil.which(Path(name, "bin", "python") if Path(name).is_dir() else name)
@@ -171,8 +170,8 @@ def _is_installed_here(release: str, device: str) -> bool:
 
     What PYTHONPATH brings does not count, as it may be somebody's own build.
     """
-    lent = {Path(each).absolute() for each in _python_path(os.environ)}
-    own = [each for each in sys.path if Path(each).absolute() not in lent]
+    lent = {Path(path).absolute() for path in _python_path(os.environ)}
+    own = [path for path in sys.path if Path(path).absolute() not in lent]
     found = next(iter(importlib.metadata.distributions(name="torch", path=own)), None)
     if found is None:
         return False
@@ -211,23 +210,25 @@ def _describe(python: Path) -> _Description:
     return description
 
 
-def _dependencies(python: Path) -> Path:
+def _install_dependencies(python: Path) -> Path:
     """Install the harness's dependencies for an interpreter, and return their folder.
 
     The interpreter keeps its own torch and numpy.
     """
     description = _describe(python)
     left_out = {*description.packages, "uv"}
-    wanted = sorted(str(each) for name, each in _requirements().items() if name not in left_out)
+    wanted = sorted(
+        str(requirement) for name, requirement in _requirements().items() if name not in left_out
+    )
 
     def install(folder: Path) -> None:
         purpose = f"install the harness's dependencies for {python}"
         uv("pip", "install", "--python", python, "--target", folder, *wanted, purpose=purpose)
 
-    return built(f"dependencies-{_digest(description.abi, *wanted)}", install)
+    return build_once(f"dependencies-{_digest(description.abi, *wanted)}", install)
 
 
-def _package_alone() -> Path:
+def _link_package() -> Path:
     """Return a folder that holds only links to this package and its cases.
 
     The package's real parent folder may hold another torch.
@@ -240,12 +241,16 @@ def _package_alone() -> Path:
         if not shipped_cases().is_relative_to(package):
             (folder / "cases").symlink_to(shipped_cases())
 
-    return built(f"package-{_digest(str(package))}", link)
+    return build_once(f"package-{_digest(str(package))}", link)
 
 
 def _requirements() -> dict[str, Requirement]:
     listed = map(Requirement, importlib.metadata.requires(_DISTRIBUTION) or ())
-    return {each.name: each for each in listed if not each.marker or each.marker.evaluate()}
+    return {
+        requirement.name: requirement
+        for requirement in listed
+        if not requirement.marker or requirement.marker.evaluate()
+    }
 
 
 def _digest(*texts: str) -> str:

@@ -10,21 +10,21 @@ from packaging.version import InvalidVersion, Version
 
 from conformance.baselines.drafts import draft_defects
 from conformance.baselines.selection import resolve
-from conformance.baselines.snapshots.environments import environment_key, read_recorded
+from conformance.baselines.snapshots.environments import EnvironmentKey, read_recorded
+from conformance.baselines.snapshots.folder import is_pipeline_name
 from conformance.baselines.snapshots.store import Store, open_store
 from conformance.baselines.snapshots.update import Update, apply_report, require_release
 from conformance.baselines.suite import Suite
 from conformance.data.errors import InputError
 from conformance.data.files import write_without_loss
 from conformance.data.options import RunOptions
-from conformance.data.pipelines import BACKEND_PREFIX, FLOW_PREFIX, PROBE, pipeline_names
 from conformance.data.results import LOAD, Cell, Report
 from conformance.report.diff.reports import Diff, diff_reports
 from conformance.report.diff.views import print_diff, to_markdown
 from conformance.report.json_file import read_report, to_json
 from conformance.report.terminal import make_console, say
 from conformance.report.wording import names_text
-from conformance.run.releases.interpreters import release_number
+from conformance.run.releases.interpreters import announce_installs, release_number
 from conformance.run.releases.other_torch import Selection, report_on
 from conformance.run.releases.update_summary import cell_name, summarise
 
@@ -41,14 +41,14 @@ class RecordedReport:
 
 
 @dataclass(frozen=True)
-class Recorder:
+class SuiteUpdater:
     """Records one suite's snapshots in its folder."""
 
     suite: Suite
     folder: Path
 
     @classmethod
-    def of(cls, selection: Selection, snapshots: Path | None = None) -> "Recorder":
+    def of(cls, selection: Selection, snapshots: Path | None = None) -> "SuiteUpdater":
         """Find the suite and its folder, and refuse bad input before any release is installed."""
         paths, pipelines = tuple(selection.paths), tuple(selection.pipelines)
         run = resolve(RunOptions(paths, pipelines=pipelines, snapshots=snapshots, update=True))
@@ -59,20 +59,31 @@ class Recorder:
         assert records.snapshots is not None
         return cls(records.suite, records.snapshots)
 
-    def releases(self, named: Sequence[str], device: str) -> list[str]:
+    def _choose_releases(self, named: Sequence[str], device: str) -> list[str]:
         """List the releases to record: those named, or else all recorded ones.
 
         The default goes first, as the others are stored as differences from it.
         """
         listed = read_recorded(self.folder)
-        keys = [each for each in listed.environment_keys if each.device == device] if listed else []
+        keys = [key for key in listed.environment_keys if key.device == device] if listed else []
         releases = set(
             map(release_number, named) if named or not listed else map(listed.release_of, keys)
         )
         if not releases:
             raise InputError(f"no release is recorded on {device}: name one, such as 2.13.0")
         default = listed.default if listed else None
-        return sorted(releases, key=lambda each: (each != default, Version(each)))
+        return sorted(releases, key=lambda release: (release != default, Version(release)))
+
+    def update_all(
+        self, named: Sequence[str], selection: Selection, *, accept: bool
+    ) -> list[RecordedReport]:
+        """Say what has to be installed, and then run and record each release."""
+        releases = self._choose_releases(named, selection.device)
+        neighbours = (self._find_neighbour(release, selection.device) for release in releases)
+        announce_installs(
+            [*releases, *(found[0] for found in neighbours if found)], selection.device
+        )
+        return [self.update(release, selection, accept=accept) for release in releases]
 
     def update(self, release: str, selection: Selection, *, accept: bool = False) -> RecordedReport:
         """Run one release and record it. A new one is compared with its recorded neighbour."""
@@ -81,41 +92,44 @@ class Recorder:
         for added in self.suite.own_defects()[len(entries) :]:
             say(make_console(), f"accepted {added.slug}: {added.summary}")
         # Kept, so that a run of many minutes can be applied, diffed or rendered again.
-        file = REPORTS / f"{selection.device}-{release}.json"
+        file = REPORTS / f"{report.environment.hardware}-{release}.json"
         file = write_without_loss(file, to_json(report), partial(_supersedes, report))
         say(make_console(), f"the run's report is in {file}")
-        return self.record(
-            self.fitted(report), self._diff_with_neighbour(release, report, selection)
-        )
+        report, diff = self.fit(report), None
+        if found := self._find_neighbour(release, report.environment.hardware):
+            neighbour, device = found
+            other = Selection(selection.paths, selection.pipelines, device, selection.options)
+            diff = diff_reports(report_on(neighbour, other), report)
+        return self.record(report, diff)
 
-    def _diff_with_neighbour(
-        self, release: str, report: Report, selection: Selection
-    ) -> Diff | None:
+    def _find_neighbour(self, release: str, hardware: str) -> tuple[str, str] | None:
+        """Return the recorded release and device with which a new release is compared, if any."""
         listed = read_recorded(self.folder)
         if listed is None:
             return None
-        nearest = listed.nearest(environment_key(report.environment))
-        neighbour = listed.release_of(nearest)
-        is_itself = (neighbour, nearest.device) == (release, report.environment.hardware)
-        if is_itself or nearest.device == "simulated":  # which no option of a run selects
-            return None
-        other = Selection(selection.paths, selection.pipelines, nearest.device, selection.options)
-        return diff_reports(report_on(neighbour, other), report)
+        nearest = listed.nearest(EnvironmentKey.of(release, hardware))
+        found = listed.release_of(nearest), nearest.device
+        # No option of a run selects the simulated GPU.
+        return None if found == (release, hardware) or nearest.device == "simulated" else found
 
-    def fitted(self, report: Report) -> Report:
+    def fit(self, report: Report) -> Report:
         """Check that a report is of this suite and of a release, and make it ready to record."""
         _require_recordable(report)
         cases = set(map(self.suite.case_id, self.suite.files()))
-        if foreign := [
-            c for c in report.cells if c.case not in cases or not _is_pipeline(c.pipeline)
-        ]:
+        foreign = [
+            cell
+            for cell in report.cells
+            if cell.case not in cases
+            or not (is_pipeline_name(cell.pipeline) or cell.pipeline == LOAD)
+        ]
+        if foreign:
             names = names_text(map(cell_name, foreign))
             raise InputError(f"the report has cells that {self.suite.root} does not: {names}")
         filtered = report.filtered or cases != {cell.case for cell in report.cells}
         return replace(report, cells=tuple(map(_as_if_recorded, report.cells)), filtered=filtered)
 
     def record(self, report: Report, diff: Diff | None = None) -> RecordedReport:
-        """Write a fitted report's snapshots, and say what that changed and what was refused."""
+        """Write a fitting report's snapshots, and say what that changed and what was refused."""
         store = open_store(self.folder, report.environment)
         before = {(cell.case, cell.pipeline): _old_text(store, cell) for cell in report.cells}
         if diff:
@@ -130,13 +144,11 @@ class Recorder:
 
 
 def _supersedes(report: Report, file: Path) -> bool:
-    """Whether the report ran all cells of the one in the file again, or all that its suite has."""
+    """Whether the report has a new result for every cell of the one in the file."""
     try:
-        old = {cell_name(cell) for cell in read_report(file).cells}
+        return {*map(cell_name, read_report(file).cells)} <= {*map(cell_name, report.cells)}
     except InputError:  # it is no report
         return False
-    new = set(map(cell_name, report.cells))
-    return old <= new if report.filtered else not old.isdisjoint(new)
 
 
 def _require_recordable(report: Report) -> None:
@@ -149,17 +161,9 @@ def _require_recordable(report: Report) -> None:
         raise InputError(f"the report's device, {device!r}, is not known")
 
 
-def _is_pipeline(name: str) -> bool:
-    return name.startswith((BACKEND_PREFIX, FLOW_PREFIX)) or name in (
-        *pipeline_names(),
-        PROBE,
-        LOAD,
-    )
-
-
 def _as_if_recorded(cell: Cell) -> Cell:
     """Make a finding of each defect that has vanished, as it is on a recorded release."""
-    vanished = (each for each in cell.drift if each.kind == "vanished")
+    vanished = (finding for finding in cell.drift if finding.kind == "vanished")
     return replace(cell, findings=(*cell.findings, *vanished))
 
 

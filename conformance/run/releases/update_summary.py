@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from conformance.baselines.snapshots.formats import comparable
+from conformance.baselines.snapshots.formats import in_common_format
 from conformance.baselines.snapshots.update import NOT_LISTED, Update
 from conformance.data.results import Cell, Report
 from conformance.report.diff.views import span
@@ -53,10 +53,10 @@ def _changes(written: tuple[Cell, ...], before: OldTexts) -> Iterator[str]:
 
 def _change(old: str, new: str) -> str:
     """Describe the first rows that differ."""
-    was, now = map(str.splitlines, comparable(old, new))
-    for tag, i, j, k, m in difflib.SequenceMatcher(None, was, now, autojunk=False).get_opcodes():
+    was, now = map(str.splitlines, in_common_format(old, new))
+    for tag, i, j, k, end in difflib.SequenceMatcher(None, was, now, autojunk=False).get_opcodes():
         if tag != "equal":
-            sides = (("-", was[i:j]), ("+", now[k:m]))
+            sides = (("-", was[i:j]), ("+", now[k:end]))
             return "  ".join(f"{sign} {lines[0].strip()}" for sign, lines in sides if lines)
     return "another format"
 

@@ -19,7 +19,7 @@ from conformance import cli
 from conformance.baselines.suite import Suite
 from conformance.data.options import Limits
 from conformance.reproduce.script import Sighting
-from conformance.reproduce.torch_test import write_test
+from conformance.reproduce.torch_test import OWNERS, write_test
 from conformance.run.cell import CellRequest, current_environment
 from conformance.run.isolation import run_isolated
 from conformance.run.runner import Runner
@@ -213,7 +213,9 @@ def outcome_of_test(file, *patches):
 
 
 def test_the_command_writes_a_test_that_the_fix_makes_pass(suite):
+    write(suite / "test_copy.py", edited := f"{OWNERS}# Fails on torch 2.13, cpu: my own words")
     ran = command("reproduce", "--defect", COPY, "--test", "test_copy.py", cwd=suite)
+    assert (suite / "test_copy.py.bak").read_text() == edited
     assert ran.status == 0 and "checked: test_copy.py fails in its" in ran.text, ran.text
     failures, _ = outcome_of_test(suite / "test_copy.py")
     for key in ("custom", "source_fn_stack", "from_node"):

@@ -97,9 +97,9 @@ def saved(report):
 
 def test_a_build_that_did_not_finish_is_done_again_and_one_that_did_is_not():
     write(cache.entry("a") / "half", "left by a killed build")
-    folder = cache.built("a", lambda path: write(path / "whole", ""))
+    folder = cache.build_once("a", lambda path: write(path / "whole", ""))
     assert not (folder / "half").exists()
-    assert (cache.built("a", pytest.fail) / "whole").exists()
+    assert (cache.build_once("a", pytest.fail) / "whole").exists()
 
 
 def test_a_build_that_fails_leaves_nothing(envs):
@@ -108,14 +108,14 @@ def test_a_build_that_fails_leaves_nothing(envs):
         cache.uv("no-such-command", purpose="build it")
 
     with pytest.raises(InputError, match="uv could not build it"):
-        cache.built("a", build)
+        cache.build_once("a", build)
     assert list(envs.iterdir()) == []
 
 
 def test_clean_removes_only_what_was_built(envs):
     write(envs / "fxc-mine/notes", "")
     write(envs / "fxc-torch-2.12.1-0123abcd/half", "left by a killed build")
-    old, new = (cache.built(f"torch-{each}-x", Path.mkdir) for each in ("2.11.0", "2.13.0"))
+    old, new = (cache.build_once(f"torch-{each}-x", Path.mkdir) for each in ("2.11.0", "2.13.0"))
     invoke(main, "clean", "2.11")
     assert (old.exists(), new.exists()) == (False, True)
     invoke(main, "clean")
@@ -227,7 +227,7 @@ def test_update_keeps_an_edited_draft_and_puts_the_new_one_beside_it(checkout, r
     assert draft.read_text() == "# My analysis."
 
 
-def test_the_report_of_a_whole_run_is_replaced_only_by_another(checkout, real, monkeypatch):
+def test_a_report_is_replaced_only_by_one_that_has_all_its_cells(checkout, real, monkeypatch):
     def cases_in_reports_after(*cases, filtered=False):
         cells = tuple(replace(real.cells[0], case=case) for case in cases)
         for case in cases:
@@ -241,7 +241,7 @@ def test_the_report_of_a_whole_run_is_replaced_only_by_another(checkout, real, m
     assert cases_in_reports_after("a", "b") == ["a b"]
     assert cases_in_reports_after("a", filtered=True) == ["a b", "a"]
     assert cases_in_reports_after("a", "c", filtered=True) == ["a b", "a c"]
-    assert cases_in_reports_after("b", "c") == ["b c", "a c"]
+    assert cases_in_reports_after("a", "b", "c") == ["a b c", "a c"]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux builds include CUDA")
@@ -251,8 +251,11 @@ def test_update_says_what_it_will_install_before_it_fetches_anything(checkout, m
 
     monkeypatch.setattr(interpreters, "uv", refuse)
     monkeypatch.delenv("UV_TORCH_BACKEND", raising=False)
-    said = invoke(main, "update", "2.9.0", "2.9.2").output
-    assert re.match(r"(?s).*torch 2.9.0, 2.9.2 in .* 10 GB on disk.*uv was called", said)
+    said = invoke(main, "update", "2.9.0").output
+    assert re.match(r"(?s).*torch 2.9.0 in .* 5 GB on disk.*uv was called", said)
+    write_recorded(Path("snapshots"), RecordedReleases("2.9.2", {"cpu": ("2.9.2",)}))
+    said = invoke(main, "update", "2.10.1").output  # which is compared with the recorded one
+    assert re.match(r"(?s).*torch 2.10.1, 2.9.2 in .* 10 GB on disk.*uv was called", said)
 
 
 def test_a_release_in_which_a_defect_vanished_is_not_listed_yet(checkout, real):
@@ -267,7 +270,14 @@ def test_a_report_of_fewer_cases_lists_no_release(checkout, real):
     assert "not added" in invoke(main, "update", "--report", saved(varied(real, "3.0.0"))).output
 
 
-@pytest.mark.parametrize("foreign", [{"case": "../outside"}, {"pipeline": "../../outside"}])
+@pytest.mark.parametrize(
+    "foreign",
+    [
+        {"case": "../outside"},
+        {"pipeline": "../../outside"},
+        {"pipeline": "flow-a/../../../outside"},
+    ],
+)
 def test_a_report_of_other_cells_is_refused(checkout, real, foreign):
     result = invoke(main, "update", "--report", saved(varied(real, **foreign)))
     assert (result.exit_code, "outside" in result.output) == (2, True)
@@ -291,7 +301,7 @@ def test_upstream_records_a_new_release_even_if_the_nightly_does_not_run(
 
 
 def test_a_long_summary_fits_a_pull_request_and_keeps_every_section():
-    text = upstream.joined(["- line\n" * 20_000, "## Nightly\n"])
+    text = upstream.join_sections(["- line\n" * 20_000, "## Nightly\n"])
     assert len(text) < 65_536
     assert text.endswith("## Nightly\n")
 

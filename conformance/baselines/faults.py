@@ -1,0 +1,78 @@
+"""Counting the nodes that each rule rejects, to tell a change for the worse from a fix.
+
+A diff of two reports counts a cell's nodes by source line. A run counts a snapshot's rows by stage,
+as a snapshot does not hold the true lines.
+"""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from typing import Generic, TypeVar
+
+from conformance.baselines.snapshots.formats import (
+    BUT,
+    SAME_AS,
+    in_common_format,
+    split_mark,
+    split_stages,
+)
+
+Place = TypeVar("Place", bound=Hashable)
+
+
+class FaultCounts(Generic[Place]):
+    """How many nodes each op has in each place, and how many of them each rule rejects."""
+
+    def __init__(self) -> None:
+        self.nodes: Counter[tuple[Place, str | None]] = Counter()
+        self.faulty: Counter[tuple[Place, str | None, str]] = Counter()
+
+    def add(self, place: Place, op: str | None, rejected_by: Iterable[str]) -> None:
+        self.nodes[place, op] += 1
+        self.faulty.update((place, op, rule) for rule in rejected_by)
+
+    def count_right(self, place: Place, op: str | None, rule: str) -> int:
+        return self.nodes[place, op] - self.faulty[place, op, rule]
+
+    def spoiled_since(self, before: "FaultCounts[Place]") -> list[tuple[Place, str | None, str]]:
+        """Return the faults of nodes that were right. One that only became another op is none."""
+        added = self.faulty - before.faulty
+        return [fault for fault in added if self.count_right(*fault) < before.count_right(*fault)]
+
+
+def added_faults(old: str, new: str) -> list[tuple[str, str | None, str]]:
+    """Return the stage, op and rule of each fault that makes a snapshot worse than the old one.
+
+    That is one in a node that was right, or in a stage in which its rule now rejects more rows.
+    """
+    before, after = map(_count_rows, in_common_format(old, new))
+    spoiled, more = after.spoiled_since(before), _by_stage(after) - _by_stage(before)
+    return [
+        (stage, op, rule)
+        for stage, op, rule in after.faulty - before.faulty
+        if (stage, op, rule) in spoiled or (stage, rule) in more
+    ]
+
+
+def _by_stage(counts: FaultCounts[str]) -> Counter[tuple[str, str]]:
+    return Counter((stage, rule) for stage, _, rule in counts.faulty.elements())
+
+
+def _count_rows(snapshot: str) -> FaultCounts[str]:
+    counts = FaultCounts[str]()
+    marked: dict[str, list[tuple[str, list[str]]]] = {}
+    for stage, lines in split_stages(snapshot).items():
+        rows = [split_mark(line.strip().removeprefix(BUT)) for line in lines]
+        if lines and lines[0].startswith(SAME_AS):
+            exceptions, same = dict(rows), marked.get(lines[0].removeprefix(SAME_AS), [])
+            rows = [(text, exceptions.pop(text, rules)) for text, rules in same]
+        marked[stage] = rows
+        for text, rules in rows:
+            counts.add(stage, _op_of(text), ["capture"] if text.startswith("raises ") else rules)
+    return counts
+
+
+def _op_of(row: str) -> str | None:
+    """Return the op of a row such as `sin = aten.sin.default(x)`, or None if it is no call."""
+    label, _, call = row.partition(" = ")
+    op, bracket, _ = call.partition("(")
+    return op if bracket and " " not in label else None
