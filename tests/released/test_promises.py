@@ -14,7 +14,8 @@ from interface import flags, members
 from running import contents, forked, read_cells
 from support import REPOSITORY, conformance, write
 
-from conformance.baselines.snapshots.formats import RULES_OF_FORMAT_3
+from conformance.baselines.snapshots.environments import read_recorded
+from conformance.baselines.snapshots.formats import rules_added_after
 from conformance.data.results import Status
 
 HERE = Path(__file__).parent
@@ -31,7 +32,9 @@ recorded = pytest.mark.skipif(
 )
 
 
-every_release = pytest.mark.parametrize("project", ["format_1", "format_2"], indirect=True)
+every_release = pytest.mark.parametrize(
+    "project", ["format_1", "format_2", "format_3"], indirect=True
+)
 
 
 @pytest.fixture
@@ -77,12 +80,13 @@ def test_a_program_that_uses_every_name_runs(tmp_path):
     assert ran.stdout.endswith("done\n"), ran.stderr
 
 
-def verdicts(report):
-    """Whether each cell fails, its drift, and its defects, by the rules that every release has."""
+def verdicts(report, number):
+    """Whether each cell fails, its drift, and its defects, by the rules of this format."""
+    later = rules_added_after(max(number, 2))
     return {
         name: (
             Status(cell["status"]).is_bad,
-            {each["known"] for each in cell["findings"] if each["check"] not in RULES_OF_FORMAT_3},
+            {each["known"] for each in cell["findings"] if each["check"] not in later},
             cell["drift"],
         )
         for name, cell in read_cells(report).items()
@@ -92,12 +96,15 @@ def verdicts(report):
 @recorded
 @every_release
 def test_old_snapshots_and_defects_pass_untouched_and_after_an_update(project, tmp_path):
+    listed = read_recorded(project / "snapshots")
+    if version("torch").partition("+")[0] not in listed.releases["cpu"]:
+        pytest.skip("this suite was not recorded on this torch")
     before, report = contents(project), tmp_path / "run.json"
     ran = forked("run", "-n0", "--json", report, cwd=project)
     assert ran.status == 0, ran.text
     stored = "report.json" if version("torch").startswith("2.13.") else "report-2.11.json"
-    if (project / stored).exists():  # format 2 has only the first
-        assert verdicts(report) == verdicts(project / stored)
+    if (project / stored).exists():  # later formats have only the first
+        assert verdicts(report, listed.format) == verdicts(project / stored, listed.format)
     assert contents(project) == before
 
     for update in (["--snapshot-update"], []):
@@ -124,6 +131,24 @@ def test_what_was_accepted_stays_so_but_wrong_numbers_ask_for_a_size(project):
     assert ran.status == 1 and "accept them again" in ran.text
     assert forked(*audit, *backend, "--accept", cwd=project).status == 0
     assert forked("report", "audit.json", cwd=project).status == 0
+
+
+@pytest.mark.parametrize("project", ["format_3"], indirect=True)
+def test_what_was_accepted_with_a_size_stays_so(project):
+    audit = ["audit", "model.py:example", "--inference", "--known", "accepted.toml"]
+    own_pass = ["--pipeline", "export_strict", "--pass", "captured=model.py:forget_modules"]
+    for arguments in (own_pass, ["--backend", "model.py:slightly_off"]):
+        ran = forked(*audit, *arguments, cwd=project)
+        assert ran.status == 0 and "1 known" in ran.text, ran.text
+    assert forked("report", "audit.json", "--json", "again.json", cwd=project).status == 0
+    again, old = (json.loads((project / n).read_bytes()) for n in ("again.json", "audit.json"))
+    assert holds(again["cells"][0]["findings"], old["cells"][0]["findings"])
+
+
+@pytest.mark.parametrize("project", ["format_3"], indirect=True)
+@pytest.mark.parametrize(("release", "op"), [("2.13", "torch.tanh"), ("2.14", "torch.sigmoid")])
+def test_an_old_difference_gives_each_release_its_text(project, release, op):
+    assert op in forked("show", "by_release", "--release", release, cwd=project).text
 
 
 def holds(new, old):
