@@ -26,16 +26,18 @@ MODELS = """
             with annotate({"pp_stage": 1}):
                 return super().forward(x)
 
-    class Spectral(nn.Module):
+    class Doubles(nn.Module):
         def __init__(self):
             super().__init__()
-            self.linear = nn.utils.parametrizations.spectral_norm(nn.Linear(4, 4))
+            self.scale = nn.Buffer(torch.ones(4))
 
         def forward(self, x):
-            return self.linear(x)
+            scale = self.scale * 2
+            self.scale.copy_(scale)
+            return x * scale
 
     def inputs():
-        return (torch.randn(3, 4),)
+        return (torch.randn(3, 4, requires_grad=True),)
 
     def plain():
         return Normalises(), inputs()
@@ -43,8 +45,8 @@ MODELS = """
     def annotated():
         return Annotated(), inputs()
 
-    def spectral():
-        return Spectral(), inputs()
+    def doubles():
+        return Doubles(), inputs()
 
     def by_pattern(module):
         pattern, replacement = lambda x: aten.div.Tensor(x, 4), lambda x: aten.mul.Tensor(x, 0.25)
@@ -93,8 +95,8 @@ def test_what_no_entry_explains_fails(project):
 
 
 def test_wrong_numbers_fail_although_their_cause_is_known(project):
-    assert run(project, "Spectral", 'pipelines=["aot_joint"]') == (1, {"numbers"})
-    assert audit(project, "spectral", *JOINT) == (1, {"numbers"})
+    assert run(project, "Doubles", 'pipelines=["aot_joint"]') == (1, {"numbers"})
+    assert audit(project, "doubles", *JOINT) == (1, {"numbers"})
 
 
 def test_the_users_pass_fails_whatever_helper_of_torchs_it_calls(project):
