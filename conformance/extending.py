@@ -1,4 +1,4 @@
-"""Everything that a package needs to add a pipeline or a rule. docs/extending.md shows how.
+"""All that a package needs to add a pipeline, a field or a rule. docs/extending.md shows how.
 
 Import from here: the modules behind these names may move. `Capture`, `StageRun`, `Program`,
 `START` and `Instance` import torch when they are first used, and the others never do.
@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 
 from conformance.data.errors import UnsupportedError
 from conformance.data.pipelines import Pipeline
+from conformance.data.trace import GraphNode
+from conformance.judge.field import Field, LiveNode, Script, SnapshotText, StageKind, is_a
 from conformance.judge.rule import CORRECT, UNJUDGED, Exempt, Fault, Outcome, Rule, Subject
 
 if TYPE_CHECKING:
@@ -23,14 +25,21 @@ __all__ = [
     "Capture",
     "Exempt",
     "Fault",
+    "Field",
+    "GraphNode",
     "Instance",
+    "LiveNode",
     "Outcome",
     "Pipeline",
     "Program",
     "Rule",
+    "Script",
+    "SnapshotText",
+    "StageKind",
     "StageRun",
     "Subject",
     "UnsupportedError",
+    "is_a",
 ]
 
 _NEED_TORCH = {

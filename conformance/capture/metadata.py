@@ -9,11 +9,11 @@ from torch import fx
 
 from conformance.capture.lineage.changes import unlisted_keys
 from conformance.capture.nested_graphs import calls_graph
-from conformance.data.plain import stable_repr
+from conformance.data.plain import plain_copy, stable_repr
 from conformance.data.trace import GraphNode
 from conformance.eager.traits import node_traits
-from conformance.judge.field import LiveNode, StageKind, val_in
-from conformance.judge.fields import all_fields, due_at
+from conformance.judge.field import Field, LiveNode, StageKind, val_in
+from conformance.judge.fields import added_fields, all_fields, built_in_fields, due_at
 from conformance.torch_internals.modes import always_aliases
 from conformance.torch_internals.names import internals
 from conformance.torch_internals.op_names import function_name, target_text
@@ -25,9 +25,8 @@ _KINDS: dict[str, Literal["input", "attribute", "output"]] = {
     "get_attr": "attribute",
     "output": "output",
 }
-_TYPES = {key: test for field in all_fields().values() for key, test in field.types.items()}
 _LONGEST_TEXT = 200
-_NAMED_CLAIMS = frozenset(GraphNode.__struct_fields__)
+_ATTRIBUTES = frozenset(GraphNode.__struct_fields__)
 
 
 def read_node(
@@ -38,7 +37,11 @@ def read_node(
     ill_typed = _ill_typed(node.meta)
     meta = {k: v for k, v in node.meta.items() if k not in ill_typed} if ill_typed else node.meta
     live = LiveNode(meta, source_key, calls_graph(node, owner), inputs, specs)
-    claims = {k: v for field in all_fields().values() for k, v in field.read(live).items()}
+    unlisted = unlisted_keys(node)
+    claims = _read_fields(built_in_fields().values(), live)
+    attributes = {name: claims.pop(name) for name in _ATTRIBUTES.intersection(claims)}
+    users = {key: meta.get(key) for key in unlisted} | _read_fields(added_fields().values(), live)
+    claims = {key: plain_copy(value) for key, value in users.items()} | claims
     return GraphNode(
         name=node.name,
         kind=_KINDS.get(node.op, "call"),
@@ -52,18 +55,23 @@ def read_node(
         calls_graph=live.calls_graph,
         traits=tuple(node_traits(node)),
         ill_typed=ill_typed,
-        unlisted_keys=unlisted_keys(node),
+        unlisted_keys=unlisted,
         regenerated=bool(node.meta.get("is_functional_regenerated")),
         lacks=tuple(name for name in due_at(StageKind.SAVED_PROGRAM) if _lacks(node, name)),
-        meta={k: v for k, v in claims.items() if k not in _NAMED_CLAIMS and v is not None},
-        **{k: v for k, v in claims.items() if k in _NAMED_CLAIMS},
+        meta={name: value for name, value in claims.items() if value is not None},
+        **attributes,
     )
+
+
+def _read_fields(fields: Iterable[Field], node: LiveNode) -> dict[str, Any]:
+    return {name: value for field in fields for name, value in field.read_from(node).items()}
 
 
 def _ill_typed(meta: dict[str, Any]) -> dict[str, str]:
     return {
         key: stable_repr(meta[key])[:_LONGEST_TEXT]
-        for key, has_type in _TYPES.items()
+        for field in all_fields().values()
+        for key, has_type in field.types.items()
         if meta.get(key) is not None and not has_type(meta[key])
     }
 

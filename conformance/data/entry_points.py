@@ -1,4 +1,4 @@
-"""Loading the pipelines and rules that other packages add through entry points."""
+"""Loading the pipelines, fields and rules that other packages add through entry points."""
 
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
@@ -16,6 +16,10 @@ def _entries(group: str) -> dict[str, EntryPoint]:
 
 def extension_names(group: str) -> list[str]:
     return sorted(_entries(group))
+
+
+def extension_module(group: str, name: str) -> str:
+    return _entries(group)[name].module
 
 
 def load_extension(group: str, name: str, kind: type[T]) -> T:

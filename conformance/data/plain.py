@@ -4,6 +4,7 @@ import ast
 import json
 import re
 from collections.abc import Iterator
+from enum import Enum
 from typing import Any
 
 import msgspec
@@ -41,6 +42,22 @@ def json_value(text: str) -> object:
     except (ValueError, SyntaxError, TypeError):
         return text
     return value if stable_repr(json.loads(encoded)) == text else text
+
+
+def plain_copy(value: object, depth: int = 8) -> Any:
+    """Copy a value as data that JSON holds. Any other object is given as `<ItsClass>`."""
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if isinstance(value, Enum):
+        return value.name
+    if depth and isinstance(value, dict):
+        return {str(plain_copy(key, 1)): plain_copy(item, depth - 1) for key, item in value.items()}
+    if depth and isinstance(value, list | tuple | set | frozenset):
+        items = [plain_copy(item, depth - 1) for item in value]
+        if isinstance(value, set | frozenset):
+            return sorted(items, key=repr)
+        return tuple(items) if isinstance(value, tuple) else items
+    return f"<{type(value).__name__}>"
 
 
 def leaves(value: Any) -> Iterator[Any]:

@@ -169,7 +169,9 @@ def _lacking(trace: Trace, stage: Stage) -> str | None:
             op.dispatched and steps[op.step].is_in_models_call for op in trace.witness.ops
         )
         return "a graph" if ran_ops and not _graphs_with_calls(stage) else None
-    if stage.name == "kernels" and trace.pipeline in ("inductor", "aot_inductor"):
+    # The user's own code may have Inductor build kernels for only some of its graphs.
+    is_users = trace.is_watched or trace.pipeline.startswith((BACKEND_PREFIX, FLOW_PREFIX))
+    if "kernel_nodes" in stage.supplies and not is_users:
         built = {each.graph for each in stage.kernels}
         unbuilt = [name for name in _graphs_with_calls(parent) if name not in built]
         return f"the kernels of {', '.join(unbuilt)}" if unbuilt else None

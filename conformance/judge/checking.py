@@ -14,7 +14,7 @@ from conformance.judge.account import judge_capture, make_account, open_findings
 from conformance.judge.behaviour import judge_behaviour
 from conformance.judge.census import judge_census, judge_own_keys
 from conformance.judge.expect import applies, for_device, judge_expectation
-from conformance.judge.fields import rules_at
+from conformance.judge.fields import added_fields, rules_at
 from conformance.judge.findings import Blame, repeat_traits
 from conformance.judge.nodes import GainedFields, Judged, coverage, judge_nodes
 from conformance.judge.tying.claimed import claimed_witness
@@ -199,6 +199,7 @@ def _for_report(stage: Stage, judged: Iterable[Judged]) -> Stage:
 def _with_truth(judged: Judged) -> GraphNode:
     subject = judged.subject
     truth = subject.truth
+    added_keys = (key for field in added_fields().values() for key in field.keys)
     return replace(
         subject.node,
         runs=(),
@@ -206,7 +207,7 @@ def _with_truth(judged: Judged) -> GraphNode:
         decomposed_from=(),
         stands_in_for=(),
         named_sources=(),
-        meta={},
+        meta={key: subject.node.meta[key] for key in added_keys if key in subject.node.meta},
         frames=subject.node.frames[-1:],
         call=truth.call if truth and truth.call >= 0 else None,
         tie=subject.origins.how if subject.node.kind == "call" else "",

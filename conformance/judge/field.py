@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from conformance.data.claims import IndexedStage
+from conformance.data.plain import plain_copy
 from conformance.data.results import Finding
 from conformance.data.trace import GraphNode
 from conformance.judge.exemptions import Exemption, with_exemptions
@@ -95,15 +96,17 @@ class SnapshotText:
 class Field:
     """How one field of `node.meta` is read, judged, shown and reproduced.
 
-    The file's name is the name of the check, and its docstring says what the rule requires.
+    The check has the name of its file in `fields/`, or of its entry point. The file's docstring
+    says what the rule requires.
     """
 
     keys: tuple[str, ...]  # of `node.meta`; whoever changes one is a fault's culprit
     compared_with: tuple[str, ...] = ()  # other fields' keys, a change of which can make it wrong
     authority: str  # whose word the rule rests on
-    due: Collection[StageKind]
-    # Gives attributes of `GraphNode`. Any other name goes into `GraphNode.meta`.
-    read: Callable[[LiveNode], Mapping[str, Any]]
+    due: Collection[StageKind] = (StageKind.ANY,)
+    # Gives the items of `GraphNode.meta`; by default, a plain copy of each key. A built-in field
+    # may also give attributes of `GraphNode`.
+    read: Callable[[LiveNode], Mapping[str, Any]] | None = None
     show: Callable[[GraphNode], str]  # its value in a few words; empty if the node lacks it
     judge: Judge
     exemptions: Sequence[Exemption] = ()
@@ -118,6 +121,11 @@ class Field:
     scripts: Mapping[str, Script] = field(default_factory=dict)  # by key, if not the default one
     # Gives something that equals a later result for as long as no pass has changed the value.
     comparable: Callable[[Any], object] | None = None
+
+    def read_from(self, node: LiveNode) -> Mapping[str, Any]:
+        if self.read:
+            return self.read(node)
+        return {key: plain_copy(node.meta.get(key)) for key in self.keys}
 
     @cached_property
     def rule(self) -> Rule:

@@ -6,6 +6,7 @@ from conformance.data.annotations import users_faulty_keys
 from conformance.data.errors import InputError, unknown
 from conformance.data.results import AccountItem, Cell, Finding
 from conformance.judge.census import OWN_KEYS, UNJUDGED_KEYS
+from conformance.judge.field import StageKind
 from conformance.judge.fields import OTHER_CHECKS, all_fields, check_names
 
 
@@ -50,7 +51,11 @@ def _has_judged(cell: Cell, rule: str) -> bool:
         if stage.kernels and rule in stage.supplies:
             return True
         # With no annotation anywhere, each node is right to have none, and that shows nothing.
-        is_there = field is None or any(field.show(node) for _, node in stage.nodes())
+        is_there = (
+            field is None
+            or StageKind.ANY in field.due
+            or any(field.show(node) for _, node in stage.nodes())
+        )
         if is_there and (tally := tallies.get(stage.name)) and tally.correct:
             return True
     return False

@@ -1,6 +1,7 @@
-"""The example package's pipeline, rule and backend, found through real entry points."""
+"""The example package's pipeline, field, rule and backend, found through real entry points."""
 
 import json
+import os
 
 import pytest
 from installing import install
@@ -14,8 +15,26 @@ class Model(torch.nn.Module):
         twice = x.sin() + x.sin()
         return twice.double()
 
+def shard(module, dim=0):
+    for node in module.graph.find_nodes(op="call_function", target=torch.ops.aten.add.Tensor):
+        node.meta["shard_dim"] = dim
+        node.meta["devices"] = {"mesh": [0, 1]}
+
+def shard_wrongly(module):
+    shard(module, dim=7)
+
 def make():
     return Model(), (torch.randn(3),)
+"""
+OWN = """
+from conformance.extending import CORRECT, Field, Program, Rule
+
+def judge(subject):
+    assert isinstance(subject.node.id, int)
+    return CORRECT if subject.node.meta.get("devices") == {"mesh": [0, 1]} else None
+
+RULE = Rule(judge)
+FIELD = Field(keys=("id",), authority="ours", show=lambda node: "", judge=lambda subject: None)
 """
 
 
@@ -28,7 +47,7 @@ def cells(tmp_path_factory):
         *("audit", "model.py:make", "--pipeline", "deduplicated", "--json", "report.json"),
         *("--backend", "hasty"),
         cwd=folder,
-        PYTHONPATH=str(site),
+        PYTHONPATH=os.pathsep.join([str(site), str(REPOSITORY)]),
     )
     assert ran.returncode == 1, ran.stdout + ran.stderr
     report = json.loads((folder / "report.json").read_text())
@@ -55,7 +74,38 @@ def test_a_backends_graph_and_results_are_checked(cells):
     ]
 
 
-@pytest.mark.parametrize("group", ["conformance.pipelines", "conformance.rules"])
+def audit_sharded(folder, name, *arguments):
+    site = install(REPOSITORY / "examples" / "plugin", folder / "site")
+    write(folder / "model.py", MODEL)
+    ran = conformance(
+        *("audit", "model.py:make", "--pipeline", "export_nonstrict", "--inference"),
+        *("--pass", f"captured=model.py:{name}", "--json", "report.json", *arguments),
+        cwd=folder,
+        PYTHONPATH=os.pathsep.join([str(site), str(REPOSITORY)]),
+    )
+    cells = json.loads((folder / "report.json").read_text())["cells"]
+    return ran, [finding for cell in cells for finding in cell["findings"]]
+
+
+def test_an_added_field_judges_its_own_key_and_names_the_culprit(tmp_path):
+    ran, (finding,) = audit_sharded(tmp_path, "shard_wrongly", "--only", "shard_dim")
+    assert ran.returncode == 1, ran.stdout + ran.stderr
+    assert (finding["check"], finding["expected"], finding["actual"]) == ("shard_dim", [0], 7)
+    assert finding["culprit"]["file"].endswith("model.py")
+
+
+def test_a_rule_reads_any_key_and_may_share_a_module_with_a_field_and_with_torch(tmp_path):
+    write(tmp_path / "own.py", OWN)
+    write(tmp_path / "own-1.dist-info" / "METADATA", "Name: own\nVersion: 1\n")
+    entry_points = "[conformance.rules]\nmesh = own:RULE\n[conformance.fields]\nid = own:FIELD\n"
+    write(tmp_path / "own-1.dist-info" / "entry_points.txt", entry_points)
+    ran, findings = audit_sharded(tmp_path, "shard", "--only", "shard_dim,mesh")
+    assert ran.returncode == 0 and not findings, ran.stdout + ran.stderr
+
+
+@pytest.mark.parametrize(
+    "group", ["conformance.pipelines", "conformance.fields", "conformance.rules"]
+)
 def test_an_extension_that_fails_to_import_is_an_error(group, tmp_path):
     write(tmp_path / "broken.py", "import what_is_not_installed")
     write(tmp_path / "broken-1.dist-info" / "METADATA", "Name: broken\nVersion: 1\n")

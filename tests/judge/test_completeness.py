@@ -5,6 +5,8 @@ import pytest
 from conformance import Case
 from conformance.data.trace import Graph, GraphNode, KernelMap, Stage, Trace, Witness
 from conformance.judge.account import judge_capture
+from conformance.judge.field import StageKind
+from conformance.judge.fields import due_at
 
 CALL = (GraphNode("sin", "call", "aten.sin.default"),)
 FORWARD, BACKWARD = Graph("forward", "forward", CALL), Graph("backward", "backward", CALL)
@@ -31,9 +33,10 @@ IDLE = Graph("forward", "forward", ())
 def test_a_stage_holds_what_the_one_before_calls_for(before, name, content, lacking):
     stages = (
         Stage("before", None, ("provenance",), before),
-        Stage(name, "before", ("provenance",), **content),
+        Stage(name, "before", due_at(StageKind[name.upper()]), **content),
     )
-    findings = list(judge_capture(Trace("inductor", Witness(), stages), Case(list, tuple)))
+    trace = Trace("a plugin's", Witness(), stages)
+    findings = list(judge_capture(trace, Case(list, tuple)))
     assert [(each.stage, each.kind, each.expected) for each in findings] == [
         (name, "empty", each) for each in lacking
     ]

@@ -26,7 +26,8 @@ CASE = """
 def test_it_shows_in_findings_culprits_snapshots_reproducers_and_the_reference(tmp_path):
     for folder in ("conformance", "tools", "docs"):
         shutil.copytree(REPOSITORY / folder, tmp_path / folder)
-    shutil.copy(REPOSITORY / "examples/shard_dim.py", tmp_path / "conformance/judge/fields")
+    field = REPOSITORY / "examples/plugin/conformance_example/shard_dim.py"
+    shutil.copy(field, tmp_path / "conformance/judge/fields")
     write(tmp_path / "cases/known_defects.toml", "format = 2")
     write(tmp_path / "cases/a.py", CASE)
     here = {"cwd": tmp_path, "PYTHONPATH": str(tmp_path)}

@@ -8,7 +8,7 @@ import click
 
 from conformance.judge.census import KEYS_BY_REASON
 from conformance.judge.field import StageKind
-from conformance.judge.fields import all_fields, due_at, requirement_of
+from conformance.judge.fields import built_in_fields, requirement
 from conformance.judge.leniencies import Leniency
 from tools.project import regenerate, run
 
@@ -27,7 +27,7 @@ def _names(names: Iterable[str]) -> str:
 def _describe_use(leniency: Leniency) -> str:
     """Say which outcomes of which rules the leniency replaces, if it is an exemption."""
     rules_by_kinds = defaultdict(list)
-    for name, field in all_fields().items():
+    for name, field in built_in_fields().items():
         for exemption in field.exemptions:
             if exemption.leniency is leniency:
                 rules_by_kinds[exemption.kinds].append(name)
@@ -37,10 +37,14 @@ def _describe_use(leniency: Leniency) -> str:
 
 def tables() -> str:
     rules = (
-        [f"`{name}`", _names(field.keys), requirement_of(name), f"{field.authority}."]
-        for name, field in all_fields().items()
+        [f"`{name}`", _names(field.keys), required.text, f"{required.authority}."]
+        for name, field in built_in_fields().items()
+        if (required := requirement(name))
     )
-    stages = ([kind.value, _names(due_at(kind))] for kind in StageKind)
+    stages = (
+        [kind.value, _names(name for name, field in built_in_fields().items() if kind in field.due)]
+        for kind in StageKind
+    )
     leniencies = ([leniency, _describe_use(leniency), leniency.reason] for leniency in Leniency)
     unjudged = ([_names(keys), reason] for reason, keys in KEYS_BY_REASON.items())
     return "\n".join(

@@ -19,7 +19,7 @@ from msgspec.structs import replace
 from conformance.baselines.defects import Defect, judge_cell
 from conformance.baselines.suite import Suite, shipped_cases
 from conformance.capture.lineage import descent
-from conformance.capture.lineage.changes import KEYS_OF_CHECK
+from conformance.capture.lineage.changes import keys_by_check
 from conformance.capture.lineage.culprits import culprit_of
 from conformance.data.options import Limits
 from conformance.data.pipelines import PROBE
@@ -41,7 +41,7 @@ class _Damage:
 
 def _imitate(node: Any, damage: _Damage) -> None:
     model = next(each for each in node.graph.nodes if each.name == damage.model)
-    keys = KEYS_OF_CHECK[damage.check]
+    keys = keys_by_check()[damage.check]
     own = {key: value for key, value in node.meta.items() if key not in keys}
     node.meta = own | {key: value for key, value in model.meta.items() if key in keys}
 
@@ -85,7 +85,7 @@ def _neighbours(cell: Cell, finding: Finding) -> list[GraphNode]:
 
 def _on_neighbours(request: CellRequest, cell: Cell, found: list[Finding]) -> Iterator[Finding]:
     """Damage one neighbour for each field that the entry explains, and yield the findings."""
-    on_nodes = [each for each in found if each.node and KEYS_OF_CHECK.get(each.check)]
+    on_nodes = [each for each in found if each.node and keys_by_check().get(each.check)]
     for check in dict.fromkeys(each.check for each in on_nodes):
         pairs = ((f, n) for f in on_nodes if f.check == check for n in _neighbours(cell, f))
         for finding, node in itertools.islice(pairs, _TRIES):

@@ -1,7 +1,9 @@
 """Finding out which fields of a node a pass has changed."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any
 
 from torch import fx
 
@@ -14,20 +16,35 @@ from conformance.torch_internals.modes import may_alias
 ComparableMeta = dict[str, list[object]]
 """By check, the values of its keys."""
 
-KEYS_OF_CHECK = {name: (*field.keys, *field.compared_with) for name, field in all_fields().items()}
-CHECKS = frozenset({*KEYS_OF_CHECK, CENSUS})
-_LISTED = frozenset(UNJUDGED_KEYS).union(*KEYS_OF_CHECK.values())
-# A container is copied, as passes edit it in place.
-_COMPARABLE = [
-    (name, key, field.comparable or copy.copy)
-    for name, field in all_fields().items()
-    for key in field.keys
-]
+
+@cache
+def keys_by_check() -> dict[str, tuple[str, ...]]:
+    return {name: (*field.keys, *field.compared_with) for name, field in all_fields().items()}
+
+
+@cache
+def checks_with_authors() -> frozenset[str]:
+    return frozenset({*keys_by_check(), CENSUS})
+
+
+@cache
+def _listed_keys() -> frozenset[str]:
+    return frozenset(UNJUDGED_KEYS).union(*keys_by_check().values())
+
+
+@cache
+def _comparables() -> list[tuple[str, str, Callable[[Any], object]]]:
+    # A container is copied, as passes edit it in place.
+    return [
+        (name, key, field.comparable or copy.copy)
+        for name, field in all_fields().items()
+        for key in field.keys
+    ]
 
 
 def unlisted_keys(node: fx.Node) -> tuple[str, ...]:
     """Return the keys of the node's `meta` that no rule judges, and that no reason excuses."""
-    return tuple(sorted(map(str, node.meta.keys() - _LISTED)))
+    return tuple(sorted(map(str, node.meta.keys() - _listed_keys())))
 
 
 def differing_fields(a: ComparableMeta, b: ComparableMeta) -> set[str]:
@@ -61,13 +78,13 @@ def comparable_meta(node: fx.Node) -> ComparableMeta:
     """Return the node's `meta` in a form that later edits do not reach, to compare with."""
     meta = node.meta
     found: ComparableMeta = {}
-    for check, key, comparable in _COMPARABLE:
+    for check, key, comparable in _comparables():
         if key in meta:
             found.setdefault(check, []).append((key, comparable(meta[key])))
     if "fake_value" in found and may_alias(node.target):
         # Whoever gives it this op, or another base, has to bring its `val` into line.
         found[BASE] = [base_of(node)]
         found["fake_value"] += node.target, *found[BASE]
-    if not _LISTED.issuperset(meta):
+    if not _listed_keys().issuperset(meta):
         found[CENSUS] = [*unlisted_keys(node)]
     return found

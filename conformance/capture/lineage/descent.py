@@ -46,8 +46,8 @@ from typing import Any, NamedTuple
 from torch import fx
 
 from conformance.capture.lineage.changes import (
-    CHECKS,
     carries_provenance,
+    checks_with_authors,
     comparable_meta,
     differing_fields,
 )
@@ -280,10 +280,12 @@ class Descent:
         nor of one that it copied unchanged from `old`, where someone else had set it.
         """
         authors, ours = self.of(old).authors, comparable_meta(node)
-        unchanged = set(CHECKS).difference(
+        unchanged = set(checks_with_authors()).difference(
             *(differing_fields(ours, comparable_meta(replaced)) for replaced in gone)
         )
-        unchanged |= (CHECKS & authors.keys()) - differing_fields(ours, comparable_meta(old))
+        unchanged |= (checks_with_authors() & authors.keys()) - differing_fields(
+            ours, comparable_meta(old)
+        )
         if "provenance" in authors and carries_provenance(node, old):
             unchanged |= {"provenance", "provenance_sources"}
         return {check: by for check in unchanged if (by := authors.get(check, authors.get("node")))}

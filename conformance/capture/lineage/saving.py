@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import fx
 
-from conformance.capture.lineage.changes import CHECKS, comparable_meta
+from conformance.capture.lineage.changes import checks_with_authors, comparable_meta
 from conformance.capture.lineage.descent import Descent
 from conformance.torch_internals.hooks import Hook
 from conformance.torch_internals.names import Internals
@@ -38,7 +38,7 @@ class Saves:
         for node, saved in zip(nodes, self._saved.get(_outline(nodes), ()), strict=False):
             past = self._descent.of(saved)
             # What it lacked when it was saved is not the loader's doing.
-            lacked = CHECKS - comparable_meta(saved).keys()
+            lacked = checks_with_authors() - comparable_meta(saved).keys()
             authors = dict.fromkeys(lacked, past.authors["node"]) if "node" in past.authors else {}
             history = self._descent.made(node, past.parents, "copied")
             history.inherit(past)

@@ -19,7 +19,7 @@ _NODE = re.compile(r"%\{(\w+)\}")
 
 def _read(node: LiveNode) -> dict[str, object]:
     if node.specs is None:
-        return {}
+        return {"spec_names": None, "spec_state": None}
     state = (f"{_STATE[e.kind.name]} {e.target}" for e in node.specs if e.kind.name in _STATE)
     # A constant among the outputs is no node, and has no name.
     named = (each.arg.name for each in node.specs if each.arg.name)

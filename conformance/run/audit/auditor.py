@@ -24,7 +24,7 @@ from conformance.data.messages import Progress, Remark, listening, notify
 from conformance.data.options import Limits
 from conformance.data.pipelines import BACKEND_PREFIX
 from conformance.data.results import REPORT_FORMAT, Cell, Report, Status
-from conformance.judge.fields import added_rules
+from conformance.judge.fields import added_fields, added_rules
 from conformance.judge.verdict import Question
 from conformance.run.audit.criteria import Criteria
 from conformance.run.audit.model import AuditedModel
@@ -183,6 +183,7 @@ def _find_bad_input(job: _Job) -> InputError | tuple[str, ...]:
     from conformance.run.audit.validity import try_out
 
     try:
+        added_fields()
         added_rules()
         return try_out(job.case, job.device)
     except InputError as error:

@@ -1,8 +1,16 @@
 """`shard_dim`, which a sharding pass of ours writes, is a dimension of the real value."""
 
-from conformance.data.trace import GraphNode
-from conformance.judge.field import Field, Script, SnapshotText, StageKind, is_a
-from conformance.judge.rule import CORRECT, Fault, Outcome, Subject
+from conformance.extending import (
+    CORRECT,
+    Fault,
+    Field,
+    GraphNode,
+    Outcome,
+    Script,
+    SnapshotText,
+    Subject,
+    is_a,
+)
 
 
 def _show(node: GraphNode) -> str:
@@ -20,8 +28,6 @@ def _judge(subject: Subject) -> Outcome | None:
 FIELD = Field(
     keys=("shard_dim",),
     authority="ours: the runtime splits each result along it",
-    due={StageKind.EXPORTED, StageKind.DECOMPOSED},
-    read=lambda node: {"shard_dim": node.meta.get("shard_dim")},
     show=_show,
     judge=_judge,
     types={"shard_dim": is_a(int)},
