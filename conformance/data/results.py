@@ -92,6 +92,7 @@ class Coverage(Plain, frozen=True):
     fields: dict[str, FieldTally] = {}
     untied: dict[str, int] = {}  # the exempt and unjudged nodes, by reason
     leniencies: dict[str, int] = {}  # the nodes that needed one, other than an exemption
+    guessed: int | None = None  # how many of the tied rest on a guess; older reports do not say
 
 
 class AccountItem(Plain, frozen=True):
@@ -177,6 +178,7 @@ class Report(Plain, frozen=True, omit_defaults=False):
     shard: Shard | None = None
     defects: dict[str, str] = {}  # the summary of each known defect that was met, by slug
     notes: tuple[str, ...] = ()  # what an audit did to the model
+    audited: bool = False  # it is an audit's or a watch's, and not a suite's
     watched: bool = False  # its cells are a program's own compilations, with no eager run
     only: tuple[str, ...] = ()  # if any, the fields that decided the verdict
 

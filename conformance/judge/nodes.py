@@ -27,7 +27,10 @@ from conformance.judge.fields import all_fields, rules_at
 from conformance.judge.leniencies import Leniency
 from conformance.judge.rule import CORRECT, Correct, Exempt, Fault, Outcome, Rule, Subject
 from conformance.judge.tying.origins import Origins
-from conformance.judge.tying.tied_stage import TiedStage
+from conformance.judge.tying.tied_stage import TiedStage, once_per_stage
+
+# The ties that rest on a node's position, neighbours or values, as nobody saw it being made.
+_GUESSES = ("placed", "serves", "values")
 
 
 @dataclass(frozen=True)
@@ -135,7 +138,22 @@ def coverage(stage: str, judged: list[Judged]) -> Coverage:
         fields={name: _tally([each.outcomes.get(name) for each in judged]) for name in checks},
         untied=dict(Counter([*exempt, *unjudged])),
         leniencies=dict(Counter(label for node in judged for label in sorted(node.leniencies))),
+        guessed=sum(call.node.id in _find_guesses(call.tied) for call in calls if call.origins.steps),
     )
+
+
+@once_per_stage
+def _find_guesses(tied: TiedStage) -> set[int]:
+    """Return the ids of the nodes, up to this stage, that are tied by a guess or through one."""
+    guessed: set[int] = set().union(*map(_find_guesses, tied.ancestors))
+    for graph, node in tied.stage.nodes():
+        how = tied.origins.get((graph.name, node.name), Origins()).how
+        sources = [parent.id for parent in node.parents]
+        if how == "unpacks":
+            sources.append(tied.by_key[graph.name, node.inputs[0]].id)
+        if how in _GUESSES or not guessed.isdisjoint(sources):
+            guessed.add(node.id)
+    return guessed
 
 
 def _made_by_compiler(subject: Subject) -> str | None:
