@@ -8,8 +8,7 @@ from conformance.commands._audit_options import audit_options, read_model, take_
 from conformance.data.options import Limits
 from conformance.data.results import Report, exit_status
 from conformance.report.outputs import FORMATS, write_outputs
-from conformance.report.summary import summary_text
-from conformance.report.terminal import make_console, say
+from conformance.report.terminal import make_console, print_report
 from conformance.run.audit.auditor import audit_in_children
 from conformance.run.audit.progress import showing_progress
 from conformance.run.devices import require_device
@@ -52,7 +51,7 @@ def command(
     with showing_progress():
         report = audit_in_children(audited, device, limits, criteria)
     report = _add_reruns(report, target)
-    say(make_console(), summary_text(report, verbose=verbose))
+    print_report(make_console(), report, verbose=verbose)
     write_outputs(report, outputs)
     raise SystemExit(exit_status(report))
 

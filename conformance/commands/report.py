@@ -5,8 +5,7 @@ import click
 from conformance.commands import _shared as shared
 from conformance.data.errors import InputError
 from conformance.data.results import exit_status
-from conformance.report.json_file import read_report
-from conformance.report.merge import merge_reports
+from conformance.report.json_file import merge_reports, read_report
 from conformance.report.outputs import write_outputs
 from conformance.report.terminal import make_console, print_report
 

@@ -1,3 +1,4 @@
+from functools import partial
 from importlib.util import decode_source
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from rich.syntax import Syntax
 from rich.table import Table
 from rich.text import Text
 
+from conformance.baselines.defects import summaries_of
 from conformance.baselines.snapshots.environments import EnvironmentKey, read_recorded
 from conformance.baselines.snapshots.folder import locked, require_listing, snapshot_files
 from conformance.baselines.snapshots.store import Store
@@ -27,24 +29,17 @@ from conformance.commands._cases import named_case
 from conformance.data.errors import InputError
 from conformance.data.options import Limits
 from conformance.data.pipelines import PROBE, check_pipeline_name, in_order
-from conformance.data.results import Cell, Report, exit_status
-from conformance.report.causes import Cause, causes_of
-from conformance.report.tables import uncaptured_text
-from conformance.report.terminal import make_console, say
-from conformance.report.wording import (
-    cause_details,
-    details,
-    headline,
-    indented,
-    labelled,
-    literal,
-    totals,
-)
+from conformance.data.results import REPORT_FORMAT, Cell, Report, exit_status
+from conformance.report.causes import causes_of
+from conformance.report.summary import summarize
+from conformance.report.terminal import make_console, print_sections, say
+from conformance.report.wording import format_totals, literal
 from conformance.run.audit.auditor import audit_in_children
 from conformance.run.audit.progress import showing_progress
-from conformance.run.cell import CellRequest, current_environment
+from conformance.run.cell import CellRequest, current_environment, run_file
 from conformance.run.devices import require_device
 from conformance.run.runner import Runner
+from conformance.run.side_by_side import run_side_by_side
 
 _SIDE_BY_SIDE = 150  # columns; a narrower terminal gets the source above the stages
 _MOST_STAGE_LINES = 100  # of a model in one pipeline; more would bury the explanations
@@ -89,68 +84,88 @@ def command(
     for name in set(pipelines) - {PROBE}:
         check_pipeline_name(name)
     if recorded or release or snapshots:
-        store = _store(suite, snapshots, release or current_environment(device).torch, device)
+        store = _open_store(suite, snapshots, release or current_environment(device).torch, device)
         _print_recorded(store, suite.case_id(file), pipelines)
         return
     require_device(device)
-    runner, console = Runner(device, limits), make_console()
+    report = _run_case(file, suite, pipelines, Runner(device, limits))
+    _print_all(report, decode_source(file.read_bytes()), verbose=True)
+    raise SystemExit(int(any(cell.status.is_bad for cell in report.cells)))
+
+
+def _run_case(file: Path, suite: Suite, pipelines: tuple[str, ...], runner: Runner) -> Report:
     description = runner.describe(file)
     if description.error:
         raise InputError(description.error)
-    environment, bad = current_environment(device), False
-    for pipeline in pipelines or description.pipelines:
-        request = CellRequest(suite.case_id(file), pipeline, environment, suite.defects())
-        cell = runner.run(file, request)
-        _show(console, file, cell)
-        bad |= cell.status.is_bad
-    raise SystemExit(int(bad))
+    environment, defects = current_environment(runner.device), suite.defects()
+    requests = [
+        CellRequest(suite.case_id(file), pipeline, environment, defects)
+        for pipeline in dict.fromkeys(pipelines or description.pipelines)
+    ]
+    cells = tuple(run_side_by_side(runner, partial(run_file, file), requests))
+    return Report(REPORT_FORMAT, environment, cells, defects=summaries_of(defects, cells))
 
 
 def _show_model(
-    target: str,
-    device: str,
-    limits: Limits,
-    *,
-    number: int | None,
-    verbose: bool,
-    **options: Any,
+    target: str, device: str, limits: Limits, *, number: int | None, verbose: bool, **options: Any
 ) -> int:
     """Audit a model, print its stages and causes, and return the exit status."""
     criteria = take_criteria(options)
-    audited, console = read_model(target, options), make_console()
+    audited = read_model(target, options)
     require_device(device)
     with showing_progress():
         report = audit_in_children(audited, device, limits, criteria)
-    causes = causes_of(report)
     if number:
-        _explain(console, number, _causes.numbered(causes, number), report)
-        return exit_status(report)
-    for cell in report.cells:
-        _title(console, cell)
-        lines = (cell.snapshot or "").count("\n")
-        is_long = lines > _MOST_STAGE_LINES and not verbose
-        console.print(f"-v prints its stages, in {lines} lines" if is_long else _stages(cell))
-        _remarks(console, cell)
-    has_new = any(not each.known for each in causes)
-    for index, cause in enumerate(causes, 1):
-        if cause.known and has_new and not verbose:
-            say(console, f"\n{_causes.title(index, cause)}; --finding {index} explains it")
-        else:
-            _explain(console, index, cause, report)
-    say(console, "\n".join(["", *report.notes, totals(report)]))
+        cause = _causes.numbered(causes_of(report), number)
+        say(make_console(), "\n".join(_causes.explain(number, cause, report.defects)))
+    else:
+        _print_all(report, None, verbose=verbose)
     return exit_status(report)
 
 
-def _explain(console: Console, number: int, cause: Cause, report: Report) -> None:
-    lines = [
-        *(labelled("known", report.defects[cause.known]) if cause.known else ()),
-        *cause_details(cause.findings),
-        *_causes.explained(cause.cells[0], cause.findings[0]),
-    ]
-    say(console, "\n".join(["", _causes.title(number, cause), *indented(lines)]))
+def _print_all(report: Report, source: str | None, *, verbose: bool) -> None:
+    """Print each cell's stages, explain each cause, and end with the rest of the summary."""
+    console, causes = make_console(), causes_of(report)
+    for cell in report.cells:
+        _print_stages(console, cell, source, verbose=verbose)
+    has_failure = any(not cause.known for cause in causes)
+    for number, cause in enumerate(causes, 1):
+        if cause.known and has_failure and not verbose:
+            lines = [f"{number}. {_causes.write_title(cause)}; --finding {number} explains it"]
+        else:
+            lines = [*_causes.explain(number, cause, report.defects)]
+        say(console, "\n".join(["", *lines]))
+    console.print()
+    rest = [section for section in summarize(report) if section.kind in ("alert", "error", "fact")]
+    print_sections(console, rest, verbose=verbose)
+    say(console, format_totals(report))
 
 
-def _store(suite: Suite, given: Path | None, torch: str, device: str) -> Store:
+def _print_stages(console: Console, cell: Cell, source: str | None, *, verbose: bool) -> None:
+    """Print a cell's stages, beside the source of its case if it has one."""
+    console.rule(Text(literal(f"{cell.case} [{cell.pipeline}]: {cell.status}")))
+    if (lines := (cell.snapshot or "").count("\n")) > _MOST_STAGE_LINES and not verbose:
+        say(console, f"-v prints its stages, in {lines} lines")
+        return
+    stages = Text(literal(cell.snapshot or ""))
+    stages.highlight_regex(r"(?m)^== .* ==$", "bold")
+    stages.highlight_regex(r"(?m)^  `.*$", "cyan")
+    stages.highlight_regex(r"(?m)!! rejected by .*$", "red")
+    if source is None:
+        console.print(stages)
+        return
+    code = Syntax(literal(source), "python", line_numbers=True, word_wrap=True, theme="ansi_dark")
+    if console.width < _SIDE_BY_SIDE:
+        console.print(code, stages)
+        return
+    table = Table(box=box.MINIMAL, show_header=False, expand=True, pad_edge=False)
+    table.add_column(ratio=2)
+    table.add_column(ratio=3, overflow="fold")
+    table.add_row(code, stages)
+    console.print(table)
+
+
+def _open_store(suite: Suite, given: Path | None, torch: str, device: str) -> Store:
     """Open the folder of snapshots as this release of torch and this device would read it."""
     folder = given or suite.snapshots
     if folder:
@@ -179,40 +194,3 @@ def _print_recorded(store: Store, case: str, pipelines: tuple[str, ...]) -> None
     if not found:
         raise InputError(f"{store.folder} has no snapshot of {case}")
     click.echo(literal("\n".join(found)), nl=False)
-
-
-def _title(console: Console, cell: Cell) -> None:
-    console.rule(Text(literal(f"{cell.case} [{cell.pipeline}]: {cell.status}")))
-
-
-def _stages(cell: Cell) -> Text:
-    stages = Text(literal(cell.snapshot or ""))
-    stages.highlight_regex(r"(?m)^== .* ==$", "bold")
-    stages.highlight_regex(r"(?m)^  `.*$", "cyan")
-    stages.highlight_regex(r"(?m)!! rejected by .*$", "red")
-    return stages
-
-
-def _remarks(console: Console, cell: Cell) -> None:
-    for text in filter(None, (uncaptured_text(cell), cell.reason)):
-        say(console, text)
-
-
-def _show(console: Console, file: Path, cell: Cell) -> None:
-    """Print a case's source beside its stages, and then explain each finding."""
-    _title(console, cell)
-    text = literal(decode_source(file.read_bytes()))
-    source = Syntax(text, "python", line_numbers=True, word_wrap=True, theme="ansi_dark")
-    if console.width >= _SIDE_BY_SIDE:
-        table = Table(box=box.MINIMAL, show_header=False, expand=True, pad_edge=False)
-        table.add_column(ratio=2)
-        table.add_column(ratio=3, overflow="fold")
-        table.add_row(source, _stages(cell))
-        console.print(table)
-    else:
-        console.print(source, _stages(cell))
-    for finding in cell.findings:
-        label = f"known ({finding.defect})" if finding.defect else "NEW"
-        lines = [*details(finding), *_causes.explained(cell, finding)]
-        say(console, "\n".join([f"{label}: {headline(finding)}", *indented(lines)]))
-    _remarks(console, cell)

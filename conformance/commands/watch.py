@@ -9,7 +9,7 @@ from conformance.commands import _shared as shared
 from conformance.data.errors import InputError
 from conformance.data.results import exit_status
 from conformance.report.outputs import write_outputs
-from conformance.report.summary import summary_text
+from conformance.report.terminal import make_console, print_report
 from conformance.run.audit.criteria import Criteria
 from conformance.run.watch.program import run_program
 from conformance.run.watch.reporting import new_watch
@@ -46,7 +46,7 @@ def command(
     with new_watch(criteria) as watch:
         ended = run_program(program, watch)
         report = watch.report(ended.notes)
-    click.echo(summary_text(report, verbose=verbose), err=True)
+    print_report(make_console(stderr=True), report, verbose=verbose)
     try:
         write_outputs(report, outputs)
         criteria.require_fields(report)

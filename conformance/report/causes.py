@@ -16,21 +16,22 @@ def error_of(finding: Finding) -> str:
     return str(finding.actual).partition("\n")[0][:120] if finding.kind == "raised" else ""
 
 
-def _culprit_key(finding: Finding) -> Hashable:
+def _identify_culprit(finding: Finding) -> Hashable:
     """Identify the code at fault. Passes may share a function, so the pass counts too."""
     own_pass = finding.stage if (finding.stage or "").startswith(PASS_PREFIX) else None
     culprit = finding.culprit.name if finding.culprit else None
     return culprit, own_pass, finding.inductor_pass, finding.pattern
 
 
-def _symptom(_where: object, finding: Finding) -> Hashable:
+def _identify_symptom(_where: object, finding: Finding) -> Hashable:
     """Identify what broke. Expectations and errors are told apart, and tensors are not."""
     about = None if finding.check in RESULT_CHECKS else finding.message
     return finding.check, finding.field, about, finding.kind == "raised" and str(finding.actual)
 
 
 def by_cause_across(
-    found: Iterable[tuple[Where, Finding]], symptom: Callable[[Where, Finding], Hashable] = _symptom
+    found: Iterable[tuple[Where, Finding]],
+    symptom: Callable[[Where, Finding], Hashable] = _identify_symptom,
 ) -> list[list[tuple[Where, Finding]]]:
     """Group findings, each with its place, by known defect, else by culprit, else by symptom.
 
@@ -39,13 +40,13 @@ def by_cause_across(
     """
     found = list(found)
     proven = {
-        (_culprit_key(each), each.check)
-        for _, each in found
-        if each.culprit and not each.defect and each.kind != "raised"
+        (_identify_culprit(finding), finding.check)
+        for _, finding in found
+        if finding.culprit and not finding.defect and finding.kind != "raised"
     }
     groups = defaultdict(list)
     for where, finding in found:
-        cause = _culprit_key(finding)
+        cause = _identify_culprit(finding)
         if (cause, finding.field or finding.check) not in proven:
             cause = cause, finding.stage, finding.kind, error_of(finding), symptom(where, finding)
         groups[finding.defect or (cause, finding.cause)].append((where, finding))
@@ -54,7 +55,7 @@ def by_cause_across(
 
 def by_cause(findings: Iterable[Finding]) -> list[list[Finding]]:
     """Group the findings of one cell by cause."""
-    groups = by_cause_across((None, each) for each in findings)
+    groups = by_cause_across((None, finding) for finding in findings)
     return [[finding for _, finding in group] for group in groups]
 
 
@@ -84,11 +85,11 @@ def causes_of(report: Report) -> list[Cause]:
     Those that fail come before those that are excused. Within those: wrong numbers, then new ones,
     then those with a culprit, then the largest.
     """
-    found = ((index, each) for index, cell in enumerate(report.cells) for each in cell.findings)
-    return sorted((_cause(group, report) for group in by_cause_across(found)), key=_rank)
+    found = ((i, finding) for i, cell in enumerate(report.cells) for finding in cell.findings)
+    return sorted((_make_cause(group, report) for group in by_cause_across(found)), key=_rank)
 
 
-def _cause(group: list[tuple[int, Finding]], report: Report) -> Cause:
+def _make_cause(group: list[tuple[int, Finding]], report: Report) -> Cause:
     by_index = defaultdict(list)
     for index, finding in group:
         by_index[index].append(finding)
@@ -98,7 +99,7 @@ def _cause(group: list[tuple[int, Finding]], report: Report) -> Cause:
 
 def _rank(cause: Cause) -> tuple[int, ...]:
     first = cause.findings[0]
-    numbers_are_right = all(each.size is None for each in cause.findings)
+    numbers_are_right = all(finding.size is None for finding in cause.findings)
     is_snapshot = first.check == "snapshot"  # its change mostly follows from another cause
     return (
         bool(cause.known),
@@ -110,7 +111,7 @@ def _rank(cause: Cause) -> tuple[int, ...]:
     )
 
 
-def broken_cells(report: Report) -> list[list[Cell]]:
+def group_broken_cells(report: Report) -> list[list[Cell]]:
     """Group the bad cells that no finding accounts for, by their reason."""
     groups = defaultdict(list)
     for cell in report.cells:

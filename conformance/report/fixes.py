@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from conformance.data.results import Cell, Finding, Report
-from conformance.report.wording import cells_text, names_text
+from conformance.report.wording import name_cells, names_text
 
 
 def tally_text(fixed: int, remaining: int) -> str:
@@ -44,7 +44,7 @@ def defect_tally(report: Report, slug: str) -> str:
 def regression_lines(report: Report) -> Iterator[str]:
     """Name the known defects that spoil more than they did when the cells were recorded."""
     for slug, cells in _cells_by_slug(report, "spread").items():
-        yield f"Regression inside the known defect {slug}: {cells_text(cells)}"
+        yield f"Regression inside the known defect {slug}: {name_cells(cells)}"
 
 
 def fix_lines(report: Report) -> Iterator[str]:
@@ -52,10 +52,10 @@ def fix_lines(report: Report) -> Iterator[str]:
     among = " of those that ran" if report.filtered or report.partial or report.shard else ""
     for slug in _cells_by_slug(report, "fixed"):
         _, remaining = _fixed_and_remaining(report, slug)
-        yield defect_tally(report, slug) + (f": {cells_text(remaining)}" if remaining else among)
+        yield defect_tally(report, slug) + (f": {name_cells(remaining)}" if remaining else among)
     if cells := [cell for cell in report.cells if _changes(cell, "reduced")]:
         checks = (found.field for cell in cells for found in _changes(cell, "reduced"))
-        yield f"Fewer faults in {names_text(checks)} than recorded: {cells_text(cells)}"
+        yield f"Fewer faults in {names_text(checks)} than recorded: {name_cells(cells)}"
 
 
 def defect_lines(report: Report, slug: str) -> Iterator[str]:
@@ -64,5 +64,5 @@ def defect_lines(report: Report, slug: str) -> Iterator[str]:
     told = {(cell.case, cell.pipeline) for cell in (*fixed, *remaining)}
     untold = [cell for cell in report.cells if (cell.case, cell.pipeline) not in told]
     for title, cells in (("fixed", fixed), ("remains", remaining), ("cannot tell", untold)):
-        yield from [f"{title}: {cells_text(cells, None)}"] if cells else []
+        yield from [f"{title}: {name_cells(cells, None)}"] if cells else []
     yield defect_tally(report, slug)

@@ -3,38 +3,38 @@
 from xml.etree import ElementTree
 
 from conformance.data.results import Cell, Report, Status, unchecked
-from conformance.report.summary import account_text, exempt_lines
-from conformance.report.wording import failure_text, findings_text, headline, known_slugs, literal
+from conformance.report.problems import describe_failure, describe_findings
+from conformance.report.summary import format_sections, summarize
+from conformance.report.wording import headline, list_defects, literal
 
 
 def to_junit(report: Report) -> str:
     def count(*statuses: Status) -> int:
         return sum(cell.status in statuses for cell in report.cells)
 
-    environment, open_debts = report.environment, unchecked(report)
+    environment, unchecked_reasons = report.environment, unchecked(report)
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(
         root,
         "testsuite",
         name=literal(f"fx-conformance torch {environment.torch_text} {environment.device_text}"),
-        tests=str(len(report.cells) + len(open_debts)),
+        tests=str(len(report.cells) + len(unchecked_reasons)),
         failures=str(count(Status.FAILED)),
-        errors=str(count(Status.ERROR) + len(open_debts)),
+        errors=str(count(Status.ERROR) + len(unchecked_reasons)),
         skipped=str(count(Status.KNOWN, Status.UNSUPPORTED)),
         time=f"{sum(cell.seconds for cell in report.cells):.2f}",
     )
-    suite.extend([_testcase(cell) for cell in report.cells])
-    for reason in open_debts:
+    suite.extend([_write_testcase(cell, report.defects) for cell in report.cells])
+    for reason in unchecked_reasons:
         case = ElementTree.SubElement(suite, "testcase", classname="account", name=literal(reason))
         ElementTree.SubElement(case, "error", message=literal(f"not checked: {reason}"))
-    if account := account_text(report):
-        lines = [account, *exempt_lines(report)]
-        ElementTree.SubElement(suite, "system-out").text = literal("\n".join(lines))
+    facts = (section for section in summarize(report) if section.kind == "fact")
+    ElementTree.SubElement(suite, "system-out").text = format_sections(facts, verbose=True)
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
 
 
-def _testcase(cell: Cell) -> ElementTree.Element:
+def _write_testcase(cell: Cell, defects: dict[str, str]) -> ElementTree.Element:
     case = ElementTree.Element(
         "testcase",
         classname=literal(cell.case),
@@ -43,24 +43,25 @@ def _testcase(cell: Cell) -> ElementTree.Element:
     )
     if cell.status.is_bad:
         tag = "error" if cell.status is Status.ERROR else "failure"
-        ElementTree.SubElement(case, tag, message=literal(_message(cell))).text = failure_text(cell)
+        failure = ElementTree.SubElement(case, tag, message=literal(_write_message(cell)))
+        failure.text = describe_failure(cell, defects)
     elif cell.status is Status.KNOWN:
         ElementTree.SubElement(
-            case, "skipped", type="pytest.xfail", message=literal(", ".join(known_slugs(cell)))
+            case, "skipped", type="pytest.xfail", message=literal(", ".join(list_defects(cell)))
         )
     elif cell.status is Status.UNSUPPORTED:
         ElementTree.SubElement(
             case, "skipped", type="pytest.skip", message=literal(cell.reason or "")
         )
     if cell.drift:
-        drift = ["drift, on an unrecorded release:", *findings_text(cell.drift)]
+        drift = ["drift, on an unrecorded release:", *describe_findings(cell, cell.drift, defects)]
         ElementTree.SubElement(case, "system-out").text = literal("\n".join(drift))
     return case
 
 
-def _message(cell: Cell) -> str:
+def _write_message(cell: Cell) -> str:
     """Name a bad cell's first new finding, and the defects that fail it under `--strict`."""
-    new = [headline(each) for each in cell.unexplained if not each.strict]
-    if any(each.strict for each in cell.findings):
-        return "; ".join([*new[:1], f"not excused with --strict: {', '.join(known_slugs(cell))}"])
+    new = [headline(finding) for finding in cell.unexplained if not finding.strict]
+    if any(finding.strict for finding in cell.findings):
+        return "; ".join([*new[:1], f"not excused with --strict: {', '.join(list_defects(cell))}"])
     return new[0] if new else cell.reason or ""

@@ -1,95 +1,212 @@
-"""What is red in a report, with one entry for each cause."""
+"""A cause in words: what the user has lost, a title that no other has, an example, the way out."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import zip_longest
 
-from conformance.data.pipelines import in_order
-from conformance.data.results import Cell, Report, Status
-from conformance.report.causes import Cause, broken_cells, causes_of
+from msgspec.structs import replace
+
+from conformance.data.pipelines import PASS_PREFIX, in_order
+from conformance.data.results import Cell, Finding
+from conformance.report.causes import Cause, by_cause
+from conformance.report.losses import describe_losses, is_node_fault
 from conformance.report.wording import (
-    cause_details,
-    cells_text,
     counted,
-    labelled,
+    details,
+    format_source,
+    headline,
+    indented,
+    label,
+    lines_of,
+    list_origin,
+    literal,
+    mention_pass,
+    name_check,
     names_text,
-    output_and_rerun,
-    reason_lines,
-    report_titles,
+    shorten_path,
+    shorten_paths,
 )
 
-_WITH_EXAMPLES = 20  # causes; a changed torch can change every snapshot in its own way
-_CASES_NAMED = 6
+_CAUSES_PER_CELL = 8
+_OTHER_PLACES = 2  # per cause, besides the example
+_LONGEST_DETAIL = 90  # characters that are added to a title to tell it from another
 
 
-@dataclass(frozen=True)
-class Entry:
-    """The text for one cause, or for the cells that broke for one reason."""
+def describe_cause(
+    cause: Cause, title: str, defects: Mapping[str, str]
+) -> tuple[list[str], list[str]]:
+    """Return a cause's heading, in plain sentences if nodes are at fault, and the lines under it.
 
-    status: Status
-    title: str
-    lines: list[str]
-
-
-def problem_entries(report: Report, *, verbose: bool = False) -> Iterator[Entry]:
-    """Yield an entry for each new cause, and then for each group of broken cells."""
-    limit = None if verbose else _CASES_NAMED
-    causes = [each for each in causes_of(report) if not each.known]
-    for index, (cause, title) in enumerate(zip(causes, report_titles(causes), strict=True)):
-        cells = labelled("cells", cells_text(cause.cells, limit))
-        if verbose or index < _WITH_EXAMPLES:
-            lines = [*cause_details(cause.findings), *cells, *output_and_rerun(cause.cells[0])]
-        else:
-            lines = cells
-        yield Entry(Status.FAILED, _title(cause, title), lines)
-    for group in broken_cells(report):
-        yield _broken(group, limit)
+    `defects` has the summaries of known defects, by slug.
+    """
+    sentences, lines = describe_losses(cause.by_cell), [*_explain(cause.findings, defects)]
+    return (sentences, [*label("finding", title), *lines]) if sentences else ([title], lines)
 
 
-def _title(cause: Cause, headline: str) -> str:
-    first = cause.findings[0]
-    if (first.check, first.kind) == ("known_defect", "vanished"):  # other cells may still show it
-        return f"the entry {first.expected} is out of date"
-    return f"{headline} ({where_found(cause)})"
+def _explain(findings: Sequence[Finding], defects: Mapping[str, str]) -> Iterator[str]:
+    """Yield the culprit and the known defect, an example, some other places, and the way out."""
+    first = findings[0]
+    for name, text in list_origin(first, defects.get(first.known or first.cause or "", "")):
+        yield from label(name, text)
+    if not _are_alike(findings):
+        yield from label("example", headline(replace(first, inductor_pass=None)))
+    yield from details(replace(first, culprit=None, cause=None))
+    places = dict.fromkeys(map(_locate, findings))
+    others = [place for place in places if place and place != _locate(first)]
+    for place in others[:_OTHER_PLACES]:
+        yield from label("also", place)
+    if len(others) > _OTHER_PLACES:
+        yield f"and {counted(len(others) - _OTHER_PLACES, 'more place')}"
+    for way_out in _suggest_ways_out(findings):
+        yield from label("fix", way_out)
 
 
-def wrong_number_lines(report: Report) -> list[str]:
-    """Say whose numbers are wrong, and by which known defect. A summary begins with this."""
-    cases = defaultdict(list)
-    for cell in report.cells:
-        for each in cell.unexplained:
-            if each.size is not None:
-                cases[each.check, each.cause].append(cell.case)
-    is_one_model = len({cell.case for cell in report.cells}) == 1
-    lines = []
-    for (check, cause), names in cases.items():
-        whose = f"This model's {check}" if is_one_model else f"The {check} of {names_text(names)}"
-        by = f", by the known defect {cause}: {report.defects.get(cause, '')}" if cause else "."
-        lines.append(f"{whose} are wrong{by}")
-    return lines
+def _suggest_ways_out(findings: Sequence[Finding]) -> Iterator[str]:
+    """Yield what the user can do about this cause, besides accepting it."""
+    first = findings[0]
+    is_users = (first.stage or "").startswith(PASS_PREFIX) or (
+        first.culprit and first.culprit.is_users
+    )
+    if is_users and any(is_node_fault(found) and found.kind == "missing" for found in findings):
+        yield (
+            "in your pass, keep each node's metadata and copy it to the nodes that replace it, "
+            "as in `new.meta = dict(old.meta)`"
+        )
 
 
-def new_totals(report: Report) -> list[str]:
-    """Count the new findings and their causes, and then those that fail only with `--strict`."""
-    failing = [cause for cause in causes_of(report) if not cause.known]
-    sizes = {
-        "New findings": [len(each.findings) for each in failing if not each.defect],
-        "Known findings, which --strict fails": [len(e.findings) for e in failing if e.defect],
-    }
-    return [
-        f"{name}: {sum(each)}, from {counted(len(each), 'cause')}"
-        for name, each in sizes.items()
-        if each
-    ]
+def _locate(finding: Finding) -> str:
+    if finding.source:
+        return f"{finding.op} from {format_source(finding)}"
+    return finding.op or finding.message
 
 
-def where_found(cause: Cause) -> str:
+def count_findings(cause: Cause) -> str:
     """Count a cause's findings and name its pipelines: `3 findings in dynamo, inductor`."""
     pipelines = names_text(in_order(cell.pipeline for cell in cause.cells), None)
     return f"{counted(len(cause.findings), 'finding')} in {pipelines}"
 
 
-def _broken(cells: list[Cell], limit: int | None) -> Entry:
-    first = cells[0]
-    title = f"{first.status.upper()} {cells_text(cells, limit)}"
-    return Entry(first.status, title, [*reason_lines(first), *output_and_rerun(first)])
+# One cell, for pytest and JUnit.
+
+
+def describe_failure(cell: Cell, defects: Mapping[str, str] | None = None) -> str:
+    """Describe a cell that failed or broke: its reason, its failing findings and its output."""
+    new_first = sorted(cell.unexplained, key=lambda finding: finding.strict)
+    findings = describe_findings(cell, new_first, defects or {}, _CAUSES_PER_CELL)
+    return literal("\n".join([*split_reason(cell), *findings, *describe_ending(cell)]))
+
+
+def describe_findings(
+    cell: Cell, findings: Sequence[Finding], defects: Mapping[str, str], limit: int | None = None
+) -> Iterator[str]:
+    """Describe some findings of one cell by cause, for at most `limit` causes."""
+    groups = by_cause(findings)
+    for group, title in zip(groups[:limit], title_groups(groups), strict=False):
+        count = f" ({len(group)} findings)" if len(group) > 1 else ""
+        heading, lines = describe_cause(Cause(group, [(cell, group)]), title + count, defects)
+        yield from (*heading, *indented(lines))
+    if hidden := sum(map(len, groups[limit:] if limit else [])):
+        yield f"and {hidden} more findings, which --json and --html hold"
+
+
+def split_reason(cell: Cell) -> list[str]:
+    return lines_of(shorten_paths(cell.reason or ""))
+
+
+def describe_ending(cell: Cell) -> Iterator[str]:
+    """Yield the end of what a bad cell printed, and the command that runs it again."""
+    if cell.output.strip():
+        yield "its last output:"
+        yield from indented(lines_of(cell.output.strip())[-15:])
+    if cell.rerun:
+        yield f"rerun: {cell.rerun}"
+
+
+# Titles.
+
+
+def write_headline(findings: Sequence[Finding]) -> str:
+    """Describe a cause in a line, as in `annotations missing; source_fn wrong at post_grad`."""
+    if _are_alike(findings):
+        return headline(replace(findings[0], op=names_text((found.op for found in findings), 2)))
+    kinds = defaultdict(set)
+    for finding in findings:
+        kinds[name_check(finding)].add(finding.kind)
+    checks = defaultdict(list)
+    for check, its_kinds in sorted(kinds.items()):
+        checks[" or ".join(sorted(its_kinds))].append(check)
+    broken = "; ".join(f"{', '.join(names)} {kind}" for kind, names in checks.items())
+    stages = names_text(finding.stage for finding in findings)
+    words = [broken, f"at {stages}" if stages else "", mention_pass(findings[0])]
+    return " ".join(filter(None, words))
+
+
+def _are_alike(findings: Sequence[Finding]) -> bool:
+    return len({(found.check, found.field, found.kind, found.stage) for found in findings}) == 1
+
+
+def title_causes(causes: Sequence[Cause]) -> list[str]:
+    """Give each of a report's causes a title that no other has."""
+    cases = [f"in {names_text((cell.case for cell in cause.cells), 1)}" for cause in causes]
+    return title_groups([cause.findings for cause in causes], cases)
+
+
+def title_groups(groups: Sequence[Sequence[Finding]], cases: Sequence[str] = ()) -> list[str]:
+    """Give each group a title that no other has: its headline, its defect, and what sets it apart.
+
+    `cases` names the cases of each group, where there are several.
+    """
+    firsts = [group[0] for group in groups]
+    return tell_apart(
+        [
+            write_headline(group) + (f" [{group[0].defect}]" if group[0].defect else "")
+            for group in groups
+        ],
+        [str(first.actual) if first.kind == "raised" else "" for first in firsts],
+        [f"by {first.culprit.function}" if first.culprit else "" for first in firsts],
+        cases,
+        [first.message for first in firsts],
+        [first.inductor_pass or "" for first in firsts],
+        [shorten_path(first.culprit.file) if first.culprit else "" for first in firsts],
+    )
+
+
+def tell_apart(titles: Sequence[str], *facts: Sequence[str]) -> list[str]:
+    """Add to each title that another shares the first facts in which they differ.
+
+    Each of `facts` has one text for every title, or is empty. The last resort is a number.
+    """
+    result = list(titles)
+    for texts in filter(None, facts):
+        for same in _find_repeated(result):
+            for index, part in zip(same, _find_difference([texts[i] for i in same]), strict=True):
+                result[index] += f", {part}" if part else ""
+    for same in _find_repeated(result):
+        for number, index in enumerate(same, start=1):
+            result[index] += f" ({number} of {len(same)})"
+    return result
+
+
+def _find_repeated(titles: Sequence[str]) -> list[list[int]]:
+    """Return the positions of each title that occurs more than once."""
+    positions = defaultdict(list)
+    for index, title in enumerate(titles):
+        positions[title].append(index)
+    return [same for same in positions.values() if len(same) > 1]
+
+
+def _find_difference(texts: Sequence[str]) -> list[str]:
+    """Return of each text the first line in which they differ, cut down to the part that does."""
+    split = (map(str.strip, shorten_paths(text).split("\n")) for text in texts)
+    for lines in zip_longest(*split, fillvalue=""):
+        if len(set(lines)) > 1:
+            columns = enumerate(zip_longest(*lines))
+            column = next(index for index, letters in columns if len(set(letters)) > 1)
+            start = column - _LONGEST_DETAIL // 3 if column > _LONGEST_DETAIL * 2 // 3 else 0
+            return [_cut(line, start) for line in lines]
+    return [""] * len(texts)
+
+
+def _cut(line: str, start: int) -> str:
+    end = start + _LONGEST_DETAIL
+    return ("…" if start else "") + line[start:end] + ("…" if line[end:] else "")

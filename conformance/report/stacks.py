@@ -7,7 +7,6 @@ from typing import Literal
 
 from conformance.data.results import Finding
 from conformance.data.trace import Frame
-from conformance.report.paths import short_path
 
 Sign = Literal["-", "+", " "]
 LEGEND = "outermost first; - only in eager's, + only in the node's"
@@ -15,47 +14,40 @@ LEGEND = "outermost first; - only in eager's, + only in the node's"
 _NUMBERED = re.compile(r"(.*) \(line (\d+)\)")
 
 
-def stack_difference(finding: Finding, sources: Mapping[str, str]) -> list[tuple[Sign, Frame]]:
+def merge_stacks(finding: Finding, sources: Mapping[str, str]) -> list[tuple[Sign, Frame]]:
     """Merge the two stacks of a finding about `stack_trace`. Any other finding has none."""
     if finding.check == "stack_trace" and finding.stack:
-        merged = list(_merged(finding.stack, finding.claimed_stack))
+        merged = list(_merge(finding.stack, finding.claimed_stack))
     elif (finding.field or finding.check) == "stack_trace" and _holds_lists(finding):
         true, claimed = (
-            [_frame(str(text), sources) for text in each]
-            for each in (finding.expected, finding.actual)
+            [_parse_frame(str(text), sources) for text in stack]
+            for stack in (finding.expected, finding.actual)
         )
-        merged = list(_merged(true, claimed))
+        merged = list(_merge(true, claimed))
     else:
         return []
     return merged if any(sign != " " for sign, _ in merged) else []
-
-
-def frame_place(frame: Frame) -> str:
-    """Say where a frame is, as in `model.py:12 in forward`, as far as that is known."""
-    line = f"line {frame.line}" if frame.line else ""
-    place = f"{short_path(frame.file)}:{frame.line}" if frame.file else line
-    return f"{place} in {frame.function}" if frame.function else place
 
 
 def _holds_lists(finding: Finding) -> bool:
     return isinstance(finding.expected, list) and isinstance(finding.actual, list)
 
 
-def _frame(text: str, sources: Mapping[str, str]) -> Frame:
+def _parse_frame(text: str, sources: Mapping[str, str]) -> Frame:
     """Make a frame of its text, which is all that an expectation or an older report has."""
     if not (match := _NUMBERED.fullmatch(text)):
         return Frame("", 0, "", text)
     code, line = match[1], int(match[2])
-    lines = {file: "".join(each.split("\n")[line - 1 : line]) for file, each in sources.items()}
+    lines = {file: "".join(whole.split("\n")[line - 1 : line]) for file, whole in sources.items()}
     return Frame(next((f for f in lines if lines[f].strip() == code), ""), line, "", code)
 
 
-def _merged(true: Sequence[Frame], claimed: Sequence[Frame]) -> Iterator[tuple[Sign, Frame]]:
-    keys = ([(each.file, each.line, each.text) for each in of] for of in (true, claimed))
+def _merge(true: Sequence[Frame], claimed: Sequence[Frame]) -> Iterator[tuple[Sign, Frame]]:
+    keys = ([(frame.file, frame.line, frame.text) for frame in stack] for stack in (true, claimed))
     matcher = SequenceMatcher(None, next(keys), next(keys), autojunk=False)
     for change, true_start, true_end, start, end in matcher.get_opcodes():
         if change == "equal":
-            yield from ((" ", each) for each in true[true_start:true_end])
+            yield from ((" ", frame) for frame in true[true_start:true_end])
         else:
-            yield from (("-", each) for each in true[true_start:true_end])
-            yield from (("+", each) for each in claimed[start:end])
+            yield from (("-", frame) for frame in true[true_start:true_end])
+            yield from (("+", frame) for frame in claimed[start:end])

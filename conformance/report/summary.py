@@ -1,130 +1,356 @@
-"""The text of an audit's summary, and the lines that it shares with the other views.
+"""The summary of a report as one list of sections, which every view writes in its own way.
 
-Each `*_lines` function covers one topic: in a line or two, or with `full` in every detail.
+To add a topic, write a function that yields its sections, and name it in `_TOPICS`.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
 
-from conformance.data.results import Cell, Report, Status, unchecked
-from conformance.report.causes import causes_of
-from conformance.report.problems import new_totals, problem_entries, where_found, wrong_number_lines
-from conformance.report.tables import count_leniencies, coverage_text, exemptions, uncaptured_lines
+from conformance.data.annotations import MODULE_LABEL
+from conformance.data.results import UNJUDGED, Cell, Report, Status, unchecked
+from conformance.judge.census import CENSUS, OWN_KEYS
+from conformance.judge.fields import all_fields
+from conformance.report.causes import causes_of, group_broken_cells
+from conformance.report.fixes import fix_lines, regression_lines
+from conformance.report.losses import count_losses
+from conformance.report.problems import (
+    count_findings,
+    describe_cause,
+    describe_ending,
+    describe_findings,
+    split_reason,
+    title_causes,
+)
+from conformance.report.tables import (
+    Table,
+    count_nodes,
+    find_annotation_keys,
+    list_tallies,
+    tabulate_fields,
+    tabulate_statuses,
+)
 from conformance.report.wording import (
-    cells_text,
-    findings_text,
+    counted,
+    format_totals,
     indented,
+    join_words,
+    label,
     literal,
+    name_cells,
     names_text,
     one_line,
-    totals,
 )
 
-_DEFECTS_NAMED = _COMPILATIONS_NAMED = 8
+_CAUSES_WITH_EXAMPLES = 20  # a changed torch can change every snapshot in its own way
+_CASES_NAMED = 6
 _DRIFT_LINES = 20  # for one cell
 _SAID_FIRST = ("fixed", "reduced")  # the kinds of drift that `fix_lines` covers
+_NOUNS = {"nodes": "stage", "results": "result", "defect": "pinned defect"}  # by `Debt.what`
 
 
-def summary_text(report: Report, *, verbose: bool = False) -> str:
-    """Write an audit's summary: what is red, by cause, and a few lines on the rest.
+@dataclass(frozen=True)
+class Section:
+    """One thing that a summary says. Its heading is understood without the rest."""
 
-    What someone has to act on is never cut short: a red audit, a refusal or a note.
-    """
-    entries = problem_entries(report, verbose=verbose)
-    problems = ["\n".join([each.title, *indented(each.lines)]) for each in entries]
-    rest = [
-        *known_lines(report, full=verbose or bool(problems)),
-        *declined_lines(report, full=True),
-        *note_lines(report, full=True),
-        _cells_line(report, full=verbose),
-        *coverage_lines(report, full=verbose),
-        totals(report),
-    ]
-    return literal(
-        "\n\n".join([*wrong_number_lines(report), *new_totals(report), *problems, "\n".join(rest)])
-    )
+    kind: Literal["alert", "news", "cause", "error", "table", "fact"]
+    heading: Sequence[str]
+    lines: Sequence[str] = ()
+    more: Sequence[str] = ()  # shown with -v, and folded on a page
+    table: Table | None = None  # likewise
+
+    def list_lines(self, verbose: bool) -> list[str]:
+        return [*self.lines, *(self.more if verbose else ())]
 
 
-def _cells_line(report: Report, full: bool) -> str:
-    if not report.watched:
-        return "Pipelines: " + ", ".join(f"{cell.pipeline} {cell.status}" for cell in report.cells)
-    if not report.cells:
-        return "NOT CHECKED: the program compiled nothing"
-    verdicts = [f"{cell.case} [{cell.pipeline}] {cell.status}" for cell in report.cells]
-    return f"Compilations: {names_text(verdicts, None if full else _COMPILATIONS_NAMED)}"
+def summarize(report: Report) -> list[Section]:
+    """Return the sections of a report's summary, the most urgent first."""
+    return [section for topic in _TOPICS for section in topic(report)]
 
 
-def known_lines(report: Report, full: bool) -> Iterator[str]:
-    known = {cause.known: cause for cause in causes_of(report) if cause.known}
-    if known and not full:
-        yield f"Known defects ({len(known)}): {names_text(known, _DEFECTS_NAMED)}"
-    elif known:
-        yield "Known defects"
-        for slug, cause in known.items():
-            yield f"  {slug} ({where_found(cause)})"
-            yield f"    {report.defects.get(slug, '')}"
+def format_sections(sections: Iterable[Section], *, verbose: bool) -> str:
+    """Write sections as plain text, without their tables."""
+    lines = []
+    for section in (section for section in sections if not section.table):
+        lines += [*section.heading, *indented(section.list_lines(verbose))]
+        lines += [] if section.kind == "fact" else [""]
+    return literal("\n".join(lines))
 
 
-def declined_lines(report: Report, full: bool) -> list[str]:
-    """Say what this torch lacks or refuses on purpose, and in which cells."""
-    by_reason: dict[str, list[Cell]] = defaultdict(list)
+def format_summary(report: Report, *, verbose: bool = False) -> str:
+    """Write the whole summary as plain text."""
+    sections = [*summarize(report), _state(format_totals(report))]
+    return format_sections(sections, verbose=verbose)
+
+
+def _state(heading: str, more: Sequence[str] = ()) -> Section:
+    return Section("fact", [heading], more=more)
+
+
+def _state_all(report: Report, lines: Sequence[str]) -> list[Section]:
+    """State these facts. A suite has many of them, so there all but the first are folded."""
+    if report.audited or len(lines) < 2:
+        return [_state(line) for line in lines]
+    return [_state(f"{one_line(lines[0])} (and {len(lines) - 1} more)", lines[1:])]
+
+
+# What is red.
+
+
+def _warn_of_wrong_numbers(report: Report) -> Iterator[Section]:
+    cases = defaultdict(list)
+    for cell in report.cells:
+        for finding in cell.unexplained:
+            if finding.size is not None:
+                cases[finding.check, finding.cause].append(cell.case)
+    is_one_model = len({cell.case for cell in report.cells}) == 1
+    for (check, cause), names in cases.items():
+        whose = f"This model's {check}" if is_one_model else f"The {check} of {names_text(names)}"
+        by = f", by the known defect {cause}" if cause else ""
+        yield Section("alert", [f"{whose} are wrong{by}."])
+
+
+def _warn_of_unchecked(report: Report) -> Iterator[Section]:
+    nothing = ["the program compiled nothing"] if report.watched and not report.cells else []
+    for reason in (*unchecked(report), *nothing):
+        yield Section("alert", [f"NOT CHECKED: {reason}"])
+
+
+def _compare_with_records(report: Report) -> Iterator[Section]:
+    yield from (Section("alert", [line]) for line in regression_lines(report))
+    yield from (Section("news", [line]) for line in fix_lines(report))
+
+
+def _count_failures(report: Report) -> Iterator[Section]:
+    sizes = defaultdict(list)
+    for cause in causes_of(report):
+        if not cause.known:
+            name = "Known findings that fail" if cause.findings[0].cause else "New findings"
+            sizes[name].append(len(cause.findings))
+    if lines := [f"{name}: {sum(n)}, from {counted(len(n), 'cause')}" for name, n in sizes.items()]:
+        yield Section("news", lines)
+
+
+def _explain_causes(report: Report) -> Iterator[Section]:
+    causes = [cause for cause in causes_of(report) if not cause.known]
+    for index, (cause, title) in enumerate(zip(causes, title_causes(causes), strict=True)):
+        first = cause.findings[0]
+        title = f"{title} ({count_findings(cause)})"
+        if (first.check, first.kind) == ("known_defect", "vanished"):  # other cells may show it
+            title = f"the entry {first.expected} is out of date"
+        heading, example = describe_cause(cause, title, report.defects)
+        cells = label("cells", name_cells(cause.cells, _CASES_NAMED))
+        rerun, every = [*describe_ending(cause.cells[0])], _list_all_cells(cause.cells)
+        if index < _CAUSES_WITH_EXAMPLES:
+            yield Section("cause", heading, [*example, *cells, *rerun], every)
+        else:
+            yield Section("cause", heading, cells, [*example, *rerun, *every])
+
+
+def _explain_errors(report: Report) -> Iterator[Section]:
+    for cells in group_broken_cells(report):
+        heading = f"{cells[0].status.upper()} {name_cells(cells, _CASES_NAMED)}"
+        lines = [*split_reason(cells[0]), *describe_ending(cells[0])]
+        yield Section("error", [heading], lines, _list_all_cells(cells))
+
+
+def _list_all_cells(cells: Sequence[Cell]) -> list[str]:
+    """Name each case on a line, if there are too many to be named on one."""
+    by_case = defaultdict(list)
+    for cell in cells:
+        by_case[cell.case].append(cell)
+    lines = [name_cells(its_cells) for its_cells in by_case.values()]
+    return ["all cells:", *indented(lines)] if len(lines) > _CASES_NAMED else []
+
+
+def _offer_to_accept(report: Report) -> Iterator[Section]:
+    failing = [finding for cell in report.cells for finding in cell.unexplained]
+    is_strict = any(finding.strict for finding in failing)  # a strict audit accepts nothing
+    if report.audited and not is_strict and any(finding.kind != UNJUDGED for finding in failing):
+        yield _state(
+            "To accept these findings until they are fixed, add --known FILE to the command, "
+            "and run it once with --accept too."
+        )
+
+
+# What does not fail.
+
+
+def _tabulate(report: Report) -> Iterator[Section]:
+    for table in (tabulate_statuses(report), tabulate_fields(report)):
+        if table.rows:
+            yield Section("table", [table.title], table=table)
+
+
+def _count_known_losses(report: Report) -> Iterator[Section]:
+    more = []
+    causes = [cause for cause in causes_of(report) if cause.known]
+    for cause in causes:
+        more.append(f"{cause.known} ({count_findings(cause)})")
+        losses = f"It spoils {join_words(count_losses(cause.by_cell))}."
+        more += indented(filter(None, [report.defects.get(str(cause.known)), losses]))
+    if causes:
+        found = [(cell, [f for f in cell.findings if f.known]) for cell in report.cells]
+        slugs = names_text((cause.known for cause in causes), 1)
+        yield _state(f"Known defects spoil {join_words(count_losses(found))} ({slugs}).", more)
+
+
+def _count_left_out(report: Report) -> Iterator[Section]:
+    """Say what `--only` left out. A key that has no rule has a note of its own."""
+    if report.only:
+        found = [
+            (cell, [finding for finding in cell.ignored if finding.check not in (CENSUS, OWN_KEYS)])
+            for cell in report.cells
+        ]
+        losses = count_losses(found)
+        rest = f"left out faults in {join_words(losses)}" if losses else "left out no finding"
+        yield _state(f"--only {','.join(report.only)} {rest}.", losses[6:])
+
+
+def _list_unsupported(report: Report) -> list[Section]:
+    by_reason = defaultdict(list)
     for cell in report.cells:
         if cell.reason and cell.status is not Status.ERROR:
             by_reason[cell.reason].append(cell)
-    limit = None if full else 1
-    lines = [f"Unsupported: {cells_text(each, limit)}: {why}" for why, each in by_reason.items()]
-    return _first_or_all(lines, full)
+    lines = [f"Unsupported: {name_cells(cells, 1)}: {why}" for why, cells in by_reason.items()]
+    return _state_all(report, lines)
 
 
-def drift_lines(report: Report, full: bool) -> Iterator[str]:
+def _list_drift(report: Report) -> Iterator[Section]:
     """Name the cells that differ from their records, and are allowed to."""
     drifted = [c for c in report.cells if any(f.kind not in _SAID_FIRST for f in c.drift)]
-    for cells in [[cell] for cell in drifted] if full else filter(None, [drifted]):
-        yield f"DRIFT {cells_text(cells)}: not as recorded"
-        yield from indented(findings_text(cells[0].drift)[:_DRIFT_LINES] if full else [])
+    more = []
+    for cell in drifted:
+        lines = [*describe_findings(cell, cell.drift, report.defects)]
+        more += [name_cells([cell]), *indented(lines[:_DRIFT_LINES])]
+    if drifted:
+        yield _state(f"DRIFT {name_cells(drifted)}: not as recorded", more)
 
 
-def note_lines(report: Report, full: bool) -> list[str]:
-    notes = report.notes if full else filter(None, ["; ".join(report.notes)])
-    remarks = [f"Note on {cells_text([c])}: {c.remark}" for c in report.cells if c.remark]
-    return [*(f"Note: {each}" for each in notes), *_first_or_all(remarks, full)]
+def _list_notes(report: Report) -> list[Section]:
+    remarks = (f"Note on {name_cells([c])}: {c.remark}" for c in report.cells if c.remark)
+    return [*(_state(f"Note: {note}") for note in report.notes), *_state_all(report, [*remarks])]
 
 
-def coverage_lines(report: Report, full: bool) -> Iterator[str]:
-    """Say how much was captured, judged and exempt, and what was not checked."""
-    yield from _first_or_all([f"Not wholly captured: {e}" for e in uncaptured_lines(report)], full)
-    if any(cell.coverage for cell in report.cells):
-        yield coverage_text(report)
-    for reason, count in exemptions(report).most_common() if full else ():
-        yield f"  {count} fields exempt: {reason}"
-    for label, count in count_leniencies(report).most_common() if full else ():
-        yield f"  {count} nodes passed by a leniency: {label}"
-    yield from filter(None, [account_text(report)])
-    yield from indented(exempt_lines(report) if full else [])
-    yield from unchecked_lines(report)
+# How much was checked.
 
 
-def unchecked_lines(report: Report) -> list[str]:
-    """Say what was not checked, which keeps a run from being green without any finding."""
-    return [f"NOT CHECKED: {reason}" for reason in unchecked(report)]
+def _list_cells(report: Report) -> Iterator[Section]:
+    if report.watched and report.cells:
+        verdicts = [f"{name_cells([cell])} {cell.status}" for cell in report.cells]
+        yield _state(f"Compilations: {names_text(verdicts, 2)}", verdicts[2:])
+    elif report.audited and report.cells:
+        yield _state("Pipelines: " + ", ".join(f"{c.pipeline} {c.status}" for c in report.cells))
 
 
-def account_text(report: Report) -> str:
-    """Count what was checked, exempt and open. Empty for an old report, which has no account."""
-    counts = Counter(debt.state for cell in report.cells for debt in cell.account)
-    states = ", ".join(f"{counts[each]} {each}" for each in ("checked", "exempt", "open"))
-    return f"Account: {states}" if counts else ""
+def _count_checked(report: Report) -> Iterator[Section]:
+    """Count the stages, results and passes that were checked, and say why others were skipped."""
+    checked: Counter[str] = Counter()
+    skipped = defaultdict(list)
+    for cell in report.cells:
+        for debt in (debt for debt in cell.account if debt.what != "field"):
+            if debt.state == "checked":
+                checked[_NOUNS.get(debt.what, debt.what)] += 1
+            else:
+                skipped[debt.what, debt.why].append((cell, debt.name))
+    lines = []
+    for (what, why), places in skipped.items():
+        names = names_text(name for _, name in places)
+        thing = f"the {what} of {names}" if what in ("nodes", "results") else f"the {what} {names}"
+        lines.append(f"Did not check {thing} in {name_cells((c for c, _ in places), 1)}: {why}")
+    counts = [counted(count, noun) for noun, count in checked.most_common()]
+    done = f"Checked {join_words(counts, len(counts)) if counts else 'nothing'}."
+    if lines and not report.audited:
+        yield _state(f"{done} Did not check {sum(map(len, skipped.values()))} more.", lines)
+    elif lines or checked:
+        yield from map(_state, [done, *lines])
 
 
-def exempt_lines(report: Report) -> list[str]:
-    """Count what was exempt or left open, by reason."""
-    debts = (debt for cell in report.cells for debt in cell.account if debt.state != "checked")
-    counts = Counter((debt.state, debt.what, debt.why) for debt in debts)
-    return [f"{n} {state}, {what}: {why}" for (state, what, why), n in counts.most_common()]
+def count_ties(report: Report) -> Iterator[Section]:
+    """Count the call nodes by how their truth is known, and the fields that were exempt."""
+    coverages = [coverage for cell in report.cells for coverage in cell.coverage]
+    counts, guessed = count_nodes(report), sum(stage.guessed or 0 for stage in coverages)
+    truth = "the first graph" if report.watched else "eager's ops"
+    is_older = any(stage.guessed is None for stage in coverages)
+    how = "exactly or by a guess" if is_older else "exactly"
+    parts = {
+        f"tied to {truth} {how}": counts["tied"] - guessed,
+        "tied by a guess": guessed,
+        "judged by line": counts["by_line"],
+        "exempt": counts["exempt"],
+        "unjudged": counts["unjudged"],
+    }
+    exempt: Counter[str] = Counter()
+    for _, _, tally in list_tallies(report):
+        exempt.update(tally.exempt)
+    if counts.total():
+        shares = ", ".join(f"{count} {words}" for words, count in parts.items() if count)
+        more = [f"{counted(n, 'field')} exempt: {why}" for why, n in exempt.most_common()]
+        yield _state(f"{counted(counts.total(), 'call node')}: {shares}.", more)
 
 
-def _first_or_all(lines: list[str], full: bool) -> list[str]:
-    if full or not lines:
-        return lines
-    more = f" (and {len(lines) - 1} more; see -v)" if len(lines) > 1 else ""
-    return [one_line(lines[0]) + more]
+def _count_unjudged_fields(report: Report) -> Iterator[Section]:
+    unjudged: Counter[str] = Counter()
+    due: Counter[str] = Counter()
+    for _, rule, tally in list_tallies(report):
+        unjudged[rule] += tally.unjudged
+        due[rule] += tally.correct + tally.faulty + tally.unjudged + sum(tally.exempt.values())
+    parts = [f"{_name_rule(r)} on {n} of {due[r]} nodes" for r, n in (+unjudged).most_common()]
+    if parts:
+        yield _state(f"Could not judge {join_words(parts, 3)}.", parts[3:])
+
+
+def _name_rule(rule: str) -> str:
+    """Name a rule with the key of `meta` that it judges, as in `value_meta (val)`."""
+    keys = all_fields()[rule].keys if rule in all_fields() else ()
+    return f"{rule} ({keys[0]})" if keys and not keys[0].startswith(rule) else rule
+
+
+def _list_uncaptured(report: Report) -> list[Section]:
+    by_share = defaultdict(list)
+    for cell in report.cells:
+        if cell.captured_ops not in (None, cell.eager_ops):
+            by_share[cell.case, cell.captured_ops, cell.eager_ops].append(cell)
+    lines = [
+        f"Not wholly captured: {name_cells(cells)}: its graphs hold {held} of eager's {ran} ops"
+        for (_, held, ran), cells in by_share.items()
+    ]
+    return _state_all(report, lines)
+
+
+def _state_limits(report: Report) -> Iterator[Section]:
+    """Say what a watch cannot see, and that an audited model gave no annotation to check."""
+    if not (report.audited and any(cell.coverage for cell in report.cells)):
+        return
+    if report.watched:
+        yield _state(
+            "A watch does not run eager, so it cannot see wrong numbers, or faults in the first "
+            "graph. An audit can."
+        )
+    elif not (keys := set().union(*map(find_annotation_keys, report.cells))) - {MODULE_LABEL}:
+        stand_in = f" Only the audit's own, {MODULE_LABEL}, was checked." if keys else ""
+        yield _state(f"No annotation of yours was there to check.{stand_in}")
+
+
+_TOPICS: tuple[Callable[[Report], Iterable[Section]], ...] = (
+    _warn_of_wrong_numbers,
+    _warn_of_unchecked,
+    _compare_with_records,
+    _count_failures,
+    _explain_causes,
+    _explain_errors,
+    _offer_to_accept,
+    _tabulate,
+    _count_known_losses,
+    _count_left_out,
+    _list_unsupported,
+    _list_drift,
+    _list_notes,
+    _list_cells,
+    _count_checked,
+    count_ties,
+    _count_unjudged_fields,
+    _list_uncaptured,
+    _state_limits,
+)

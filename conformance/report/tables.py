@@ -1,12 +1,11 @@
-"""The report's tables as rows of text, for any view to lay out."""
+"""The report's counts, and its tables as rows of text for any view to lay out."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from conformance.data.pipelines import in_order
-from conformance.data.results import Cell, Report
-
-_BASES = ("tied", "by_line", "exempt", "unjudged")
+from conformance.data.results import Cell, FieldTally, Report
 
 
 @dataclass(frozen=True)
@@ -16,7 +15,7 @@ class Table:
     rows: list[list[str]]
 
 
-def status_table(report: Report) -> Table:
+def tabulate_statuses(report: Report) -> Table:
     """Tabulate each cell's status, with cases as rows and pipelines as columns."""
     pipelines = in_order(cell.pipeline for cell in report.cells)
     statuses: dict[str, dict[str, str]] = defaultdict(dict)
@@ -28,52 +27,59 @@ def status_table(report: Report) -> Table:
     return Table("Cases by pipelines", ["case", *pipelines], rows)
 
 
-def _stage_counts(report: Report) -> dict[str, Counter[str]]:
-    counts: dict[str, Counter[str]] = defaultdict(Counter)
-    order = in_order(cell.pipeline for cell in report.cells)
-    for cell in sorted(report.cells, key=lambda cell: order.index(cell.pipeline)):
-        for coverage in cell.coverage:
-            row = counts[f"{cell.pipeline}:{coverage.stage}"]
-            row.update({basis: getattr(coverage, basis) for basis in _BASES})
-            for field, tally in coverage.fields.items():
-                row[f"{field} correct"] += tally.correct
-                row[f"{field} due"] += tally.correct + tally.faulty
-                row[f"{field} exempt"] += sum(tally.exempt.values())
-    return counts
-
-
-def field_table(report: Report) -> Table:
-    """Tabulate, by stage and field, how many of the nodes that should have it have it right."""
-    fields = sorted({f for cell in report.cells for each in cell.coverage for f in each.fields})
-    rows = [
-        [
-            stage,
-            *(
-                f"{row[f'{f} correct']}/{row[f'{f} due']}" if row[f"{f} due"] else ""
-                for f in fields
-            ),
-        ]
-        for stage, row in _stage_counts(report).items()
-    ]
+def tabulate_fields(report: Report) -> Table:
+    """Tabulate, by stage and field, how many of the judged nodes have the field right."""
+    stages: dict[str, dict[str, list[FieldTally]]] = defaultdict(lambda: defaultdict(list))
+    for stage, field, tally in list_tallies(report):
+        stages[stage][field].append(tally)
+    fields = sorted({field for row in stages.values() for field in row})
+    rows = [[stage, *(_format_share(row[f]) for f in fields)] for stage, row in stages.items()]
     return Table("Nodes that carry each field correctly", ["stage", *fields], rows)
 
 
-def unexplained_fields(report: Report) -> set[tuple[str, str]]:
-    """Return the rows and columns of `field_table` that a new finding lowers.
+def _format_share(tallies: list[FieldTally]) -> str:
+    correct = sum(tally.correct for tally in tallies)
+    judged = correct + sum(tally.faulty for tally in tallies)
+    unjudged = sum(tally.unjudged for tally in tallies)
+    parts = [f"{correct}/{judged}" if judged else "", f"{unjudged} unjudged" if unjudged else ""]
+    return ", ".join(filter(None, parts))
 
-    That includes the later stages that inherit the fault.
-    """
-    return {
-        (f"{cell.pipeline}:{stage}", field)
-        for cell in report.cells
-        if cell.unexplained
-        for stage, field in _unexplained_in(cell)
+
+def list_tallies(report: Report) -> Iterator[tuple[str, str, FieldTally]]:
+    """Yield each tally that shows something, with its `pipeline:stage` and its field."""
+    order = in_order(cell.pipeline for cell in report.cells)
+    for cell in sorted(report.cells, key=lambda cell: order.index(cell.pipeline)):
+        is_annotated = bool(find_annotation_keys(cell))
+        for coverage in cell.coverage:
+            for field, tally in coverage.fields.items():
+                # With no annotation anywhere, each node is right to have none.
+                if field != "annotations" or is_annotated or tally.faulty:
+                    yield f"{cell.pipeline}:{coverage.stage}", field, tally
+
+
+def find_annotation_keys(cell: Cell) -> set[str]:
+    """Return the keys of the annotations that the cell's nodes have, or should have."""
+    keys = {key for stage in cell.stages for _, node in stage.nodes() for key in node.annotation}
+    faults = (found for found in (*cell.findings, *cell.ignored) if found.check == "annotations")
+    return keys.union(*(found.expected for found in faults if isinstance(found.expected, dict)))
+
+
+def mark_faulty_fields(report: Report) -> dict[tuple[str, str], str]:
+    """Mark each row and column of `tabulate_fields` that has a faulty node as `new` or `known`."""
+    marks = {
+        (stage, field): "known" for stage, field, tally in list_tallies(report) if tally.faulty
     }
+    for cell in report.cells:
+        places = ((f"{cell.pipeline}:{stage}", field) for stage, field in _find_unexcused(cell))
+        marks |= dict.fromkeys(places, "new")
+    return marks
 
 
-def _unexplained_in(cell: Cell) -> set[tuple[str | None, str]]:
-    found = {(each.stage, each.check) for each in cell.findings if not each.defect}
-    reported = Counter((each.stage, each.check) for each in cell.findings)
+def _find_unexcused(cell: Cell) -> set[tuple[str | None, str]]:
+    """Return each stage and field with a fault that no known defect excuses, inherited or not."""
+    findings = (*cell.findings, *cell.ignored)
+    found = {(finding.stage, finding.check) for finding in findings if not finding.defect}
+    reported = Counter((finding.stage, finding.check) for finding in findings)
     parents = {stage.name: stage.parent for stage in cell.stages}
     for coverage in cell.coverage:
         for field, tally in coverage.fields.items():
@@ -83,53 +89,8 @@ def _unexplained_in(cell: Cell) -> set[tuple[str | None, str]]:
     return found
 
 
-def exemptions(report: Report) -> Counter[str]:
-    """Count how often each exemption spared a field of a node."""
-    counts: Counter[str] = Counter()
-    for tally in (t for cell in report.cells for c in cell.coverage for t in c.fields.values()):
-        counts.update(tally.exempt)
-    return counts
-
-
-def count_leniencies(report: Report) -> Counter[str]:
-    """Count the nodes that needed each leniency, other than the exemptions."""
-    coverages = (coverage for cell in report.cells for coverage in cell.coverage)
-    return sum((Counter(coverage.leniencies) for coverage in coverages), Counter())
-
-
-def node_counts(report: Report) -> Counter[str]:
+def count_nodes(report: Report) -> Counter[str]:
     """Count the call nodes by how they were judged: tied, by_line, exempt or unjudged."""
-    rows = _stage_counts(report).values()
-    return Counter({basis: sum(row[basis] for row in rows) for basis in _BASES})
-
-
-def coverage_text(report: Report) -> str:
-    counts = node_counts(report)
-    total = counts.total()
-    truth = "the first graph" if report.watched else "eager ops"
-    words = (f"tied to {truth}", "judged by line", "exempt", "unjudged")
-    shares = (
-        f"{counts[basis] / (total or 1):.1%} {word}"
-        for basis, word in zip(_BASES, words, strict=True)
-        if counts[basis] or basis != "by_line"  # only a stored report has those
-    )
-    return f"{total} call nodes: {', '.join(shares)}"
-
-
-def uncaptured_text(cell: Cell) -> str | None:
-    """Say how many of eager's ops a cell's first graphs hold, or return None if all."""
-    if cell.captured_ops is None or cell.captured_ops == cell.eager_ops:
-        return None
-    return f"its graphs hold {cell.captured_ops} of eager's {cell.eager_ops} ops"
-
-
-def uncaptured_lines(report: Report) -> list[str]:
-    """List the cells that did not capture every op, with like cells of a case on one line."""
-    pipelines: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for cell in report.cells:
-        if text := uncaptured_text(cell):
-            pipelines[cell.case, text].append(cell.pipeline)
-    return [
-        f"{case} [{', '.join(in_order(names))}]: {text}"
-        for (case, text), names in sorted(pipelines.items())
-    ]
+    coverages = [coverage for cell in report.cells for coverage in cell.coverage]
+    bases = ("tied", "by_line", "exempt", "unjudged")
+    return Counter({basis: sum(getattr(stage, basis) for stage in coverages) for basis in bases})

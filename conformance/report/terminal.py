@@ -1,7 +1,8 @@
-"""The closing summary of a run, for a terminal."""
+"""The summary for a terminal."""
 
 import io
 import sys
+from collections.abc import Sequence
 
 from rich import box
 from rich.console import Console
@@ -9,33 +10,30 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from conformance.data.results import Report, exit_status
-from conformance.report.fixes import fix_lines, regression_lines
-from conformance.report.problems import new_totals, problem_entries, wrong_number_lines
-from conformance.report.summary import (
-    coverage_lines,
-    declined_lines,
-    drift_lines,
-    known_lines,
-    note_lines,
-)
-from conformance.report.tables import Table, field_table, status_table
-from conformance.report.wording import indented, literal, one_line, totals
+from conformance.report.summary import Section, summarize
+from conformance.report.tables import Table
+from conformance.report.wording import format_totals, indented, literal, one_line
 
+# By a cell's status, and by a section's kind.
 _STYLES = {
     "passed": "green",
     "known": "yellow",
     "unsupported": "dim",
     "failed": "bold red",
     "error": "bold magenta",
+    "alert": "bold red",
+    "news": "bold",
+    "cause": "bold red",
 }
 
 
-def make_console() -> Console:
+def make_console(*, stderr: bool = False) -> Console:
     """Return a console that reads no text as markup, and is wide when it writes to a log."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that is not UTF-8
-    width = None if sys.stdout.isatty() else 200
-    return Console(markup=False, emoji=False, highlight=False, width=width)
+    stream = sys.stderr if stderr else sys.stdout
+    if isinstance(stream, io.TextIOWrapper):
+        stream.reconfigure(errors="backslashreplace")  # for a terminal that is not UTF-8
+    width = None if stream.isatty() else 200
+    return Console(markup=False, emoji=False, highlight=False, width=width, stderr=stderr)
 
 
 def say(console: Console, text: str, style: str | None = None) -> None:
@@ -48,29 +46,26 @@ def print_table(console: Console, table: Table) -> None:
     for name in table.header:
         drawn.add_column(one_line(name), overflow="fold")
     for row in table.rows:
-        drawn.add_row(*(Text(one_line(each), _STYLES.get(each, "")) for each in row))
+        drawn.add_row(*(Text(one_line(text), _STYLES.get(text, "")) for text in row))
     say(console, f"\n{table.title}", "bold")
     console.print(drawn)
 
 
 def print_report(console: Console, report: Report, *, verbose: bool = False) -> None:
-    """Print the causes of what is red, then a line on each other topic; all with `verbose`."""
-    for line in [*wrong_number_lines(report), *regression_lines(report)]:
-        say(console, f"\n{line}", "bold red")
-    for line in [*fix_lines(report), *new_totals(report)]:
-        say(console, f"\n{line}", "bold")
-    for entry in problem_entries(report, verbose=verbose):
-        say(console, f"\n{entry.title}", _STYLES[entry.status])
-        for line in indented(entry.lines):
-            say(console, line)
-    if verbose and report.cells:
-        print_table(console, status_table(report))
-    if verbose and any(cell.coverage for cell in report.cells):
-        print_table(console, field_table(report))
-    bad = any(cell.status.is_bad for cell in report.cells)
-    if bad or verbose:
-        console.print()
-    for topic_lines in (known_lines, declined_lines, drift_lines, note_lines, coverage_lines):
-        for line in topic_lines(report, verbose):
-            say(console, line)
-    say(console, totals(report), "bold red" if exit_status(report) else "bold green")
+    """Print the report's summary and its totals; with `verbose`, every detail and the tables."""
+    print_sections(console, summarize(report), verbose=verbose)
+    say(console, format_totals(report), "bold red" if exit_status(report) else "bold green")
+
+
+def print_sections(console: Console, sections: Sequence[Section], *, verbose: bool) -> None:
+    for section in sections:
+        if section.table and verbose:
+            print_table(console, section.table)
+        elif not section.table:
+            say(console, "\n".join(section.heading), _STYLES.get(section.kind))
+            for line in indented(section.list_lines(verbose)):
+                say(console, line)
+        if section.kind != "fact" and (verbose or not section.table):
+            console.print()
+    if not verbose and any(section.more for section in sections):
+        say(console, "-v gives the details.", "dim")

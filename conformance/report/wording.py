@@ -1,30 +1,36 @@
-"""Findings and totals in words, for every view that shows them."""
+"""Names, paths and single findings in words, for every view that shows them."""
 
+import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from conformance.data.pipelines import PASS_PREFIX, in_order
-from conformance.data.results import Cell, Finding, Report, Status, unchecked
-from conformance.data.trace import UNMEASURED, Culprit
-from conformance.report.causes import Cause, by_cause
-from conformance.report.distinct import told_apart
-from conformance.report.paths import is_installed, short_path, with_short_paths
-from conformance.report.stacks import LEGEND, frame_place, stack_difference
+from conformance.data.results import Cell, Finding, Report, Status, Unexcused, unchecked
+from conformance.data.trace import UNMEASURED, Culprit, Frame
+from conformance.report.stacks import LEGEND, merge_stacks
 
 # Control characters, and the marks that reorder text or that XML forbids.
 _INVISIBLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
-_SHOWN_PER_CELL = 8
+_INSTALLED = re.compile(r".*/(?:site|dist)-packages/")
+_INSTALLED_IN_TEXT = re.compile(r"(?<![^\s\"'(])/[^\s\"']*/(?:site|dist)-packages/")
 _LINES_PER_VALUE = 12
-_PLACES_SHOWN = 2  # per cause, besides the one that is shown in full
 _INDUCTORS_STAGES = ("pre_grad", "post_grad")
 # What torch offers to passes for replacing a pattern.
 _REWRITERS = ("torch/fx/subgraph_rewriter.py", "torch/_inductor/pattern_matcher.py")
+_NOT_EXCUSED: dict[Unexcused | None, str] = {
+    "strict": "--strict does not excuse",
+    "numbers": "does not excuse wrong numbers",
+    "pass": "does not excuse a fault in your own code",
+    "annotation": "does not excuse a fault in your own annotation",
+    "only": "does not excuse a field that --only names",
+    None: "does not excuse these numbers",  # they are further off than the entry allows
+}
 
 
 def literal(text: str) -> str:
@@ -42,12 +48,17 @@ def lines_of(text: str) -> list[str]:
     return text.replace("\r\n", "\n").removesuffix("\n").split("\n") if text else []
 
 
-def value_text(value: object) -> str:
-    return "nothing" if value is None else value if isinstance(value, str) else repr(value)
+def indented(lines: Iterable[str]) -> list[str]:
+    return [f"  {line}" for line in lines]
+
+
+def label(name: str, value: str) -> list[str]:
+    """Return the first lines of `name: value`, with the value in an aligned column."""
+    return lines_of(f"{name + ':':<9} {value}")[:_LINES_PER_VALUE]
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}{'es' if noun[-1] == 's' else 's'}"
 
 
 def names_text(names: Iterable[str | None], limit: int | None = 4) -> str:
@@ -58,27 +69,75 @@ def names_text(names: Iterable[str | None], limit: int | None = 4) -> str:
     return ", ".join(shown) + more
 
 
-def cells_text(cells: Iterable[Cell], limit: int | None = 4) -> str:
+def join_words(words: Iterable[str], limit: int = 6) -> str:
+    """Join words for a sentence: `a, b and c`, or `a, b and 3 more`."""
+    *others, last = every = list(words)
+    if len(every) > limit:
+        return names_text(every, limit)
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def name_cells(cells: Iterable[Cell], limit: int | None = 4) -> str:
     """Name cells by case, as in `a [dynamo, inductor], b [dynamo] and 2 more`."""
     pipelines = defaultdict(list)
     for cell in cells:
         pipelines[cell.case].append(cell.pipeline)
-    return names_text(
-        (f"{case} [{', '.join(in_order(of))}]" for case, of in pipelines.items()), limit
-    )
+    named = (f"{case} [{', '.join(in_order(names))}]" for case, names in pipelines.items())
+    return names_text(named, limit)
 
 
-def check_text(finding: Finding) -> str:
+def is_installed(file: str) -> bool:
+    return bool(_INSTALLED.match(file))
+
+
+def shorten_path(file: str) -> str:
+    """Shorten a path in site-packages or in the current folder. Any other stays whole."""
+    return _INSTALLED.sub("", file).removeprefix(f"{Path.cwd()}{os.sep}")
+
+
+def shorten_paths(text: str) -> str:
+    """Shorten every path in a text, as `shorten_path` does."""
+    here = re.escape(f"{Path.cwd()}{os.sep}")
+    return re.sub(rf"(?<![^\s\"'(]){here}", "", _INSTALLED_IN_TEXT.sub("", text))
+
+
+def format_value(value: object) -> str:
+    return "nothing" if value is None else value if isinstance(value, str) else repr(value)
+
+
+def format_culprit(culprit: Culprit) -> str:
+    if not culprit.file:  # it is not written in Python
+        return culprit.function
+    return str(replace(culprit, file=shorten_path(culprit.file)))
+
+
+def format_source(finding: Finding) -> str:
+    where = f"  ({shorten_path(finding.file)}:{finding.line})" if finding.file else ""
+    return f"{finding.source}{where}"
+
+
+def format_frame(frame: Frame) -> str:
+    return f"{frame.text}  ({shorten_path(frame.file)}:{frame.line})"
+
+
+def locate_frame(frame: Frame) -> str:
+    """Say where a frame is, as in `model.py:12 in forward`, as far as that is known."""
+    line = f"line {frame.line}" if frame.line else ""
+    place = f"{shorten_path(frame.file)}:{frame.line}" if frame.file else line
+    return f"{place} in {frame.function}" if frame.function else place
+
+
+def name_check(finding: Finding) -> str:
     return f"{finding.check} ({finding.field})" if finding.field else finding.check
 
 
 def headline(finding: Finding) -> str:
     """Describe a finding in a line, as in `annotations missing at joint on aten.mm.default`."""
     words = [
-        f"{check_text(finding)} {finding.kind}",
+        f"{name_check(finding)} {finding.kind}",
         f"at {finding.stage}" if finding.stage else "",
         f"on {finding.op}" if finding.op else "",
-        _pass_text(finding),
+        mention_pass(finding),
     ]
     return " ".join(filter(None, words))
 
@@ -99,174 +158,56 @@ def pass_name(finding: Finding) -> str:
     return f"your pass {name}" if file in _REWRITERS else f"pass {name}"
 
 
-def _pass_text(finding: Finding) -> str:
+def mention_pass(finding: Finding) -> str:
     pattern = f", pattern {finding.pattern}" if finding.pattern else ""
     return f"({pass_name(finding)}{pattern})" if finding.inductor_pass else ""
 
 
-def cause_headline(findings: Sequence[Finding]) -> str:
-    """Describe a cause in a line, as in `annotations missing; source_fn wrong at post_grad`."""
-    if _are_alike(findings):
-        return headline(replace(findings[0], op=names_text((each.op for each in findings), 2)))
-    kinds = defaultdict(set)
-    for each in findings:
-        kinds[check_text(each)].add(each.kind)
-    checks = defaultdict(list)
-    for check, its_kinds in sorted(kinds.items()):
-        checks[" or ".join(sorted(its_kinds))].append(check)
-    broken = "; ".join(f"{', '.join(names)} {kind}" for kind, names in checks.items())
-    stages = names_text(each.stage for each in findings)
-    words = [broken, f"at {stages}" if stages else "", _pass_text(findings[0])]
-    return " ".join(filter(None, words))
-
-
-def cause_titles(groups: Sequence[Sequence[Finding]], cases: Sequence[str] = ()) -> list[str]:
-    """Give each cause a title that no other has: its headline, its defect, and what sets it apart.
-
-    `cases` names the cases of each cause, where there are several.
-    """
-    firsts = [group[0] for group in groups]
-    titles = [
-        cause_headline(group) + (f" [{group[0].defect}]" if group[0].defect else "")
-        for group in groups
-    ]
-    return told_apart(
-        titles,
-        [str(each.actual) if each.kind == "raised" else "" for each in firsts],
-        [f"by {each.culprit.function}" if each.culprit else "" for each in firsts],
-        cases,
-        [each.message for each in firsts],
-        [each.inductor_pass or "" for each in firsts],
-        [short_path(each.culprit.file) if each.culprit else "" for each in firsts],
-    )
-
-
-def report_titles(causes: Sequence[Cause]) -> list[str]:
-    """Give each of a report's causes a title that no other has."""
-    cases = [f"in {names_text((cell.case for cell in each.cells), 1)}" for each in causes]
-    return cause_titles([each.findings for each in causes], cases)
-
-
-def _are_alike(findings: Sequence[Finding]) -> bool:
-    return len({(each.check, each.field, each.kind, each.stage) for each in findings}) == 1
-
-
-def culprit_text(culprit: Culprit) -> str:
-    if not culprit.file:  # it is not written in Python
-        return culprit.function
-    return str(replace(culprit, file=short_path(culprit.file)))
-
-
-def source_text(finding: Finding) -> str:
-    where = f"  ({short_path(finding.file)}:{finding.line})" if finding.file else ""
-    return f"{finding.source}{where}"
-
-
-def finding_facts(finding: Finding, *, values: bool) -> Iterator[tuple[str, str]]:
-    """Yield the label and the text of each fact that a finding has; with `values`, its two too."""
+def list_origin(finding: Finding, summary: str = "") -> Iterator[tuple[str, str]]:
+    """Yield the label and the text of a finding's culprit and known defect, which has `summary`."""
     if finding.culprit:
-        yield "culprit", culprit_text(finding.culprit)
+        yield "culprit", format_culprit(finding.culprit)
+    if finding.cause:
+        why = _NOT_EXCUSED["strict" if finding.strict else finding.unexcused]
+        yield "cause", f"the known defect {finding.cause}, which {why}"
+    if summary:
+        yield "defect", summary
+
+
+def list_evidence(finding: Finding, *, values: bool) -> Iterator[tuple[str, str]]:
+    """Yield the label and the text of a finding's source line; with `values`, of its two too."""
     if finding.source:
-        yield "source", source_text(finding)
+        yield "source", format_source(finding)
     own_frames = [frame for frame in finding.stack if not is_installed(frame.file)]
     if own_frames and is_installed(finding.file or ""):  # such as a library's decorator
-        caller = own_frames[-1]
-        yield "caller", f"{caller.text}  ({short_path(caller.file)}:{caller.line})"
+        yield "caller", format_frame(own_frames[-1])
     if values and finding.check not in ("snapshot", "known_defect"):
-        yield "expected", value_text(finding.expected)
-        yield "actual", value_text(finding.actual)
+        yield "expected", format_value(finding.expected)
+        yield "actual", format_value(finding.actual)
     if finding.size is not None and finding.size < UNMEASURED:
         yield "error", f"{finding.size:.2g} of the size of eager's elements"
-    if finding.strict:
-        yield "cause", f"the known defect {finding.cause}, which --strict does not excuse"
-    elif finding.cause:
-        yield "cause", f"the known defect {finding.cause}, which does not excuse these numbers"
-
-
-def labelled(name: str, value: str) -> list[str]:
-    """Return the first lines of `name: value`, with the value in an aligned column."""
-    return lines_of(f"{name + ':':<9} {value}")[:_LINES_PER_VALUE]
 
 
 def details(finding: Finding) -> Iterator[str]:
-    """Yield the lines under a finding's headline: its message and its facts."""
+    """Yield the lines under a finding's headline: its message, its origin and its evidence."""
     yield from lines_of(finding.message)
     # Two single lines read best as they are.
-    stack = stack_difference(finding, {}) if isinstance(finding.expected, list) else []
-    for name, value in finding_facts(finding, values=not stack):
-        yield from labelled(name, value)
+    stack = merge_stacks(finding, {}) if isinstance(finding.expected, list) else []
+    for name, value in (*list_origin(finding), *list_evidence(finding, values=not stack)):
+        yield from label(name, value)
     if stack:
-        yield from labelled("frames", LEGEND)
+        yield from label("frames", LEGEND)
     for sign, frame in stack:
-        place = frame_place(frame)
+        place = locate_frame(frame)
         yield f"  {sign} {frame.text}" + (f"  ({place})" if place else "")
 
 
-def cause_details(findings: Sequence[Finding]) -> Iterator[str]:
-    """Yield the culprit, the first finding as an example, and the places of some others."""
-    first = findings[0]
-    if first.culprit:
-        yield from labelled("culprit", culprit_text(first.culprit))
-    if not _are_alike(findings):
-        yield from labelled("example", headline(replace(first, inductor_pass=None)))
-    yield from details(replace(first, culprit=None))
-    places = [
-        each for each in dict.fromkeys(map(_place, findings)) if each and each != _place(first)
-    ]
-    for place in places[:_PLACES_SHOWN]:
-        yield from labelled("also", place)
-    if len(places) > _PLACES_SHOWN:
-        yield f"and {counted(len(places) - _PLACES_SHOWN, 'more place')}"
-
-
-def _place(finding: Finding) -> str:
-    if finding.source:
-        return f"{finding.op} from {source_text(finding)}"
-    return finding.op or finding.message
-
-
-def indented(lines: Iterable[str]) -> list[str]:
-    return [f"  {line}" for line in lines]
-
-
-def findings_text(findings: Sequence[Finding], limit: int | None = None) -> list[str]:
-    """Describe the findings of one cell by cause, for at most `limit` causes."""
-    groups = by_cause(findings)
-    lines = []
-    for group, title in zip(groups[:limit], cause_titles(groups), strict=False):
-        count = f" ({len(group)} findings)" if len(group) > 1 else ""
-        lines += [title + count, *indented(cause_details(group))]
-    if hidden := sum(map(len, groups[limit:] if limit else [])):
-        lines.append(f"and {hidden} more findings, which --json and --html hold")
-    return lines
-
-
-def reason_lines(cell: Cell) -> list[str]:
-    return lines_of(with_short_paths(cell.reason or ""))
-
-
-def output_and_rerun(cell: Cell) -> Iterator[str]:
-    """Yield the end of what a bad cell printed, and the command that runs it again."""
-    if cell.output.strip():
-        yield "its last output:"
-        yield from indented(lines_of(cell.output.strip())[-15:])
-    if cell.rerun:
-        yield f"rerun: {cell.rerun}"
-
-
-def failure_text(cell: Cell) -> str:
-    """Describe a cell that failed or broke: its reason, its new findings and its output."""
-    new_first = sorted(cell.unexplained, key=lambda each: each.strict)
-    findings = findings_text(new_first, _SHOWN_PER_CELL)
-    return literal("\n".join([*reason_lines(cell), *findings, *output_and_rerun(cell)]))
-
-
-def known_slugs(cell: Cell) -> list[str]:
-    """Return the known defects that explain the cell's findings, with `--strict` too."""
+def list_defects(cell: Cell) -> list[str]:
+    """Return the slugs of the known defects that explain the cell's findings, `--strict` or not."""
     return sorted({finding.defect for finding in cell.findings if finding.defect})
 
 
-def totals(report: Report) -> str:
+def format_totals(report: Report) -> str:
     """Write a summary's last line: the cells by status, the torch and the device."""
     counts = Counter(cell.status for cell in report.cells)
     text = ", ".join(f"{counts[status]} {status}" for status in Status if counts[status])

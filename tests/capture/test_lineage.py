@@ -16,7 +16,7 @@ from conformance.capture.lineage.observer import observing
 from conformance.capture.metadata import read_node
 from conformance.data.options import Limits
 from conformance.data.results import REPORT_FORMAT, Report
-from conformance.report.tables import uncaptured_lines
+from conformance.report.summary import format_summary
 from conformance.run.cell import current_environment
 from conformance.run.isolation import run_isolated
 
@@ -101,7 +101,7 @@ def test_a_cell_says_how_many_ops_escaped_capture():
     cell = run_case(case, "dynamo")
     assert (cell.eager_ops, cell.captured_ops) == (4, 1)
     report = Report(REPORT_FORMAT, current_environment("cpu"), (cell,))
-    assert uncaptured_lines(report) == ["case [dynamo]: its graphs hold 1 of eager's 4 ops"]
+    assert "case [dynamo]: its graphs hold 1 of eager's 4 ops" in format_summary(report)
 
 
 def test_the_test_of_a_cond_is_no_op_that_escaped():

@@ -49,7 +49,7 @@ def test_from_a_finding_to_a_green_audit_and_back(tmp_path):
 
     shown = run("show")
     assert shown.status == 1
-    number = shown.text.partition(". stack_trace missing at pass:tidy")[0][-1]
+    number = shown.text.partition(". stack_trace is lost on 1 node, from model.py:10")[0][-1]
     shown = run("show", "--finding", number)
     for part in (
         "culprit:  tidy (passes.py:1)",

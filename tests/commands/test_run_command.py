@@ -185,7 +185,7 @@ def test_list_gives_ids_pipelines_and_summaries(project):
 def test_show_gives_the_source_the_stages_and_the_findings(project):
     ran = forked("show", "area/fails", cwd=project)
     assert ran.status == 1
-    for part in ("def model(x):", "== captured", "NEW: expect"):
+    for part in ("def model(x):", "== captured", "1. expect"):
         assert part in ran.text
     misspelt = forked("show", "area/fials", cwd=project)
     assert misspelt.status == 2

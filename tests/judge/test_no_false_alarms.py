@@ -9,7 +9,7 @@ from hypothesis import Phase, given, seed, settings
 from programs import programs
 from support import run_case
 
-from conformance.report.wording import failure_text
+from conformance.report.problems import describe_failure
 from conformance.run.loading import import_file
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "10"))
@@ -34,7 +34,7 @@ def test_generated_programs(pipeline, examples):
             path = Path(folder, "generated.py")
             path.write_text(source)
             cell = run_case(import_file(path).case, pipeline)
-        assert not cell.status.is_bad, f"{source}\n{failure_text(cell)}"
+        assert not cell.status.is_bad, f"{source}\n{describe_failure(cell)}"
         assert all(each.tied and not each.unjudged for each in cell.coverage)
 
     check()

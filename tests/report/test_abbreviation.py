@@ -1,6 +1,6 @@
 """A short form keeps what tells a name from the others."""
 
-from conformance.report.page.abbreviation import ShortAnnotations, abbreviated
+from conformance.report.page.abbreviation import ShortAnnotations, abbreviate
 
 PATHS = [
     "base_model.model.model",
@@ -15,7 +15,7 @@ PATHS = [
 
 
 def test_different_paths_stay_different_and_short():
-    short = abbreviated(PATHS)
+    short = abbreviate(PATHS)
     assert len(set(short.values())) == len(PATHS)
     assert short[PATHS[-1]] == "…31…v_proj.lora_B.default"
     assert short["base_model.model.model.norm"] == "…norm"

@@ -7,8 +7,8 @@ from conformance.data.results import Cell, Finding, Status
 from conformance.data.trace import Culprit
 from conformance.report.causes import by_cause, causes_of
 from conformance.report.markdown import to_markdown
-from conformance.report.summary import summary_text
-from conformance.report.wording import failure_text
+from conformance.report.problems import describe_failure
+from conformance.report.summary import format_summary
 
 SIN = Finding("stack_trace", "missing", "joint", "sin", "x.sin()")
 COS = replace(SIN, op="cos", source="x.cos()")
@@ -17,7 +17,11 @@ BLAMED = replace(SIN, culprit=Culprit("torch/fuse.py", "fuse", 7))
 
 def test_ops_do_not_split_a_cause_and_no_view_loses_one():
     cell = Cell("case", "aot_joint", Status.FAILED, (SIN, COS))
-    for text in (failure_text(cell), summary_text(report_of(cell)), to_markdown(report_of(cell))):
+    for text in (
+        describe_failure(cell),
+        format_summary(report_of(cell)),
+        to_markdown(report_of(cell)),
+    ):
         assert text.replace("&#95;", "_").count("stack_trace missing") == 1
         assert "source:   x.sin()" in text and "also:     cos from x.cos()" in text
 
@@ -49,7 +53,7 @@ def test_all_that_one_culprit_breaks_is_one_cause():
         *(replace(BLAMED, check="capture", kind="raised", actual=each) for each in "ab"),
     ]
     assert by_cause([*same, *others]) == [same, *([each] for each in others)]
-    text = failure_text(Cell("case", "aot_joint", Status.FAILED, tuple(same[:3])))
+    text = describe_failure(Cell("case", "aot_joint", Status.FAILED, tuple(same[:3])))
     assert text.startswith(
         "annotations wrong; stack_trace missing at joint, captured (3 findings)\n"
         "  culprit:  fuse (torch/fuse.py:7)\n"

@@ -9,7 +9,7 @@ from browsing import CHOSEN, expect, facts, pane
 from support import REPOSITORY, conformance, write
 
 from conformance.report.json_file import read_report
-from conformance.report.wording import finding_facts
+from conformance.report.wording import list_evidence
 
 LIBRARY = """
 import functools
@@ -172,7 +172,7 @@ def test_a_users_pass_is_called_theirs(visit, audited):
 def test_a_finding_in_a_library_names_the_nearest_line_of_the_model(audited):
     cell = read_report(audited / "run.json").cells[0]
     shown = {
-        finding.node: dict(finding_facts(finding, values=False))
+        finding.node: dict(list_evidence(finding, values=False))
         for finding in cell.findings
         if finding.stage == "pass:forget"
     }

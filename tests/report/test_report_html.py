@@ -17,7 +17,7 @@ from sample_reports import (
 
 from conformance.data.results import Cell, Finding, Status
 from conformance.data.trace import Frame, Graph, GraphNode, Raised, Stage
-from conformance.report.summary import summary_text
+from conformance.report.summary import format_summary
 
 LINEAR = "annotations/linear_backward/inductor"
 ROW_VIEW = "mutations/annotated_row_view/aot_joint"
@@ -110,7 +110,7 @@ def test_users_text_stays_text(show, text, shown):
     assert shown in page.locator("#cases tbody th").all_text_contents()
     assert f"backend-{shown}" in page.locator("#cases thead th").all_text_contents()
     assert shown in page.locator("#all-causes .dim").all_text_contents()
-    assert f"Note: {shown}" in page.locator("#overview .notice").all_text_contents()
+    assert f"Note: {shown}" in page.locator("#facts p").all_text_contents()
     page.locator(".example").first.click()
     expect(page.locator(CHOSEN)).to_be_visible()
     press(page, "ArrowLeft", "ArrowRight")
@@ -219,4 +219,4 @@ def test_the_two_lists_of_an_older_report_become_frames(show):
         "- project/model.py:1  x = step_0(x)",
         "  project/model.py:2  x = step_1(x)",
     ]
-    assert "- x = step_0(x)  (line 1)\n      x = step_1(x)  (line 2)" in summary_text(report)
+    assert "- x = step_0(x)  (line 1)\n      x = step_1(x)  (line 2)" in format_summary(report)

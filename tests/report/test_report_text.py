@@ -50,9 +50,9 @@ class Rendered(HTMLParser):
 def test_markdown(text, shown):
     page = Rendered(to_markdown(report_saying(text)))
     assert page.tags == Rendered(to_markdown(report_saying("words"))).tags
-    assert page.cells.count(shown) == 3  # the case in two tables, and the defect's summary
+    assert page.cells.count(shown) == 1
     assert f"backend-{shown}" in page.cells
-    for line in (f"source:   {shown}", f"actual:   {shown}", f"\n{shown}.\n"):
+    for line in (f"source:   {shown}", f"actual:   {shown}", f"\n{shown}.\n", f"\n  {shown}\n"):
         assert line in page.text
     assert not re.search("@team|:smile:", page.prose)  # GitHub obeys these outside code
 
@@ -64,9 +64,8 @@ def test_a_line_break_does_not_end_a_markdown_table():
 def test_markdown_has_totals_defects_and_both_tables():
     page = Rendered(to_markdown(format_1()))
     assert page.text.startswith("fx-conformance: 1 passed, 2 known on torch 2.13.0+cpu, cpu")
-    assert {"copy-loses-metadata", "aot_joint:joint", "annotations/linear_backward"} <= {
-        *page.cells
-    }
+    assert {"aot_joint:joint", "annotations/linear_backward"} <= {*page.cells}
+    assert "copy-loses-metadata (" in page.text
 
 
 def test_markdown_of_a_run_gone_wrong_fits_a_comment_and_says_what_it_lacks():

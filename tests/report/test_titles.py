@@ -13,7 +13,7 @@ from conformance.data.results import Cell, Finding, Status
 from conformance.data.trace import Culprit
 from conformance.report.junit import to_junit
 from conformance.report.markdown import to_markdown
-from conformance.report.summary import summary_text
+from conformance.report.summary import format_summary
 from conformance.report.wording import headline
 
 LOST = Finding("stack_trace", "missing", "joint", "sin")
@@ -48,7 +48,7 @@ def test_causes_with_one_headline_are_told_apart_in_every_view(show, first, seco
     expect(page.locator(".cause")).to_have_count(2)
     views.append(page.locator(".cause .dim").all_text_contents())
     failure = ElementTree.fromstring(to_junit(report)).findtext(".//failure")
-    for text in (summary_text(report), html.unescape(to_markdown(report)), failure):
+    for text in (format_summary(report), html.unescape(to_markdown(report)), failure):
         views.append(re.findall(rf"({start}.*?)(?: \(1 finding.*)?$", text, re.MULTILINE))
     for one, other in views:
         assert other.endswith(difference) and not one.endswith(difference)

@@ -83,7 +83,7 @@ def test_a_fault_of_a_pass_keeps_its_call_its_annotation_and_that_pass(project):
     assert "culprit:  forget (passes.py:" in script
     assert not any(word in script for word in ("Block", "pointless", "label", "import sizes"))
     case = forked("show", "cases/bug.py", cwd=project)
-    assert case.status == 1 and "NEW: annotations missing at pass:forget" in case.text
+    assert case.status == 1 and "annotations missing at pass:forget" in case.text
 
 
 def test_a_flow_is_in_the_script_and_a_modules_label_becomes_an_annotation(project):

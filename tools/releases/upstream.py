@@ -13,8 +13,9 @@ from conformance.data.errors import InputError
 from conformance.data.files import write_with_backup, write_without_loss
 from conformance.data.results import Report
 from conformance.report.diff.reports import diff_reports
-from conformance.report.diff.views import print_diff, span, to_markdown
+from conformance.report.diff.views import print_diff, to_markdown
 from conformance.report.json_file import to_json
+from conformance.report.markdown import escape
 from conformance.run.releases.cache import uv
 from conformance.run.releases.other_torch import Selection, report_on
 from conformance.run.releases.recording import SuiteUpdater
@@ -45,7 +46,7 @@ def nightly_summary(release: Report, python: str, selection: Selection) -> str:
         diff = diff_reports(release, report)
     except InputError as error:
         click.echo(f"the nightly did not run: {error}", err=True)
-        return f"## The nightly did not run\n\n{span(str(error))}\n"
+        return f"## The nightly did not run\n\n{escape(str(error))}\n"
     print_diff(diff)
     return to_markdown(diff)
 

@@ -18,8 +18,8 @@ from conformance.data.options import Limits
 from conformance.data.results import Report
 from conformance.report import file_kinds
 from conformance.report.outputs import write_outputs
-from conformance.report.summary import summary_text
-from conformance.report.tables import node_counts
+from conformance.report.summary import format_summary
+from conformance.report.tables import count_nodes
 from conformance.run.audit.auditor import audit_in_children
 from conformance.run.audit.criteria import UNLISTED_KEY, Criteria
 from conformance.run.audit.model import AuditedModel, chosen_pipelines
@@ -48,7 +48,7 @@ _DYNAMIC_SAMPLE = [name + _DYNAMIC for name in ("llama", "bert", "vit", "mobilen
 
 
 def tied_share(report: Report) -> float:
-    counts = node_counts(report)
+    counts = count_nodes(report)
     return counts["tied"] / (counts.total() or 1)
 
 
@@ -76,7 +76,7 @@ def _audit(
         write_outputs(report, {"json": reports and reports / f"{name}.json"})
     except InputError as error:
         return str(error), ["it could not be audited"]
-    return summary_text(report), shortfalls(report)
+    return format_summary(report), shortfalls(report)
 
 
 @click.command(help=__doc__)

@@ -1,6 +1,5 @@
 """A diff for the terminal, as Markdown and as JSON."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,8 +9,9 @@ from conformance.data.files import write_atomically
 from conformance.data.results import Environment
 from conformance.report.diff.reports import Change, Diff
 from conformance.report.fixes import tally_text
+from conformance.report.markdown import escape
 from conformance.report.terminal import make_console, say
-from conformance.report.wording import names_text, one_line
+from conformance.report.wording import names_text
 
 _HARMLESS_SHOWN = 15
 
@@ -42,7 +42,7 @@ def to_markdown(diff: Diff) -> str:
     lines = [f"## {_title(diff)}", "", f"**{_totals(diff)}**"]
     for heading, _, changes, hidden in _sections(diff):
         lines += ["", f"### {heading}", ""]
-        lines += (f"- {span(_line(change))}<br>{span(_where(change))}" for change in changes)
+        lines += (f"- {escape(_line(change))}<br>{escape(_where(change))}" for change in changes)
         lines += [f"- {hidden}"] if hidden else []
     return "\n".join(lines) + "\n"
 
@@ -56,13 +56,6 @@ def _totals(diff: Diff) -> str:
         _count(len(diff.harmless), "harmless change", "harmless changes"),
     ]
     return f"{', '.join(counts)}; {_count(diff.compared, 'cell', 'cells')} compared"
-
-
-def span(text: str) -> str:
-    """Write text as a Markdown code span, in which nothing is markup. It reads well raw too."""
-    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
-    padding = " " if "`" in text else ""
-    return f"{fence}{padding}{one_line(text)}{padding}{fence}"
 
 
 def _title(diff: Diff) -> str:

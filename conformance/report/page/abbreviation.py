@@ -9,7 +9,7 @@ _FITS = 20  # characters; what a row has room for at a laptop's width
 _QUOTES = "'\""
 
 
-def abbreviated(paths: Iterable[str]) -> dict[str, str]:
+def abbreviate(paths: Iterable[str]) -> dict[str, str]:
     """Map each dotted path to a short form, as `model.layers.3.attn.q_proj` to `…3…q_proj`."""
     parts = {path: path.split(".")[::-1] for path in paths}
     having: dict[tuple[int, str], set[str]] = defaultdict(set)
@@ -17,25 +17,25 @@ def abbreviated(paths: Iterable[str]) -> dict[str, str]:
         for part in enumerate(backwards):
             having[part].add(path)
     return {
-        path: _without_needless(backwards, having) if len(path) > _FITS else path
+        path: _drop_needless(backwards, having) if len(path) > _FITS else path
         for path, backwards in parts.items()
     }
 
 
-def _without_needless(backwards: list[str], having: dict[tuple[int, str], set[str]]) -> str:
+def _drop_needless(backwards: list[str], having: dict[tuple[int, str], set[str]]) -> str:
     """Drop each part of a path that is not needed to tell it from the others.
 
     Parts are tried from the left, and the last one always stays.
     """
 
-    def fitting(kept: list[tuple[int, str]]) -> int:
+    def count_fitting(kept: list[tuple[int, str]]) -> int:
         return len(set.intersection(*sorted((having[part] for part in kept), key=len)))
 
     parts = kept = list(enumerate(backwards))
-    fewest = fitting(parts)
+    fewest = count_fitting(parts)
     for part in parts[:0:-1]:
-        others = [each for each in kept if each != part]
-        if fitting(others) == fewest:
+        others = [other for other in kept if other != part]
+        if count_fitting(others) == fewest:
             kept = others
     text = ""
     for part in reversed(parts):
@@ -50,12 +50,12 @@ class ShortAnnotations:
     """Shortens each annotation of one cell to a few characters, for the end of a row."""
 
     def __init__(self, annotations: Iterable[Annotation]) -> None:
-        present = [each for each in annotations if each]
-        self._all_fit = all(len(annotation_text(each)) <= _FITS for each in present)
-        keys = {key for each in present for key in each}
-        self._varying = {key for key in keys if len({each.get(key) for each in present}) > 1}
+        present = list(filter(None, annotations))
+        self._all_fit = all(len(annotation_text(tags)) <= _FITS for tags in present)
+        keys = {key for tags in present for key in tags}
+        self._varying = {key for key in keys if len({tags.get(key) for tags in present}) > 1}
         self._short = {
-            key: abbreviated({each[key].strip(_QUOTES) for each in present if key in each})
+            key: abbreviate({tags[key].strip(_QUOTES) for tags in present if key in tags})
             for key in keys
         }
 

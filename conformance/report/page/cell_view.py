@@ -11,16 +11,16 @@ from conformance.report.causes import by_cause
 from conformance.report.page.rows import Facts, Pane, Place, Row
 from conformance.report.page.source_pane import SourcePane
 from conformance.report.page.stage_panes import StagePanes
-from conformance.report.stacks import Sign, frame_place, stack_difference
+from conformance.report.problems import split_reason, title_groups, write_headline
+from conformance.report.stacks import Sign, merge_stacks
 from conformance.report.wording import (
-    cause_headline,
-    cause_titles,
-    culprit_text,
-    finding_facts,
+    format_culprit,
     headline,
     lines_of,
+    list_evidence,
+    list_origin,
     literal,
-    reason_lines,
+    locate_frame,
 )
 
 Mark = Literal["new", "known", "drift"]
@@ -60,17 +60,17 @@ class CellView(Plain, frozen=True, omit_defaults=False):
     has_source: bool  # as its first pane
 
 
-def cause_view(findings: Sequence[Finding], title: str, defects: dict[str, str]) -> CauseView:
+def view_cause(findings: Sequence[Finding], title: str, defects: dict[str, str]) -> CauseView:
     """Describe a cause by its known defect, or else by its culprit and its title."""
     first = findings[0]
     if slug := first.defect:
-        headline, summary = literal(cause_headline(findings)), literal(defects.get(slug, ""))
+        headline, summary = literal(write_headline(findings)), literal(defects.get(slug, ""))
         return CauseView("known", literal(slug), headline, summary, first.strict)
-    name = culprit_text(first.culprit) if first.culprit else ""
+    name = format_culprit(first.culprit) if first.culprit else ""
     return CauseView("new", literal(name), literal(title), "", is_strict=False)
 
 
-def cell_view(
+def view_cell(
     cell: Cell, groups: list[list[Finding]], source: SourcePane, defects: dict[str, str]
 ) -> CellView:
     """Build the data that the page shows for a cell.
@@ -79,39 +79,48 @@ def cell_view(
     """
     stages, drift = StagePanes(cell, source.row_of), by_cause(cell.drift)
     every = [*groups, *drift]
-    causes = [cause_view(*each, defects) for each in zip(every, cause_titles(every), strict=True)]
-    causes[len(groups) :] = (replace(each, mark="drift") for each in causes[len(groups) :])
+    causes = [
+        view_cause(*titled, defects) for titled in zip(every, title_groups(every), strict=True)
+    ]
+    causes[len(groups) :] = (replace(cause, mark="drift") for cause in causes[len(groups) :])
     findings = [
-        _finding_view(finding, index, cell, source, stages)
+        _view_finding(finding, index, cell, source, stages, defects)
         for index, group in enumerate(every)
         for finding in group
     ]
     panes = [source.pane, *stages.panes] if cell.stages else []
-    if cell.snapshot and not cell.reason and not any(each.rows for each in stages.panes):
+    if cell.snapshot and not cell.reason and not any(pane.rows for pane in stages.panes):
         # Eager's ops, or what a probe returned.
         panes.append(Pane("result", [Row(literal(line)) for line in lines_of(cell.snapshot)]))
-    notices = [cell.remark, "\n".join(reason_lines(cell)), cell.output.strip()]
+    notices = [cell.remark, "\n".join(split_reason(cell)), cell.output.strip()]
     notice = "\n\n".join(filter(None, notices))
     return CellView(
         literal(notice), literal(cell.rerun), causes, findings, panes, bool(cell.stages)
     )
 
 
-def _finding_view(
-    finding: Finding, cause: int, cell: Cell, source: SourcePane, stages: StagePanes
+def _view_finding(
+    finding: Finding,
+    cause: int,
+    cell: Cell,
+    source: SourcePane,
+    stages: StagePanes,
+    defects: dict[str, str],
 ) -> FindingView:
     line = source.row_of.get((finding.file, finding.line)) if stages.panes else None
     on_line = None if line is None else (0, line)
     frames = [
         FrameView(
             sign,
-            literal(frame_place(frame)),
+            literal(locate_frame(frame)),
             literal(frame.text),
             source.row_of.get((frame.file, frame.line)) if stages.panes else None,
         )
-        for sign, frame in stack_difference(finding, cell.sources)
+        for sign, frame in merge_stacks(finding, cell.sources)
     ]
-    facts = finding_facts(finding, values=not frames)
+    # The page adds the summary of a defect that its cause is named after.
+    summary = "" if finding.defect else defects.get(finding.cause or "", "")
+    facts = (*list_origin(finding, summary), *list_evidence(finding, values=not frames))
     return FindingView(
         cause,
         literal(headline(finding)),

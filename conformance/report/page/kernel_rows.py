@@ -18,7 +18,7 @@ _CODE_END = re.compile(r"runner = Runner\(|def (get_args|benchmark_compiled_modu
 _NO_NODE = "Inductor's mapping names no node for it"
 
 
-def mapping_gap(kernels: KernelMap) -> str:
+def describe_unmapped(kernels: KernelMap) -> str:
     """Say how many of a graph's kernels are mapped to no node, or return "" if none."""
     mapped = {kernel_name(key) for key, names in kernels.kernel_to_post.items() if names}
     built = {*kernels.built, *map(kernel_name, kernels.kernel_to_post)}
@@ -29,21 +29,21 @@ def mapping_gap(kernels: KernelMap) -> str:
     return literal(f"Inductor's mapping names no node for {which}")
 
 
-def kernel_rows(kernels: KernelMap, nodes: Mapping[str, tuple[Place, Row]]) -> Iterator[Row]:
+def make_kernel_rows(kernels: KernelMap, nodes: Mapping[str, tuple[Place, Row]]) -> Iterator[Row]:
     """Yield a heading, a row for each call of a kernel, and one for each line of generated code."""
     backward = bool(nodes) and all(row.backward for _, row in nodes.values())
     yield Row(
         literal(f"kernels of graph {kernels.graph}"),
         "heading",
         backward=backward,
-        unmapped=mapping_gap(kernels),
+        unmapped=describe_unmapped(kernels),
     )
     members: dict[str, list[Row]] = defaultdict(list)
     for key, names in kernels.kernel_to_post.items():
         for name in {key, kernel_name(key)}:
-            members[name] += (nodes[each][1] for each in names if each in nodes)
+            members[name] += (nodes[node][1] for node in names if node in nodes)
     for key in [*kernels.kernel_to_post, *(n for n in kernels.built if n not in members)]:
-        made_of = [nodes[each] for each in kernels.kernel_to_post.get(key, ()) if each in nodes]
+        made_of = [nodes[node] for node in kernels.kernel_to_post.get(key, ()) if node in nodes]
         row = Row(
             f": {', '.join(row.label for _, row in made_of) or 'unmapped'}",
             "node",
@@ -54,22 +54,22 @@ def kernel_rows(kernels: KernelMap, nodes: Mapping[str, tuple[Place, Row]]) -> I
             origin="Inductor's own mapping says so" if made_of else _NO_NODE,
             backward=backward,
         )
-        yield _related(row, members.get(key, []))
+        yield _relate(row, members.get(key, []))
     yield Row(literal(f"generated code of graph {kernels.graph}"), "heading")
-    start, code = _without_boilerplate(lines_of(kernels.code))
-    for number, (line, owner) in enumerate(_owned_lines(code, members), start=start + 1):
+    start, code = _cut_boilerplate(lines_of(kernels.code))
+    for number, (line, owner) in enumerate(_find_owners(code, members), start=start + 1):
         row = Row(literal(line), gutter=str(number), backward=backward)
-        yield _related(row, members.get(owner, []))
+        yield _relate(row, members.get(owner, []))
 
 
-def _without_boilerplate(code: list[str]) -> tuple[int, list[str]]:
+def _cut_boilerplate(code: list[str]) -> tuple[int, list[str]]:
     """Cut the code down to the kernels and their caller. Also return where that starts."""
     start = next((index for index, line in enumerate(code) if _CODE_START.match(line)), 0)
     ends = (index for index, line in enumerate(code) if index > start and _CODE_END.match(line))
     return start, code[start : next(ends, None)]
 
 
-def _owned_lines(code: list[str], kernels: dict[str, list[Row]]) -> Iterator[tuple[str, str]]:
+def _find_owners(code: list[str], kernels: dict[str, list[Row]]) -> Iterator[tuple[str, str]]:
     """Yield each line of code with the kernel that it defines or calls."""
     defining = handle = ""
     for line in code:
@@ -83,7 +83,7 @@ def _owned_lines(code: list[str], kernels: dict[str, list[Row]]) -> Iterator[tup
             defining = ""
 
 
-def _related(row: Row, nodes: list[Row]) -> Row:
+def _relate(row: Row, nodes: list[Row]) -> Row:
     """Give a row the eager calls and the source lines of these nodes."""
     calls = sorted({call for node in nodes for call in node.calls})
     lines = sorted({line for node in nodes for line in node.lines})

@@ -1,12 +1,14 @@
 """The first page's list of causes, and each cell's share of them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from conformance.data.results import Cell, Finding, Report
-from conformance.report.causes import broken_cells, causes_of
-from conformance.report.distinct import told_apart
-from conformance.report.page.cell_view import cause_view
-from conformance.report.wording import cells_text, counted, reason_lines, report_titles
+from conformance.report.causes import causes_of, group_broken_cells
+from conformance.report.losses import describe_losses
+from conformance.report.page.cell_view import view_cause
+from conformance.report.problems import split_reason, tell_apart, title_causes
+from conformance.report.wording import counted, name_cells
 
 
 @dataclass
@@ -33,20 +35,22 @@ class CauseRow:
     opens: int  # the cell of its example
     finding: int | None = None  # the example's number in that cell
     is_strict: bool = False  # it is known, and fails all the same
+    losses: Sequence[str] = ()
+    defect: str = ""  # the known defect that explains it, and is no excuse
 
 
-def overview(report: Report) -> tuple[list[CauseRow], list[ListedCell]]:
+def list_causes(report: Report) -> tuple[list[CauseRow], list[ListedCell]]:
     """Return the rows of causes, new ones first, and every cell with its findings by cause."""
     listed = {
-        (cell.case, cell.pipeline): ListedCell(index, cell, topics=_checks(cell))
+        (cell.case, cell.pipeline): ListedCell(index, cell, topics=_list_checks(cell))
         for index, cell in enumerate(report.cells)
     }
     new: list[CauseRow] = []
     known: list[CauseRow] = []
-    causes, broken = causes_of(report), broken_cells(report)
-    for number, (cause, title) in enumerate(zip(causes, report_titles(causes), strict=True), 1):
+    causes, broken = causes_of(report), group_broken_cells(report)
+    for number, (cause, title) in enumerate(zip(causes, title_causes(causes), strict=True), 1):
         its_cells = [listed[cell.case, cell.pipeline] for cell in cause.cells]
-        view = cause_view(cause.findings, title, report.defects)
+        view = view_cause(cause.findings, title, report.defects)
         row = CauseRow(
             topic=cause.defect or f"cause {number}",
             mark=view.mark,
@@ -54,18 +58,20 @@ def overview(report: Report) -> tuple[list[CauseRow], list[ListedCell]]:
             count=counted(len(cause.findings), "finding"),
             name=view.name,
             text=view.summary or view.headline,
-            cells=_where(cause.cells, report),
+            cells=_name_places(cause.cells, report),
             opens=its_cells[0].index,
             finding=sum(map(len, its_cells[0].groups)) + 1,
             is_strict=view.is_strict,
+            losses=() if cause.known else describe_losses(cause.by_cell),
+            defect=_describe_defect(cause.findings[0], report),
         )
         (known if cause.defect else new).append(row)
-        for each, (_, findings) in zip(its_cells, cause.by_cell, strict=True):
-            each.groups.append(findings)
-            each.topics.append(row.topic)
-    for number, (cells, title) in enumerate(zip(broken, _error_titles(broken), strict=True), 1):
+        for entry, (_, findings) in zip(its_cells, cause.by_cell, strict=True):
+            entry.groups.append(findings)
+            entry.topics.append(row.topic)
+    for number, (cells, title) in enumerate(zip(broken, _title_errors(broken), strict=True), 1):
         first, topic = cells[0], f"error {number}"
-        count, where = counted(len(cells), "cell"), _where(cells, report)
+        count, where = counted(len(cells), "cell"), _name_places(cells, report)
         opens = listed[first.case, first.pipeline].index
         new.append(CauseRow(topic, first.status, title, count, "", title, where, opens))
         for cell in cells:
@@ -73,18 +79,24 @@ def overview(report: Report) -> tuple[list[CauseRow], list[ListedCell]]:
     return [*new, *known], list(listed.values())
 
 
-def _error_titles(groups: list[list[Cell]]) -> list[str]:
+def _describe_defect(finding: Finding, report: Report) -> str:
+    if not finding.cause or finding.strict:
+        return ""
+    return f"The known defect {finding.cause}: {report.defects.get(finding.cause, '')}"
+
+
+def _title_errors(groups: list[list[Cell]]) -> list[str]:
     """Title each group of broken cells by the start of its reason, and if need be by the end."""
-    reasons = [reason_lines(cells[0]) for cells in groups]
+    reasons = [split_reason(cells[0]) for cells in groups]
     starts = [" ".join(lines[:3]) for lines in reasons]
-    return told_apart(starts, ["\n".join(reversed(lines)) for lines in reasons])
+    return tell_apart(starts, ["\n".join(reversed(lines)) for lines in reasons])
 
 
-def _checks(cell: Cell) -> list[str]:
-    return sorted({each.check for each in cell.findings})
+def _list_checks(cell: Cell) -> list[str]:
+    return sorted({finding.check for finding in cell.findings})
 
 
-def _where(cells: list[Cell], report: Report) -> str:
+def _name_places(cells: list[Cell], report: Report) -> str:
     if all(cell.case == cells[0].case for cell in report.cells):  # as in an audit
         return ", ".join(cell.pipeline for cell in cells)
-    return cells_text(cells, 1)
+    return name_cells(cells, 1)

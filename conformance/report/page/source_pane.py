@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from conformance.data.results import Cell
 from conformance.report.page.rows import LineKey, Pane, Row
-from conformance.report.paths import is_installed, short_path
-from conformance.report.wording import lines_of, literal
+from conformance.report.wording import is_installed, lines_of, literal, shorten_path
 
 
 class _Scope(NamedTuple):
@@ -30,7 +29,7 @@ class SourcePane:
         ran: dict[str, set[int]] = defaultdict(set)
         for cell in cells:
             texts |= cell.sources
-            for file, line in _lines_named(cell):
+            for file, line in _list_lines(cell):
                 if file and line:
                     ran[file].add(line)
         files = [file for file in texts if ran[file]] or list(texts)
@@ -38,13 +37,13 @@ class SourcePane:
         self.row_of: dict[LineKey, int] = {}
         self._rows: list[Row] = []
         for file in files:
-            self._add(file, _file_name(file, files), lines_of(texts[file]), ran[file])
+            self._add(file, _name_file(file, files), lines_of(texts[file]), ran[file])
         notice = "" if self._rows else "The report holds no file of this model's source."
         self.pane = Pane("source", self._rows, notice=notice)
 
     def _add(self, file: str, name: str, lines: list[str], ran: set[int]) -> None:
-        path = literal(short_path(file))
-        for first, last, function in _scopes_that_ran(lines, ran):
+        path = literal(shorten_path(file))
+        for first, last, function in _find_used(lines, ran):
             title = literal(f" {function}" if function else "")
             self._rows.append(Row(title, "heading", label=literal(name), whole=path))
             code = dedent("\n".join(lines[first - 1 : last])).split("\n")
@@ -56,26 +55,26 @@ class SourcePane:
                 self._rows.append(row)
 
 
-def _lines_named(cell: Cell) -> Iterator[LineKey]:
-    for _, node in (each for stage in cell.stages for each in stage.nodes()):
+def _list_lines(cell: Cell) -> Iterator[LineKey]:
+    for _, node in (pair for stage in cell.stages for pair in stage.nodes()):
         if frame := node.true_frame or node.frame:
             yield frame.file, frame.line
     yield from ((finding.file, finding.line) for finding in cell.findings)
 
 
-def _file_name(file: str, files: list[str]) -> str:
+def _name_file(file: str, files: list[str]) -> str:
     """Return the file's name, with as many of its folders as tell it from the others."""
     parts = PurePath(file).parts
-    others = [PurePath(each).parts for each in files if each != file]
+    others = [PurePath(other).parts for other in files if other != file]
     ends = (parts[-count:] for count in range(1, len(parts) + 1))
     unique = (end for end in ends if all(other[-len(end) :] != end for other in others))
     return str(PurePath(*next(unique, parts)))
 
 
-def _scopes_that_ran(lines: list[str], ran: set[int]) -> list[_Scope]:
+def _find_used(lines: list[str], ran: set[int]) -> list[_Scope]:
     """Return the functions and statements that hold a line that ran, or else the whole file."""
     try:
-        scopes = list(_scopes(ast.parse("\n".join(lines).removeprefix("\ufeff")).body))
+        scopes = list(_list_scopes(ast.parse("\n".join(lines).removeprefix("\ufeff")).body))
     except (SyntaxError, ValueError):  # such as a notebook's cell, or a newer Python's syntax
         scopes = []
     used = [scope for scope in scopes if any(scope.first <= line <= scope.last for line in ran)]
@@ -83,14 +82,14 @@ def _scopes_that_ran(lines: list[str], ran: set[int]) -> list[_Scope]:
     return used or whole_file
 
 
-def _scopes(body: list[ast.stmt], prefix: str = "") -> Iterator[_Scope]:
+def _list_scopes(body: list[ast.stmt], prefix: str = "") -> Iterator[_Scope]:
     """Yield each function and method, and each other statement, which may hold a lambda."""
-    for each in body:
-        last = each.end_lineno or each.lineno
-        if isinstance(each, ast.ClassDef):
-            yield from _scopes(each.body, f"{prefix}{each.name}.")
-        elif isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef):
-            first = min(part.lineno for part in (each, *each.decorator_list))
-            yield _Scope(first, last, prefix + each.name)
+    for statement in body:
+        last = statement.end_lineno or statement.lineno
+        if isinstance(statement, ast.ClassDef):
+            yield from _list_scopes(statement.body, f"{prefix}{statement.name}.")
+        elif isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef):
+            first = min(part.lineno for part in (statement, *statement.decorator_list))
+            yield _Scope(first, last, prefix + statement.name)
         else:
-            yield _Scope(each.lineno, last, prefix.rstrip("."))
+            yield _Scope(statement.lineno, last, prefix.rstrip("."))

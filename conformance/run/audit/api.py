@@ -12,7 +12,7 @@ from conformance.data.errors import InputError, unknown
 from conformance.data.options import Limits
 from conformance.data.pipelines import name_of
 from conformance.data.results import Finding, Report, exit_status
-from conformance.report.summary import summary_text
+from conformance.report.summary import format_summary
 from conformance.run.audit.auditor import audit_in_children
 from conformance.run.audit.criteria import Criteria
 from conformance.run.audit.model import Exported, audited_model, is_program
@@ -45,7 +45,7 @@ class Audit:
         return self.ok
 
     def __repr__(self) -> str:
-        return summary_text(self.report)
+        return format_summary(self.report)
 
 
 class AuditError(AssertionError):

@@ -66,7 +66,9 @@ class Criteria:
             notes += outgrown_entries(self.known, report)
             notes += unused_entries(self.known, report, stopped_early=stopped_early)
         summaries = summaries_of(defects_with(self.known), report.cells)
-        return replace(report, defects=summaries, notes=tuple(notes), audited=True, only=self.question.only)
+        return replace(
+            report, defects=summaries, notes=tuple(notes), audited=True, only=self.question.only
+        )
 
     def _accept(self, report: Report, known: Path) -> tuple[Report, str]:
         """Add the new findings to the file. Return the report with them as known, and a note."""

@@ -8,9 +8,10 @@ from pathlib import Path
 from conformance.baselines.snapshots.formats import in_common_format
 from conformance.baselines.snapshots.update import NOT_LISTED, Update
 from conformance.data.results import Cell, Report
-from conformance.report.diff.views import span
+from conformance.report.markdown import escape
+from conformance.report.problems import describe_failure
 from conformance.report.terminal import make_console, say
-from conformance.report.wording import failure_text, indented, names_text
+from conformance.report.wording import indented, names_text
 
 OldTexts = Mapping[tuple[str, str], str | None]  # by case and pipeline
 
@@ -27,11 +28,11 @@ def summarise(report: Report, update: Update, before: OldTexts, drafts: Path | N
     say(console, "\n".join(indented(changes or ["no change"])))
     for cell in update.refused[:_SHOWN]:
         say(console, f"\nREFUSED {cell_name(cell)}", "bold red")
-        say(console, "\n".join(indented(failure_text(cell).splitlines())))
+        say(console, "\n".join(indented(describe_failure(cell).splitlines())))
     say(console, "\n" + "\n".join(closing), "bold red" if update.refused else "bold green")
 
     refusals = [f"refused: {cell_name(cell)}" for cell in update.refused[:_SHOWN]]
-    items = [*map(span, changes + refusals), *closing]
+    items = [*map(escape, changes + refusals), *closing]
     return "\n".join([f"## {title}", "", *(f"- {item}" for item in items), ""])
 
 

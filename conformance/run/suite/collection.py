@@ -23,7 +23,8 @@ from conformance.data.pipelines import FLOW_PREFIX, PROBE
 from conformance.data.plain import Plain
 from conformance.data.results import LOAD, Cell, Environment, Shard, Status
 from conformance.report.fixes import shows
-from conformance.report.wording import failure_text, known_slugs
+from conformance.report.problems import describe_failure
+from conformance.report.wording import list_defects
 from conformance.run.cell import CellRequest, current_environment
 from conformance.run.loading import Description
 from conformance.run.rerun import rerun_case
@@ -220,10 +221,10 @@ class CellItem(pytest.Item):
         )
         self.result = msgspec.json.encode(result).decode()
         if cell.status.is_bad:
-            pytest.fail(failure_text(cell), pytrace=False)
+            pytest.fail(describe_failure(cell), pytrace=False)
         if cell.status is Status.KNOWN:
             # Not `pytest.xfail`, for which pytest parses the source of every frame.
-            raise pytest.xfail.Exception(", ".join(known_slugs(cell)), pytrace=False)
+            raise pytest.xfail.Exception(", ".join(list_defects(cell)), pytrace=False)
         if cell.status is Status.UNSUPPORTED:
             pytest.skip(cell.reason or "")
 

@@ -20,11 +20,6 @@ from conformance.run.watch.process import FOLDER_VARIABLE
 from conformance.run.watch.spool import Spooled, read_all
 
 _STARTUP = Path(__file__).with_name("startup")
-_LIMITS = (
-    "the first graph's claims are the truth here, so its own faults are not seen, and neither are "
-    "wrong numbers; `conformance audit` sees both",
-    "the graph caches of AOTAutograd and Inductor were off, as a cache hit hides the passes",
-)
 
 
 class Watch:
@@ -48,7 +43,7 @@ class Watch:
         environment = current_environment("cuda" if any(e.on_cuda for e in spooled) else "cpu")
         cells = [self._judge(found, environment) for found in _with_distinct_names(spooled)]
         cells += _self_test(environment) if cells else []
-        said = [*notes, *_shared_notes(spooled), *_LIMITS] if cells else notes
+        said = [*notes, *_shared_notes(spooled)] if cells else notes
         return self._criteria.complete(
             Report(
                 REPORT_FORMAT,

@@ -13,8 +13,8 @@ from support import REPOSITORY, conformance, write
 
 from conformance import AuditError, InputError, audit
 from conformance.data.results import Cell, Coverage, Environment, Finding, Report, Status
-from conformance.report.paths import short_path
-from conformance.report.summary import summary_text
+from conformance.report.summary import format_summary
+from conformance.report.wording import shorten_path
 from conformance.run.audit import auditor
 from conformance.run.audit.named_function import NamedFunction
 from conformance.run.warm import import_torch
@@ -91,7 +91,7 @@ def test_a_pass_that_drops_stack_traces_is_named_with_the_line():
     (finding,) = raised.value.result.new
     assert (finding.check, finding.stage) == ("stack_trace", "pass:forget_lines")
     assert "stack_trace missing at pass:forget_lines" in str(raised.value)
-    assert f"return self.linear(x).tanh()  ({short_path(__file__)}:" in str(raised.value)
+    assert f"return self.linear(x).tanh()  ({shorten_path(__file__)}:" in str(raised.value)
 
 
 @needs_annotate
@@ -213,11 +213,12 @@ def test_one_cause_is_one_entry_across_ops_and_pipelines():
     def lost(op, known=None):
         return Finding("stack_trace", "missing", "captured", op, f"{op}()", known=known)
 
-    text = summary_text(
+    text = format_summary(
         report_of(
             Cell("m", "dynamo", Status.FAILED, (lost("sin"), lost("cos"), lost("tan", "old"))),
             Cell("m", "export_strict", Status.FAILED, (lost("sin"),)),
-        )
+        ),
+        verbose=True,
     )
     new, known = text.split("Known defects")
     assert new.count("stack_trace missing") == 1

@@ -36,7 +36,8 @@ def test_the_example_is_green_and_its_lossy_pass_is_named_until_it_is_accepted(t
     healthy = conformance("watch", script, "--steps", "2", cwd=tmp_path, INDUCTOR_PROVENANCE="1")
     assert healthy.returncode == 0, healthy.stderr
     assert healthy.stdout.count("loss") == 2 and "wrong numbers" in healthy.stderr
-    assert "INDUCTOR_PROVENANCE" not in healthy.stderr and "caches" in healthy.stderr
+    assert "INDUCTOR_PROVENANCE" not in healthy.stderr
+    assert "Could not judge value_meta (val) on" in healthy.stderr
 
     lossy = conformance("watch", "--html", "a.html", script, "--steps=2", "--lossy", cwd=tmp_path)
     assert (lossy.returncode, lossy.stdout) == (1, healthy.stdout)

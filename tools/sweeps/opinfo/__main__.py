@@ -28,9 +28,8 @@ from conformance.data.results import REPORT_FORMAT, Cell, Report, exit_status
 from conformance.judge.verdict import Question
 from conformance.report import file_kinds
 from conformance.report.outputs import write_outputs
-from conformance.report.summary import summary_text
-from conformance.report.tables import coverage_text
-from conformance.report.wording import totals
+from conformance.report.summary import count_ties, format_sections, format_summary
+from conformance.report.wording import format_totals
 from conformance.run.audit.model import AuditedModel, chosen_pipelines
 from conformance.run.cell import CellRequest, current_environment, run_cell
 from conformance.run.runner import Runner
@@ -110,7 +109,7 @@ def _sweep(cells: list[tuple[str, str]]) -> Iterator[Cell]:
     ):
         for cell in pool.map(_audit, cells):
             if cell.status.is_bad:
-                summary = summary_text(_make_report((cell,)))
+                summary = format_summary(_make_report((cell,)))
                 click.echo(f"== {cell.case} [{cell.pipeline}] ==\n{summary}\n")
             yield cell
 
@@ -129,7 +128,8 @@ def main(
     board = REPORTS / (f"opinfo-{index}-of-{count}.md" if shard else "opinfo.md")
     write_atomically(board, scoreboard(report))
     write_outputs(report, {"json": json})
-    click.echo(f"{coverage_text(report)}\n{totals(report)}\nThe scoreboard is in {board}.")
+    ties = format_sections(count_ties(report), verbose=False)
+    click.echo(f"{ties}\n{format_totals(report)}\nThe scoreboard is in {board}.")
     raise SystemExit(exit_status(report))
 
 

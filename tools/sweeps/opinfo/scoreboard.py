@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 from conformance.data.results import Cell, Report, Status, status_of
 from conformance.data.trace import Stage
-from conformance.report.markdown import code
+from conformance.report.markdown import escape
 
 _WORDS = {
     Status.PASSED: "ok",
@@ -28,7 +28,7 @@ def scoreboard(report: Report) -> str:
         ["---"] * (len(columns) + 1),
         *([f"all {word}", *(str(count[key]) for count in counts)] for key, word in _WORDS.items()),
         *(
-            [code(name), *(_WORDS[row[column]] if column in row else "" for column in columns)]
+            [escape(name), *(_WORDS[row[column]] if column in row else "" for column in columns)]
             for name, row in rows.items()
         ),
     ]
