@@ -138,7 +138,9 @@ def coverage(stage: str, judged: list[Judged]) -> Coverage:
         fields={name: _tally([each.outcomes.get(name) for each in judged]) for name in checks},
         untied=dict(Counter([*exempt, *unjudged])),
         leniencies=dict(Counter(label for node in judged for label in sorted(node.leniencies))),
-        guessed=sum(call.node.id in _find_guesses(call.tied) for call in calls if call.origins.steps),
+        guessed=sum(
+            call.node.id in _find_guesses(call.tied) for call in calls if call.origins.steps
+        ),
     )
 
 

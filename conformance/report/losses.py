@@ -59,8 +59,13 @@ def count_losses(found: FindingsByCell) -> list[str]:
     others = (f for _, findings in found for f in findings if not is_node_fault(f))
     return [
         *(f"{loss.name} on {counted(counts[loss], 'node')}" for loss in order),
-        *dict.fromkeys(f"{f.check} at {f.stage}" if f.stage else f.check for f in others),
+        *dict.fromkeys(map(_name_other, others)),
     ]
+
+
+def _name_other(finding: Finding) -> str:
+    name = "an expectation" if finding.check == "expect" else finding.check
+    return f"{name} at {finding.stage}" if finding.stage else name
 
 
 def _count_nodes(found: FindingsByCell, *, by_kind: bool) -> dict[_Loss, Counter[_Line]]:

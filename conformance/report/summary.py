@@ -268,7 +268,7 @@ def _count_checked(report: Report) -> Iterator[Section]:
 
 
 def count_ties(report: Report) -> Iterator[Section]:
-    """Count the call nodes by how their truth is known, and the fields that were exempt."""
+    """Count the call nodes by how their truth is known, and what was exempt or let pass."""
     coverages = [coverage for cell in report.cells for coverage in cell.coverage]
     counts, guessed = count_nodes(report), sum(stage.guessed or 0 for stage in coverages)
     truth = "the first graph" if report.watched else "eager's ops"
@@ -287,6 +287,8 @@ def count_ties(report: Report) -> Iterator[Section]:
     if counts.total():
         shares = ", ".join(f"{count} {words}" for words, count in parts.items() if count)
         more = [f"{counted(n, 'field')} exempt: {why}" for why, n in exempt.most_common()]
+        lenient = sum((Counter(stage.leniencies) for stage in coverages), Counter[str]())
+        more += (f"{n} nodes passed by a leniency: {why}" for why, n in lenient.most_common())
         yield _state(f"{counted(counts.total(), 'call node')}: {shares}.", more)
 
 
