@@ -47,7 +47,7 @@ _CAUSES_WITH_EXAMPLES = 20  # a changed torch can change every snapshot in its o
 _CASES_NAMED = 6
 _DRIFT_LINES = 20  # for one cell
 _SAID_FIRST = ("fixed", "reduced")  # the kinds of drift that `fix_lines` covers
-_NOUNS = {"nodes": "stage", "results": "result", "defect": "pinned defect"}  # by `Debt.what`
+_NOUNS = {"nodes": "stage", "results": "result", "defect": "pinned defect"}  # by `AccountItem.what`
 
 
 @dataclass(frozen=True)
@@ -249,11 +249,11 @@ def _count_checked(report: Report) -> Iterator[Section]:
     checked: Counter[str] = Counter()
     skipped = defaultdict(list)
     for cell in report.cells:
-        for debt in (debt for debt in cell.account if debt.what != "field"):
-            if debt.state == "checked":
-                checked[_NOUNS.get(debt.what, debt.what)] += 1
+        for item in (item for item in cell.account if item.what != "field"):
+            if item.state == "checked":
+                checked[_NOUNS.get(item.what, item.what)] += 1
             else:
-                skipped[debt.what, debt.why].append((cell, debt.name))
+                skipped[item.what, item.why].append((cell, item.name))
     lines = []
     for (what, why), places in skipped.items():
         names = names_text(name for _, name in places)

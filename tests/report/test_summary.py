@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from sample_reports import format_1, report_of
 
 from conformance import Audit
-from conformance.data.results import Cell, Coverage, Debt, FieldTally, Finding, Status
+from conformance.data.results import AccountItem, Cell, Coverage, FieldTally, Finding, Status
 from conformance.data.trace import Culprit, Graph, GraphNode, Stage
 from conformance.judge.nodes import coverage, judge_nodes
 from conformance.judge.tying.tied_stage import TiedStage
@@ -97,7 +97,7 @@ def test_a_green_summary_counts_what_known_defects_spoil_and_what_only_left_out(
     label = fault(1, {"audit_module": "x"}, known="old")
     ignored = fault(1, "x", check="source_fn"), Finding("census", "unlisted")
     cell = cell_of(
-        *known, label, unmapped, ignored=ignored, account=(Debt("field", "k", "checked"),)
+        *known, label, unmapped, ignored=ignored, account=(AccountItem("field", "k", "checked"),)
     )
     for view in views(report_of(cell, audited=True, only=("k",))):
         assert (
@@ -114,7 +114,10 @@ def test_what_was_absent_or_unjudged_is_not_called_checked(annotation, share):
     cell = cell_of(
         stages=(Stage("joint", graphs=(Graph("joint", "joint", (node,)),)),),
         coverage=(Coverage("joint", tied=20, guessed=3, fields=fields),),
-        account=(Debt("nodes", "joint", "checked"), Debt("results", "joint", "exempt", "not run")),
+        account=(
+            AccountItem("nodes", "joint", "checked"),
+            AccountItem("results", "joint", "exempt", "not run"),
+        ),
     )
     report = report_of(cell, audited=True)
     table = tabulate_fields(report)
