@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from conformance.data.errors import InputError
-from conformance.report.wording import literal
+from conformance.report.wording import spell_out
 
 # Each subcommand is the `command` of the file with its name in `commands/`.
 _COMMANDS_BY_JOB = {
@@ -50,7 +50,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except InputError as error:
-            click.echo(f"error: {literal(str(error))}", err=True)
+            click.echo(f"error: {spell_out(str(error))}", err=True)
             ctx.exit(2)
 
 

@@ -11,7 +11,7 @@ from conformance.baselines.snapshots.environments import (
 )
 from conformance.data.errors import InputError
 from conformance.data.files import read_text, write_atomically
-from conformance.report.wording import literal
+from conformance.report.wording import spell_out
 
 CASES = Path("cases")
 SNAPSHOTS = Path("snapshots")
@@ -29,7 +29,7 @@ def run(command: click.Command) -> None:
     try:
         command()
     except InputError as error:
-        click.echo(f"error: {literal(str(error))}", err=True)
+        click.echo(f"error: {spell_out(str(error))}", err=True)
         raise SystemExit(2) from None
 
 

@@ -6,7 +6,7 @@ import click
 
 from conformance.baselines.suite import Suite, find_case, locate, shipped_cases
 from conformance.data.errors import InputError
-from conformance.report.wording import literal
+from conformance.report.wording import spell_out
 
 CASES = Path("cases")
 
@@ -16,7 +16,7 @@ def default_cases(*, err: bool = False) -> Path:
     if CASES.is_dir() or CASES.is_symlink():  # a link to nothing is an error, not an absence
         return CASES
     shipped = shipped_cases()
-    click.echo(literal(f"no cases/ here, so using the shipped suite: {shipped}"), err=err)
+    click.echo(spell_out(f"no cases/ here, so using the shipped suite: {shipped}"), err=err)
     return shipped
 
 

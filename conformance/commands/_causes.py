@@ -11,9 +11,9 @@ from conformance.data.results import Cell, Finding
 from conformance.judge.fields import all_fields, requirement
 from conformance.judge.tying.origins import SENTENCES
 from conformance.report.causes import Cause
-from conformance.report.places import find_ancestors, list_stages_to, place_of
+from conformance.report.places import find_ancestors, find_node, list_stages_to
 from conformance.report.problems import count_findings, describe_cause, write_headline
-from conformance.report.wording import format_culprit, format_frame, indented, label
+from conformance.report.wording import format_culprit, format_frame, indent, label
 
 
 def write_title(cause: Cause) -> str:
@@ -21,7 +21,7 @@ def write_title(cause: Cause) -> str:
     return f"{write_headline(cause.findings)} ({count_findings(cause)}){known}"
 
 
-def listing(causes: list[Cause], chosen: int | None) -> Iterator[str]:
+def list_titles(causes: list[Cause], chosen: int | None) -> Iterator[str]:
     """Yield the title and culprit of each cause, with a `>` before the chosen one."""
     for number, cause in enumerate(causes, 1):
         culprit = cause.findings[0].culprit
@@ -29,7 +29,7 @@ def listing(causes: list[Cause], chosen: int | None) -> Iterator[str]:
         yield from [f"     by {format_culprit(culprit)}"] if culprit else []
 
 
-def numbered(causes: list[Cause], number: int) -> Cause:
+def choose(causes: list[Cause], number: int) -> Cause:
     """Return the cause with this number, counted from 1."""
     if number > len(causes):
         raise InputError(f"--finding {number}: the causes of this audit end at {len(causes)}")
@@ -46,12 +46,12 @@ def explain(number: int, cause: Cause, defects: Mapping[str, str]) -> Iterator[s
     lines += _trace_node(cause.cells[0], finding)
     if required := requirement(finding.check):
         lines += [*label("the rule", required.text), *label("basis", required.authority)]
-    yield from (f"{number}. {heading[0]}", *indented([*heading[1:], *lines]))
+    yield from (f"{number}. {heading[0]}", *indent([*heading[1:], *lines]))
 
 
 def _trace_node(cell: Cell, finding: Finding) -> Iterator[str]:
     """Yield what the finding's node was in each stage so far, and what it had in the field."""
-    node, check = place_of(cell, finding)[1], finding.field or finding.check
+    node, check = find_node(cell, finding)[1], finding.field or finding.check
     if node is None:
         if names := [stage.name for stage in list_stages_to(cell, finding.stage)]:
             yield from label("stages", " > ".join(names))

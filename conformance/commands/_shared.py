@@ -12,7 +12,7 @@ from conformance.data.files import is_stream
 from conformance.data.options import Limits
 from conformance.report import file_kinds
 from conformance.report.outputs import FORMATS
-from conformance.report.wording import literal
+from conformance.report.wording import spell_out
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -36,11 +36,11 @@ class Output(click.Path):
         try:
             file_kinds.require_replaceable(path, self._kind)
         except InputError as error:
-            self.fail(literal(str(error)), param, ctx)
+            self.fail(spell_out(str(error)), param, ctx)
         if ctx and param and not is_stream(path):
             first = ctx.meta.setdefault(__name__, {}).setdefault(os.path.realpath(path), param)
             if first is not param:
-                self.fail(literal(f"{first.opts[0]} names {path} too"), param, ctx)
+                self.fail(spell_out(f"{first.opts[0]} names {path} too"), param, ctx)
         return path
 
 

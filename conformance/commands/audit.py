@@ -10,7 +10,7 @@ from conformance.data.results import Report, exit_status
 from conformance.report.outputs import FORMATS, write_outputs
 from conformance.report.terminal import make_console, print_report
 from conformance.run.audit.auditor import audit_in_children
-from conformance.run.audit.progress import showing_progress
+from conformance.run.audit.progress import show_progress
 from conformance.run.devices import require_device
 from conformance.run.rerun import narrow_to, rerun_command
 
@@ -48,7 +48,7 @@ def command(
     criteria = take_criteria(options)
     audited, limits = read_model(target, options), Limits(timeout, memory)
     require_device(device)
-    with showing_progress():
+    with show_progress():
         report = audit_in_children(audited, device, limits, criteria)
     report = _add_reruns(report, target)
     print_report(make_console(), report, verbose=verbose)

@@ -15,7 +15,7 @@ from conformance.data.options import RunOptions
 from conformance.report.diff.cells import is_checked
 from conformance.report.diff.reports import diff_reports
 from conformance.report.diff.views import print_diff
-from conformance.report.wording import literal
+from conformance.report.wording import spell_out
 from conformance.run.releases.bisecting import (
     first_change,
     known_releases,
@@ -63,7 +63,7 @@ def _stopping_git() -> Iterator[None]:
     except click.ClickException as error:
         error.show()
     except InputError as error:
-        click.echo(f"error: {literal(str(error))}", err=True)
+        click.echo(f"error: {spell_out(str(error))}", err=True)
     except Exception:
         traceback.print_exc()
     raise SystemExit(_ABORT)
@@ -111,5 +111,5 @@ def commit(
 
 
 def _skip(reason: str) -> NoReturn:
-    click.echo(f"skipping this commit: {literal(reason)}", err=True)
+    click.echo(f"skipping this commit: {spell_out(reason)}", err=True)
     raise SystemExit(_SKIP)

@@ -7,7 +7,7 @@ from conformance.baselines.suite import Suite, locate
 from conformance.commands import _shared as shared
 from conformance.commands._cases import CASES
 from conformance.data.errors import InputError
-from conformance.report.wording import literal
+from conformance.report.wording import spell_out
 
 
 @click.command("prune")
@@ -29,7 +29,7 @@ def command(path: Path, snapshots: Path | None, root: Path | None, check: bool) 
     if orphans and snapshots:
         _require_own(suite, snapshots)
     for file, reason in orphans.items():
-        click.echo(literal(f"{file}: {reason}"))
+        click.echo(spell_out(f"{file}: {reason}"))
     if not check:
         prune(orphans, folder)
         click.echo(f"{len(orphans)} orphans deleted")

@@ -26,9 +26,9 @@ from conformance.data.options import Limits
 from conformance.data.pipelines import PROBE, check_pipeline_name
 from conformance.data.results import Cell, Finding, Report, Status
 from conformance.report import file_kinds
-from conformance.report.causes import causes_of
+from conformance.report.causes import find_causes
 from conformance.report.file_kinds import Kind
-from conformance.report.wording import counted, headline, literal
+from conformance.report.wording import describe_finding, format_count, spell_out
 from conformance.reproduce.bug_report import REPORT_START, write_bug_report
 from conformance.reproduce.case_file import CASE_START
 from conformance.reproduce.certifying import why_not_reproduced
@@ -36,7 +36,7 @@ from conformance.reproduce.script import Reproducer, Sighting, require_driver, w
 from conformance.reproduce.search import MOST_LINES, Attempt, Search
 from conformance.reproduce.torch_test import OWNERS, write_test
 from conformance.run.audit.auditor import audit_in_children
-from conformance.run.audit.progress import showing_progress
+from conformance.run.audit.progress import show_progress
 from conformance.run.cell import CellRequest, current_environment
 from conformance.run.devices import require_device
 from conformance.run.releases.interpreters import check_torch, interpreter_for, with_torch_of
@@ -161,7 +161,7 @@ def _choose_finding(cell: Cell, number: int | None, defect: str | None) -> Findi
     number = number or 1 + cell.findings.index((cell.unexplained or cell.findings)[0])
     for index, finding in enumerate(cell.findings, 1):
         known = f" [{finding.known}]" if finding.known else ""
-        _note(f"{'>' if index == number else ' '} {index}. {headline(finding)}{known}")
+        _note(f"{'>' if index == number else ' '} {index}. {describe_finding(finding)}{known}")
     if number > len(cell.findings):
         raise InputError(f"--finding {number}: the findings of {name} end at {len(cell.findings)}")
     return cell.findings[number - 1]
@@ -186,7 +186,7 @@ def _reproduce_model(target: str, options: dict[str, Any], asked: _Request, runn
     if len(audited.pipelines) == 1:  # at once, and not after minutes of auditing
         require_driver(audited.pipelines[0])
     import_torch(device)  # once, for the audit and for every trial
-    with showing_progress():
+    with show_progress():
         report = audit_in_children(audited, device, runner.limits, criteria)
     cell, finding = _choose_cause(report, asked.number or 1, asked.defect)
     with tempfile.TemporaryDirectory(prefix="conformance-") as folder:
@@ -208,18 +208,18 @@ def _reproduce_model(target: str, options: dict[str, Any], asked: _Request, runn
 
 def _choose_cause(report: Report, number: int, defect: str | None) -> tuple[Cell, Finding]:
     """List the audit's causes, and return the cell and the finding of the chosen one."""
-    causes = causes_of(report)
+    causes = find_causes(report)
     if not causes:
         states = (f"{c.pipeline}: {c.reason or c.status}" for c in report.cells)
         raise InputError("\n".join([f"{report.cells[0].case} has no finding", *states]))
     if defect:
         number = _find_number(defect, [cause.findings[0] for cause in causes], report.cells[0].case)
-    for line in _causes.listing(causes, number):
+    for line in _causes.list_titles(causes, number):
         _note(line)
     for cell in report.cells:
         if cell.status is Status.ERROR:
             _note(f"{cell.pipeline} broke: {cell.reason}")
-    cause = _causes.numbered(causes, number)
+    cause = _causes.choose(causes, number)
     return cause.cells[0], cause.findings[0]
 
 
@@ -266,12 +266,12 @@ def _save_test(test: Reproducer, file: Path, seconds: float) -> bool:
     """Write the test to the file, and return whether it fails as it should."""
     write_with_backup(file, test.text)
     for finding in test.left_out:
-        _note(f"the test cannot assert this finding of the same cause: {headline(finding)}")
+        _note(f"the test cannot assert this finding of the same cause: {describe_finding(finding)}")
     miss = why_not_reproduced(test, seconds)
-    checks = counted(len(test.asserted), "check")
+    checks = format_count(len(test.asserted), "check")
     _note(f"the test is at fault: {miss}" if miss else f"checked: {file} fails in its {checks}")
     return miss is None
 
 
 def _note(text: str) -> None:
-    click.echo(literal(text), err=True)
+    click.echo(spell_out(text), err=True)

@@ -30,12 +30,12 @@ from conformance.data.errors import InputError
 from conformance.data.options import Limits
 from conformance.data.pipelines import PROBE, check_pipeline_name, in_order
 from conformance.data.results import REPORT_FORMAT, Cell, Report, exit_status
-from conformance.report.causes import causes_of
+from conformance.report.causes import find_causes
 from conformance.report.summary import summarize
 from conformance.report.terminal import make_console, print_sections, say
-from conformance.report.wording import format_totals, literal
+from conformance.report.wording import format_totals, spell_out
 from conformance.run.audit.auditor import audit_in_children
-from conformance.run.audit.progress import showing_progress
+from conformance.run.audit.progress import show_progress
 from conformance.run.cell import CellRequest, current_environment, run_file
 from conformance.run.devices import require_device
 from conformance.run.runner import Runner
@@ -113,10 +113,10 @@ def _show_model(
     criteria = take_criteria(options)
     audited = read_model(target, options)
     require_device(device)
-    with showing_progress():
+    with show_progress():
         report = audit_in_children(audited, device, limits, criteria)
     if number:
-        cause = _causes.numbered(causes_of(report), number)
+        cause = _causes.choose(find_causes(report), number)
         say(make_console(), "\n".join(_causes.explain(number, cause, report.defects)))
     else:
         _print_all(report, None, verbose=verbose)
@@ -125,7 +125,7 @@ def _show_model(
 
 def _print_all(report: Report, source: str | None, *, verbose: bool) -> None:
     """Print each cell's stages, explain each cause, and end with the rest of the summary."""
-    console, causes = make_console(), causes_of(report)
+    console, causes = make_console(), find_causes(report)
     for cell in report.cells:
         _print_stages(console, cell, source, verbose=verbose)
     has_failure = any(not cause.known for cause in causes)
@@ -143,18 +143,18 @@ def _print_all(report: Report, source: str | None, *, verbose: bool) -> None:
 
 def _print_stages(console: Console, cell: Cell, source: str | None, *, verbose: bool) -> None:
     """Print a cell's stages, beside the source of its case if it has one."""
-    console.rule(Text(literal(f"{cell.case} [{cell.pipeline}]: {cell.status}")))
+    console.rule(Text(spell_out(f"{cell.case} [{cell.pipeline}]: {cell.status}")))
     if (lines := (cell.snapshot or "").count("\n")) > _MOST_STAGE_LINES and not verbose:
         say(console, f"-v prints its stages, in {lines} lines")
         return
-    stages = Text(literal(cell.snapshot or ""))
+    stages = Text(spell_out(cell.snapshot or ""))
     stages.highlight_regex(r"(?m)^== .* ==$", "bold")
     stages.highlight_regex(r"(?m)^  `.*$", "cyan")
     stages.highlight_regex(r"(?m)!! rejected by .*$", "red")
     if source is None:
         console.print(stages)
         return
-    code = Syntax(literal(source), "python", line_numbers=True, word_wrap=True, theme="ansi_dark")
+    code = Syntax(spell_out(source), "python", line_numbers=True, word_wrap=True, theme="ansi_dark")
     if console.width < _SIDE_BY_SIDE:
         console.print(code, stages)
         return
@@ -193,4 +193,4 @@ def _print_recorded(store: Store, case: str, pipelines: tuple[str, ...]) -> None
             raise InputError(f"{store.folder} has no snapshot of {case} [{pipeline}] for {source}")
     if not found:
         raise InputError(f"{store.folder} has no snapshot of {case}")
-    click.echo(literal("\n".join(found)), nl=False)
+    click.echo(spell_out("\n".join(found)), nl=False)

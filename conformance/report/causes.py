@@ -11,7 +11,7 @@ from conformance.data.results import RESULT_CHECKS, Cell, Finding, Report, Statu
 Where = TypeVar("Where")
 
 
-def error_of(finding: Finding) -> str:
+def quote_error(finding: Finding) -> str:
     """Return the start of the error that a `raised` finding holds, and "" for other kinds."""
     return str(finding.actual).partition("\n")[0][:120] if finding.kind == "raised" else ""
 
@@ -29,7 +29,7 @@ def _identify_symptom(_where: object, finding: Finding) -> Hashable:
     return finding.check, finding.field, about, finding.kind == "raised" and str(finding.actual)
 
 
-def by_cause_across(
+def group_across_cells(
     found: Iterable[tuple[Where, Finding]],
     symptom: Callable[[Where, Finding], Hashable] = _identify_symptom,
 ) -> list[list[tuple[Where, Finding]]]:
@@ -48,14 +48,20 @@ def by_cause_across(
     for where, finding in found:
         cause = _identify_culprit(finding)
         if (cause, finding.field or finding.check) not in proven:
-            cause = cause, finding.stage, finding.kind, error_of(finding), symptom(where, finding)
+            cause = (
+                cause,
+                finding.stage,
+                finding.kind,
+                quote_error(finding),
+                symptom(where, finding),
+            )
         groups[finding.defect or (cause, finding.cause)].append((where, finding))
     return list(groups.values())
 
 
-def by_cause(findings: Iterable[Finding]) -> list[list[Finding]]:
+def group_by_cause(findings: Iterable[Finding]) -> list[list[Finding]]:
     """Group the findings of one cell by cause."""
-    groups = by_cause_across((None, finding) for finding in findings)
+    groups = group_across_cells((None, finding) for finding in findings)
     return [[finding for _, finding in group] for group in groups]
 
 
@@ -79,14 +85,14 @@ class Cause:
         return [cell for cell, _ in self.by_cell]
 
 
-def causes_of(report: Report) -> list[Cause]:
+def find_causes(report: Report) -> list[Cause]:
     """Group a report's findings by cause, the most urgent first.
 
     Those that fail come before those that are excused. Within those: wrong numbers, then new ones,
     then those with a culprit, then the largest.
     """
     found = ((i, finding) for i, cell in enumerate(report.cells) for finding in cell.findings)
-    return sorted((_make_cause(group, report) for group in by_cause_across(found)), key=_rank)
+    return sorted((_make_cause(group, report) for group in group_across_cells(found)), key=_rank)
 
 
 def _make_cause(group: list[tuple[int, Finding]], report: Report) -> Cause:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from conformance.data.results import Cell, Finding, Report
-from conformance.report.wording import name_cells, names_text
+from conformance.report.wording import join_names, name_cells
 
 
 def tally_text(fixed: int, remaining: int) -> str:
@@ -55,7 +55,7 @@ def fix_lines(report: Report) -> Iterator[str]:
         yield defect_tally(report, slug) + (f": {name_cells(remaining)}" if remaining else among)
     if cells := [cell for cell in report.cells if _changes(cell, "reduced")]:
         checks = (found.field for cell in cells for found in _changes(cell, "reduced"))
-        yield f"Fewer faults in {names_text(checks)} than recorded: {name_cells(cells)}"
+        yield f"Fewer faults in {join_names(checks)} than recorded: {name_cells(cells)}"
 
 
 def defect_lines(report: Report, slug: str) -> Iterator[str]:

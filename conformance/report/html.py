@@ -16,7 +16,7 @@ from conformance.report.page.source_pane import SourcePane
 from conformance.report.stacks import LEGEND
 from conformance.report.summary import summarize
 from conformance.report.tables import mark_faulty_fields, tabulate_fields
-from conformance.report.wording import format_totals, one_line
+from conformance.report.wording import flatten, format_totals
 
 _PAGE = Path(__file__).parent / "page"
 _SCRIPTS = (
@@ -40,7 +40,7 @@ def to_html(report: Report) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(text=one_line)
+    environment.filters.update(text=flatten)
     style, script = _read("report.css"), "".join(map(_read, _SCRIPTS))
     causes, listed = list_causes(report)
     cases: dict[str, dict[str, ListedCell]] = defaultdict(dict)

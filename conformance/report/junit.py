@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 from conformance.data.results import Cell, Report, Status, unchecked
 from conformance.report.problems import describe_failure, describe_findings
 from conformance.report.summary import format_sections, summarize
-from conformance.report.wording import headline, list_defects, literal
+from conformance.report.wording import describe_finding, list_defects, spell_out
 
 
 def to_junit(report: Report) -> str:
@@ -17,7 +17,7 @@ def to_junit(report: Report) -> str:
     suite = ElementTree.SubElement(
         root,
         "testsuite",
-        name=literal(f"fx-conformance torch {environment.torch_text} {environment.device_text}"),
+        name=spell_out(f"fx-conformance torch {environment.torch_text} {environment.device_text}"),
         tests=str(len(report.cells) + len(unchecked_reasons)),
         failures=str(count(Status.FAILED)),
         errors=str(count(Status.ERROR) + len(unchecked_reasons)),
@@ -26,8 +26,10 @@ def to_junit(report: Report) -> str:
     )
     suite.extend([_write_testcase(cell, report.defects) for cell in report.cells])
     for reason in unchecked_reasons:
-        case = ElementTree.SubElement(suite, "testcase", classname="account", name=literal(reason))
-        ElementTree.SubElement(case, "error", message=literal(f"not checked: {reason}"))
+        case = ElementTree.SubElement(
+            suite, "testcase", classname="account", name=spell_out(reason)
+        )
+        ElementTree.SubElement(case, "error", message=spell_out(f"not checked: {reason}"))
     facts = (section for section in summarize(report) if section.kind == "fact")
     ElementTree.SubElement(suite, "system-out").text = format_sections(facts, verbose=True)
     ElementTree.indent(root)
@@ -37,31 +39,31 @@ def to_junit(report: Report) -> str:
 def _write_testcase(cell: Cell, defects: dict[str, str]) -> ElementTree.Element:
     case = ElementTree.Element(
         "testcase",
-        classname=literal(cell.case),
-        name=literal(cell.pipeline),
+        classname=spell_out(cell.case),
+        name=spell_out(cell.pipeline),
         time=f"{cell.seconds:.2f}",
     )
     if cell.status.is_bad:
         tag = "error" if cell.status is Status.ERROR else "failure"
-        failure = ElementTree.SubElement(case, tag, message=literal(_write_message(cell)))
+        failure = ElementTree.SubElement(case, tag, message=spell_out(_write_message(cell)))
         failure.text = describe_failure(cell, defects)
     elif cell.status is Status.KNOWN:
         ElementTree.SubElement(
-            case, "skipped", type="pytest.xfail", message=literal(", ".join(list_defects(cell)))
+            case, "skipped", type="pytest.xfail", message=spell_out(", ".join(list_defects(cell)))
         )
     elif cell.status is Status.UNSUPPORTED:
         ElementTree.SubElement(
-            case, "skipped", type="pytest.skip", message=literal(cell.reason or "")
+            case, "skipped", type="pytest.skip", message=spell_out(cell.reason or "")
         )
     if cell.drift:
         drift = ["drift, on an unrecorded release:", *describe_findings(cell, cell.drift, defects)]
-        ElementTree.SubElement(case, "system-out").text = literal("\n".join(drift))
+        ElementTree.SubElement(case, "system-out").text = spell_out("\n".join(drift))
     return case
 
 
 def _write_message(cell: Cell) -> str:
     """Name a bad cell's first new finding, and the defects that fail it under `--strict`."""
-    new = [headline(finding) for finding in cell.unexplained if not finding.strict]
+    new = [describe_finding(finding) for finding in cell.unexplained if not finding.strict]
     if any(finding.strict for finding in cell.findings):
         return "; ".join([*new[:1], f"not excused with --strict: {', '.join(list_defects(cell))}"])
     return new[0] if new else cell.reason or ""

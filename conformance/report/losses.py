@@ -11,7 +11,7 @@ from typing import NamedTuple
 from conformance.data.annotations import MODULE_LABEL, faulty_keys, users_faulty_keys
 from conformance.data.results import Cell, Finding
 from conformance.judge.census import OWN_KEYS
-from conformance.report.wording import counted, join_words, shorten_path
+from conformance.report.wording import format_count, join_words, shorten_path
 
 FindingsByCell = Sequence[tuple[Cell, Sequence[Finding]]]
 
@@ -41,7 +41,7 @@ def describe_losses(found: FindingsByCell) -> list[str]:
     """Write sentences such as `pp_stage is lost on 16 backward nodes, from model.py:41 and 57`."""
     names = defaultdict(list)
     for loss, nodes in _count_nodes(found, by_kind=True).items():
-        names[loss.kind, _format_count(nodes) + _format_lines(nodes)].append(loss.name)
+        names[loss.kind, _format_nodes(nodes) + _format_lines(nodes)].append(loss.name)
     sentences = []
     for (kind, where), subjects in names.items():
         be, have = ("are", "have") if subjects[1:] or subjects == ["annotations"] else ("is", "has")
@@ -58,7 +58,7 @@ def count_losses(found: FindingsByCell) -> list[str]:
     order = sorted(counts, key=lambda loss: (loss.is_field, -counts[loss]))
     others = (f for _, findings in found for f in findings if not is_node_fault(f))
     return [
-        *(f"{loss.name} on {counted(counts[loss], 'node')}" for loss in order),
+        *(f"{loss.name} on {format_count(counts[loss], 'node')}" for loss in order),
         *dict.fromkeys(map(_name_other, others)),
     ]
 
@@ -98,12 +98,12 @@ def _split_by_key(finding: Finding) -> Iterator[_Loss]:
         yield _Loss(True, finding.check, finding.kind)
 
 
-def _format_count(nodes: Counter[_Line]) -> str:
+def _format_nodes(nodes: Counter[_Line]) -> str:
     backward = sum(count for line, count in nodes.items() if line.is_backward)
     forward = nodes.total() - backward
     if not backward:
-        return counted(forward, "node")
-    return (f"{forward} forward and " if forward else "") + counted(backward, "backward node")
+        return format_count(forward, "node")
+    return (f"{forward} forward and " if forward else "") + format_count(backward, "backward node")
 
 
 def _format_lines(lines: Iterable[_Line]) -> str:
@@ -113,5 +113,5 @@ def _format_lines(lines: Iterable[_Line]) -> str:
         places.append(str(number) if file == previous else f"{shorten_path(file)}:{number}")
         previous = file
     shown, hidden = places[:_LINES_NAMED], len(places[_LINES_NAMED:])
-    shown += [counted(hidden, "more line")] if hidden else []
+    shown += [format_count(hidden, "more line")] if hidden else []
     return f", from {join_words(shown)}" if shown else ""

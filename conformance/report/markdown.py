@@ -5,7 +5,7 @@ import re
 from conformance.data.results import Report, Status
 from conformance.report.summary import Section, summarize
 from conformance.report.tables import Table
-from conformance.report.wording import format_totals, literal, one_line
+from conformance.report.wording import flatten, format_totals, spell_out
 
 LONGEST_COMMENT = 65_000  # bytes; GitHub takes 65,536 characters
 _LONGEST_BLOCK = 4000  # characters
@@ -60,22 +60,22 @@ def escape(text: str) -> str:
     if "|" in text or not text:  # a table's cell ends at `|` even between backticks
         return _escape_in_html(text)
     ticks, padding = _outnumber_backticks(text, 1), " " if "`" in text else ""
-    return f"{ticks}{padding}{one_line(text)}{padding}{ticks}"
+    return f"{ticks}{padding}{flatten(text)}{padding}{ticks}"
 
 
 def _escape_in_html(text: str) -> str:
     """Write inline code without backticks, which mean nothing inside a tag such as <summary>."""
-    return f"<code>{_PUNCTUATION.sub(lambda match: f'&#{ord(match[0])};', one_line(text))}</code>"
+    return f"<code>{_PUNCTUATION.sub(lambda match: f'&#{ord(match[0])};', flatten(text))}</code>"
 
 
 def _escape_prose(text: str) -> str:
     """Set as code each word that has more than letters and light punctuation."""
-    words = one_line(text).split(" ")
+    words = flatten(text).split(" ")
     return " ".join(word if _PLAIN_WORD.fullmatch(word) else escape(word) for word in words)
 
 
 def _fence(text: str) -> str:
-    shown = literal(text[:_LONGEST_BLOCK]) + ("\n..." if text[_LONGEST_BLOCK:] else "")
+    shown = spell_out(text[:_LONGEST_BLOCK]) + ("\n..." if text[_LONGEST_BLOCK:] else "")
     ticks = _outnumber_backticks(shown, 3)
     return f"{ticks}text\n{shown}\n{ticks}"
 

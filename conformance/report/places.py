@@ -11,7 +11,7 @@ def list_stages_to(cell: Cell, last: str | None) -> list[Stage]:
     return [*list_stages_to(cell, stage.parent), stage] if stage else []
 
 
-def passes_by_stage(cell: Cell, last: str | None) -> dict[str, list[str]]:
+def list_passes(cell: Cell, last: str | None) -> dict[str, list[str]]:
     """Map each stage from the first one to `last` to the names of the passes applied to it."""
     chain: dict[str, list[str]] = {}
     for stage in list_stages_to(cell, last):
@@ -22,7 +22,7 @@ def passes_by_stage(cell: Cell, last: str | None) -> dict[str, list[str]]:
     return chain
 
 
-def place_of(cell: Cell, finding: Finding) -> tuple[Graph, GraphNode] | tuple[None, None]:
+def find_node(cell: Cell, finding: Finding) -> tuple[Graph, GraphNode] | tuple[None, None]:
     """Return the graph and the node that a finding is about, or two Nones."""
     nodes = (pair for stage in cell.stages if stage.name == finding.stage for pair in stage.nodes())
     wanted = (finding.graph, finding.node)

@@ -8,23 +8,23 @@ from msgspec.structs import replace
 
 from conformance.data.pipelines import PASS_PREFIX, in_order
 from conformance.data.results import Cell, Finding
-from conformance.report.causes import Cause, by_cause
+from conformance.report.causes import Cause, group_by_cause
 from conformance.report.losses import describe_losses, is_node_fault
 from conformance.report.wording import (
-    counted,
-    details,
+    describe_finding,
+    format_count,
     format_source,
-    headline,
-    indented,
+    indent,
+    join_names,
     label,
-    lines_of,
+    list_details,
     list_origin,
-    literal,
     mention_pass,
     name_check,
-    names_text,
     shorten_path,
     shorten_paths,
+    spell_out,
+    split_lines,
 )
 
 _CAUSES_PER_CELL = 8
@@ -49,14 +49,14 @@ def _explain(findings: Sequence[Finding], defects: Mapping[str, str]) -> Iterato
     for name, text in list_origin(first, defects.get(first.known or first.cause or "", "")):
         yield from label(name, text)
     if not _are_alike(findings):
-        yield from label("example", headline(replace(first, inductor_pass=None)))
-    yield from details(replace(first, culprit=None, cause=None))
+        yield from label("example", describe_finding(replace(first, inductor_pass=None)))
+    yield from list_details(replace(first, culprit=None, cause=None))
     places = dict.fromkeys(map(_locate, findings))
     others = [place for place in places if place and place != _locate(first)]
     for place in others[:_OTHER_PLACES]:
         yield from label("also", place)
     if len(others) > _OTHER_PLACES:
-        yield f"and {counted(len(others) - _OTHER_PLACES, 'more place')}"
+        yield f"and {format_count(len(others) - _OTHER_PLACES, 'more place')}"
     for way_out in _suggest_ways_out(findings):
         yield from label("fix", way_out)
 
@@ -82,8 +82,8 @@ def _locate(finding: Finding) -> str:
 
 def count_findings(cause: Cause) -> str:
     """Count a cause's findings and name its pipelines: `3 findings in dynamo, inductor`."""
-    pipelines = names_text(in_order(cell.pipeline for cell in cause.cells), None)
-    return f"{counted(len(cause.findings), 'finding')} in {pipelines}"
+    pipelines = join_names(in_order(cell.pipeline for cell in cause.cells), None)
+    return f"{format_count(len(cause.findings), 'finding')} in {pipelines}"
 
 
 # One cell, for pytest and JUnit.
@@ -93,31 +93,31 @@ def describe_failure(cell: Cell, defects: Mapping[str, str] | None = None) -> st
     """Describe a cell that failed or broke: its reason, its failing findings and its output."""
     new_first = sorted(cell.unexplained, key=lambda finding: finding.strict)
     findings = describe_findings(cell, new_first, defects or {}, _CAUSES_PER_CELL)
-    return literal("\n".join([*split_reason(cell), *findings, *describe_ending(cell)]))
+    return spell_out("\n".join([*split_reason(cell), *findings, *describe_ending(cell)]))
 
 
 def describe_findings(
     cell: Cell, findings: Sequence[Finding], defects: Mapping[str, str], limit: int | None = None
 ) -> Iterator[str]:
     """Describe some findings of one cell by cause, for at most `limit` causes."""
-    groups = by_cause(findings)
+    groups = group_by_cause(findings)
     for group, title in zip(groups[:limit], title_groups(groups), strict=False):
         count = f" ({len(group)} findings)" if len(group) > 1 else ""
         heading, lines = describe_cause(Cause(group, [(cell, group)]), title + count, defects)
-        yield from (*heading, *indented(lines))
+        yield from (*heading, *indent(lines))
     if hidden := sum(map(len, groups[limit:] if limit else [])):
         yield f"and {hidden} more findings, which --json and --html hold"
 
 
 def split_reason(cell: Cell) -> list[str]:
-    return lines_of(shorten_paths(cell.reason or ""))
+    return split_lines(shorten_paths(cell.reason or ""))
 
 
 def describe_ending(cell: Cell) -> Iterator[str]:
     """Yield the end of what a bad cell printed, and the command that runs it again."""
     if cell.output.strip():
         yield "its last output:"
-        yield from indented(lines_of(cell.output.strip())[-15:])
+        yield from indent(split_lines(cell.output.strip())[-15:])
     if cell.rerun:
         yield f"rerun: {cell.rerun}"
 
@@ -128,7 +128,9 @@ def describe_ending(cell: Cell) -> Iterator[str]:
 def write_headline(findings: Sequence[Finding]) -> str:
     """Describe a cause in a line, as in `annotations missing; source_fn wrong at post_grad`."""
     if _are_alike(findings):
-        return headline(replace(findings[0], op=names_text((found.op for found in findings), 2)))
+        return describe_finding(
+            replace(findings[0], op=join_names((found.op for found in findings), 2))
+        )
     kinds = defaultdict(set)
     for finding in findings:
         kinds[name_check(finding)].add(finding.kind)
@@ -136,7 +138,7 @@ def write_headline(findings: Sequence[Finding]) -> str:
     for check, its_kinds in sorted(kinds.items()):
         checks[" or ".join(sorted(its_kinds))].append(check)
     broken = "; ".join(f"{', '.join(names)} {kind}" for kind, names in checks.items())
-    stages = names_text(finding.stage for finding in findings)
+    stages = join_names(finding.stage for finding in findings)
     words = [broken, f"at {stages}" if stages else "", mention_pass(findings[0])]
     return " ".join(filter(None, words))
 
@@ -147,7 +149,7 @@ def _are_alike(findings: Sequence[Finding]) -> bool:
 
 def title_causes(causes: Sequence[Cause]) -> list[str]:
     """Give each of a report's causes a title that no other has."""
-    cases = [f"in {names_text((cell.case for cell in cause.cells), 1)}" for cause in causes]
+    cases = [f"in {join_names((cell.case for cell in cause.cells), 1)}" for cause in causes]
     return title_groups([cause.findings for cause in causes], cases)
 
 

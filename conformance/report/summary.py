@@ -12,7 +12,7 @@ from conformance.data.annotations import MODULE_LABEL
 from conformance.data.results import UNJUDGED, Cell, Report, Status, unchecked
 from conformance.judge.census import CENSUS, OWN_KEYS
 from conformance.judge.fields import all_fields
-from conformance.report.causes import causes_of, group_broken_cells
+from conformance.report.causes import find_causes, group_broken_cells
 from conformance.report.fixes import fix_lines, regression_lines
 from conformance.report.losses import count_losses
 from conformance.report.problems import (
@@ -32,15 +32,15 @@ from conformance.report.tables import (
     tabulate_statuses,
 )
 from conformance.report.wording import (
-    counted,
+    flatten,
+    format_count,
     format_totals,
-    indented,
+    indent,
+    join_names,
     join_words,
     label,
-    literal,
     name_cells,
-    names_text,
-    one_line,
+    spell_out,
 )
 
 _CAUSES_WITH_EXAMPLES = 20  # a changed torch can change every snapshot in its own way
@@ -73,9 +73,9 @@ def format_sections(sections: Iterable[Section], *, verbose: bool) -> str:
     """Write sections as plain text, without their tables."""
     lines = []
     for section in (section for section in sections if not section.table):
-        lines += [*section.heading, *indented(section.list_lines(verbose))]
+        lines += [*section.heading, *indent(section.list_lines(verbose))]
         lines += [] if section.kind == "fact" else [""]
-    return literal("\n".join(lines))
+    return spell_out("\n".join(lines))
 
 
 def format_summary(report: Report, *, verbose: bool = False) -> str:
@@ -92,7 +92,7 @@ def _state_all(report: Report, lines: Sequence[str]) -> list[Section]:
     """State these facts. A suite has many of them, so there all but the first are folded."""
     if report.audited or len(lines) < 2:
         return [_state(line) for line in lines]
-    return [_state(f"{one_line(lines[0])} (and {len(lines) - 1} more)", lines[1:])]
+    return [_state(f"{flatten(lines[0])} (and {len(lines) - 1} more)", lines[1:])]
 
 
 # What is red.
@@ -106,7 +106,7 @@ def _warn_of_wrong_numbers(report: Report) -> Iterator[Section]:
                 cases[finding.check, finding.cause].append(cell.case)
     is_one_model = len({cell.case for cell in report.cells}) == 1
     for (check, cause), names in cases.items():
-        whose = f"This model's {check}" if is_one_model else f"The {check} of {names_text(names)}"
+        whose = f"This model's {check}" if is_one_model else f"The {check} of {join_names(names)}"
         by = f", by the known defect {cause}" if cause else ""
         yield Section("alert", [f"{whose} are wrong{by}."])
 
@@ -124,16 +124,18 @@ def _compare_with_records(report: Report) -> Iterator[Section]:
 
 def _count_failures(report: Report) -> Iterator[Section]:
     sizes = defaultdict(list)
-    for cause in causes_of(report):
+    for cause in find_causes(report):
         if not cause.known:
             name = "Known findings that fail" if cause.findings[0].cause else "New findings"
             sizes[name].append(len(cause.findings))
-    if lines := [f"{name}: {sum(n)}, from {counted(len(n), 'cause')}" for name, n in sizes.items()]:
+    if lines := [
+        f"{name}: {sum(n)}, from {format_count(len(n), 'cause')}" for name, n in sizes.items()
+    ]:
         yield Section("news", lines)
 
 
 def _explain_causes(report: Report) -> Iterator[Section]:
-    causes = [cause for cause in causes_of(report) if not cause.known]
+    causes = [cause for cause in find_causes(report) if not cause.known]
     for index, (cause, title) in enumerate(zip(causes, title_causes(causes), strict=True)):
         first = cause.findings[0]
         title = f"{title} ({count_findings(cause)})"
@@ -161,7 +163,7 @@ def _list_all_cells(cells: Sequence[Cell]) -> list[str]:
     for cell in cells:
         by_case[cell.case].append(cell)
     lines = [name_cells(its_cells) for its_cells in by_case.values()]
-    return ["all cells:", *indented(lines)] if len(lines) > _CASES_NAMED else []
+    return ["all cells:", *indent(lines)] if len(lines) > _CASES_NAMED else []
 
 
 def _offer_to_accept(report: Report) -> Iterator[Section]:
@@ -185,14 +187,14 @@ def _tabulate(report: Report) -> Iterator[Section]:
 
 def _count_known_losses(report: Report) -> Iterator[Section]:
     more = []
-    causes = [cause for cause in causes_of(report) if cause.known]
+    causes = [cause for cause in find_causes(report) if cause.known]
     for cause in causes:
         more.append(f"{cause.known} ({count_findings(cause)})")
         losses = f"It spoils {join_words(count_losses(cause.by_cell))}."
-        more += indented(filter(None, [report.defects.get(str(cause.known)), losses]))
+        more += indent(filter(None, [report.defects.get(str(cause.known)), losses]))
     if causes:
         found = [(cell, [f for f in cell.findings if f.known]) for cell in report.cells]
-        slugs = names_text((cause.known for cause in causes), 1)
+        slugs = join_names((cause.known for cause in causes), 1)
         yield _state(f"Known defects spoil {join_words(count_losses(found))} ({slugs}).", more)
 
 
@@ -223,7 +225,7 @@ def _list_drift(report: Report) -> Iterator[Section]:
     more = []
     for cell in drifted:
         lines = [*describe_findings(cell, cell.drift, report.defects)]
-        more += [name_cells([cell]), *indented(lines[:_DRIFT_LINES])]
+        more += [name_cells([cell]), *indent(lines[:_DRIFT_LINES])]
     if drifted:
         yield _state(f"DRIFT {name_cells(drifted)}: not as recorded", more)
 
@@ -239,7 +241,7 @@ def _list_notes(report: Report) -> list[Section]:
 def _list_cells(report: Report) -> Iterator[Section]:
     if report.watched and report.cells:
         verdicts = [f"{name_cells([cell])} {cell.status}" for cell in report.cells]
-        yield _state(f"Compilations: {names_text(verdicts, 2)}", verdicts[2:])
+        yield _state(f"Compilations: {join_names(verdicts, 2)}", verdicts[2:])
     elif report.audited and report.cells:
         yield _state("Pipelines: " + ", ".join(f"{c.pipeline} {c.status}" for c in report.cells))
 
@@ -256,10 +258,10 @@ def _count_checked(report: Report) -> Iterator[Section]:
                 skipped[item.what, item.why].append((cell, item.name))
     lines = []
     for (what, why), places in skipped.items():
-        names = names_text(name for _, name in places)
+        names = join_names(name for _, name in places)
         thing = f"the {what} of {names}" if what in ("nodes", "results") else f"the {what} {names}"
         lines.append(f"Did not check {thing} in {name_cells((c for c, _ in places), 1)}: {why}")
-    counts = [counted(count, noun) for noun, count in checked.most_common()]
+    counts = [format_count(count, noun) for noun, count in checked.most_common()]
     done = f"Checked {join_words(counts, len(counts)) if counts else 'nothing'}."
     if lines and not report.audited:
         yield _state(f"{done} Did not check {sum(map(len, skipped.values()))} more.", lines)
@@ -286,10 +288,10 @@ def count_ties(report: Report) -> Iterator[Section]:
         exempt.update(tally.exempt)
     if counts.total():
         shares = ", ".join(f"{count} {words}" for words, count in parts.items() if count)
-        more = [f"{counted(n, 'field')} exempt: {why}" for why, n in exempt.most_common()]
+        more = [f"{format_count(n, 'field')} exempt: {why}" for why, n in exempt.most_common()]
         lenient = sum((Counter(stage.leniencies) for stage in coverages), Counter[str]())
         more += (f"{n} nodes passed by a leniency: {why}" for why, n in lenient.most_common())
-        yield _state(f"{counted(counts.total(), 'call node')}: {shares}.", more)
+        yield _state(f"{format_count(counts.total(), 'call node')}: {shares}.", more)
 
 
 def _count_unjudged_fields(report: Report) -> Iterator[Section]:

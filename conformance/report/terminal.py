@@ -12,7 +12,7 @@ from rich.text import Text
 from conformance.data.results import Report, exit_status
 from conformance.report.summary import Section, summarize
 from conformance.report.tables import Table
-from conformance.report.wording import format_totals, indented, literal, one_line
+from conformance.report.wording import flatten, format_totals, indent, spell_out
 
 # By a cell's status, and by a section's kind.
 _STYLES = {
@@ -38,15 +38,15 @@ def make_console(*, stderr: bool = False) -> Console:
 
 def say(console: Console, text: str, style: str | None = None) -> None:
     """Print text without wrapping it, and with its control characters spelled out."""
-    console.print(literal(text), style=style, soft_wrap=True)
+    console.print(spell_out(text), style=style, soft_wrap=True)
 
 
 def print_table(console: Console, table: Table) -> None:
     drawn = RichTable(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
     for name in table.header:
-        drawn.add_column(one_line(name), overflow="fold")
+        drawn.add_column(flatten(name), overflow="fold")
     for row in table.rows:
-        drawn.add_row(*(Text(one_line(text), _STYLES.get(text, "")) for text in row))
+        drawn.add_row(*(Text(flatten(text), _STYLES.get(text, "")) for text in row))
     say(console, f"\n{table.title}", "bold")
     console.print(drawn)
 
@@ -63,7 +63,7 @@ def print_sections(console: Console, sections: Sequence[Section], *, verbose: bo
             print_table(console, section.table)
         elif not section.table:
             say(console, "\n".join(section.heading), _STYLES.get(section.kind))
-            for line in indented(section.list_lines(verbose)):
+            for line in indent(section.list_lines(verbose)):
                 say(console, line)
         if section.kind != "fact" and (verbose or not section.table):
             console.print()

@@ -33,35 +33,35 @@ _NOT_EXCUSED: dict[Unexcused | None, str] = {
 }
 
 
-def literal(text: str) -> str:
+def spell_out(text: str) -> str:
     """Spell out the characters that a terminal would obey, such as `\\x1b`."""
     return _INVISIBLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def one_line(text: str) -> str:
-    """Like `literal`, but also spell out line breaks and tabs, as for a cell of a table."""
-    return literal(text).replace("\n", "\\n").replace("\t", "\\t")
+def flatten(text: str) -> str:
+    """Like `spell_out`, but also spell out line breaks and tabs, as for a cell of a table."""
+    return spell_out(text).replace("\n", "\\n").replace("\t", "\\t")
 
 
-def lines_of(text: str) -> list[str]:
+def split_lines(text: str) -> list[str]:
     """Split text at line ends only. `splitlines` would also split at a form feed or the like."""
     return text.replace("\r\n", "\n").removesuffix("\n").split("\n") if text else []
 
 
-def indented(lines: Iterable[str]) -> list[str]:
+def indent(lines: Iterable[str]) -> list[str]:
     return [f"  {line}" for line in lines]
 
 
 def label(name: str, value: str) -> list[str]:
     """Return the first lines of `name: value`, with the value in an aligned column."""
-    return lines_of(f"{name + ':':<9} {value}")[:_LINES_PER_VALUE]
+    return split_lines(f"{name + ':':<9} {value}")[:_LINES_PER_VALUE]
 
 
-def counted(count: int, noun: str) -> str:
+def format_count(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}{'es' if noun[-1] == 's' else 's'}"
 
 
-def names_text(names: Iterable[str | None], limit: int | None = 4) -> str:
+def join_names(names: Iterable[str | None], limit: int | None = 4) -> str:
     """Join the first few different names, and say how many more there are."""
     unique = list(dict.fromkeys(filter(None, names)))
     shown = unique[:limit]
@@ -73,7 +73,7 @@ def join_words(words: Iterable[str], limit: int = 6) -> str:
     """Join words for a sentence: `a, b and c`, or `a, b and 3 more`."""
     *others, last = every = list(words)
     if len(every) > limit:
-        return names_text(every, limit)
+        return join_names(every, limit)
     return f"{', '.join(others)} and {last}" if others else last
 
 
@@ -83,7 +83,7 @@ def name_cells(cells: Iterable[Cell], limit: int | None = 4) -> str:
     for cell in cells:
         pipelines[cell.case].append(cell.pipeline)
     named = (f"{case} [{', '.join(in_order(names))}]" for case, names in pipelines.items())
-    return names_text(named, limit)
+    return join_names(named, limit)
 
 
 def is_installed(file: str) -> bool:
@@ -131,7 +131,7 @@ def name_check(finding: Finding) -> str:
     return f"{finding.check} ({finding.field})" if finding.field else finding.check
 
 
-def headline(finding: Finding) -> str:
+def describe_finding(finding: Finding) -> str:
     """Describe a finding in a line, as in `annotations missing at joint on aten.mm.default`."""
     words = [
         f"{name_check(finding)} {finding.kind}",
@@ -142,7 +142,7 @@ def headline(finding: Finding) -> str:
     return " ".join(filter(None, words))
 
 
-def pass_name(finding: Finding) -> str:
+def name_pass(finding: Finding) -> str:
     """Name the pass that brought a finding, and say whose it is, as in `your pass add_to_mul`.
 
     The hooks that record a pass's name are Inductor's, but anybody's pass can go through them.
@@ -160,7 +160,7 @@ def pass_name(finding: Finding) -> str:
 
 def mention_pass(finding: Finding) -> str:
     pattern = f", pattern {finding.pattern}" if finding.pattern else ""
-    return f"({pass_name(finding)}{pattern})" if finding.inductor_pass else ""
+    return f"({name_pass(finding)}{pattern})" if finding.inductor_pass else ""
 
 
 def list_origin(finding: Finding, summary: str = "") -> Iterator[tuple[str, str]]:
@@ -188,9 +188,9 @@ def list_evidence(finding: Finding, *, values: bool) -> Iterator[tuple[str, str]
         yield "error", f"{finding.size:.2g} of the size of eager's elements"
 
 
-def details(finding: Finding) -> Iterator[str]:
+def list_details(finding: Finding) -> Iterator[str]:
     """Yield the lines under a finding's headline: its message, its origin and its evidence."""
-    yield from lines_of(finding.message)
+    yield from split_lines(finding.message)
     # Two single lines read best as they are.
     stack = merge_stacks(finding, {}) if isinstance(finding.expected, list) else []
     for name, value in (*list_origin(finding), *list_evidence(finding, values=not stack)):

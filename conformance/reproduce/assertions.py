@@ -8,7 +8,7 @@ from conformance.data.results import RESULT_CHECKS, Finding
 from conformance.judge.census import OWN_KEYS
 from conformance.judge.field import Script
 from conformance.judge.fields import all_fields
-from conformance.report.wording import headline
+from conformance.report.wording import describe_finding
 
 # As the harness measures an error: against each element and the tensor's typical size.
 _RESULTS = """
@@ -58,7 +58,7 @@ def write_assertion(finding: Finding, *, is_one_file: bool = True) -> Assertion:
     """
     found = _about_node(finding, is_one_file) if finding.node else _about_stage(finding)
     if found is None:
-        raise InputError(f"no script can be written for this finding: {headline(finding)}")
+        raise InputError(f"no script can be written for this finding: {describe_finding(finding)}")
     return found
 
 

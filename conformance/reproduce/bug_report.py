@@ -9,7 +9,7 @@ from conformance.baselines.defects import Defect
 from conformance.baselines.suite import shipped_releases
 from conformance.data.results import Environment, Finding
 from conformance.judge.fields import requirement
-from conformance.report.wording import details, headline, literal, one_line
+from conformance.report.wording import describe_finding, flatten, list_details, spell_out
 from conformance.reproduce.certifying import PASSES
 
 REPORT_START = "<!-- Written by `conformance reproduce`. -->"
@@ -27,13 +27,16 @@ def write_bug_report(
     `misses` has each other torch that ran the script, with why it did not fail as it should, or
     None if it did.
     """
-    title = defect.summary if defect else headline(finding)
+    title = defect.summary if defect else describe_finding(finding)
     required = requirement(finding.check)
     parts = [
         REPORT_START,
         f"# {_text(title)}",
         "## What is wrong",
-        _fenced("\n".join([headline(finding), *details(replace(finding, file=None))]), "text"),
+        _fenced(
+            "\n".join([describe_finding(finding), *list_details(replace(finding, file=None))]),
+            "text",
+        ),
         f"What should hold: {required.text} On whose word: {required.authority}."
         if required
         else "",
@@ -66,9 +69,9 @@ def _describe_releases(
 
 
 def _text(text: str) -> str:
-    return re.sub(r"([\\`*_<>\[\]&])", r"\\\1", one_line(text))
+    return re.sub(r"([\\`*_<>\[\]&])", r"\\\1", flatten(text))
 
 
 def _fenced(text: str, language: str) -> str:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{literal(text).rstrip()}\n{fence}"
+    return f"{fence}{language}\n{spell_out(text).rstrip()}\n{fence}"

@@ -12,7 +12,7 @@ from conformance.data.annotations import users_faulty_keys
 from conformance.data.pipelines import BACKEND_PREFIX, FLOW_PREFIX, names_stage
 from conformance.data.plain import Plain
 from conformance.data.results import Cell, Finding
-from conformance.report.places import passes_by_stage
+from conformance.report.places import list_passes
 from conformance.reproduce.model_source import bracket
 from conformance.reproduce.source import Definitions, function_name, sort_imports
 
@@ -67,7 +67,7 @@ def read_setup(options: Mapping[str, Any], cell: Cell, finding: Finding) -> Case
 
     `options` are those of a command line, so each function in them is a `NamedFunction`.
     """
-    stages, pipeline = passes_by_stage(cell, finding.stage), cell.pipeline
+    stages, pipeline = list_passes(cell, finding.stage), cell.pipeline
     added = [stage for stage in stages if names_stage(options.get("stages", ()), pipeline, stage)]
     is_labelled = needs_labels(finding) and not pipeline.startswith(FLOW_PREFIX)
     passes = [(next(iter(stages)), LABELLER)] if is_labelled else []

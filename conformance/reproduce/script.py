@@ -14,8 +14,8 @@ from conformance.data.errors import InputError
 from conformance.data.pipelines import BACKEND_PREFIX, FLOW_PREFIX
 from conformance.data.results import RESULT_CHECKS, Cell, Environment, Finding
 from conformance.data.trace import Graph, GraphNode
-from conformance.report.places import passes_by_stage, place_of
-from conformance.report.wording import details, headline, literal
+from conformance.report.places import find_node, list_passes
+from conformance.report.wording import describe_finding, list_details, spell_out
 from conformance.reproduce.assertions import Assertion, write_assertion
 from conformance.reproduce.source import copy_case, sort_imports
 
@@ -104,7 +104,7 @@ class CaseWriter:
         With `restoring`, it leaves each setting to `self.restore`, an `ExitStack`.
         """
         first, source, pipeline = findings[0], self.source, self.cell.pipeline
-        stages, (role, _, _) = passes_by_stage(self.cell, first.stage), graph_path(first)
+        stages, (role, _, _) = list_passes(self.cell, first.stage), graph_path(first)
         return load_template("steps").render(
             driver=self.driver,
             pipeline=pipeline,
@@ -120,14 +120,17 @@ class CaseWriter:
             behaviour=first.check if first.check in RESULT_CHECKS else None,
             role=role,
             in_graph=first.graph is not None,
-            node=place_of(self.cell, first)[1] is not None,
+            node=find_node(self.cell, first)[1] is not None,
             assertion=self.write_assertion(first).text,
             restoring=restoring,
         )
 
     def write_lookup(self, finding: Finding) -> Iterator[str]:
         """Yield the statements that find the `node` or the `kernels` that a finding is about."""
-        (graph, node), (role, number, subgraphs) = place_of(self.cell, finding), graph_path(finding)
+        (graph, node), (role, number, subgraphs) = (
+            find_node(self.cell, finding),
+            graph_path(finding),
+        )
         if graph and node:
             yield f"graph = graphs[{role!r}][{number}]"
             yield from (_SUBGRAPH.format(index) for index in subgraphs)
@@ -175,9 +178,9 @@ def load_template(name: str) -> jinja2.Template:
 def _write_header(finding: Finding, environment: Environment) -> str:
     """Describe the finding in comments. The user's text could end a docstring."""
     where = f"torch {environment.torch}, {environment.device_text}"
-    facts = details(replace(finding, file=None))
-    lines = [f"Fails on {where}: {headline(finding)}", *(f"  {line}" for line in facts)]
-    return "\n".join(f"# {line}".rstrip() for line in literal("\n".join(lines)).splitlines())
+    facts = list_details(replace(finding, file=None))
+    lines = [f"Fails on {where}: {describe_finding(finding)}", *(f"  {line}" for line in facts)]
+    return "\n".join(f"# {line}".rstrip() for line in spell_out("\n".join(lines)).splitlines())
 
 
 def graph_path(finding: Finding) -> tuple[str, int, list[int]]:

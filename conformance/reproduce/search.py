@@ -24,9 +24,9 @@ from conformance.data.ops import short_name
 from conformance.data.replay import Replay
 from conformance.data.results import Cell, Environment, Finding, Status
 from conformance.judge.census import OWN_KEYS
-from conformance.report.causes import error_of
-from conformance.report.places import passes_by_stage
-from conformance.report.wording import headline, one_line
+from conformance.report.causes import quote_error
+from conformance.report.places import list_passes
+from conformance.report.wording import describe_finding, flatten
 from conformance.reproduce.case_file import (
     LABELLER,
     CaseSetup,
@@ -176,11 +176,11 @@ class Search:
         self, setup: CaseSetup, own: Definitions, model: str, fields: list[str]
     ) -> Sighting | None:
         """Write a case file and run it, unless that was done, and look for the finding."""
-        text = write_case(setup, own, model, fields, one_line(headline(self._wanted)))
+        text = write_case(setup, own, model, fields, flatten(describe_finding(self._wanted)))
         if text not in self._tried:
             file = self._folder / f"trial_{len(self._tried)}.py"
             file.write_text(text, encoding="utf-8")
-            needs_kernels = "kernels" in passes_by_stage(self._cell, self._wanted.stage)
+            needs_kernels = "kernels" in list_passes(self._cell, self._wanted.stage)
             work = partial(_run_trial, file, self._request, needs_kernels)
             cell = self._runner.run_work(work, self._request, worth_warming=True)
             self._tried[text] = self._find_wanted(file, cell)
@@ -223,7 +223,7 @@ def _identity(finding: Finding) -> object:
         (finding.culprit and finding.culprit.name, finding.pattern),
         finding.known or (finding.node and short_name(finding.op or "")),
         finding.check == OWN_KEYS and finding.message,
-        re.findall("[A-Za-z]+", error_of(finding))[:5],
+        re.findall("[A-Za-z]+", quote_error(finding))[:5],
     )
 
 

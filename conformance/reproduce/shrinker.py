@@ -28,7 +28,7 @@ from conformance.data.ops import family
 from conformance.data.plain import Plain
 from conformance.data.replay import RecordedCall, Replay, Scope, reference
 from conformance.data.results import Cell, Finding
-from conformance.report.places import place_of
+from conformance.report.places import find_node
 from conformance.reproduce.case_file import LABELLER, CaseSetup
 from conformance.reproduce.model_source import free_tensors
 
@@ -87,7 +87,7 @@ def _apply_edits(
 
 def guess_call(replay: Replay, cell: Cell, finding: Finding) -> RecordedCall:
     """Guess which call the finding's node came from. A wrong guess only costs time."""
-    node = place_of(cell, finding)[1]
+    node = find_node(cell, finding)[1]
     last = max((n.call or 0 for stage in cell.stages for _, n in stage.nodes()), default=0)
     position = len(replay.calls) * (node.call or 0) / (last or 1) if node else 0
     wanted = (finding.file, finding.line) if node else _line_of_error(cell, finding)

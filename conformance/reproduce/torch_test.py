@@ -9,7 +9,7 @@ from textwrap import indent
 
 from conformance.data.errors import InputError
 from conformance.data.results import Finding
-from conformance.report.causes import by_cause
+from conformance.report.causes import group_by_cause
 from conformance.reproduce.assertions import Assertion
 from conformance.reproduce.script import CaseWriter, Reproducer, Sighting, graph_path, load_template
 
@@ -26,7 +26,9 @@ def write_test(sighting: Sighting) -> Reproducer:
     writer.write_assertion(chosen)  # raises if this one can have none
     by_fact: dict[object, tuple[Finding, Assertion]] = {}
     left_out = []
-    for finding in next(group for group in by_cause(sighting.cell.findings) if chosen in group):
+    for finding in next(
+        group for group in group_by_cause(sighting.cell.findings) if chosen in group
+    ):
         try:
             assertion = writer.write_assertion(finding)
         except InputError:

@@ -5,7 +5,7 @@ from sample_reports import report_of
 
 from conformance.data.results import Cell, Finding, Status
 from conformance.data.trace import Culprit
-from conformance.report.causes import by_cause, causes_of
+from conformance.report.causes import find_causes, group_by_cause
 from conformance.report.markdown import to_markdown
 from conformance.report.problems import describe_failure
 from conformance.report.summary import format_summary
@@ -31,7 +31,7 @@ def test_what_tells_causes_apart_where_no_culprit_is_known():
     changes |= {"inductor_pass": "reinplace", "message": "another expectation", "known": "old"}
     others = [replace(SIN, **{name: value}) for name, value in changes.items()]
     errors = [Finding("capture", "raised", actual=f"Failed:\n{each}") for each in "ab"]
-    assert by_cause([SIN, *others, *errors, COS]) == [
+    assert group_by_cause([SIN, *others, *errors, COS]) == [
         [SIN, COS],
         *([each] for each in (*others, *errors)),
     ]
@@ -52,7 +52,7 @@ def test_all_that_one_culprit_breaks_is_one_cause():
         replace(BLAMED, check="expect", field="source_fn", message="no rule agrees"),
         *(replace(BLAMED, check="capture", kind="raised", actual=each) for each in "ab"),
     ]
-    assert by_cause([*same, *others]) == [same, *([each] for each in others)]
+    assert group_by_cause([*same, *others]) == [same, *([each] for each in others)]
     text = describe_failure(Cell("case", "aot_joint", Status.FAILED, tuple(same[:3])))
     assert text.startswith(
         "annotations wrong; stack_trace missing at joint, captured (3 findings)\n"
@@ -65,6 +65,6 @@ def test_new_causes_with_a_culprit_come_first_and_snapshots_last():
     known, snapshot = replace(SIN, known="old"), Finding("snapshot", "changed")
     one = Cell("a", "dynamo", Status.FAILED, (known, known, snapshot, SIN, COS, BLAMED))
     two = Cell("b", "dynamo", Status.FAILED, (snapshot, snapshot, BLAMED))
-    causes = causes_of(report_of(one, two))
+    causes = find_causes(report_of(one, two))
     assert [each.findings[0] for each in causes] == [BLAMED, SIN, snapshot, known]
     assert causes[0].by_cell == [(one, [BLAMED]), (two, [BLAMED])]

@@ -14,7 +14,7 @@ from conformance.data.trace import Culprit
 from conformance.report.junit import to_junit
 from conformance.report.markdown import to_markdown
 from conformance.report.summary import format_summary
-from conformance.report.wording import headline
+from conformance.report.wording import describe_finding
 
 LOST = Finding("stack_trace", "missing", "joint", "sin")
 RAISED = Finding("capture", "raised", "joint")
@@ -39,7 +39,7 @@ ALIKE = [
 @pytest.mark.parametrize(("first", "second", "difference"), ALIKE)
 def test_causes_with_one_headline_are_told_apart_in_every_view(show, first, second, difference):
     report = report_of(Cell("m", "aot_joint", Status.FAILED, (first, second)))
-    page, start = show(report), re.escape(headline(first))
+    page, start = show(report), re.escape(describe_finding(first))
     views = [
         page.locator(each).all_text_contents()
         for each in (".example .badge ~ :last-child > span", '[label="cause"] option')
@@ -80,4 +80,4 @@ def test_snapshots_and_errors_are_told_apart_by_their_case_and_their_end(show):
 )
 def test_a_pass_is_inductors_only_if_inductor_brought_it(stage, name, file, said):
     finding = replace(by(file), stage=stage, inductor_pass=name)
-    assert headline(finding).endswith(f" ({said} {name})")
+    assert describe_finding(finding).endswith(f" ({said} {name})")

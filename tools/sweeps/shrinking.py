@@ -19,7 +19,7 @@ import click
 from conformance.commands import _shared as shared
 from conformance.data.files import write_atomically
 from conformance.data.options import Limits
-from conformance.report.causes import Cause, causes_of
+from conformance.report.causes import Cause, find_causes
 from conformance.run.audit.auditor import audit_in_children
 from conformance.run.audit.criteria import Criteria
 from conformance.run.audit.model import AuditedModel
@@ -70,7 +70,7 @@ _OTHERS = (
 def _causes(model: str, pipeline: str) -> list[Cause]:
     import_torch("cpu")  # once for all audits
     audited = AuditedModel(model, MODELS[model], (pipeline,))
-    return causes_of(audit_in_children(audited, "cpu", _LIMITS, Criteria(strict=True)))
+    return find_causes(audit_in_children(audited, "cpu", _LIMITS, Criteria(strict=True)))
 
 
 def _cause_number(wanted: Wanted) -> int:

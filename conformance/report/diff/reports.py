@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from conformance.data.errors import InputError
 from conformance.data.plain import Plain
 from conformance.data.results import Cell, Environment, Finding, Report
-from conformance.report.causes import by_cause_across, error_of
+from conformance.report.causes import group_across_cells, quote_error
 from conformance.report.diff.cells import CellChange, Effect, diff_cell, is_checked
 from conformance.report.fixes import shows
-from conformance.report.wording import names_text, pass_name
+from conformance.report.wording import join_names, name_pass
 
 DIFF_FORMAT = 1
 
@@ -108,7 +108,7 @@ def _group_changes(found: list[tuple[str, CellChange]]) -> tuple[Change, ...]:
         if not change.finding:
             cells_by_text[change.text][name] = None
     changes = [
-        *map(_change, by_cause_across(findings, _lost_together(findings))),
+        *map(_change, group_across_cells(findings, _lost_together(findings))),
         *(Change(text, tuple(cells)) for text, cells in cells_by_text.items()),
     ]
     return tuple(sorted(changes, key=lambda change: (not change.example, -len(change.cells))))
@@ -139,14 +139,14 @@ def _summarise(findings: list[Finding]) -> str:
     checks = ", ".join(sorted({finding.field or finding.check for finding in findings}))
     kinds = " or ".join(sorted({finding.kind for finding in findings}))
     stages, ops = (
-        names_text(finding.stage for finding in findings),
-        names_text(finding.op for finding in findings),
+        join_names(finding.stage for finding in findings),
+        join_names(finding.op for finding in findings),
     )
     words = [checks, kinds, f"at {stages}" if stages else "", f"on {ops}" if ops else ""]
     if first.inductor_pass and all(
         finding.inductor_pass == first.inductor_pass for finding in findings
     ):
-        words.append(f"({pass_name(first)})")
+        words.append(f"({name_pass(first)})")
     if first.culprit and not first.defect:
         words.append(f"by {first.culprit.function}")
-    return ": ".join(filter(None, [" ".join(filter(None, words)), error_of(first)]))
+    return ": ".join(filter(None, [" ".join(filter(None, words)), quote_error(first)]))

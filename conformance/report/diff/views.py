@@ -11,7 +11,7 @@ from conformance.report.diff.reports import Change, Diff
 from conformance.report.fixes import tally_text
 from conformance.report.markdown import escape
 from conformance.report.terminal import make_console, say
-from conformance.report.wording import names_text
+from conformance.report.wording import join_names
 
 _HARMLESS_SHOWN = 15
 
@@ -91,8 +91,8 @@ def _line(change: Change) -> str:
 def _where(change: Change) -> str:
     source = change.example and change.example.source
     first = f"; first at `{source}`" if source else ""
-    remains = f"; remains in {names_text(change.remains_in)}" if change.remains_in else ""
-    return names_text(change.cells) + first + remains
+    remains = f"; remains in {join_names(change.remains_in)}" if change.remains_in else ""
+    return join_names(change.cells) + first + remains
 
 
 def _partial_fixes(diff: Diff) -> tuple[Change, ...]:

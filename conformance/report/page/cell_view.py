@@ -7,20 +7,20 @@ from msgspec.structs import replace
 
 from conformance.data.plain import Plain
 from conformance.data.results import Cell, Finding
-from conformance.report.causes import by_cause
+from conformance.report.causes import group_by_cause
 from conformance.report.page.rows import Facts, Pane, Place, Row
 from conformance.report.page.source_pane import SourcePane
 from conformance.report.page.stage_panes import StagePanes
 from conformance.report.problems import split_reason, title_groups, write_headline
 from conformance.report.stacks import Sign, merge_stacks
 from conformance.report.wording import (
+    describe_finding,
     format_culprit,
-    headline,
-    lines_of,
     list_evidence,
     list_origin,
-    literal,
     locate_frame,
+    spell_out,
+    split_lines,
 )
 
 Mark = Literal["new", "known", "drift"]
@@ -64,10 +64,10 @@ def view_cause(findings: Sequence[Finding], title: str, defects: dict[str, str])
     """Describe a cause by its known defect, or else by its culprit and its title."""
     first = findings[0]
     if slug := first.defect:
-        headline, summary = literal(write_headline(findings)), literal(defects.get(slug, ""))
-        return CauseView("known", literal(slug), headline, summary, first.strict)
+        headline, summary = spell_out(write_headline(findings)), spell_out(defects.get(slug, ""))
+        return CauseView("known", spell_out(slug), headline, summary, first.strict)
     name = format_culprit(first.culprit) if first.culprit else ""
-    return CauseView("new", literal(name), literal(title), "", is_strict=False)
+    return CauseView("new", spell_out(name), spell_out(title), "", is_strict=False)
 
 
 def view_cell(
@@ -77,7 +77,7 @@ def view_cell(
 
     `groups` are the cell's findings, grouped by the causes of the whole report.
     """
-    stages, drift = StagePanes(cell, source.row_of), by_cause(cell.drift)
+    stages, drift = StagePanes(cell, source.row_of), group_by_cause(cell.drift)
     every = [*groups, *drift]
     causes = [
         view_cause(*titled, defects) for titled in zip(every, title_groups(every), strict=True)
@@ -91,11 +91,11 @@ def view_cell(
     panes = [source.pane, *stages.panes] if cell.stages else []
     if cell.snapshot and not cell.reason and not any(pane.rows for pane in stages.panes):
         # Eager's ops, or what a probe returned.
-        panes.append(Pane("result", [Row(literal(line)) for line in lines_of(cell.snapshot)]))
+        panes.append(Pane("result", [Row(spell_out(line)) for line in split_lines(cell.snapshot)]))
     notices = [cell.remark, "\n".join(split_reason(cell)), cell.output.strip()]
     notice = "\n\n".join(filter(None, notices))
     return CellView(
-        literal(notice), literal(cell.rerun), causes, findings, panes, bool(cell.stages)
+        spell_out(notice), spell_out(cell.rerun), causes, findings, panes, bool(cell.stages)
     )
 
 
@@ -112,8 +112,8 @@ def _view_finding(
     frames = [
         FrameView(
             sign,
-            literal(locate_frame(frame)),
-            literal(frame.text),
+            spell_out(locate_frame(frame)),
+            spell_out(frame.text),
             source.row_of.get((frame.file, frame.line)) if stages.panes else None,
         )
         for sign, frame in merge_stacks(finding, cell.sources)
@@ -123,9 +123,9 @@ def _view_finding(
     facts = (*list_origin(finding, summary), *list_evidence(finding, values=not frames))
     return FindingView(
         cause,
-        literal(headline(finding)),
-        literal(finding.message),
-        tuple((name, literal(value)) for name, value in facts),
+        spell_out(describe_finding(finding)),
+        spell_out(finding.message),
+        tuple((name, spell_out(value)) for name, value in facts),
         frames,
         stages.places.get((finding.stage, finding.graph, finding.node), on_line),
         line,

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from conformance.data.ops import kernel_name
 from conformance.data.trace import KernelMap
 from conformance.report.page.rows import Place, Row
-from conformance.report.wording import counted, lines_of, literal
+from conformance.report.wording import format_count, spell_out, split_lines
 
 _KERNEL_WORD = re.compile(r"[\w.]+(?::\d+)?")
 _KERNEL_START = re.compile(r"(\w+) = async_compile\.")
@@ -25,15 +25,15 @@ def describe_unmapped(kernels: KernelMap) -> str:
     if built <= mapped:
         return ""
     some = f"{len(built - mapped)} of " if mapped else ""
-    which = f"{some}the {counted(len(built), 'kernel')} of graph {kernels.graph}"
-    return literal(f"Inductor's mapping names no node for {which}")
+    which = f"{some}the {format_count(len(built), 'kernel')} of graph {kernels.graph}"
+    return spell_out(f"Inductor's mapping names no node for {which}")
 
 
 def make_kernel_rows(kernels: KernelMap, nodes: Mapping[str, tuple[Place, Row]]) -> Iterator[Row]:
     """Yield a heading, a row for each call of a kernel, and one for each line of generated code."""
     backward = bool(nodes) and all(row.backward for _, row in nodes.values())
     yield Row(
-        literal(f"kernels of graph {kernels.graph}"),
+        spell_out(f"kernels of graph {kernels.graph}"),
         "heading",
         backward=backward,
         unmapped=describe_unmapped(kernels),
@@ -47,18 +47,18 @@ def make_kernel_rows(kernels: KernelMap, nodes: Mapping[str, tuple[Place, Row]])
         row = Row(
             f": {', '.join(row.label for _, row in made_of) or 'unmapped'}",
             "node",
-            name=literal(f"{kernels.graph}/{key}"),
+            name=spell_out(f"{kernels.graph}/{key}"),
             gutter="bwd" if backward else "",
-            label=literal(key),
+            label=spell_out(key),
             parents=tuple(place for place, _ in made_of),
             origin="Inductor's own mapping says so" if made_of else _NO_NODE,
             backward=backward,
         )
         yield _relate(row, members.get(key, []))
-    yield Row(literal(f"generated code of graph {kernels.graph}"), "heading")
-    start, code = _cut_boilerplate(lines_of(kernels.code))
+    yield Row(spell_out(f"generated code of graph {kernels.graph}"), "heading")
+    start, code = _cut_boilerplate(split_lines(kernels.code))
     for number, (line, owner) in enumerate(_find_owners(code, members), start=start + 1):
-        row = Row(literal(line), gutter=str(number), backward=backward)
+        row = Row(spell_out(line), gutter=str(number), backward=backward)
         yield _relate(row, members.get(owner, []))
 
 

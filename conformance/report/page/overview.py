@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from conformance.data.results import Cell, Finding, Report
-from conformance.report.causes import causes_of, group_broken_cells
+from conformance.report.causes import find_causes, group_broken_cells
 from conformance.report.losses import describe_losses
 from conformance.report.page.cell_view import view_cause
 from conformance.report.problems import split_reason, tell_apart, title_causes
-from conformance.report.wording import counted, name_cells
+from conformance.report.wording import format_count, name_cells
 
 
 @dataclass
@@ -47,7 +47,7 @@ def list_causes(report: Report) -> tuple[list[CauseRow], list[ListedCell]]:
     }
     new: list[CauseRow] = []
     known: list[CauseRow] = []
-    causes, broken = causes_of(report), group_broken_cells(report)
+    causes, broken = find_causes(report), group_broken_cells(report)
     for number, (cause, title) in enumerate(zip(causes, title_causes(causes), strict=True), 1):
         its_cells = [listed[cell.case, cell.pipeline] for cell in cause.cells]
         view = view_cause(cause.findings, title, report.defects)
@@ -55,7 +55,7 @@ def list_causes(report: Report) -> tuple[list[CauseRow], list[ListedCell]]:
             topic=cause.defect or f"cause {number}",
             mark=view.mark,
             title=cause.defect or title,
-            count=counted(len(cause.findings), "finding"),
+            count=format_count(len(cause.findings), "finding"),
             name=view.name,
             text=view.summary or view.headline,
             cells=_name_places(cause.cells, report),
@@ -71,7 +71,7 @@ def list_causes(report: Report) -> tuple[list[CauseRow], list[ListedCell]]:
             entry.topics.append(row.topic)
     for number, (cells, title) in enumerate(zip(broken, _title_errors(broken), strict=True), 1):
         first, topic = cells[0], f"error {number}"
-        count, where = counted(len(cells), "cell"), _name_places(cells, report)
+        count, where = format_count(len(cells), "cell"), _name_places(cells, report)
         opens = listed[first.case, first.pipeline].index
         new.append(CauseRow(topic, first.status, title, count, "", title, where, opens))
         for cell in cells:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from conformance.data.results import Cell
 from conformance.report.page.rows import LineKey, Pane, Row
-from conformance.report.wording import is_installed, lines_of, literal, shorten_path
+from conformance.report.wording import is_installed, shorten_path, spell_out, split_lines
 
 
 class _Scope(NamedTuple):
@@ -37,20 +37,20 @@ class SourcePane:
         self.row_of: dict[LineKey, int] = {}
         self._rows: list[Row] = []
         for file in files:
-            self._add(file, _name_file(file, files), lines_of(texts[file]), ran[file])
+            self._add(file, _name_file(file, files), split_lines(texts[file]), ran[file])
         notice = "" if self._rows else "The report holds no file of this model's source."
         self.pane = Pane("source", self._rows, notice=notice)
 
     def _add(self, file: str, name: str, lines: list[str], ran: set[int]) -> None:
-        path = literal(shorten_path(file))
+        path = spell_out(shorten_path(file))
         for first, last, function in _find_used(lines, ran):
-            title = literal(f" {function}" if function else "")
-            self._rows.append(Row(title, "heading", label=literal(name), whole=path))
+            title = spell_out(f" {function}" if function else "")
+            self._rows.append(Row(title, "heading", label=spell_out(name), whole=path))
             code = dedent("\n".join(lines[first - 1 : last])).split("\n")
             for number, line in enumerate(code, start=first):
                 index = self.row_of[file, number] = len(self._rows)
                 row = Row(
-                    literal(line), name=f"{path}:{number}", gutter=str(number), lines=(index,)
+                    spell_out(line), name=f"{path}:{number}", gutter=str(number), lines=(index,)
                 )
                 self._rows.append(row)
 

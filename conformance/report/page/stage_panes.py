@@ -15,11 +15,11 @@ from conformance.report.page.abbreviation import ShortAnnotations, abbreviate
 from conformance.report.page.kernel_rows import describe_unmapped, make_kernel_rows
 from conformance.report.page.rows import LineKey, NodeKey, Pane, Place, Row
 from conformance.report.wording import (
-    counted,
+    format_count,
     format_frame,
     format_value,
-    literal,
     shorten_paths,
+    spell_out,
 )
 
 _REFERENCE = re.compile(r"%\{(\w+)\}")
@@ -44,11 +44,11 @@ class StagePanes:
             count = sum(node.kind == "call" for _, node in stage.nodes())
             about = [
                 f"from {stage.parent}" if stage.parent else "",
-                counted(count, "call") if count else "",
+                format_count(count, "call") if count else "",
             ]
             subtitle = ", ".join(filter(None, about))
             title, subtitle, notice = map(
-                literal, (stage.name, subtitle, _write_notice(stage, cell))
+                spell_out, (stage.name, subtitle, _write_notice(stage, cell))
             )
             self.panes.append(
                 Pane(title, self._make_rows(stage), subtitle, notice, bool(stage.kernels))
@@ -59,7 +59,7 @@ class StagePanes:
         rows: list[Row] = []
         for graph in stage.graphs:
             within = f", in {' > '.join(graph.within)}" if graph.within else ""
-            rows.append(Row(literal(f"graph {graph.name}{within}"), "heading"))
+            rows.append(Row(spell_out(f"graph {graph.name}{within}"), "heading"))
             labels = {
                 node.name: self._labels[stage.name][graph.name, node.name] for node in graph.nodes
             }
@@ -106,20 +106,20 @@ class StagePanes:
         # Show both: where values contradict the lineage, the tie differs from how it was derived.
         hows = dict.fromkeys(filter(None, (node.derived, node.tie)))
         return Row(
-            literal(f"{text}: {types}" if types and node.kind != "output" else text),
+            spell_out(f"{text}: {types}" if types and node.kind != "output" else text),
             "node",
-            name=literal(f"{graph.name}/{node.name}"),
+            name=spell_out(f"{graph.name}/{node.name}"),
             gutter="bwd" if node.kind == "call" and claims_backward(graph, node) else "",
-            label=literal(label),
-            note=literal(self._notes(node.annotation)),
-            whole=literal(labels[node.name] + annotation),
+            label=spell_out(label),
+            note=spell_out(self._notes(node.annotation)),
+            whole=spell_out(labels[node.name] + annotation),
             calls=() if node.call is None else (node.call,),
             lines=() if source_row is None else (source_row,),
             parents=tuple(self._by_id[p.id] for p in node.parents if p.id in self._by_id),
-            origin=literal("; ".join(SENTENCES.get(how, how) for how in hows)),
+            origin=spell_out("; ".join(SENTENCES.get(how, how) for how in hows)),
             backward=graph.role == "backward" or claims_backward(graph, node),
             faulty=bool(node.faulty),
-            facts=tuple((name, literal(value)) for name, value in _list_facts(node) if value),
+            facts=tuple((name, spell_out(value)) for name, value in _list_facts(node) if value),
         )
 
 

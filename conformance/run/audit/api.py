@@ -16,7 +16,7 @@ from conformance.report.summary import format_summary
 from conformance.run.audit.auditor import audit_in_children
 from conformance.run.audit.criteria import Criteria
 from conformance.run.audit.model import Exported, audited_model, is_program
-from conformance.run.audit.progress import showing_progress
+from conformance.run.audit.progress import show_progress
 from conformance.run.devices import require_device
 
 
@@ -130,7 +130,7 @@ def audit(
     }
     name = str(model) if isinstance(model, str | Path) else name_of(model)
     audited = audited_model(name, _as_builder(model, args, kwargs), pipelines, backends, options)
-    with showing_progress() if progress else nullcontext():
+    with show_progress() if progress else nullcontext():
         result = Audit(audit_in_children(audited, device, Limits(timeout), criteria))
     if check and not result.ok:
         raise AuditError(result)

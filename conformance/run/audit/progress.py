@@ -6,11 +6,11 @@ from contextlib import contextmanager
 import click
 
 from conformance.data.messages import Progress, listening
-from conformance.report.wording import one_line
+from conformance.report.wording import flatten
 
 
 @contextmanager
-def showing_progress() -> Iterator[None]:
+def show_progress() -> Iterator[None]:
     """Within the block, print a line for each pipeline, and extend it as each stage ends."""
     line: list[Progress] = []
 
@@ -19,7 +19,7 @@ def showing_progress() -> Iterator[None]:
             return
         start = "" if line else f"{note.pipeline}:"
         text = f"{start} {note.stage}" if note.stage else f"{start} - {note.verdict}"
-        click.echo(one_line(text), nl=not note.stage, err=True)
+        click.echo(flatten(text), nl=not note.stage, err=True)
         line[:] = [*line, note] if note.stage else []
 
     with listening(Progress, show):

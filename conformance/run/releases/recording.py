@@ -23,7 +23,7 @@ from conformance.report.diff.reports import Diff, diff_reports
 from conformance.report.diff.views import print_diff, to_markdown
 from conformance.report.json_file import read_report, to_json
 from conformance.report.terminal import make_console, say
-from conformance.report.wording import names_text
+from conformance.report.wording import join_names
 from conformance.run.releases.interpreters import announce_installs, release_number
 from conformance.run.releases.other_torch import Selection, report_on
 from conformance.run.releases.update_summary import cell_name, summarise
@@ -123,7 +123,7 @@ class SuiteUpdater:
             or not (is_pipeline_name(cell.pipeline) or cell.pipeline == LOAD)
         ]
         if foreign:
-            names = names_text(map(cell_name, foreign))
+            names = join_names(map(cell_name, foreign))
             raise InputError(f"the report has cells that {self.suite.root} does not: {names}")
         filtered = report.filtered or cases != {cell.case for cell in report.cells}
         return replace(report, cells=tuple(map(_as_if_recorded, report.cells)), filtered=filtered)

@@ -11,7 +11,7 @@ from conformance.data.results import Cell, Report
 from conformance.report.markdown import escape
 from conformance.report.problems import describe_failure
 from conformance.report.terminal import make_console, say
-from conformance.report.wording import indented, names_text
+from conformance.report.wording import indent, join_names
 
 OldTexts = Mapping[tuple[str, str], str | None]  # by case and pipeline
 
@@ -25,10 +25,10 @@ def summarise(report: Report, update: Update, before: OldTexts, drafts: Path | N
     changes = [*_changes(update.written, before)]
     closing = [*_closing(report, update, drafts)]
     say(console, f"\n{title}", "bold")
-    say(console, "\n".join(indented(changes or ["no change"])))
+    say(console, "\n".join(indent(changes or ["no change"])))
     for cell in update.refused[:_SHOWN]:
         say(console, f"\nREFUSED {cell_name(cell)}", "bold red")
-        say(console, "\n".join(indented(describe_failure(cell).splitlines())))
+        say(console, "\n".join(indent(describe_failure(cell).splitlines())))
     say(console, "\n" + "\n".join(closing), "bold red" if update.refused else "bold green")
 
     refusals = [f"refused: {cell_name(cell)}" for cell in update.refused[:_SHOWN]]
@@ -47,7 +47,7 @@ def _changes(written: tuple[Cell, ...], before: OldTexts) -> Iterator[str]:
         old = before[cell.case, cell.pipeline]
         groups["new" if old is None else _change(old, cell.snapshot or "")].append(cell_name(cell))
     for what, names in sorted(groups.items(), key=lambda group: -len(group[1]))[:_SHOWN]:
-        yield f"{names_text(names)}: {what}"
+        yield f"{join_names(names)}: {what}"
     if len(groups) > _SHOWN:
         yield f"and {len(groups) - _SHOWN} more changes, which `git diff` shows"
 

@@ -25,7 +25,7 @@ from conformance.data.results import (
 from conformance.judge.verdict import Question
 from conformance.report.fixes import defect_lines
 from conformance.report.terminal import make_console, print_report
-from conformance.report.wording import counted
+from conformance.report.wording import format_count
 from conformance.run.cell import current_environment
 from conformance.run.rerun import rerun_case
 from conformance.run.suite.collection import CellResult, cell_named
@@ -165,7 +165,7 @@ def _note_unrecorded(results: list[CellResult]) -> list[str]:
     ran = [result for result in results if result.cell.status is not Status.UNSUPPORTED]
     count = sum(not result.has_record for result in ran)
     note = (
-        f"the defects of {counted(count, 'cell')} are not on record, so there a fix counts only in "
-        "the cell that pins it; --snapshot-update on a release records them"
+        f"the defects of {format_count(count, 'cell')} are not on record, so there a fix counts "
+        "only in the cell that pins it; --snapshot-update on a release records them"
     )
     return [note] if count else []

@@ -12,10 +12,8 @@ from conformance.judge.checking import check_trace
 from conformance.run.watch.spool import Spooled
 
 _NO_EXPECTATIONS = Case(model=lambda: None, inputs=tuple)
-_NO_ANNOTATIONS = (
-    "no annotation was there to check: torch.fx.traceback.annotate makes them, and non-strict "
-    "export records them only under torch.fx.traceback.preserve_node_meta()"
-)
+_NO_ANNOTATIONS = "no annotation was there to check"
+_NOT_RECORDED = ": non-strict export records them only under fx.traceback.preserve_node_meta()"
 _NO_PROVENANCE = (
     "Inductor's from_node and kernel mappings were not there to check: set INDUCTOR_PROVENANCE=1, "
     "or its config trace.provenance_tracking_level to 1"
@@ -46,6 +44,6 @@ def judged(name: str, trace: Trace, seconds: float, tracks_provenance: bool) -> 
 
 def _absent(trace: Trace, tracks_provenance: bool) -> Iterator[str]:
     if not any(node.annotation for _, node in trace.stages[0].nodes()):
-        yield _NO_ANNOTATIONS
+        yield _NO_ANNOTATIONS + (_NOT_RECORDED if trace.pipeline == "export_nonstrict" else "")
     if not tracks_provenance:
         yield _NO_PROVENANCE
