@@ -20,8 +20,7 @@ from conformance.baselines.snapshots.environments import (
 )
 from conformance.baselines.snapshots.folder import our_files
 from conformance.baselines.snapshots.formats import with_header
-from conformance.baselines.snapshots.store import Store
-from conformance.baselines.snapshots.update import apply_report
+from conformance.baselines.snapshots.store import Store, apply_report
 from conformance.cli import main
 from conformance.data.results import Cell, Environment, Report, Status
 

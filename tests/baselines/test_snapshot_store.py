@@ -20,8 +20,7 @@ from conformance.baselines.snapshots.environments import (
     write_recorded,
 )
 from conformance.baselines.snapshots.formats import agree, with_header
-from conformance.baselines.snapshots.store import open_store
-from conformance.baselines.snapshots.update import apply_report
+from conformance.baselines.snapshots.store import apply_report, open_store
 from conformance.baselines.suite import Suite
 from conformance.data.errors import InputError
 from conformance.data.results import Cell, Environment, Finding, Report, Shard, Status

@@ -23,7 +23,7 @@ from running import (
 from support import DEVICE, conformance, run_case, write
 
 from conformance import Case
-from conformance.baselines.snapshots.update import apply_report
+from conformance.baselines.snapshots.store import apply_report
 from conformance.data import options as limits
 from conformance.data.errors import InputError
 from conformance.data.options import Limits

@@ -11,7 +11,6 @@ from conformance.baselines.snapshots.differences import (
     differences_text,
     parse_differences,
 )
-from conformance.baselines.snapshots.extension import GraphSnapshots
 from conformance.baselines.snapshots.folder import snapshot_files
 from conformance.data.errors import InputError
 from conformance.data.files import read_text, write_atomically
@@ -44,11 +43,11 @@ class CellFiles:
     def read(cls, stem: Path) -> "CellFiles":
         found = snapshot_files(stem.parent, f"{glob.escape(stem.name)}.*.txt")
         whole = {
-            file.key: _read(file.path) or ""
+            file.key: read_snapshot(file.path) or ""
             for file in found
             if file.key and file.pipeline == stem.name
         }
-        return cls(stem, _read(base_path(stem)), _read_differences(_diff_path(stem)), whole)
+        return cls(stem, read_snapshot(base_path(stem)), _read_differences(_diff_path(stem)), whole)
 
     @property
     def overridden(self) -> set[str]:
@@ -110,7 +109,7 @@ def _whole_path(stem: Path, key: str) -> Path:
 
 def _read_differences(path: Path) -> dict[str, Difference]:
     try:
-        return parse_differences(_read(path) or "")
+        return parse_differences(read_snapshot(path) or "")
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
 
@@ -120,9 +119,9 @@ def as_stored(text: str) -> str:
     return _BREAK.sub("", text.replace("\r\n", "\n").replace("\r", "\n")).rstrip("\n") + "\n"
 
 
-def _read(path: Path) -> str | None:
-    text = GraphSnapshots().read_snapshot_data_from_location(snapshot_location=str(path))
-    return text and _BREAK.sub("", text)
+def read_snapshot(path: Path) -> str | None:
+    """Read a file, if it exists. Editors add and strip final newlines, and that is no change."""
+    return as_stored(read_text(path)) if path.is_file() else None
 
 
 def _write(path: Path, text: str) -> None:

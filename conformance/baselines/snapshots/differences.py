@@ -71,18 +71,24 @@ class Difference:
         return "".join(f"{row}\n" for row in rows) or None
 
 
+def diff_texts(recorded: str, new: str) -> Iterator[str]:
+    """Yield the lines of a unified diff, for a person to read."""
+    old_rows, new_rows = recorded.splitlines(), new.splitlines()
+    return difflib.unified_diff(old_rows, new_rows, "snapshot", "this run", n=2, lineterm="")
+
+
 def _rows(text: str) -> list[str]:
     return text.split("\n")[:-1]
 
 
 def _hunks(old: list[str], new: list[str]) -> Iterator[Hunk]:
-    for tag, i, j, k, end in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
+    for tag, i, j, k, m in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
         if tag == "equal":
             continue
         # Rows that are only added need the row above them, to show that they still fit there.
         start = max(i - 1, 0) if tag == "insert" else i
         stages = (row.strip("= ") for row in reversed(old[: start + 1]) if row.startswith("== "))
-        lines = (*(f" {row}" for row in old[start:i]), *_changed_lines(old[i:j], new[k:end]))
+        lines = (*(f" {row}" for row in old[start:i]), *_changed_lines(old[i:j], new[k:m]))
         yield Hunk(start, next(stages, ""), lines)
 
 
@@ -171,7 +177,7 @@ def _edited(was: str, now: str) -> str | None:
     if matcher.ratio() < _ALIKE:
         return None
     line = "~"
-    for tag, i, j, k, end in matcher.get_opcodes():
-        removed, added = "".join(old[i:j]), "".join(new[k:end])
+    for tag, i, j, k, m in matcher.get_opcodes():
+        removed, added = "".join(old[i:j]), "".join(new[k:m])
         line += removed if tag == "equal" else f"[-{removed}-]{{+{added}+}}"
     return line if len(_EDIT.findall(line)) <= _MOST_EDITS else None

@@ -1,21 +1,35 @@
 """A folder of snapshots, as one environment reads and records it."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from conformance.baselines.snapshots.cell_files import CellFiles, as_stored, base_path
+from conformance.baselines.snapshots.differences import diff_texts
 from conformance.baselines.snapshots.environments import (
     EnvironmentKey,
     RecordedReleases,
     environment_key,
     first_recording,
     read_recorded,
+    write_recorded,
 )
-from conformance.baselines.snapshots.extension import GraphSnapshots
-from conformance.baselines.snapshots.folder import locked
-from conformance.baselines.snapshots.formats import agree, format_of, in_common_format, in_format
-from conformance.data.results import Cell, Environment, Finding, Status
+from conformance.baselines.snapshots.folder import locked, require_listing
+from conformance.baselines.snapshots.formats import (
+    agree,
+    current_format,
+    format_of,
+    in_common_format,
+    in_format,
+)
+from conformance.baselines.snapshots.listings import list_root, record_shown
+from conformance.baselines.versions import is_release
+from conformance.data.errors import InputError
+from conformance.data.results import Cell, Environment, Finding, Report, Status
+
+NOT_LISTED = "not added to the recorded releases: that takes a whole run with no cell refused"
 
 
 @dataclass(frozen=True)
@@ -52,10 +66,9 @@ class Store:
             supported = cell.status is not Status.UNSUPPORTED
             return Finding("snapshot", "missing", message=message) if supported else None
         ours, theirs = in_common_format(as_stored(cell.snapshot), baseline)
-        if GraphSnapshots().matches(serialized_data=ours, snapshot_data=theirs):
+        if ours == theirs:
             return None
-        diff = "\n".join(GraphSnapshots().diff_lines(ours, theirs))
-        return Finding("snapshot", "changed", message=diff)
+        return Finding("snapshot", "changed", message="\n".join(diff_texts(theirs, ours)))
 
     def write(self, case: str, pipeline: str, text: str) -> bool:
         """Record this environment's text, and return whether it changed. The others keep theirs."""
@@ -70,12 +83,7 @@ class Store:
         self._save(files, text if is_base else files.base, texts | {str(self.key): text})
         return text != old
 
-    def tidy(self, case: str, pipeline: str) -> None:
-        """Rewrite a cell's files in their shortest form, without changing any recorded text."""
-        files = self.cell_files(case, pipeline)
-        self._save(files, files.base, {key: files.text(key) for key in self._keys(files)})
-
-    def rebase(self, files: CellFiles, without: Collection[str]) -> None:
+    def rebase(self, files: CellFiles, without: Collection[str] = ()) -> None:
         """Make the default's text a cell's base, and keep all texts but those `without`."""
         texts = {key: files.text(key) for key in self._keys(files).difference(without)}
         self._save(files, texts[str(self.recorded.base)], texts)
@@ -99,10 +107,64 @@ def _repair_base(files: CellFiles, base: str) -> CellFiles:
     """
     is_intact = all(map(files.text_if_intact, files.overridden))
     repaired = in_format(base, format_of(files.base or base))
-    return files if is_intact else replace(files, base=repaired)
+    return files if is_intact else CellFiles(files.stem, repaired, files.differences, files.whole)
 
 
 def open_store(folder: Path, environment: Environment) -> Store:
     return Store(
         folder, read_recorded(folder) or first_recording(environment), environment_key(environment)
     )
+
+
+@dataclass(frozen=True)
+class Update:
+    """What recording a report did to a folder."""
+
+    written: tuple[Cell, ...]
+    refused: tuple[Cell, ...]  # they have an error or an unexplained finding
+    recorded_environment: bool  # this update added its environment to the list
+    is_listed: bool
+
+
+def is_acceptable(cell: Cell) -> bool:
+    """Whether the cell may be recorded: it has no error, and no new finding but of its snapshot."""
+    unexplained = [
+        finding
+        for finding in cell.unexplained
+        if finding.check != "snapshot" and finding.kind != "spread"
+    ]
+    return cell.status is not Status.ERROR and not unexplained
+
+
+def require_release(environment: Environment) -> None:
+    if not is_release(environment.torch):
+        raise InputError(f"torch {environment.torch} is not a release, so it gets no snapshots")
+
+
+def apply_report(report: Report, folder: Path, roots: Iterable[Path] = ()) -> Update:
+    """Record the report's snapshots. `roots` are the folders of the suites that it ran."""
+    require_release(report.environment)
+    refused = tuple(cell for cell in report.cells if not is_acceptable(cell))
+    whole = not (report.partial or report.filtered or report.shard or refused)
+    with locked(folder, writing=True):
+        require_listing(folder)
+        store = open_store(folder, report.environment)
+        # The list goes first, so that an older fx-conformance refuses the files that follow.
+        current = replace(store.recorded, format=current_format())
+        if read_recorded(folder) != current:
+            write_recorded(folder, current)
+        for root in roots:
+            list_root(folder, root)
+        taken = [cell for cell in report.cells if is_acceptable(cell) and cell.snapshot is not None]
+        written = tuple(
+            cell for cell in taken if store.write(cell.case, cell.pipeline, cell.snapshot or "")
+        )
+        record_shown(folder, str(store.key), taken)
+        # Only a whole run shows that every cell of a new environment has its right baseline.
+        listed = current.adding(report.environment) if whole else current
+        adds = listed != current
+        if adds:
+            write_recorded(folder, listed)
+            for cell in report.cells:  # a listed environment needs no empty difference
+                Store(folder, listed, store.key).rebase(store.cell_files(cell.case, cell.pipeline))
+    return Update(written, refused, adds, listed.includes(report.environment))

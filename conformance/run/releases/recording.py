@@ -1,6 +1,8 @@
 """Recording a suite's snapshots: from runs on releases of torch, or from reports made elsewhere."""
 
-from collections.abc import Sequence
+import difflib
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,8 +14,15 @@ from conformance.baselines.drafts import draft_defects
 from conformance.baselines.selection import resolve
 from conformance.baselines.snapshots.environments import EnvironmentKey, read_recorded
 from conformance.baselines.snapshots.folder import is_pipeline_name
-from conformance.baselines.snapshots.store import Store, open_store
-from conformance.baselines.snapshots.update import Update, apply_report, require_release
+from conformance.baselines.snapshots.formats import in_common_format
+from conformance.baselines.snapshots.store import (
+    NOT_LISTED,
+    Store,
+    Update,
+    apply_report,
+    open_store,
+    require_release,
+)
 from conformance.baselines.suite import Suite
 from conformance.data.errors import InputError
 from conformance.data.files import write_without_loss
@@ -22,12 +31,16 @@ from conformance.data.results import LOAD, Cell, Report
 from conformance.report.diff.reports import Diff, diff_reports
 from conformance.report.diff.views import print_diff, to_markdown
 from conformance.report.json_file import read_report, to_json
+from conformance.report.markdown import escape
+from conformance.report.problems import describe_failure
 from conformance.report.terminal import make_console, say
-from conformance.report.wording import join_names
+from conformance.report.wording import indent, join_names
 from conformance.run.releases.interpreters import announce_installs, release_number
 from conformance.run.releases.other_torch import Selection, report_on
-from conformance.run.releases.update_summary import cell_name, summarise
 
+OldTexts = Mapping[tuple[str, str], str | None]  # by case and pipeline
+
+_SHOWN = 20
 REPORTS = Path("reports")
 
 
@@ -123,7 +136,7 @@ class SuiteUpdater:
             or not (is_pipeline_name(cell.pipeline) or cell.pipeline == LOAD)
         ]
         if foreign:
-            names = join_names(map(cell_name, foreign))
+            names = join_names(map(_cell_name, foreign))
             raise InputError(f"the report has cells that {self.suite.root} does not: {names}")
         filtered = report.filtered or cases != {cell.case for cell in report.cells}
         return replace(report, cells=tuple(map(_as_if_recorded, report.cells)), filtered=filtered)
@@ -137,7 +150,7 @@ class SuiteUpdater:
         update = apply_report(report, self.folder, [self.suite.root])
         drafts = draft_defects(update.refused, report.environment)
         file = write_without_loss(REPORTS / f"drafts.{store.key}.toml", drafts) if drafts else None
-        summary = summarise(report, update, before, file)
+        summary = _summarise(report, update, before, file)
         return RecordedReport(
             report, update, f"{to_markdown(diff)}\n{summary}" if diff else summary
         )
@@ -146,7 +159,7 @@ class SuiteUpdater:
 def _supersedes(report: Report, file: Path) -> bool:
     """Whether the report has a new result for every cell of the one in the file."""
     try:
-        return {*map(cell_name, read_report(file).cells)} <= {*map(cell_name, report.cells)}
+        return {*map(_cell_name, read_report(file).cells)} <= {*map(_cell_name, report.cells)}
     except InputError:  # it is no report
         return False
 
@@ -170,3 +183,58 @@ def _as_if_recorded(cell: Cell) -> Cell:
 def _old_text(store: Store, cell: Cell) -> str | None:
     files = store.cell_files(cell.case, cell.pipeline)
     return files.text_if_intact(str(store.source(files)))
+
+
+def _summarise(report: Report, update: Update, before: OldTexts, drafts: Path | None) -> str:
+    """Print what was written and what was refused, and return the same as Markdown."""
+    console = make_console()
+    title = f"Snapshots of torch {report.environment.torch} ({report.environment.device_text})"
+    changes = [*_changes(update.written, before)]
+    closing = [*_closing(report, update, drafts)]
+    say(console, f"\n{title}", "bold")
+    say(console, "\n".join(indent(changes or ["no change"])))
+    for cell in update.refused[:_SHOWN]:
+        say(console, f"\nREFUSED {_cell_name(cell)}", "bold red")
+        say(console, "\n".join(indent(describe_failure(cell).splitlines())))
+    say(console, "\n" + "\n".join(closing), "bold red" if update.refused else "bold green")
+
+    refusals = [f"refused: {_cell_name(cell)}" for cell in update.refused[:_SHOWN]]
+    items = [*map(escape, changes + refusals), *closing]
+    return "\n".join([f"## {title}", "", *(f"- {item}" for item in items), ""])
+
+
+def _cell_name(cell: Cell) -> str:
+    return f"{cell.case} [{cell.pipeline}]"
+
+
+def _changes(written: tuple[Cell, ...], before: OldTexts) -> Iterator[str]:
+    """Describe the changed snapshots, with one line for all that begin to differ alike."""
+    groups = defaultdict(list)
+    for cell in written:
+        old = before[cell.case, cell.pipeline]
+        groups["new" if old is None else _change(old, cell.snapshot or "")].append(_cell_name(cell))
+    for what, names in sorted(groups.items(), key=lambda group: -len(group[1]))[:_SHOWN]:
+        yield f"{join_names(names)}: {what}"
+    if len(groups) > _SHOWN:
+        yield f"and {len(groups) - _SHOWN} more changes, which `git diff` shows"
+
+
+def _change(old: str, new: str) -> str:
+    """Describe the first rows that differ."""
+    was, now = map(str.splitlines, in_common_format(old, new))
+    for tag, i, j, k, m in difflib.SequenceMatcher(None, was, now, autojunk=False).get_opcodes():
+        if tag != "equal":
+            sides = (("-", was[i:j]), ("+", now[k:m]))
+            return "  ".join(f"{sign} {lines[0].strip()}" for sign, lines in sides if lines)
+    return "another format"
+
+
+def _closing(report: Report, update: Update, drafts: Path | None) -> Iterator[str]:
+    written, refused = len(update.written), len(update.refused)
+    yield f"{written} written, {len(report.cells) - written - refused} unchanged, {refused} refused"
+    if drafts:
+        yield f"entries for the new findings are drafted in {drafts}; or pass --accept"
+    if update.recorded_environment:
+        yield "added to the recorded releases"
+    elif not update.is_listed:
+        yield NOT_LISTED

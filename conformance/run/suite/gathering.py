@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from conformance.baselines.accepted import accept_in_suite
 from conformance.baselines.defects import DEFECTS_FILE, judge_cell, summaries_of
 from conformance.baselines.selection import Run
-from conformance.baselines.snapshots.update import NOT_LISTED, apply_report
+from conformance.baselines.snapshots.store import NOT_LISTED, apply_report
 from conformance.data.errors import InputError
 from conformance.data.pipelines import in_order
 from conformance.data.results import (
