@@ -33,8 +33,8 @@ def read_node(
     node: fx.Node, owner: torch.nn.Module, source_key: SourceKey, specs: list[Any] | None = None
 ) -> GraphNode:
     """Copy a node's structure, and every field that it claims, into a `GraphNode`."""
-    inputs = {each.name: each.meta for each in node.all_input_nodes}
-    ill_typed = _ill_typed(node.meta)
+    inputs = {source.name: source.meta for source in node.all_input_nodes}
+    ill_typed = _find_ill_typed(node.meta)
     meta = {k: v for k, v in node.meta.items() if k not in ill_typed} if ill_typed else node.meta
     live = LiveNode(meta, source_key, calls_graph(node, owner), inputs, specs)
     unlisted = unlisted_keys(node)
@@ -45,12 +45,12 @@ def read_node(
     return GraphNode(
         name=node.name,
         kind=_KINDS.get(node.op, "call"),
-        op=_op_name(node, owner),
+        op=_name_op(node, owner),
         target=target_text(node.target),
-        inputs=tuple(each.name for each in node.all_input_nodes),
-        arguments=_arguments(node),
+        inputs=tuple(source.name for source in node.all_input_nodes),
+        arguments=_format_arguments(node),
         unpacks=_unpacks(node),
-        views=_views(node.target),
+        views=_makes_view(node.target),
         aliases=tuple(inputs)[:1] if always_aliases(node.target) else None,  # until a run shows
         calls_graph=live.calls_graph,
         traits=tuple(node_traits(node)),
@@ -67,7 +67,7 @@ def _read_fields(fields: Iterable[Field], node: LiveNode) -> dict[str, Any]:
     return {name: value for field in fields for name, value in field.read_from(node).items()}
 
 
-def _ill_typed(meta: dict[str, Any]) -> dict[str, str]:
+def _find_ill_typed(meta: dict[str, Any]) -> dict[str, str]:
     return {
         key: stable_repr(meta[key])[:_LONGEST_TEXT]
         for field in all_fields().values()
@@ -78,17 +78,17 @@ def _ill_typed(meta: dict[str, Any]) -> dict[str, str]:
 
 def _lacks(node: fx.Node, field: str) -> bool:
     values = map(node.meta.get, all_fields()[field].keys)
-    return all(each is None or (isinstance(each, str | dict) and not each) for each in values)
+    return all(value is None or (isinstance(value, str | dict) and not value) for value in values)
 
 
 def source_key_of(modules: Iterable[torch.nn.Module]) -> SourceKey:
     """Return the key that these graphs use: Dynamo's `source_fn_stack` or export's `torch_fn`."""
-    metas = [node.meta for each in modules for node in each.graph.nodes]
+    metas = [node.meta for module in modules for node in module.graph.nodes]
     keys: tuple[SourceKey, ...] = ("source_fn_stack", "torch_fn")
     return max(keys, key=lambda key: sum(bool(meta.get(key)) for meta in metas))
 
 
-def _op_name(node: fx.Node, owner: torch.nn.Module) -> str:
+def _name_op(node: fx.Node, owner: torch.nn.Module) -> str:
     if node.op == "call_method":
         return f"Tensor.{node.target}"
     if node.op == "call_module":
@@ -102,28 +102,30 @@ def _unpacks(node: fx.Node) -> bool:
     return isinstance(val_in(node.args[0].meta), list | tuple)
 
 
-def _views(target: Any) -> bool:
+def _makes_view(target: Any) -> bool:
     if not isinstance(target, internals.OpOverload):
         return False
     name = target.overloadpacket.__name__
     return target.is_view or name in ("copy", "copy_") or name.endswith("_scatter")
 
 
-def _arguments(node: fx.Node) -> str:
-    named = (f"{name}={_argument(value)}" for name, value in node.kwargs.items())
-    return ", ".join([*map(_argument, node.args), *named])
+def _format_arguments(node: fx.Node) -> str:
+    named = (f"{name}={_format_argument(value)}" for name, value in node.kwargs.items())
+    return ", ".join([*map(_format_argument, node.args), *named])
 
 
-def _argument(value: Any) -> str:
+def _format_argument(value: Any) -> str:
     if isinstance(value, fx.Node):
         return f"%{{{value.name}}}"
     if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(_argument, value)) + "]"
+        return "[" + ", ".join(map(_format_argument, value)) + "]"
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {_argument(item)}" for key, item in value.items()) + "}"
+        return (
+            "{" + ", ".join(f"{key}: {_format_argument(item)}" for key, item in value.items()) + "}"
+        )
     if isinstance(value, slice):
         ends = (value.start, value.stop, *([] if value.step is None else [value.step]))
-        return ":".join("" if end is None else _argument(end) for end in ends)
+        return ":".join("" if end is None else _format_argument(end) for end in ends)
     if isinstance(value, torch.device):
         return "device"
     if isinstance(value, torch.dtype | torch.memory_format | torch.layout):

@@ -66,13 +66,13 @@ class Program:
         self.nested_frame = nested_frame
         self.callers = callers
         self.inference = inference
-        self.instructions = list(map(_instruction, module.graph.nodes))
-        self.nodes = list(_frozen_nodes(module, source_key, signature))
+        self.instructions = list(map(_make_instruction, module.graph.nodes))
+        self.nodes = list(_freeze_nodes(module, source_key, signature))
         self.by_name = {node.name: node for node in self.nodes}
         self.attributes = {
-            each.target: operator.attrgetter(each.target)(module)
-            for each in self.instructions
-            if each.kind == "get_attr"
+            instruction.target: operator.attrgetter(instruction.target)(module)
+            for instruction in self.instructions
+            if instruction.kind == "get_attr"
         }
         alike = partial(
             Program,
@@ -89,10 +89,12 @@ class Program:
         }
         # The graphs behind its `call_module` nodes, at any depth.
         called = modules_with_graphs(module)[1:] if with_callees else []
-        self.callees: list[Program] = [alike(each, with_callees=False) for each in called]
+        self.callees: list[Program] = [alike(callee, with_callees=False) for callee in called]
         self.nested_calls = {node.name for node in self.nodes if node.calls_graph}
         last_user = {
-            used: each.node for each in self.instructions for used in each.node.all_input_nodes
+            used: instruction.node
+            for instruction in self.instructions
+            for used in instruction.node.all_input_nodes
         }
         self.last_uses: dict[fx.Node, list[fx.Node]] = defaultdict(list)
         for used, user in last_user.items():
@@ -109,21 +111,21 @@ class Program:
         return 2 * sum(not node.parents for node in calls) > len(calls)
 
 
-def _instruction(node: fx.Node) -> Instruction:
-    inputs = {each.name: each for each in node.all_input_nodes}
+def _make_instruction(node: fx.Node) -> Instruction:
+    inputs = {source.name: source for source in node.all_input_nodes}
     symbolic = symbolic_parts(val_in(node.meta))
     return Instruction(
         node, node.name, node.op, node.target, node.args, node.kwargs, inputs, symbolic
     )
 
 
-def _frozen_nodes(
+def _freeze_nodes(
     module: fx.GraphModule, source_key: SourceKey, signature: ExportGraphSignature | None
 ) -> Iterator[GraphNode]:
     descent, sources = current().descent, current().sources
     descent.assign_parents(module.graph, force=True)
     named = {node: sources.of(node) for node in module.graph.nodes}  # before any gets a new id
-    specs = _specs_by_node(module.graph, signature) if signature else {}
+    specs = _assign_specs(module.graph, signature) if signature else {}
     for node in module.graph.nodes:
         number, past = descent.freeze(node)
         if not past.parents:
@@ -131,7 +133,7 @@ def _frozen_nodes(
         yield replace(
             read_node(node, module, source_key, specs.get(node)),
             id=number,
-            parents=tuple(sorted(past.parents, key=lambda each: (each.id, each.phase))),
+            parents=tuple(sorted(past.parents, key=lambda parent: (parent.id, parent.phase))),
             derived=past.derived,
             authors=past.authors,
             decomposed_from=tuple(sorted(past.decomposed_from)),
@@ -140,7 +142,7 @@ def _frozen_nodes(
         )
 
 
-def _specs_by_node(graph: fx.Graph, signature: ExportGraphSignature) -> dict[fx.Node, list[Any]]:
+def _assign_specs(graph: fx.Graph, signature: ExportGraphSignature) -> dict[fx.Node, list[Any]]:
     """Hand out a signature's entries by position. The last input gets any that are left over."""
     inputs, specs = graph.find_nodes(op="placeholder"), signature.input_specs
     by_node = {node: specs[index : index + 1] for index, node in enumerate(inputs)}

@@ -45,7 +45,7 @@ def source_op(source: NodeSource) -> str:
 
 def provenance(node: GraphNode) -> Iterator[NodeSource]:
     """Walk the whole `from_node` chain, each entry before those nested in it."""
-    return (each for source in node.from_node for each in source.chain())
+    return (entry for source in node.from_node for entry in source.chain())
 
 
 def provenance_text(source: NodeSource) -> str:

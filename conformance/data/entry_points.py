@@ -10,21 +10,21 @@ T = TypeVar("T")
 
 
 @cache
-def _entries(group: str) -> dict[str, EntryPoint]:
+def _find_entries(group: str) -> dict[str, EntryPoint]:
     return {entry.name: entry for entry in entry_points(group=group)}
 
 
 def extension_names(group: str) -> list[str]:
-    return sorted(_entries(group))
+    return sorted(_find_entries(group))
 
 
 def extension_module(group: str, name: str) -> str:
-    return _entries(group)[name].module
+    return _find_entries(group)[name].module
 
 
 def load_extension(group: str, name: str, kind: type[T]) -> T:
     """Import an entry point, and raise an InputError unless it is an instance of `kind`."""
-    entry = _entries(group)[name]
+    entry = _find_entries(group)[name]
     where = f"entry point {name!r} in {group} ({entry.value})"
     try:
         extension = entry.load()

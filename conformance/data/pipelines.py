@@ -78,7 +78,7 @@ def selected_pipelines(
     """
     names = list(named or ())
     for prefix, functions in ((BACKEND_PREFIX, backends), (FLOW_PREFIX, flows)):
-        own = [prefix + name_of(each) for each in functions]
+        own = [prefix + name_of(function) for function in functions]
         names += own if set(own).isdisjoint(names) else []
     return tuple(dict.fromkeys(names)) or (DEFAULT_PIPELINES if named is None else ())
 
@@ -93,4 +93,6 @@ def split_stage(reference: str) -> tuple[str | None, str]:
 
 def names_stage(references: Iterable[str], pipeline: str, stage: str) -> bool:
     """Whether one of the references, `stage` or `pipeline:stage`, means this stage."""
-    return any(split_stage(each) in ((None, stage), (pipeline, stage)) for each in references)
+    return any(
+        split_stage(reference) in ((None, stage), (pipeline, stage)) for reference in references
+    )

@@ -195,11 +195,11 @@ def unchecked(report: Report) -> list[str]:
         return []
     # Eager is only the truth for the other pipelines, unless it is all that was asked for.
     compiled = [cell for cell in report.cells if cell.pipeline != "eager"] or report.cells
-    nothing = [] if any(map(_checked_something, compiled)) else ["no cell could check anything"]
-    return [*_code_that_never_ran(report), *_fields_never_checked(report), *nothing]
+    nothing = [] if any(map(_has_checked_something, compiled)) else ["no cell could check anything"]
+    return [*_list_unrun_code(report), *_list_unchecked_fields(report), *nothing]
 
 
-def _checked_something(cell: Cell) -> bool:
+def _has_checked_something(cell: Cell) -> bool:
     if cell.status is Status.UNSUPPORTED:
         return False
     # A cell of an older report has no account.
@@ -207,7 +207,7 @@ def _checked_something(cell: Cell) -> bool:
     return cell.status.is_bad or not cell.account or any(is_checked)
 
 
-def _code_that_never_ran(report: Report) -> Iterator[str]:
+def _list_unrun_code(report: Report) -> Iterator[str]:
     owed: dict[str, list[tuple[Cell, AccountItem]]] = defaultdict(list)
     for cell in report.cells:
         for item in cell.account:
@@ -220,7 +220,7 @@ def _code_that_never_ran(report: Report) -> Iterator[str]:
             yield f"{code} ran in no cell; in {cell.pipeline}, {item.why}"
 
 
-def _fields_never_checked(report: Report) -> Iterator[str]:
+def _list_unchecked_fields(report: Report) -> Iterator[str]:
     items = {item for cell in report.cells for item in cell.account}
     for name in report.only:
         if AccountItem("field", name, "checked") not in items:

@@ -116,8 +116,13 @@ class WrongSize(Plain, frozen=True):
 
 
 class GraphNode(Plain, frozen=True):
-    """An FX node: its structure, what its metadata claims, and what it really computed."""
+    """An FX node: its structure, what its metadata claims, and what it really computed.
 
+    Each group of attributes has one owner, which its comment names. They are not nested, because
+    stored reports hold them flat. A new field adds none: what it reads goes into `meta`.
+    """
+
+    # Its structure, from `capture/metadata.py`.
     name: str
     kind: Literal["input", "attribute", "call", "output"]
     op: str
@@ -128,47 +133,56 @@ class GraphNode(Plain, frozen=True):
     unpacks: bool = False  # takes one result out of its input's several
     views: bool = False  # its op makes a view, or writes one back
     calls_graph: bool = False  # it only calls a submodule or delegate whose graph is in the stage
+    traits: tuple[str, ...] = ()  # of how it was made, for known defects to match on
+    regenerated: bool = False  # torch has marked it as a view that functionalization rebuilt
 
-    # What its metadata claims, as the files of `fields/` read it. Reports keep their own names.
+    # Its `meta` as a whole, from `capture/metadata.py`.
+    meta: dict[str, Any] = {}  # the keys that are not torch's, and what has no attribute below
+    lacks: tuple[str, ...] = ()  # the fields of an exported program that it does not have at all
+    ill_typed: dict[str, str] = {}  # the keys that no rule could read, each with its value's text
+    unlisted_keys: tuple[str, ...] = ()  # no rule judges them, and no reason says why
+
+    # What it claims, from the files of `judge/fields/`. `name=` is the key in a report.
+    # annotations
     annotation: Annotation = {}
     torch_annotation: Annotation = {}  # the keys that torch itself writes
+    # stack_trace
     frames: tuple[Frame, ...] = ()  # the user's, outermost first
+    # module_stack
     modules: tuple[ModuleCall, ...] = ()
+    fwd_modules: tuple[ModuleCall, ...] = ()
     names_root: bool = False  # the stack begins with an entry for the model itself
     root_type: str | None = None  # the class that this entry names
-    fwd_modules: tuple[ModuleCall, ...] = ()
+    # source_fn
     source_fn: str | None = None
-    source_key: str = "source_fn_stack"  # or `torch_fn`, if `source_fn` was read from there
     fwd_source_fn: str | None = None
-    original_aten: str | None = None
+    source_key: str = "source_fn_stack"  # or `torch_fn`, if `source_fn` was read from there
+    # autograd_pairing
     seq_nr: int | None = None
     partitioner_tag: Literal["forward", "backward"] | None = field(default=None, name="tag")
     accumulates: bool = False
-    regenerated: bool = False
+    # checkpoint_marks
+    recompute: str | None = None  # the checkpoint policy, such as "PREFER_RECOMPUTE"
+    marked_backward: bool | None = False  # `autograd_backward`; None if the release has no such key
+    # original_aten, provenance, value_meta, static_inputs, descriptors and debug_handles: one each
+    original_aten: str | None = None
     from_node: tuple[NodeSource, ...] = field(default=(), name="sources")
     val: tuple[TensorType | None, ...] | None = field(default=None, name="declared")
     static: str | None = None
     descriptors: tuple[str | None, ...] = ()
-    recompute: str | None = None  # the checkpoint policy, such as "PREFER_RECOMPUTE"
-    marked_backward: bool | None = False  # `autograd_backward`; None if the release has no such key
     debug_handles: tuple[int, ...] = ()  # ExecuTorch's numbers for the ops behind it
-    meta: dict[str, Any] = {}  # what a field reads under any other name
-    lacks: tuple[str, ...] = ()  # the fields of an exported program that it does not have at all
-    ill_typed: dict[str, str] = {}  # the keys that no rule could read, each with its value's text
-    unlisted_keys: tuple[str, ...] = ()  # of `meta`: no rule judges them, and no reason says why
 
-    # What it really did.
+    # What it really did, from `capture/recorder.py`.
     runs: tuple[Values, ...] = ()
     holds: tuple[str, ...] = ()  # an input's real identity, such as "parameter lin.weight"
     aliases: tuple[str, ...] | None = None  # the inputs whose memory it shares; None if not known
     wrong_sizes: tuple[WrongSize, ...] = ()
     meta_function: Culprit | None = None  # its op's, if that gives the same wrong `val`
 
-    # Its lineage, as observed while the graph was built.
+    # Where it came from, as `capture/lineage/` observed while the graph was built.
     id: int = 0
     parents: tuple[Parent, ...] = ()
     derived: str = ""  # how it came from them: kept, copied, traced, differentiated or replaced
-    traits: tuple[str, ...] = ()  # of how it was made, for known defects to match on
     authors: dict[str, Author] = {}  # by check, or "node" for its creation
     decomposed_from: tuple[str, ...] = ()  # the ATen ops whose tracing made it, or what it replaces
     # The nodes of earlier stages whose users it has taken over, or for which it rebuilds a view.
@@ -176,7 +190,7 @@ class GraphNode(Plain, frozen=True):
     # For each entry of its `from_node` chain, the frozen nodes that the named one stands for.
     named_sources: tuple[tuple[int, ...] | None, ...] = ()  # None if no such node was ever seen
 
-    # Filled in for reports.
+    # How it was judged, which `judge/checking.py` fills in for reports.
     call: int | None = None  # the witnessed forward call that it is tied to
     true_frame: Frame | None = None
     faulty: tuple[str, ...] = ()  # the rules that it breaks, here first or by inheritance
@@ -394,7 +408,7 @@ class Trace(Plain, frozen=True):
 
     def ancestors(self, stage: Stage) -> Iterator[Stage]:
         """Yield the stages that this one derives from, nearest first."""
-        by_name = {each.name: each for each in self.stages}
+        by_name = {member.name: member for member in self.stages}
         while stage.parent is not None:
             stage = by_name[stage.parent]
             yield stage

@@ -15,7 +15,7 @@ _DEFAULT_TOLERANCE = 1e-4
 _EXACT = 1e-12
 
 
-def _margin(value: Value) -> float:
+def _compute_margin(value: Value) -> float:
     dtype = value.type.dtype
     inexact = "float" in dtype or "complex" in dtype
     return value.norm * (_TOLERANCES.get(dtype, _DEFAULT_TOLERANCE) if inexact else _EXACT)
@@ -25,7 +25,7 @@ def same_values(a: Value, b: Value) -> bool:
     """Whether two tensors have the same dtype and close elements in order, whatever the shape."""
     if a.size != b.size or a.type.dtype != b.type.dtype:
         return False
-    margin = _margin(a)
+    margin = _compute_margin(a)
     return (
         abs(a.norm - b.norm) <= margin
         and abs(a.projections[0] - b.projections[0]) <= margin
@@ -41,17 +41,17 @@ class ValueIndex(Generic[T]):
         for value, item in entries:
             self._items[value].append(item)
         self._sorted: dict[tuple[str, int], list[Value]] = defaultdict(list)
-        for value in sorted(self._items, key=_position):
+        for value in sorted(self._items, key=_get_position):
             self._sorted[value.type.dtype, value.size].append(value)
 
     def find(self, value: Value) -> list[tuple[Value, T]]:
         """Return the entries whose fingerprints are of the same values as this one."""
         row = self._sorted.get((value.type.dtype, value.size), [])
-        low = bisect_left(row, _position(value) - _margin(value), key=_position)
-        high = bisect_right(row, _position(value) + _margin(value), key=_position)
-        close = (each for each in row[low:high] if same_values(value, each))
-        return [(each, item) for each in close for item in self._items[each]]
+        low = bisect_left(row, _get_position(value) - _compute_margin(value), key=_get_position)
+        high = bisect_right(row, _get_position(value) + _compute_margin(value), key=_get_position)
+        close = (candidate for candidate in row[low:high] if same_values(value, candidate))
+        return [(found, item) for found in close for item in self._items[found]]
 
 
-def _position(value: Value) -> float:
+def _get_position(value: Value) -> float:
     return value.projections[0]

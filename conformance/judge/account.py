@@ -34,12 +34,12 @@ def make_account(trace: Trace, coverages: Mapping[str, Coverage]) -> tuple[Accou
             items.append(AccountItem("stage", stage.name, "exempt", "it raised"))
             continue
         if stage.name in coverages:
-            items.append(_nodes(coverages[stage.name]))
+            items.append(_account_for_nodes(coverages[stage.name]))
         if not trace.is_watched:
-            items.append(_results(stage, trace.witness))
-    raised = next((each.name for each in trace.stages if each.raised), None)
+            items.append(_account_for_results(stage, trace.witness))
+    raised = next((stage.name for stage in trace.stages if stage.raised), None)
     why = f"{raised} raised" if raised else "this model has no such stage"
-    ran = {each.name for each in trace.stages}
+    ran = {stage.name for stage in trace.stages}
     items += (
         AccountItem("stage", name, "exempt", why) for name in trace.planned if name not in ran
     )
@@ -51,28 +51,32 @@ def account_for_users_code(
 ) -> Iterator[AccountItem]:
     """Yield the items for the passes, the flow and the backend that the cell had to run."""
 
-    def item(what: str, name: str, ran: bool, why: str = why_not) -> AccountItem:
+    def make_item(what: str, name: str, ran: bool, why: str = why_not) -> AccountItem:
         return AccountItem(what, name, "checked") if ran else AccountItem(what, name, "open", why)
 
-    names = {each.name for each in stages}
+    names = {stage.name for stage in stages}
     for name in planned:
         if name.startswith(PASS_PREFIX):
-            yield item("pass", name.removeprefix(PASS_PREFIX), name in names)
+            yield make_item("pass", name.removeprefix(PASS_PREFIX), name in names)
     if pipeline.startswith(FLOW_PREFIX):
-        yielded = any(each.graphs and not each.is_truth for each in stages)
-        yield item("flow", pipeline.removeprefix(FLOW_PREFIX), yielded)
+        yielded = any(stage.graphs and not stage.is_truth for stage in stages)
+        yield make_item("flow", pipeline.removeprefix(FLOW_PREFIX), yielded)
     if pipeline.startswith(BACKEND_PREFIX):
         name = pipeline.removeprefix(BACKEND_PREFIX)
-        later = [each for each in names if each != "captured" and not each.startswith(PASS_PREFIX)]
+        later = [
+            stage_name
+            for stage_name in names
+            if stage_name != "captured" and not stage_name.startswith(PASS_PREFIX)
+        ]
         if stages and not stages[0].graphs and not stages[0].raised:
-            yield item("backend", name, False, "Dynamo captured no graph for it")
-        elif stages and not later and not any(each.raised for each in stages):
-            yield item("backend", name, False, "`stop_after` ends the pipeline before it")
+            yield make_item("backend", name, False, "Dynamo captured no graph for it")
+        elif stages and not later and not any(stage.raised for stage in stages):
+            yield make_item("backend", name, False, "`stop_after` ends the pipeline before it")
         else:
-            yield item("backend", name, bool(later))
+            yield make_item("backend", name, bool(later))
 
 
-def open_findings(account: Sequence[AccountItem]) -> Iterator[Finding]:
+def report_open_items(account: Sequence[AccountItem]) -> Iterator[Finding]:
     """Yield a finding for each reason for which nodes or results are open, at its first stage."""
     reported = set()
     for item in account:
@@ -83,12 +87,14 @@ def open_findings(account: Sequence[AccountItem]) -> Iterator[Finding]:
             yield Finding(check, UNJUDGED, item.name, expected=expected, actual=item.why)
 
 
-def _nodes(coverage: Coverage) -> AccountItem:
+def _account_for_nodes(coverage: Coverage) -> AccountItem:
     """Return the item for a stage's nodes, which is open if too few of them were judged."""
     calls = coverage.tied + coverage.exempt + coverage.unjudged
     never_ran = coverage.untied.get(_NEVER_RAN, 0)
     if coverage.unjudged - never_ran > _MOST_UNJUDGED * calls:
-        reasons = [each for each in coverage.untied if each in SENTENCES and each != _NEVER_RAN]
+        reasons = [
+            reason for reason in coverage.untied if reason in SENTENCES and reason != _NEVER_RAN
+        ]
         commonest = SENTENCES[max(reasons, key=coverage.untied.__getitem__)]
         why = (
             f"{coverage.unjudged - never_ran} of {calls} call nodes are unjudged: {commonest}. "
@@ -104,14 +110,18 @@ def _nodes(coverage: Coverage) -> AccountItem:
     return AccountItem("nodes", coverage.stage, "checked")
 
 
-def _results(stage: Stage, witness: Witness) -> AccountItem:
+def _account_for_results(stage: Stage, witness: Witness) -> AccountItem:
     """Return the item for a stage's results, which is open if eager's could show no error."""
     if stage.observations is None or stage.uncompared:
         return AccountItem(
             "results", stage.name, "exempt", stage.uncompared or "the stage is not run"
         )
-    compared = (e for e in witness.observations if stage.ran_backward or e.check != "gradients")
-    if blank := next((each for each in compared if each.blank), None):
+    compared = (
+        observation
+        for observation in witness.observations
+        if stage.ran_backward or observation.check != "gradients"
+    )
+    if blank := next((observation for observation in compared if observation.blank), None):
         name = f"gradient of {blank.name}" if blank.check == "gradients" else blank.name
         why = (
             f"in eager, {name} is all NaN or infinite, so nothing could be compared. "
@@ -124,7 +134,9 @@ def _results(stage: Stage, witness: Witness) -> AccountItem:
 def judge_capture(trace: Trace, case: Case) -> Iterator[Finding]:
     """Yield a finding for each stage that raised, came out empty, or failed to refuse the model."""
     for stage in trace.stages:
-        if stage.raised and not any(_excuses(each, trace, stage) for each in case.rejects):
+        if stage.raised and not any(
+            _excuses(rejection, trace, stage) for rejection in case.rejects
+        ):
             error = without_addresses(str(stage.raised)).strip()[:_LONGEST_MESSAGE]
             yield Finding(
                 "capture",
@@ -132,10 +144,10 @@ def judge_capture(trace: Trace, case: Case) -> Iterator[Finding]:
                 stage.name,
                 expected="no error",
                 actual=error,
-                **_place(stage.raised.frame),
-                traits=_traits(trace, stage),
+                **_locate(stage.raised.frame),
+                traits=_collect_traits(trace, stage),
             )
-        elif not stage.raised and (lacking := _lacking(trace, stage)):
+        elif not stage.raised and (lacking := _describe_missing(trace, stage)):
             yield Finding(
                 "capture",
                 "empty",
@@ -143,7 +155,7 @@ def judge_capture(trace: Trace, case: Case) -> Iterator[Finding]:
                 expected=lacking,
                 actual="none",
                 culprit=stage.last_break.culprit if stage.last_break and not stage.parent else None,
-                traits=_traits(trace, stage),
+                traits=_collect_traits(trace, stage),
             )
     for rejects in case.rejects:
         stages = [stage for stage in trace.stages if _covers(rejects, trace, stage)]
@@ -154,11 +166,11 @@ def judge_capture(trace: Trace, case: Case) -> Iterator[Finding]:
             )
 
 
-def _place(frame: Frame | None) -> dict[str, Any]:
+def _locate(frame: Frame | None) -> dict[str, Any]:
     return {"source": frame.text, "file": frame.file, "line": frame.line} if frame else {}
 
 
-def _lacking(trace: Trace, stage: Stage) -> str | None:
+def _describe_missing(trace: Trace, stage: Stage) -> str | None:
     """Say what a stage should hold, given what came before it, and does not."""
     if not stage.supplies:  # it only has results
         return None
@@ -168,19 +180,19 @@ def _lacking(trace: Trace, stage: Stage) -> str | None:
         ran_ops = any(
             op.dispatched and steps[op.step].is_in_models_call for op in trace.witness.ops
         )
-        return "a graph" if ran_ops and not _graphs_with_calls(stage) else None
+        return "a graph" if ran_ops and not _list_graphs_with_calls(stage) else None
     # The user's own code may have Inductor build kernels for only some of its graphs.
     is_users = trace.is_watched or trace.pipeline.startswith((BACKEND_PREFIX, FLOW_PREFIX))
     if "kernel_nodes" in stage.supplies and not is_users:
-        built = {each.graph for each in stage.kernels}
-        unbuilt = [name for name in _graphs_with_calls(parent) if name not in built]
+        built = {kernels.graph for kernels in stage.kernels}
+        unbuilt = [name for name in _list_graphs_with_calls(parent) if name not in built]
         return f"the kernels of {', '.join(unbuilt)}" if unbuilt else None
     # A later graph may have no call left, where all that the model did has no effect.
     is_empty = not stage.graphs and not stage.kernels
-    return "a graph" if is_empty and _graphs_with_calls(parent) else None
+    return "a graph" if is_empty and _list_graphs_with_calls(parent) else None
 
 
-def _graphs_with_calls(stage: Stage) -> list[str]:
+def _list_graphs_with_calls(stage: Stage) -> list[str]:
     calling = (graph for graph in stage.graphs if any(n.kind == "call" for n in graph.nodes))
     return [graph.name for graph in calling if not graph.within]
 
@@ -200,9 +212,9 @@ def _excuses(rejects: Rejects, trace: Trace, stage: Stage) -> bool:
     )
 
 
-def _traits(trace: Trace, stage: Stage) -> tuple[str, ...]:
+def _collect_traits(trace: Trace, stage: Stage) -> tuple[str, ...]:
     """Return what sets this model apart, so that a known defect can match more than an error."""
-    nodes = [node for each in trace.ancestors(stage) for _, node in each.nodes()]
+    nodes = [node for ancestor in trace.ancestors(stage) for _, node in ancestor.nodes()]
     replaced = ["replace-pattern"] if any(map(made_by_replace_pattern, nodes)) else []
-    of_nodes = dict.fromkeys(each for node in nodes for each in node.traits)
+    of_nodes = dict.fromkeys(trait for node in nodes for trait in node.traits)
     return (*trace.witness.traits, *replaced, *of_nodes)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from conformance.data.claims import is_users_edit
 from conformance.data.results import Finding
 from conformance.data.trace import Stage, Trace
-from conformance.judge.findings import node_finding
+from conformance.judge.findings import make_node_finding
 from conformance.judge.nodes import Judged
 from conformance.judge.rule import Fault
 
@@ -62,12 +62,16 @@ def judge_census(trace: Trace) -> Iterator[Finding]:
             holders = [node for _, node in graphs.nodes() if node.unlisted_keys]
             new = {key for node in holders for key in node.unlisted_keys} - seen
             seen |= new
-            own = (e for e in holders if graphs.is_truth or is_users_edit(graphs, e, CENSUS))
-            users = {key for each in own for key in each.unlisted_keys}  # who may write any
-            yield from (_finding(stage, key) for key in sorted(new - users))
+            own = (
+                holder
+                for holder in holders
+                if graphs.is_truth or is_users_edit(graphs, holder, CENSUS)
+            )
+            users = {key for holder in own for key in holder.unlisted_keys}  # who may write any
+            yield from (_report_unlisted(stage, key) for key in sorted(new - users))
 
 
-def _finding(stage: Stage, key: str) -> Finding:
+def _report_unlisted(stage: Stage, key: str) -> Finding:
     expected = "a rule in fields/ for it, or a reason in judge/census.py"
     return Finding(CENSUS, "unlisted", stage.name, expected=expected, actual=key, message=key)
 
@@ -82,4 +86,4 @@ def judge_own_keys(judged: Iterable[Judged]) -> Iterator[Finding]:
         }
         for key in sorted(had.difference(node.unlisted_keys)):
             fault = Fault("missing", f"meta[{key!r}]", None, author=node.authors.get(CENSUS))
-            yield replace(node_finding(OWN_KEYS, fault, subject), message=key)
+            yield replace(make_node_finding(OWN_KEYS, fault, subject), message=key)

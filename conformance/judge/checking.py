@@ -10,13 +10,13 @@ from conformance.data.case import Case, as_names
 from conformance.data.pipelines import names_stage
 from conformance.data.results import AccountItem, Coverage, Finding
 from conformance.data.trace import GraphNode, Stage, Trace, Witness
-from conformance.judge.account import judge_capture, make_account, open_findings
+from conformance.judge.account import judge_capture, make_account, report_open_items
 from conformance.judge.behaviour import judge_behaviour
 from conformance.judge.census import judge_census, judge_own_keys
-from conformance.judge.expect import applies, for_device, judge_expectation
+from conformance.judge.expect import applies, judge_expectation, select_for_device
 from conformance.judge.fields import added_fields, rules_at
-from conformance.judge.findings import Blame, repeat_traits
-from conformance.judge.nodes import GainedFields, Judged, coverage, judge_nodes
+from conformance.judge.findings import Blame, list_repeat_traits
+from conformance.judge.nodes import GainedFields, Judged, count_coverage, judge_nodes
 from conformance.judge.tying.claimed import claimed_witness
 from conformance.judge.tying.eager_index import EagerIndex
 from conformance.judge.tying.tied_stage import TiedStage
@@ -46,21 +46,23 @@ class _StageResult:
 
 def check_trace(trace: Trace, case: Case) -> Checked:
     """Tie every stage to eager, and apply the rules, the case's expectations and the account."""
-    case = dataclasses.replace(case, expect=for_device(case.expect, trace.witness))
-    ran = _forward_ops(trace.witness, range(len(trace.witness.steps)))
+    case = dataclasses.replace(case, expect=select_for_device(case.expect, trace.witness))
+    ran = _count_forward_ops(trace.witness, range(len(trace.witness.steps)))
     checker = _Checker(trace, case)
     for stage in trace.stages:
         checker.check(stage)
-    account = make_account(trace, {each.stage: each for each in checker.coverages})
+    account = make_account(trace, {covered.stage: covered for covered in checker.coverages})
     findings = (
         *judge_capture(trace, case),
         *checker.findings,
-        *_never_checked(trace, case),
+        *_judge_skipped_stages(trace, case),
         *judge_census(trace),
-        *open_findings(account),
+        *report_open_items(account),
     )
-    stages = tuple(_for_report(each.tied.stage, each.judged) for each in checker.results.values())
-    blamed = tuple(_with_circumstances(each, trace) for each in findings)
+    stages = tuple(
+        _strip_for_report(result.tied.stage, result.judged) for result in checker.results.values()
+    )
+    blamed = tuple(_add_circumstances(finding, trace) for finding in findings)
     coverages = tuple(checker.coverages)
     return Checked(blamed, coverages, stages, ran, checker.captured_ops, account, checker.witness)
 
@@ -90,61 +92,63 @@ class _Checker:
     def check(self, stage: Stage) -> None:
         parent = self.results.get(stage.parent or "")
         ancestors = (parent.tied, *parent.tied.ancestors) if parent else ()
-        inner_captures = tuple(self._tied(each, ancestors) for each in stage.inner_captures)
+        inner_captures = tuple(self._tie(capture, ancestors) for capture in stage.inner_captures)
         for inner in inner_captures:
             self._blame.hold_back(judge_nodes(inner))
-        tied = self._tied(stage, (*ancestors, *inner_captures))
+        tied = self._tie(stage, (*ancestors, *inner_captures))
         if not self.results and stage.supplies and not (stage.raised or stage.is_truth):
             steps = self._eager.steps_of(self._aligned)
-            self.captured_ops = _forward_ops(self._trace.witness, steps)
+            self.captured_ops = _count_forward_ops(self._trace.witness, steps)
         if stage.is_truth and self._trace.is_watched:
             self._take_for_true(tied)
             return
-        judged = self._gained.with_outcomes(judge_nodes(tied))
+        judged = self._gained.add_outcomes(judge_nodes(tied))
         inherited = parent.symptoms if parent else set()
-        others = list(_other_findings(self._trace, self._case, tied, judged))
-        self.findings += (each for each in others if _symptom(each) not in inherited)
+        others = list(_judge_whole_stage(self._trace, self._case, tied, judged))
+        self.findings += (
+            finding for finding in others if _identify_symptom(finding) not in inherited
+        )
         self.findings += (*self._blame.findings(judged), *judge_own_keys(judged))
         if stage.graphs:
-            self.coverages.append(coverage(stage.name, judged))
-        symptoms = inherited | set(map(_symptom, others))
+            self.coverages.append(count_coverage(stage.name, judged))
+        symptoms = inherited | set(map(_identify_symptom, others))
         self.results[stage.name] = _StageResult(tied, judged, symptoms)
 
     def _take_for_true(self, tied: TiedStage) -> None:
         """Note what a watched first graph lacks, so that no later stage is blamed for it."""
         judged = judge_nodes(dataclasses.replace(tied, stage=replace(tied.stage, is_truth=False)))
         self._blame.findings(judged)
-        unjudged = [Judged(each.subject, {}) for each in judged]
+        unjudged = [Judged(judgement.subject, {}) for judgement in judged]
         self.results[tied.stage.name] = _StageResult(tied, unjudged, set())
 
-    def _tied(self, stage: Stage, ancestors: tuple[TiedStage, ...]) -> TiedStage:
+    def _tie(self, stage: Stage, ancestors: tuple[TiedStage, ...]) -> TiedStage:
         ties = Ties(self._eager, stage, self._lineage)
         self._lineage |= ties.ancestors()
         self._aligned |= ties.alignment.ops
         return TiedStage(stage, self._eager, ties.origins, ancestors)
 
 
-def _forward_ops(witness: Witness, steps: Container[int]) -> int:
+def _count_forward_ops(witness: Witness, steps: Container[int]) -> int:
     """Count the ATen ops that the model ran forward within these steps."""
     ran = (witness.steps[op.step] for op in witness.ops if op.dispatched and op.step in steps)
     return sum(step.phase == "forward" and not step.is_control_flow for step in ran)
 
 
-def _with_circumstances(finding: Finding, trace: Trace) -> Finding:
+def _add_circumstances(finding: Finding, trace: Trace) -> Finding:
     """Add the culprit and traits that a finding gets from its stage.
 
     A pass answers for its stage, and the code that raised for its error.
     """
-    stage = next((each for each in trace.stages if each.name == finding.stage), None)
+    stage = next((stage for stage in trace.stages if stage.name == finding.stage), None)
     if stage is None:
         return finding
     if finding.node is None and stage.culprit is None:
-        finding = replace(finding, traits=(*finding.traits, *repeat_traits(stage)))
+        finding = replace(finding, traits=(*finding.traits, *list_repeat_traits(stage)))
     raiser = stage.raised.culprit if stage.raised and finding.kind == "raised" else None
     return replace(finding, culprit=finding.culprit or stage.culprit or raiser)
 
 
-def _other_findings(
+def _judge_whole_stage(
     trace: Trace, case: Case, tied: TiedStage, judged: list[Judged]
 ) -> Iterator[Finding]:
     """Yield the findings that come from no rule's judgement of a single node."""
@@ -156,13 +160,13 @@ def _other_findings(
             yield from judge_expectation(expectation, trace, tied.stage, judged)
 
 
-def _symptom(finding: Finding) -> object:
+def _identify_symptom(finding: Finding) -> object:
     """Return what a later stage must show again for the finding to count as inherited."""
     about = finding.check, finding.kind, finding.message, finding.field, finding.source
     return about, repr(finding.actual), finding.size
 
 
-def _never_checked(trace: Trace, case: Case) -> Iterator[Finding]:
+def _judge_skipped_stages(trace: Trace, case: Case) -> Iterator[Finding]:
     """Yield a finding for each expectation about a stage that was skipped, as it checks nothing."""
     for expectation in case.expect:
         for stage in trace.skipped:
@@ -177,11 +181,11 @@ def _never_checked(trace: Trace, case: Case) -> Iterator[Finding]:
                 )
 
 
-def _for_report(stage: Stage, judged: Iterable[Judged]) -> Stage:
+def _strip_for_report(stage: Stage, judged: Iterable[Judged]) -> Stage:
     """Return the stage with each node's truth, and without what only the checks need."""
     nodes = iter(judged)
     graphs = tuple(
-        replace(graph, nodes=tuple(_with_truth(next(nodes)) for _ in graph.nodes))
+        replace(graph, nodes=tuple(_add_truth(next(nodes)) for _ in graph.nodes))
         for graph in stage.graphs
     )
     return replace(
@@ -196,7 +200,7 @@ def _for_report(stage: Stage, judged: Iterable[Judged]) -> Stage:
     )
 
 
-def _with_truth(judged: Judged) -> GraphNode:
+def _add_truth(judged: Judged) -> GraphNode:
     subject = judged.subject
     truth = subject.truth
     added_keys = (key for field in added_fields().values() for key in field.keys)

@@ -33,18 +33,22 @@ class Exemption:
     trait: str | None = None  # that the fault must have
 
 
-def with_exemptions(judge: Judge, exemptions: Sequence[Exemption]) -> Judge:
+def apply_exemptions(judge: Judge, exemptions: Sequence[Exemption]) -> Judge:
     """Return a judge that replaces an outcome by the first exemption that fits it."""
-    kinds = {kind for each in exemptions for kind in each.kinds}
+    kinds = {kind for exemption in exemptions for kind in exemption.kinds}
 
     def judge_and_exempt(subject: Subject) -> Outcome | None:
         outcome = judge(subject)
         if outcome is None or outcome.kind not in kinds:
             return outcome
         traits = (None, *getattr(outcome, "traits", ()))
-        for each in exemptions:
-            if outcome.kind in each.kinds and each.trait in traits and each.condition(subject):
-                return Exempt(each.leniency.value)
+        for exemption in exemptions:
+            if (
+                outcome.kind in exemption.kinds
+                and exemption.trait in traits
+                and exemption.condition(subject)
+            ):
+                return Exempt(exemption.leniency.value)
         return outcome
 
     return judge_and_exempt
@@ -70,9 +74,11 @@ def _touches_no_tensor(subject: Subject) -> bool:
     node, tied = subject.node, subject.tied
     inputs = [tied.by_key[subject.graph.name, name] for name in node.inputs]
     parents = tied.parents(subject.graph, node) if node.parents else []
-    if node.op.startswith(("aten.", "prims.")) or any(each.frames for each in parents):
+    if node.op.startswith(("aten.", "prims.")) or any(parent.frames for parent in parents):
         return False
-    return not any(any(each.val or ()) or any(map(any, each.runs)) for each in (node, *inputs))
+    return not any(
+        any(member.val or ()) or any(map(any, member.runs)) for member in (node, *inputs)
+    )
 
 
 ACCUMULATION = Exemption(Leniency.ACCUMULATION, (*FAULTS, "unjudged", "correct"), is_accumulation)

@@ -14,21 +14,21 @@ from conformance.data.ops import selects, short_name
 from conformance.data.pipelines import names_stage
 from conformance.data.results import Finding
 from conformance.data.trace import Graph, GraphNode, Stage, Trace, Witness
-from conformance.judge.fields.annotations import annotation_fault
-from conformance.judge.findings import node_finding
+from conformance.judge.fields.annotations import make_annotation_fault
+from conformance.judge.findings import make_node_finding
 from conformance.judge.nodes import Judged
 from conformance.judge.rule import Fault
 
 
-def for_device(expectations: Sequence[Expectation], witness: Witness) -> list[Expectation]:
+def select_for_device(expectations: Sequence[Expectation], witness: Witness) -> list[Expectation]:
     """Keep the expectations for the device that eager computed on.
 
     A model on a GPU may use the CPU as well.
     """
     named = chain.from_iterable(witness.named_values.values())
     values = chain(named, (value for op in witness.ops for value in op.values))
-    device = "cuda" if any(each.type.device == "cuda" for each in values) else "cpu"
-    return [each for each in expectations if each.device in (None, device)]
+    device = "cuda" if any(tensor.type.device == "cuda" for tensor in values) else "cpu"
+    return [expectation for expectation in expectations if expectation.device in (None, device)]
 
 
 def applies(expectation: Expectation, pipeline: str, stage: Stage) -> bool:
@@ -52,7 +52,11 @@ def judge_expectation(
 
 
 def _judge_nodes(expected: Node, stage: Stage, judged: Sequence[Judged]) -> Iterator[Finding]:
-    selected = [e for e in judged if _is_selected(expected, e.subject.graph, e.subject.node)]
+    selected = [
+        judgement
+        for judgement in judged
+        if _is_selected(expected, judgement.subject.graph, judgement.subject.node)
+    ]
     count = expected.count if expected.annotations is None else len(expected.annotations)
     if len(selected) != count and (count is not None or not selected):
         yield Finding(
@@ -61,26 +65,26 @@ def _judge_nodes(expected: Node, stage: Stage, judged: Sequence[Judged]) -> Iter
             stage.name,
             op=", ".join(as_names(expected.op)) or None,
             source=expected.source,
-            expected="at least one node" if count is None else _nodes(count),
-            actual=_nodes(len(selected)),
+            expected="at least one node" if count is None else _format_count(count),
+            actual=_format_count(len(selected)),
         )
         return
     partners = forward_partners(stage)
-    for index, each in enumerate(selected):
-        subject = each.subject
+    for index, judgement in enumerate(selected):
+        subject = judgement.subject
         annotation = expected.annotations[index] if expected.annotations else expected.annotation
-        faults = _faults(expected, subject.node, partners)
-        for field, fault in [*_annotation_faults(annotation, subject.node), *faults]:
+        faults = _compare_facts(expected, subject.node, partners)
+        for field, fault in [*_compare_annotation(annotation, subject.node), *faults]:
             # The rule for the field knows the circumstances and the right value, if it objects too.
-            if by_rule := each.faults.get(field):
+            if by_rule := judgement.faults.get(field):
                 right = fault.right or by_rule.right
                 fault = dataclasses.replace(
                     fault, traits=by_rule.traits, right=right, author=by_rule.author
                 )
-            yield node_finding("expect", fault, subject, field)
+            yield make_node_finding("expect", fault, subject, field)
 
 
-def _nodes(count: int) -> str:
+def _format_count(count: int) -> str:
     return "1 node" if count == 1 else f"{count} nodes"
 
 
@@ -103,7 +107,7 @@ def _is_selected(expected: Node, graph: Graph, node: GraphNode) -> bool:
     )
 
 
-def _annotation_faults(
+def _compare_annotation(
     annotation: Mapping[str, object] | None, node: GraphNode
 ) -> Iterator[tuple[str, Fault]]:
     if annotation is None:
@@ -112,10 +116,10 @@ def _annotation_faults(
     asked_for = {key: value for key, value in node.torch_annotation.items() if key in expected}
     actual = node.annotation | asked_for
     if actual != expected:
-        yield "annotations", annotation_fault(expected, actual)
+        yield "annotations", make_annotation_fault(expected, actual)
 
 
-def _faults(
+def _compare_facts(
     expected: Node, node: GraphNode, partners: Mapping[int, GraphNode]
 ) -> Iterator[tuple[str, Fault]]:
     """Yield the field and the fault for each expected fact that the node contradicts."""
@@ -126,32 +130,35 @@ def _faults(
     function = node.function and short_name(node.function)
     static = bool(node.static) if isinstance(expected.static, bool) else node.static
     for field, wanted, actual, same in (
-        ("stack_trace", expected.line, node.frame and node.frame.text, _equal),
-        ("module_stack", expected.modules, [each.path for each in node.module_calls], _equal),
-        ("source_fn", expected.source_fn, function, _equal),
-        ("original_aten", expected.original_aten, node.original_aten, _same_op),
-        ("autograd_pairing", expected.backward_of, partner and partner.op, _same_op),
+        ("stack_trace", expected.line, node.frame and node.frame.text, _is_equal),
+        ("module_stack", expected.modules, [call.path for call in node.module_calls], _is_equal),
+        ("source_fn", expected.source_fn, function, _is_equal),
+        ("original_aten", expected.original_aten, node.original_aten, _is_same_op),
+        ("autograd_pairing", expected.backward_of, partner and partner.op, _is_same_op),
         (
             "provenance",
             expected.provenance,
             list(map(provenance_text, provenance(node))),
-            _same_chain,
+            _is_same_chain,
         ),
-        ("static_inputs", expected.static, static, _equal),
-        ("value_meta", expected.value, types, _equal),
-        ("descriptors", expected.descriptor, ", ".join(map(str, node.descriptors)), _equal),
-        ("stack_trace", expected.stack, [frame.text for frame in node.frames], _equal),
-        ("module_stack", expected.calls, [each.index for each in node.module_calls], _equal),
-        ("value_meta", expected.strides, first and list(first.strides or ()), _equal),
-        ("value_meta", expected.offset, first and first.offset, _equal),
-        ("checkpoint_marks", expected.recompute, node.recompute or "", _equal),
+        ("static_inputs", expected.static, static, _is_equal),
+        ("value_meta", expected.value, types, _is_equal),
+        ("descriptors", expected.descriptor, ", ".join(map(str, node.descriptors)), _is_equal),
+        ("stack_trace", expected.stack, [frame.text for frame in node.frames], _is_equal),
+        ("module_stack", expected.calls, [call.index for call in node.module_calls], _is_equal),
+        ("value_meta", expected.strides, first and list(first.strides or ()), _is_equal),
+        ("value_meta", expected.offset, first and first.offset, _is_equal),
+        ("checkpoint_marks", expected.recompute, node.recompute or "", _is_equal),
     ):
         if wanted is not None and not same(wanted, actual):
             kind = "missing" if not actual else "wrong" if wanted else "leaked"
-            yield field, Fault(kind, wanted, actual, right=_right(expected, node, wanted))
+            yield (
+                field,
+                Fault(kind, wanted, actual, right=_make_right_value(expected, node, wanted)),
+            )
 
 
-def _right(expected: Node, node: GraphNode, wanted: Any) -> dict[str, object]:
+def _make_right_value(expected: Node, node: GraphNode, wanted: Any) -> dict[str, object]:
     """Return the expected value as a reproducer asserts it, if the expectation says enough."""
     if wanted is expected.line or wanted is expected.stack:
         return {"stack_trace": list(as_names(wanted))}
@@ -166,15 +173,15 @@ def _right(expected: Node, node: GraphNode, wanted: Any) -> dict[str, object]:
     return {}
 
 
-def _equal(wanted: object, actual: object) -> bool:
+def _is_equal(wanted: object, actual: object) -> bool:
     return (list(wanted) if isinstance(wanted, tuple) else wanted) == actual
 
 
-def _same_op(wanted: object, actual: object) -> bool:
+def _is_same_op(wanted: object, actual: object) -> bool:
     return actual is not None and selects(str(wanted), str(actual))
 
 
-def _same_chain(wanted: object, actual: object) -> bool:
+def _is_same_chain(wanted: object, actual: object) -> bool:
     """Whether a `from_node` chain is the expected one, whose entries may leave out `by <pass>`."""
     assert isinstance(wanted, Sequence) and isinstance(actual, list)
     return len(wanted) == len(actual) and all(
@@ -196,8 +203,8 @@ def _judge_kernel(expected: Kernel, trace: Trace, stage: Stage) -> Iterator[Find
     wanted = sorted(map(short_name, expected.ops))
     if wanted not in found:
         unmapped = any(
-            each.graph.startswith(expected.graph) and not each.kernel_to_post
-            for each in stage.kernels
+            kernels.graph.startswith(expected.graph) and not kernels.kernel_to_post
+            for kernels in stage.kernels
         )
         yield Finding(
             "expect",

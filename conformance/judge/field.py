@@ -10,7 +10,7 @@ from conformance.data.claims import IndexedStage
 from conformance.data.plain import plain_copy
 from conformance.data.results import Finding
 from conformance.data.trace import GraphNode
-from conformance.judge.exemptions import Exemption, with_exemptions
+from conformance.judge.exemptions import Exemption, apply_exemptions
 from conformance.judge.rule import Fault, Judge, Outcome, Rule, Subject
 from conformance.judge.tying.tied_stage import TiedStage
 
@@ -129,7 +129,7 @@ class Field:
 
     @cached_property
     def rule(self) -> Rule:
-        judge_value = with_exemptions(self.judge, self.exemptions)
+        judge_value = apply_exemptions(self.judge, self.exemptions)
 
         def judge(subject: Subject) -> Outcome | None:
             for key, text in subject.node.ill_typed.items():

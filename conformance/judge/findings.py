@@ -23,27 +23,33 @@ class Blame:
 
     def findings(self, judged: Sequence[Judged]) -> list[Finding]:
         """Return a finding for each fault that the node has not inherited from a parent."""
-        return [finding for _, finding in self._new(judged)]
+        return [finding for _, finding in self._find_new(judged)]
 
     def hold_back(self, judged: Sequence[Judged]) -> None:
         """Note the faults of a graph that no report shows, for the nodes that inherit them."""
-        self._held_back |= self._new(judged)
+        self._held_back |= self._find_new(judged)
 
-    def _new(self, judged: Sequence[Judged]) -> list[tuple[tuple[int, str], Finding]]:
-        faults = [(c, fault, each.subject) for each in judged for c, fault in each.faults.items()]
+    def _find_new(self, judged: Sequence[Judged]) -> list[tuple[tuple[int, str], Finding]]:
+        faults = [
+            (c, fault, judgement.subject)
+            for judgement in judged
+            for c, fault in judgement.faults.items()
+        ]
         found = [
             ((subject.node.id, check), finding)
             for check, fault, subject in faults
-            for finding in self._of(check, fault, subject)
+            for finding in self._blame(check, fault, subject)
         ]
         self._faults |= {(subject.node.id, check): fault for check, fault, subject in faults}
         return found
 
-    def _of(self, check: str, fault: Fault, subject: Subject) -> Iterator[Finding]:
-        parents = [(each.id, check) for each in subject.tied.parents(subject.graph, subject.node)]
+    def _blame(self, check: str, fault: Fault, subject: Subject) -> Iterator[Finding]:
+        parents = [
+            (parent.id, check) for parent in subject.tied.parents(subject.graph, subject.node)
+        ]
         alike = [key for key in parents if _inherits(subject, fault, self._faults.get(key))]
         if not alike:
-            yield node_finding(check, fault, subject)
+            yield make_node_finding(check, fault, subject)
         elif held := self._held_back.pop(alike[0], None):
             stage, graph = subject.tied.stage.name, subject.graph.name
             yield replace(held, stage=stage, graph=graph, node=subject.node.name)
@@ -66,7 +72,9 @@ def _is_about_the_label(fault: Fault) -> bool:
     return faulty_keys(fault.expected, fault.actual) == {MODULE_LABEL}
 
 
-def node_finding(check: str, fault: Fault, subject: Subject, field: str | None = None) -> Finding:
+def make_node_finding(
+    check: str, fault: Fault, subject: Subject, field: str | None = None
+) -> Finding:
     """Turn a node's fault into a finding, with its true line, its traits and its culprit."""
     node, truth = subject.node, subject.truth
     frame = truth.frame if truth else node.frame
@@ -86,10 +94,10 @@ def node_finding(check: str, fault: Fault, subject: Subject, field: str | None =
         graph=subject.graph.name,
         node=node.name,
         traits=(
-            *_traits(subject),
+            *_collect_traits(subject),
             *fault.traits,
             *subject.tied.eager.witness.traits,
-            *repeat_traits(subject.tied.stage),
+            *list_repeat_traits(subject.tied.stage),
         ),
         inductor_pass=(author.pass_name or None) if author else None,
         pattern=author.pattern if author else None,
@@ -100,15 +108,15 @@ def node_finding(check: str, fault: Fault, subject: Subject, field: str | None =
     )
 
 
-def repeat_traits(stage: Stage) -> list[str]:
+def list_repeat_traits(stage: Stage) -> list[str]:
     """Return a trait for each built-in stage whose code of torch's ran to make this one.
 
     By these, a known defect of that stage is recognised wherever its code runs.
     """
-    return [REPEATS + each for each in stage.repeats]
+    return [REPEATS + name for name in stage.repeats]
 
 
-def _traits(subject: Subject) -> list[str]:
+def _collect_traits(subject: Subject) -> list[str]:
     node, graph, truth = subject.node, subject.graph, subject.truth
     phase = (
         truth.phase if truth else "backward" if graph.role == "backward" else node.partitioner_tag
@@ -116,10 +124,11 @@ def _traits(subject: Subject) -> list[str]:
     flags = {
         "regenerated": node.regenerated,
         "marked-accumulation": node.accumulates,
-        "from-mode-wrapper": any(is_mode_wrapper(each.target) for each in provenance(node)),
+        "from-mode-wrapper": any(is_mode_wrapper(source.target) for source in provenance(node)),
         "replace-pattern": made_by_replace_pattern(node),
         "inner-backward": truth is not None and truth.caller is not None,
-        "recomputed": phase == "forward" and any(e.phase != "forward" for e in node.parents),
+        "recomputed": phase == "forward"
+        and any(parent.phase != "forward" for parent in node.parents),
         "nested-frame": graph.nested_frame,
         "custom-function": truth is not None and truth.custom_function is not None,
         "in-place": truth is not None and truth.call in subject.tied.eager.writing_calls,

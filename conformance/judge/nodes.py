@@ -43,7 +43,9 @@ class Judged:
 
     @cached_property
     def faults(self) -> dict[str, Fault]:
-        return {name: each for name, each in self.outcomes.items() if isinstance(each, Fault)}
+        return {
+            name: outcome for name, outcome in self.outcomes.items() if isinstance(outcome, Fault)
+        }
 
     @property
     def leniencies(self) -> set[str]:
@@ -61,7 +63,7 @@ def judge_nodes(tied: TiedStage) -> list[Judged]:
     judged = []
     for graph, node in tied.stage.nodes():
         origins = tied.origins.get((graph.name, node.name), Origins())
-        best = _best_origin(picking, node, graph, tied, origins)
+        best = _judge_against_best_origin(picking, node, graph, tied, origins)
         judged.append(replace(best, outcomes=best.outcomes | _apply(others, best.subject)))
     return judged
 
@@ -71,7 +73,7 @@ def _apply(rules: dict[str, Rule], subject: Subject) -> dict[str, Outcome]:
     return {name: outcome for name, outcome in outcomes if outcome is not None}
 
 
-def _best_origin(
+def _judge_against_best_origin(
     rules: dict[str, Rule], node: GraphNode, graph: Graph, tied: TiedStage, origins: Origins
 ) -> Judged:
     """Judge the node against the origin that agrees with it best."""
@@ -79,12 +81,12 @@ def _best_origin(
         subject = Subject(node, graph, tied, origins, None)
         return Judged(subject, _apply(rules, subject))
     tried = []
-    for step in sorted(origins.steps, key=partial(_dissimilarity, node)):
+    for step in sorted(origins.steps, key=partial(_rank_by_likeness, node)):
         subject = Subject(node, graph, tied, origins, step)
         tried.append(Judged(subject, _apply(rules, subject)))
         if not tried[-1].faults:
             return replace(tried[-1], origin_leniency=_find_origin_leniency(rules, subject, step))
-    return min(tried, key=_disagreement)
+    return min(tried, key=_rank_by_faults)
 
 
 def _find_origin_leniency(rules: dict[str, Rule], subject: Subject, agreed: Step) -> str:
@@ -98,12 +100,12 @@ def _find_origin_leniency(rules: dict[str, Rule], subject: Subject, agreed: Step
     return Leniency.ANY_ORIGIN if any(claim != claims[0] for claim in claims) else ""
 
 
-def _dissimilarity(node: GraphNode, step: Step) -> tuple[bool, bool]:
+def _rank_by_likeness(node: GraphNode, step: Step) -> tuple[bool, bool]:
     """Return a sort key that puts first the origins on the node's line, then those with its op."""
     return step.frame != node.frame, family(step.function) != family(node.op)
 
 
-def _disagreement(judged: Judged) -> tuple[int, ...]:
+def _rank_by_faults(judged: Judged) -> tuple[int, ...]:
     """Return a sort key for the first three criteria in this file's docstring."""
     node, truth = judged.subject.node, judged.subject.truth
     assert truth is not None
@@ -123,19 +125,21 @@ def _disagreement(judged: Judged) -> tuple[int, ...]:
     )
 
 
-def coverage(stage: str, judged: list[Judged]) -> Coverage:
+def count_coverage(stage: str, judged: list[Judged]) -> Coverage:
     """Count the stage's tied, exempt and unjudged call nodes, and the outcomes of each rule."""
-    calls = [each.subject for each in judged if each.subject.node.kind == "call"]
-    untied = [each for each in calls if not each.origins.steps]
-    exempt = [name for name in map(_made_by_compiler, untied) if name]
-    unjudged = [each.origins.how for each in untied if not _made_by_compiler(each)]
-    checks = sorted({name for each in judged for name in each.outcomes})
+    calls = [judgement.subject for judgement in judged if judgement.subject.node.kind == "call"]
+    untied = [call for call in calls if not call.origins.steps]
+    exempt = [name for name in map(_find_exemption, untied) if name]
+    unjudged = [call.origins.how for call in untied if not _find_exemption(call)]
+    checks = sorted({name for judgement in judged for name in judgement.outcomes})
     return Coverage(
         stage,
         tied=len(calls) - len(untied),
         exempt=len(exempt),
         unjudged=len(unjudged),
-        fields={name: _tally([each.outcomes.get(name) for each in judged]) for name in checks},
+        fields={
+            name: _tally([judgement.outcomes.get(name) for judgement in judged]) for name in checks
+        },
         untied=dict(Counter([*exempt, *unjudged])),
         leniencies=dict(Counter(label for node in judged for label in sorted(node.leniencies))),
         guessed=sum(
@@ -158,18 +162,21 @@ def _find_guesses(tied: TiedStage) -> set[int]:
     return guessed
 
 
-def _made_by_compiler(subject: Subject) -> str | None:
-    return next((each.leniency.value for each in COMPILER_MADE if each.condition(subject)), None)
+def _find_exemption(subject: Subject) -> str | None:
+    return next(
+        (exemption.leniency.value for exemption in COMPILER_MADE if exemption.condition(subject)),
+        None,
+    )
 
 
 def _tally(outcomes: list[Outcome | None]) -> FieldTally:
-    kinds = Counter(type(each) for each in outcomes if each is not None)
+    kinds = Counter(type(outcome) for outcome in outcomes if outcome is not None)
     correct, faulty = kinds[Correct], kinds[Fault]
     return FieldTally(
         correct=correct,
         faulty=faulty,
         unjudged=kinds.total() - correct - faulty - kinds[Exempt],
-        exempt=dict(Counter(each.reason for each in outcomes if isinstance(each, Exempt))),
+        exempt=dict(Counter(outcome.reason for outcome in outcomes if isinstance(outcome, Exempt))),
     )
 
 
@@ -182,14 +189,17 @@ class GainedFields:
     def __init__(self) -> None:
         self._right: set[tuple[int, str]] = set()  # by node id and rule
 
-    def with_outcomes(self, judged: list[Judged]) -> list[Judged]:
+    def add_outcomes(self, judged: list[Judged]) -> list[Judged]:
         """Add an outcome for each gained field that a parent of the node had right."""
-        return [self._of(each) if each.subject.tied.stage.gained else each for each in judged]
+        return [
+            self._judge(judgement) if judgement.subject.tied.stage.gained else judgement
+            for judgement in judged
+        ]
 
-    def _of(self, judged: Judged) -> Judged:
+    def _judge(self, judged: Judged) -> Judged:
         node, outcomes = judged.subject.node, {}
         for name in judged.subject.tied.stage.gained:
-            outcome = _best_outcome(name, judged.subject)
+            outcome = _judge_against_any_origin(name, judged.subject)
             if outcome == CORRECT:
                 self._right.add((node.id, name))
             if outcome and any((parent.id, name) in self._right for parent in node.parents):
@@ -197,7 +207,7 @@ class GainedFields:
         return replace(judged, outcomes=judged.outcomes | outcomes)
 
 
-def _best_outcome(name: str, subject: Subject) -> Outcome | None:
+def _judge_against_any_origin(name: str, subject: Subject) -> Outcome | None:
     """Judge one field, which is correct if it agrees with any of the node's origins."""
     judge = all_fields()[name].rule.judge
     outcome = judge(subject)

@@ -40,13 +40,13 @@ def is_same_type(declared: TensorType | None, real: TensorType | None) -> bool:
     return declared is None or real is None or is_same_layout(declared, real)
 
 
-def differing_layouts(node: GraphNode) -> list[tuple[TensorType, TensorType]]:
+def find_differing_layouts(node: GraphNode) -> list[tuple[TensorType, TensorType]]:
     """Pair the declared and real types that differ in layout, on the inputs it was traced with."""
     pairs = zip(node.val or (), node.runs[0] if node.runs else (), strict=False)
     return [(a, b.type) for a, b in pairs if a and b and not is_same_layout(a, b.type)]
 
 
-def meta_function_of(node: GraphNode) -> Author | None:
+def blame_meta_function(node: GraphNode) -> Author | None:
     """Return the op's meta function as an author, if that gives the node's wrong `val`."""
     maker = node.authors.get("node")
     if node.meta_function is None:
@@ -61,7 +61,9 @@ def _has_other_inputs(subject: Subject) -> bool:
     node = subject.node
     inputs = (subject.tied.by_key[subject.graph.name, name] for name in node.inputs)
     is_handed_on = node.kind == "input" and (not node.holds or subject.graph.role == "backward")
-    return is_handed_on or any(differing_layouts(each) or each.wrong_sizes for each in inputs)
+    return is_handed_on or any(
+        find_differing_layouts(source) or source.wrong_sizes for source in inputs
+    )
 
 
 OTHER_INPUTS = Exemption(Leniency.LAYOUT_OF_INPUTS, ("wrong",), _has_other_inputs, trait="layout")
@@ -78,10 +80,10 @@ class ByType:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ByType) and (
-            self.value is other.value or self._types() == other._types()
+            self.value is other.value or self._read_types() == other._read_types()
         )
 
-    def _types(self) -> list[object]:
+    def _read_types(self) -> list[object]:
         from conformance.torch_internals.tensors import declared_type
 
-        return [declared_type(each) or type(each) for each in leaves(self.value)]
+        return [declared_type(leaf) or type(leaf) for leaf in leaves(self.value)]

@@ -55,11 +55,11 @@ def cells(tmp_path_factory):
 
 
 def facts(cell):
-    return [(each["check"], each["stage"], each["source"]) for each in cell["findings"]]
+    return [(finding["check"], finding["stage"], finding["source"]) for finding in cell["findings"]]
 
 
 def test_an_added_pipeline_has_its_own_stages(cells):
-    tied = {each["stage"]: each["tied"] for each in cells["deduplicated"]["coverage"]}
+    tied = {coverage["stage"]: coverage["tied"] for coverage in cells["deduplicated"]["coverage"]}
     assert tied == {"traced": 4, "deduplicated": 3}
 
 

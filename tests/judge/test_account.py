@@ -10,7 +10,7 @@ from support import run_case, write
 from conformance import Case, UnsupportedError, audit
 from conformance.data.results import Coverage, Status
 from conformance.data.trace import Stage, Trace, Witness
-from conformance.judge.account import make_account, open_findings
+from conformance.judge.account import make_account, report_open_items
 from conformance.report.html import to_html
 from conformance.report.junit import to_junit
 from conformance.report.markdown import to_markdown
@@ -36,7 +36,7 @@ def tag(module):
 def test_enough_nodes_must_be_judged(coverage, is_open):
     trace = Trace("dynamo", Witness(), (Stage("captured"),))
     account = make_account(trace, {"captured": Coverage("captured", **coverage)})
-    assert [each.kind for each in open_findings(account)] == ["unjudged"] * is_open
+    assert [finding.kind for finding in report_open_items(account)] == ["unjudged"] * is_open
 
 
 @pytest.mark.parametrize("value", [torch.nan, torch.inf])

@@ -18,7 +18,7 @@ def run(function, pipeline="dynamo", *, grad=False, **fields):
 
 
 def found(cell, check):
-    return [each for each in cell.findings if each.check == check]
+    return [finding for finding in cell.findings if finding.check == check]
 
 
 def other_value(x):
@@ -128,7 +128,7 @@ def shifted(x):
 )
 def test_a_pass_that_changes_the_result_is_blamed_once(pipeline, stage):
     cell = run(shifted, pipeline, passes={stage: [add_to_sub]})
-    assert [each.stage for each in found(cell, "outputs")] == ["pass:add_to_sub"]
+    assert [finding.stage for finding in found(cell, "outputs")] == ["pass:add_to_sub"]
 
 
 def test_a_pass_that_changes_nothing_is_an_error():
@@ -170,7 +170,9 @@ def test_a_module_stack_that_is_inside_out_fails(pipeline, depth):
     for _ in range(depth):
         model = torch.nn.Sequential(model)
     cell = run(model, pipeline, passes={"decomposed": [reverse_module_stacks]})
-    assert [each.stage for each in found(cell, "module_stack")] == ["pass:reverse_module_stacks"]
+    assert [finding.stage for finding in found(cell, "module_stack")] == [
+        "pass:reverse_module_stacks"
+    ]
 
 
 def refuses(x):
@@ -202,13 +204,13 @@ def test_a_declared_rejection_passes_and_has_to_happen():
     rejects = [Rejects("export_nonstrict", LookupError, "not while")]
     assert run(refuses, "export_nonstrict", rejects=rejects).status == "passed"
     accepted = run(shifted, "export_nonstrict", rejects=rejects, stop_after=["captured"])
-    assert [each.kind for each in found(accepted, "capture")] == ["accepted"]
+    assert [finding.kind for finding in found(accepted, "capture")] == ["accepted"]
 
 
 def test_capturing_nothing_fails():
     hidden = torch.compiler.disable(shifted)
     cell = run(lambda x: hidden(x))
-    assert [each.kind for each in found(cell, "capture")] == ["empty"]
+    assert [finding.kind for finding in found(cell, "capture")] == ["empty"]
 
 
 def test_a_probe_fails_on_any_other_value():
@@ -276,13 +278,13 @@ FACTS = {
 
 @pytest.fixture(scope="module")
 def broken_expectations():
-    expect = [each for pair in FACTS.values() for each in pair]
+    expect = [item for pair in FACTS.values() for item in pair]
     case = Case(Layer, lambda: (torch.randn(4, 3),), expect=expect, requires=["annotate"])
     cell = run_case(case, "aot_joint")
     if cell.status == "unsupported":
         pytest.skip(cell.reason)
     assert cell.status == "failed", cell.reason
-    return {each.message: each for each in cell.unexplained}
+    return {finding.message: finding for finding in cell.unexplained}
 
 
 @pytest.mark.parametrize("field", FACTS)
@@ -299,7 +301,7 @@ def test_a_kernel_expectation_can_fail():
         Kernel(["sin", "add"], graph="backward"),
     ]
     cell = run(shifted, "inductor", expect=[Kernel(["sin", "add"], kind="generated"), *false])
-    assert [each.message for each in found(cell, "expect")] == list(map(str, false))
+    assert [finding.message for finding in found(cell, "expect")] == list(map(str, false))
 
 
 def test_an_expectation_for_a_stage_with_nothing_to_do_fails():

@@ -37,6 +37,6 @@ def test_a_stage_holds_what_the_one_before_calls_for(before, name, content, lack
     )
     trace = Trace("a plugin's", Witness(), stages)
     findings = list(judge_capture(trace, Case(list, tuple)))
-    assert [(each.stage, each.kind, each.expected) for each in findings] == [
-        (name, "empty", each) for each in lacking
+    assert [(finding.stage, finding.kind, finding.expected) for finding in findings] == [
+        (name, "empty", text) for text in lacking
     ]

@@ -16,7 +16,9 @@ aten = torch.ops.aten
 
 
 def calls(module, op=None):
-    graphs = [each.graph for each in module.modules() if isinstance(each, fx.GraphModule)]
+    graphs = [
+        submodule.graph for submodule in module.modules() if isinstance(submodule, fx.GraphModule)
+    ]
     nodes = [node for graph in graphs for node in graph.nodes if node.op.startswith("call")]
     return [node for node in nodes if op in (None, node.target)]
 
@@ -146,8 +148,18 @@ DAMAGE = {
     "an offset": (slices, CAPTURED, set_value(aten.slice.Tensor, torch.clone), "value_meta"),
     "a constant's value": (with_constant, ("dynamo", "captured"), fold, "value_meta"),
     "recompute": (recomputes, JOINT, drop("recompute"), "checkpoint_marks"),
-    "a returned module": (Twice, CAPTURED, returning(lambda each: each), "annotations"),
-    "a PassResult": (Twice, JOINT, returning(lambda each: PassResult(each, True)), "annotations"),
+    "a returned module": (
+        Twice,
+        CAPTURED,
+        returning(lambda graph_module: graph_module),
+        "annotations",
+    ),
+    "a PassResult": (
+        Twice,
+        JOINT,
+        returning(lambda graph_module: PassResult(graph_module, True)),
+        "annotations",
+    ),
     "a returned program": (Twice, CAPTURED, stripped_program, "stack_trace"),
 }
 
@@ -162,10 +174,10 @@ def test_the_pass_is_blamed(model, where, damage, check):
         stop_after=[stage],
     )
     cell = run_case(case, pipeline)
-    found = [each for each in cell.unexplained if each.check == check]
+    found = [finding for finding in cell.unexplained if finding.check == check]
     assert found, cell.reason
-    assert {each.stage for each in cell.unexplained} == {f"pass:{damage.__name__}"}
-    assert {(each.culprit.file, each.culprit.function) for each in found} == {
+    assert {finding.stage for finding in cell.unexplained} == {f"pass:{damage.__name__}"}
+    assert {(finding.culprit.file, finding.culprit.function) for finding in found} == {
         (__file__, damage.__name__)
     }
 
@@ -181,7 +193,7 @@ def test_a_tag_is_no_leak_and_its_loss_is_a_finding():
 
     passes = {"captured": [tag], "decomposed": [untag]}
     case = Case(lambda: helper, lambda: (torch.randn(3),), passes=passes)
-    lost = {(each.stage, each.op) for each in run_case(case, "export_strict").unexplained}
+    lost = {(finding.stage, finding.op) for finding in run_case(case, "export_strict").unexplained}
     assert lost == {("pass:untag", "input"), ("pass:untag", "aten.tanh.default")}
 
 

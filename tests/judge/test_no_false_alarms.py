@@ -35,6 +35,6 @@ def test_generated_programs(pipeline, examples):
             path.write_text(source)
             cell = run_case(import_file(path).case, pipeline)
         assert not cell.status.is_bad, f"{source}\n{describe_failure(cell)}"
-        assert all(each.tied and not each.unjudged for each in cell.coverage)
+        assert all(coverage.tied and not coverage.unjudged for coverage in cell.coverage)
 
     check()

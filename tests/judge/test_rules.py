@@ -54,7 +54,10 @@ def copying(name, key, donor):
 def test_a_clean_model_has_every_node_tied_and_no_finding(pipeline):
     cell = run_case(Case(Model, inputs), pipeline)
     assert cell.status == "passed"
-    assert all(each.tied >= 4 and not each.by_line + each.unjudged for each in cell.coverage)
+    assert all(
+        coverage.tied >= 4 and not coverage.by_line + coverage.unjudged
+        for coverage in cell.coverage
+    )
 
 
 FIRST, SECOND = ["first (Linear)"], ["second (Linear)"]

@@ -43,8 +43,8 @@ def after(step, **options):
         yield Stage("last", step(program, args) or program, **options)
 
     cell = run_case(Case(Net, lambda: (torch.randn(3, 3),), flows=[lower]), "flow-lower")
-    assert cell.reason is None and all(each.stage == "last" for each in cell.unexplained)
-    return {(each.check, each.node) for each in cell.unexplained}
+    assert cell.reason is None and all(finding.stage == "last" for finding in cell.unexplained)
+    return {(finding.check, finding.node) for finding in cell.unexplained}
 
 
 def with_val(node, value):
@@ -151,7 +151,7 @@ def test_a_module_with_older_code_than_its_graph_is_blamed():
         yield "last", module
 
     cell = run_case(Case(Halves, lambda: (torch.randn(3),), flows=[lower]), "flow-lower")
-    (wrong,) = (each for each in cell.unexplained if each.check == "outputs")
+    (wrong,) = (finding for finding in cell.unexplained if finding.check == "outputs")
     assert wrong.stage == "last" and "recompile()" in wrong.actual
 
 
@@ -181,7 +181,7 @@ def test_a_new_key_of_torchs_fails_a_case_and_is_a_note_in_an_audit():
     (finding,) = run_case(case, "export_nonstrict").unexplained
     assert (finding.check, finding.stage, finding.actual) == ("census", "captured", "novel")
     result = audit(nn.Tanh(), (torch.randn(3),), pipelines=["export_nonstrict"], **options)
-    assert ["'novel'" in each for each in result.report.notes] == [True]
+    assert ["'novel'" in note for note in result.report.notes] == [True]
 
 
 def written_step_by_step(x):
@@ -193,14 +193,16 @@ def written_step_by_step(x):
 
 def test_a_meta_function_is_the_culprit_wherever_the_node_is_and_old_entries_still_match(tmp_path):
     case = Case(lambda: written_step_by_step, lambda: (torch.randn(2, 2, 8, requires_grad=True),))
-    wrong = [e for e in run_case(case, "aot_joint").findings if e.check == "value_meta"]
-    assert {"forward", "backward"} == {each.traits[0] for each in wrong}
-    assert {(e.known, e.culprit.function) for e in wrong} == {
+    wrong = [
+        finding for finding in run_case(case, "aot_joint").findings if finding.check == "value_meta"
+    ]
+    assert {"forward", "backward"} == {finding.traits[0] for finding in wrong}
+    assert {(finding.known, finding.culprit.function) for finding in wrong} == {
         ("copy-value-forgets-offset", "aten.copy.default")
     }
     (tmp_path / "old.toml").write_text(OLD_ENTRY)
     cell = run_case(case, "aot_joint", load_defects(tmp_path / "old.toml", None))
-    assert {each.known for each in cell.findings if each.check == "value_meta"} == {"old"}
+    assert {finding.known for finding in cell.findings if finding.check == "value_meta"} == {"old"}
 
 
 OLD_ENTRY = """

@@ -16,7 +16,7 @@ aten = torch.ops.aten
 
 def times(factor):
     def scaled(module, inputs):
-        return lambda *args: [each * factor for each in module(*args)]
+        return lambda *args: [output * factor for output in module(*args)]
 
     return scaled
 
@@ -73,8 +73,8 @@ def test_a_stage_inherits_only_the_same_wrong_value():
 
     passes = [multiplying_by(3, "first"), multiplying_by(3, "same"), multiplying_by(5, "other")]
     case = Case(lambda: lambda x: x * 2, lambda: (torch.randn(4),), passes={"captured": passes})
-    wrong = [each for each in run_case(case, "export_nonstrict").findings if each.size]
-    assert [each.stage for each in wrong] == ["pass:first", "pass:other"]
+    wrong = [finding for finding in run_case(case, "export_nonstrict").findings if finding.size]
+    assert [finding.stage for finding in wrong] == ["pass:first", "pass:other"]
 
 
 def linear(width=4):

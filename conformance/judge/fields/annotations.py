@@ -36,28 +36,28 @@ def _show(node: GraphNode) -> str:
     return annotation_text(node.annotation) if node.annotation else ""
 
 
-def _in_snapshot(node: GraphNode, _stage: IndexedStage) -> Iterator[str]:
+def _show_in_snapshot(node: GraphNode, _stage: IndexedStage) -> Iterator[str]:
     if node.annotation:
         yield f"annotated {_show(node)}"
 
 
 def _judge(subject: Subject) -> Outcome | None:
     if subject.node.kind in ("input", "attribute"):
-        parents = [each for each in _parents(subject) if each.kind != "call"]
-        if not any(_tags(subject, each) for each in parents):
+        parents = [parent for parent in _find_tagged_parents(subject) if parent.kind != "call"]
+        if not any(_extract_tags(subject, parent) for parent in parents):
             return None
-        return _compare(subject, {}, _tags(subject, subject.node), parents)
+        return _compare(subject, {}, _extract_tags(subject, subject.node), parents)
     return _judge_call(subject)
 
 
 @of_calls
 def _judge_call(subject: Subject, truth: Step) -> Outcome:
     node = subject.node
-    parents = _parents(subject)
+    parents = _find_tagged_parents(subject)
     # Gradient accumulation inherits no annotation from the op that it comes after.
     if truth.phase == "accumulation" and any(p.phase == truth.phase for p in node.parents):
         outcome = _compare(subject, truth.annotation, node.annotation, [])
-        is_tagged = any(_tags(subject, parent) for parent in parents)
+        is_tagged = any(_extract_tags(subject, parent) for parent in parents)
         return Correct(Leniency.UNTAGGED_SUM) if outcome == CORRECT and is_tagged else outcome
     return _compare(subject, truth.annotation, node.annotation, parents)
 
@@ -66,8 +66,8 @@ def _compare(
     subject: Subject, true: Annotation, actual: Annotation, parents: list[GraphNode]
 ) -> Outcome:
     """Compare with eager's annotation. A pass may add or change tags, but lose none of a parent."""
-    own, stage = _tags(subject, subject.node), subject.tied.stage
-    inherited = [true | _tags(subject, parent) for parent in parents] or [true]
+    own, stage = _extract_tags(subject, subject.node), subject.tied.stage
+    inherited = [true | _extract_tags(subject, parent) for parent in parents] or [true]
     if actual in inherited:
         is_the_only = inherited.count(actual) == len(inherited)
         return CORRECT if is_the_only else Correct(Leniency.ANY_PARENTS_TAGS)
@@ -82,12 +82,12 @@ def _compare(
     traits = []
     if actual.items() - own.items() == true.items():
         traits.append("pass-tag")
-    if _set_by_a_caller(subject, dict(true.items() - actual.items())):
+    if _was_set_by_a_caller(subject, dict(true.items() - actual.items())):
         traits.append("callers-region")
-    return annotation_fault(choices[0], actual, tuple(traits))
+    return make_annotation_fault(choices[0], actual, tuple(traits))
 
 
-def annotation_fault(
+def make_annotation_fault(
     expected: Annotation, actual: Annotation, traits: tuple[str, ...] = ()
 ) -> Fault:
     """Describe how an annotation differs: keys are missing, leaked in, or wrong."""
@@ -100,7 +100,7 @@ def annotation_fault(
     return Fault(kind, right, annotation_json(actual), traits, {"custom": right})
 
 
-def _set_by_a_caller(subject: Subject, lost: Annotation) -> bool:
+def _was_set_by_a_caller(subject: Subject, lost: Annotation) -> bool:
     """Whether all that is lost was active outside the frame at which the node's graph begins."""
     frames = subject.truth.frames if subject.truth else ()
     outside = frames[: len(frames) - len(subject.node.frames)]
@@ -108,14 +108,14 @@ def _set_by_a_caller(subject: Subject, lost: Annotation) -> bool:
     return bool(lost) and any(lost.items() <= line.annotation.items() for line in lines)
 
 
-def _parents(subject: Subject) -> list[GraphNode]:
+def _find_tagged_parents(subject: Subject) -> list[GraphNode]:
     """Return the node's parents, if a pass has added tags at any earlier stage."""
     tied = subject.tied
     has_tags = any(map(_has_tags, tied.ancestors))
     return tied.parents(subject.graph, subject.node) if has_tags else []
 
 
-def _tags(subject: Subject, node: GraphNode) -> Annotation:
+def _extract_tags(subject: Subject, node: GraphNode) -> Annotation:
     """Return the part of a node's annotation whose keys no `annotate` of the model uses."""
     used = subject.tied.eager.annotation_keys
     return {key: value for key, value in node.annotation.items() if key not in used}
@@ -150,6 +150,6 @@ FIELD = Field(
     judge=_judge,
     exemptions=COMPILER_MADE,
     picks_origin=True,
-    snapshot=SnapshotText(_in_snapshot, position=3, in_heading=True),
+    snapshot=SnapshotText(_show_in_snapshot, position=3, in_heading=True),
     scripts={"custom": _SCRIPT},
 )

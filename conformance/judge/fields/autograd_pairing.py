@@ -35,7 +35,7 @@ def _read(node: LiveNode) -> dict[str, object]:
     }
 
 
-def _in_snapshot(node: GraphNode, stage: IndexedStage) -> Iterator[str]:
+def _show_in_snapshot(node: GraphNode, stage: IndexedStage) -> Iterator[str]:
     if node.kind == "call" and node.accumulates:
         yield "accumulates gradients"
     elif node.kind == "call" and node.backward:
@@ -66,9 +66,9 @@ def _judge_partner(subject: Subject, truth: Step) -> Outcome:
     """Check that a backward node shares its `seq_nr` with a node of its own forward call."""
     tied = subject.tied
     partners = [
-        each
-        for stage in (tied, *(each for each in tied.ancestors if each.pairs_backward))
-        for each in _forward_by_seq_nr(stage).get(subject.node.seq_nr, ())
+        partner
+        for stage in (tied, *(ancestor for ancestor in tied.ancestors if ancestor.pairs_backward))
+        for partner in _index_forward_by_seq_nr(stage).get(subject.node.seq_nr, ())
     ]
     if own := [(node, origins) for node, origins in partners if _is_forward_of(truth, origins)]:
         if not any(_is_forward_of(replace(truth, aliases=()), origins) for _, origins in own):
@@ -85,7 +85,7 @@ def _judge_partner(subject: Subject, truth: Step) -> Outcome:
         return UNJUDGED
     expected = f"paired with {truth.function or 'an op of this line'}"
     actual = f"paired with {rivals[0].op}" if rivals else "paired with no forward op"
-    names = [node.name for node in _forward_nodes(subject, truth)]
+    names = [node.name for node in _find_forward_nodes(subject, truth)]
     if not (rivals or names) and truth.call >= 0:
         return Fault("wrong", expected, actual, ("seq_nr", "no-forward-node"))
     return Fault("wrong", expected, actual, ("seq_nr",), {"seq_nr": names} if names else {})
@@ -100,12 +100,14 @@ def _has_own_number(subject: Subject, step: Step, truth: Step) -> bool:
     if step.call not in differentiated:
         return False
     is_next = step.call > truth.call and differentiated.isdisjoint(range(truth.call + 1, step.call))
-    return not (is_next and not any(_forward_nodes(subject, truth)))
+    return not (is_next and not any(_find_forward_nodes(subject, truth)))
 
 
-def _forward_nodes(subject: Subject, truth: Step) -> Iterator[GraphNode]:
+def _find_forward_nodes(subject: Subject, truth: Step) -> Iterator[GraphNode]:
     """Yield the nodes of the stage that stand for the forward call of this backward step."""
-    forward = (each for nodes in _forward_by_seq_nr(subject.tied).values() for each in nodes)
+    forward = (
+        entry for nodes in _index_forward_by_seq_nr(subject.tied).values() for entry in nodes
+    )
     return (node for node, origins in forward if _is_forward_of(truth, origins))
 
 
@@ -116,7 +118,7 @@ def _is_forward_of(truth: Step, origins: Origins) -> bool:
 
 
 @once_per_stage
-def _forward_by_seq_nr(tied: TiedStage) -> dict[int | None, list[tuple[GraphNode, Origins]]]:
+def _index_forward_by_seq_nr(tied: TiedStage) -> dict[int | None, list[tuple[GraphNode, Origins]]]:
     numbered = defaultdict(list)
     for graph, node in tied.stage.nodes():
         if node.kind == "call" and not node.backward:
@@ -142,7 +144,7 @@ _SCRIPTS = {
     # `expected` names the forward nodes that it may be paired with. If it is empty, any will do.
     "seq_nr": Script(
         read="""
-nodes = [n for each in graphs.values() for module in each for n in module.graph.nodes]
+nodes = [n for modules in graphs.values() for module in modules for n in module.graph.nodes]
 forward = [n for n in nodes if n.meta.get("partitioner_tag", "").endswith("forward")]
 actual = [n.name for n in forward if n.meta.get("seq_nr") == node.meta.get("seq_nr")]
 """,
@@ -170,6 +172,6 @@ FIELD = Field(
     types={"seq_nr": is_a(int), "partitioner_tag": is_a(str), "is_gradient_acc": is_a(bool)},
     exemptions=_EXEMPTIONS,
     picks_origin=True,
-    snapshot=SnapshotText(_in_snapshot, position=2),
+    snapshot=SnapshotText(_show_in_snapshot, position=2),
     scripts=_SCRIPTS,
 )

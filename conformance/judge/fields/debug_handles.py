@@ -10,7 +10,7 @@ from conformance.judge.tying.tied_stage import TiedStage, once_per_stage
 
 def _read(node: LiveNode) -> dict[str, tuple[int, ...]]:
     handles = () if node.calls_graph else leaves(node.meta.get("debug_handle"))
-    return {"debug_handles": tuple(each for each in handles if isinstance(each, int))}
+    return {"debug_handles": tuple(handle for handle in handles if isinstance(handle, int))}
 
 
 def _judge(subject: Subject) -> Outcome | None:
@@ -22,9 +22,9 @@ def _judge_delegate(subject: Subject) -> Outcome | None:
     node = subject.node
     if not node.debug_handles:
         return None
-    inside = (each for graph, each in subject.tied.stage.nodes() if graph.name in node.subgraphs)
+    inside = (inner for graph, inner in subject.tied.stage.nodes() if graph.name in node.subgraphs)
     expected = sorted(
-        {handle for each in inside if each.kind == "call" for handle in each.debug_handles}
+        {handle for inner in inside if inner.kind == "call" for handle in inner.debug_handles}
     )
     actual = sorted(set(node.debug_handles))
     return CORRECT if actual == expected else Fault("wrong", expected, actual)
@@ -34,16 +34,16 @@ def _judge_delegate(subject: Subject) -> Outcome | None:
 def _judge_call(subject: Subject, truth: Step) -> Outcome:
     node = subject.node
     if not node.debug_handles:
-        return Fault("missing", _text(truth), None)
+        return Fault("missing", _describe(truth), None)
     ours = {step.call for step in subject.origins.steps}
     for handle in node.debug_handles:
-        named = _steps_of(handle, subject.tied)
+        named = _look_up_handle(handle, subject.tied)
         if handle < 0:
-            return Fault("missing", _text(truth), "an instruction that is in no map")
+            return Fault("missing", _describe(truth), "an instruction that is in no map")
         if _is_renumbered_alone(subject, handle):
-            return Fault("wrong", _text(truth), "a handle that no earlier node has")
+            return Fault("wrong", _describe(truth), "a handle that no earlier node has")
         if named and ours.isdisjoint(step.call for step in named):
-            return Fault("wrong", _text(truth), _text(named[0]))
+            return Fault("wrong", _describe(truth), _describe(named[0]))
     return CORRECT
 
 
@@ -51,26 +51,26 @@ def _is_renumbered_alone(subject: Subject, handle: int) -> bool:
     """Whether a node has a new handle in place of its old one, while others have kept theirs."""
     node, tied = subject.node, subject.tied
     if node.derived != "kept" or not any(
-        e.debug_handles for e in tied.parents(subject.graph, node)
+        parent.debug_handles for parent in tied.parents(subject.graph, node)
     ):
         return False
-    earlier = [_steps_by_handle(each) for each in tied.ancestors]
-    is_new = not any(handle in each for each in earlier)
-    return is_new and not earlier[0].keys().isdisjoint(_steps_by_handle(tied))
+    earlier = [_index_by_handle(ancestor) for ancestor in tied.ancestors]
+    is_new = not any(handle in handles for handles in earlier)
+    return is_new and not earlier[0].keys().isdisjoint(_index_by_handle(tied))
 
 
-def _text(step: Step) -> str:
+def _describe(step: Step) -> str:
     return f"a handle of `{step.frame.text if step.frame else step.function}`"
 
 
-def _steps_of(handle: int, tied: TiedStage) -> tuple[Step, ...]:
+def _look_up_handle(handle: int, tied: TiedStage) -> tuple[Step, ...]:
     """Return the origins of the nodes with this handle, in the first stage that has it."""
     stages = (*reversed(tied.ancestors), tied)
-    return next(filter(None, (_steps_by_handle(each).get(handle) for each in stages)), ())
+    return next(filter(None, (_index_by_handle(stage).get(handle) for stage in stages)), ())
 
 
 @once_per_stage
-def _steps_by_handle(tied: TiedStage) -> dict[int, tuple[Step, ...]]:
+def _index_by_handle(tied: TiedStage) -> dict[int, tuple[Step, ...]]:
     steps: dict[int, tuple[Step, ...]] = {}
     for key, origins in tied.origins.items():
         for handle in tied.by_key[key].debug_handles:

@@ -48,13 +48,13 @@ def _describe(descriptor: Any) -> str | None:
     return words.format(_describe(getattr(descriptor, attribute)))
 
 
-def _in_snapshot(node: GraphNode, stage: IndexedStage) -> list[str]:
+def _show_in_snapshot(node: GraphNode, stage: IndexedStage) -> list[str]:
     # Elsewhere they are left over from an inner trace, and describe its arguments.
     if "descriptors" not in stage.stage.supplies or node.kind == "call":
         return []
     if node.kind == "output":
-        return [each or "nothing" for each in node.descriptors]
-    return [f"described as {each}" for each in node.descriptors]
+        return [descriptor or "nothing" for descriptor in node.descriptors]
+    return [f"described as {descriptor}" for descriptor in node.descriptors]
 
 
 def _judge(subject: Subject) -> Outcome | None:
@@ -76,10 +76,10 @@ def _judge(subject: Subject) -> Outcome | None:
         return CORRECT if claimed in node.holds else Fault("wrong", node.holds[0], claimed)
     if not node.runs:
         return UNJUDGED
-    return next(_value_faults(subject, node), CORRECT)
+    return next(_judge_values(subject, node), CORRECT)
 
 
-def _value_faults(subject: Subject, node: GraphNode) -> Iterator[Fault]:
+def _judge_values(subject: Subject, node: GraphNode) -> Iterator[Fault]:
     """Check tangents, outputs and gradients by their values, as they have no identity."""
     named = subject.tied.eager.witness.named_values
     if len(node.runs[0]) != len(node.descriptors):
@@ -97,7 +97,9 @@ def _value_faults(subject: Subject, node: GraphNode) -> Iterator[Fault]:
 
 
 def _is_one_of(value: Value, values: tuple[Value, ...]) -> bool:
-    return any(same_values(value, each) and value.type.shape == each.type.shape for each in values)
+    return any(
+        same_values(value, other) and value.type.shape == other.type.shape for other in values
+    )
 
 
 FIELD = Field(
@@ -108,7 +110,7 @@ FIELD = Field(
     read=_read,
     show=lambda node: ", ".join(filter(None, node.descriptors)),
     judge=_judge,
-    types={"desc": lambda value: not any(isinstance(each, str | int) for each in leaves(value))},
-    snapshot=SnapshotText(_in_snapshot, position=4),
+    types={"desc": lambda value: not any(isinstance(leaf, str | int) for leaf in leaves(value))},
+    snapshot=SnapshotText(_show_in_snapshot, position=4),
     scripts={"desc": Script(holds="actual not in (None, [])")},
 )

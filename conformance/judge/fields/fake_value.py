@@ -9,7 +9,7 @@ from conformance.judge.exemptions import Exemption
 from conformance.judge.field import ByIdentity, Field, LiveNode, Script, StageKind, val_in
 from conformance.judge.leniencies import Leniency
 from conformance.judge.rule import CORRECT, UNJUDGED, Fault, Outcome, Subject
-from conformance.judge.tensor_types import OTHER_INPUTS, meta_function_of
+from conformance.judge.tensor_types import OTHER_INPUTS, blame_meta_function
 
 
 def _read(node: LiveNode) -> dict[str, object]:
@@ -19,22 +19,24 @@ def _read(node: LiveNode) -> dict[str, object]:
     theirs = {name: storages_of(val_in(meta)) for name, meta in node.inputs.items() if ours}
     return {
         "val_is_real": any(map(is_real_tensor, leaves(node.val))) or None,
-        "val_aliases": {name: bool(each & ours) for name, each in theirs.items() if each and ours},
+        "val_aliases": {
+            name: bool(storages & ours) for name, storages in theirs.items() if storages and ours
+        },
     }
 
 
-def _claimed(node: GraphNode) -> dict[str, bool]:
+def _get_claimed(node: GraphNode) -> dict[str, bool]:
     """Return whether the node's `val` shares memory, for each input whose `val` is a tensor."""
     claimed: dict[str, bool] = node.meta.get("val_aliases", {})
     return claimed
 
 
 def _show(node: GraphNode) -> str:
-    aliased = [name for name, shares in _claimed(node).items() if shares]
-    return "a real tensor" if "val_is_real" in node.meta else _text(aliased) if aliased else ""
+    aliased = [name for name, shares in _get_claimed(node).items() if shares]
+    return "a real tensor" if "val_is_real" in node.meta else _describe(aliased) if aliased else ""
 
 
-def _text(inputs: list[str]) -> str:
+def _describe(inputs: list[str]) -> str:
     return f"shares memory with {', '.join(inputs) or 'no input'}"
 
 
@@ -47,10 +49,14 @@ def _judge(subject: Subject) -> Outcome | None:
     if node.aliases is None or node.subgraphs or node.calls_graph:
         return UNJUDGED  # whether a subgraph hands an input back is a matter of its own nodes
     # A real tensor among the inputs' values is their fault, and no fake can share its memory.
-    inputs = [subject.tied.by_key[subject.graph.name, name] for name in _claimed(node)]
-    inputs = [each for each in inputs if "val_is_real" not in each.meta]
-    wrong = [each for each in inputs if _claimed(node)[each.name] != (each.name in node.aliases)]
-    return _alias_fault(subject, wrong[0]) if wrong else CORRECT
+    inputs = [subject.tied.by_key[subject.graph.name, name] for name in _get_claimed(node)]
+    inputs = [source for source in inputs if "val_is_real" not in source.meta]
+    wrong = [
+        source
+        for source in inputs
+        if _get_claimed(node)[source.name] != (source.name in node.aliases)
+    ]
+    return _make_alias_fault(subject, wrong[0]) if wrong else CORRECT
 
 
 def _judge_input(node: GraphNode) -> Outcome | None:
@@ -59,12 +65,14 @@ def _judge_input(node: GraphNode) -> Outcome | None:
     return _REAL if "val_is_real" in node.meta else CORRECT
 
 
-def _alias_fault(subject: Subject, other: GraphNode) -> Fault:
+def _make_alias_fault(subject: Subject, other: GraphNode) -> Fault:
     node = subject.node
-    shares = not _claimed(node)[other.name]
-    expected, actual = (_text([other.name] if each else []) for each in (shares, not shares))
+    shares = not _get_claimed(node)[other.name]
+    expected, actual = (
+        _describe([other.name] if is_shared else []) for is_shared in (shares, not shares)
+    )
     edited = node.authors.get("fake_value")
-    author = meta_function_of(node) or edited
+    author = blame_meta_function(node) or edited
     if author is None and other.derived == "replaced" and node.derived != "replaced":
         author = other.authors.get("node")
     traits = ["layout", "unshared" if shares else "shared"]
@@ -77,13 +85,13 @@ def _alias_fault(subject: Subject, other: GraphNode) -> Fault:
 
 
 def _has_alias(node: GraphNode) -> bool:
-    return node.op.startswith("aten.") and any(_claimed(node).values())
+    return node.op.startswith("aten.") and any(_get_claimed(node).values())
 
 
 def _is_or_reads_a_new_node(subject: Subject) -> bool:
     node = subject.node
     inputs = (subject.tied.by_key[subject.graph.name, name] for name in node.inputs)
-    return any(each.derived == "replaced" for each in (node, *inputs))
+    return any(member.derived == "replaced" for member in (node, *inputs))
 
 
 _REAL = Fault("wrong", "a fake tensor", "a real tensor", ("real",), {"val": "fake"})

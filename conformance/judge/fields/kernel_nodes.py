@@ -29,7 +29,7 @@ class _Kernels:
 
     def __init__(self, tied: TiedStage, kernels: KernelMap) -> None:
         post_grad = tied.ancestors[0].stage
-        graph = next(each for each in post_grad.graphs if each.name == kernels.graph)
+        graph = next(graph for graph in post_grad.graphs if graph.name == kernels.graph)
         self._kernels = kernels
         self._nodes = {node.name: node for node in graph.nodes}
         self._without_code = set(kernels.without_code)
@@ -40,43 +40,45 @@ class _Kernels:
         named = set()
         for launch in self._kernels.launches:
             mapped = set(self._kernels.kernel_to_post.get(launch.key or "", ()))
-            faults = [*self._lacking(launch, mapped), *self._extra(launch, mapped)]
+            faults = [*self._judge_missing(launch, mapped), *self._judge_extra(launch, mapped)]
             yield from faults
             # Calls of the same code share a kernel, which has the name that suits the first.
             if not (faults or launch.kernel in named):
-                yield from self._misnamed(launch, mapped)
+                yield from self._judge_name(launch, mapped)
             named.add(launch.kernel)
 
-    def _lacking(self, launch: Launch, mapped: set[str]) -> Iterator[Finding]:
+    def _judge_missing(self, launch: Launch, mapped: set[str]) -> Iterator[Finding]:
         lacking = {place[0] for place in launch.computes if mapped.isdisjoint(place)}
         # `provenance` reports a generated or extern kernel that is mapped to nothing.
         if lacking and (mapped or launch.kernel not in self._kernels.built):
             culprit = _MAPPING
             traits = () if launch.key else ("no-key",)
-            if lacking <= self._reached(mapped, lambda node: node.aliases or ()):
+            if lacking <= self._walk(mapped, lambda node: node.aliases or ()):
                 culprit, traits = _LOWERING, ("alias-in-its-place",)
             elif launch.key and lacking.isdisjoint(launch.origins):
                 culprit = _LOWERING
-            yield self._fault("missing", launch, mapped, culprit, traits)
+            yield self._make_finding("missing", launch, mapped, culprit, traits)
 
-    def _extra(self, launch: Launch, mapped: set[str]) -> Iterator[Finding]:
+    def _judge_extra(self, launch: Launch, mapped: set[str]) -> Iterator[Finding]:
         computed = {name for place in launch.computes for name in place}
-        extra = mapped - computed - self._producers(computed, self._without_code)
+        extra = mapped - computed - self._find_producers(computed, self._without_code)
         extra -= self._without_code - self._nodes.keys()  # the views of a subgraph
-        if not extra or computed <= self._reached(mapped, lambda node: node.aliases or ()) - mapped:
-            return  # `_lacking` has reported an alias in the node's place
+        if not extra or computed <= self._walk(mapped, lambda node: node.aliases or ()) - mapped:
+            return  # `_judge_missing` has reported an alias in the node's place
         culprit = _LOWERING if extra <= set(launch.origins) else _MAPPING
-        lazy = self._producers(computed, self._without_code | {*self._kernels.lazy})
+        lazy = self._find_producers(computed, self._without_code | {*self._kernels.lazy})
         traits = ("lazy-producers",) if extra <= lazy else ()
-        yield self._fault("leaked", launch, mapped, culprit, traits)
+        yield self._make_finding("leaked", launch, mapped, culprit, traits)
 
-    def _misnamed(self, launch: Launch, mapped: set[str]) -> Iterator[Finding]:
+    def _judge_name(self, launch: Launch, mapped: set[str]) -> Iterator[Finding]:
         name = _FUSED_OPS.fullmatch(launch.kernel)
         has_subgraph = any(len(place) > 1 for place in launch.computes)
         if name is None or has_subgraph or not self._kernels.named_by_op:
             return
-        nodes = (self._nodes[each] for each in mapped if each in self._nodes)
-        ops = "_".join(sorted({_op_in_name(e.original_aten) for e in nodes if e.original_aten}))
+        nodes = (self._nodes[node_name] for node_name in mapped if node_name in self._nodes)
+        ops = "_".join(
+            sorted({_shorten_op(node.original_aten) for node in nodes if node.original_aten})
+        )
         if name[1] != ops:
             expected = launch.kernel.replace(name[1], ops, 1) if name[1] else ops
             yield self._finding(
@@ -88,11 +90,11 @@ class _Kernels:
                 culprit=_NAMING,
             )
 
-    def _producers(self, names: set[str], among: set[str]) -> set[str]:
+    def _find_producers(self, names: set[str], among: set[str]) -> set[str]:
         """Return the nodes of `among` that feed these, directly or through one another."""
-        return self._reached(names, lambda node: among.intersection(node.inputs))
+        return self._walk(names, lambda node: among.intersection(node.inputs))
 
-    def _reached(self, start: set[str], step: Callable[[GraphNode], Iterable[str]]) -> set[str]:
+    def _walk(self, start: set[str], step: Callable[[GraphNode], Iterable[str]]) -> set[str]:
         """Return the nodes to which one or more steps lead from these."""
         found: set[str] = set()
         pending = list(start)
@@ -103,11 +105,11 @@ class _Kernels:
             pending += new
         return found
 
-    def _fault(
+    def _make_finding(
         self, kind: str, launch: Launch, mapped: set[str], culprit: Culprit, traits: Collection[str]
     ) -> Finding:
         computed = sorted({place[0] for place in launch.computes})
-        lines = filter(None, (self._nodes[e].frame for e in computed if e in self._nodes))
+        lines = filter(None, (self._nodes[name].frame for name in computed if name in self._nodes))
         frame = next(lines, None)
         return self._finding(
             kind,
@@ -122,7 +124,7 @@ class _Kernels:
         )
 
 
-def _op_in_name(op: str) -> str:
+def _shorten_op(op: str) -> str:
     """Return `add` for `aten.add.Tensor`, as a kernel's name has it."""
     return op.split(".")[1] if "." in op else short_name(op)
 

@@ -64,12 +64,12 @@ def _is_stack(value: Any) -> bool:
 
 def module_calls(stack: Any) -> tuple[ModuleCall, ...]:
     """Read an `nn_module_stack`, without its entry for the model itself."""
-    calls = (_module_call(key, *entry) for key, entry in (stack or {}).items())
+    calls = (_read_entry(key, *entry) for key, entry in (stack or {}).items())
     return tuple(call for call in calls if call.path)  # the root is on every stack, or on none
 
 
 @cache
-def _module_call(key: str, path: str, kind: type | str) -> ModuleCall:
+def _read_entry(key: str, path: str, kind: type | str) -> ModuleCall:
     index = _CALL_INDEX.search(str(key))
     return ModuleCall(dotted_path(path), last_name(kind), int(index[1]) if index else 0)
 
@@ -85,12 +85,12 @@ def dotted_path(path: str) -> str:
 
 
 def _show(node: GraphNode) -> str:
-    return " > ".join(each.path or each.type for each in node.module_calls)
+    return " > ".join(call.path or call.type for call in node.module_calls)
 
 
-def _in_snapshot(node: GraphNode, _stage: IndexedStage) -> Iterator[str]:
+def _show_in_snapshot(node: GraphNode, _stage: IndexedStage) -> Iterator[str]:
     if calls := node.module_calls:
-        yield "in " + " > ".join(f"{each.path or 'unnamed'} ({each.type})" for each in calls)
+        yield "in " + " > ".join(f"{call.path or 'unnamed'} ({call.type})" for call in calls)
 
 
 @of_calls
@@ -100,41 +100,41 @@ def _judge(subject: Subject, truth: Step) -> Outcome:
             return UNJUDGED
         lacks = "module_stack" in subject.node.lacks
         return Fault("missing", "the field", None) if lacks else CORRECT
-    expected, actual = _true_calls(subject), _claimed_calls(subject)
-    if _text(actual) == _text(expected):
+    expected, actual = _list_true_calls(subject), _list_claimed_calls(subject)
+    if _describe(actual) == _describe(expected):
         return _judge_root(subject) or _judge_numbers(subject) or CORRECT
     kind = "missing" if not actual else "wrong" if expected else "leaked"
     key = "fwd_nn_module_stack" if subject.uses_fwd_keys else "nn_module_stack"
     right = {key: {call.path: call.type for call in expected}}
-    return Fault(kind, _text(expected), _text(actual), right=right)
+    return Fault(kind, _describe(expected), _describe(actual), right=right)
 
 
-def _stack(subject: Subject) -> tuple[ModuleCall, ...]:
+def _get_stack(subject: Subject) -> tuple[ModuleCall, ...]:
     node = subject.node
     # A framework that traces its own backward may use either key.
     return node.fwd_modules if subject.uses_fwd_keys else node.modules or node.fwd_modules
 
 
-def _true_calls(subject: Subject) -> list[ModuleCall]:
+def _list_true_calls(subject: Subject) -> list[ModuleCall]:
     running = subject.truth.modules if subject.truth else ()
     return [call for call in running if call.path is not None]
 
 
-def _unowned_types(subject: Subject) -> set[str]:
+def _find_unowned_types(subject: Subject) -> set[str]:
     running = subject.truth.modules if subject.truth else ()
     return {call.type for call in running if call.path is None}
 
 
-def _owned_calls(subject: Subject) -> list[ModuleCall]:
+def _list_owned_calls(subject: Subject) -> list[ModuleCall]:
     """Return the node's stack without modules that the model does not own: any name suits them."""
-    names, unowned = subject.tied.eager.witness.module_names, _unowned_types(subject)
-    return [call for call in _stack(subject) if call.path in names or call.type not in unowned]
+    names, unowned = subject.tied.eager.witness.module_names, _find_unowned_types(subject)
+    return [call for call in _get_stack(subject) if call.path in names or call.type not in unowned]
 
 
-def _claimed_calls(subject: Subject) -> list[ModuleCall]:
-    """Return `_owned_calls` with each shared module under its name in `named_modules()`."""
+def _list_claimed_calls(subject: Subject) -> list[ModuleCall]:
+    """Return `_list_owned_calls` with each shared module under its name in `named_modules()`."""
     names = subject.tied.eager.witness.module_names
-    return [replace(c, path=names.get(c.path or "", c.path)) for c in _owned_calls(subject)]
+    return [replace(c, path=names.get(c.path or "", c.path)) for c in _list_owned_calls(subject)]
 
 
 def _judge_root(subject: Subject) -> Fault | None:
@@ -145,35 +145,37 @@ def _judge_root(subject: Subject) -> Fault | None:
     node, model = subject.node, subject.tied.eager.witness.model_type
     if node.names_root and model in (None, node.root_type):
         return None
-    right = {"nn_module_stack": {"": model} | {c.path: c.type for c in _true_calls(subject)}}
+    right = {"nn_module_stack": {"": model} | {c.path: c.type for c in _list_true_calls(subject)}}
     if node.names_root:
-        expected, actual = ([f"the model ({each})"] for each in (model, node.root_type))
+        expected, actual = ([f"the model ({kind})"] for kind in (model, node.root_type))
         return Fault("wrong", expected, actual, right=right)
     parents = () if node.backward else subject.tied.parents(subject.graph, node)
-    if any(each.names_root and each.op == node.op for each in parents):
+    if any(parent.names_root and parent.op == node.op for parent in parents):
         return Fault("missing", ["the model itself, outermost"], [], right=right)
     return None
 
 
-def _renumbered(subject: Subject) -> list[tuple[ModuleCall, ModuleCall]]:
+def _find_renumbered(subject: Subject) -> list[tuple[ModuleCall, ModuleCall]]:
     """Return the claimed and the true call of each module whose call number is not eager's."""
-    pairs = zip(_owned_calls(subject), _true_calls(subject), strict=False)
+    pairs = zip(_list_owned_calls(subject), _list_true_calls(subject), strict=False)
     return [(claimed, true) for claimed, true in pairs if claimed.index != true.index]
 
 
 def _judge_numbers(subject: Subject) -> Fault | None:
     """Check that a module's calls are numbered in eager's order, as `unflatten` goes by that."""
-    for claimed, true in _renumbered(subject):
-        for call, number in _call_numbers(subject.tied).get((subject.graph.name, claimed.path), ()):
+    for claimed, true in _find_renumbered(subject):
+        for call, number in _index_call_numbers(subject.tied).get(
+            (subject.graph.name, claimed.path), ()
+        ):
             order_in_eager = call < true.index, call > true.index
             if order_in_eager != (number < claimed.index, number > claimed.index):
-                expected, actual = ([f"{each.path}@{each.index}"] for each in (true, claimed))
+                expected, actual = ([f"{module.path}@{module.index}"] for module in (true, claimed))
                 return Fault("wrong", expected, actual, ("call-index",))
     return None
 
 
 @once_per_stage
-def _call_numbers(tied: TiedStage) -> dict[tuple[str, str | None], set[tuple[int, int]]]:
+def _index_call_numbers(tied: TiedStage) -> dict[tuple[str, str | None], set[tuple[int, int]]]:
     """Collect, by graph and module, the pairs of eager's call number and the claimed one."""
     numbers = defaultdict(set)
     for graph, node in tied.stage.nodes():
@@ -189,8 +191,10 @@ def _lacks_only_outer_modules(subject: Subject) -> bool:
 
     After a graph break in a submodule, Dynamo names modules from that submodule on.
     """
-    claimed, expected = _stack(subject), _true_calls(subject)
-    if not subject.graph.nested_frame or _text(_claimed_calls(subject)) == _text(expected):
+    claimed, expected = _get_stack(subject), _list_true_calls(subject)
+    if not subject.graph.nested_frame or _describe(_list_claimed_calls(subject)) == _describe(
+        expected
+    ):
         return False
     tail = expected[len(expected) - len(claimed) :]
     is_tail = len(claimed) == len(tail) and all(
@@ -198,22 +202,24 @@ def _lacks_only_outer_modules(subject: Subject) -> bool:
         for ours, theirs in zip(claimed, tail, strict=True)
     )
     parents = subject.tied.parents(subject.graph, subject.node)
-    return is_tail and (not parents or any(len(e.module_calls) <= len(claimed) for e in parents))
+    return is_tail and (
+        not parents or any(len(parent.module_calls) <= len(claimed) for parent in parents)
+    )
 
 
 def _has_only_the_placeholder(subject: Subject) -> bool:
-    return not subject.node.frames and [each.path for each in _stack(subject)] == [_PLACEHOLDER]
+    return not subject.node.frames and [call.path for call in _get_stack(subject)] == [_PLACEHOLDER]
 
 
-def _text(calls: Sequence[ModuleCall]) -> list[str]:
+def _describe(calls: Sequence[ModuleCall]) -> list[str]:
     return [f"{call.path} ({call.type})" for call in calls]
 
 
 _EXEMPTIONS = (
     NO_EAGER_RUN,
     ACCUMULATION,
-    Exemption(Leniency.RENUMBERED_CALLS, ("correct",), _renumbered),
-    Exemption(Leniency.UNOWNED_MODULE, ("correct",), _unowned_types),
+    Exemption(Leniency.RENUMBERED_CALLS, ("correct",), _find_renumbered),
+    Exemption(Leniency.UNOWNED_MODULE, ("correct",), _find_unowned_types),
     Exemption(Leniency.OUTER_MODULES, ("missing", "wrong"), _lacks_only_outer_modules),
     Exemption(Leniency.PLACEHOLDER_STACK, ("wrong", "leaked"), _has_only_the_placeholder),
     *COMPILER_MADE,
@@ -242,6 +248,6 @@ FIELD = Field(
     types=dict.fromkeys(("nn_module_stack", "fwd_nn_module_stack"), _is_stack),
     exemptions=_EXEMPTIONS,
     picks_origin=True,
-    snapshot=SnapshotText(_in_snapshot, position=2, in_heading=True),
+    snapshot=SnapshotText(_show_in_snapshot, position=2, in_heading=True),
     scripts=dict.fromkeys(("nn_module_stack", "fwd_nn_module_stack"), _SCRIPT),
 )

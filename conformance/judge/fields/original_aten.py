@@ -37,7 +37,9 @@ def _judge(subject: Subject) -> Outcome | None:
 def _was_right(subject: Subject) -> bool:
     """Whether the node is a pass's node of an earlier stage, which named its own op there."""
     node, parents = subject.node, subject.tied.parents(subject.graph, subject.node)
-    return node.derived != "traced" and any(e.original_aten == node.op == e.op for e in parents)
+    return node.derived != "traced" and any(
+        parent.original_aten == node.op == parent.op for parent in parents
+    )
 
 
 FIELD = Field(

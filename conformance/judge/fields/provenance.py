@@ -26,28 +26,30 @@ Links = Mapping[str, tuple[str, ...]]
 
 
 def _read(node: LiveNode) -> dict[str, tuple[NodeSource, ...]]:
-    return {"from_node": tuple(map(_source, node.meta.get("from_node") or ()))}
+    return {"from_node": tuple(map(_read_source, node.meta.get("from_node") or ()))}
 
 
 def _is_chain(value: Any) -> bool:
-    return isinstance(value, list | tuple) and all(hasattr(each, "node_info") for each in value)
+    return isinstance(value, list | tuple) and all(hasattr(source, "node_info") for source in value)
 
 
-def _source(source: Any) -> NodeSource:
+def _read_source(source: Any) -> NodeSource:
     return NodeSource(
         name=source.name,
         target=without_addresses(source.target),
         pass_name=source.pass_name,
         action="+".join(action.name.lower() for action in source.action),
-        from_node=tuple(map(_source, source.from_node)),
+        from_node=tuple(map(_read_source, source.from_node)),
     )
 
 
-def _in_snapshot(node: GraphNode, _stage: IndexedStage) -> Iterator[str]:
+def _show_in_snapshot(node: GraphNode, _stage: IndexedStage) -> Iterator[str]:
     # Every retrace is a `create`. Only the other entries are worth their pass names.
     chain = [
-        source_op(each) if each.name and each.action == "create" else f"({provenance_text(each)})"
-        for each in provenance(node)
+        source_op(source)
+        if source.name and source.action == "create"
+        else f"({provenance_text(source)})"
+        for source in provenance(node)
     ]
     if chain and node.kind == "call":
         yield f"from {' < '.join(chain)}"
@@ -61,9 +63,9 @@ def _judge(subject: Subject, truth: Step) -> Outcome:
         actual = list(map(provenance_text, chain)) or None
         return Fault("missing", expected, actual, right={"from_node": []})
     calls = {step.call for step in subject.origins.steps}
-    by_call = [_nodes_by_call(each) for each in subject.tied.ancestors]
-    origins = [each.get(call, frozenset()) for each in by_call for call in calls]
-    if any((source.name, source.target) in each for source in chain for each in origins):
+    by_call = [_index_by_call(ancestor) for ancestor in subject.tied.ancestors]
+    origins = [nodes_by_call.get(call, frozenset()) for nodes_by_call in by_call for call in calls]
+    if any((source.name, source.target) in nodes for source in chain for nodes in origins):
         return CORRECT
     named = sorted(frozenset().union(*origins))[:_ORIGINS_NAMED]
     right = {"from_node": list(map(list, named))} if named else {}
@@ -71,13 +73,13 @@ def _judge(subject: Subject, truth: Step) -> Outcome:
 
 
 @once_per_stage
-def _nodes_by_call(tied: TiedStage) -> dict[int, frozenset[tuple[str, str]]]:
+def _index_by_call(tied: TiedStage) -> dict[int, frozenset[tuple[str, str]]]:
     """Map each of eager's calls to the names and targets of the nodes that are tied to it."""
     nodes = defaultdict(set)
     for (graph, name), origins in tied.origins.items():
         for step in origins.steps:
             nodes[step.call].add((name, tied.by_key[graph, name].target))
-    return {call: frozenset(each) for call, each in nodes.items()}
+    return {call: frozenset(named) for call, named in nodes.items()}
 
 
 def _judge_stage(tied: TiedStage) -> Iterator[Finding]:
@@ -93,14 +95,14 @@ def _judge_lines(tied: TiedStage, kernels: KernelMap) -> Iterator[Finding]:
         names = kernels.kernel_to_post[key]
         nodes = (tied.ancestors[0].by_key.get((kernels.graph, name)) for name in names)
         frames = {node.frame for node in nodes if node and node.frame}
-        if lost := sorted(each.text for each in frames.difference(lines)):
+        if lost := sorted(frame.text for frame in frames.difference(lines)):
             yield Finding(
                 "provenance",
                 "wrong",
                 tied.stage.name,
                 op=kernel_name(key),
                 expected=lost,
-                actual=[each.text for each in lines],
+                actual=[frame.text for frame in lines],
                 graph=kernels.graph,
             )
 
@@ -118,10 +120,10 @@ def _judge_mappings(tied: TiedStage, kernels: KernelMap) -> Iterator[Finding]:
         traits = (role, "empty-mapping")
         yield finding("missing", expected="a mapping for each kernel", actual={}, traits=traits)
         return
-    if foreign := _of_other_graphs(tied, kernels):
+    if foreign := _find_foreign_keys(tied, kernels):
         traits = (role, "other-graphs-kernels")
         yield finding("leaked", expected="only its own kernels", actual=foreign, traits=traits)
-        kernels = _without(kernels, foreign)
+        kernels = _drop_keys(kernels, foreign)
 
     mapped = {kernel_name(key) for key, nodes in kernels.kernel_to_post.items() if nodes}
     for name in dict.fromkeys([*kernels.built, *map(kernel_name, kernels.kernel_to_post)]):
@@ -142,11 +144,19 @@ def _judge_links(
     """Check that every name in the mappings is a node's, and that both directions agree."""
     post_grad = tied.ancestors[0].stage
     post = {n.name for g, n in post_grad.nodes() if g.name.partition(" > ")[0] == kernels.graph}
-    given = (e for e in tied.ancestors if not e.pairs_backward or e.stage.name == "to_inductor")
-    pre = {name for each in given for name in each.by_name}
+    given = (
+        ancestor
+        for ancestor in tied.ancestors
+        if not ancestor.pairs_backward or ancestor.stage.name == "to_inductor"
+    )
+    pre = {name for stage in given for name in stage.by_name}
     for what, names, known in (
-        ("post-grad", _targets(kernels.kernel_to_post) | _targets(kernels.pre_to_post), post),
-        ("pre-grad", _targets(kernels.post_to_pre), pre),
+        (
+            "post-grad",
+            _collect_targets(kernels.kernel_to_post) | _collect_targets(kernels.pre_to_post),
+            post,
+        ),
+        ("pre-grad", _collect_targets(kernels.post_to_pre), pre),
     ):
         if unknown := sorted(names - known):
             yield finding("wrong", expected=f"names of {what} nodes", actual=unknown)
@@ -154,23 +164,23 @@ def _judge_links(
         ("kernel and post-grad", kernels.kernel_to_post, kernels.post_to_kernel),
         ("pre-grad and post-grad", kernels.pre_to_post, kernels.post_to_pre),
     ):
-        if one_way := sorted(_pairs(forth) ^ {(b, a) for a, b in _pairs(back)}):
+        if one_way := sorted(_collect_pairs(forth) ^ {(b, a) for a, b in _collect_pairs(back)}):
             links = [f"{a} - {b}" for a, b in one_way]
             yield finding("wrong", expected=f"the same {what} links both ways", actual=links)
 
 
-def _of_other_graphs(tied: TiedStage, kernels: KernelMap) -> list[str]:
+def _find_foreign_keys(tied: TiedStage, kernels: KernelMap) -> list[str]:
     """List the keys that this graph does not call, and that another has with the same nodes."""
-    own = {each.key for each in kernels.launches}
-    others = [each.kernel_to_post for each in tied.stage.kernels if each is not kernels]
+    own = {launch.key for launch in kernels.launches}
+    others = [other.kernel_to_post for other in tied.stage.kernels if other is not kernels]
     return [
         key
         for key, nodes in kernels.kernel_to_post.items()
-        if key not in own and any(each.get(key) == nodes for each in others)
+        if key not in own and any(mapping.get(key) == nodes for mapping in others)
     ]
 
 
-def _without(kernels: KernelMap, keys: list[str]) -> KernelMap:
+def _drop_keys(kernels: KernelMap, keys: list[str]) -> KernelMap:
     back = kernels.post_to_kernel.items()
     return replace(
         kernels,
@@ -179,11 +189,11 @@ def _without(kernels: KernelMap, keys: list[str]) -> KernelMap:
     )
 
 
-def _targets(links: Links) -> set[str]:
+def _collect_targets(links: Links) -> set[str]:
     return {name for names in links.values() for name in names}
 
 
-def _pairs(links: Links) -> set[tuple[str, str]]:
+def _collect_pairs(links: Links) -> set[tuple[str, str]]:
     return {(key, name) for key, names in links.items() for name in names}
 
 
@@ -198,9 +208,9 @@ _SCRIPT = Script(
 sources = list(node.meta.get("from_node") or ())
 for source in sources:
     sources += source.from_node
-actual = [[each.name, re.sub(r" at 0x\w+", "", each.target)] for each in sources if each.name]
+actual = [[item.name, re.sub(r" at 0x\w+", "", item.target)] for item in sources if item.name]
 """,
-    holds="any(each in expected or not expected for each in actual)",
+    holds="any(pair in expected or not expected for pair in actual)",
     write="""
 name, target = expected[0] if expected else ("origin", "")
 node.meta["from_node"] = [SimpleNamespace(name=name, target=target, from_node=[])]
@@ -225,6 +235,6 @@ FIELD = Field(
     types={"from_node": _is_chain},
     exemptions=(_BACKWARD, SIZE_ARITHMETIC, *COMPILER_MADE),
     judge_stage=_judge_stage,
-    snapshot=SnapshotText(_in_snapshot, position=3),
+    snapshot=SnapshotText(_show_in_snapshot, position=3),
     scripts={"from_node": _SCRIPT},
 )

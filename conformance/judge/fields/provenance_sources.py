@@ -18,22 +18,24 @@ _NO_CALL = None  # stands among the calls for an input or a constant
 def _judge(subject: Subject, truth: Step) -> Outcome | None:
     node = subject.node
     chain = [
-        each for each in zip(provenance(node), node.named_sources, strict=False) if each[0].name
+        entry for entry in zip(provenance(node), node.named_sources, strict=False) if entry[0].name
     ]
     if not chain or truth.phase != "forward" or not subject.tied.ancestors:
         return None  # what a first stage names was gone before anything was tied
     ours = {step.call for step in subject.origins.steps}
-    ours_too = ours | _calls(
-        subject.tied, [*node.stands_in_for, *(each.id for each in node.parents)]
+    ours_too = ours | _find_calls(
+        subject.tied, [*node.stands_in_for, *(parent.id for parent in node.parents)]
     )
     false = [source for source, ids in chain if not _is_true(subject, source, ids, ours_too)]
     if not false:
-        names_no_call = any(ids is not None and not _calls(subject.tied, ids) for _, ids in chain)
+        names_no_call = any(
+            ids is not None and not _find_calls(subject.tied, ids) for _, ids in chain
+        )
         return Correct(Leniency.TEMPLATE_SOURCE) if names_no_call else CORRECT
     if len(false) == len(chain) and "provenance" in subject.tied.stage.supplies:
         return None  # that rule reports a chain with no true entry
-    actual = [f"{each.name} ({provenance_text(each)})" for each in false]
-    right = {"from_node": [each.name for each in false]}
+    actual = [f"{source.name} ({provenance_text(source)})" for source in false]
+    right = {"from_node": [source.name for source in false]}
     return Fault("leaked", "only the node's own ancestors", actual, right=right)
 
 
@@ -42,20 +44,22 @@ def _is_true(
 ) -> bool:
     if ids is None:  # it was not made from a node, so only its name can speak for it
         parents = subject.tied.parents(subject.graph, subject.node)
-        known = {(each.name, each.target) for parent in parents for each in provenance(parent)}
-        return (source.name, source.target) in known | {(e.name, e.target) for e in parents}
-    theirs = _calls(subject.tied, ids)
+        known = {(entry.name, entry.target) for parent in parents for entry in provenance(parent)}
+        return (source.name, source.target) in known | {
+            (parent.name, parent.target) for parent in parents
+        }
+    theirs = _find_calls(subject.tied, ids)
     return not theirs or not ours.isdisjoint(theirs)
 
 
-def _calls(tied: TiedStage, ids: Iterable[int]) -> set[int | None]:
+def _find_calls(tied: TiedStage, ids: Iterable[int]) -> set[int | None]:
     """Return the calls of eager's that these frozen nodes are tied to."""
-    indexes = [_calls_by_id(each) for each in (tied, *tied.ancestors)]
-    return {call for number in ids for each in indexes for call in each.get(number, ())}
+    indexes = [_index_calls_by_id(stage) for stage in (tied, *tied.ancestors)]
+    return {call for number in ids for index in indexes for call in index.get(number, ())}
 
 
 @once_per_stage
-def _calls_by_id(tied: TiedStage) -> dict[int, list[int | None]]:
+def _index_calls_by_id(tied: TiedStage) -> dict[int, list[int | None]]:
     return {
         node.id: [step.call for step in tied.origins[graph.name, node.name].steps]
         if node.kind == "call"
@@ -70,7 +74,7 @@ _SCRIPT = Script(
 sources = list(node.meta.get("from_node") or ())
 for source in sources:
     sources += source.from_node
-actual = [each.name for each in sources]
+actual = [source.name for source in sources]
 """,
     holds="not {*actual} & {*expected}",
     write='node.meta["from_node"] = []',
@@ -82,7 +86,7 @@ FIELD = Field(
     since_format=3,
     due={StageKind.ANY},
     read=lambda _node: {},  # `provenance` has read it
-    show=lambda node: ", ".join(each.name for each in provenance(node) if each.name),
+    show=lambda node: ", ".join(source.name for source in provenance(node) if source.name),
     judge=_judge,
     scripts={"from_node": _SCRIPT},
 )

@@ -20,9 +20,11 @@ _NODE = re.compile(r"%\{(\w+)\}")
 def _read(node: LiveNode) -> dict[str, object]:
     if node.specs is None:
         return {"spec_names": None, "spec_state": None}
-    state = (f"{_STATE[e.kind.name]} {e.target}" for e in node.specs if e.kind.name in _STATE)
+    state = (
+        f"{_STATE[spec.kind.name]} {spec.target}" for spec in node.specs if spec.kind.name in _STATE
+    )
     # A constant among the outputs is no node, and has no name.
-    named = (each.arg.name for each in node.specs if each.arg.name)
+    named = (spec.arg.name for spec in node.specs if spec.arg.name)
     return {"spec_names": list(named), "spec_state": next(state, None)}
 
 
@@ -40,56 +42,61 @@ def _judge(subject: Subject) -> Outcome | None:
         actual, author = ", ".join(claimed) or None, _COPIER if _is_renamed(subject) else None
         return Fault(kind, ", ".join(own), actual, author=author)
     state = node.meta.get("spec_state")
-    used = _other_kind(subject, state) or _used_instead(subject, state) if state else None
+    used = _find_other_kind(subject, state) or _find_used_instead(subject, state) if state else None
     return Fault("wrong", used, state) if used else CORRECT
 
 
 def _is_renamed(subject: Subject) -> bool:
     """Whether it is a copy of an input that is called like a builtin, which FX does not allow."""
     node = subject.node
-    names = [each.name for each in subject.tied.parents(subject.graph, node)]
+    names = [parent.name for parent in subject.tied.parents(subject.graph, node)]
     return (
         node.derived == "copied" and names == node.meta["spec_names"] and names[0] in dir(builtins)
     )
 
 
-def _other_kind(subject: Subject, claimed: str) -> str | None:
+def _find_other_kind(subject: Subject, claimed: str) -> str | None:
     """Return eager's name for the tensor, if a parameter is called a buffer or the reverse."""
     kind, _, path = claimed.partition(" ")
     other = {"parameter": f"buffer {path}", "buffer": f"parameter {path}"}.get(kind)
-    return other if other in _read_in_eager(subject.tied) else None
+    return other if other in _collect_eager_reads(subject.tied) else None
 
 
-def _used_instead(subject: Subject, claimed: str) -> str | None:
+def _find_used_instead(subject: Subject, claimed: str) -> str | None:
     """Return the tensor that eager read where the graph reads this input, if that is another."""
     tied = subject.tied
-    steps = _steps_of_users(tied).get((subject.graph.name, subject.node.name), ())
-    if claimed not in _read_in_eager(tied) or any(claimed in each.reads for each in steps):
+    steps = _index_steps_of_users(tied).get((subject.graph.name, subject.node.name), ())
+    if claimed not in _collect_eager_reads(tied) or any(claimed in step.reads for step in steps):
         return None
-    unfed = (name for each in steps for name in each.reads if name not in _fed(tied)[each.call])
+    unfed = (
+        name
+        for step in steps
+        for name in step.reads
+        if name not in _index_fed_state(tied)[step.call]
+    )
     return next((name for name in unfed if not name.startswith("input")), None)
 
 
 @once_per_stage
-def _read_in_eager(tied: TiedStage) -> set[str]:
+def _collect_eager_reads(tied: TiedStage) -> set[str]:
     return {name for step in tied.eager.steps for name in step.reads}
 
 
 @once_per_stage
-def _steps_of_users(tied: TiedStage) -> dict[Key, list[Step]]:
+def _index_steps_of_users(tied: TiedStage) -> dict[Key, list[Step]]:
     """Map each node to the calls of eager's that its users stand for."""
     steps: dict[Key, list[Step]] = defaultdict(list)
     for key, origins in tied.origins.items():
         for name in tied.by_key[key].inputs:
-            steps[key[0], name] += (each for each in origins.steps if each.function)
+            steps[key[0], name] += (step for step in origins.steps if step.function)
     return dict(steps)
 
 
 @once_per_stage
-def _fed(tied: TiedStage) -> dict[int, set[str | None]]:
+def _index_fed_state(tied: TiedStage) -> dict[int, set[str | None]]:
     """Map each call of eager's to the state that the signature feeds its nodes."""
     fed: dict[int, set[str | None]] = defaultdict(set)
-    for key, steps in _steps_of_users(tied).items():
+    for key, steps in _index_steps_of_users(tied).items():
         for step in steps:
             fed[step.call].add(tied.by_key[key].meta.get("spec_state"))
     return fed

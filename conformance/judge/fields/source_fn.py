@@ -35,10 +35,10 @@ _PROPERTIES = {"numpy_T": "T", "matrix_H": "H"}  # by the names of their ATen op
 
 def _read(node: LiveNode) -> dict[str, object]:
     return {
-        "source_fn": _function_in(node.meta.get(node.source_key)),
-        "fwd_source_fn": _function_in(node.meta.get("fwd_source_fn_stack")),
+        "source_fn": _read_function(node.meta.get(node.source_key)),
+        "fwd_source_fn": _read_function(node.meta.get("fwd_source_fn_stack")),
         "source_key": node.source_key,
-        "outer_source_fns": _outer_functions(node.meta) or None,
+        "outer_source_fns": _read_outer_functions(node.meta) or None,
     }
 
 
@@ -46,32 +46,36 @@ def _is_stack(value: Any) -> bool:
     return isinstance(value, list | tuple) and all(map(is_named_pair, value))
 
 
-def _outer_functions(meta: Mapping[str, Any]) -> list[str]:
+def _read_outer_functions(meta: Mapping[str, Any]) -> list[str]:
     """Name the entries before the end of a stack, except the higher-order ops that belong there."""
-    outer = (each for key in _KEYS[:2] for _, each in (meta.get(key) or ())[:-1])
-    return [last_name(each) for each in outer if "higher_order" not in repr(each) + str(type(each))]
+    outer = (function for key in _KEYS[:2] for _, function in (meta.get(key) or ())[:-1])
+    return [
+        last_name(function)
+        for function in outer
+        if "higher_order" not in repr(function) + str(type(function))
+    ]
 
 
-def _function_in(claim: Any) -> str | None:
+def _read_function(claim: Any) -> str | None:
     """Return the function's name, from a `source_fn_stack` list or a `torch_fn` pair."""
     if not claim:
         return None
     return last_name(claim[1] if isinstance(claim[0], str) else claim[-1][1])
 
 
-def _in_snapshot(node: GraphNode, _stage: IndexedStage) -> Iterator[str]:
+def _show_in_snapshot(node: GraphNode, _stage: IndexedStage) -> Iterator[str]:
     if node.kind == "call" and node.function:
         yield f"source {node.function}"
 
 
 @of_calls
 def _judge(subject: Subject, truth: Step) -> Outcome:
-    claimed, expected = _claimed(subject), short_name(truth.function)
+    claimed, expected = _get_claimed(subject), short_name(truth.function)
     key = "fwd_source_fn_stack" if subject.uses_fwd_keys else subject.node.source_key
     if not claimed:
         return Fault("missing", expected or "a function", None, right={key: [""]})
     module = truth.modules[-1].type if truth.modules else subject.tied.eager.witness.model_type
-    if claimed == module or _same_function(claimed, expected):
+    if claimed == module or _is_same_function(claimed, expected):
         return _judge_outer(subject, truth) or CORRECT
     # A line runs many functions, and so does a custom Function's forward. A size is no torch call,
     # so eager has no function for it: it is tied to the calls around it.
@@ -84,25 +88,29 @@ def _judge_outer(subject: Subject, truth: Step) -> Fault | None:
     """Check that no other call of the model stands before the end of the stack."""
     around = {
         *map(short_name, (*truth.chain, *subject.graph.within)),
-        *(e.type for e in truth.modules),
+        *(module.type for module in truth.modules),
     }
     outer = subject.node.meta.get("outer_source_fns", ())
-    others = [each for each in outer if short_name(each) in _functions(subject.tied) - around]
-    return Fault("leaked", _claimed(subject), [*others, _claimed(subject)]) if others else None
+    others = [
+        name for name in outer if short_name(name) in _collect_functions(subject.tied) - around
+    ]
+    return (
+        Fault("leaked", _get_claimed(subject), [*others, _get_claimed(subject)]) if others else None
+    )
 
 
 @once_per_stage
-def _functions(tied: TiedStage) -> set[str]:
-    steps = [each for each in tied.eager.steps if each.custom_function != each.call]
-    ops = {short_name(each.function) for each in steps if "higher_order" not in each.function}
-    return ops | {module.type for each in steps for module in each.modules}
+def _collect_functions(tied: TiedStage) -> set[str]:
+    steps = [step for step in tied.eager.steps if step.custom_function != step.call]
+    ops = {short_name(step.function) for step in steps if "higher_order" not in step.function}
+    return ops | {module.type for step in steps for module in step.modules}
 
 
-def _claimed(subject: Subject) -> str:
+def _get_claimed(subject: Subject) -> str:
     return (subject.node.fwd_source_fn if subject.uses_fwd_keys else subject.node.source_fn) or ""
 
 
-def _same_function(claimed: str, expected: str) -> bool:
+def _is_same_function(claimed: str, expected: str) -> bool:
     if claimed in ("getattr", "__get__"):  # Dynamo's and export's names for a property
         return expected in ("T", "mT", "H", "mH", "real", "imag", "data")
     called = expected.removesuffix("_with_indices")  # where a pooling's `return_indices` leads
@@ -111,12 +119,12 @@ def _same_function(claimed: str, expected: str) -> bool:
 
 def _names_caller_or_callee(subject: Subject) -> bool:
     chain = subject.truth.chain if subject.truth else ()
-    return short_name(_claimed(subject)) in map(short_name, chain)
+    return short_name(_get_claimed(subject)) in map(short_name, chain)
 
 
 def _finishes_a_collective(subject: Subject) -> bool:
     kind = family(subject.node.op)
-    if kind not in ("wait_tensor", "copy") or family(_claimed(subject)) != kind:
+    if kind not in ("wait_tensor", "copy") or family(_get_claimed(subject)) != kind:
         return False
     return subject.truth is not None and subject.truth.call in subject.tied.eager.collective_calls
 
@@ -127,7 +135,7 @@ _EXEMPTIONS = (
     Exemption(
         Leniency.GETITEM,
         ("wrong",),
-        lambda subject: subject.node.unpacks and _claimed(subject) == "getitem",
+        lambda subject: subject.node.unpacks and _get_claimed(subject) == "getitem",
     ),
     Exemption(Leniency.CALLER_OR_CALLEE, ("wrong",), _names_caller_or_callee),
     Exemption(Leniency.COLLECTIVE_END, ("wrong",), _finishes_a_collective),
@@ -159,6 +167,6 @@ FIELD = Field(
     },
     exemptions=_EXEMPTIONS,
     picks_origin=True,
-    snapshot=SnapshotText(_in_snapshot, position=1),
+    snapshot=SnapshotText(_show_in_snapshot, position=1),
     scripts=dict.fromkeys(_KEYS, _SCRIPT),
 )

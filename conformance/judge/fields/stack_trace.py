@@ -36,7 +36,7 @@ def _show(node: GraphNode) -> str:
     return f"{node.frame.text}  (line {node.frame.line})" if node.frame else ""
 
 
-def _in_snapshot(node: GraphNode, _stage: IndexedStage) -> list[str]:
+def _show_in_snapshot(node: GraphNode, _stage: IndexedStage) -> list[str]:
     return [f"`{node.frame.text}`" if node.frame else "no source line"]
 
 
@@ -45,31 +45,35 @@ def _judge(subject: Subject, truth: Step) -> Outcome:
     node = subject.node
     if subject.tied.stage.is_truth and "stack_trace" in node.lacks:
         return Fault("missing", "the field", None)
-    claimed, true = _lines(node.frames), _lines(truth.frames)
+    claimed, true = _list_lines(node.frames), _list_lines(truth.frames)
     if claimed == true:
         return CORRECT
     # Beside those, torch keeps the frames of functions under `annotate_fn`.
-    kept = [e for e in truth.frames if e.function == "forward" or e in node.frames]
-    traits: tuple[str, ...] = ("only-forward-frames",) if claimed == _lines(kept) else ()
+    kept = [frame for frame in truth.frames if frame.function == "forward" or frame in node.frames]
+    traits: tuple[str, ...] = ("only-forward-frames",) if claimed == _list_lines(kept) else ()
     texts = [frame.text for frame in truth.frames]
     if claimed[-1:] == true[-1:] or (not claimed and _has_no_line_of_its_own(subject)):
         kind = "missing" if set(claimed) < set(true) else "wrong"
-        expected, actual = _stack(truth.frames), _stack(node.frames)
+        expected, actual = _describe_stack(truth.frames), _describe_stack(node.frames)
         is_tail = node.frames == truth.frames[len(true) - len(claimed) :]
         traits += ("outer-frames", "only-inner-frames") if is_tail else ("outer-frames",)
         return Fault(kind, expected, actual, traits, {"stack_trace": texts})
-    kind = "wrong" if _inside(subject, node.frames) else "missing"
-    return Fault(kind, *_distinct(truth.frame, node.frame), traits, {"stack_trace": texts[-1:]})
+    kind = "wrong" if _drop_callers(subject, node.frames) else "missing"
+    return Fault(
+        kind, *_describe_both(truth.frame, node.frame), traits, {"stack_trace": texts[-1:]}
+    )
 
 
 def _has_no_line_of_its_own(subject: Subject) -> bool:
     """Whether a node of a subgraph may come from no line of the user's but that of the call."""
-    frames = _frames_by_subgraph(subject.tied).get(subject.graph.name)
-    return any(frames and _lines(e.frames) == _lines(frames) for e in subject.origins.steps)
+    frames = _index_frames_by_subgraph(subject.tied).get(subject.graph.name)
+    return any(
+        frames and _list_lines(step.frames) == _list_lines(frames) for step in subject.origins.steps
+    )
 
 
 @once_per_stage
-def _frames_by_subgraph(tied: TiedStage) -> dict[str, tuple[Frame, ...]]:
+def _index_frames_by_subgraph(tied: TiedStage) -> dict[str, tuple[Frame, ...]]:
     found: dict[str, tuple[Frame, ...]] = {}
     for graph, node in tied.stage.nodes():
         if node.kind == "call":
@@ -82,34 +86,34 @@ def _lacks_only_callers(subject: Subject) -> bool:
     node, truth = subject.node, subject.truth
     if truth is None or subject.tied.stage.is_truth:
         return False
-    if _inside(subject, node.frames) != _inside(subject, truth.frames):
+    if _drop_callers(subject, node.frames) != _drop_callers(subject, truth.frames):
         return False
     parents = subject.tied.parents(subject.graph, node)
-    return not parents or any(len(each.frames) <= len(node.frames) for each in parents)
+    return not parents or any(len(parent.frames) <= len(node.frames) for parent in parents)
 
 
-def _inside(subject: Subject, frames: Sequence[Frame]) -> list[object]:
+def _drop_callers(subject: Subject, frames: Sequence[Frame]) -> list[object]:
     """Return the lines without the callers of the compiled frame, which Dynamo never sees."""
-    callers = _lines(subject.graph.callers or _first_callers(subject.tied))
-    return list(dropwhile(callers.__contains__, _lines(frames)))
+    callers = _list_lines(subject.graph.callers or _find_first_callers(subject.tied))
+    return list(dropwhile(callers.__contains__, _list_lines(frames)))
 
 
 @once_per_stage
-def _first_callers(tied: TiedStage) -> tuple[Frame, ...]:
+def _find_first_callers(tied: TiedStage) -> tuple[Frame, ...]:
     """Return the lines that called the frames which Dynamo compiled for the first stage."""
     first = tied.ancestors[-1].stage.graphs if tied.ancestors else ()
     return tuple({frame: None for graph in first for frame in graph.callers})
 
 
-def _lines(frames: Sequence[Frame]) -> list[object]:
+def _list_lines(frames: Sequence[Frame]) -> list[object]:
     return list(map(line_key, frames))
 
 
-def _stack(frames: Sequence[Frame]) -> list[str]:
+def _describe_stack(frames: Sequence[Frame]) -> list[str]:
     return [f"{frame.text} (line {frame.line})" for frame in frames]
 
 
-def _distinct(expected: Frame | None, actual: Frame | None) -> tuple[str | None, str | None]:
+def _describe_both(expected: Frame | None, actual: Frame | None) -> tuple[str | None, str | None]:
     """Return the text of both lines, with file and number if the texts are the same."""
     if expected and actual and expected.text == actual.text:
         return (
@@ -138,9 +142,9 @@ actual = [linecache.getline(file, int(line)).strip() for file, line in frames if
     holds="actual[-len(expected) :] == expected",
     write=r"""
 files = [file for file in [*linecache.cache, __file__] if $is_model_file]
-lines = ((file, *each) for file in files for each in enumerate(linecache.getlines(file), 1))
+lines = ((file, *line) for file in files for line in enumerate(linecache.getlines(file), 1))
 frames = {text.strip(): f'File "{file}", line {number}\n' for file, number, text in lines}
-node.meta["stack_trace"] = "".join(frames[each] for each in expected)
+node.meta["stack_trace"] = "".join(frames[text] for text in expected)
 """,
 )
 
@@ -155,6 +159,6 @@ FIELD = Field(
     types={"stack_trace": is_a(str)},
     exemptions=_EXEMPTIONS,
     picks_origin=True,
-    snapshot=SnapshotText(_in_snapshot, position=1, in_heading=True),
+    snapshot=SnapshotText(_show_in_snapshot, position=1, in_heading=True),
     scripts={"stack_trace": _SCRIPT},
 )

@@ -12,7 +12,7 @@ from conformance.judge.rule import CORRECT, Fault, Outcome, Subject
 _MARK = "_dynamo_static_input_type"
 
 
-def _in_snapshot(node: GraphNode, _stage: IndexedStage) -> Iterator[str]:
+def _show_in_snapshot(node: GraphNode, _stage: IndexedStage) -> Iterator[str]:
     if node.static and node.kind in ("input", "attribute"):
         yield "static" if node.static == "static" else f"static ({node.static})"
 
@@ -25,14 +25,16 @@ def _judge(subject: Subject) -> Outcome | None:
     if not kinds or subject.graph.role == "backward" or subject.graph.within:
         return None
     if "input" not in kinds and not node.static:
-        return Fault("missing", f"{node.holds[0]} is static", None, right=_right(subject, True))
+        return Fault(
+            "missing", f"{node.holds[0]} is static", None, right=_make_right_value(subject, True)
+        )
     if kinds == {"input"} and node.static:
         expected = f"{node.holds[0]} is not static"
-        return Fault("leaked", expected, node.static, right=_right(subject, False))
+        return Fault("leaked", expected, node.static, right=_make_right_value(subject, False))
     return CORRECT
 
 
-def _right(subject: Subject, is_static: bool) -> dict[str, bool]:
+def _make_right_value(subject: Subject, is_static: bool) -> dict[str, bool]:
     # Inductor is told its static inputs by position, and reads no key of `meta`.
     return {} if subject.tied.pairs_backward else {"tensor_dict": is_static}
 
@@ -50,7 +52,7 @@ FIELD = Field(
     show=lambda node: node.static or "",
     judge=_judge,
     types={"tensor_dict": lambda value: isinstance(value, dict)},
-    snapshot=SnapshotText(_in_snapshot, position=5),
+    snapshot=SnapshotText(_show_in_snapshot, position=5),
     scripts={"tensor_dict": _SCRIPT},
     comparable=lambda value: value.get(_MARK) if isinstance(value, dict) else type(value),
 )

@@ -11,7 +11,7 @@ from conformance.judge.exemptions import Exemption
 from conformance.judge.field import Field, LiveNode, Script, StageKind
 from conformance.judge.leniencies import Leniency
 from conformance.judge.rule import CORRECT, UNJUDGED, Fault, Outcome, Subject
-from conformance.judge.tensor_types import OTHER_INPUTS, ByType, meta_function_of
+from conformance.judge.tensor_types import OTHER_INPUTS, ByType, blame_meta_function
 from conformance.judge.tying.tied_stage import TiedStage, once_per_stage
 
 _SYMBOL = re.compile(r"\b[su]\d+\b")
@@ -23,57 +23,57 @@ def _read(node: LiveNode) -> dict[str, str | None]:
     return {"integer": str(next(leaves(node.val))) if is_integer else None}
 
 
-def _shapes(node: GraphNode) -> list[Shape]:
+def _list_shapes(node: GraphNode) -> list[Shape]:
     """Return the declared shape of each result. An integer counts as a shape of one size."""
     if "integer" in node.meta:
         return [(node.meta["integer"],)]
-    return [each.shape if each else () for each in node.val or ()]
+    return [declared.shape if declared else () for declared in node.val or ()]
 
 
-def _symbols(*sizes: int | str) -> set[str]:
-    return {name for each in sizes if isinstance(each, str) for name in _SYMBOL.findall(each)}
+def _parse_symbols(*sizes: int | str) -> set[str]:
+    return {name for size in sizes if isinstance(size, str) for name in _SYMBOL.findall(size)}
 
 
-def _all_symbols(node: GraphNode) -> set[str]:
-    return _symbols(*(size for shape in _shapes(node) for size in shape))
+def _collect_symbols(node: GraphNode) -> set[str]:
+    return _parse_symbols(*(size for shape in _list_shapes(node) for size in shape))
 
 
 def _show(node: GraphNode) -> str:
-    return ", ".join(map(_text, _shapes(node))) if _all_symbols(node) else ""
+    return ", ".join(map(_describe, _list_shapes(node))) if _collect_symbols(node) else ""
 
 
-def _text(shape: Shape) -> str:
+def _describe(shape: Shape) -> str:
     return f"[{', '.join(map(str, shape))}]"
 
 
 def _judge(subject: Subject) -> Outcome | None:
     node, tied = subject.node, subject.tied
-    if node.kind == "output" or not any(map(_symbols_of_inputs, (tied, *tied.ancestors))):
+    if node.kind == "output" or not any(map(_collect_input_symbols, (tied, *tied.ancestors))):
         return None
-    if fault := _wrong_number(node) or _changed_symbols(subject):
+    if fault := _judge_numbers(node) or _judge_symbols(subject):
         return fault
-    return (CORRECT if node.runs else UNJUDGED) if _all_symbols(node) else None
+    return (CORRECT if node.runs else UNJUDGED) if _collect_symbols(node) else None
 
 
-def _wrong_number(node: GraphNode) -> Fault | None:
-    for each in sorted(node.wrong_sizes, key=lambda each: each.is_layout):
-        value = "has a symbol that no input has" if each.value is None else f"is {each.value}"
+def _judge_numbers(node: GraphNode) -> Fault | None:
+    for wrong in sorted(node.wrong_sizes, key=lambda size: size.is_layout):
+        value = "has a symbol that no input has" if wrong.value is None else f"is {wrong.value}"
         return Fault(
             "wrong",
-            f"{each.what} is {each.real}",
-            f"{each.what} is {each.expression}, which {value}",
-            ("layout",) if each.is_layout else (),
-            {"val": [each.what, each.real]},
-            meta_function_of(node),
+            f"{wrong.what} is {wrong.real}",
+            f"{wrong.what} is {wrong.expression}, which {value}",
+            ("layout",) if wrong.is_layout else (),
+            {"val": [wrong.what, wrong.real]},
+            blame_meta_function(node),
         )
     return None
 
 
-def _changed_symbols(subject: Subject) -> Fault | None:
+def _judge_symbols(subject: Subject) -> Fault | None:
     """Compare the node's sizes with those that the same tensor had in the stage before."""
     node, tied = subject.node, subject.tied
-    alike = [each for each in tied.parents(subject.graph, node) if _is_same_value(node, each)]
-    faults = [_compared_with(subject, each) for each in alike]
+    alike = [parent for parent in tied.parents(subject.graph, node) if _is_same_value(node, parent)]
+    faults = [_compare_with(subject, parent) for parent in alike]
     return faults[0] if faults and all(faults) else None
 
 
@@ -86,21 +86,25 @@ def _is_same_value(node: GraphNode, parent: GraphNode) -> bool:
     )
 
 
-def _compared_with(subject: Subject, parent: GraphNode) -> Fault | None:
-    shapes = zip(_shapes(parent), _shapes(subject.node), strict=False)
+def _compare_with(subject: Subject, parent: GraphNode) -> Fault | None:
+    shapes = zip(_list_shapes(parent), _list_shapes(subject.node), strict=False)
     for old, new in ((a, b) for a, b in shapes if len(a) == len(b)):
         for dim, (before, now) in enumerate(zip(old, new, strict=True)):
-            if traits := _loss(subject, _symbols(before), _symbols(now)):
+            if traits := _classify_loss(subject, _parse_symbols(before), _parse_symbols(now)):
                 return Fault(
-                    "wrong", _text(old), _text(new), traits, {"val": [f"size {dim}", before]}
+                    "wrong",
+                    _describe(old),
+                    _describe(new),
+                    traits,
+                    {"val": [f"size {dim}", before]},
                 )
     return None
 
 
-def _loss(subject: Subject, before: set[str], now: set[str]) -> tuple[str, ...]:
+def _classify_loss(subject: Subject, before: set[str], now: set[str]) -> tuple[str, ...]:
     """Return the traits of the fault if a size has lost symbols, and else none."""
     lost = before - now
-    if lost & _symbols_of_inputs(subject.tied) and subject.node.kind == "call":
+    if lost & _collect_input_symbols(subject.tied) and subject.node.kind == "call":
         is_guarded = lost <= set(subject.tied.stage.specialized)
         return ("other-symbol" if now else "frozen", *(["guarded"] if is_guarded else []))
     # A new capture has symbols of its own, so here only a constant shows a loss.
@@ -110,12 +114,12 @@ def _loss(subject: Subject, before: set[str], now: set[str]) -> tuple[str, ...]:
 
 
 @once_per_stage
-def _symbols_of_inputs(tied: TiedStage) -> set[str]:
+def _collect_input_symbols(tied: TiedStage) -> set[str]:
     """Return the symbols that the stage's graphs take, or that arise in them from data."""
     return {
         name
         for _, node in tied.stage.nodes()
-        for name in _all_symbols(node)
+        for name in _collect_symbols(node)
         if node.kind == "input" or name.startswith("u")
     }
 

@@ -16,54 +16,61 @@ from conformance.judge.tensor_types import is_same_type
 
 def _read(node: LiveNode) -> dict[str, object]:
     claim = node.meta.get("tensor_meta")
-    is_absent = all(each is None for each in leaves(claim))  # ExecuTorch has a None for each result
-    return {"tensor_meta": None if is_absent else _types(claim)}
+    is_absent = all(leaf is None for leaf in leaves(claim))  # ExecuTorch has a None for each result
+    return {"tensor_meta": None if is_absent else _read_types(claim)}
 
 
-def _types(claim: Any) -> list[TensorType | None]:
+def _read_types(claim: Any) -> list[TensorType | None]:
     """Read a `TensorMetadata`, or a sequence with one for each result."""
     from conformance.torch_internals.tensors import described_type
 
     if isinstance(claim, list | tuple) and not hasattr(claim, "dtype"):
-        return [*leaves([_types(each) for each in claim])]
+        return [*leaves([_read_types(item) for item in claim])]
     return [described_type(claim)]
 
 
-def _text(types: list[TensorType | None]) -> str:
-    described = (f"{e} with strides {list(e.strides or ())}" if e else "no tensor" for e in types)
+def _describe(types: list[TensorType | None]) -> str:
+    described = (
+        f"{type_} with strides {list(type_.strides or ())}" if type_ else "no tensor"
+        for type_ in types
+    )
     return ", ".join(described)
 
 
 def _show(node: GraphNode) -> str:
-    return _text(node.meta.get("tensor_meta", []))
+    return _describe(node.meta.get("tensor_meta", []))
 
 
 def _judge(subject: Subject) -> Outcome | None:
     node, claimed = subject.node, subject.node.meta.get("tensor_meta")
-    real = [each.type if each else None for each in node.runs[0]] if node.runs else []
+    real = [value.type if value else None for value in node.runs[0]] if node.runs else []
     true = list(node.val or real)
     if node.kind == "output" or not any(true):
         return UNJUDGED if claimed and node.kind != "output" else None
     first = next(filter(None, true))
     right = {"tensor_meta": [first.dtype, [*map(str, first.shape)]]}
     if claimed is None:
-        return Fault("missing", _text(true), None, right=right) if _had_it(subject) else None
+        return Fault("missing", _describe(true), None, right=right) if _had_it(subject) else None
     if _agree(claimed, true) or (real and _agree(claimed, real) and not _is_symbolic(true)):
         return CORRECT  # if only the real value agrees, it is the `val` that is wrong
-    is_layout = _agree([replace(e, strides=None) if e else None for e in claimed], true)
+    is_layout = _agree([replace(type_, strides=None) if type_ else None for type_ in claimed], true)
     if is_layout and not real:
         return UNJUDGED  # only a run can tell whose strides are right
     right["tensor_meta"] += [[*map(str, first.strides or ())]]
-    return Fault("wrong", _text(true), _text(claimed), ("layout",) if is_layout else (), right)
+    return Fault(
+        "wrong", _describe(true), _describe(claimed), ("layout",) if is_layout else (), right
+    )
 
 
 def _had_it(subject: Subject) -> bool:
     parents = subject.tied.parents(subject.graph, subject.node)
-    return subject.node.derived == "kept" and any("tensor_meta" in each.meta for each in parents)
+    return subject.node.derived == "kept" and any(
+        "tensor_meta" in parent.meta for parent in parents
+    )
 
 
 def _is_symbolic(types: list[TensorType | None]) -> bool:
-    return any(isinstance(size, str) for each in types if each for size in each.shape)
+    return any(isinstance(size, str) for type_ in types if type_ for size in type_.shape)
 
 
 def _agree(claimed: list[TensorType | None], true: list[TensorType | None]) -> bool:
@@ -92,13 +99,13 @@ class _ByType:
             return False
         if self.value is other.value:
             return True
-        return bool(self._types()) and self._types() == other._types()
+        return bool(self._read_types()) and self._read_types() == other._read_types()
 
-    def _types(self) -> list[object]:
+    def _read_types(self) -> list[object]:
         from conformance.torch_internals.tensors import declared_type
 
         types = map(declared_type, leaves(self.value))
-        return [(each.dtype, each.shape, each.strides) for each in types if each]
+        return [(type_.dtype, type_.shape, type_.strides) for type_ in types if type_]
 
 
 # `expected` has the dtype and the shape of the first tensor, and perhaps its strides.

@@ -18,19 +18,21 @@ def _read(node: LiveNode) -> dict[str, object]:
     }
 
 
-def _bindings(node: GraphNode) -> dict[str, list[str] | None]:
+def _get_bindings(node: GraphNode) -> dict[str, list[str] | None]:
     """Return the symbols that each binding's path leads to. None if that is not its symbol."""
     bindings: dict[str, list[str] | None] = node.meta.get("unbacked_bindings", {})
     return bindings
 
 
 def _show(node: GraphNode) -> str:
-    return ", ".join(_bindings(node))
+    return ", ".join(_get_bindings(node))
 
 
 def _judge(subject: Subject) -> Outcome | None:
-    node, bindings = subject.node, _bindings(subject.node)
-    arising, bound_before = _symbols(subject.tied).get((subject.graph.name, node.name), ([], []))
+    node, bindings = subject.node, _get_bindings(subject.node)
+    arising, bound_before = _index_symbols(subject.tied).get(
+        (subject.graph.name, node.name), ([], [])
+    )
     if node.kind != "call" or node.calls_graph or node.val is None or not (arising or bindings):
         return None
     expected = f"binds {', '.join(arising) or 'nothing'}"
@@ -45,7 +47,7 @@ def _judge(subject: Subject) -> Outcome | None:
 
 
 @once_per_stage
-def _symbols(tied: TiedStage) -> dict[Key, tuple[list[str], list[str]]]:
+def _index_symbols(tied: TiedStage) -> dict[Key, tuple[list[str], list[str]]]:
     """Find for each node the symbols that arise in it, and those that it binds a second time."""
     found = {}
     for graph in tied.stage.graphs:
@@ -53,12 +55,14 @@ def _symbols(tied: TiedStage) -> dict[Key, tuple[list[str], list[str]]]:
         bound: set[str] = set()
         for node in graph.nodes:
             own = node.meta.get("unbacked", [])
-            if own or _bindings(node):
-                arising = [each for each in own if each not in seen]
-                again = [each for each in _bindings(node) if each in bound and each in own]
+            if own or _get_bindings(node):
+                arising = [symbol for symbol in own if symbol not in seen]
+                again = [
+                    symbol for symbol in _get_bindings(node) if symbol in bound and symbol in own
+                ]
                 found[graph.name, node.name] = arising, again
                 seen.update(own)
-                bound.update(_bindings(node))
+                bound.update(_get_bindings(node))
     return found
 
 

@@ -17,9 +17,9 @@ from conformance.judge.rule import CORRECT, UNJUDGED, Fault, Outcome, Subject
 from conformance.judge.tensor_types import (
     OTHER_INPUTS,
     ByType,
-    differing_layouts,
+    blame_meta_function,
+    find_differing_layouts,
     is_same_shape,
-    meta_function_of,
 )
 from conformance.judge.tying.tied_stage import TiedStage, once_per_stage
 
@@ -38,7 +38,7 @@ def _show(node: GraphNode) -> str:
         strides = f" with strides {list(type_.strides)}" if type_.strides else ""
         return f"{type_}{strides} at offset {type_.offset}"
 
-    return ", ".join(text(each) if each else "no tensor" for each in node.val or ())
+    return ", ".join(text(type_) if type_ else "no tensor" for type_ in node.val or ())
 
 
 def _judge(subject: Subject) -> Outcome | None:
@@ -48,18 +48,27 @@ def _judge(subject: Subject) -> Outcome | None:
         return None
     if not real:
         return None if node.subgraphs and node.kind == "attribute" else _judge_by_parent(subject)
-    faults = (_type_fault(node, run) for run in real)
+    faults = (_compare_types(node, run) for run in real)
     return next(filter(None, faults), None) or _judge_layout(node)
 
 
-def _type_fault(node: GraphNode, true: list[TensorType | None]) -> Fault | None:
+def _compare_types(node: GraphNode, true: list[TensorType | None]) -> Fault | None:
     if node.val is None:
-        return Fault("missing", _text(true), None, right={"val": [{}]})
+        return Fault("missing", _describe(true), None, right={"val": [{}]})
     if len(true) == len(node.val) and all(map(is_same_shape, node.val, true)):
         return None
-    right = [{"dtype": e.dtype, "shape": list(e.shape), "device": e.device} for e in true if e]
+    right = [
+        {"dtype": type_.dtype, "shape": list(type_.shape), "device": type_.device}
+        for type_ in true
+        if type_
+    ]
     return Fault(
-        "wrong", _text(true), _text(list(node.val)), (), {"val": right}, meta_function_of(node)
+        "wrong",
+        _describe(true),
+        _describe(list(node.val)),
+        (),
+        {"val": right},
+        blame_meta_function(node),
     )
 
 
@@ -68,21 +77,25 @@ def _judge_by_parent(subject: Subject) -> Outcome:
     node, tied = subject.node, subject.tied
     if node.derived not in ("kept", "copied") or node.kind != "call" or len(node.parents) != 1:
         return UNJUDGED
-    stage = next((each for each in tied.ancestors if node.parents[0].id in each.by_id), None)
+    stage = next(
+        (ancestor for ancestor in tied.ancestors if node.parents[0].id in ancestor.by_id), None
+    )
     if stage is None or not any((parent := stage.by_id[node.parents[0].id]).val or ()):
         return UNJUDGED
-    if node.val is not None and (node.subgraphs or _call(node, tied) != _call(parent, stage)):
+    if node.val is not None and (
+        node.subgraphs or _identify_call(node, tied) != _identify_call(parent, stage)
+    ):
         return UNJUDGED
-    return _type_fault(node, list(parent.val or ())) or CORRECT
+    return _compare_types(node, list(parent.val or ())) or CORRECT
 
 
-def _call(node: GraphNode, tied: TiedStage) -> object:
-    types = [each.val for each in _inputs_by_id(tied)[node.id]]
+def _identify_call(node: GraphNode, tied: TiedStage) -> object:
+    types = [source.val for source in _index_inputs(tied)[node.id]]
     return node.op, re.sub(r"%\{\w+\}", "%", node.arguments), types
 
 
 @once_per_stage
-def _inputs_by_id(tied: TiedStage) -> dict[int, list[GraphNode]]:
+def _index_inputs(tied: TiedStage) -> dict[int, list[GraphNode]]:
     return {
         node.id: [tied.by_key[graph.name, name] for name in node.inputs]
         for graph, node in tied.stage.nodes()
@@ -90,21 +103,21 @@ def _inputs_by_id(tied: TiedStage) -> dict[int, list[GraphNode]]:
 
 
 def _judge_layout(node: GraphNode) -> Outcome:
-    for declared, real in differing_layouts(node):
+    for declared, real in find_differing_layouts(node):
         sized = zip(real.shape, real.strides or (), strict=True)
         strides = [0 if size == 1 else stride for size, stride in sized]
         right = {"val": [{"shape": list(real.shape), "strides": strides, "offset": real.offset}]}
-        expected, actual = _layout_text(real), _layout_text(declared)
-        return Fault("wrong", expected, actual, ("layout",), right, meta_function_of(node))
+        expected, actual = _describe_layout(real), _describe_layout(declared)
+        return Fault("wrong", expected, actual, ("layout",), right, blame_meta_function(node))
     return CORRECT
 
 
-def _layout_text(type_: TensorType) -> str:
+def _describe_layout(type_: TensorType) -> str:
     return f"{type_} with strides {list(type_.strides or ())} at offset {type_.offset}"
 
 
-def _text(types: list[TensorType | None]) -> str:
-    return ", ".join(f"{each} on {each.device}" if each else "no tensor" for each in types)
+def _describe(types: list[TensorType | None]) -> str:
+    return ", ".join(f"{type_} on {type_.device}" if type_ else "no tensor" for type_ in types)
 
 
 _CONTAINER = Exemption(
@@ -121,15 +134,15 @@ for t in filter(torch.is_tensor, torch.utils._pytree.tree_leaves(value)):
     actual.append(dict(dtype=str(t.dtype).removeprefix("torch."), device=t.device.type))
     actual[-1].update(shape=[*t.shape], strides=strides, offset=t.storage_offset())
 """,
-    holds="all(any(each.items() <= found.items() for found in actual) for each in expected)",
+    holds="all(any(facts.items() <= found.items() for found in actual) for facts in expected)",
     write="""
 node.meta["val"] = []
-for each in expected:
-    dtype, shape = getattr(torch, each.get("dtype", "float32")), each.get("shape", ())
+for facts in expected:
+    dtype, shape = getattr(torch, facts.get("dtype", "float32")), facts.get("shape", ())
     with torch._subclasses.FakeTensorMode():
-        memory = torch.empty(1 << 40, dtype=dtype, device=each.get("device", "cpu"))
-        strides = each.get("strides", [0] * len(shape))
-        node.meta["val"].append(memory.as_strided(shape, strides, each.get("offset", 0)))
+        memory = torch.empty(1 << 40, dtype=dtype, device=facts.get("device", "cpu"))
+        strides = facts.get("strides", [0] * len(shape))
+        node.meta["val"].append(memory.as_strided(shape, strides, facts.get("offset", 0)))
 """,
 )
 

@@ -74,19 +74,19 @@ class Alignment:
         steps = self._aligned.get(key, [])
         callers = dict.fromkeys(step.caller for step in steps if step.caller is not None)
         if callers and not self._nodes[key].op.startswith(_OPS):  # it runs a whole backward
-            steps = [self._eager.steps[each] for each in callers]
+            steps = [self._eager.steps[caller] for caller in callers]
         placed = mark(self._placed.get(key, ()), Leniency.PLACED_TOO if steps else Leniency.PLACED)
         return tied_to([*steps, *placed], "aligned" if steps else "placed")
 
     def _align(self, events: list[Event], role: str) -> None:
         eager = self._eager
-        events = [each for each in events if not self._came_with_its_input(each)]
+        events = [event for event in events if not self._came_with_its_input(event)]
         ops = [
             index
             for index in range(len(eager.ops))
             if role == "joint" or (role == "forward") == eager.step_of(index).is_in_models_call
         ]
-        ours = [self._tokenize_event(each) for each in events]
+        ours = [self._tokenize_event(event) for event in events]
         theirs = [self._tokenize_eager_op(index) for index in ops]
         pairs = _align_twice(ours, theirs)
         dropped = defaultdict(list)
@@ -132,14 +132,16 @@ class Alignment:
         """Give each node that needs a place what eager ran between the paired ops around it."""
         ends = [(-1, -1), *pairs, (len(events), len(self._eager.ops))]
         for (i, after), (j, before) in pairwise(ends):
-            keys = dict.fromkeys((each.graph, each.node) for each in events[i + 1 : j + 1])
+            keys = dict.fromkeys((event.graph, event.node) for event in events[i + 1 : j + 1])
             if keys and i >= 0:  # a node is placed where it begins
                 keys.pop((events[i].graph, events[i].node), None)
             unsure = [key for key in keys if self._needs_a_place(key)]
             place = self._find_steps_between(after, before, role) if unsure else []
             for key in unsure:
                 is_whole_call = bool(self._nodes[key].subgraphs)
-                self._placed[key] += (e for e in place if is_whole_call or not e.enters_module)
+                self._placed[key] += (
+                    step for step in place if is_whole_call or not step.enters_module
+                )
 
     def _needs_a_place(self, key: Key) -> bool:
         """Whether the node's paired ops, if it has any, leave its line open.
@@ -150,7 +152,7 @@ class Alignment:
         steps, op = self._aligned.get(key), self._nodes[key].op
         if not steps or "." not in op or op == "aten.detach.default":
             return True
-        return len({each.frames for each in steps}) > 1
+        return len({step.frames for step in steps}) > 1
 
     def _find_steps_between(self, after: int, before: int, role: str) -> list[Step]:
         """Return the lines and calls that eager ran from one op to a later one."""

@@ -19,7 +19,9 @@ class EagerIndex:
         self.ops = witness.ops
         self.steps = witness.steps
         self.differentiated = {step.call for step in self.steps if step.phase == "backward"}
-        self._backward_callers = {e.call: e.caller for e in self.steps if e.caller is not None}
+        self._backward_callers = {
+            step.call: step.caller for step in self.steps if step.caller is not None
+        }
         self.collective_calls = {
             self.steps[op.step].call for op in self.ops if is_collective(op.op)
         }
@@ -80,9 +82,9 @@ class EagerIndex:
         visits = self.witness.visits
         low, high = bisect_left(visits, (after + 1,)), bisect_right(visits, (before + 1,))
         lines = [self.witness.lines[line] for _, line in visits[low:high]]
-        return [*reversed(lines), *(self._callers(self.step_of(after)) if after >= 0 else ())]
+        return [*reversed(lines), *(self._find_callers(self.step_of(after)) if after >= 0 else ())]
 
-    def _callers(self, step: Step) -> list[Step]:
+    def _find_callers(self, step: Step) -> list[Step]:
         """Return the lines that go on when a call returns. Python reports no new visit to them."""
         return [
             line

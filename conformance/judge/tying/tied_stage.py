@@ -25,20 +25,20 @@ class TiedStage:
     def parents(self, graph: Graph, node: GraphNode) -> list[GraphNode]:
         """Return a node's parents, or else the most similar nodes in the stage before."""
         observed = [
-            each.by_id[parent.id]
+            ancestor.by_id[parent.id]
             for parent in node.parents
-            for each in self.ancestors
-            if parent.id in each.by_id
+            for ancestor in self.ancestors
+            if parent.id in ancestor.by_id
         ]
         if observed or not self.ancestors:
             return observed
         similar = (
-            self.ancestors[0].by_similarity.get(each, ())
-            for each in self._similarity_keys(graph, node)
+            self.ancestors[0].by_similarity.get(key, ())
+            for key in self._list_similarity_keys(graph, node)
         )
         return next(filter(None, map(list, similar)), [])
 
-    def _similarity_keys(self, graph: Graph, node: GraphNode) -> list[object]:
+    def _list_similarity_keys(self, graph: Graph, node: GraphNode) -> list[object]:
         """Return the keys under which a similar node is found, the most telling first."""
         if node.kind != "call":
             return [*node.holds, node.name]
@@ -49,7 +49,7 @@ class TiedStage:
     def by_similarity(self) -> dict[object, list[GraphNode]]:
         alike = defaultdict(list)
         for graph, node in self.stage.nodes():
-            for key in self._similarity_keys(graph, node):
+            for key in self._list_similarity_keys(graph, node):
                 alike[key].append(node)
         return dict(alike)
 
@@ -68,11 +68,13 @@ class TiedStage:
 
     @cached_property
     def has_backward(self) -> bool:
-        return self.stage.awaits_backward or any(e.role != "forward" for e in self.stage.graphs)
+        return self.stage.awaits_backward or any(
+            graph.role != "forward" for graph in self.stage.graphs
+        )
 
     @cached_property
     def nested_calls(self) -> set[Key]:
-        return nested_call_nodes(self.stage)
+        return find_nested_calls(self.stage)
 
     @cached_property
     def by_name(self) -> dict[str, list[tuple[GraphNode, Origins | None]]]:
@@ -82,7 +84,7 @@ class TiedStage:
         return dict(named)
 
 
-def nested_call_nodes(stage: Stage) -> set[Key]:
+def find_nested_calls(stage: Stage) -> set[Key]:
     """Find the nodes by which a graph calls the graphs nested in it. They stand for no op.
 
     They pack a submodule's arguments, make the call, and unpack at either end.

@@ -42,7 +42,7 @@ from conformance.judge.leniencies import Leniency
 from conformance.judge.tying.alignment import Alignment
 from conformance.judge.tying.eager_index import EagerIndex
 from conformance.judge.tying.origins import Key, Origins, mark, tied_to
-from conformance.judge.tying.tied_stage import nested_call_nodes
+from conformance.judge.tying.tied_stage import find_nested_calls
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Ties:
             self._tie_unseen([key for key in keys if self._is_unseen(key)])
         for key, node in calls.items():
             self.origins[key] = self._revise_origins(key, node)
-        self.origins |= dict.fromkeys(nested_call_nodes(stage), Origins())
+        self.origins |= dict.fromkeys(find_nested_calls(stage), Origins())
 
     def ancestors(self) -> dict[int, Ancestor]:
         """Return this stage's nodes by id, for tying the stages after it."""
@@ -112,7 +112,7 @@ class Ties:
 
         Functionalization rebuilds a view where its memory is written, or next read.
         """
-        aliases = (each for step in steps for each in self._eager.aliases_of(step))
+        aliases = (alias for step in steps for alias in self._eager.aliases_of(step))
         return [*steps, *mark(aliases, Leniency.SHARED_MEMORY)] if node.views else steps
 
     def _walk_subgraphs(self, node: GraphNode) -> Iterator[Step]:
@@ -183,10 +183,12 @@ class Ties:
         if not (origins.steps and values and node.inputs) or node.views or node.derived == "":
             return False
         calls = {call for step in origins.steps for call in (step.call, step.custom_function)}
-        own = (each for call in calls for each in self._eager.values_of_call.get(call, ()))
-        inputs = (each for name in node.inputs for each in _list_values(self._nodes[key[0], name]))
+        own = (value for call in calls for value in self._eager.values_of_call.get(call, ()))
+        inputs = (
+            value for name in node.inputs for value in _list_values(self._nodes[key[0], name])
+        )
         value = values[0]
-        if not value.norm or any(same_values(value, each) for each in (*own, *inputs)):
+        if not value.norm or any(same_values(value, known) for known in (*own, *inputs)):
             return False
         return any(
             found.projections == value.projections
