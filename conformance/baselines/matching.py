@@ -78,7 +78,16 @@ class _Criterion:
 
 def _allows(wanted: OneOf, actual: str | None) -> bool:
     """Whether the value matches one of the wildcard patterns, or no pattern is given."""
-    return wanted is None or any(_fits(actual or "", each) for each in as_names(wanted))
+    return wanted is None or any(_fits(actual or "", pattern) for pattern in as_names(wanted))
+
+
+def _allows_op(wanted: OneOf, op: str | None) -> bool:
+    return wanted is None or any(selects(name, op or "") for name in as_names(wanted))
+
+
+def _allows_pattern(wanted: OneOf, pattern: str | None) -> bool:
+    """A handler such as `decompose_auto_functionalized._` also goes by its own name, `_`."""
+    return _allows(wanted, pattern) or _allows(wanted, (pattern or "").rpartition(".")[2])
 
 
 def _fits(name: str, pattern: str) -> bool:
@@ -94,19 +103,19 @@ def _before_wildcard(pattern: str) -> str:
     return re.split(r"[*?\[]", pattern, maxsplit=1)[0]
 
 
-def _places(found: _Found) -> tuple[tuple[str | None, str | None], ...]:
+def _list_places(found: _Found) -> tuple[tuple[str | None, str | None], ...]:
     """Return the finding's pipeline and stage, and those whose code its stage runs again."""
     traits = found.finding.traits
-    repeated = (each.removeprefix(REPEATS) for each in traits if each.startswith(REPEATS))
+    repeated = (trait.removeprefix(REPEATS) for trait in traits if trait.startswith(REPEATS))
     return (found.pipeline, found.finding.stage), *map(split_stage, repeated)
 
 
 def _is_in_place(wanted: tuple[OneOf, OneOf], places: Sequence[tuple[str, str]]) -> bool:
-    return any(all(map(_allows, wanted, each)) for each in places)
+    return any(all(map(_allows, wanted, place)) for place in places)
 
 
 @cache
-def _names(culprit: Culprit | None) -> list[str | None]:
+def _list_names(culprit: Culprit | None) -> list[str | None]:
     """Return the names by which an entry may refer to a culprit.
 
     A user's file also goes by its real path, as an entry's `./file` does once it is loaded.
@@ -139,23 +148,20 @@ _CRITERIA = (
         lambda wanted, checks: not set(checks).isdisjoint(as_names(wanted)),
     ),
     _Criterion(attrgetter("case"), attrgetter("case"), _allows),
-    *map(_by_name, ("kind", "inductor_pass", "pattern", "model")),
-    _Criterion(attrgetter("pipeline", "stage"), _places, _is_in_place),
+    *map(_by_name, ("kind", "inductor_pass", "model")),
+    _Criterion(attrgetter("pattern"), attrgetter("finding.pattern"), _allows_pattern),
+    _Criterion(attrgetter("pipeline", "stage"), _list_places, _is_in_place),
     _Criterion(
         attrgetter("culprit"),
         attrgetter("finding.culprit"),
-        lambda wanted, culprit: any(_allows(wanted, each) for each in _names(culprit)),
+        lambda wanted, culprit: any(_allows(wanted, name) for name in _list_names(culprit)),
     ),
     _Criterion(
         attrgetter("traits"),
         attrgetter("finding.traits"),
-        lambda wanted, traits: all(set(as_names(each)) & set(traits) for each in wanted),
+        lambda wanted, traits: all(set(as_names(one_of)) & set(traits) for one_of in wanted),
     ),
-    _Criterion(
-        attrgetter("op"),
-        attrgetter("finding.op"),
-        lambda wanted, op: wanted is None or any(selects(e, op or "") for e in as_names(wanted)),
-    ),
+    _Criterion(attrgetter("op"), attrgetter("finding.op"), _allows_op),
     _Criterion(
         attrgetter("keys"),
         lambda found: frozenset(faulty_keys(found.finding.expected, found.finding.actual)),
@@ -196,7 +202,7 @@ class MatchIndex:
 
     def __init__(self, matches: Sequence[Match]) -> None:
         self._all = (1 << len(matches)) - 1
-        self._columns = [_Column(each, matches) for each in _CRITERIA]
+        self._columns = [_Column(criterion, matches) for criterion in _CRITERIA]
 
     def positions(self, finding: Finding, case: str, pipeline: str) -> Iterator[int]:
         """Yield the position of each match that the finding agrees with, in order."""

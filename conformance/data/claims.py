@@ -68,4 +68,5 @@ def made_by_compiled_autograd(node: GraphNode) -> bool:
 
 def made_by_replace_pattern(node: GraphNode) -> bool:
     maker = node.authors.get("node")
-    return bool(maker and maker.culprit and maker.culprit.function == "_replace_pattern")
+    culprit = maker.culprit if maker else None
+    return culprit is not None and (culprit.through or culprit.name).endswith(":_replace_pattern")

@@ -14,6 +14,8 @@ from conformance.judge.field import val_in
 from conformance.torch_internals.distributed import is_dtensor
 from conformance.torch_internals.tensors import storages_of
 
+_SAVED_KEYS = ("custom", "stack_trace", "nn_module_stack", "source_fn_stack", "torch_fn")
+
 
 def model_traits(instance: Instance) -> Iterator[str]:
     """Yield the traits of a model and its inputs."""
@@ -24,30 +26,38 @@ def model_traits(instance: Instance) -> Iterator[str]:
     paths = list(model.named_modules(remove_duplicate=False)) if hasattr(model, "modules") else []
     if len({id(module) for _, module in paths}) < len(paths):
         yield "shared-module"
-    plain = [each for each in inputs if type(each) is torch.Tensor and each.layout == torch.strided]
-    if len({id(each.untyped_storage()) for each in plain}) < len(plain):
+    plain = [x for x in inputs if type(x) is torch.Tensor and x.layout == torch.strided]
+    if len({id(tensor.untyped_storage()) for tensor in plain}) < len(plain):
         yield "aliased-inputs"
 
 
 def traits_of_inputs(metas: Iterable[Mapping[str, Any]]) -> Iterator[str]:
     """Yield those of a model's traits that show in the `meta` of a graph's inputs."""
-    values = [each for each in map(val_in, metas) if isinstance(each, torch.Tensor)]
+    values = [value for value in map(val_in, metas) if isinstance(value, torch.Tensor)]
     if any(map(is_dtensor, values)):
         yield "dtensor"
-    storages = [storage for each in values for storage in storages_of(each) or ()]
+    storages = [storage for value in values for storage in storages_of(value) or ()]
     if len(set(storages)) < len(storages):
         yield "aliased-inputs"
 
 
 def node_traits(node: fx.Node) -> Iterator[str]:
     """Yield the traits that show in a node's place in its graph."""
-    producers = (each.target for each in node.all_input_nodes)
+    producers = (producer.target for producer in node.all_input_nodes)
     if node.target is operator.getitem and any(is_mode_wrapper(str(t)) for t in producers):
         yield "unpacks-mode-wrapper"
-    values = (each.meta.get("val") for each in (node, *node.all_input_nodes))
-    if len({getattr(each, "fake_mode", None) for each in leaves([*values])} - {None}) > 1:
+    if node.target is operator.getitem and _has_producers_metadata(node):
+        yield "has-producers-metadata"
+    values = (holder.meta.get("val") for holder in (node, *node.all_input_nodes))
+    if len({getattr(leaf, "fake_mode", None) for leaf in leaves([*values])} - {None}) > 1:
         yield "own-fake-mode"
     value = node.meta.get("example_value")
-    in_place = (each for each in node.users if last_name(each.target).endswith("_"))
-    if value is not None and any(each.meta.get("example_value") is value for each in in_place):
+    in_place = (user for user in node.users if last_name(user.target).endswith("_"))
+    if value is not None and any(user.meta.get("example_value") is value for user in in_place):
         yield "value-edited-in-place"
+
+
+def _has_producers_metadata(getitem: fx.Node) -> bool:
+    producer = getattr(getitem.args[0], "meta", {})
+    # As text, since an annotation may hold values such as tensors, whose `==` gives no bool.
+    return all(str(getitem.meta.get(key)) == str(producer.get(key)) for key in _SAVED_KEYS)

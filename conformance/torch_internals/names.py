@@ -85,6 +85,11 @@ class Internals:
         "naming Inductor's patterns",
         trigger=triggers.replace_match,
     )
+    apply_handler = Name(
+        "torch._inductor.pattern_matcher.GraphPatternEntry.apply",
+        "seeing what a user's pattern changes",
+        trigger=triggers.apply_pattern,
+    )
     give_up = Name(
         "torch._dynamo.exc.Unsupported.__init__",
         "saying why Dynamo gave up",
@@ -223,6 +228,21 @@ class Internals:
         "torch.fx.passes.graph_transform_observer.GraphTransformObserver.apply_graph_pass",
         "naming Inductor's passes",
         variable="pass_fn",
+    )
+    running_module_pass = Local(
+        "torch.fx.passes.graph_transform_observer.GraphTransformObserver.apply_gm_pass",
+        "naming Inductor's passes",
+        variable="pass_fn",
+    )
+    running_decomposition = Local(
+        "torch.fx.experimental.proxy_tensor.maybe_handle_decomp",
+        "knowing a user's decomposition",
+        variable="op",
+    )
+    composite_decompositions = Local(
+        "torch.export.exported_program._decompose_exported_program",
+        "knowing a user's decomposition",
+        variable="cia_to_decomp",
     )
     running_pattern = Local(
         "torch._inductor.pattern_matcher.PatternMatcherPass.apply",

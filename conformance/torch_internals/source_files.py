@@ -2,11 +2,11 @@
 
 import linecache
 import re
+import sys
 import sysconfig
 import traceback
 from collections.abc import Callable, Iterable
 from functools import cache
-from itertools import takewhile
 from pathlib import Path
 
 import torch
@@ -20,6 +20,8 @@ _STANDARD_LIBRARY = Path(sysconfig.get_paths()["stdlib"])
 _MODELS = (_PACKAGE / "shipped", TORCH / "_export" / "db" / "examples")
 # torch calls through these on its way from the user's line to an op.
 _TORCH_DEPENDENCIES = {"numpy", "sympy", "typing_extensions.py"}
+# The toolchains that shipped known defects speak for, as they do for torch.
+_TOOLCHAINS = ("torchao/", "executorch/", "onnxscript/", "onnx_ir/")
 # Generated code, and the made-up frames that export gives to the nodes it adds.
 _GENERATED = ("<eval_with_key>", "<string>", "<frozen ", "<torch_", "<invalid>", "torch/")
 _FRAME = re.compile(r'^\s*File "(.*)", line (\d+), in (.*)$', re.MULTILINE)
@@ -36,6 +38,21 @@ def is_user_file(file: str) -> bool:
     if path.is_relative_to(TORCH.parent) and _TORCH_DEPENDENCIES.intersection(path.parts):
         return False
     return not _is_standard(path)
+
+
+@cache
+def is_users_code(file: str) -> bool:
+    """Whether the user answers for a pass in this file, even if it is an installed package's."""
+    return is_user_file(file) and not portable_path(file).startswith(_TOOLCHAINS)
+
+
+@cache
+def portable_path(file: str) -> str:
+    """Return the path that an installed package's file has on every machine. Keep any other."""
+    path = Path(file)
+    installed = (Path(folder) for folder in sys.path if folder.endswith("-packages"))
+    root = next(filter(path.is_relative_to, [TORCH.parent, *installed]), None)
+    return path.relative_to(root).as_posix() if root else file
 
 
 def _is_standard(path: Path) -> bool:
@@ -56,23 +73,22 @@ def implements_ops(file: str, function: str) -> bool:
 @cache
 def user_frames(stack_trace: str) -> tuple[Frame, ...]:
     """Parse a `stack_trace`, and return the user's frames, outermost first."""
-    outside = takewhile(
-        lambda each: not implements_ops(each[0], each[2]), _FRAME.findall(stack_trace)
-    )
-    return tuple(
-        frame_at(file, int(line), function)
-        for file, line, function in outside
-        if is_user_file(file)
-    )
+    frames = []
+    for file, line, function in _FRAME.findall(stack_trace):
+        if implements_ops(file, function):
+            break
+        if is_user_file(file):
+            frames.append(frame_at(file, int(line), function))
+    return tuple(frames)
 
 
 def raised_by_harness(error: BaseException, outside: Iterable[Callable[..., object]]) -> bool:
     """Whether a line of ours raised it, in a call that went through none of these functions."""
     passed = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
     files = [Path(code.co_filename) for code in passed]
-    innermost = next(each for each in reversed(files) if not _is_standard(each))
+    innermost = next(file for file in reversed(files) if not _is_standard(file))
     is_ours = innermost.is_relative_to(_PACKAGE) and not is_user_file(str(innermost))
-    return is_ours and not any(each.__code__ in passed for each in outside)
+    return is_ours and not any(function.__code__ in passed for function in outside)
 
 
 def describe_exception(error: BaseException) -> str:

@@ -4,7 +4,7 @@ import inspect
 import linecache
 import re
 import sys
-import traceback
+from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from types import FrameType
@@ -59,10 +59,10 @@ def kind_of(file: str, function: str) -> Kind:
     return "tracer" if function == "TracerBase.create_node" else "machinery"
 
 
-def pass_and_pattern(frame: FrameType | None) -> tuple[str, str | None]:
+def pass_and_pattern(innermost: FrameType) -> tuple[str, str | None]:
     """Name the innermost of Inductor's passes on the stack, and the pattern that it applies."""
     function, pattern = "", internals.running_pattern
-    while frame is not None:
+    for frame in walk_outwards(innermost):
         code = frame.f_code
         if code is pattern.code and (entry := pattern.read(frame)) is not None:
             return function or "pattern_matcher", _pattern_name(entry)
@@ -70,31 +70,34 @@ def pass_and_pattern(frame: FrameType | None) -> tuple[str, str | None]:
             function = "partitioner"
         if not function and "_inductor/fx_passes" in code.co_filename:
             function = code.co_name
-        frame = frame.f_back
     return function, None
 
 
 def _pattern_name(entry: Any) -> str | None:
     if name := getattr(entry, "pattern_name", None):
         return str(name)
-    return getattr(getattr(entry, "handler", None) or _searched(entry), "__name__", None)
+    function = getattr(entry, "handler", None) or registered_function(entry, "search_fn")
+    name = getattr(function, "__name__", None)
+    # torch calls many handlers `_`, and only the function around each tells them apart.
+    return function.__qualname__.replace(".<locals>", "") if name == "_" else name
 
 
-def _searched(entry: Any) -> Any:
-    """Return the function that `register_replacement` searches for. Its check closes over it."""
-    check = getattr(entry, "extra_check", None)
-    closure = inspect.getclosurevars(check).nonlocals if inspect.isfunction(check) else {}
-    return closure.get("search_fn")
+def registered_function(entry: Any, name: Literal["search_fn", "replace_fn"]) -> Any:
+    """Return a function that `register_replacement` was given. Its check closes over both."""
+    function = _closure(getattr(entry, "extra_check", None)).get(name)
+    wraps_method = getattr(function, "__qualname__", "").startswith("_wrap_bound_method.")
+    return _closure(function)["fn"] if wraps_method else function
 
 
-def replacement_pattern(caller: FrameType) -> Any:
-    """Return torch's own pattern, if this frame applies one that `register_replacement` made.
+def _closure(function: Any) -> Mapping[str, Any]:
+    return inspect.getclosurevars(function).nonlocals if inspect.isfunction(function) else {}
 
-    A user's pattern has no say in its nodes' metadata, so there the frame itself answers for them.
-    """
-    function = _searched(caller.f_locals.get("self"))
-    code = getattr(inspect.unwrap(getattr(function, "func", function)), "__code__", None)
-    return function if code and not is_user_file(code.co_filename) else None
+
+def walk_outwards(frame: FrameType | None) -> Iterator[FrameType]:
+    """Yield a frame and its callers. `traceback.walk_stack` also works out each line, slowly."""
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
 
 
 def tracers_caller(tracer: FrameType) -> FrameType | None:
@@ -105,16 +108,14 @@ def tracers_caller(tracer: FrameType) -> FrameType | None:
     making nodes through proxies.
     """
     is_past_traced_code = "_dynamo" in tracer.f_code.co_filename
-    frame: FrameType | None = tracer
     nearest = None
-    while frame is not None:
+    for frame in walk_outwards(tracer):
         part = _part_in_tracing(frame.f_code.co_filename, frame.f_code.co_qualname)
         if part == "decides" and is_past_traced_code:
             return frame
         nearest = nearest or (frame if part != "helps" else None)
         if part in ("runs", "is traced"):
             is_past_traced_code = part == "runs"
-        frame = frame.f_back
     code = nearest.f_code if nearest else None
     return nearest if code and kind_of(code.co_filename, code.co_qualname) == "compiler" else None
 
@@ -147,5 +148,5 @@ def line_in_dynamo() -> tuple[object, str]:
 def inside_inductor() -> bool:
     """Whether Inductor's `compile_fx` is on the stack."""
     own = (Internals.enter_inductor, Internals.compile_forward, Internals.compile_backward)
-    names = {each.attribute for each in own}
-    return any(frame.f_code.co_name in names for frame, _ in traceback.walk_stack(sys._getframe()))
+    names = {name.attribute for name in own}
+    return any(frame.f_code.co_name in names for frame in walk_outwards(sys._getframe()))

@@ -88,6 +88,15 @@ def replace_match() -> None:
     CallFunction(sine.target, Arg()).match(sine).replace_with_graph(make_graph(), [x])
 
 
+def apply_pattern() -> None:
+    from torch._inductor import pattern_matcher
+
+    patterns = pattern_matcher.PatternMatcherPass()
+    sine = pattern_matcher.CallFunction(torch.ops.aten.sin.default, pattern_matcher.Arg())
+    pattern_matcher.register_graph_pattern(sine, pass_dict=patterns)(lambda _match, _x: None)
+    patterns.apply(fx.GraphModule({}, make_graph()))
+
+
 def give_up() -> None:
     from torch._dynamo.exc import Unsupported
 

@@ -40,13 +40,13 @@ class _Damage:
 
 
 def _imitate(node: Any, damage: _Damage) -> None:
-    model = next(each for each in node.graph.nodes if each.name == damage.model)
+    model = next(other for other in node.graph.nodes if other.name == damage.model)
     keys = keys_by_check()[damage.check]
     own = {key: value for key, value in node.meta.items() if key not in keys}
     node.meta = own | {key: value for key, value in model.meta.items() if key in keys}
 
 
-def _damaged(damage: _Damage | None, request: CellRequest) -> Cell:
+def _run_damaged(damage: _Damage | None, request: CellRequest) -> Cell:
     """Run the cell with one node damaged. Its number is the order in which it is frozen."""
     freeze, numbers = descent.Descent.freeze, itertools.count(1)
 
@@ -65,28 +65,29 @@ def _damaged(damage: _Damage | None, request: CellRequest) -> Cell:
 
 
 def _run(request: CellRequest, damage: _Damage | None = None) -> Cell:
-    work = partial(_damaged, damage, request)
+    work = partial(_run_damaged, damage, request)
     return Runner("cpu", Limits()).run_work(work, request, worth_warming=True)
 
 
 def _neighbours(cell: Cell, finding: Finding) -> list[GraphNode]:
     """Return the graph's sound nodes that say something else in the field, nearest first."""
-    stage = next(each for each in cell.stages if each.name == finding.stage)
+    stage = next(stage for stage in cell.stages if stage.name == finding.stage)
     nodes = [node for graph, node in stage.nodes() if graph.name == finding.graph]
     at = next(index for index, node in enumerate(nodes) if node.name == finding.node)
     check = finding.check
     return [
         node
-        for _, node in sorted(enumerate(nodes), key=lambda each: abs(each[0] - at))
+        for _, node in sorted(enumerate(nodes), key=lambda numbered: abs(numbered[0] - at))
         if node.kind == "call" and check not in node.faulty
         if claims(node, check) != claims(nodes[at], check)
     ]
 
 
-def _on_neighbours(request: CellRequest, cell: Cell, found: list[Finding]) -> Iterator[Finding]:
+def _damage_neighbours(request: CellRequest, cell: Cell, found: list[Finding]) -> Iterator[Finding]:
     """Damage one neighbour for each field that the entry explains, and yield the findings."""
-    on_nodes = [each for each in found if each.node and keys_by_check().get(each.check)]
-    for check in dict.fromkeys(each.check for each in on_nodes):
+    keys = keys_by_check()
+    on_nodes = [finding for finding in found if finding.node and keys.get(finding.check)]
+    for check in dict.fromkeys(finding.check for finding in on_nodes):
         pairs = ((f, n) for f in on_nodes if f.check == check for n in _neighbours(cell, f))
         for finding, node in itertools.islice(pairs, _TRIES):
             damaged = _run(request, _Damage(node.id, finding.node or "", check))
@@ -96,36 +97,47 @@ def _on_neighbours(request: CellRequest, cell: Cell, found: list[Finding]) -> It
                 break
 
 
-def _blamed_elsewhere(request: CellRequest, found: list[Finding]) -> tuple[Finding, ...]:
+def _blame_elsewhere(request: CellRequest, found: list[Finding]) -> tuple[Finding, ...]:
     if request.pipeline != PROBE:
-        found = [replace(each, stage="pass:mine", culprit=culprit_of(_imitate)) for each in found]
+        found = [
+            replace(finding, stage="pass:mine", culprit=culprit_of(_imitate)) for finding in found
+        ]
     cell = Cell("another", request.pipeline, Status.FAILED, tuple(found))
     return judge_cell(cell, request.defects, request.environment, request.question).findings
 
 
-def outcome(defect: Defect, defects: tuple[Defect, ...]) -> str:
+def try_defect(defect: Defect, defects: tuple[Defect, ...]) -> str:
+    """Try to get an entry to excuse another culprit, and say how that went."""
     request = CellRequest(defect.case, defect.pipeline, current_environment("cpu"), defects)
     cell = _run(request)
-    found = [each for each in cell.findings if each.known == defect.slug]
+    found = [finding for finding in cell.findings if finding.known == defect.slug]
     if cell.status is Status.UNSUPPORTED:
         return f"not tried, as its case {cell.reason}"
     if not found:
         return "FAILED: its cell does not show it"
-    planted = list(_on_neighbours(request, cell, found))
-    for finding in (*planted, *_blamed_elsewhere(request, found)):
+    planted = list(_damage_neighbours(request, cell, found))
+    for finding in (*planted, *_blame_elsewhere(request, found)):
         if finding.known:
             return f"FAILED: {finding.known} excuses {finding.check} at {finding.stage}"
     if planted:
         return "by damage to a neighbour"
-    why = "no neighbour has the field" if any(each.node for each in found) else "it is on no node"
+    why = (
+        "no neighbour has the field"
+        if any(finding.node for finding in found)
+        else "it is on no node"
+    )
     return f"by blaming its finding on another, as {why}"
 
 
 def run_narrowness(area: str = "") -> bool:
     """Test the entries whose case is in `area`, or all, and return whether each is narrow."""
     defects, environment = Suite(shipped_cases()).defects(), current_environment("cpu")
-    current = [each for each in defects if each.affects(environment.torch, "cpu")]
-    outcomes = {each.slug: outcome(each, defects) for each in current if each.case.startswith(area)}
+    current = [defect for defect in defects if defect.affects(environment.torch, "cpu")]
+    outcomes = {
+        defect.slug: try_defect(defect, defects)
+        for defect in current
+        if defect.case.startswith(area)
+    }
     narrow = sum(text.startswith("by ") for text in outcomes.values())
     failed = {slug: text for slug, text in outcomes.items() if text.startswith("FAILED")}
     print(f"\n{narrow} of this torch's {len(outcomes)} known defects are narrow")

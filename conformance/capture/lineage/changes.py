@@ -64,14 +64,14 @@ def carries_provenance(new: fx.Node, old: fx.Node) -> bool:
     A rewrite does not copy `from_node`: it nests the old chain in a longer one.
     """
     theirs, ours = old.meta.get("from_node"), list(sources_in(new.meta.get("from_node")))
-    return isinstance(theirs, list) and all(each in ours for each in theirs)
+    return isinstance(theirs, list) and all(source in ours for source in theirs)
 
 
 def sources_in(from_node: object) -> Iterator[object]:
     """Walk a `from_node` chain, each entry before those nested in it."""
-    for each in from_node if isinstance(from_node, list) else ():
-        yield each
-        yield from sources_in(getattr(each, "from_node", None))
+    for source in from_node if isinstance(from_node, list) else ():
+        yield source
+        yield from sources_in(getattr(source, "from_node", None))
 
 
 def comparable_meta(node: fx.Node) -> ComparableMeta:

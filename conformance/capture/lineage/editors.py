@@ -10,7 +10,7 @@ from typing import Any
 
 from torch import fx
 
-from conformance.capture.lineage.culprits import culprit_at
+from conformance.capture.lineage.culprits import editor_at
 from conformance.capture.lineage.descent import Descent
 from conformance.data.trace import Author, Culprit
 from conformance.torch_internals.hooks import hooked
@@ -93,7 +93,7 @@ class Editors:
                 return None
             if kind != "machinery":
                 is_old = self._descent.of(node).derived in ("kept", "copied")
-                return culprit_at(frame) if kind == "user" or is_old else None
+                return editor_at(frame) if kind == "user" or is_old else None
             frame = frame.f_back
         return None
 

@@ -48,12 +48,12 @@ class Saves:
 
 def _nodes(program: Any) -> list[fx.Node]:
     """List the program's inputs and calls, without the `getitem`s that the loader makes anew."""
-    modules = (each for each in program.graph_module.modules() if isinstance(each, fx.GraphModule))
-    nodes = (node for each in modules for node in each.graph.nodes)
     return [
-        n
-        for n in nodes
-        if n.op in ("placeholder", "call_function") and n.target is not operator.getitem
+        node
+        for module in program.graph_module.modules()
+        if isinstance(module, fx.GraphModule)
+        for node in module.graph.nodes
+        if node.op in ("placeholder", "call_function") and node.target is not operator.getitem
     ]
 
 

@@ -35,19 +35,21 @@ class NamedSources:
 
     def of(self, node: fx.Node) -> tuple[tuple[int, ...] | None, ...]:
         """Resolve each entry of the node's chain, as `GraphNode.named_sources` holds them."""
-        return tuple(self._resolve(_key(each)) for each in sources_in(node.meta.get("from_node")))
+        chain = sources_in(node.meta.get("from_node"))
+        return tuple(self._resolve(_key(source)) for source in chain)
 
     def note_first(self, node: fx.Node, number: int) -> None:
         """Note the entries of a node that has no parents, and was frozen with this id."""
-        for each in sources_in(node.meta.get("from_node")):
-            self._first_holders[_key(each)].add(number)
+        for source in sources_in(node.meta.get("from_node")):
+            self._first_holders[_key(source)].add(number)
 
     def _resolve(self, key: object) -> tuple[int, ...] | None:
         named = self._nodes.get(key)
         if named is None and key not in self._first_holders:
             return None
         parents = self._descent.of(named).parents if named else ()
-        return tuple(sorted({each.id for each in parents} or self._first_holders.get(key, set())))
+        ids = {parent.id for parent in parents}
+        return tuple(sorted(ids or self._first_holders.get(key, set())))
 
 
 def _key(source: object) -> object:
