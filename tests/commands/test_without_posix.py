@@ -49,7 +49,7 @@ def run(tmp_path):
 
 
 def test_the_commands_that_need_no_torch_work(run, tmp_path):
-    (tmp_path / "fxc-old").mkdir()
+    (tmp_path / "fxc-bytecode").mkdir()
     says = {
         ("--help",): "reproduce",
         ("run", "--help"): "--pipeline",
