@@ -37,12 +37,12 @@ from conformance.eager.observations import (
 )
 from conformance.eager.rounding import Movement, Rounding, Run, measure_movements
 from conformance.eager.shared_state import preserving
+from conformance.torch_internals.fingerprints import fingerprint
 from conformance.torch_internals.hooks import own_error
 from conformance.torch_internals.names import internals
 from conformance.torch_internals.refusals import refusal
 from conformance.torch_internals.settings import keeping_harness_config
 from conformance.torch_internals.source_files import raised_by_harness
-from conformance.torch_internals.tensors import fingerprint
 
 Freeze = Callable[[fx.GraphModule], Program]
 

@@ -10,9 +10,9 @@ from conformance.data.ops import is_uninitialised
 from conformance.data.trace import Event, Role, Value, Values
 from conformance.eager.instance import in_final_backward
 from conformance.torch_internals.distributed import wait_for_collective
+from conformance.torch_internals.fingerprints import fingerprint, fingerprints
 from conformance.torch_internals.modes import AtenOps, tensors_in, tracing_fakes
 from conformance.torch_internals.op_names import function_name
-from conformance.torch_internals.tensors import fingerprint, fingerprints
 
 
 class Stream:

@@ -9,8 +9,9 @@ import torch
 
 from conformance.data.ops import is_uninitialised
 from conformance.data.trace import EagerOp, Value
+from conformance.torch_internals.fingerprints import fingerprint
 from conformance.torch_internals.names import internals
-from conformance.torch_internals.tensors import fingerprint, inner_tensors
+from conformance.torch_internals.tensors import inner_tensors
 
 
 @dataclass(eq=False, slots=True)

@@ -14,8 +14,9 @@ from conformance.data.trace import NO_INPUT, NOT_HELD
 from conformance.eager.instance import Execution, Instance, call_model, execute
 from conformance.eager.shared_state import read_slots
 from conformance.torch_internals.distributed import is_dtensor
+from conformance.torch_internals.fingerprints import fingerprint
 from conformance.torch_internals.names import internals
-from conformance.torch_internals.tensors import fingerprint, inner_tensors, tensor_type
+from conformance.torch_internals.tensors import inner_tensors, tensor_type
 
 Check = Literal["outputs", "gradients", "mutations"]
 Key = tuple[Check, str]

@@ -29,6 +29,7 @@ from conformance.torch_internals.autograd import (
 )
 from conformance.torch_internals.control_flow import plain_control_flow
 from conformance.torch_internals.distributed import wait_for_collective
+from conformance.torch_internals.fingerprints import fingerprint
 from conformance.torch_internals.hooks import hooked
 from conformance.torch_internals.modes import (
     AtenOps,
@@ -40,7 +41,7 @@ from conformance.torch_internals.modes import (
     written_by,
 )
 from conformance.torch_internals.names import Internals, internals
-from conformance.torch_internals.tensors import fingerprint, is_static
+from conformance.torch_internals.tensors import is_static
 
 _WATCHED_UNCOUNTED = 20_000  # ops, after which a model is counted before it is watched any further
 

@@ -7,7 +7,7 @@ from conformance.data.ops import selects, short_name
 from conformance.data.plain import json_value, stable_repr
 from conformance.data.values import ValueIndex, same_values
 from conformance.judge.fields.module_stack import dotted_path
-from conformance.torch_internals.tensors import fingerprint
+from conformance.torch_internals.fingerprints import fingerprint
 
 
 def random(*shape):

@@ -11,7 +11,7 @@ from conformance.capture.stages import Capture
 from conformance.capture.tracing import watch_eager
 from conformance.eager import watcher
 from conformance.eager.python_events import Hooks
-from conformance.torch_internals.tensors import fingerprint
+from conformance.torch_internals.fingerprints import fingerprint
 
 
 class Doubling(torch.autograd.Function):

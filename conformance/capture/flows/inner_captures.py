@@ -30,9 +30,9 @@ from conformance.data.trace import Stage
 from conformance.eager.instance import Instance, numbered_tensors, preserving_rng_state
 from conformance.judge.field import StageKind
 from conformance.judge.fields import due_at, without
+from conformance.torch_internals.fingerprints import fingerprint
 from conformance.torch_internals.hooks import hooked
 from conformance.torch_internals.names import Internals, internals
-from conformance.torch_internals.tensors import fingerprint
 
 _DYNAMO = ("dynamo:captured",)
 _UNPRESERVED = (

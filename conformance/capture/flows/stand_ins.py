@@ -8,8 +8,8 @@ from unittest import mock
 
 import torch
 
+from conformance.torch_internals.fingerprints import fingerprint
 from conformance.torch_internals.names import internals
-from conformance.torch_internals.tensors import fingerprint
 
 _KINDS = ("parameter", "buffer", "attribute")
 

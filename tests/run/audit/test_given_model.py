@@ -150,10 +150,14 @@ def test_a_parameters_hook_is_kept():
 def test_the_callers_model_is_audited_and_stays_unchanged(forks, monkeypatch):
     monkeypatch.setattr(auditor, "why_not_fork_caller", lambda: None if forks else "asked to")
     model = through_hook().share_memory()  # which a fork could write to
-    (cell,) = audit(model, (torch.randn(3, 4),), pipelines=["dynamo"], check=False).report.cells
-    assert not wrong_results(cell)
-    forms = {(seen.check, seen.name): seen.form for seen in cell.stages[0].observations}
-    assert forms["gradients", "parameter second.0.weight"] == "float32[4, 4]"
+
+    def doubled(module, _inputs):
+        return lambda *args: [result * 2 for result in module(*args)]
+
+    result = audit(model, (torch.randn(3, 4),), backends=[doubled], check=False)
+    wrong = {(found.check, found.message) for found in result.new if found.size}
+    assert ("gradients", "parameter second.1.weight") in wrong
+    assert "mutations" not in dict(wrong)
     assert model.second[1].num_batches_tracked == 0
     assert all(parameter.grad is None for parameter in model.parameters())
 
