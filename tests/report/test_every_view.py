@@ -154,7 +154,7 @@ def test_a_strict_audit_tells_its_new_causes_from_the_known_ones(visit, audited)
     new, known = (
         page.locator(f".example:has(.{mark}) code").all_text_contents() for mark in ("new", "known")
     )
-    assert [each.split()[0] for each in new] == ["_replace_pattern", "forget", "misplace"]
+    assert [each.split()[0] for each in new] == ["add_to_mul", "forget", "misplace"]
     assert {*report.defects} - {*known} == {"replace-pattern-drops-metadata"}  # the pass called it
     for text in texts(audited):
         assert all(text.count(f" [{slug}]") == 1 for slug in known)

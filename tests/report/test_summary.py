@@ -11,7 +11,7 @@ from sample_reports import format_1, report_of
 from conformance import Audit
 from conformance.data.results import AccountItem, Cell, Coverage, FieldTally, Finding, Status
 from conformance.data.trace import Culprit, Graph, GraphNode, Stage
-from conformance.judge.nodes import coverage, judge_nodes
+from conformance.judge.nodes import count_coverage, judge_nodes
 from conformance.judge.tying.tied_stage import TiedStage
 from conformance.judge.tying.ties import Ties
 from conformance.report.html import to_html
@@ -146,5 +146,5 @@ def test_a_node_that_is_made_from_a_guessed_one_is_guessed_too():
         ties = Ties(eager, stage, lineage)
         lineage |= ties.ancestors()
         ancestors = (TiedStage(stage, eager, ties.origins, ancestors), *ancestors)
-        guessed.append(coverage(stage.name, judge_nodes(ancestors[0])).guessed)
+        guessed.append(count_coverage(stage.name, judge_nodes(ancestors[0])).guessed)
     assert guessed == [0, 1, 1]
