@@ -7,6 +7,9 @@ import pytest
 from installing import install
 from support import REPOSITORY, conformance, write
 
+from conformance import InputError
+from conformance.judge import fields
+
 MODEL = """
 import torch
 
@@ -116,3 +119,9 @@ def test_an_extension_that_fails_to_import_is_an_error(group, tmp_path):
     assert ran.returncode == 2
     assert f"'mine' in {group} (broken:IT) failed to import: ModuleNotFoundError" in ran.stderr
     assert "Traceback" not in ran.stderr
+
+
+def test_an_added_field_cannot_take_the_name_of_another_check(monkeypatch):
+    monkeypatch.setattr(fields, "extension_names", lambda group: ["stack_trace"])
+    with pytest.raises(InputError, match=r"'stack_trace' .*: another check has this name"):
+        fields.added_fields.__wrapped__()

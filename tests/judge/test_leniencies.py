@@ -1,8 +1,10 @@
 """A report counts the nodes that needed a leniency, and no others."""
 
 import pytest
+import torch
 from hand_built import call, eager_run, first_stage, later_stage, line
 from msgspec.structs import replace
+from support import run_case
 
 from conformance import Case
 from conformance.data.trace import Trace
@@ -37,3 +39,38 @@ def test_a_node_with_an_observed_origin_does_not_count_for_a_placed_parent():
     )
     later = later_stage(call("fused", 1, id=3, parents=[1, 2], frames=line(0)))
     assert count(eager_run(("sin", 1)), first, later) == [{Leniency.PLACED: 1}, {}]
+
+
+# Real programs, for leniencies that no case of the suite needs.
+
+
+@torch.compiler.allow_in_graph
+def sin_cos(x):
+    sine = x.sin()
+    return sine.cos()
+
+
+class CallsWholeFunction(torch.nn.Module):
+    def forward(self, x):
+        return sin_cos(x) + 1
+
+
+def test_one_node_for_a_whole_function_has_the_callers_line():
+    cell = run_case(Case(CallsWholeFunction, lambda: (torch.randn(3),)), "dynamo")
+    assert cell.findings == ()
+    assert cell.coverage[0].leniencies == {Leniency.PLACED_TOO: 1}
+
+
+def test_a_pass_may_give_a_clone_the_val_of_its_input():
+    def add_clone(module):
+        (sin,) = module.graph.find_nodes(op="call_function", target=torch.ops.aten.sin.default)
+        with module.graph.inserting_after(sin):
+            clone = module.graph.call_function(torch.ops.aten.clone.default, (sin,))
+        clone.meta = dict(sin.meta)
+        sin.replace_all_uses_with(clone, lambda user: user is not clone)
+
+    options = {"passes": {"captured": [add_clone]}, "stop_after": ["captured"]}
+    case = Case(CallsWholeFunction, lambda: (torch.randn(3),), **options)
+    cell = run_case(case, "export_nonstrict")
+    assert cell.unexplained == ()
+    assert cell.coverage[-1].fields["fake_value"].exempt == {Leniency.COPIED_VAL: 1}

@@ -181,7 +181,9 @@ def test_a_new_key_of_torchs_fails_a_case_and_is_a_note_in_an_audit():
     (finding,) = run_case(case, "export_nonstrict").unexplained
     assert (finding.check, finding.stage, finding.actual) == ("census", "captured", "novel")
     result = audit(nn.Tanh(), (torch.randn(3),), pipelines=["export_nonstrict"], **options)
-    assert ["'novel'" in note for note in result.report.notes] == [True]
+    of_torchs_key, of_own_key = result.report.notes
+    assert "'novel'" in of_torchs_key and "'mine'" not in of_torchs_key
+    assert "drop 'mine'" in of_own_key
 
 
 def written_step_by_step(x):

@@ -53,8 +53,8 @@ def added_fields() -> dict[str, Field]:
     """Load the fields of other packages."""
     names = extension_names(_FIELDS)
     taken = {*built_in_fields(), *extension_names(_RULES), *OTHER_CHECKS}
-    for name in sorted(taken.intersection(names)):
-        raise InputError(f"entry point {name!r} in {_FIELDS}: another check has this name")
+    if clashes := taken.intersection(names):
+        raise InputError(f"entry point {min(clashes)!r} in {_FIELDS}: another check has this name")
     return {name: load_extension(_FIELDS, name, Field) for name in names}
 
 
