@@ -1,5 +1,6 @@
 """What a user's pass, pattern or decomposition asked for is the user's, whoever made it."""
 
+import re
 from functools import partial
 
 import pytest
@@ -12,9 +13,12 @@ from torch.fx.passes.graph_transform_observer import GraphTransformObserver
 from torch.fx.passes.split_module import split_module
 
 from conformance import audit, watch
+from conformance.baselines.matching import Match, MatchIndex
+from conformance.baselines.suite import Suite, shipped_cases
 from conformance.capture.lineage.culprits import culprit_of_error
 from conformance.capture.lineage.observer import current, observing
 from conformance.data.options import Limits
+from conformance.data.results import Finding
 from conformance.run.runner import Runner
 from conformance.torch_internals.source_files import TORCH, is_users_code
 
@@ -267,3 +271,37 @@ def watch_handler(edit):
 )
 def test_a_watch_fails_a_handler_that_is_named_as_torchs_are(edit):
     assert isolated(watch_handler, edit) == {("_", True)}
+
+
+def name_maker_in_inductor():
+    from torch._inductor.decomposition import decompositions, register_decomposition
+
+    decompositions.pop(aten.abs.default, None)
+    register_decomposition(aten.abs.default)(decompose)
+    makers = []
+
+    def look(graph):
+        (node,) = graph.find_nodes(op="call_function", target=aten.relu.default)
+        makers.append(current().descent.of(node).authors["node"].culprit)
+
+    with observing():
+        options = {"post_grad_custom_pre_pass": look}
+        torch.compile(Model(), options=options)(torch.ones(3))
+    return [(maker.function, maker.is_users) for maker in makers]
+
+
+def test_a_decomposition_that_is_registered_with_inductor_is_the_users():
+    assert isolated(name_maker_in_inductor) == [("decompose", True)]
+
+
+def test_no_shipped_entry_can_name_a_users_file():
+    matches = [match for defect in Suite(shipped_cases()).defects() for match in defect.match]
+    folders = {re.split("[/:]", name)[0] for match in matches for name in match.culprit or ()}
+    assert folders == {"torch", "torchao", "<meta kernel>"}
+
+
+@pytest.mark.parametrize(("wanted", "found"), [("_", [0]), ("fuse._", [0]), ("fold._", [])])
+def test_a_nameless_handler_goes_by_the_function_around_it_and_by_its_own_name(wanted, found):
+    index = MatchIndex([Match("stack_trace", pattern=wanted)])
+    finding = Finding("stack_trace", "missing", pattern="fuse._")
+    assert list(index.positions(finding, "case", "inductor")) == found
