@@ -48,7 +48,8 @@ def _has_judged(cell: Cell, rule: str) -> bool:
     field = all_fields().get(rule)
     tallies = {coverage.stage: coverage.fields.get(rule) for coverage in cell.coverage}
     for stage in cell.stages:
-        if stage.kernels and rule in stage.supplies:
+        is_mapped = any(kernels.kernel_to_post for kernels in stage.kernels)
+        if is_mapped and field is not None and StageKind.KERNELS in field.due:
             return True
         # With no annotation anywhere, each node is right to have none, and that shows nothing.
         is_there = (

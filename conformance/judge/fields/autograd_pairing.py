@@ -1,5 +1,5 @@
 """`partitioner_tag` has the true phase, and a backward node's `seq_nr` is that of a node of its
-own forward call.
+own forward call. A forward node takes no new number that leaves its backward without a partner.
 """
 
 from collections import defaultdict
@@ -59,7 +59,30 @@ def _judge_call(subject: Subject, truth: Step) -> Outcome:
         return Fault("wrong", truth.phase, actual, right={"is_gradient_acc": not node.accumulates})
     if node.seq_nr is None:
         return Fault("missing", "a seq_nr", None, ("seq_nr",), {"seq_nr": []})
-    return _judge_partner(subject, truth) if truth.phase == "backward" else CORRECT
+    if truth.phase == "backward":
+        return _judge_partner(subject, truth)
+    return (_judge_new_number(subject) if truth.phase == "forward" else None) or CORRECT
+
+
+def _judge_new_number(subject: Subject) -> Fault | None:
+    """Check that a forward node has not given up a number that only backward nodes have now."""
+    node, tied = subject.node, subject.tied
+    parents = tied.parents(subject.graph, node) if node.parents else []
+    former = [parent.seq_nr for parent in parents if parent.partitioner_tag == "forward"]
+    if node.seq_nr in former:
+        return None
+    for orphan in filter(None, map(_index_unpaired_backward(tied).get, former)):
+        expected = f"the seq_nr of its backward, {orphan.op}"
+        return Fault("wrong", expected, "a new seq_nr", ("seq_nr", "renumbered"))
+    return None
+
+
+@once_per_stage
+def _index_unpaired_backward(tied: TiedStage) -> dict[int | None, GraphNode]:
+    """Map each `seq_nr` that no forward node of the stage has to a backward node that has it."""
+    paired = {None, *_index_forward_by_seq_nr(tied)}
+    backward = (node for _, node in tied.stage.nodes() if node.backward and not node.accumulates)
+    return {node.seq_nr: node for node in backward if node.seq_nr not in paired}
 
 
 def _judge_partner(subject: Subject, truth: Step) -> Outcome:

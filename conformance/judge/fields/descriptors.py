@@ -76,10 +76,11 @@ def _judge(subject: Subject) -> Outcome | None:
         return CORRECT if claimed in node.holds else Fault("wrong", node.holds[0], claimed)
     if not node.runs:
         return UNJUDGED
-    return next(_judge_values(subject, node), CORRECT)
+    outcomes = sorted(_judge_values(subject, node), key=lambda outcome: outcome == UNJUDGED)
+    return outcomes[0] if outcomes else CORRECT
 
 
-def _judge_values(subject: Subject, node: GraphNode) -> Iterator[Fault]:
+def _judge_values(subject: Subject, node: GraphNode) -> Iterator[Outcome]:
     """Check tangents, outputs and gradients by their values, as they have no identity."""
     named = subject.tied.eager.witness.named_values
     if len(node.runs[0]) != len(node.descriptors):
@@ -87,13 +88,16 @@ def _judge_values(subject: Subject, node: GraphNode) -> Iterator[Fault]:
     for claimed, value in zip(node.descriptors, node.runs[0], strict=False):
         if value is None or _is_one_of(value, named.get(claimed or "", ())):
             continue
-        # A value that matches no name at all is a matter for `outputs` and `gradients`.
+        if claimed is not None and not claimed.startswith(_CHECKABLE):
+            continue
         kinds = ("tangent",) if node.kind == "input" else ("output", "gradient")
         true = [
             n for n, values in named.items() if n.startswith(kinds) and _is_one_of(value, values)
         ]
-        if true and (claimed is None or claimed.startswith(_CHECKABLE)) and value.norm > 0:
+        if true and value.norm > 0:
             yield Fault("wrong" if claimed else "missing", true[0], claimed)
+        elif claimed:  # eager has no such value, which is a matter for `outputs` and `gradients`
+            yield UNJUDGED
 
 
 def _is_one_of(value: Value, values: tuple[Value, ...]) -> bool:
