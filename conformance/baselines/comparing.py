@@ -8,7 +8,6 @@ from conformance.baselines.defects import Defect, DefectIndex, find_vanished, ju
 from conformance.baselines.faults import added_faults
 from conformance.baselines.selection import Run, SuiteRecords
 from conformance.baselines.snapshots.environments import EnvironmentKey, first_recording
-from conformance.baselines.snapshots.folder import locked
 from conformance.baselines.snapshots.store import Store
 from conformance.baselines.versions import is_release, releases_around
 from conformance.data.case import as_names
@@ -24,8 +23,10 @@ class Baselines:
 
     def __init__(self, run: Run, records: SuiteRecords, environment: Environment) -> None:
         self.records = records
-        self.history = DefectHistory(records, environment, run.options.defect)
         self._run = run
+        self._history = DefectHistory(records, environment, run.options.defect)
+        by_slug = {defect.slug: defect for defect in reversed(records.defects)}
+        self._asked = by_slug.get(run.options.defect or "")  # None if this suite has no such entry
         self._environment = environment
         self._recorded = records.recorded or first_recording(environment)
         has_records = records.recorded or records.snapshots
@@ -38,19 +39,30 @@ class Baselines:
         folder = None if run.options.update else records.snapshots
         self._stores = [Store(folder, self._recorded, key) for key in keys] if folder else []
 
-    @property
-    def asked_defect(self) -> Defect | None:
-        """The entry that `--defect` names, if it applies to this suite."""
-        return next(
-            (defect for defect in self.records.defects if defect.slug == self._run.options.defect),
-            None,
-        )
+    def is_wanted(self, case: str, pipeline: str) -> bool:
+        """Whether the cell has to be run, given the defect that `--defect` may name."""
+        if self._asked is None:
+            return not self._run.options.defect
+        return self._history.may_show(self._asked, case, pipeline)
+
+    def is_unrelated(self, cell: Cell) -> bool:
+        """Whether the cell was run in search of a defect, and has nothing to say about it."""
+        if self._asked is None or cell.status.is_bad or cell.shows(self._asked.slug):
+            return False
+        may_be_fixed = any(change.kind == "reduced" for change in cell.drift)
+        return not (may_be_fixed or self._history.showed(self._asked, cell.case, cell.pipeline))
+
+    def lacks_record(self, cell: Cell) -> bool:
+        """Whether only running the cell could tell if it shows the defect that is asked for."""
+        if self._asked is None or cell.status is Status.UNSUPPORTED:
+            return False
+        return not self._history.has_record(self._asked, cell.case, cell.pipeline)
 
     def compare(self, cell: Cell) -> Cell:
         """Return the cell with its differences from the records, as findings or as drift."""
         if cell.status is Status.ERROR:
             return cell
-        fixed, changed = tuple(self.history.find_fixed(cell)), self._compare_snapshot(cell)
+        fixed, changed = tuple(self._history.find_fixed(cell)), self._compare_snapshot(cell)
         texts = self._recorded_texts(cell) if changed else []
         better = fixed or tuple(_find_reduced(cell, texts))
         differences = (*self._find_vanished(cell), *_find_spread(cell, texts), *changed)
@@ -82,12 +94,8 @@ class Baselines:
 
     def _recorded_texts(self, cell: Cell) -> list[str]:
         """Return the cell's snapshots from this device. Those of another have other faults."""
-        texts = []
-        for store in self._stores:
-            with locked(store.folder, writing=False):
-                files = store.cell_files(cell.case, cell.pipeline)
-            if (source := store.source(files)).device == store.key.device:
-                texts.append(files.text(str(source)))
+        found = ((store.key, *store.read(cell.case, cell.pipeline)) for store in self._stores)
+        texts = (text for key, source, text in found if source.device == key.device)
         return [text for text in texts if text and not text.startswith("unsupported: ")]
 
     def _account(self, cell: Cell) -> Iterator[AccountItem]:

@@ -105,11 +105,6 @@ known_option = click.option(
 )
 
 
-def workers_arguments(workers: int | None) -> list[str]:
-    """Return `-n` as `conformance run` takes it, for a command that calls that."""
-    return [] if workers is None else [f"-n{workers}"]
-
-
 def output_options(function: F) -> F:
     """Add `--json FILE` and the like. Each arrives as a keyword argument of its own name."""
     for name, (what, _, kind) in reversed(FORMATS.items()):

@@ -2,7 +2,7 @@ import subprocess
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -23,7 +23,7 @@ from conformance.run.releases.bisecting import (
     releases_between,
 )
 from conformance.run.releases.interpreters import release_number
-from conformance.run.releases.other_torch import Selection, report_on
+from conformance.run.releases.other_torch import report_on
 
 # To git, every other status below 128 means "new" too, so a mistake of ours must not give one.
 _OLD, _NEW, _SKIP, _ABORT = 0, 1, 125, 128
@@ -42,9 +42,10 @@ def command() -> None:
 @shared.device_option
 def releases(old: str, new: str, case: Path, pipelines: tuple[str, ...], device: str) -> None:
     """Bisect the releases from OLD to NEW on CASE. Exits 1 if it does not change."""
-    run = resolve(RunOptions((case,), pipelines=pipelines, no_snapshots=True))
-    between = releases_between(release_number(old), release_number(new), known_releases(run))
-    report = cache(partial(report_on, selection=Selection([case], pipelines, device, ["-n0"])))
+    options = RunOptions((case,), pipelines=pipelines, device=device, no_snapshots=True, workers=0)
+    listed = known_releases(resolve(options))
+    between = releases_between(release_number(old), release_number(new), listed)
+    report = cache(lambda release: report_on(release, options))
     index = first_change(between, report)
     if index is None:
         raise SystemExit(f"{case} is the same on {between[0]} and {between[-1]}")
@@ -98,9 +99,10 @@ def commit(
     old = old_results(old_report, case, pipelines)
     if build and subprocess.run(build, shell=True, check=False).returncode:
         _skip("the build failed")
-    names = [cell.pipeline for cell in old.cells]
+    names = tuple(cell.pipeline for cell in old.cells)
+    options = RunOptions((case,), pipelines=names, device=old.environment.device, workers=0)
     try:
-        new = report_on(torch, Selection([case], names, old.environment.device, ["-n0"]))
+        new = report_on(torch, options)
     except InputError as error:
         _skip(str(error))
     for cell in (cell for cell in new.cells if not is_checked(cell)):

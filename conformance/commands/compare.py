@@ -1,16 +1,18 @@
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import click
 
 from conformance.baselines.selection import resolve
 from conformance.commands import _shared as shared
 from conformance.commands._cases import default_cases
-from conformance.data.options import RunOptions
+from conformance.data.options import Limits, RunOptions
 from conformance.report.diff.reports import defect_progress, diff_reports
 from conformance.report.diff.views import output_diff
 from conformance.report.fixes import tally_text
 from conformance.run.releases.interpreters import announce_installs, check_torch
-from conformance.run.releases.other_torch import Selection, report_on, same_cells_on
+from conformance.run.releases.other_torch import report_on
 
 
 @click.command("compare")
@@ -29,33 +31,27 @@ def command(
     old: str,
     new: str,
     paths: tuple[Path, ...],
-    pipelines: tuple[str, ...],
-    device: str,
-    keyword: str,
-    defect: str | None,
-    workers: int | None,
     timeout: float,
     json: Path | None,
     markdown: Path | None,
+    **given: Any,
 ) -> None:
     """Run cases on two builds of torch, and diff. Exits 1 if NEW has a regression.
 
     OLD and NEW are releases, such as 2.13.0, Python interpreters that have torch, or built
     checkouts of torch.
     """
-    paths = paths or (default_cases(),)
+    options = RunOptions(paths or (default_cases(),), limits=Limits(timeout), **given)
     # Installing a release takes minutes, so all that can be refused is refused first.
-    resolve(RunOptions(paths, pipelines=pipelines, defect=defect, no_snapshots=True))
+    resolve(replace(options, no_snapshots=True))
     check_torch(old)
     check_torch(new)
-    announce_installs([old, new], device)
-    options = ["-k", keyword, f"--timeout={timeout}", *shared.workers_arguments(workers)]
-    selection = Selection(paths, pipelines, device, options)
-    before = report_on(old, selection.adding("--defect", defect) if defect else selection)
-    after = same_cells_on(new, before, selection) if defect else report_on(new, selection)
+    announce_installs([old, new], options.device)
+    before = report_on(old, options)
+    after = report_on(new, replace(options, defect=None), before if options.defect else None)
     diff = diff_reports(before, after)
     output_diff(diff, json, markdown)
-    if defect:
+    if defect := options.defect:
         fixed, remaining = defect_progress(defect, before, after)
         click.echo(f"{defect}: {tally_text(len(fixed), len(remaining))}")
     raise SystemExit(1 if diff.regressions else 0)

@@ -48,13 +48,10 @@ def command(
     pipelines: tuple[str, ...],
     backends: tuple[str, ...],
     cells_of: Path | None,
-    workers: int | None,
-    exit_first: bool,
     verbose: bool,
     timeout: float,
     memory: int | None,
     shard: str | None,
-    remote: tuple[str, ...],
     **given: Any,
 ) -> None:
     """Run cases: PATHS, else cases/ here, else the suite shipped with the package."""
@@ -68,8 +65,8 @@ def command(
         shard=parse_shard(shard),
         **given,  # the other options have the names of their fields
     )
-    finished = run_session(options, workers=workers, exit_first=exit_first, remote=remote)
-    report, console = finished.report, make_console()
+    report, finished = run_session(options)
+    console = make_console()
     try:
         write_outputs(report, outputs)  # first, in case nobody is reading the terminal any more
     finally:
@@ -77,7 +74,7 @@ def command(
             print_report(console, report, verbose=verbose)
         for note in finished.notes:
             say(console, note)
-    if finished.error:
+    if finished.error:  # from writing snapshots or entries; the report is still whole
         raise finished.error
     if not report.cells and not report.partial:
         raise _nothing_selected(options, shard, report.environment.torch)

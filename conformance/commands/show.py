@@ -13,7 +13,7 @@ from rich.text import Text
 
 from conformance.baselines.defects import summaries_of
 from conformance.baselines.snapshots.environments import EnvironmentKey, read_recorded
-from conformance.baselines.snapshots.folder import locked, require_listing, snapshot_files
+from conformance.baselines.snapshots.folder import require_listing, snapshot_files
 from conformance.baselines.snapshots.store import Store
 from conformance.baselines.suite import Suite
 from conformance.commands import _causes
@@ -143,7 +143,7 @@ def _print_all(report: Report, source: str | None, *, verbose: bool) -> None:
 
 def _print_stages(console: Console, cell: Cell, source: str | None, *, verbose: bool) -> None:
     """Print a cell's stages, beside the source of its case if it has one."""
-    console.rule(Text(spell_out(f"{cell.case} [{cell.pipeline}]: {cell.status}")))
+    console.rule(Text(spell_out(f"{cell.name}: {cell.status}")))
     if (lines := (cell.snapshot or "").count("\n")) > _MOST_STAGE_LINES and not verbose:
         say(console, f"-v prints its stages, in {lines} lines")
         return
@@ -184,10 +184,8 @@ def _print_recorded(store: Store, case: str, pipelines: tuple[str, ...]) -> None
     stored = in_order(file.pipeline for file in snapshot_files(store.folder / case))
     found = []
     for pipeline in pipelines or stored:
-        with locked(store.folder, writing=False):
-            files = store.cell_files(case, pipeline)
-        source = store.source(files)
-        if text := files.text(str(source)):
+        source, text = store.read(case, pipeline)
+        if text:
             found.append(f"{case} [{pipeline}], as recorded for {source}\n{text}")
         elif pipelines:
             raise InputError(f"{store.folder} has no snapshot of {case} [{pipeline}] for {source}")

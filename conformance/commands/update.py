@@ -1,4 +1,5 @@
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -6,9 +7,9 @@ from conformance.commands import _shared as shared
 from conformance.commands._cases import own_cases
 from conformance.data.errors import InputError
 from conformance.data.files import write_atomically
+from conformance.data.options import RunOptions
 from conformance.report.json_file import read_report
 from conformance.run.releases.interpreters import is_release_number
-from conformance.run.releases.other_torch import Selection
 from conformance.run.releases.recording import SuiteUpdater
 
 
@@ -25,15 +26,7 @@ from conformance.run.releases.recording import SuiteUpdater
 @shared.snapshots_option
 @click.option("--markdown", type=shared.UPDATE_SUMMARY, help="Write the summary as Markdown.")
 def command(
-    targets: tuple[str, ...],
-    files: tuple[Path, ...],
-    pipelines: tuple[str, ...],
-    device: str,
-    keyword: str,
-    workers: int | None,
-    accept: bool,
-    snapshots: Path | None,
-    markdown: Path | None,
+    targets: tuple[str, ...], files: tuple[Path, ...], markdown: Path | None, **given: Any
 ) -> None:
     """Record the snapshots of RELEASES of torch, or of all recorded ones, and say what changed.
 
@@ -41,17 +34,15 @@ def command(
     is refused.
     """
     named = [target for target in targets if is_release_number(target)]
-    if files and (named or pipelines or keyword or accept):
+    if files and (named or given["pipelines"] or given["keyword"] or given["accept"]):
         raise InputError("--report applies a whole report: it takes no release, filter or --accept")
     paths = tuple(Path(target) for target in targets if target not in named) or (own_cases(),)
-    options = ("-k", keyword, *shared.workers_arguments(workers))
-    selection = Selection(paths, pipelines, device, options)
-    updater = SuiteUpdater.of(selection, snapshots)
+    updater = SuiteUpdater(RunOptions(paths, **given))
     if files:
         reports = [updater.fit(read_report(file)) for file in files]  # before any is applied
         recordings = [updater.record(report) for report in reports]
     else:
-        recordings = updater.update_all(named, selection, accept=accept)
+        recordings = updater.update_all(named)
     if markdown:
         write_atomically(markdown, "\n".join(recording.markdown for recording in recordings))
     raise SystemExit(1 if any(recording.update.refused for recording in recordings) else 0)

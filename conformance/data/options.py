@@ -53,6 +53,10 @@ class RunOptions:
     shuffle: int | None = None
     only_cases: bool = True  # false where pytest collects other tests beside them
     isolate: bool = False  # each cell has a process of its own
+    # These three only `conformance run` sets. Under pytest, its own options do the same.
+    workers: int | None = None
+    exit_first: bool = False
+    remote: tuple[str, ...] = ()  # pytest-xdist's specs of remote workers
 
 
 def parse_shard(text: str | None) -> tuple[int, int] | None:

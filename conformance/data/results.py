@@ -3,12 +3,13 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from enum import StrEnum
 from typing import Any, Literal
 
 import msgspec
 
+from conformance.data.pipelines import in_order
 from conformance.data.plain import Plain
 from conformance.data.trace import Culprit, Frame, Stage
 
@@ -132,6 +133,14 @@ class Cell(Plain, frozen=True, omit_defaults=False):
     ignored: tuple[Finding, ...] = ()  # they do not count, such as those that `--only` leaves out
 
     @property
+    def name(self) -> str:
+        return f"{self.case} [{self.pipeline}]"
+
+    def shows(self, slug: str) -> bool:
+        """Whether one of its findings is this known defect, be it excused or not."""
+        return any(slug in (finding.known, finding.cause) for finding in self.findings)
+
+    @property
     def unexplained(self) -> tuple[Finding, ...]:
         return tuple(finding for finding in self.findings if finding.known is None)
 
@@ -181,6 +190,12 @@ class Report(Plain, frozen=True, omit_defaults=False):
     audited: bool = False  # it is an audit's or a watch's, and not a suite's
     watched: bool = False  # its cells are a program's own compilations, with no eager run
     only: tuple[str, ...] = ()  # if any, the fields that decided the verdict
+
+
+def sort_cells(cells: Collection[Cell]) -> tuple[Cell, ...]:
+    """Put cells in a report's order: by case, then pipeline."""
+    order = in_order(cell.pipeline for cell in cells)
+    return tuple(sorted(cells, key=lambda cell: (cell.case, order.index(cell.pipeline))))
 
 
 def status_of(findings: tuple[Finding, ...]) -> Status:

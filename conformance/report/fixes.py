@@ -12,11 +12,6 @@ def tally_text(fixed: int, remaining: int) -> str:
     return f"fixed in {fixed} cells, remains in {remaining}"
 
 
-def shows(cell: Cell, slug: str) -> bool:
-    """Whether a finding of the cell is this known defect, be it excused or not."""
-    return any(slug in (finding.known, finding.cause) for finding in cell.findings)
-
-
 def _changes(cell: Cell, kind: str) -> list[Finding]:
     """Return what the cell's comparison with its records has found of one kind."""
     found = (*cell.findings, *cell.drift)
@@ -33,7 +28,7 @@ def _cells_by_slug(report: Report, kind: str) -> dict[str, list[Cell]]:
 
 def _fixed_and_remaining(report: Report, slug: str) -> tuple[list[Cell], list[Cell]]:
     fixed = _cells_by_slug(report, "fixed").get(slug, [])
-    return fixed, [cell for cell in report.cells if shows(cell, slug)]
+    return fixed, [cell for cell in report.cells if cell.shows(slug)]
 
 
 def defect_tally(report: Report, slug: str) -> str:
@@ -61,8 +56,8 @@ def fix_lines(report: Report) -> Iterator[str]:
 def defect_lines(report: Report, slug: str) -> Iterator[str]:
     """Yield the last lines of a run of one defect's cells: each cell by name, then the counts."""
     fixed, remaining = _fixed_and_remaining(report, slug)
-    told = {(cell.case, cell.pipeline) for cell in (*fixed, *remaining)}
-    untold = [cell for cell in report.cells if (cell.case, cell.pipeline) not in told]
+    told = {cell.name for cell in (*fixed, *remaining)}
+    untold = [cell for cell in report.cells if cell.name not in told]
     for title, cells in (("fixed", fixed), ("remains", remaining), ("cannot tell", untold)):
         yield from [f"{title}: {name_cells(cells, None)}"] if cells else []
     yield defect_tally(report, slug)

@@ -10,8 +10,7 @@ from msgspec.structs import replace
 
 from conformance.data.errors import InputError
 from conformance.data.files import read_text
-from conformance.data.pipelines import in_order
-from conformance.data.results import REPORT_FORMAT, Report, Shard
+from conformance.data.results import REPORT_FORMAT, Report, Shard, sort_cells
 
 LARGEST_REPORT = 1 << 30  # bytes
 _LISTED = 10  # missing shards
@@ -53,13 +52,12 @@ def merge_reports(reports: Sequence[PathAndReport]) -> Report:
     _require_one_run(reports)
     _require_each_once(reports)
     cells = [cell for _, report in reports for cell in report.cells]
-    for (case, pipeline), count in Counter((cell.case, cell.pipeline) for cell in cells).items():
+    for name, count in Counter(cell.name for cell in cells).items():
         if count > 1:
-            raise InputError(f"the shards overlap: {case} [{pipeline}] is there {count} times")
-    order = in_order(cell.pipeline for cell in cells)
+            raise InputError(f"the shards overlap: {name} is there {count} times")
     return replace(
         first,
-        cells=tuple(sorted(cells, key=lambda cell: (cell.case, order.index(cell.pipeline)))),
+        cells=sort_cells(cells),
         partial=any(report.partial for _, report in reports),
         filtered=any(report.filtered for _, report in reports),
         shard=None,

@@ -58,7 +58,8 @@ def label(name: str, value: str) -> list[str]:
 
 
 def format_count(count: int, noun: str) -> str:
-    return f"{count} {noun}" if count == 1 else f"{count} {noun}{'es' if noun[-1] == 's' else 's'}"
+    stem = re.sub(r"(?<=[^aeiou])y$", "i", noun)
+    return f"1 {noun}" if count == 1 else f"{count} {stem}{'es' if stem[-1] in 'isx' else 's'}"
 
 
 def join_names(names: Iterable[str | None], limit: int | None = 4) -> str:

@@ -1,45 +1,55 @@
-"""The command that runs one cell again, alone and with the options that it had."""
+"""Writing command lines, such as the one that runs a cell again with the options that it had."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from conformance.baselines.selection import Run, SelectedCase
 from conformance.baselines.suite import Suite
-from conformance.data.options import Limits
+from conformance.data.options import Limits, RunOptions
 from conformance.data.pipelines import BACKEND_PREFIX, FLOW_PREFIX, split_stage
 from conformance.data.results import LOAD
 
 _PREFIXES = {"--backend": BACKEND_PREFIX, "--flow": FLOW_PREFIX}
 
 
-def rerun_command(command: str, target: str, pipeline: str, options: Mapping[str, Any]) -> str:
-    """Write the command line. `options` has each flag with its value, which is false if unset.
+def spell_flags(flags: Mapping[str, Any]) -> Iterator[str]:
+    """Yield the words of a command line. `flags` has each flag's value, which is false if unset.
 
     A list repeats its flag, and a tuple is the several words of one value.
     """
-    words = ["conformance", command, target]
-    words += [] if pipeline == LOAD else ["--pipeline", pipeline]
-    for flag, given in options.items():
+    for flag, given in flags.items():
         for value in filter(None, given if isinstance(given, list) else [given]):
             parts = value if isinstance(value, tuple) else [value]
-            words += [flag] if value is True else [flag, *map(str, parts)]
-    return shlex.join(words)
+            yield from [flag] if value is True else [flag, *map(str, parts)]
 
 
-def rerun_case(run: Run, case: SelectedCase, pipeline: str) -> str:
-    """Return the command for a cell of a suite, which plain pytest may have run."""
-    options, limits = run.options, run.options.limits
-    flags = {
-        "--root": Suite.around(case.file) != case.suite and run.short(case.suite.root),
+def judging_flags(options: RunOptions) -> dict[str, Any]:
+    """Return the flags of `conformance run` that say how each cell is run and judged."""
+    limits = options.limits
+    return {
+        "--root": options.root,
         "--device": options.device != "cpu" and options.device,
-        "--snapshots": options.snapshots and run.short(options.snapshots),
+        "--snapshots": options.snapshots,
         "--no-snapshots": options.no_snapshots,
         "--allow-drift": options.allow_drift,
         "--defect": options.defect,
         "--strict": options.strict,
         "--timeout": limits.seconds != Limits().seconds and f"{limits.seconds:g}",
         "--memory": limits.memory_mb,
+    }
+
+
+def rerun_command(command: str, target: str, pipeline: str, flags: Mapping[str, Any]) -> str:
+    words = spell_flags({"--pipeline": pipeline != LOAD and pipeline, **flags})
+    return shlex.join(["conformance", command, target, *words])
+
+
+def rerun_case(run: Run, case: SelectedCase, pipeline: str) -> str:
+    """Return the command for a cell of a suite, which plain pytest may have run."""
+    flags = judging_flags(run.options) | {
+        "--root": Suite.around(case.file) != case.suite and run.short(case.suite.root),
+        "--snapshots": run.options.snapshots and run.short(run.options.snapshots),
     }
     return rerun_command("run", run.short(case.file), pipeline, flags)
 

@@ -48,7 +48,7 @@ def texts(folder):
         (key, *cell): text
         for key in listed.environment_keys
         for cell in cells
-        if (text := Store(folder, listed, key).baseline(*cell))
+        if (text := Store(folder, listed, key).read(*cell)[1])
     }
 
 

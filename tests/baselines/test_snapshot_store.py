@@ -42,7 +42,7 @@ def record(folder, environment, *cells, **fields):
 
 
 def resolved(folder, environment, case="a"):
-    return open_store(folder, environment).baseline(case, "dynamo")
+    return open_store(folder, environment).read(case, "dynamo")[1]
 
 
 def names(folder):
@@ -219,7 +219,7 @@ def test_only_a_snapshot_finding_can_be_answered_by_a_snapshot(folder):
     stale = cell("new\n", case="b", findings=(Finding("snapshot", "changed"),))
     faulty = cell("new\n", findings=(Finding("annotations", "missing"),))
     update = record(folder, BASE, stale, faulty)
-    assert (update.written, update.refused) == ((stale,), (faulty,))
+    assert ([written for written, _ in update.written], update.refused) == ([stale], (faulty,))
     assert resolved(folder, BASE) == "base\n"
 
 

@@ -11,13 +11,14 @@ import click
 from conformance.commands import _shared as shared
 from conformance.data.errors import InputError
 from conformance.data.files import write_with_backup, write_without_loss
+from conformance.data.options import RunOptions
 from conformance.data.results import Report
 from conformance.report.diff.reports import diff_reports
 from conformance.report.diff.views import print_diff, to_markdown
 from conformance.report.json_file import to_json
 from conformance.report.markdown import escape
 from conformance.run.releases.cache import uv
-from conformance.run.releases.other_torch import Selection, report_on
+from conformance.run.releases.other_torch import report_on
 from conformance.run.releases.recording import SuiteUpdater
 from tools.docs import known_defects
 from tools.project import CASES, REPORTS, run
@@ -38,10 +39,10 @@ def newest_release() -> str:
     return match[1]
 
 
-def nightly_summary(release: Report, python: str, selection: Selection) -> str:
+def nightly_summary(release: Report, python: str, options: RunOptions) -> str:
     """Describe how the nightly differs from the release, or why it did not run."""
     try:
-        report = report_on(python, selection)
+        report = report_on(python, options)
         write_without_loss(REPORTS / "nightly.json", to_json(report))
         diff = diff_reports(release, report)
     except InputError as error:
@@ -69,10 +70,10 @@ def main(
     paths: tuple[Path, ...], pipelines: tuple[str, ...], release: str | None, nightly: str | None
 ) -> None:
     """Write regressions and refused cells to reports/upstream.md. They do not fail the command."""
-    selection = Selection(paths or [CASES], pipelines)
-    recording = SuiteUpdater.of(selection).update(release or newest_release(), selection)
+    options = RunOptions(paths or (CASES,), pipelines=pipelines)
+    recording = SuiteUpdater(options).update(release or newest_release())
     known_defects.main([], standalone_mode=False)
-    sections = [nightly_summary(recording.report, nightly, selection)] if nightly else []
+    sections = [nightly_summary(recording.report, nightly, options)] if nightly else []
     write_with_backup(SUMMARY, join_sections([recording.markdown, *sections]))
     click.echo(f"the summary is in {SUMMARY}")
 

@@ -50,17 +50,18 @@ class Store:
         """
         return self.key if str(self.key) in files.overridden else self.recorded.nearest(self.key)
 
-    def baseline(self, case: str, pipeline: str) -> str | None:
-        """Return the text that a cell is compared with, or None if there is none."""
-        files = self.cell_files(case, pipeline)
-        return files.text(str(self.source(files)))
+    def read(self, case: str, pipeline: str) -> tuple[EnvironmentKey, str | None]:
+        """Return the text that a cell is compared with, if any, after the environment it is of."""
+        with locked(self.folder, writing=False):
+            files = self.cell_files(case, pipeline)
+        source = self.source(files)
+        return source, files.text(str(source))
 
     def compare(self, cell: Cell) -> Finding | None:
         """Return a finding if the cell's snapshot has changed, or is not recorded."""
         if cell.snapshot is None:
             return None
-        with locked(self.folder, writing=False):
-            baseline = self.baseline(cell.case, cell.pipeline)
+        _, baseline = self.read(cell.case, cell.pipeline)
         if baseline is None:
             message = f"{base_path(self.folder / cell.case / cell.pipeline)} does not exist"
             supported = cell.status is not Status.UNSUPPORTED
@@ -70,8 +71,8 @@ class Store:
             return None
         return Finding("snapshot", "changed", message="\n".join(diff_texts(theirs, ours)))
 
-    def write(self, case: str, pipeline: str, text: str) -> bool:
-        """Record this environment's text, and return whether it changed. The others keep theirs."""
+    def write(self, case: str, pipeline: str, text: str) -> tuple[str | None, str]:
+        """Record this environment's text, and return its old and new one. Others keep theirs."""
         files, text = self.cell_files(case, pipeline), as_stored(text)
         source = self.source(files)
         old = files.text_if_intact(str(source))
@@ -81,7 +82,7 @@ class Store:
         readable = _repair_base(files, text) if is_base else files
         texts = {key: readable.text(key) for key in self._keys(files) - {str(self.key)}}
         self._save(files, text if is_base else files.base, texts | {str(self.key): text})
-        return text != old
+        return old, text
 
     def rebase(self, files: CellFiles, without: Collection[str] = ()) -> None:
         """Make the default's text a cell's base, and keep all texts but those `without`."""
@@ -120,7 +121,7 @@ def open_store(folder: Path, environment: Environment) -> Store:
 class Update:
     """What recording a report did to a folder."""
 
-    written: tuple[Cell, ...]
+    written: tuple[tuple[Cell, str | None], ...]  # each changed cell, with its former text
     refused: tuple[Cell, ...]  # they have an error or an unexplained finding
     recorded_environment: bool  # this update added its environment to the list
     is_listed: bool
@@ -156,9 +157,10 @@ def apply_report(report: Report, folder: Path, roots: Iterable[Path] = ()) -> Up
         for root in roots:
             list_root(folder, root)
         taken = [cell for cell in report.cells if is_acceptable(cell) and cell.snapshot is not None]
-        written = tuple(
-            cell for cell in taken if store.write(cell.case, cell.pipeline, cell.snapshot or "")
-        )
+        written = []
+        for cell in taken:
+            old, new = store.write(cell.case, cell.pipeline, cell.snapshot or "")
+            written += [(cell, old)] if old != new else []
         record_shown(folder, str(store.key), taken)
         # Only a whole run shows that every cell of a new environment has its right baseline.
         listed = current.adding(report.environment) if whole else current
@@ -167,4 +169,4 @@ def apply_report(report: Report, folder: Path, roots: Iterable[Path] = ()) -> Up
             write_recorded(folder, listed)
             for cell in report.cells:  # a listed environment needs no empty difference
                 Store(folder, listed, store.key).rebase(store.cell_files(cell.case, cell.pipeline))
-    return Update(written, refused, adds, listed.includes(report.environment))
+    return Update(tuple(written), refused, adds, listed.includes(report.environment))

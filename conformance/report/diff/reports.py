@@ -10,7 +10,6 @@ from conformance.data.plain import Plain
 from conformance.data.results import Cell, Environment, Finding, Report
 from conformance.report.causes import group_across_cells, quote_error
 from conformance.report.diff.cells import CellChange, Effect, diff_cell, is_checked
-from conformance.report.fixes import shows
 from conformance.report.wording import join_names, name_pass
 
 DIFF_FORMAT = 1
@@ -71,7 +70,7 @@ def diff_reports(old: Report, new: Report) -> Diff:
 
 
 def _by_name(report: Report) -> dict[str, Cell]:
-    return {f"{cell.case} [{cell.pipeline}]": cell for cell in report.cells}
+    return {cell.name: cell for cell in report.cells}
 
 
 def _with_progress(fix: Change, old: Report, new: Report) -> Change:
@@ -89,9 +88,9 @@ def defect_progress(slug: str, old: Report, new: Report) -> tuple[tuple[str, ...
     remaining: list[str] = []
     for name, cell in _by_name(new).items():
         was = before.get(name)
-        if shows(cell, slug):
+        if cell.shows(slug):
             remaining.append(name)
-        elif was and shows(was, slug) and is_checked(cell):
+        elif was and was.shows(slug) and is_checked(cell):
             # The new side may know the same fault by no name, or have another in its place.
             gone = [change.finding for change in diff_cell(was, cell) if change.effect == "fix"]
             its_own = [

@@ -11,7 +11,7 @@ from conformance.report.diff.reports import Change, Diff
 from conformance.report.fixes import tally_text
 from conformance.report.markdown import escape
 from conformance.report.terminal import make_console, say
-from conformance.report.wording import join_names
+from conformance.report.wording import format_count, join_names
 
 _HARMLESS_SHOWN = 15
 
@@ -50,12 +50,12 @@ def to_markdown(diff: Diff) -> str:
 def _totals(diff: Diff) -> str:
     partial = len(_partial_fixes(diff))
     counts = [
-        _count(len(diff.regressions), "regression", "regressions"),
-        _count(len(diff.fixes) - partial, "fix", "fixes"),
-        *([_count(partial, "partial fix", "partial fixes")] if partial else []),
-        _count(len(diff.harmless), "harmless change", "harmless changes"),
+        format_count(len(diff.regressions), "regression"),
+        format_count(len(diff.fixes) - partial, "fix"),
+        *([format_count(partial, "partial fix")] if partial else []),
+        format_count(len(diff.harmless), "harmless change"),
     ]
-    return f"{', '.join(counts)}; {_count(diff.compared, 'cell', 'cells')} compared"
+    return f"{', '.join(counts)}; {format_count(diff.compared, 'cell')} compared"
 
 
 def _title(diff: Diff) -> str:
@@ -81,11 +81,10 @@ def _sections(diff: Diff) -> Iterator[tuple[str, str, tuple[Change, ...], str]]:
 
 def _line(change: Change) -> str:
     known = f" [known: {change.known}]" if change.known else ""
+    extent = format_count(len(change.cells), "cell")
     if change.fixed_in or change.remains_in:
-        return (
-            f"{change.summary}{known} ({tally_text(len(change.fixed_in), len(change.remains_in))})"
-        )
-    return f"{change.summary}{known} ({_count(len(change.cells), 'cell', 'cells')})"
+        extent = tally_text(len(change.fixed_in), len(change.remains_in))
+    return f"{change.summary}{known} ({extent})"
 
 
 def _where(change: Change) -> str:
@@ -97,7 +96,3 @@ def _where(change: Change) -> str:
 
 def _partial_fixes(diff: Diff) -> tuple[Change, ...]:
     return tuple(fix for fix in diff.fixes if fix.remains_in)
-
-
-def _count(number: int, one: str, many: str) -> str:
-    return f"{number} {one if number == 1 else many}"

@@ -18,6 +18,7 @@ from conformance.data.results import Cell, Report
 from conformance.judge.census import CENSUS, OWN_KEYS
 from conformance.judge.named_fields import require_judgeable, require_present
 from conformance.judge.verdict import Question
+from conformance.report.wording import format_count
 
 UNLISTED_KEY = "no rule judges what this torch writes to node.meta under"
 
@@ -79,7 +80,7 @@ class Criteria:
             else cell
             for cell in report.cells
         )
-        entries = "1 entry" if added == 1 else f"{added} entries"
+        entries = format_count(added, "entry")
         note = f"added {entries} to {known}" if added else f"there was nothing to add to {known}"
         return replace(report, cells=cells), note
 

@@ -4,35 +4,19 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from conformance.data.errors import InputError
+from conformance.data.options import RunOptions
 from conformance.data.results import Report
 from conformance.report.json_file import read_report, to_json
 from conformance.run.releases.interpreters import environment_for, interpreter_for, with_torch_of
+from conformance.run.rerun import judging_flags, spell_flags
 
 # -P keeps the current folder, which may be a torch checkout, off the module path.
 _CONFORMANCE = ("-P", "-m", "conformance")
 _LAST_LINES = 15
-
-
-@dataclass(frozen=True)
-class Selection:
-    """The cells to run."""
-
-    paths: Sequence[Path]
-    pipelines: Sequence[str] = ()
-    device: str = "cpu"
-    options: Sequence[str] = ()  # any others of `conformance run`
-
-    def adding(self, *options: str) -> "Selection":
-        return replace(self, options=(*self.options, *options))
-
-    def arguments(self) -> list[str]:
-        pipelines = (f"--pipeline={name}" for name in self.pipelines)
-        paths = (str(path.absolute()) for path in self.paths)
-        return [*pipelines, f"--device={self.device}", *self.options, *paths]
 
 
 def _conformance_on(torch: str, device: str) -> tuple[list[str], dict[str, str]]:
@@ -48,14 +32,27 @@ def call_on(torch: str, arguments: Sequence[str]) -> int:
     return subprocess.run([*command, *arguments], env=environment, check=False).returncode
 
 
-def report_on(torch: str, selection: Selection) -> Report:
-    """Run the cells on that torch without snapshots, and return the report."""
-    command, environment = _conformance_on(torch, selection.device)
+def report_on(torch: str, options: RunOptions, cells_of: Report | None = None) -> Report:
+    """Run the cells on that torch without snapshots, and return the report.
+
+    With `cells_of`, only the cells that this report has are run.
+    """
+    command, environment = _conformance_on(torch, options.device)
     print(f"running on {torch}", file=sys.stderr)
     with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder, "report.json")
+        file, earlier = Path(folder, "report.json"), Path(folder, "earlier.json")
+        if cells_of:
+            earlier.write_bytes(to_json(cells_of))
+        flags = judging_flags(replace(options, snapshots=None, no_snapshots=True)) | {
+            "--pipeline": list(options.pipelines),
+            "-k": options.keyword,
+            "--cells-of": cells_of and earlier,
+            "-n": options.workers is not None and str(options.workers),
+            "--accept": options.accept,
+            "--json": file,
+        }
         done = subprocess.run(
-            [*command, "run", "--no-snapshots", f"--json={file}", *selection.arguments()],
+            [*command, "run", *spell_flags(flags), *map(Path.absolute, options.paths)],
             env=environment,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -68,11 +65,3 @@ def report_on(torch: str, selection: Selection) -> Report:
         output = "\n".join(done.stdout.strip().splitlines()[-_LAST_LINES:])
         raise InputError(f"the run on {torch} gave no whole report. Its last output:\n{output}")
     return report
-
-
-def same_cells_on(torch: str, old: Report, selection: Selection) -> Report:
-    """Run on that torch those cells of the selection that the report has."""
-    with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder, "old.json")
-        file.write_bytes(to_json(old))
-        return report_on(torch, selection.adding(f"--cells-of={file}"))

@@ -1,8 +1,9 @@
 """Recording a suite's snapshots: from runs on releases of torch, or from reports made elsewhere."""
 
+import dataclasses
 import difflib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,18 +13,19 @@ from packaging.version import InvalidVersion, Version
 
 from conformance.baselines.drafts import draft_defects
 from conformance.baselines.selection import resolve
-from conformance.baselines.snapshots.environments import EnvironmentKey, read_recorded
+from conformance.baselines.snapshots.environments import (
+    EnvironmentKey,
+    environment_key,
+    read_recorded,
+)
 from conformance.baselines.snapshots.folder import is_pipeline_name
 from conformance.baselines.snapshots.formats import in_common_format
 from conformance.baselines.snapshots.store import (
     NOT_LISTED,
-    Store,
     Update,
     apply_report,
-    open_store,
     require_release,
 )
-from conformance.baselines.suite import Suite
 from conformance.data.errors import InputError
 from conformance.data.files import write_without_loss
 from conformance.data.options import RunOptions
@@ -36,9 +38,7 @@ from conformance.report.problems import describe_failure
 from conformance.report.terminal import make_console, say
 from conformance.report.wording import indent, join_names
 from conformance.run.releases.interpreters import announce_installs, release_number
-from conformance.run.releases.other_torch import Selection, report_on
-
-OldTexts = Mapping[tuple[str, str], str | None]  # by case and pipeline
+from conformance.run.releases.other_torch import report_on
 
 _SHOWN = 20
 REPORTS = Path("reports")
@@ -53,31 +53,25 @@ class RecordedReport:
     markdown: str
 
 
-@dataclass(frozen=True)
 class SuiteUpdater:
     """Records one suite's snapshots in its folder."""
 
-    suite: Suite
-    folder: Path
-
-    @classmethod
-    def of(cls, selection: Selection, snapshots: Path | None = None) -> "SuiteUpdater":
+    def __init__(self, options: RunOptions) -> None:
         """Find the suite and its folder, and refuse bad input before any release is installed."""
-        paths, pipelines = tuple(selection.paths), tuple(selection.pipelines)
-        run = resolve(RunOptions(paths, pipelines=pipelines, snapshots=snapshots, update=True))
+        run, paths = resolve(dataclasses.replace(options, update=True)), options.paths
         if len(run.records) != 1:
             what = "cases of several suites" if run.records else "no case files"
             raise InputError(f"an update takes one suite: {what} in {', '.join(map(str, paths))}")
         (records,) = run.records
         assert records.snapshots is not None
-        return cls(records.suite, records.snapshots)
+        self.options, self.suite, self.folder = options, records.suite, records.snapshots
 
-    def _choose_releases(self, named: Sequence[str], device: str) -> list[str]:
+    def _choose_releases(self, named: Sequence[str]) -> list[str]:
         """List the releases to record: those named, or else all recorded ones.
 
         The default goes first, as the others are stored as differences from it.
         """
-        listed = read_recorded(self.folder)
+        listed, device = read_recorded(self.folder), self.options.device
         keys = [key for key in listed.environment_keys if key.device == device] if listed else []
         releases = set(
             map(release_number, named) if named or not listed else map(listed.release_of, keys)
@@ -87,21 +81,17 @@ class SuiteUpdater:
         default = listed.default if listed else None
         return sorted(releases, key=lambda release: (release != default, Version(release)))
 
-    def update_all(
-        self, named: Sequence[str], selection: Selection, *, accept: bool
-    ) -> list[RecordedReport]:
+    def update_all(self, named: Sequence[str]) -> list[RecordedReport]:
         """Say what has to be installed, and then run and record each release."""
-        releases = self._choose_releases(named, selection.device)
-        neighbours = (self._find_neighbour(release, selection.device) for release in releases)
-        announce_installs(
-            [*releases, *(found[0] for found in neighbours if found)], selection.device
-        )
-        return [self.update(release, selection, accept=accept) for release in releases]
+        releases, device = self._choose_releases(named), self.options.device
+        neighbours = (self._find_neighbour(release, device) for release in releases)
+        announce_installs([*releases, *(found[0] for found in neighbours if found)], device)
+        return [self.update(release) for release in releases]
 
-    def update(self, release: str, selection: Selection, *, accept: bool = False) -> RecordedReport:
+    def update(self, release: str) -> RecordedReport:
         """Run one release and record it. A new one is compared with its recorded neighbour."""
         entries = self.suite.own_defects()
-        report = report_on(release, selection.adding("--accept") if accept else selection)
+        report = report_on(release, self.options)
         for added in self.suite.own_defects()[len(entries) :]:
             say(make_console(), f"accepted {added.slug}: {added.summary}")
         # Kept, so that a run of many minutes can be applied, diffed or rendered again.
@@ -111,7 +101,7 @@ class SuiteUpdater:
         report, diff = self.fit(report), None
         if found := self._find_neighbour(release, report.environment.hardware):
             neighbour, device = found
-            other = Selection(selection.paths, selection.pipelines, device, selection.options)
+            other = dataclasses.replace(self.options, device=device, accept=False)
             diff = diff_reports(report_on(neighbour, other), report)
         return self.record(report, diff)
 
@@ -136,21 +126,20 @@ class SuiteUpdater:
             or not (is_pipeline_name(cell.pipeline) or cell.pipeline == LOAD)
         ]
         if foreign:
-            names = join_names(map(_cell_name, foreign))
+            names = join_names(cell.name for cell in foreign)
             raise InputError(f"the report has cells that {self.suite.root} does not: {names}")
         filtered = report.filtered or cases != {cell.case for cell in report.cells}
         return replace(report, cells=tuple(map(_as_if_recorded, report.cells)), filtered=filtered)
 
     def record(self, report: Report, diff: Diff | None = None) -> RecordedReport:
         """Write a fitting report's snapshots, and say what that changed and what was refused."""
-        store = open_store(self.folder, report.environment)
-        before = {(cell.case, cell.pipeline): _old_text(store, cell) for cell in report.cells}
         if diff:
             print_diff(diff)
         update = apply_report(report, self.folder, [self.suite.root])
         drafts = draft_defects(update.refused, report.environment)
-        file = write_without_loss(REPORTS / f"drafts.{store.key}.toml", drafts) if drafts else None
-        summary = _summarise(report, update, before, file)
+        name = f"drafts.{environment_key(report.environment)}.toml"
+        file = write_without_loss(REPORTS / name, drafts) if drafts else None
+        summary = _summarise(report, update, file)
         return RecordedReport(
             report, update, f"{to_markdown(diff)}\n{summary}" if diff else summary
         )
@@ -159,7 +148,7 @@ class SuiteUpdater:
 def _supersedes(report: Report, file: Path) -> bool:
     """Whether the report has a new result for every cell of the one in the file."""
     try:
-        return {*map(_cell_name, read_report(file).cells)} <= {*map(_cell_name, report.cells)}
+        return {old.name for old in read_report(file).cells} <= {new.name for new in report.cells}
     except InputError:  # it is no report
         return False
 
@@ -180,39 +169,29 @@ def _as_if_recorded(cell: Cell) -> Cell:
     return replace(cell, findings=(*cell.findings, *vanished))
 
 
-def _old_text(store: Store, cell: Cell) -> str | None:
-    files = store.cell_files(cell.case, cell.pipeline)
-    return files.text_if_intact(str(store.source(files)))
-
-
-def _summarise(report: Report, update: Update, before: OldTexts, drafts: Path | None) -> str:
+def _summarise(report: Report, update: Update, drafts: Path | None) -> str:
     """Print what was written and what was refused, and return the same as Markdown."""
     console = make_console()
     title = f"Snapshots of torch {report.environment.torch} ({report.environment.device_text})"
-    changes = [*_changes(update.written, before)]
+    changes = [*_changes(update.written)]
     closing = [*_closing(report, update, drafts)]
     say(console, f"\n{title}", "bold")
     say(console, "\n".join(indent(changes or ["no change"])))
     for cell in update.refused[:_SHOWN]:
-        say(console, f"\nREFUSED {_cell_name(cell)}", "bold red")
+        say(console, f"\nREFUSED {cell.name}", "bold red")
         say(console, "\n".join(indent(describe_failure(cell).splitlines())))
     say(console, "\n" + "\n".join(closing), "bold red" if update.refused else "bold green")
 
-    refusals = [f"refused: {_cell_name(cell)}" for cell in update.refused[:_SHOWN]]
+    refusals = [f"refused: {cell.name}" for cell in update.refused[:_SHOWN]]
     items = [*map(escape, changes + refusals), *closing]
     return "\n".join([f"## {title}", "", *(f"- {item}" for item in items), ""])
 
 
-def _cell_name(cell: Cell) -> str:
-    return f"{cell.case} [{cell.pipeline}]"
-
-
-def _changes(written: tuple[Cell, ...], before: OldTexts) -> Iterator[str]:
+def _changes(written: Sequence[tuple[Cell, str | None]]) -> Iterator[str]:
     """Describe the changed snapshots, with one line for all that begin to differ alike."""
     groups = defaultdict(list)
-    for cell in written:
-        old = before[cell.case, cell.pipeline]
-        groups["new" if old is None else _change(old, cell.snapshot or "")].append(_cell_name(cell))
+    for cell, old in written:
+        groups["new" if old is None else _change(old, cell.snapshot or "")].append(cell.name)
     for what, names in sorted(groups.items(), key=lambda group: -len(group[1]))[:_SHOWN]:
         yield f"{join_names(names)}: {what}"
     if len(groups) > _SHOWN:

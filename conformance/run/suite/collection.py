@@ -14,15 +14,12 @@ import pytest
 from msgspec.structs import replace
 
 from conformance.baselines.comparing import Baselines
-from conformance.baselines.defects import summaries_of
 from conformance.baselines.selection import Run, SelectedCase
 from conformance.baselines.suite import Suite
 from conformance.data.errors import InputError
 from conformance.data.links import is_within, path_aliases
 from conformance.data.pipelines import FLOW_PREFIX, PROBE
-from conformance.data.plain import Plain
-from conformance.data.results import LOAD, Cell, Environment, Shard, Status
-from conformance.report.fixes import shows
+from conformance.data.results import LOAD, REPORT_FORMAT, Cell, Environment, Report, Shard, Status
 from conformance.report.problems import describe_failure
 from conformance.report.wording import list_defects
 from conformance.run.cell import CellRequest, current_environment
@@ -33,19 +30,6 @@ from conformance.run.runner import CaseProcess, Runner
 # Warming a pipeline costs about as much as running this many of its cells cold.
 _WORTH_WARMING = 4
 _CELL_ID = re.compile(r"::(.*)\[([^\[\]]*)\]$")
-
-
-class CellResult(Plain, frozen=True):
-    """A cell's result on its way from a worker to the process that reports."""
-
-    cell: Cell
-    environment: Environment
-    shard: Shard | None = None
-    filtered: bool = False  # pytest's own options left out some cells
-    defects: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
-    comparison: str = ""  # whether snapshots were compared, and with what
-    is_unrelated: bool = False  # it was run in search of a defect, which it turns out not to have
-    has_record: bool = True  # of the defects that it shows
 
 
 def cell_named(nodeid: str) -> tuple[str, str] | None:
@@ -149,11 +133,7 @@ class Collection:
     def _is_wanted(self, case: SelectedCase, pipeline: str) -> bool:
         if self.options.cells and (case.id, pipeline) not in self.options.cells:
             return False
-        if not self.options.defect:
-            return True
-        baselines = self.baselines[case.suite]
-        defect = baselines.asked_defect
-        return defect is not None and baselines.history.may_show(defect, case.id, pipeline)
+        return self.baselines[case.suite].is_wanted(case.id, pipeline)
 
     def _asked_pipelines(self, description: Description) -> list[str]:
         asked = self.options.pipelines
@@ -200,24 +180,19 @@ class CellItem(pytest.Item):
         self.case = case
         self.pipeline = pipeline
         self.description = description
-        self.result: str | None = None
+        self.result: str | None = None  # a report of this one cell, as JSON
 
     def runtest(self) -> None:
         collection, case = self.parent.collection, self.parent.case
         baselines = collection.baselines[case.suite]
         rerun = rerun_case(collection.run, case, self.pipeline)
         cell = replace(self._run(collection, baselines), rerun=rerun)
-        summaries = summaries_of(baselines.records.defects, [cell])
-        defect = baselines.asked_defect
-        result = CellResult(
-            cell,
+        result = Report(
+            REPORT_FORMAT,
             collection.environment,
-            collection.shard,
-            collection.filtered,
-            summaries,
-            baselines.comparison,
-            _is_unrelated(baselines, cell),
-            defect is None or baselines.history.has_record(defect, cell.case, cell.pipeline),
+            (cell,),
+            filtered=collection.filtered,
+            shard=collection.shard,
         )
         self.result = msgspec.json.encode(result).decode()
         if cell.status.is_bad:
@@ -240,15 +215,6 @@ class CellItem(pytest.Item):
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name
-
-
-def _is_unrelated(baselines: Baselines, cell: Cell) -> bool:
-    """Whether the cell has nothing to say about the defect that the run asks for."""
-    defect = baselines.asked_defect
-    if defect is None or cell.status.is_bad or shows(cell, defect.slug):
-        return False
-    may_be_fixed = any(change.kind == "reduced" for change in cell.drift)
-    return not (may_be_fixed or baselines.history.showed(defect, cell.case, cell.pipeline))
 
 
 def _compare(baselines: Baselines, cell: Cell) -> Cell:

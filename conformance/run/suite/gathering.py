@@ -8,11 +8,11 @@ import pytest
 from msgspec.structs import replace
 
 from conformance.baselines.accepted import accept_in_suite
+from conformance.baselines.comparing import Baselines
 from conformance.baselines.defects import DEFECTS_FILE, judge_cell, summaries_of
 from conformance.baselines.selection import Run
 from conformance.baselines.snapshots.store import NOT_LISTED, apply_report
 from conformance.data.errors import InputError
-from conformance.data.pipelines import in_order
 from conformance.data.results import (
     REPORT_FORMAT,
     Cell,
@@ -20,6 +20,7 @@ from conformance.data.results import (
     Shard,
     Status,
     exit_status,
+    sort_cells,
     unchecked,
 )
 from conformance.judge.verdict import Question
@@ -28,7 +29,12 @@ from conformance.report.terminal import make_console, print_report
 from conformance.report.wording import format_count
 from conformance.run.cell import current_environment
 from conformance.run.rerun import rerun_case
-from conformance.run.suite.collection import CellResult, cell_named
+from conformance.run.suite.collection import cell_named
+
+_UNRECORDED = (
+    "the defects of {cells} are not on record, so there a fix counts only in the cell that pins "
+    "it; --snapshot-update on a release records them"
+)
 
 
 class Results:
@@ -41,7 +47,7 @@ class Results:
         self.report: Report | None = None
         self.notes: list[str] = []
         self.error: InputError | None = None
-        self._results: dict[str, CellResult] = {}
+        self._results: dict[str, Report] = {}  # of one cell each, by pytest's node id
         self._selected: set[str] = set()
         self._ready: set[object] = set()  # the workers that have loaded the cases
 
@@ -64,11 +70,11 @@ class Results:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if encoded := vars(report).pop("conformance", None):
-            self._results[report.nodeid] = msgspec.json.decode(encoded, type=CellResult)
+            self._results[report.nodeid] = msgspec.json.decode(encoded, type=Report)
         elif report.failed and self._is_cell(report.nodeid):
             cell = self._lost_cell(report)
             environment = current_environment(self.options.device)
-            self._results.setdefault(report.nodeid, CellResult(cell, environment))
+            self._results.setdefault(report.nodeid, Report(REPORT_FORMAT, environment, (cell,)))
 
     def _lost_cell(self, report: pytest.TestReport) -> Cell:
         """Make an `error` cell for one that sent no result, as when its worker was killed."""
@@ -82,23 +88,16 @@ class Results:
         return case in self._cases
 
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
-        results = list(self._results.values())
-        order = in_order(result.cell.pipeline for result in results)
-        results.sort(key=lambda result: (result.cell.case, order.index(result.cell.pipeline)))
-        unfinished = any(map(self._is_cell, self._selected - set(self._results)))
-        environment = (
-            results[0].environment if results else current_environment(self.options.device)
-        )
-        self.report = Report(
-            format=REPORT_FORMAT,
-            environment=environment,
-            cells=tuple(result.cell for result in results if not result.is_unrelated),
-            partial=unfinished or (exitstatus == pytest.ExitCode.INTERRUPTED and not results),
-            filtered=self.run.filtered or any(result.filtered for result in results),
-            shard=self._shard(results),
-            defects={slug: text for result in results for slug, text in result.defects.items()},
-        )
-        self.notes += dict.fromkeys(result.comparison for result in results if result.comparison)
+        whole = self._join_results(is_interrupted=exitstatus == pytest.ExitCode.INTERRUPTED)
+        by_suite = {
+            records.suite: Baselines(self.run, records, whole.environment)
+            for records in self.run.records
+        }
+        ran = [(cell, by_suite[self._cases[cell.case].suite]) for cell in whole.cells]
+        cells = tuple(cell for cell, baselines in ran if not baselines.is_unrelated(cell))
+        defects = chain(*(records.defects for records in self.run.records))
+        self.report = replace(whole, cells=cells, defects=summaries_of(defects, cells))
+        self.notes += dict.fromkeys(baselines.comparison for _, baselines in ran)
         if exitstatus == pytest.ExitCode.OK and unchecked(self.report):
             session.exitstatus = exit_status(self.report)
         try:
@@ -109,17 +108,29 @@ class Results:
         except InputError as error:
             self.error, session.exitstatus = error, pytest.ExitCode.USAGE_ERROR
         if self.options.defect and self.report.cells:
-            self.notes += [
-                *_note_unrecorded(results),
-                *defect_lines(self.report, self.options.defect),
-            ]
+            if count := sum(baselines.lacks_record(cell) for cell, baselines in ran):
+                self.notes.append(_UNRECORDED.format(cells=format_count(count, "cell")))
+            self.notes += defect_lines(self.report, self.options.defect)
+
+    def _join_results(self, *, is_interrupted: bool) -> Report:
+        parts, options = list(self._results.values()), self.options
+        unfinished = any(map(self._is_cell, self._selected - set(self._results)))
+        empty_shard = Shard(*options.shard, selection="") if options.shard else None
+        return Report(
+            REPORT_FORMAT,
+            parts[0].environment if parts else current_environment(options.device),
+            sort_cells([cell for part in parts for cell in part.cells]),
+            partial=unfinished or (is_interrupted and not parts),
+            filtered=self.run.filtered or any(part.filtered for part in parts),
+            shard=next((part.shard for part in parts if part.shard), empty_shard),
+        )
 
     def _accept(self, report: Report) -> Report:
         """Add the new findings to their suites' files, and return the report with them as known."""
         for suite in (records.suite for records in self.run.records):
             own = [cell for cell in report.cells if self._cases[cell.case].suite == suite]
             count = accept_in_suite(suite, replace(report, cells=tuple(own)))
-            entries = "1 entry" if count == 1 else f"{count} entries"
+            entries = format_count(count, "entry")
             self.notes.append(f"added {entries} to {self.run.short(suite.root / DEFECTS_FILE)}")
         defects = {records.suite: records.suite.defects() for records in self.run.records}
         cells = tuple(
@@ -127,10 +138,6 @@ class Results:
             for cell in report.cells
         )
         return replace(report, cells=cells, defects=summaries_of(chain(*defects.values()), cells))
-
-    def _shard(self, results: list[CellResult]) -> Shard | None:
-        empty = Shard(*self.options.shard, selection="") if self.options.shard else None
-        return next((result.shard for result in results if result.shard), empty)
 
     def _update_snapshots(self, report: Report) -> None:
         folders = {records.suite: records.snapshots for records in self.run.records}
@@ -158,14 +165,3 @@ class Results:
             terminalreporter.write(captured.get())
         for note in [*self.notes, *filter(None, [self.error])]:
             terminalreporter.write_line(str(note))
-
-
-def _note_unrecorded(results: list[CellResult]) -> list[str]:
-    """Return a note on the cells that had to be run to see whether they show a defect."""
-    ran = [result for result in results if result.cell.status is not Status.UNSUPPORTED]
-    count = sum(not result.has_record for result in ran)
-    note = (
-        f"the defects of {format_count(count, 'cell')} are not on record, so there a fix counts "
-        "only in the cell that pins it; --snapshot-update on a release records them"
-    )
-    return [note] if count else []

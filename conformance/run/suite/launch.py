@@ -1,8 +1,6 @@
 """Starting the pytest run behind the command line, untouched by any project's pytest settings."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
 from unittest import mock
 
 import pytest
@@ -27,15 +25,6 @@ _ARGUMENTS = (
 _ENVIRONMENT = {"PYTEST_ADDOPTS": "", "PYTEST_PLUGINS": ""}
 
 
-@dataclass(frozen=True)
-class SessionResult:
-    """What a pytest session gives back to `conformance run`."""
-
-    report: Report
-    notes: Sequence[str]
-    error: InputError | None  # from updating snapshots; the report is still whole
-
-
 class _Caller:
     """The pytest plugin that hands the run to ours, and takes its results."""
 
@@ -51,23 +40,20 @@ class _Caller:
         self.results = session.config.pluginmanager.get_plugin("conformance-results")
 
 
-def run_session(
-    options: RunOptions,
-    *,
-    workers: int | None = None,
-    exit_first: bool = False,
-    remote: Sequence[str] = (),
-) -> SessionResult:
-    """Run the selected cells under pytest in this process, and return the report."""
+def run_session(options: RunOptions) -> tuple[Report, Results]:
+    """Run the selected cells under pytest in this process.
+
+    Returns the report, and the plugin that made it, which has the run's notes and any error.
+    """
     run = resolve(options)
     if not run.cases:
         raise InputError(f"no case files in {', '.join(map(str, options.paths))}")
-    if not remote:
+    if not options.remote:
         require_device(options.device)
     root = os.path.commonpath([records.suite.root for records in run.records])
     arguments = [*_ARGUMENTS, f"--rootdir={root}", f"--confcutdir={root}"]
-    arguments += ["-x"] if exit_first else []
-    arguments += _choose_workers(options, len(run.cases), workers, remote)
+    arguments += ["-x"] if options.exit_first else []
+    arguments += _choose_workers(options, len(run.cases))
     arguments += [f"-k={options.keyword}"] if options.keyword else []
     caller = _Caller(run)
     with mock.patch.dict(os.environ, _ENVIRONMENT):
@@ -76,18 +62,16 @@ def run_session(
     refused = status in (pytest.ExitCode.USAGE_ERROR, pytest.ExitCode.INTERNAL_ERROR)
     if results is None or results.report is None or (refused and not results.report.cells):
         raise InputError("pytest could not start the run; its message is above")
-    return SessionResult(results.report, results.notes, results.error)
+    return results.report, results
 
 
-def _choose_workers(
-    options: RunOptions, files: int, workers: int | None, remote: Sequence[str]
-) -> list[str]:
+def _choose_workers(options: RunOptions, files: int) -> list[str]:
     """Return the arguments that tell pytest-xdist which workers to start."""
     # A worker that dies costs one cell, however many of them do.
     shared = ["--dist=load", "--maxschedchunk=2", "--max-worker-restart=1000"]
-    if remote:
-        return [*(f"--tx={spec}" for spec in remote), *shared]
-    if workers is None:
+    if options.remote:
+        return [*(f"--tx={spec}" for spec in options.remote), *shared]
+    if (workers := options.workers) is None:
         # A worker pays for importing torch, which takes several cells to earn back.
         cells = files * len(options.pipelines or DEFAULT_PIPELINES)
         workers = min(default_workers(options.device), (cells + 3) // 4)
