@@ -12,9 +12,11 @@ from conformance.commands import _shared as shared
 from conformance.commands._shared import F
 from conformance.data.case import Mesh, Tolerance
 from conformance.data.errors import InputError
+from conformance.data.options import Limits
 from conformance.run.audit.criteria import Criteria
 from conformance.run.audit.model import AuditedModel, audited_model
 from conformance.run.audit.named_function import NamedFunction
+from conformance.run.runner import Runner
 
 _FUNCTION = "FILE.py:FUNCTION"
 
@@ -63,7 +65,17 @@ def _option(*names: str, read: Callable[[Any], object] = lambda given: given, **
     return click.option(*names, callback=callback, **how)
 
 
+# Each from `--flow` to `--context` arrives with the name and the value of a field of `Case`.
 _OPTIONS = (
+    shared.pipeline_option,
+    _option(
+        "--backend",
+        "backends",
+        read=lambda given: [NamedFunction(name) if ":" in name else name for name in given],
+        multiple=True,
+        metavar=f"NAME|{_FUNCTION}",
+        help="Check this torch.compile backend; repeatable.",
+    ),
     _option(
         "--flow",
         "flows",
@@ -126,53 +138,33 @@ _OPTIONS = (
         metavar=_FUNCTION,
         help="Run and compile inside the context manager that this returns.",
     ),
+    shared.device_option,
+    shared.timeout_option,
+    shared.memory_option,
+    shared.strict_option,
+    shared.only_option,
+    shared.known_option,
 )
 
 
-def _case_options(function: F) -> F:
-    """Add an option for each field of `Case` that fits on a command line.
-
-    Each arrives as a keyword argument with the name and the value of its field.
-    """
+def audit_options(function: F) -> F:
+    """Add the options that `take_runner` and `read_audit` take."""
     for option in reversed(_OPTIONS):
         function = option(function)
     return function
 
 
-_backend_option = click.option(
-    "--backend",
-    "backends",
-    metavar="NAME|FILE.py:FUNCTION",
-    multiple=True,
-    help="Check this torch.compile backend; repeatable.",
-)
+def take_runner(options: dict[str, Any]) -> Runner:
+    """Take the device and the limits out of `options`."""
+    return Runner(options.pop("device"), Limits(options.pop("timeout"), options.pop("memory")))
 
 
-def audit_options(function: F) -> F:
-    """Add the options of `read_model` and `take_criteria`, and those for the device and limits."""
-    function = shared.strict_option(shared.only_option(shared.known_option(function)))
-    function = shared.memory_option(function)
-    function = shared.device_option(shared.timeout_option(function))
-    return shared.pipeline_option(_backend_option(_case_options(function)))
-
-
-def take_criteria(options: dict[str, Any]) -> Criteria:
-    """Take the options that decide the verdict out of `options`."""
+def read_audit(target: str, options: dict[str, Any]) -> tuple[AuditedModel, Criteria]:
+    """Return the model and the criteria that the remaining options describe."""
     names = options.keys() & {"strict", "only", "known", "accept"}
-    return Criteria(**{name: options.pop(name) for name in names})
-
-
-def read_model(target: str, options: dict[str, Any]) -> AuditedModel:
-    """Build the `AuditedModel` that a command line describes.
-
-    `options` holds `--pipeline`, `--backend` and the fields of `Case`, and nothing else.
-    """
-    fields = dict(options)
-    pipelines = fields.pop("pipelines")
-    backends = [
-        NamedFunction(backend) if ":" in backend else backend for backend in fields.pop("backends")
-    ]
-    return audited_model(target, NamedFunction(target), pipelines, backends, fields)
+    criteria = Criteria(**{name: options.pop(name) for name in names})
+    pipelines, backends = options.pop("pipelines"), options.pop("backends")
+    return audited_model(target, NamedFunction(target), pipelines, backends, options), criteria
 
 
 def names_model(argument: str) -> bool:

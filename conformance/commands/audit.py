@@ -4,14 +4,11 @@ import click
 from msgspec.structs import replace
 
 from conformance.commands import _shared as shared
-from conformance.commands._audit_options import audit_options, read_model, take_criteria
-from conformance.data.options import Limits
+from conformance.commands._audit_options import audit_options, read_audit, take_runner
 from conformance.data.results import Report, exit_status
 from conformance.report.outputs import FORMATS, write_outputs
 from conformance.report.terminal import make_console, print_report
 from conformance.run.audit.auditor import audit_in_children
-from conformance.run.audit.progress import show_progress
-from conformance.run.devices import require_device
 from conformance.run.rerun import narrow_to, rerun_command
 
 
@@ -31,25 +28,16 @@ class _Audit(click.Command):
 @click.option("--accept", is_flag=True, help="Add the new findings to the file of --known.")
 @shared.verbose_option
 @shared.output_options
-def command(
-    target: str,
-    device: str,
-    timeout: float,
-    memory: int | None,
-    verbose: bool,
-    **options: Any,
-) -> None:
+def command(target: str, verbose: bool, **options: Any) -> None:
     """Check your own model, with no case file and no snapshots.
 
     FUNCTION() returns (model, args) or (model, args, kwargs). In place of FILE.py you can name a
     module, as in package.module:FUNCTION.
     """
     outputs = {name: options.pop(name) for name in FORMATS}
-    criteria = take_criteria(options)
-    audited, limits = read_model(target, options), Limits(timeout, memory)
-    require_device(device)
-    with show_progress():
-        report = audit_in_children(audited, device, limits, criteria)
+    runner = take_runner(options)
+    audited, criteria = read_audit(target, options)
+    report = audit_in_children(audited, runner.device, runner.limits, criteria, progress=True)
     report = _add_reruns(report, target)
     print_report(make_console(), report, verbose=verbose)
     write_outputs(report, outputs)

@@ -15,14 +15,13 @@ from conformance.commands import _shared as shared
 from conformance.commands._audit_options import (
     audit_options,
     names_model,
-    read_model,
+    read_audit,
     refuse_model_options,
-    take_criteria,
+    take_runner,
 )
 from conformance.commands._cases import default_cases, named_case
 from conformance.data.errors import InputError, unknown
 from conformance.data.files import write_with_backup
-from conformance.data.options import Limits
 from conformance.data.pipelines import PROBE, check_pipeline_name
 from conformance.data.results import Cell, Finding, Report, Status
 from conformance.report import file_kinds
@@ -36,7 +35,6 @@ from conformance.reproduce.script import Reproducer, Sighting, require_driver, w
 from conformance.reproduce.search import MOST_LINES, Attempt, Search
 from conformance.reproduce.torch_test import OWNERS, write_test
 from conformance.run.audit.auditor import audit_in_children
-from conformance.run.audit.progress import show_progress
 from conformance.run.cell import CellRequest, current_environment
 from conformance.run.devices import require_device
 from conformance.run.releases.interpreters import check_torch, interpreter_for, with_torch_of
@@ -87,13 +85,7 @@ class _Request:
     help="Also run the script on that torch; repeatable.",
 )
 @audit_options
-def command(
-    case: str | None,
-    device: str,
-    timeout: float,
-    memory: int | None,
-    **options: Any,
-) -> None:
+def command(case: str | None, **options: Any) -> None:
     """Write a script that needs only torch and fails on a finding.
 
     CASE is an id or a file, and needs one --pipeline. A model is named as for `audit`, takes its
@@ -110,9 +102,10 @@ def command(
         options["pipelines"] = options["pipelines"] or (pipeline,)
     for release in asked.releases:
         check_torch(release)
-    require_device(device)
+    runner = take_runner(options)
+    require_device(runner.device)
     reproduce = _reproduce_model if names_model(case) else _reproduce_case
-    is_done = reproduce(case, options, asked, Runner(device, Limits(timeout, memory)))
+    is_done = reproduce(case, options, asked, runner)
     raise SystemExit(0 if is_done else 1)
 
 
@@ -154,7 +147,7 @@ def _reproduce_case(case: str, options: dict[str, Any], asked: _Request, runner:
 
 def _choose_finding(cell: Cell, number: int | None, defect: str | None) -> Finding:
     """List the cell's findings, and return the one that is asked for, or the first new one."""
-    name = f"{cell.case} [{cell.pipeline}]"
+    name = cell.name
     if not cell.findings:
         raise InputError(f"{name} has no finding: {cell.reason or cell.status}")
     number = _find_number(defect, cell.findings, name) if defect else number
@@ -177,17 +170,15 @@ def _find_number(defect: str, findings: Sequence[Finding], where: str) -> int:
 
 def _reproduce_model(target: str, options: dict[str, Any], asked: _Request, runner: Runner) -> bool:
     """Audit a model, shrink it and write the script. Return whether that is small and fails."""
-    criteria, device = take_criteria(options), runner.device
     if ":" not in target:
         raise InputError(
             f"{target} holds no model to shrink; `conformance show` explains a finding"
         )
-    audited = read_model(target, options)
+    audited, criteria = read_audit(target, options)
     if len(audited.pipelines) == 1:  # at once, and not after minutes of auditing
         require_driver(audited.pipelines[0])
-    import_torch(device)  # once, for the audit and for every trial
-    with show_progress():
-        report = audit_in_children(audited, device, runner.limits, criteria)
+    import_torch(runner.device)  # once, for the audit and for every trial
+    report = audit_in_children(audited, runner.device, runner.limits, criteria, progress=True)
     cell, finding = _choose_cause(report, asked.number or 1, asked.defect)
     with tempfile.TemporaryDirectory(prefix="conformance-") as folder:
         search = Search(audited, cell, finding, report.environment, runner, Path(folder), _note)

@@ -21,13 +21,12 @@ from conformance.commands import _shared as shared
 from conformance.commands._audit_options import (
     audit_options,
     names_model,
-    read_model,
+    read_audit,
     refuse_model_options,
-    take_criteria,
+    take_runner,
 )
 from conformance.commands._cases import named_case
 from conformance.data.errors import InputError
-from conformance.data.options import Limits
 from conformance.data.pipelines import PROBE, check_pipeline_name, in_order
 from conformance.data.results import REPORT_FORMAT, Cell, Report, exit_status
 from conformance.report.causes import find_causes
@@ -35,7 +34,6 @@ from conformance.report.summary import summarize
 from conformance.report.terminal import make_console, print_sections, say
 from conformance.report.wording import format_totals, spell_out
 from conformance.run.audit.auditor import audit_in_children
-from conformance.run.audit.progress import show_progress
 from conformance.run.cell import CellRequest, current_environment, run_file
 from conformance.run.devices import require_device
 from conformance.run.runner import Runner
@@ -60,24 +58,18 @@ _MOST_STAGE_LINES = 100  # of a model in one pipeline; more would bury the expla
 @shared.verbose_option
 @audit_options
 def command(
-    case: str,
-    device: str,
-    timeout: float,
-    memory: int | None,
-    recorded: bool,
-    release: str | None,
-    snapshots: Path | None,
-    **options: Any,
+    case: str, recorded: bool, release: str | None, snapshots: Path | None, **options: Any
 ) -> None:
     """Show the stages of a case or a model, and explain its findings.
 
     CASE is an id or a file. A model is named as for `audit`, and takes its options.
     """
-    limits = Limits(timeout, memory)
+    runner = take_runner(options)
+    device = runner.device
     if names_model(case):
         if recorded or release or snapshots:
             raise InputError(f"{case} is a model, and only a case has snapshots")
-        raise SystemExit(_show_model(case, device, limits, **options))
+        raise SystemExit(_show_model(case, runner, **options))
     pipelines = options.pop("pipelines")
     refuse_model_options(options)
     file, suite = named_case(case)
@@ -88,7 +80,7 @@ def command(
         _print_recorded(store, suite.case_id(file), pipelines)
         return
     require_device(device)
-    report = _run_case(file, suite, pipelines, Runner(device, limits))
+    report = _run_case(file, suite, pipelines, runner)
     _print_all(report, decode_source(file.read_bytes()), verbose=True)
     raise SystemExit(int(any(cell.status.is_bad for cell in report.cells)))
 
@@ -107,14 +99,11 @@ def _run_case(file: Path, suite: Suite, pipelines: tuple[str, ...], runner: Runn
 
 
 def _show_model(
-    target: str, device: str, limits: Limits, *, number: int | None, verbose: bool, **options: Any
+    target: str, runner: Runner, *, number: int | None, verbose: bool, **options: Any
 ) -> int:
     """Audit a model, print its stages and causes, and return the exit status."""
-    criteria = take_criteria(options)
-    audited = read_model(target, options)
-    require_device(device)
-    with show_progress():
-        report = audit_in_children(audited, device, limits, criteria)
+    audited, criteria = read_audit(target, options)
+    report = audit_in_children(audited, runner.device, runner.limits, criteria, progress=True)
     if number:
         cause = _causes.choose(find_causes(report), number)
         say(make_console(), "\n".join(_causes.explain(number, cause, report.defects)))

@@ -17,7 +17,7 @@ _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
 
 def to_markdown(report: Report) -> str:
     """Write the summary. A section that does not fit is left out whole, and counted."""
-    parts = [f"### fx-conformance: {_escape_prose(format_totals(report))}"]
+    parts = [f"### fx-conformance: {escape_prose(format_totals(report))}"]
     left_out, causes, room = 0, 0, LONGEST_COMMENT - len(parts[0].encode()) - 200
     # The tables come last, as they are the first to leave out.
     for section in sorted(summarize(report), key=lambda section: section.kind == "table"):
@@ -37,8 +37,8 @@ def to_markdown(report: Report) -> str:
 def _write_section(section: Section, *, is_open: bool) -> str:
     lines = section.list_lines(verbose=True)
     if not (lines or section.table):
-        return "<br>".join(map(_escape_prose, section.heading))
-    body = _write_table(section.table) if section.table else _fence("\n".join(lines))
+        return "<br>".join(map(escape_prose, section.heading))
+    body = _write_table(section.table) if section.table else fence(_shorten("\n".join(lines)))
     heading = "<br>".join(map(_escape_in_html, section.heading))
     tag = "<details open>" if is_open else "<details>"
     return f"{tag}<summary>{heading}</summary>\n\n{body}\n\n</details>"
@@ -68,16 +68,19 @@ def _escape_in_html(text: str) -> str:
     return f"<code>{_PUNCTUATION.sub(lambda match: f'&#{ord(match[0])};', flatten(text))}</code>"
 
 
-def _escape_prose(text: str) -> str:
+def escape_prose(text: str) -> str:
     """Set as code each word that has more than letters and light punctuation."""
     words = flatten(text).split(" ")
     return " ".join(word if _PLAIN_WORD.fullmatch(word) else escape(word) for word in words)
 
 
-def _fence(text: str) -> str:
-    shown = spell_out(text[:_LONGEST_BLOCK]) + ("\n..." if text[_LONGEST_BLOCK:] else "")
-    ticks = _outnumber_backticks(shown, 3)
-    return f"{ticks}text\n{shown}\n{ticks}"
+def _shorten(text: str) -> str:
+    return text[:_LONGEST_BLOCK] + ("\n..." if text[_LONGEST_BLOCK:] else "")
+
+
+def fence(text: str, language: str = "text") -> str:
+    ticks = _outnumber_backticks(text, 3)
+    return f"{ticks}{language}\n{spell_out(text)}\n{ticks}"
 
 
 def _outnumber_backticks(text: str, least: int) -> str:

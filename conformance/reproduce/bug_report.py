@@ -1,6 +1,5 @@
 """A reproducer as a report for torch's maintainers, in Markdown."""
 
-import re
 from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
@@ -9,7 +8,8 @@ from conformance.baselines.defects import Defect
 from conformance.baselines.suite import shipped_releases
 from conformance.data.results import Environment, Finding
 from conformance.judge.fields import requirement
-from conformance.report.wording import describe_finding, flatten, list_details, spell_out
+from conformance.report.markdown import escape_prose, fence
+from conformance.report.wording import describe_finding, list_details
 from conformance.reproduce.certifying import PASSES
 
 REPORT_START = "<!-- Written by `conformance reproduce`. -->"
@@ -31,18 +31,15 @@ def write_bug_report(
     required = requirement(finding.check)
     parts = [
         REPORT_START,
-        f"# {_text(title)}",
+        f"# {escape_prose(title)}",
         "## What is wrong",
-        _fenced(
-            "\n".join([describe_finding(finding), *list_details(replace(finding, file=None))]),
-            "text",
-        ),
+        fence("\n".join([describe_finding(finding), *list_details(replace(finding, file=None))])),
         f"What should hold: {required.text} On whose word: {required.authority}."
         if required
         else "",
         f"See also {defect.upstream}." if defect and defect.upstream else "",
         "## To reproduce",
-        _fenced(script, "python"),
+        fence(script.rstrip(), "python"),
         "## Versions",
         "\n".join(f"- {line}" for line in _describe_releases(environment, defect, misses)),
     ]
@@ -56,7 +53,7 @@ def _describe_releases(
     yield f"The script fails on torch {environment.torch_text} ({where})."
     for torch, miss in misses.items():
         what = "fails" if miss is None else "passes" if miss == PASSES else "ends in another way"
-        yield f"The script {what} on torch {_text(torch)}."
+        yield f"The script {what} on torch {escape_prose(torch)}."
     # A shipped defect is tested only on the releases that the shipped suite records.
     listed, is_cuda = shipped_releases() if defect else None, environment.device == "cuda"
     recorded = listed.releases.get("cuda" if is_cuda else "cpu", ()) if listed else ()
@@ -66,12 +63,3 @@ def _describe_releases(
             yield f"fx-conformance's case `{defect.case}` {word} this defect on {', '.join(found)}."
     if not (misses or recorded):
         yield "No other release was tried."
-
-
-def _text(text: str) -> str:
-    return re.sub(r"([\\`*_<>\[\]&])", r"\\\1", flatten(text))
-
-
-def _fenced(text: str, language: str) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{spell_out(text).rstrip()}\n{fence}"

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from itertools import count, groupby
 
-from conformance.data.replay import RecordedCall, Replay, Scope, Tensor
+from conformance.reproduce.replay import RecordedCall, Replay, Scope, Tensor
 
 _WIDTH = 100
 _RESERVED = {"torch", "self", "ctx", "float", "case", "inputs", "Model", "Case", "reproduce"}

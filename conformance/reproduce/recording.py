@@ -17,10 +17,10 @@ from conformance.capture.plan import load_pipeline
 from conformance.capture.tracing import as_if_tracing
 from conformance.data.case import Case
 from conformance.data.ops import short_name
-from conformance.data.replay import RecordedCall, Replay, Scope, Tensor, reference
 from conformance.data.trace import Step
 from conformance.eager.instance import Instance, build, call_model, execute, flatten
 from conformance.eager.stack import ModelStack, walk_stack
+from conformance.reproduce.replay import RecordedCall, Replay, Scope, Tensor, reference
 from conformance.reproduce.spelling import (
     Speller,
     UnspellableError,

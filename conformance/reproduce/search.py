@@ -21,7 +21,6 @@ from conformance.baselines.accepted import defects_with
 from conformance.baselines.defects import judge_cell
 from conformance.data.errors import InputError
 from conformance.data.ops import short_name
-from conformance.data.replay import Replay
 from conformance.data.results import Cell, Environment, Finding, Status
 from conformance.judge.census import OWN_KEYS
 from conformance.report.causes import quote_error
@@ -36,6 +35,7 @@ from conformance.reproduce.case_file import (
 )
 from conformance.reproduce.certifying import why_not_reproduced
 from conformance.reproduce.model_source import model_source
+from conformance.reproduce.replay import Replay
 from conformance.reproduce.script import Reproducer, Sighting, require_driver, write_script
 from conformance.reproduce.shrinker import Candidate, annotate_modules, guess_call, shrink
 from conformance.reproduce.source import Definitions, copy_functions, function_name, packages

@@ -26,11 +26,11 @@ from msgspec.structs import replace
 
 from conformance.data.ops import family
 from conformance.data.plain import Plain
-from conformance.data.replay import RecordedCall, Replay, Scope, reference
 from conformance.data.results import Cell, Finding
 from conformance.report.places import find_node
 from conformance.reproduce.case_file import LABELLER, CaseSetup
 from conformance.reproduce.model_source import free_tensors
+from conformance.reproduce.replay import RecordedCall, Replay, Scope, reference
 
 _GROWTH = 3  # of the part of the model that is tried, until it has the finding
 _LINE = r'File "(.*)", line (\d+)'

@@ -56,9 +56,9 @@ class CellRequest:
 
 def current_environment(device: str) -> Environment:
     """Describe this torch, Python and device, without importing torch."""
-    torch = imported_build()
+    torch, commit = imported_build()
     simulated = device == "cuda" and os.environ.get("CONFORMANCE_SIMULATED_GPU") == "1"
-    return Environment(torch.version, platform.python_version(), device, simulated, torch.commit)
+    return Environment(torch, platform.python_version(), device, simulated, commit)
 
 
 def run_file(path: Path, request: CellRequest) -> Cell:

@@ -4,7 +4,6 @@ import importlib.metadata
 import importlib.util
 import runpy
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
@@ -13,14 +12,11 @@ from conformance.baselines.versions import is_release
 from conformance.data.errors import InputError
 
 
-@dataclass(frozen=True)
-class Build:
-    version: str
-    commit: str  # empty for an installed release, which its version identifies
+def imported_build() -> tuple[str, str]:
+    """Return the version and commit of the torch that is imported, which may not be installed.
 
-
-def imported_build() -> Build:
-    """Describe the torch that this process imports, which need not be the installed one."""
+    An installed release gets no commit, since its version identifies it.
+    """
     spec = importlib.util.find_spec("torch")
     if spec is None or spec.origin is None:
         raise InputError("there is no torch to import: pip install torch")
@@ -33,7 +29,8 @@ def imported_build() -> Build:
         raise InputError(
             f"the torch in {folder} has the version {version!r}, which is not like 2.14.0a0+git1a2b"
         ) from None
-    return Build(version, "" if is_release(version) and _is_installed(folder) else commit)
+    is_installed = any(importlib.metadata.distributions(name="torch", path=[str(folder.parent)]))
+    return version, "" if is_release(version) and is_installed else commit
 
 
 def read_version(folder: Path) -> tuple[str, str]:
@@ -43,8 +40,3 @@ def read_version(folder: Path) -> tuple[str, str]:
         raise InputError(f"the torch in {folder} is not built: it has no {file.name}")
     names = runpy.run_path(str(file))
     return str(names["__version__"]), str(names.get("git_version") or "")
-
-
-def _is_installed(folder: Path) -> bool:
-    installed = importlib.metadata.distributions(name="torch", path=[str(folder.parent)])
-    return any(True for _ in installed)

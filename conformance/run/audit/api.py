@@ -1,7 +1,7 @@
 """The function `audit` and its result, for scripts, notebooks and tests."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,8 +16,6 @@ from conformance.report.summary import format_summary
 from conformance.run.audit.auditor import audit_in_children
 from conformance.run.audit.criteria import Criteria
 from conformance.run.audit.model import Exported, audited_model, is_program
-from conformance.run.audit.progress import show_progress
-from conformance.run.devices import require_device
 
 
 @dataclass(frozen=True, repr=False)
@@ -110,7 +108,6 @@ def audit(
     if device not in ("cpu", "cuda"):
         raise unknown("device", device, ["cpu", "cuda"])
     criteria = Criteria(strict, only, None if known is None else Path(known), accept)
-    require_device(device)
     options = {
         "passes": passes or {},
         "flows": flows,
@@ -130,8 +127,7 @@ def audit(
     }
     name = str(model) if isinstance(model, str | Path) else name_of(model)
     audited = audited_model(name, _as_builder(model, args, kwargs), pipelines, backends, options)
-    with show_progress() if progress else nullcontext():
-        result = Audit(audit_in_children(audited, device, Limits(timeout), criteria))
+    result = Audit(audit_in_children(audited, device, Limits(timeout), criteria, progress=progress))
     if check and not result.ok:
         raise AuditError(result)
     return result

@@ -8,12 +8,13 @@ import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import closing
+from contextlib import closing, nullcontext
 from contextvars import copy_context
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
+import click
 import msgspec
 
 from conformance.baselines.accepted import defects_with
@@ -26,9 +27,11 @@ from conformance.data.pipelines import BACKEND_PREFIX
 from conformance.data.results import REPORT_FORMAT, Cell, Report, Status
 from conformance.judge.fields import added_fields, added_rules
 from conformance.judge.verdict import Question
+from conformance.report.wording import flatten
 from conformance.run.audit.criteria import Criteria
 from conformance.run.audit.model import AuditedModel
 from conformance.run.cell import CellRequest, current_environment, run_cell
+from conformance.run.devices import require_device
 from conformance.run.forking import why_not_fork_caller
 from conformance.run.isolation import Process, ProcessResult, run_isolated
 from conformance.run.runner import Runner
@@ -62,9 +65,15 @@ class _Job:
 
 
 def audit_in_children(
-    audited: AuditedModel, device: str, limits: Limits, criteria: Criteria
+    audited: AuditedModel,
+    device: str,
+    limits: Limits,
+    criteria: Criteria,
+    *,
+    progress: bool = False,
 ) -> Report:
-    """Audit the model in child processes, and return the report."""
+    """Audit the model in child processes, and return the report. `progress` names each stage."""
+    require_device(device)
     job = _Job(
         audited.name,
         lambda: audited,
@@ -76,9 +85,20 @@ def audit_in_children(
         defects_with(criteria.known),
     )
     reason = why_not_fork_caller()
-    report = _audit_in_fresh_interpreter(job, reason) if reason else _audit_in_fork(job)
+    with listening(Progress, partial(_print_progress, [])) if progress else nullcontext():
+        report = _audit_in_fresh_interpreter(job, reason) if reason else _audit_in_fork(job)
     criteria.require_fields(report)
     return criteria.complete(report, stopped_early=bool(audited.options.get("stop_after")))
+
+
+def _print_progress(line: list[Progress], note: Progress) -> None:
+    """Print a line for each pipeline, and extend it as each stage ends. `line` is its notes."""
+    if note in line:  # from another rank, or from a second compilation
+        return
+    start = "" if line else f"{note.pipeline}:"
+    text = f"{start} {note.stage}" if note.stage else f"{start} - {note.verdict}"
+    click.echo(flatten(text), nl=not note.stage, err=True)
+    line[:] = [*line, note] if note.stage else []
 
 
 def _audit_in_fork(job: _Job) -> Report:
