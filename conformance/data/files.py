@@ -8,6 +8,7 @@ import sys
 import tomllib
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from importlib.util import decode_source, find_spec
 from itertools import count
 from pathlib import Path
@@ -59,10 +60,14 @@ def _decode(path: Path, data: bytes) -> str:
         ) from None
 
 
+# A file with a `format` is read twice, and known_defects.toml is long.
+_parse_toml = lru_cache(maxsize=1)(tomllib.loads)
+
+
 def read_toml(path: Path, kind: type[T]) -> T:
     """Read a TOML file into the struct `kind`, or raise an InputError that names the file."""
     try:
-        return msgspec.convert(tomllib.loads(read_text(path)), kind)
+        return msgspec.convert(_parse_toml(read_text(path)), kind)
     except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
         raise InputError(f"{path}: {error}") from None
 
