@@ -1,1 +1,1 @@
-"""What changed between two reports, by meaning. Nothing here imports torch."""
+"""Better or worse? What changed between two reports, or since a cell's snapshot, by meaning."""

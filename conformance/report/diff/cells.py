@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from conformance.baselines.faults import FaultCounts
 from conformance.baselines.snapshots.formats import agree
 from conformance.data.claims import claims_backward
 from conformance.data.ops import short_name
 from conformance.data.results import Cell, Finding, Status
 from conformance.data.trace import Graph, GraphNode, Stage
+from conformance.report.diff.faults import FaultCounts
 
 # The checks whose findings have no node, and name what they are about in their message.
 _NAMED_BY_MESSAGE = ("outputs", "gradients", "mutations", "expect")

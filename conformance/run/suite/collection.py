@@ -13,7 +13,6 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from conformance.baselines.comparing import Baselines
 from conformance.baselines.selection import Run, SelectedCase
 from conformance.baselines.suite import Suite
 from conformance.data.errors import InputError
@@ -26,6 +25,7 @@ from conformance.run.cell import CellRequest, current_environment
 from conformance.run.loading import Description
 from conformance.run.rerun import rerun_case
 from conformance.run.runner import CaseProcess, Runner
+from conformance.run.suite.comparing import Baselines
 
 # Warming a pipeline costs about as much as running this many of its cells cold.
 _WORTH_WARMING = 4

@@ -8,7 +8,6 @@ import pytest
 from msgspec.structs import replace
 
 from conformance.baselines.accepted import accept_in_suite
-from conformance.baselines.comparing import Baselines
 from conformance.baselines.defects import DEFECTS_FILE, judge_cell, summaries_of
 from conformance.baselines.selection import Run
 from conformance.baselines.snapshots.store import NOT_LISTED, apply_report
@@ -30,6 +29,7 @@ from conformance.report.wording import format_count
 from conformance.run.cell import current_environment
 from conformance.run.rerun import rerun_case
 from conformance.run.suite.collection import cell_named
+from conformance.run.suite.comparing import Baselines
 
 _UNRECORDED = (
     "the defects of {cells} are not on record, so there a fix counts only in the cell that pins "

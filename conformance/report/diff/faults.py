@@ -1,11 +1,11 @@
 """Counting the nodes that each rule rejects, to tell a change for the worse from a fix.
 
-A diff of two reports counts a cell's nodes by source line. A run counts a snapshot's rows by stage,
-as a snapshot does not hold the true lines.
+A diff of two reports counts a cell's nodes by true source line. A run has only the cell's snapshot
+for its old side, and that holds the lines which nodes claim. So it counts the rows by stage.
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Generic, TypeVar
 
 from conformance.baselines.snapshots.formats import (
@@ -15,6 +15,7 @@ from conformance.baselines.snapshots.formats import (
     split_mark,
     split_stages,
 )
+from conformance.data.results import Cell, Finding, Status
 
 Place = TypeVar("Place", bound=Hashable)
 
@@ -37,6 +38,32 @@ class FaultCounts(Generic[Place]):
         """Return the faults of nodes that were right. One that only became another op is none."""
         added = self.faulty - before.faulty
         return [fault for fault in added if self.count_right(*fault) < before.count_right(*fault)]
+
+
+def find_spread(cell: Cell, texts: list[str]) -> Iterator[Finding]:
+    """Yield a finding for each fault that no recorded text has, and that a known defect hides."""
+    if not texts:
+        return
+    first, *others = (added_faults(text, cell.snapshot or "") for text in texts)
+    reported = {name for finding in cell.unexplained for name in (finding.check, finding.field)}
+    for stage, op, check in first:
+        known = [finding for finding in cell.findings if finding.known and finding.check == check]
+        if known and check not in reported and all((stage, op, check) in added for added in others):
+            # An inherited fault has no finding of its own, so take the most similar one.
+            slug = min(known, key=lambda finding: (finding.op != op, finding.stage != stage)).known
+            message = f"`{check}` is at fault in more nodes than recorded, by {slug}"
+            yield Finding("known_defect", "spread", stage, op, expected=slug, message=message)
+
+
+def find_reduced(cell: Cell, texts: list[str]) -> Iterator[Finding]:
+    """Yield a finding for each check that rejects fewer nodes than on the last release."""
+    if not texts or cell.status is Status.UNSUPPORTED:
+        return
+    now = cell.snapshot or ""
+    if not added_faults(texts[0], now):  # else they may only have moved, or be out of reach
+        for check in sorted({check for _, _, check in added_faults(now, texts[0])}):
+            message = "it is at fault in fewer nodes than recorded"
+            yield Finding("known_defect", "reduced", field=check, message=message)
 
 
 def added_faults(old: str, new: str) -> list[tuple[str, str | None, str]]:

@@ -2,8 +2,8 @@
 
 import pytest
 
-from conformance.baselines.faults import added_faults
 from conformance.baselines.snapshots.formats import with_header
+from conformance.report.diff.faults import added_faults
 
 SIN, COS, VIEW = (f"    {op} = aten.{op}.default(x): float32[3]" for op in ("sin", "cos", "view"))
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from conformance.baselines.defects import Defect, DefectIndex, find_vanished, judge_cell
-from conformance.baselines.faults import added_faults
 from conformance.baselines.selection import Run, SuiteRecords
 from conformance.baselines.snapshots.environments import EnvironmentKey, first_recording
 from conformance.baselines.snapshots.store import Store
@@ -13,6 +12,7 @@ from conformance.baselines.versions import is_release, releases_around
 from conformance.data.case import as_names
 from conformance.data.results import AccountItem, Cell, Environment, Finding, Status
 from conformance.judge.verdict import Question
+from conformance.report.diff.faults import find_reduced, find_spread
 
 
 class Baselines:
@@ -64,8 +64,8 @@ class Baselines:
             return cell
         fixed, changed = tuple(self._history.find_fixed(cell)), self._compare_snapshot(cell)
         texts = self._recorded_texts(cell) if changed else []
-        better = fixed or tuple(_find_reduced(cell, texts))
-        differences = (*self._find_vanished(cell), *_find_spread(cell, texts), *changed)
+        better = fixed or tuple(find_reduced(cell, texts))
+        differences = (*self._find_vanished(cell), *find_spread(cell, texts), *changed)
         failing = tuple(
             finding for finding in differences if self._fails(finding, is_better=bool(better))
         )
@@ -216,29 +216,3 @@ class DefectHistory:
             for finding in cell.findings
             if checks & {finding.check, finding.field}
         )
-
-
-def _find_spread(cell: Cell, texts: list[str]) -> Iterator[Finding]:
-    """Yield a finding for each fault that no recorded text has, and that a known defect hides."""
-    if not texts:
-        return
-    first, *others = (added_faults(text, cell.snapshot or "") for text in texts)
-    reported = {name for finding in cell.unexplained for name in (finding.check, finding.field)}
-    for stage, op, check in first:
-        known = [finding for finding in cell.findings if finding.known and finding.check == check]
-        if known and check not in reported and all((stage, op, check) in added for added in others):
-            # An inherited fault has no finding of its own, so take the most similar one.
-            slug = min(known, key=lambda finding: (finding.op != op, finding.stage != stage)).known
-            message = f"`{check}` is at fault in more nodes than recorded, by {slug}"
-            yield Finding("known_defect", "spread", stage, op, expected=slug, message=message)
-
-
-def _find_reduced(cell: Cell, texts: list[str]) -> Iterator[Finding]:
-    """Yield a finding for each check that rejects fewer nodes than on the last release."""
-    if not texts or cell.status is Status.UNSUPPORTED:
-        return
-    now = cell.snapshot or ""
-    if not added_faults(texts[0], now):  # else they may only have moved, or be out of reach
-        for check in sorted({check for _, _, check in added_faults(now, texts[0])}):
-            message = "it is at fault in fewer nodes than recorded"
-            yield Finding("known_defect", "reduced", field=check, message=message)
