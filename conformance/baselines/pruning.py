@@ -1,24 +1,23 @@
 """Deleting snapshots: those whose case or pipeline is gone, and those of a retired release."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-
-from msgspec.structs import replace
 
 from conformance.baselines.snapshots.cell_files import CellFiles
 from conformance.baselines.snapshots.environments import (
     EnvironmentKey,
-    RecordedReleases,
+    list_releases,
     require_recorded,
     write_recorded,
 )
-from conformance.baselines.snapshots.folder import locked, our_files, unfinished_files
-from conformance.baselines.snapshots.formats import current_format
-from conformance.baselines.snapshots.listings import (
+from conformance.baselines.snapshots.folder import (
     SUITES_FILE,
     listed_roots,
+    locked,
+    our_files,
     shown_file,
     shown_keys,
+    unfinished_files,
 )
 from conformance.baselines.snapshots.store import Store
 from conformance.baselines.suite import Suite
@@ -89,9 +88,8 @@ def stored_releases(folder: Path) -> dict[EnvironmentKey, str | None]:
 
     One that is not listed is recorded in part, or was being retired when that was interrupted.
     """
-    recorded = require_recorded(folder)
+    listed = require_recorded(folder).by_key
     names = {*shown_keys(folder), *(key for cell in _read_cells(folder) for key in cell.overridden)}
-    listed = {key: recorded.release_of(key) for key in recorded.environment_keys}
     return listed | dict.fromkeys(sorted({*map(EnvironmentKey.parse, names)} - {*listed}))
 
 
@@ -115,10 +113,14 @@ def change_releases(
     require_recorded(folder)  # before the lock, which would create the folder
     with locked(folder, writing=True):
         old, stored = require_recorded(folder), stored_releases(folder)
-        listed = {key: release for key, release in stored.items() if release}
+        listed = old.by_key
         retired = {key for name in retire for key in _find_release(name, device, stored)}
         base = _find_release(default, device, listed)[0] if default else old.base
-        new = _retire(old, retired, base)
+        if base in retired:
+            raise InputError(
+                f"the default, {listed[base]}, cannot be retired: name another with --default"
+            )
+        new = list_releases({key: listed[key] for key in listed if key not in retired}, base)
         cells, gone = _read_cells(folder), set(map(str, retired))
         for files in cells:  # one that was edited by hand stops this before anything is written
             for key in files.overridden - gone:
@@ -140,22 +142,3 @@ def _find_release(
     choices = ", ".join(dict.fromkeys(names.values())) or "none"
     where = f" on {device}" if device else ""
     raise InputError(f"torch {name} is not among the recorded releases{where}: {choices}")
-
-
-def _retire(
-    recorded: RecordedReleases, retired: Collection[EnvironmentKey], base: EnvironmentKey
-) -> RecordedReleases:
-    """Return the list without the retired environments, and with `base` as its default."""
-    default = recorded.release_of(base)
-    if base in retired:
-        raise InputError(f"the default, {default}, cannot be retired: name another with --default")
-    releases = {}
-    for device in sorted(recorded.releases, key=lambda device: device != base.device):
-        kept = [
-            release
-            for release in recorded.releases[device]
-            if EnvironmentKey.of(release, device) not in retired
-        ]
-        if kept:
-            releases[device] = tuple(kept)
-    return replace(recorded, default=default, releases=releases, format=current_format())

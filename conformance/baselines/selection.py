@@ -6,8 +6,12 @@ from pathlib import Path
 
 from conformance.baselines.defects import Defect
 from conformance.baselines.snapshots.environments import RecordedReleases, read_recorded
-from conformance.baselines.snapshots.folder import require_listing, require_writable
-from conformance.baselines.snapshots.listings import ShownDefects, read_shown
+from conformance.baselines.snapshots.folder import (
+    ShownDefects,
+    read_shown,
+    require_listing,
+    require_writable,
+)
 from conformance.baselines.suite import Suite, case_files, locate
 from conformance.data.errors import InputError, unknown
 from conformance.data.options import RunOptions

@@ -50,6 +50,13 @@ class Suite:
     def files(self) -> list[Path]:
         return list(case_files(self.root))
 
+    def file_of(self, case: str) -> Path:
+        """Return the file of the case with this id."""
+        files = {self.case_id(file): file for file in self.files()}
+        if case not in files:
+            raise unknown("case", case, files)
+        return files[case]
+
     def defects(self) -> tuple[Defect, ...]:
         """Return the defects that excuse findings here: the suite's own, and the shipped ones."""
         in_force = load_defects(self.root / DEFECTS_FILE, shipped_cases() / DEFECTS_FILE)
@@ -90,7 +97,7 @@ def locate(path: Path, root: Path | None = None) -> tuple[Path, Suite]:
     if path.is_file():
         _require_python_suffix(path)
     names = list(path_aliases(path))
-    found = [_inside(each, name) for name in names if (each := _root_of(name, root))]
+    found = [_inside(top, name) for name in names if (top := _root_of(name, root))]
     if found:
         return next((pair for pair in found if pair[1].snapshots), found[0])
     if root:
@@ -110,14 +117,6 @@ def _root_of(path: Path, given: Path | None) -> Path | None:
 def _inside(root: Path, path: Path) -> tuple[Path, Suite]:
     suite = Suite(root.parent.resolve() / root.name)  # links above a suite do not make it another
     return suite.root / path.relative_to(root), suite
-
-
-def find_case(case: str, suite: Suite) -> tuple[Path, Suite]:
-    """Return the file of the case with this id, and its suite."""
-    files = {suite.case_id(file): file for file in suite.files()}
-    if case not in files:
-        raise unknown("case", case, files)
-    return files[case], suite
 
 
 def _require_python_suffix(file: Path) -> None:

@@ -15,7 +15,7 @@ from conformance.data.errors import InputError
 from conformance.data.options import Limits
 from conformance.run.audit.criteria import Criteria
 from conformance.run.audit.model import AuditedModel, audited_model
-from conformance.run.audit.named_function import NamedFunction
+from conformance.run.loading import NamedFunction
 from conformance.run.runner import Runner
 
 _FUNCTION = "FILE.py:FUNCTION"

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from conformance.baselines.suite import Suite, find_case, locate, shipped_cases
+from conformance.baselines.suite import Suite, locate, shipped_cases
 from conformance.data.errors import InputError
 from conformance.report.wording import spell_out
 
@@ -31,4 +31,5 @@ def named_case(case: str, *, err: bool = False) -> tuple[Path, Suite]:
     """Return the file and suite of a case that is named by its id or by its path."""
     if Path(case).is_file() or case.endswith(".py"):
         return locate(Path(case))
-    return find_case(case, Suite.around(default_cases(err=err)))
+    suite = Suite.around(default_cases(err=err))
+    return suite.file_of(case), suite

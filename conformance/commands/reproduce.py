@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from conformance.baselines.accepted import defects_with
-from conformance.baselines.suite import Suite, find_case, shipped_cases
+from conformance.baselines.suite import Suite, shipped_cases
 from conformance.commands import _causes
 from conformance.commands import _shared as shared
 from conformance.commands._audit_options import (
@@ -118,7 +118,7 @@ def _find_pin(slug: str | None) -> tuple[str, str]:
     if slug not in pins:
         raise unknown("known defect", slug, pins)
     suite, defect = pins[slug]
-    return str(find_case(defect.case, suite)[0]), defect.pipeline
+    return str(suite.file_of(defect.case)), defect.pipeline
 
 
 def _reproduce_case(case: str, options: dict[str, Any], asked: _Request, runner: Runner) -> bool:

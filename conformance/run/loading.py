@@ -1,10 +1,13 @@
-"""Importing a case file, with a short message for each way in which that can go wrong."""
+"""Importing a case file or a user's function, with a short message for all that can go wrong."""
 
 import hashlib
+import importlib
 import importlib.util
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
 from importlib.machinery import (
     EXTENSION_SUFFIXES,
     ExtensionFileLoader,
@@ -17,7 +20,7 @@ from types import CodeType, ModuleType
 from conformance.baselines.syntax import read_syntax
 from conformance.capture.plan import pipelines_of, validate
 from conformance.data.case import Case, Probe
-from conformance.data.errors import InputError, UnsupportedError
+from conformance.data.errors import InputError, UnsupportedError, unknown
 from conformance.data.files import read_source
 from conformance.data.pipelines import PROBE
 from conformance.data.plain import Plain
@@ -137,3 +140,52 @@ def describe_file(path: Path, device: str) -> Description:
         any_pipeline=case.pipelines is None and not (case.flows or case.backends),
         distributed=case.mesh is not None,
     )
+
+
+@dataclass(frozen=True)
+class NamedFunction:
+    """A function named as `FILE.py:FUNCTION` or `package.module:FUNCTION`.
+
+    It is imported when it is first called. Unlike the function, the name can always be pickled.
+    """
+
+    text: str
+
+    def __call__(self, *arguments: object) -> object:
+        return load_function(self.text)(*arguments)
+
+    @property
+    def __name__(self) -> str:
+        return self.text.rpartition(":")[2]
+
+
+@cache
+def load_function(text: str) -> Callable[..., object]:
+    """Import the function that the text names, or raise an InputError that says why not."""
+    where, _, name = text.rpartition(":")
+    if not where or not name:
+        raise InputError(f"{text}: write FILE.py:FUNCTION or package.module:FUNCTION")
+    module = _import(where)
+    if not hasattr(module, name):
+        public = [key for key, value in vars(module).items() if callable(value)]
+        raise InputError(f"{where}: {unknown('function', name, public)}")
+    function: Callable[..., object] = getattr(module, name)
+    if not callable(function):
+        raise InputError(f"{text} must be a function, not {type(function).__name__}")
+    return function
+
+
+def _import(where: str) -> ModuleType:
+    from conformance.torch_internals.source_files import describe_exception
+
+    is_file = where.endswith(".py")
+    if is_file and not Path(where).is_file():
+        raise InputError(f"{where}: no such file")
+    # As `python -m` does, so that a project's own packages are found from its folder.
+    sys.path.append(str(Path.cwd()))
+    try:
+        return import_file(Path(where).resolve()) if is_file else importlib.import_module(where)
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise InputError(f"importing {where} raised {describe_exception(error)}") from None

@@ -25,7 +25,7 @@ from conformance.cli import main
 from conformance.data.results import Cell, Environment, Report, Status
 
 LISTED = RecordedReleases("2.13.0", {"cpu": ("2.11.0", "2.12.1", "2.13.0"), "cuda": ("2.14.0",)})
-KEYS = LISTED.environment_keys
+KEYS = list(LISTED.by_key)
 TEXTS = st.lists(st.sampled_from(["a = f(b)", "a = g(b)", "c"]), max_size=3).map(
     lambda rows: "\n".join(["== joint ==", *rows, ""])
 )
@@ -34,7 +34,7 @@ TEXTS = st.lists(st.sampled_from(["a = f(b)", "a = g(b)", "c"]), max_size=3).map
 def record(folder, texts):
     write_recorded(folder, LISTED)
     for key, text in zip(KEYS, texts, strict=True):
-        environment = Environment(LISTED.release_of(key), "3.11.7", key.device)
+        environment = Environment(LISTED.by_key[key], "3.11.7", key.device)
         cell = Cell("a", "dynamo", Status.PASSED, snapshot=text)
         apply_report(Report(1, environment, (cell,)), folder)
     return folder
@@ -46,7 +46,7 @@ def texts(folder):
     cells = {(str(f.path.parent.relative_to(folder)), f.pipeline) for f in our_files(folder)}
     return {
         (key, *cell): text
-        for key in listed.environment_keys
+        for key in listed.by_key
         for cell in cells
         if (text := Store(folder, listed, key).read(*cell)[1])
     }

@@ -23,8 +23,8 @@ from conformance.report.tables import count_nodes
 from conformance.run.audit.auditor import audit_in_children
 from conformance.run.audit.criteria import UNLISTED_KEY, Criteria
 from conformance.run.audit.model import AuditedModel, chosen_pipelines
-from conformance.run.audit.named_function import NamedFunction
 from conformance.run.devices import require_device
+from conformance.run.loading import NamedFunction
 from tools.project import run
 
 LEAST_TIED = 0.97

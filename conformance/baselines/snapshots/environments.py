@@ -1,7 +1,8 @@
 """`environments.toml`, which lists the releases and devices whose snapshots a folder holds."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Literal, cast
+from typing import Annotated, Any, Literal
 
 import msgspec
 from packaging.version import InvalidVersion, Version
@@ -58,12 +59,13 @@ class RecordedReleases(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     format: int = msgspec.field(default_factory=current_format)
 
     @property
-    def environment_keys(self) -> list[EnvironmentKey]:
-        return [
-            EnvironmentKey.of(release, device)
+    def by_key(self) -> dict[EnvironmentKey, str]:
+        """The full number of the release that is recorded as each environment."""
+        return {
+            EnvironmentKey.of(release, device): release
             for device, releases in self.releases.items()
             for release in releases
-        ]
+        }
 
     @property
     def base(self) -> EnvironmentKey:
@@ -72,13 +74,13 @@ class RecordedReleases(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def includes(self, environment: Environment) -> bool:
         """Whether the environment is recorded. A nightly or a source build never is."""
-        is_listed = environment_key(environment) in self.environment_keys
+        is_listed = environment_key(environment) in self.by_key
         return is_listed and is_release(environment.torch)
 
     def nearest(self, key: EnvironmentKey) -> EnvironmentKey:
         """Return the newest recorded release that is not newer, on the most similar device."""
         return min(
-            self.environment_keys or [self.base],
+            self.by_key,
             key=lambda candidate: (
                 candidate.device != key.device,
                 (candidate.device == "cpu") != (key.device == "cpu"),
@@ -88,26 +90,18 @@ class RecordedReleases(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             ),
         )
 
-    def release_of(self, key: EnvironmentKey) -> str:
-        """Return the full number of the release that is recorded as this environment."""
-        releases = self.releases[cast(Hardware, key.device)]
-        return next(
-            release for release in releases if EnvironmentKey.of(release, key.device) == key
-        )
-
     def adding(self, environment: Environment) -> "RecordedReleases":
         """Return the list with this release, in place of any with the same minor version."""
-        device = cast(Hardware, environment.hardware)
-        key, release = environment_key(environment), Version(environment.torch).base_version
-        others = (
-            release
-            for release in self.releases.get(device, ())
-            if EnvironmentKey.of(release, device) != key
-        )
-        releases = {**self.releases, device: tuple(sorted([*others, release], key=Version))}
-        return RecordedReleases(
-            release if self.releases and key == self.base else self.default, releases
-        )
+        added = {environment_key(environment): Version(environment.torch).base_version}
+        return list_releases(self.by_key | added, self.base)
+
+
+def list_releases(by_key: Mapping[EnvironmentKey, str], base: EnvironmentKey) -> RecordedReleases:
+    """Return the list of these releases, with that of `base` as the default."""
+    releases: dict[Any, tuple[str, ...]] = {key.device: () for key in (base, *by_key)}
+    for key in sorted(by_key):
+        releases[key.device] += (by_key[key],)
+    return RecordedReleases(by_key[base], releases)
 
 
 def environment_key(environment: Environment) -> EnvironmentKey:
@@ -116,7 +110,8 @@ def environment_key(environment: Environment) -> EnvironmentKey:
 
 def first_recording(environment: Environment) -> RecordedReleases:
     """Return a list of just this environment, for a folder in which nothing is recorded yet."""
-    return RecordedReleases(Version(environment.torch).base_version, {}).adding(environment)
+    key = environment_key(environment)
+    return list_releases({key: Version(environment.torch).base_version}, key)
 
 
 def read_recorded(folder: Path) -> RecordedReleases | None:
@@ -127,7 +122,7 @@ def read_recorded(folder: Path) -> RecordedReleases | None:
     read_format(path, current_format())
     recorded = read_toml(path, RecordedReleases)
     try:
-        if recorded.base not in recorded.environment_keys:
+        if recorded.base not in recorded.by_key:
             raise InputError(f"{path}: the default, {recorded.default}, is not among the releases")
     except InvalidVersion as error:
         raise InputError(f"{path}: {error}") from None

@@ -1,18 +1,36 @@
-"""A snapshot folder as a whole: what its files are called, and whether it can be used."""
+"""A snapshot folder as a whole: its files' names, whether it can be used, and its two lists.
+
+`defects.cpu-2.13.toml` and the like name the known defects that each cell shows. A snapshot says
+which rows are wrong, but not whose fault that is. With these files, a run can select the cells of
+one defect, and count those in which it has been fixed.
+
+`suites.toml` names the suites that share the folder, so that none prunes another's snapshots.
+"""
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 
+import msgspec
+import tomlkit
+from tomlkit.items import KeyType, SingleKey
+
 from conformance.baselines.snapshots.environments import ENVIRONMENTS_FILE
-from conformance.baselines.snapshots.listings import SHOWN_FILES, SUITES_FILE
 from conformance.data.errors import InputError
-from conformance.data.files import folder_lock
+from conformance.data.files import edit_toml, folder_lock, read_toml, write_atomically
 from conformance.data.pipelines import BACKEND_PREFIX, FLOW_PREFIX, PROBE, pipeline_names
+from conformance.data.results import Cell
+
+ShownDefects = dict[str, dict[str, tuple[str, ...]]]  # slugs, by case and pipeline
+
+SHOWN_FILES = "defects.*-*.*.toml"
+SUITES_FILE = "suites.toml"
+_SHOWN = "# The known defects that each cell shows. An update of the snapshots writes this file.\n"
+_SUITES = "# The folders of cases that keep their snapshots here, apart from ../cases.\n"
 
 _NAME = re.compile(r"(.+?)(?:\.diff|(?:\.((?:cpu|cuda|simulated)-\d+\.\d+))?\.txt)")
 _FIRST_LINE = re.compile(
@@ -42,12 +60,7 @@ def is_snapshot_folder(folder: Path) -> bool:
     would silently compare nothing.
     """
     lost = folder.is_symlink() and not folder.exists()
-    return lost or os.path.lexists(folder / ENVIRONMENTS_FILE) or _holds_snapshots(folder)
-
-
-def _holds_snapshots(folder: Path) -> bool:
-    """Whether a file is named after a pipeline. Other tools have `snapshots` folders too."""
-    return any(_find_named_files(folder))
+    return lost or os.path.lexists(folder / ENVIRONMENTS_FILE) or any(_find_named_files(folder))
 
 
 def is_pipeline_name(name: str) -> bool:
@@ -57,6 +70,7 @@ def is_pipeline_name(name: str) -> bool:
 
 
 def _find_named_files(folder: Path) -> Iterator[SnapshotFile]:
+    """Yield the files that are named after a pipeline. Other tools have `snapshots` too."""
     return (file for file in snapshot_files(folder, "*/**/*") if is_pipeline_name(file.pipeline))
 
 
@@ -85,7 +99,7 @@ def require_listing(folder: Path) -> None:
     for path in (folder, folder / ENVIRONMENTS_FILE):
         if os.path.islink(path) and not path.exists():  # noqa: PTH114 (it never raises)
             raise InputError(f"{path} is a link to nothing")
-    if not os.path.lexists(folder / ENVIRONMENTS_FILE) and _holds_snapshots(folder):
+    if not os.path.lexists(folder / ENVIRONMENTS_FILE) and any(_find_named_files(folder)):
         raise InputError(
             f"{folder} has snapshots but no {ENVIRONMENTS_FILE}, which says whose they are: "
             "restore that file, delete the folder to record anew, or pass --no-snapshots"
@@ -118,3 +132,59 @@ def locked(folder: Path, *, writing: bool) -> Iterator[None]:
     except OSError as error:
         verb = "write" if writing else "read"
         raise InputError(f"cannot {verb} {error.filename or folder}: {error.strerror}") from None
+
+
+def shown_file(folder: Path, key: str) -> Path:
+    return folder / f"defects.{key}.toml"
+
+
+def shown_keys(folder: Path) -> list[str]:
+    """Return the environments that have a list of defects here."""
+    return [path.stem.removeprefix("defects.") for path in sorted(folder.glob(SHOWN_FILES))]
+
+
+def read_shown(folder: Path) -> dict[str, ShownDefects]:
+    return {key: read_toml(shown_file(folder, key), ShownDefects) for key in shown_keys(folder)}
+
+
+def record_shown(folder: Path, key: str, cells: Iterable[Cell]) -> None:
+    """Note the defects of these cells, and keep those of the others. The caller holds the lock."""
+    path = shown_file(folder, key)
+    old = read_toml(path, ShownDefects) if path.exists() else {}
+    shown = {case: dict(old[case]) for case in old}
+    for cell in cells:
+        slugs = {finding.known for finding in cell.findings if finding.known}
+        shown.setdefault(cell.case, {})[cell.pipeline] = tuple(sorted(slugs))
+    shown = {case: shown[case] for case in sorted(shown) if (folder / case).is_dir()}
+    if shown != old:
+        write_atomically(path, _SHOWN + _one_line_per_case(shown))
+
+
+def _one_line_per_case(shown: ShownDefects) -> str:
+    document = tomlkit.document()
+    for case, by_pipeline in shown.items():
+        table = tomlkit.inline_table().add(tomlkit.ws(" "))
+        for pipeline, slugs in sorted(by_pipeline.items()):
+            table.add(SingleKey(pipeline, KeyType.Basic), list(slugs))
+        document.add(SingleKey(case, KeyType.Basic), table.add(tomlkit.ws(" ")))
+    return document.as_string()
+
+
+class _Suites(msgspec.Struct, forbid_unknown_fields=True):
+    roots: tuple[str, ...] = ()
+
+
+def _read_roots(folder: Path) -> tuple[str, ...]:
+    path = folder / SUITES_FILE
+    return read_toml(path, _Suites).roots if path.exists() else ()
+
+
+def listed_roots(folder: Path) -> list[Path]:
+    return [(folder / root).resolve() for root in _read_roots(folder)]
+
+
+def list_root(folder: Path, root: Path) -> None:
+    """Note that the suite in `root` records here. The caller holds the folder's lock."""
+    if root.resolve() not in [(folder.parent / "cases").resolve(), *listed_roots(folder)]:
+        roots = sorted([*_read_roots(folder), os.path.relpath(root.resolve(), folder.resolve())])
+        edit_toml(folder / SUITES_FILE, {"roots": roots}, _SUITES)

@@ -16,7 +16,7 @@ from conformance.baselines.snapshots.environments import (
     read_recorded,
     write_recorded,
 )
-from conformance.baselines.snapshots.folder import locked, require_listing
+from conformance.baselines.snapshots.folder import list_root, locked, record_shown, require_listing
 from conformance.baselines.snapshots.formats import (
     agree,
     current_format,
@@ -24,7 +24,6 @@ from conformance.baselines.snapshots.formats import (
     in_common_format,
     in_format,
 )
-from conformance.baselines.snapshots.listings import list_root, record_shown
 from conformance.baselines.versions import is_release
 from conformance.data.errors import InputError
 from conformance.data.results import Cell, Environment, Finding, Report, Status
@@ -90,11 +89,11 @@ class Store:
         self._save(files, texts[str(self.recorded.base)], texts)
 
     def _keys(self, files: CellFiles) -> set[str]:
-        return {*map(str, self.recorded.environment_keys), *files.overridden}
+        return {*map(str, self.recorded.by_key), *files.overridden}
 
     def _save(self, files: CellFiles, base: str | None, texts: dict[str, str | None]) -> None:
         # Without an override, even an empty one, an unlisted environment reads its neighbour's.
-        listed = set(map(str, self.recorded.environment_keys))
+        listed = set(map(str, self.recorded.by_key))
         own = {
             key: text for key, text in texts.items() if text and (text != base or key not in listed)
         }

@@ -15,7 +15,7 @@ from conformance.data.pipelines import (
     check_pipeline_name,
     selected_pipelines,
 )
-from conformance.run.audit.named_function import NamedFunction, load_function
+from conformance.run.loading import NamedFunction, load_function
 
 
 @dataclass(frozen=True)

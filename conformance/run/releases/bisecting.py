@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from itertools import chain
 from pathlib import Path
 
 from packaging.version import Version
@@ -22,8 +23,7 @@ _EARLIER_RELEASES = ("2.9.1", "2.10.0")  # supported, but without snapshots
 def known_releases(run: Run) -> list[str]:
     """List the releases that the run's suites or the shipped one record, and the earlier ones."""
     lists = filter(None, [shipped_releases(), *(of_suite.recorded for of_suite in run.records)])
-    recorded = (recorded.release_of(key) for recorded in lists for key in recorded.environment_keys)
-    return [*_EARLIER_RELEASES, *recorded]
+    return [*_EARLIER_RELEASES, *chain(*(recorded.by_key.values() for recorded in lists))]
 
 
 def releases_between(old: str, new: str, listed: Sequence[str]) -> list[str]:

@@ -50,7 +50,7 @@ def build_once(name: str, build: Callable[[Path], None]) -> Path:
     return folder
 
 
-def remove(pattern: str = "*") -> list[Path]:
+def remove(pattern: str) -> list[Path]:
     """Remove the entries whose names match, and say which they were."""
     if not cache_folder().is_dir():
         return []

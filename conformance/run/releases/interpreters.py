@@ -18,7 +18,7 @@ from packaging.version import Version
 from conformance.baselines.suite import shipped_cases
 from conformance.data.errors import InputError
 from conformance.run.devices import require_posix
-from conformance.run.releases.cache import build_once, cache_folder, entry, is_built, remove, uv
+from conformance.run.releases.cache import build_once, cache_folder, entry, is_built, uv
 from conformance.run.torch_build import read_version
 
 _DISTRIBUTION = "fx-conformance"
@@ -111,10 +111,6 @@ def _announce(releases: Sequence[str]) -> None:
         "Ctrl-C stops this, and `conformance clean` frees the space later",
         file=sys.stderr,
     )
-
-
-def remove_release(release: str) -> list[Path]:
-    return remove(f"torch-{release_number(release)}-*")
 
 
 def environment_for(python: Path) -> dict[str, str]:

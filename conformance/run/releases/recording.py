@@ -72,10 +72,9 @@ class SuiteUpdater:
         The default goes first, as the others are stored as differences from it.
         """
         listed, device = read_recorded(self.folder), self.options.device
-        keys = [key for key in listed.environment_keys if key.device == device] if listed else []
-        releases = set(
-            map(release_number, named) if named or not listed else map(listed.release_of, keys)
-        )
+        by_key = listed.by_key if listed else {}
+        recorded = {release for key, release in by_key.items() if key.device == device}
+        releases = set(map(release_number, named)) or recorded
         if not releases:
             raise InputError(f"no release is recorded on {device}: name one, such as 2.13.0")
         default = listed.default if listed else None
@@ -111,7 +110,7 @@ class SuiteUpdater:
         if listed is None:
             return None
         nearest = listed.nearest(EnvironmentKey.of(release, hardware))
-        found = listed.release_of(nearest), nearest.device
+        found = listed.by_key[nearest], nearest.device
         # No option of a run selects the simulated GPU.
         return None if found == (release, hardware) or nearest.device == "simulated" else found
 

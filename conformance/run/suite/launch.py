@@ -17,7 +17,7 @@ from conformance.run.suite.gathering import Results
 RUN = pytest.StashKey[Run]()
 _ARGUMENTS = (
     "--disable-plugin-autoload",
-    *("-p", "xdist.plugin", "-p", "syrupy", "-p", "conformance.plugin", "-p", "no:cacheprovider"),
+    *("-p", "xdist.plugin", "-p", "conformance.plugin", "-p", "no:cacheprovider"),
     *(f"--config-file={os.devnull}", "--noconftest", "--assert=plain", "-p", "no:warnings"),
     *("-o", "norecursedirs=.* _*", "--collect-in-virtualenv"),
     *("-qq", "--no-header", "--no-summary", "--tb=line"),

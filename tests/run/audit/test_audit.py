@@ -16,7 +16,7 @@ from conformance.data.results import Cell, Coverage, Environment, Finding, Repor
 from conformance.report.summary import format_summary
 from conformance.report.wording import shorten_path
 from conformance.run.audit import auditor
-from conformance.run.audit.named_function import NamedFunction
+from conformance.run.loading import NamedFunction
 from conformance.run.warm import import_torch
 from tools.sweeps.models import shortfalls
 
