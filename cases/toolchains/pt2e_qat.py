@@ -13,8 +13,9 @@ def quantize(model, args):
     with preserve_node_meta():
         program = torch.export.export(model, args)
     yield "exported", program
+    yield "module", (module := program.module())
     config = x86.get_default_x86_inductor_quantization_config(is_qat=True)
-    prepared = prepare_qat_pt2e(program.module(), x86.X86InductorQuantizer().set_global(config))
+    prepared = prepare_qat_pt2e(module, x86.X86InductorQuantizer().set_global(config))
     yield Stage("prepared", prepared, exact=False)
     prepared(*args)  # in place of training
     yield "quantized", convert_pt2e(prepared)

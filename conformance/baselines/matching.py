@@ -47,7 +47,7 @@ def _read_signs(finding: Finding, case: str, pipeline: str) -> _Signs:
     repeated = (name.removeprefix(REPEATS) for name in finding.traits if name.startswith(REPEATS))
     return _Signs(
         case,
-        ((pipeline, finding.stage), *map(split_stage, repeated)),
+        (*((pipeline, name) for name in _names_of(finding.stage)), *map(split_stage, repeated)),
         finding.kind,
         finding.op or "",
         finding.traits,
@@ -60,6 +60,13 @@ def _read_signs(finding: Finding, case: str, pipeline: str) -> _Signs:
         str(finding.expected),
         str(finding.actual),
     )
+
+
+def _names_of(stage: str | None) -> set[str | None]:
+    """Return the names under which an entry may mean a stage, such as `used` for `used #2`."""
+    name = stage and stage.partition(" #")[0]
+    # Stored entries have the name `afterwards` for an exported program that was edited.
+    return {stage, name, "afterwards"} if name == "used" else {stage, name}
 
 
 class Match(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -1,6 +1,7 @@
 """Compiling a case with a backend, and recording the graphs that the backend hands on."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -8,47 +9,67 @@ from msgspec.structs import replace
 from torch import fx
 
 from conformance.capture.compiling import Compilation, Compiler
-from conformance.capture.handed_graphs import AOT, Handed, HandedGraphs
+from conformance.capture.following import Follower
+from conformance.capture.handed_graphs import AOT, STAGES, HandedGraphs
 from conformance.capture.lineage.culprits import culprit_of
-from conformance.capture.stages import Capture, StageRun
+from conformance.capture.lineage.observer import current
+from conformance.capture.program import Program
+from conformance.capture.stages import Capture
 from conformance.data.trace import Stage
+from conformance.judge.uses import join_uses
+from conformance.torch_internals.hooks import hooked
+from conformance.torch_internals.names import Internals
 from conformance.torch_internals.precompiled import Compiled
 
 
-class BackendGraphs:
-    """Compiles with a backend, and records a stage for each kind of graph that it hands on."""
+class BackendGraphs(Follower):
+    """Compiles with a backend, and records a stage for each use of a graph that it makes."""
 
     def __init__(self, capture: Capture, backend: Compiler) -> None:
+        super().__init__(current())
         self.compilation = Compilation(capture, "captured", self._compile)
         self._capture = capture
-        self._backend = backend
-        self._handed = HandedGraphs()
+        self._compiler = backend
+        self._uses: list[Stage] = []
+        self._programs: list[Program] = []
 
-    def watching(self) -> AbstractContextManager[None]:
-        """Return a context to go around every run, as a backward is compiled when it is needed."""
-        return self._handed.watching()
+    def add_use(self, cell: str, use: Stage, program: Program) -> None:
+        self._uses.append(use)
+        self._programs.append(program)
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Go around every run, as a backward is compiled when it is needed."""
+        hooks = (*self.hooks(), *HandedGraphs(self).hooks(), (Internals.run_node, self.interpret))
+        with self.following(), hooked(*hooks):
+            yield
+            self.take_last_look()
 
     def record(self, parent: str | None) -> str | None:
-        """Record a stage for each kind of graph that there was, and return the last one's name."""
-        for each in self._handed.stages():
-            add = partial(self._add, each)
-            parent = self._capture.record(each.name, parent, each.supplies, add) or parent
+        """Add the stages that follow `parent`, and return the last one's name."""
+        capture, specialized = self._capture, self._capture.specialized(self._programs)
+        for stage in join_uses(self._uses, capture.stages) if parent else ():
+            name = stage.name.partition(" #")[0]
+            has_parent = any(earlier.name == stage.parent for earlier in capture.stages)
+            if has_parent and capture.wants(name if name in STAGES else "compiled"):
+                capture.stages.append(replace(stage, specialized=specialized))
+                parent = stage.name
         return parent
 
     def with_repeats(self, compiled: list[Stage]) -> list[Stage]:
         """Mark these stages as AOTAutograd's if it ran, so that its known defects match them."""
-        repeats = (AOT,) if self._handed.programs["from_aot"] else ()
-        return [replace(each, repeats=repeats) for each in compiled]
-
-    def _add(self, handed: Handed, stage: StageRun) -> None:
-        for program in handed.programs:
-            stage.add(program)
-        stage.kernels, stage.repeats = handed.kernels, handed.repeats
-        stage.culprit = culprit_of(self._backend) if handed.is_backends_own else None
+        repeats = (AOT,) if any(AOT in use.repeats for use in self._uses) else ()
+        return [replace(stage, repeats=repeats) for stage in compiled]
 
     def _compile(self, module: fx.GraphModule, inputs: list[Any], own: Compiled | None) -> Any:
-        self._handed.nested_frame = self.compilation.had_nested_frame
         # The model's own call of this backend comes with the model's options.
-        is_own = own is not None and own.function is self._backend
-        with self._handed.editors.watching():
-            return (own.backend if own and is_own else self._backend)(module, inputs)
+        backend = own.backend if own and own.function is self._compiler else self._compiler
+        self.remember(module)
+        call = partial(backend, module, inputs)
+        return partial(
+            self._run, self.call_users_compiler(call, module, culprit_of(self._compiler))
+        )
+
+    def _run(self, compiled: Any, *args: Any) -> Any:
+        with self.handing_to(user=True):  # a backend may put its passes off until the first call
+            return compiled(*args)

@@ -14,7 +14,7 @@ from torch.fx.traceback import preserve_node_meta
 from conformance.capture.joint import Joint
 from conformance.capture.lineage.editors import Editors
 from conformance.capture.lineage.observer import current
-from conformance.capture.metadata import SourceKey, source_key_of
+from conformance.capture.metadata import source_key_of
 from conformance.capture.program import Program
 from conformance.capture.stages import START, Capture, StageRun
 from conformance.capture.wrapping import (
@@ -24,6 +24,7 @@ from conformance.capture.wrapping import (
     module_dynamic_shapes,
 )
 from conformance.data.pipelines import Pipeline
+from conformance.data.trace import SourceKey
 from conformance.eager.instance import Instance
 from conformance.judge.field import StageKind
 from conformance.judge.fields import due_at, without

@@ -2,16 +2,49 @@
 
 import json
 import re
+from collections.abc import Callable
 from typing import Any
 
+from msgspec.structs import replace
+from torch import fx
+
+from conformance.capture.lineage.kernels import Launches
 from conformance.data.trace import KernelMap
+from conformance.torch_internals.compilers import after_post_grad_passes
+from conformance.torch_internals.hooks import hooked, own_work
 from conformance.torch_internals.names import internals
 
 _GENERATED = re.compile(r"^(\w+) = async_compile\.", re.MULTILINE)
 _EXTERN = re.compile(r"^\s+(?:\w+ = )?(extern_kernels\.\w+)\(", re.MULTILINE)
 
 
-def read_kernels(compiled: Any, code: str) -> KernelMap:
+def lower_observed(
+    lower: Callable[[], Any], module: fx.GraphModule, take: Callable[[], object]
+) -> tuple[Any, KernelMap]:
+    """Let Inductor lower a graph, and return the result with what its kernels compute.
+
+    `take` is called when the graph has been through its last pass.
+    """
+    launches = Launches()
+    with (
+        after_post_grad_passes(lambda graph: take() if graph is module else None),
+        hooked(*launches.hooks() if tracks_provenance() else ()),
+    ):
+        compiled = lower()
+    with own_work("reading what Inductor compiled"):
+        kernels = launches.added_to(_read_kernels(compiled, getattr(compiled, "source_code", "")))
+    if hasattr(compiled, "source_code"):
+        return compiled, kernels
+    # AOTInductor keeps no code, so there the observed calls stand for it.
+    calls = "\n".join(launch.kernel for launch in kernels.launches)
+    return compiled, replace(kernels, code=calls)
+
+
+def tracks_provenance() -> bool:
+    return bool(internals.inductor_config.trace.provenance_tracking_level == 1)
+
+
+def _read_kernels(compiled: Any, code: str) -> KernelMap:
     """Read the kernels and mappings of a compiled graph.
 
     Call it straight after compiling: some releases keep the mappings in globals only.

@@ -10,15 +10,13 @@ from torch import fx
 from conformance.capture.lineage.changes import unlisted_keys
 from conformance.capture.nested_graphs import calls_graph
 from conformance.data.plain import plain_copy, stable_repr
-from conformance.data.trace import GraphNode
+from conformance.data.trace import GraphNode, SourceKey
 from conformance.eager.traits import node_traits
 from conformance.judge.field import Field, LiveNode, StageKind, val_in
 from conformance.judge.fields import added_fields, all_fields, built_in_fields, due_at
 from conformance.torch_internals.modes import always_aliases
 from conformance.torch_internals.names import internals
 from conformance.torch_internals.op_names import function_name, target_text
-
-SourceKey = Literal["source_fn_stack", "torch_fn"]
 
 _KINDS: dict[str, Literal["input", "attribute", "output"]] = {
     "placeholder": "input",
@@ -92,7 +90,7 @@ def _name_op(node: fx.Node, owner: torch.nn.Module) -> str:
     if node.op == "call_method":
         return f"Tensor.{node.target}"
     if node.op == "call_module":
-        return f"module.{type(owner.get_submodule(node.target)).__name__}"
+        return f"module.{type(operator.attrgetter(node.target)(owner)).__name__}"
     return function_name(node.target) if node.op == "call_function" else _KINDS[node.op]
 
 

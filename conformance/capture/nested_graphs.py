@@ -30,6 +30,12 @@ def modules_with_graphs(module: torch.nn.Module) -> list[torch.nn.Module]:
     return list(dict.fromkeys(_reachable(module)))
 
 
+def list_graphs(module: torch.nn.Module) -> list[fx.Graph]:
+    """List the graphs of a module and of all in it, the bodies of higher-order ops included."""
+    modules = dict.fromkeys([*module.modules(), *_reachable(module)])
+    return [inner.graph for inner in modules if has_graph(inner)]
+
+
 def body_of(attribute: object) -> fx.GraphModule | None:
     """Return a higher-order op's subgraph, or that of the program behind a delegate."""
     if isinstance(attribute, fx.GraphModule):
@@ -41,7 +47,7 @@ def body_of(attribute: object) -> fx.GraphModule | None:
 def calls_graph(node: fx.Node, owner: torch.nn.Module) -> bool:
     """Whether it only hands over to a nested graph: that of a submodule, or of a delegate."""
     if node.op == "call_module":
-        return bool(modules_with_graphs(owner.get_submodule(node.target)))
+        return bool(modules_with_graphs(attrgetter(node.target)(owner)))
     if not isinstance(node.target, internals.HigherOrderOperator):
         return False
     held = [attrgetter(n.target)(owner) for n in node.all_input_nodes if n.op == "get_attr"]
@@ -52,11 +58,11 @@ def _reachable(module: torch.nn.Module) -> Iterator[torch.nn.Module]:
     if has_graph(module):
         yield module
         calls = (node for node in module.graph.nodes if node.op == "call_module")
-        inner = [module.get_submodule(node.target) for node in calls]
+        inner = [attrgetter(node.target)(module) for node in calls]
     elif isinstance(module, InterpreterModuleDispatcher):
         inner = module.call_modules()  # one graph for each call of the module
-    else:
-        inner = module.children()
+    else:  # a backend may have put any callable in a submodule's place
+        inner = module.children() if isinstance(module, torch.nn.Module) else []
     for each in inner:
         yield from _reachable(each)
 

@@ -5,16 +5,18 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
+from types import FunctionType
 from typing import Any
 
 from msgspec.structs import replace
 from torch import fx
 from torch.export import ExportGraphSignature
 
+from conformance.capture.lineage.descent import Ancestry
 from conformance.capture.lineage.observer import current
-from conformance.capture.metadata import SourceKey, read_node
+from conformance.capture.metadata import read_node
 from conformance.capture.nested_graphs import body_of, modules_with_graphs
-from conformance.data.trace import Frame, GraphNode, Role
+from conformance.data.trace import Frame, GraphNode, Role, SourceKey
 from conformance.judge.field import val_in
 from conformance.torch_internals.hooks import own_work
 from conformance.torch_internals.names import internals
@@ -59,7 +61,10 @@ class Program:
         inference: bool = False,
         with_callees: bool = True,
         signature: ExportGraphSignature | None = None,
+        cell: str = "",
+        is_half: bool = False,
     ) -> None:
+        ancestry = Ancestry(cell, source_key, role, inference, is_half, nested_frame)
         self.module = module
         self.role = role
         self.source_key = source_key
@@ -67,21 +72,14 @@ class Program:
         self.callers = callers
         self.inference = inference
         self.instructions = list(map(_make_instruction, module.graph.nodes))
-        self.nodes = list(_freeze_nodes(module, source_key, signature))
+        self.nodes = list(_freeze_nodes(module, ancestry, signature))
         self.by_name = {node.name: node for node in self.nodes}
         self.attributes = {
             instruction.target: operator.attrgetter(instruction.target)(module)
             for instruction in self.instructions
             if instruction.kind == "get_attr"
         }
-        alike = partial(
-            Program,
-            role=role,
-            source_key=source_key,
-            nested_frame=nested_frame,
-            callers=callers,
-            inference=inference,
-        )
+        alike = partial(Program, callers=callers, **vars(ancestry))
         self.subprograms: dict[str, Program] = {
             target: alike(body)
             for target, value in self.attributes.items()
@@ -120,18 +118,21 @@ def _make_instruction(node: fx.Node) -> Instruction:
 
 
 def _freeze_nodes(
-    module: fx.GraphModule, source_key: SourceKey, signature: ExportGraphSignature | None
+    module: fx.GraphModule, ancestry: Ancestry, signature: ExportGraphSignature | None
 ) -> Iterator[GraphNode]:
     descent, sources = current().descent, current().sources
     descent.assign_parents(module.graph, force=True)
     named = {node: sources.of(node) for node in module.graph.nodes}  # before any gets a new id
     specs = _assign_specs(module.graph, signature) if signature else {}
     for node in module.graph.nodes:
-        number, past = descent.freeze(node)
+        number, past = descent.freeze(node, ancestry)
         if not past.parents:
             sources.note_first(node, number)
+        read = read_node(node, module, ancestry.source_key, specs.get(node))
+        is_opaque = node.op == "call_module" or isinstance(node.target, FunctionType | partial)
         yield replace(
-            read_node(node, module, source_key, specs.get(node)),
+            read,
+            calls_graph=read.calls_graph or (past.called_graph and is_opaque),
             id=number,
             parents=tuple(sorted(past.parents, key=lambda parent: (parent.id, parent.phase))),
             derived=past.derived,

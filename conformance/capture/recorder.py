@@ -166,7 +166,7 @@ class Recorder:
                 within,
                 program.nested_frame,
                 program.callers,
-                program.inference,
+                inference=program.inference,
             ),
         )
         for target, sub in program.subprograms.items():

@@ -15,7 +15,7 @@ from conformance.capture.stages import Capture
 from conformance.data.case import Case, Probe
 from conformance.data.errors import InputError, UnsupportedError
 from conformance.data.messages import Remark, SharedWitness, notify
-from conformance.data.pipelines import FLOW_PREFIX
+from conformance.data.pipelines import BACKEND_PREFIX, FLOW_PREFIX
 from conformance.data.plain import stable_repr
 from conformance.data.trace import Trace, Witness
 from conformance.eager.comparing import describe
@@ -35,10 +35,11 @@ from conformance.eager.watcher import (
     list_random_draws,
     require_small_enough,
 )
+from conformance.torch_internals.compilers import cache_hooks
 from conformance.torch_internals.control_flow import plain_control_flow
 from conformance.torch_internals.distributed import device_mesh
 from conformance.torch_internals.features import require
-from conformance.torch_internals.hooks import verifying_hooks
+from conformance.torch_internals.hooks import hooked, verifying_hooks
 from conformance.torch_internals.settings import configured, surroundings
 from conformance.torch_internals.source_files import describe_exception, is_user_file
 
@@ -58,13 +59,15 @@ def capture_trace(
     new one is sent to those cells.
     """
     require([*case.requires, *(["distributed"] if case.mesh else [])], device)
-    with surroundings(case), device_mesh(case.mesh, device) as mesh:
+    # The user's own backend or flow may save what it compiles, which needs the caches.
+    is_users = pipeline.startswith((BACKEND_PREFIX, FLOW_PREFIX))
+    with surroundings(case, keeps_caches=is_users), device_mesh(case.mesh, device) as mesh:
         capture = Capture(case, pipeline, device, mesh)
         if watched is None or case.mesh:  # each rank has a witness of its own
             witness = watch_eager(capture)
         else:
             witness = _shared_witness(capture, watched)
-        with verifying_hooks(), observing():
+        with verifying_hooks(), observing(), hooked(*cache_hooks() if is_users else ()):
             load_pipeline(pipeline).run(capture)
         if any(stage.raised for stage in capture.stages):
             # Kernels skip some checks under the witness's modes, so plain eager may fail too.

@@ -44,19 +44,19 @@ def command(
     _require_program(program)
     criteria = Criteria(strict, only, known, accept)
     with new_watch(criteria) as watch:
-        ended = run_program(program, watch)
-        report = watch.report(ended.notes)
+        status = run_program(program, watch)
+        report = watch.report()
     print_report(make_console(stderr=True), report, verbose=verbose)
     try:
         write_outputs(report, outputs)
         criteria.require_fields(report)
     except InputError as error:
-        if not ended.status:
+        if not status:
             raise
         click.echo(f"error: {error}", err=True)
-    if ended.status < 0:
-        _end_by(-ended.status)
-    raise SystemExit(ended.status or exit_status(report))
+    if status < 0:
+        _end_by(-status)
+    raise SystemExit(status or exit_status(report))
 
 
 def _require_program(program: tuple[str, ...]) -> None:

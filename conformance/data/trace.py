@@ -216,6 +216,7 @@ class GraphNode(Plain, frozen=True):
 
 
 Role = Literal["forward", "backward", "joint"]
+SourceKey = Literal["source_fn_stack", "torch_fn"]  # Dynamo writes the one, and export the other
 
 
 class Graph(Plain, frozen=True):
@@ -227,6 +228,7 @@ class Graph(Plain, frozen=True):
     within: tuple[str, ...] = ()
     nested_frame: bool = False  # Dynamo began it inside a submodule, after a graph break
     callers: tuple[Frame, ...] = ()  # the user's lines outside the frame at which Dynamo began it
+    open_annotation: Annotation = {}  # of the `annotate` blocks around the call of that frame
     inference: bool = False  # no backward was made for it, whatever was for its stage's others
 
 

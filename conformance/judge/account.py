@@ -37,6 +37,8 @@ def make_account(trace: Trace, coverages: Mapping[str, Coverage]) -> tuple[Accou
             items.append(_account_for_nodes(coverages[stage.name]))
         if not trace.is_watched:
             items.append(_account_for_results(stage, trace.witness))
+    if trace.is_watched:  # it plans nothing, and a graph with no later stage was used as it was
+        return tuple(items) or (AccountItem("stage", trace.stages[0].name, "checked"),)
     raised = next((stage.name for stage in trace.stages if stage.raised), None)
     why = f"{raised} raised" if raised else "this model has no such stage"
     ran = {stage.name for stage in trace.stages}

@@ -17,11 +17,10 @@ from conformance.judge.expect import applies, judge_expectation, select_for_devi
 from conformance.judge.fields import added_fields, rules_at
 from conformance.judge.findings import Blame, list_repeat_traits
 from conformance.judge.nodes import GainedFields, Judged, count_coverage, judge_nodes
-from conformance.judge.tying.claimed import claimed_witness
+from conformance.judge.tying.claimed import add_claims
 from conformance.judge.tying.eager_index import EagerIndex
 from conformance.judge.tying.tied_stage import TiedStage
 from conformance.judge.tying.ties import Ancestor, Ties
-from conformance.judge.tying.watched import watched_witness
 
 
 @dataclass(frozen=True)
@@ -73,14 +72,8 @@ class _Checker:
     def __init__(self, trace: Trace, case: Case) -> None:
         self._trace = trace
         self._case = case
-        self._lineage: dict[int, Ancestor] = {}
-        witness = trace.witness
-        if trace.is_watched:
-            witness, self._lineage = watched_witness(trace.stages, witness)
-        elif trace.stages and trace.stages[0].is_truth:
-            witness, self._lineage = claimed_witness(trace.stages[0], witness)
-        self.witness = witness
-        self._eager = EagerIndex(witness)
+        self.witness, self._lineage = _complete_witness(trace)
+        self._eager = EagerIndex(self.witness)
         self._blame = Blame()
         self._gained = GainedFields()
         self._aligned: set[int] = set()  # of eager's ops, those that some node runs
@@ -112,20 +105,41 @@ class _Checker:
         if stage.graphs:
             self.coverages.append(count_coverage(stage.name, judged))
         symptoms = inherited | set(map(_identify_symptom, others))
-        self.results[stage.name] = _StageResult(tied, judged, symptoms)
+        self.results[stage.name] = _StageResult(self._with_claims(tied), judged, symptoms)
+
+    def _with_claims(self, tied: TiedStage) -> TiedStage:
+        """Tie a first stage's nodes that never ran to their own claims, for their descendants."""
+        if tied.ancestors:
+            return tied
+        origins = {key: self._lineage[tied.by_key[key].id].origins for key in tied.origins}
+        return dataclasses.replace(tied, origins=origins)
 
     def _take_for_true(self, tied: TiedStage) -> None:
         """Note what a watched first graph lacks, so that no later stage is blamed for it."""
         judged = judge_nodes(dataclasses.replace(tied, stage=replace(tied.stage, is_truth=False)))
-        self._blame.findings(judged)
+        findings = self._blame.findings(self._gained.add_outcomes(judged))
+        # Only of its annotations do we know more than it claims: those open around its call.
+        self.findings += (finding for finding in findings if finding.check == "annotations")
         unjudged = [Judged(judgement.subject, {}) for judgement in judged]
         self.results[tied.stage.name] = _StageResult(tied, unjudged, set())
 
     def _tie(self, stage: Stage, ancestors: tuple[TiedStage, ...]) -> TiedStage:
         ties = Ties(self._eager, stage, self._lineage)
-        self._lineage |= ties.ancestors()
+        for number, ancestor in ties.ancestors().items():
+            if ancestor.origins.steps or number not in self._lineage:  # else its claims stay
+                self._lineage[number] = ancestor
         self._aligned |= ties.alignment.ops
         return TiedStage(stage, self._eager, ties.origins, ancestors)
+
+
+def _complete_witness(trace: Trace) -> tuple[Witness, dict[int, Ancestor]]:
+    """Add what the first stage claims to the witness, for the nodes that eager has not run."""
+    first = trace.stages[0] if trace.stages else Stage("")
+    calls = {(graph.name, node.name): node for graph, node in first.nodes() if node.kind == "call"}
+    if not first.is_truth:
+        ran = {graph.name for graph, node in first.nodes() if node.runs}
+        calls = {key: node for key, node in calls.items() if ran and key[0] not in ran}
+    return add_claims(trace.witness, trace.stages, calls) if calls else (trace.witness, {})
 
 
 def _count_forward_ops(witness: Witness, steps: Container[int]) -> int:

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from typing import Any
 
 from torch import fx
 
-from conformance.torch_internals.hooks import hooked, replaced
+from conformance.torch_internals.entries import Name
+from conformance.torch_internals.hooks import Hook, hooked, replaced
 from conformance.torch_internals.names import Internals
 
 Boxed = Callable[[list[Any]], Any]
@@ -23,7 +25,23 @@ def boxed(function: Boxed) -> Boxed:
     return call
 
 
-def after_post_grad_passes(take: Callable[[fx.GraphModule], None]) -> AbstractContextManager[None]:
+def cache_hooks() -> Iterator[Hook]:
+    """Yield hooks that make a compilation miss in the graph caches, as a hit skips every pass.
+
+    The caches stay on, so that its result can be saved. Loading what was saved still finds it.
+    """
+
+    def miss(lookup: Name, result: object, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        with hooked((lookup, lambda *_args, **_kwargs: result)):
+            return function(*args, **kwargs)
+
+    yield Internals.load_from_aot_cache, partial(miss, Internals.look_up_aot_cache, None)
+    yield Internals.lower, partial(miss, Internals.look_up_graph_cache, (None, {}))
+
+
+def after_post_grad_passes(
+    take: Callable[[fx.GraphModule], object],
+) -> AbstractContextManager[None]:
     """Return a context in which `take` gets each top-level graph after its last post-grad pass.
 
     `post_grad_custom_post_pass` is too early: the passes after it still lose metadata.

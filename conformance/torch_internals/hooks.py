@@ -136,24 +136,12 @@ def hooked_attribute(
     owner: Any, attribute: str, hook: Callable[..., Any], path: str, all_threads: bool = False
 ) -> Iterator[None]:
     """Let `hook` stand in for the attribute in this context. `path` names it in errors."""
-    original, log = getattr(owner, attribute), _current_log()
     thread, is_on = threading.get_ident(), True
-    set_eval_frame = internals.set_eval_frame
 
-    def observed(*args: Any, **kwargs: Any) -> Any:
-        if not (is_on and (all_threads or threading.get_ident() == thread)):
-            return original(*args, **kwargs)
-        dynamo = set_eval_frame(None)
-        try:
-            log.fired.add(path)
-            return _run_hook(
-                hook, _Original(original, dynamo, set_eval_frame), args, kwargs, path, log
-            )
-        finally:
-            set_eval_frame(dynamo)
+    def applies() -> bool:
+        return is_on and (all_threads or threading.get_ident() == thread)
 
-    _never_compile(observed.__code__)
-    observed.__wrapped__ = original  # type: ignore[attr-defined]
+    observed = with_hook(getattr(owner, attribute), hook, path, applies)
     is_static = isinstance(inspect.getattr_static(owner, attribute), staticmethod)
     with patched(owner, attribute, staticmethod(observed) if is_static else observed):
         try:
@@ -162,8 +150,35 @@ def hooked_attribute(
             is_on = False
 
 
+def with_hook(
+    original: Any, hook: Callable[..., Any], path: str, applies: Callable[[], bool]
+) -> Callable[..., Any]:
+    """Return a function that calls `hook` in the original's place, whenever that `applies`."""
+    log, set_eval_frame = _current_log(), internals.set_eval_frame
+
+    def observed(*args: Any, **kwargs: Any) -> Any:
+        dynamo = set_eval_frame(None)
+        if not applies():
+            set_eval_frame(dynamo)
+            return original(*args, **kwargs)
+        token = _log.set(log)  # for the hooks that this one installs
+        try:
+            log.fired.add(path)
+            return _run_hook(
+                hook, _Original(original, dynamo, set_eval_frame), args, kwargs, path, log
+            )
+        finally:
+            _log.reset(token)
+            set_eval_frame(dynamo)
+
+    never_compile(observed.__code__)
+    observed.__wrapped__ = original  # type: ignore[attr-defined]
+    return observed
+
+
 @cache
-def _never_compile(code: CodeType) -> None:
+def never_compile(code: CodeType) -> None:
+    """Keep Dynamo from compiling a function of ours that torch calls."""
     skip, default = internals.FrameAction.SKIP, internals.FrameAction.DEFAULT
     internals.set_strategy(code, internals.FrameExecStrategy(skip, default))
 
@@ -198,8 +213,7 @@ def _run_hook(hook: Any, original: _Original, args: Any, kwargs: Any, path: str,
             raise
         if not _is_valid_call(original, args, kwargs):
             return original(*args, **kwargs)  # for torch's own words on that
-        with _logging(log):
-            own = own_error(error, f"its hook on {path}")
+        own = own_error(error, f"its hook on {path}")
         if not log.forgives:
             raise own from error
     if original.error:

@@ -1,7 +1,8 @@
 """Intercepting torch calls and ATen ops, and reading what each one touches."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -14,6 +15,13 @@ from conformance.torch_internals.op_names import function_name
 
 Handler = Callable[[Any, Sequence[Any], dict[str, Any]], Any]  # makes the call that it is given
 _DispatchMode: Any = internals.TorchDispatchMode
+
+
+@contextmanager
+def without_modes() -> Iterator[None]:
+    """Hide what we do in this context from any tracer that is at work."""
+    with internals.no_torch_function(), internals.no_dispatch_modes():
+        yield
 
 
 class TorchCalls(TorchFunctionMode):

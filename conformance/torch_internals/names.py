@@ -107,10 +107,10 @@ class Internals:
     )
 
     # Hooks that record a stage.
-    trace = Name("torch.fx.Tracer.trace", "a flow's symbolic trace", trigger=triggers.trace)
+    trace = Name("torch.fx.Tracer.trace", "a symbolic trace", trigger=triggers.trace)
     make_fx = Name(
         "torch.fx.experimental.proxy_tensor._MakefxTracer.trace",
-        "a flow's `make_fx`",
+        "`make_fx`",
         trigger=triggers.trace_ops,
     )
     trace_node = Name(
@@ -118,15 +118,52 @@ class Internals:
         "the annotations of a flow's export",
         trigger=triggers.trace,
     )
-    export = Name("torch.export._trace._export", "a flow's export", trigger=triggers.export)
+    export = Name("torch.export._trace._export_for_training", "export", trigger=triggers.export)
+    unlift = Name("torch.export.ExportedProgram.module", "`module`", trigger=triggers.unlift)
+    unflatten = Name(
+        "torch.export.UnflattenedModule.__init__", "`unflattened`", trigger=triggers.unflatten
+    )
+    make_module = Name(
+        "torch.fx.GraphModule.__init__", "knowing a partition", trigger=triggers.make_module
+    )
+    recompile = Name("torch.fx.GraphModule.recompile", "a first run", trigger=triggers.make_module)
+    pickle_module = Name(
+        "torch.fx.GraphModule.__reduce__", "a saved module", trigger=triggers.pickle_module
+    )
+    new_graph = Name("torch.fx.Graph.__init__", "following a retrace", trigger=triggers.make_graph)
+    enter_dynamo = Name(
+        "torch._dynamo.convert_frame._compile",
+        "knowing that Dynamo is at work",
+        trigger=triggers.compile_function,
+    )
+    capture_whole_frame = Name(
+        "torch._dynamo.convert_frame._fullgraph_capture_frame",
+        "knowing that Dynamo is at work",
+        "2.10",
+    )
+    trace_frame = Name(
+        "torch._dynamo.convert_frame.compile_frame",
+        "finding graph breaks",
+        trigger=triggers.compile_function,
+    )
+    analyse_for_aot = Name(
+        "torch._functorch.aot_autograd.create_aot_state",
+        "knowing that AOTAutograd is at work",
+        trigger=triggers.call_aot_autograd,
+    )
+    trace_joint = Name(
+        "torch._functorch.aot_autograd.aot_stage1_graph_capture",
+        "`joint`",
+        trigger=triggers.call_aot_autograd,
+    )
     run_decompositions = Name(
         "torch.export.ExportedProgram.run_decompositions",
-        "a flow's decomposition",
+        "`decomposed`",
         trigger=triggers.decompose,
     )
     call_user_compiler = Name(
         "torch._dynamo.output_graph.OutputGraph.call_user_compiler",
-        "a flow's `torch.compile`",
+        "`torch.compile`",
         trigger=triggers.compile_function,
     )
     prepare_aot = Name(
@@ -160,6 +197,17 @@ class Internals:
         "torch.utils.checkpoint._CachingTorchDispatchMode.__init__",
         "hearing a checkpoint policy's answers",
         trigger=triggers.make_checkpoint_contexts,
+    )
+
+    # Hooks that keep a cache from hiding the passes. They are called only if the cache is on.
+    load_from_aot_cache = Name(
+        "torch._functorch._aot_autograd.autograd_cache.AOTAutogradCache.try_load", "seeing passes"
+    )
+    look_up_aot_cache = Name(
+        "torch._functorch._aot_autograd.autograd_cache.AOTAutogradCache._lookup", "seeing passes"
+    )
+    look_up_graph_cache = Name(
+        "torch._inductor.codecache.FxGraphCache._lookup_graph", "seeing passes"
     )
 
     # Hooks that see what each kernel computes.
@@ -249,12 +297,6 @@ class Internals:
         "naming Inductor's patterns",
         variable="entry",
     )
-    compile_forward = Name(
-        "torch._inductor.compile_fx.compile_fx_forward", "knowing Inductor's own calls"
-    )
-    compile_backward = Name(
-        "torch._inductor.compile_fx.compile_fx_backward", "knowing Inductor's own calls"
-    )
     dynamo_state = Name("torch._dynamo.symbolic_convert.tls", "following Dynamo through a graph")
     code_context = Name(
         "torch._dynamo.code_context.code_context", "following Dynamo through a graph"
@@ -281,6 +323,9 @@ class Internals:
     dispatch_keys = Name("torch._C._dispatch_keys", "reading a tensor")
     python_key = Name("torch._C.DispatchKey.Python", "reading a tensor")
     no_torch_function = Name("torch._C.DisableTorchFunction", "reading a tensor")
+    no_dispatch_modes = Name(
+        "torch.utils._python_dispatch._disable_current_modes", "freezing a graph while it is traced"
+    )
     no_functorch = Name("torch._C._DisableFuncTorch", "reading a tensor")
     no_dispatch = Name("torch._C._DisableTorchDispatch", "reading a tensor")
     is_functorch_wrapped = Name(
@@ -404,6 +449,7 @@ class Internals:
     config_entries = Attribute(
         "torch.utils._config_module.ConfigModule._config", "a case's `config`"
     )
+    unset_setting = Name("torch.utils._config_module._UNSET_SENTINEL", "a case's `config`")
     config_getter = Attribute(
         "torch.utils._config_module.ConfigModule._get_dict", "sending settings on"
     )

@@ -3,25 +3,12 @@
 import re
 import traceback
 
-from torch.fx.experimental import symbolic_shapes
 from torch.fx.proxy import TraceError
 
 from conformance.data.plain import without_addresses
 from conformance.torch_internals.names import internals
 from conformance.torch_internals.source_files import frame_at, is_user_file
 
-_DELIBERATE = (
-    internals.Unsupported,  # a graph break, where one whole graph is needed
-    internals.UserError,
-    internals.UncapturedHigherOrderOpError,
-    symbolic_shapes.GuardOnDataDependentSymNode,
-    symbolic_shapes.ConstraintViolationError,
-    internals.DataDependentOutputException,
-    internals.DynamicOutputShapeException,
-    internals.UnsupportedFakeTensorException,
-    internals.UnsupportedOperatorException,
-    TraceError,
-)
 # These are declined on purpose too, but with no type of their own: an output that no pytree
 # describes, and the data of a fake tensor.
 _DELIBERATE_TEXT = re.compile(
@@ -32,10 +19,28 @@ _DELIBERATE_TEXT = re.compile(
 _LONGEST_REASON = 200
 
 
+def _deliberate_errors() -> tuple[type[Exception], ...]:
+    # Imported late, as a watch must not import Dynamo or sympy before the program does.
+    from torch.fx.experimental import symbolic_shapes
+
+    return (
+        internals.Unsupported,  # a graph break, where one whole graph is needed
+        internals.UserError,
+        internals.UncapturedHigherOrderOpError,
+        symbolic_shapes.GuardOnDataDependentSymNode,
+        symbolic_shapes.ConstraintViolationError,
+        internals.DataDependentOutputException,
+        internals.DynamicOutputShapeException,
+        internals.UnsupportedFakeTensorException,
+        internals.UnsupportedOperatorException,
+        TraceError,
+    )
+
+
 def refusal(error: Exception) -> str | None:
     """Return torch's reason and the user's line if it declined on purpose, and else None."""
     passed = traceback.extract_tb(error.__traceback__)
-    deliberate = isinstance(error, _DELIBERATE) or _DELIBERATE_TEXT.match(str(error))
+    deliberate = isinstance(error, _deliberate_errors()) or _DELIBERATE_TEXT.match(str(error))
     if not deliberate or (passed and is_user_file(passed[-1].filename)):
         return None
     reason = without_addresses(str(error)).strip().partition("\n")[0][:_LONGEST_REASON].strip()

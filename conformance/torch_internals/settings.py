@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
+from unittest import mock
 
 import torch
 
@@ -26,12 +27,11 @@ _CONFIGS = {
 
 # A case's own `config` overrides these. docs/reference/architecture.md gives the reason for each.
 HARNESS_CONFIG: Mapping[str, object] = {
-    "functorch.enable_autograd_cache": False,
-    "inductor.fx_graph_cache": False,
     "inductor.fallback_random": True,
     "inductor.trace.provenance_tracking_level": 1,
     "inductor.compile_threads": 1,
 }
+# For pipelines that edit a graph after its cache key is made. Their kernels must not be saved.
 NO_GRAPH_CACHES: Mapping[str, object] = {
     "functorch.enable_autograd_cache": False,
     "functorch.enable_remote_autograd_cache": False,
@@ -62,6 +62,10 @@ def configured(config: Mapping[str, object]) -> Iterator[None]:
         for setting, value in config.items():
             module, key = resolve(setting)
             stack.enter_context(module.patch({key: value}))
+            # Variables such as TORCHINDUCTOR_FX_GRAPH_CACHE would win over the patch.
+            entry = internals.config_entries(module)[key]
+            if entry.env_value_force is not internals.unset_setting:
+                stack.enter_context(mock.patch.object(entry, "env_value_force", value))
         yield
 
 
@@ -70,7 +74,9 @@ def keeping_harness_config() -> AbstractContextManager[None]:
 
     A model's factory may change them: torchao's `quantize_` turns Inductor's graph cache on.
     """
-    return configured({each: getattr(*resolve(each)) for each in HARNESS_CONFIG})
+    return configured(
+        {each: getattr(*resolve(each)) for each in (*HARNESS_CONFIG, *NO_GRAPH_CACHES)}
+    )
 
 
 def changed_settings() -> dict[str, object]:
@@ -89,7 +95,7 @@ def inductors_defaults() -> AbstractContextManager[None]:
     changed = (each for each in changed_settings() if each.startswith("inductor."))
     entries = internals.config_entries(config)
     defaults = {each: entries[resolve(each)[1]].default for each in changed}
-    return configured({**defaults, **HARNESS_CONFIG})
+    return configured({**defaults, **HARNESS_CONFIG, **NO_GRAPH_CACHES})
 
 
 def global_settings() -> tuple[object, ...]:
@@ -112,12 +118,13 @@ def global_settings() -> tuple[object, ...]:
 
 
 @contextmanager
-def surroundings(case: Case) -> Iterator[None]:
+def surroundings(case: Case, *, keeps_caches: bool = False) -> Iterator[None]:
     """Apply the case's config, grad mode and `context`.
 
     This goes around eager and the compilation alike, or they would not compute the same.
     """
-    with configured({**HARNESS_CONFIG, **case.config}), ExitStack() as stack:
+    caches = {} if keeps_caches else NO_GRAPH_CACHES
+    with configured({**HARNESS_CONFIG, **caches, **case.config}), ExitStack() as stack:
         # A GPU's backward would run in another thread, which has neither our stack nor settings.
         stack.enter_context(torch.autograd.set_multithreading_enabled(False))
         if case.inference:

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, Literal
 
-from conformance.torch_internals.names import Internals, internals
+from conformance.torch_internals.names import internals
 from conformance.torch_internals.source_files import TORCH, is_user_file
 
 Kind = Literal["machinery", "tracer", "compiler", "library", "user", "generated"]
@@ -133,6 +133,8 @@ def _part_in_tracing(file: str, function: str) -> Literal["is traced", "runs", "
 
 def line_in_dynamo() -> tuple[object, str]:
     """Return the GraphModule whose generated code Dynamo is reading, if any, and the line."""
+    if "torch._dynamo.symbolic_convert" not in sys.modules:
+        return None, ""
     root = getattr(internals.dynamo_state, "current_tx", None)
     reader = root.output.current_tx if root and not root.output.should_exit else None
     while reader is not None and not reader.f_code.co_filename.startswith("<eval_with_key>"):
@@ -143,10 +145,3 @@ def line_in_dynamo() -> tuple[object, str]:
         "orig_graphmodule", lambda: None
     )()
     return module, linecache.getline(reader.f_code.co_filename, reader.lineno, reader.f_globals)
-
-
-def inside_inductor() -> bool:
-    """Whether Inductor's `compile_fx` is on the stack."""
-    own = (Internals.enter_inductor, Internals.compile_forward, Internals.compile_backward)
-    names = {name.attribute for name in own}
-    return any(frame.f_code.co_name in names for frame in walk_outwards(sys._getframe()))

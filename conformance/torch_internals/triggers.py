@@ -1,6 +1,7 @@
 """The smallest calls of torch's API that pass through each function that we hook."""
 
 import io
+import pickle
 from functools import cache
 from typing import Any
 
@@ -23,8 +24,12 @@ def make_graph() -> fx.Graph:
     return graph
 
 
-def _module() -> fx.GraphModule:
+def make_module() -> fx.GraphModule:
     return fx.GraphModule({}, make_graph())
+
+
+def pickle_module() -> None:
+    pickle.dumps(make_module())
 
 
 def copy_graph() -> None:
@@ -74,11 +79,11 @@ def differentiate() -> None:
 def apply_pass() -> None:
     from torch.fx.passes.graph_transform_observer import GraphTransformObserver
 
-    GraphTransformObserver(_module(), "nothing").apply_graph_pass(lambda _graph: None)
+    GraphTransformObserver(make_module(), "nothing").apply_graph_pass(lambda _graph: None)
 
 
 def replace_pattern() -> None:
-    fx.replace_pattern(_module(), _Sine(), _Sine())
+    fx.replace_pattern(make_module(), _Sine(), _Sine())
 
 
 def replace_match() -> None:
@@ -118,6 +123,14 @@ def decompose() -> None:
     _program().run_decompositions()
 
 
+def unlift() -> None:
+    _program().module()
+
+
+def unflatten() -> None:
+    torch.export.unflatten(_program())
+
+
 def save_and_load() -> None:
     saved = io.BytesIO()
     torch.export.save(_program(), saved)
@@ -128,13 +141,13 @@ def save_and_load() -> None:
 def call_aot_autograd() -> None:
     from torch._dynamo.backends.common import aot_autograd
 
-    aot_autograd(fw_compiler=lambda module, _inputs: module)(_module(), [_example()])
+    aot_autograd(fw_compiler=lambda module, _inputs: module)(make_module(), [_example()])
 
 
 def call_inductor() -> None:
     from torch._inductor.compile_fx import compile_fx
 
-    compile_fx(_module(), [_example()])
+    compile_fx(make_module(), [_example()])
 
 
 def lower(function: Any = torch.sin) -> None:

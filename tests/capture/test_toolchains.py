@@ -2,9 +2,12 @@
 
 import pytest
 import torch
+from support import REPOSITORY
 from toolchain import blamed, exported, node_of, run_flow
+from watching import in_own_process
 
-from conformance import Stage
+from conformance import Stage, audit, watch
+from conformance.run.loading import load_case
 
 
 def quantized(program, args):
@@ -30,6 +33,23 @@ def test_quantized_nodes_are_tied_though_their_numbers_are_others(damaged):
     cell = run_flow(lower)
     assert blamed(cell) == ({("quantized", "stack_trace", "lower")} if damaged else set())
     assert not cell.coverage[0].unjudged
+
+
+def test_a_watch_of_quantization_shows_what_its_flow_shows():
+    pytest.importorskip("torchao")
+    in_own_process(_compare_watch_with_flow)()
+
+
+def _compare_watch_with_flow():
+    def list_defects(result):
+        return {finding.known or finding.cause for finding in (*result.new, *result.known)}
+
+    case = load_case(REPOSITORY / "cases/toolchains/pt2e_qat.py", "cpu")
+    audited = audit(case.model(), case.inputs(), flows=case.flows, check=False)
+    with watch(check=False) as watched:
+        *_, (_, quantized) = case.flows[0](case.model(), case.inputs())
+        quantized(*case.inputs())
+    assert list_defects(watched) == list_defects(audited) and None not in list_defects(watched)
 
 
 @pytest.mark.parametrize(

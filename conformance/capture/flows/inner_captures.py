@@ -6,11 +6,9 @@ So a step may export, quantize and split before its first `yield`, and lineage s
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
-from unittest import mock
 
 import torch
 from torch import fx
-from torch.fx.experimental.proxy_tensor import PythonKeyTracer
 from torch.fx.traceback import get_current_meta, has_preserved_node_meta
 
 from conformance.capture.compiling import callers, inside_submodule
@@ -24,6 +22,7 @@ from conformance.capture.nested_graphs import modules_with_graphs
 from conformance.capture.passes import label_modules
 from conformance.capture.program import Program
 from conformance.capture.stages import Capture, StageRun
+from conformance.capture.tracers import Traced, Tracers
 from conformance.data.annotations import split_annotation
 from conformance.data.messages import Remark, notify
 from conformance.data.trace import Stage
@@ -40,36 +39,31 @@ _UNPRESERVED = (
 )
 
 
-class InnerCaptures:
-    """Hooks export, the tracers of FX and Dynamo, and records each capture that a step makes."""
+class InnerCaptures(Tracers):
+    """Records each capture of the model that a step makes."""
 
-    def __init__(
-        self, capture: Capture, given: Instance, runner: ArtifactRunner, editors: Editors
-    ) -> None:
+    def __init__(self, capture: Capture, given: Instance, runner: ArtifactRunner) -> None:
+        super().__init__(Editors(current().descent))
         self._capture = capture
         self._given = given
         self._runner = runner
-        self._editors = editors
         self.translations = Translations()
         self._saves = Saves(current().descent)
         self._step = ExitStack()
-        self._capturing = False
+        self._was_annotated = False  # an annotation was open while the last graph was traced
         self._runs: dict[StageRun, tuple[str, ...]] = {}  # with the fields that each supplies
         self._repeats: set[str] = set()
 
     @contextmanager
     def watching(self) -> Iterator[None]:
+        """Go around one step of the flow."""
+        own = (Internals.run_decompositions, self._decompose), (Internals.trace_node, self._trace)
         with (
             self.translations.watching(),
             self._step,
-            hooked(
-                (Internals.export, self._export),
-                (Internals.trace, self._trace),
-                (Internals.make_fx, self._make_fx),
-                (Internals.call_user_compiler, self._compile),
-                (Internals.run_decompositions, self._decompose),
-                *self._saves.hooks(),
-            ),
+            hooked(*self.hooks(), *self._saves.hooks(), *own),
+            self.editors.installed(),
+            self.handing_to(user=True),
         ):
             yield
 
@@ -87,64 +81,39 @@ class InnerCaptures:
     def _decompose(self, decompose: Any, /, *args: Any, **kwargs: Any) -> Any:
         self._repeats.add("export_nonstrict:decomposed")
         self._step.enter_context(self.translations.watching())  # ONNX export begins with this
-        with self._editors.paused():
+        with self.handing_to(user=False):
             return decompose(*args, **kwargs)
 
-    def _export(self, export: Any, /, *given: Any, **how: Any) -> Any:
-        module, *arguments = given[:3]
-        if self._capturing:
-            return export(*given, **how)
-        if modules_with_graphs(module) or not self._are_the_cases_inputs(arguments):
-            with mock.patch.object(self, "_capturing", True):
-                return export(*given, **how)
-        strict, annotated = how.get("strict", True), set[str]()
+    def _trace(self, create_node: Any, /, *args: Any, **kwargs: Any) -> Any:
+        self._was_annotated |= bool(split_annotation(get_current_meta().get("custom"))[0])
+        return create_node(*args, **kwargs)
 
-        def create_node(create: Any, /, *args: Any, **kwargs: Any) -> Any:
-            annotated.update(split_annotation(get_current_meta().get("custom"))[0])
-            return create(*args, **kwargs)
-
-        with self._inside_capture():
-            with hooked((Internals.trace_node, create_node)):
-                exported = export(*given, **how)
-            supplies: tuple[str, ...] = due_at(StageKind.EXPORTED)
-            if annotated and not (strict or has_preserved_node_meta()):
+    def on_traced(self, traced: Traced) -> None:
+        was_annotated, self._was_annotated = self._was_annotated, False
+        if traced.how == "dynamo":
+            run = next((run for run in self._runs if run.repeats == _DYNAMO), None)
+            with preserving_rng_state():
+                run = run or self._new_run(_DYNAMO, due_at(StageKind.EXPORTED))
+                self._record_frame(run, traced.result, traced.inputs)
+        elif traced.how == "make_fx":
+            # The traced function may take the weights as arguments.
+            feeds = self._runner.conventions.feeds_for(internals.tree_leaves(traced.inputs))
+            self._runner.conventions.remember_inputs(traced.result.graph, feeds)
+        elif traced.how == "symbolic":
+            if self._is_the_model(traced.model):
+                stack_traces = ("stack_trace",) if traced.records_stack_traces else ()
+                self._record("symbolic", ("module_stack", *stack_traces), traced.result)
+        elif not modules_with_graphs(traced.model) and self._are_the_cases_inputs(traced.inputs):
+            supplies = due_at(StageKind.EXPORTED)
+            if was_annotated and not (traced.how == "export_strict" or has_preserved_node_meta()):
                 supplies = without(supplies, "annotations")
                 notify(Remark(_UNPRESERVED))
-            self._record("export_strict" if strict else "export_nonstrict", supplies, exported)
-        return exported
+            self._record(traced.how, supplies, traced.result)
 
-    def _trace(self, trace: Any, /, tracer: fx.Tracer, root: Any, *args: Any, **kwargs: Any) -> Any:
+    def _is_the_model(self, traced: Any) -> bool:
         model = self._given.model
-        is_copy = isinstance(root, torch.nn.Module) and type(root) is type(model)
-        if self._capturing or isinstance(tracer, PythonKeyTracer) or not (root is model or is_copy):
-            return trace(tracer, root, *args, **kwargs)
-        with self._inside_capture():
-            graph = trace(tracer, root, *args, **kwargs)
-            supplies: tuple[str, ...] = ("module_stack",)
-            if tracer.record_stack_traces:
-                supplies += ("stack_trace",)
-            self._record("symbolic", supplies, fx.GraphModule(tracer.root, graph))
-            graph.owning_module = None  # as the tracer left it
-        return graph
-
-    def _make_fx(self, trace: Any, /, tracer: Any, function: Any, *args: Any) -> Any:
-        """Note what a traced function was called with: it may take the weights as arguments."""
-        if self._capturing or internals.detect_fake_mode():
-            return trace(tracer, function, *args)
-        with self._inside_capture():
-            module = trace(tracer, function, *args)
-        feeds = self._runner.conventions.feeds_for(internals.tree_leaves(args))
-        self._runner.conventions.remember_inputs(module.graph, feeds)
-        return module
-
-    def _compile(self, compile_: Any, /, output: Any, module: Any, inputs: Any) -> Any:
-        if not self._capturing:
-            with self._inside_capture(), preserving_rng_state():
-                run = next((each for each in self._runs if each.repeats == _DYNAMO), None)
-                self._record_frame(
-                    run or self._new_run(_DYNAMO, due_at(StageKind.EXPORTED)), module, inputs
-                )
-        return compile_(output, module, inputs)
+        is_copy = isinstance(traced, torch.nn.Module) and type(traced) is type(model)
+        return traced is model or is_copy
 
     def _record_frame(self, run: StageRun, module: fx.GraphModule, inputs: list[Any]) -> None:
         self._label(module, due_at(StageKind.EXPORTED))
@@ -170,12 +139,6 @@ class InnerCaptures:
     def _label(self, module: fx.GraphModule, supplies: tuple[str, ...]) -> None:
         if self._capture.case.label_modules and "annotations" in supplies:
             label_modules(module)
-
-    @contextmanager
-    def _inside_capture(self) -> Iterator[None]:
-        """Ignore nested captures and edits of `meta` in this context."""
-        with mock.patch.object(self, "_capturing", True), self._editors.paused():
-            yield
 
     def _are_the_cases_inputs(self, arguments: Any) -> bool:
         """Whether these are the model's inputs. Libraries export patterns too, on their own."""

@@ -12,8 +12,6 @@ from conformance.capture.flows.due_fields import with_due_fields
 from conformance.capture.flows.inner_captures import InnerCaptures
 from conformance.capture.flows.runner import ArtifactRunner
 from conformance.capture.lineage.culprits import culprit_at
-from conformance.capture.lineage.editors import Editors
-from conformance.capture.lineage.observer import current
 from conformance.capture.saved_program import NO_EAGER_RUN
 from conformance.capture.stages import Capture, StageRun
 from conformance.data.case import Flow, FlowStage
@@ -37,9 +35,8 @@ class _FlowRecorder:
         self._capture = capture
         self._flow = flow
         self._given = capture.instance()
-        self._editors = Editors(current().descent)
         self._runner = ArtifactRunner(capture, self._given)
-        self._inner_captures = InnerCaptures(capture, self._given, self._runner, self._editors)
+        self._inner_captures = InnerCaptures(capture, self._given, self._runner)
         self._exact = True
         self._model = self._given.model
 
@@ -108,7 +105,7 @@ class _FlowRecorder:
         return not run.raised
 
     def _take_step(self, steps: Iterator[Any], yielded: list[Any]) -> None:
-        with self._inner_captures.watching(), self._editors.watching():
+        with self._inner_captures.watching():
             yielded += islice(steps, 1)
 
     def _run_pieces(self, pieces: list[Piece], run: StageRun) -> None:

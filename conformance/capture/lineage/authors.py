@@ -2,6 +2,7 @@
 
 import itertools
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -39,8 +40,8 @@ class _Rewriter:
     made: list[fx.Node] = field(default_factory=list)
 
 
-class Authors:
-    """Keeps track of the passes and rewriters that are running, to name a new node's author."""
+class Authors(threading.local):
+    """Follows the passes and rewriters that a thread is running, to name a new node's author."""
 
     def __init__(self, descent: Descent) -> None:
         self._descent = descent

@@ -14,6 +14,7 @@ In the last row the script only starts a compiler, and the model is only traced.
 
 import functools
 import inspect
+import sys
 import traceback
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
@@ -55,6 +56,12 @@ def culprit(file: str, function: str, line: int) -> Culprit:
 def culprit_at(frame: FrameType) -> Culprit:
     code = frame.f_code
     return culprit(code.co_filename, code.co_name, frame.f_lineno)
+
+
+def users_line() -> Culprit:
+    """Name the innermost line of the user's code that is running."""
+    frames = (f for f in walk_outwards(sys._getframe()) if is_user_file(f.f_code.co_filename))
+    return next(map(culprit_at, frames), Culprit("<no file>", "", 0))
 
 
 def code_of(function: Any) -> CodeType | None:

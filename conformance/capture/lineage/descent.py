@@ -39,45 +39,75 @@ Invariants:
 """
 
 import itertools
+import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from torch import fx
 
+from conformance.capture.lineage.beside import BesideGraphs
 from conformance.capture.lineage.changes import (
     carries_provenance,
     checks_with_authors,
     comparable_meta,
     differing_fields,
 )
-from conformance.data.trace import Author, Parent
+from conformance.data.trace import Author, Parent, Role, SourceKey
 
 Parents = frozenset[Parent]
 
 _ids = itertools.count(1)
 
 
+def number_apart() -> None:
+    """Give a fork ids of its own, as a watch joins its graphs with those of its parent."""
+    global _ids
+    _ids = itertools.count(os.getpid() << 28)
+
+
+@dataclass(frozen=True)
+class Ancestry:
+    """What a frozen graph hands down to the graphs that are made from it."""
+
+    cell: str = ""  # a watch has one for each first graph
+    source_key: SourceKey = "source_fn_stack"
+    role: Role = "forward"
+    inference: bool = False  # it is AOTAutograd's, and has no backward
+    is_half: bool = False  # AOTAutograd has made it for a compiler
+    nested_frame: bool = False
+
+
 @dataclass(eq=False, slots=True)
 class History:
-    """What has happened to a node since it was last frozen."""
+    """What has happened to a node since it was last frozen. It holds no live node."""
 
-    target: Any
-    arguments: Any  # as last seen; a change shows that one input has taken another's place
     parents: Parents = frozenset()
     derived: str = ""  # how it came from them, as in `GraphNode`
     authors: dict[str, Author] = field(default_factory=dict)  # never edited, so copies share it
     inserter: Author | None = None  # who put it into its graph, if another made what it copies
-    seen_meta: Any = None  # its metadata as last seen
     replaced: bool = False  # another node has taken its place
-    # These two outlast `freeze`. `GraphNode` explains them.
+    # These outlast `freeze`. `GraphNode` explains the last two.
+    ancestry: Ancestry | None = None
+    called_graph: bool = False  # it has called a partition, which may be compiled by now
     decomposed_from: frozenset[str] = frozenset()
     stands_in_for: frozenset[int] = frozenset()
 
     def inherit(self, other: "History") -> None:
-        """Take on what another node was decomposed from, and what it stands in for."""
+        """Take on the parts of another node's history that outlast `freeze`."""
+        self.ancestry = self.ancestry or other.ancestry
+        self.called_graph |= other.called_graph
         self.decomposed_from |= other.decomposed_from
         self.stands_in_for |= other.stands_in_for
+
+
+@dataclass(slots=True)
+class LastSeen:
+    """A node as it was when we last looked. A change of an argument is a `Rewiring`."""
+
+    target: Any
+    arguments: Any
+    meta: Any = None
 
 
 class Rewiring(NamedTuple):
@@ -88,35 +118,70 @@ class Rewiring(NamedTuple):
     user: fx.Node
 
 
+@dataclass
+class _GraphState:
+    histories: dict[fx.Node, History] = field(default_factory=dict)
+    last_seen: dict[fx.Node, LastSeen] = field(default_factory=dict)
+    ancestry: Ancestry | None = None
+    # What `assign_parents` has yet to work through.
+    is_edited: bool = False
+    erased_users: dict[fx.Node, list[fx.Node]] = field(default_factory=dict)
+    rewirings: list[Rewiring] = field(default_factory=list)
+
+
 class Descent:
     """The history of every live node that has been seen."""
 
     def __init__(self) -> None:
-        self._histories: dict[fx.Node, History] = {}
-        self._edited_graphs: set[fx.Graph] = set()
-        self._erased_users: dict[fx.Graph, dict[fx.Node, list[fx.Node]]] = {}
-        self._rewirings: dict[fx.Graph, list[Rewiring]] = {}
+        self._graphs = BesideGraphs(_GraphState)
 
     def of(self, node: fx.Node) -> History:
         """Return the node's history, which is empty for a node that is seen for the first time."""
-        history = self._histories.get(node)
+        state = self._graphs[node.graph]
+        history = state.histories.get(node)
         if history is None:
-            history = self._histories[node] = History(node.target, (node.args, node.kwargs))
+            history = state.histories[node] = History()
+            state.last_seen[node] = LastSeen(node.target, (node.args, node.kwargs))
         return history
 
+    def last_seen(self, node: fx.Node) -> LastSeen:
+        self.of(node)
+        return self._graphs[node.graph].last_seen[node]
+
+    def has_seen(self, graph: fx.Graph) -> bool:
+        return graph in self._graphs
+
     def knows(self, node: fx.Node) -> bool:
-        return node in self._histories
+        return node.graph in self._graphs and node in self._graphs[node.graph].histories
 
-    def graphs(self) -> list[fx.Graph]:
-        """List the graphs of the nodes that have been seen, the latest first."""
-        return list(dict.fromkeys(node.graph for node in reversed(self._histories)))
+    def ancestry(self, graph: fx.Graph) -> Ancestry | None:
+        """Return the ancestry of a graph that is frozen, or has a node from one that is."""
+        return self._graphs[graph].ancestry if graph in self._graphs else None
 
-    def made(self, node: fx.Node, parents: Parents, derived: str) -> History:
+    def forget(self, graph: fx.Graph | None = None) -> None:
+        """Forget all about one graph, or about every graph."""
+        if graph is None:
+            self._graphs.clear()
+        else:
+            self._graphs.discard(graph)
+
+    def forget_parents(self, graph: fx.Graph) -> None:
+        """Make a graph a first one, whatever it was made from."""
+        self.assign_parents(graph, force=True)
+        for history in self._graphs[graph].histories.values():
+            history.parents, history.derived, history.stands_in_for = frozenset(), "", frozenset()
+
+    def made(
+        self, node: fx.Node, parents: Parents, derived: str, ancestry: Ancestry | None = None
+    ) -> History:
         """Set a new node's parents. Without any, it is left to `assign_parents`."""
-        history = self.of(node)
+        history, state = self.of(node), self._graphs[node.graph]
+        state.ancestry = state.ancestry or ancestry
+        if ancestry and state.ancestry and ancestry.cell != state.ancestry.cell:
+            parents, ancestry = frozenset(), None  # it is from a template that was traced apart
         history.parents, history.derived = parents, derived if parents else ""
-        if not parents and node.op != "placeholder":
-            self._edited_graphs.add(node.graph)
+        history.ancestry = ancestry
+        state.is_edited |= not parents and node.op != "placeholder"
         return history
 
     def copied(self, copy: fx.Node, original: fx.Node) -> History:
@@ -124,18 +189,21 @@ class Descent:
 
         If it reads a new node in place of one of the original's inputs, that counts as a rewiring.
         """
-        history = self.made(copy, self.of(original).parents, "copied")
-        history.inherit(self.of(original))
-        if copy.graph in self._edited_graphs and history.parents:
+        source = self.of(original)
+        history = self.made(copy, source.parents, "copied", source.ancestry)
+        if history.ancestry is source.ancestry:
+            history.inherit(source)
+        if self._graphs[copy.graph].is_edited and history.parents:
             self._note_rewirings(copy, (original.args, original.kwargs))
         return history
 
     def before_erase(self, node: fx.Node) -> None:
         """Note the node's last edits, while it still has its arguments."""
         self._notice_edits(node)
-        self._edited_graphs.add(node.graph)
+        state = self._graphs[node.graph]
+        state.is_edited = True
         for source in node.all_input_nodes:
-            self._erased_users.setdefault(node.graph, {}).setdefault(source, []).append(node)
+            state.erased_users.setdefault(source, []).append(node)
 
     def on_replace_all_uses(
         self, replace_uses: Any, /, old: fx.Node, *args: Any, **kwargs: Any
@@ -166,25 +234,26 @@ class Descent:
     def review(self, nodes: Iterable[fx.Node], author: Author | None) -> None:
         """Make `author` the author of the fields that have changed since the last review."""
         for node in nodes:
-            history, now = self.of(node), comparable_meta(node)
+            history, seen, now = self.of(node), self.last_seen(node), comparable_meta(node)
             by = author or history.inserter  # outside any pass, only its copier has had it
-            if by and history.seen_meta is not None and now != history.seen_meta:
-                history.authors = history.authors | dict.fromkeys(
-                    differing_fields(now, history.seen_meta), by
-                )
-            history.seen_meta = now
+            if by and seen.meta is not None and now != seen.meta:
+                changed = differing_fields(now, seen.meta)
+                history.authors = history.authors | dict.fromkeys(changed, by)
+            seen.meta = now
 
-    def freeze(self, node: fx.Node) -> tuple[int, History]:
+    def freeze(self, node: fx.Node, ancestry: Ancestry | None = None) -> tuple[int, History]:
         """Give the node a new id, and return that with its history so far."""
-        past, number = self.of(node), next(_ids)
+        past, number = replace(self.of(node)), next(_ids)
         self.identify(node, number)
+        self.of(node).ancestry = self._graphs[node.graph].ancestry = ancestry
         return number, past
 
     def identify(self, node: fx.Node, number: int) -> None:
-        """Start a new history for the node, in which it descends from the id `number`."""
-        past, arguments = self.of(node), (node.args, node.kwargs)
-        self._histories[node] = History(node.target, arguments, frozenset([Parent(number)]), "kept")
-        self._histories[node].inherit(past)
+        """Start the node's history anew, with the id `number` as its parent."""
+        history = self.of(node)
+        history.parents, history.derived = frozenset([Parent(number)]), "kept"
+        history.authors, history.inserter, history.replaced = {}, None, False
+        self._graphs[node.graph].last_seen[node] = LastSeen(node.target, (node.args, node.kwargs))
 
     def assign_parents(self, graph: fx.Graph, *, force: bool = False) -> None:
         """Give parents to the nodes that passes have put into this graph.
@@ -192,12 +261,13 @@ class Descent:
         Without `force`, only if a node was erased from it, or added without parents, since last
         time.
         """
-        if graph not in self._edited_graphs and not force:
+        state = self._graphs[graph]
+        if not (state.is_edited or force):
             return
-        self._edited_graphs.discard(graph)
+        state.is_edited = False
         for node in graph.nodes:
             self._notice_edits(node)
-        rewirings = self._rewirings.pop(graph, [])
+        rewirings, state.rewirings = state.rewirings, []
         replacements = {new for _, new, _ in rewirings if not self.of(new).parents}
         helpers: set[fx.Node] = set()
         # Retry the rewirings whose user had no parents yet.
@@ -215,7 +285,8 @@ class Descent:
 
     def _note_effects(self, graph: fx.Graph) -> None:
         """Let each new call that nothing uses stand in for the erased users of its inputs."""
-        erased_users = self._erased_users.pop(graph, {})
+        state = self._graphs[graph]
+        erased_users, state.erased_users = state.erased_users, {}
         for node in graph.nodes if erased_users else ():
             history = self.of(node)
             if node.op.startswith("call") and not (node.users or history.parents):
@@ -225,15 +296,15 @@ class Descent:
 
     def _notice_edits(self, node: fx.Node) -> None:
         """Bring the history up to date with the node's arguments and target."""
-        history = self.of(node)
-        args, kwargs = history.arguments
+        history, seen = self.of(node), self.last_seen(node)
+        args, kwargs = seen.arguments
         if node.args is args and node.kwargs is kwargs:
             return
-        if node.target is not history.target:  # rewritten in place, perhaps into a fused op
-            gone = [source for source in _find_nodes(history.arguments) if not source.users]
+        if node.target is not seen.target:  # rewritten in place, perhaps into a fused op
+            gone = [source for source in _find_nodes(seen.arguments) if not source.users]
             history.parents |= self._parents_of(self._with_absorbed(gone))
-        self._note_rewirings(node, history.arguments)
-        history.target, history.arguments = node.target, (node.args, node.kwargs)
+        self._note_rewirings(node, seen.arguments)
+        seen.target, seen.arguments = node.target, (node.args, node.kwargs)
 
     def _note_rewirings(self, user: fx.Node, former: Any) -> None:
         """Note each input of `user` that has taken the place of one in its `former` arguments."""
@@ -246,7 +317,7 @@ class Descent:
             is_copy = old.graph is not new.graph and self.of(new).parents
             if old is not new and new.op != "placeholder" and not is_copy:
                 self.of(old).replaced = True
-                self._rewirings.setdefault(user.graph, []).append(Rewiring(old, new, user))
+                self._graphs[user.graph].rewirings.append(Rewiring(old, new, user))
 
     def _inherit(
         self, rewiring: Rewiring, replacements: set[fx.Node], helpers: set[fx.Node]
@@ -299,7 +370,7 @@ class Descent:
         """Yield the new nodes that compute `node` and replace nothing. Add them to `helpers`."""
         pending, seen = [node], {node}
         while pending:
-            for source in _find_nodes(self.of(pending.pop()).arguments):
+            for source in _find_nodes(self.last_seen(pending.pop()).arguments):
                 is_new = source in helpers or not self.of(source).parents
                 if (
                     is_new
@@ -316,7 +387,7 @@ class Descent:
         """Return these nodes, and those that fed only them and were not replaced themselves."""
         pending, seen = list(nodes), set(nodes)
         while pending:
-            for source in _find_nodes(self.of(pending.pop()).arguments):
+            for source in _find_nodes(self.last_seen(pending.pop()).arguments):
                 unused = seen.issuperset(source.users) and source.op != "placeholder"
                 if unused and source not in seen and not self.of(source).replaced:
                     seen.add(source)

@@ -3,102 +3,149 @@
 import inspect
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
-from types import FrameType
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from torch import fx
 
+from conformance.capture.lineage.beside import BesideGraphs
 from conformance.capture.lineage.culprits import editor_at
 from conformance.capture.lineage.descent import Descent
 from conformance.data.trace import Author, Culprit
-from conformance.torch_internals.hooks import hooked
+from conformance.torch_internals.hooks import hooked, never_compile
 from conformance.torch_internals.names import Internals, internals
 from conformance.torch_internals.patching import patched
-from conformance.torch_internals.stacks import kind_of
+from conformance.torch_internals.stacks import kind_of, walk_outwards
 
 _TRACERS = ("fx/proxy.py", "fx/experimental/proxy_tensor.py")
 
 
-class Editors:
-    """Watches `node.meta`, and puts each change down to the code that accessed it last."""
+class Switch(threading.local):
+    """A flag of which each thread has its own."""
 
-    def __init__(self, descent: Descent) -> None:
-        self._descent = descent
-        # None while a node's maker is at work on it.
-        self._last_editors: dict[fx.Node, Culprit | None] = {}
-        self._thread = 0
-        self._on = False  # also while it reads `meta` itself
+    def __init__(self, is_on: bool) -> None:
+        self.is_on = is_on
 
     @contextmanager
-    def watching(self) -> Iterator[None]:
-        """Watch `node.meta` in this context, by putting a property in its place."""
-        slot = inspect.getattr_static(fx.Node, "meta", internals.node_meta)
-        self._thread = threading.get_ident()
-
-        def read(node: fx.Node) -> Any:
-            self._on_access(node)
-            return slot.__get__(node)
-
-        def write(node: fx.Node, meta: Any) -> None:
-            self._on_access(node)
-            slot.__set__(node, meta)
-
-        with (
-            patched(fx.Node, "meta", property(read, write)),
-            hooked((Internals.replace_all_uses_with, self._descent.on_replace_all_uses)),
-            self._switched(True),
-        ):
-            yield
-
-    def paused(self) -> AbstractContextManager[None]:
-        """Stop watching in this context, as while one of torch's own compilers runs."""
-        return self._switched(False)
-
-    @contextmanager
-    def _switched(self, on: bool) -> Iterator[None]:
-        before = self._on
-        self._review_all(then=on)
+    def set_to(self, is_on: bool) -> Iterator[None]:
+        before, self.is_on = self.is_on, is_on
         try:
             yield
         finally:
-            self._review_all(then=before)
+            self.is_on = before
 
-    def _review_all(self, *, then: bool) -> None:
-        self._on = False
-        for node in list(self._last_editors):
-            self._review(node)
-        self._on = then
 
-    def _on_access(self, node: fx.Node) -> None:
+class Editors:
+    """Watches `node.meta`, and puts each change down to the code that accessed it last.
+
+    With `all_threads`, every thread is watched until it is switched off. Without, none is until it
+    is switched on. `on_access` is told of each graph whose `meta` may be about to change.
+    """
+
+    def __init__(
+        self,
+        descent: Descent,
+        on_access: Callable[[fx.Graph], None] = lambda _graph: None,
+        *,
+        all_threads: bool = False,
+    ) -> None:
+        self._descent = descent
+        self._on_access = on_access
+        self._all_threads = all_threads
+        self._switch = Switch(all_threads)
+        # None while a node's maker is at work on it.
+        self._last_editors = BesideGraphs[dict[fx.Node, Culprit | None]](dict)
+
+    @contextmanager
+    def installed(self) -> Iterator[None]:
+        """Put a property in the place of `node.meta` for this context."""
+        slot = inspect.getattr_static(fx.Node, "meta", internals.node_meta)
+        switch = self._switch
+
+        def read(node: fx.Node) -> Any:
+            if switch.is_on:
+                self._note_access(node)
+            return slot.__get__(node)
+
+        def write(node: fx.Node, meta: Any) -> None:
+            if switch.is_on:
+                self._note_access(node)
+            slot.__set__(node, meta)
+
+        never_compile(read.__code__)
+        never_compile(write.__code__)
+        replacing = Internals.replace_all_uses_with, self._replace_all_uses
+        with (
+            patched(fx.Node, "meta", property(read, write)),
+            hooked(replacing, all_threads=self._all_threads),
+        ):
+            try:
+                yield
+            finally:
+                self._review_all()
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Watch this thread's edits in this context."""
+        with self.installed(), self.switched(True):
+            yield
+
+    @contextmanager
+    def switched(self, is_on: bool) -> Iterator[None]:
+        """Watch this thread in this context, or do not, as while one of torch's compilers runs."""
+        self._review_all()
+        with self._switch.set_to(is_on):
+            try:
+                yield
+            finally:
+                self._review_all()
+
+    def _replace_all_uses(self, replace_uses: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if not self._switch.is_on:
+            return replace_uses(*args, **kwargs)
+        return self._descent.on_replace_all_uses(replace_uses, *args, **kwargs)
+
+    def _review_all(self) -> None:
+        with self._switch.set_to(False):
+            for graph in self._last_editors:
+                self.review(graph)
+
+    def review(self, graph: fx.Graph) -> None:
+        """Put the changes in this graph down to their editors. Call it while switched off."""
+        last_editors = self._last_editors[graph]
+        self._last_editors.discard(graph)
+        for node, editor in list(last_editors.items()):
+            self._review_node(node, editor)
+
+    def _note_access(self, node: fx.Node) -> None:
         """Review the last editor's changes, if other code is now accessing the node's `meta`."""
-        if not (self._on and self._thread == threading.get_ident() and self._descent.knows(node)):
+        if not self._descent.knows(node):
             return
-        editor = self._editor(node)
-        if node not in self._last_editors or self._last_editors[node] != editor:
-            self._on = False
-            self._review(node)
-            self._on, self._last_editors[node] = True, editor
+        editor, last_editors = self._find_editor(node), self._last_editors[node.graph]
+        if node not in last_editors or last_editors[node] != editor:
+            with self._switch.set_to(False):
+                self._review_node(node, last_editors.get(node))
+                # An exported module reads its inputs' `val` in each call, to check their sizes.
+                if node.op != "placeholder" or (editor and editor.is_users):
+                    self._on_access(node.graph)
+            last_editors[node] = editor
 
-    def _editor(self, node: fx.Node) -> Culprit | None:
+    def _find_editor(self, node: fx.Node) -> Culprit | None:
         """Name the code that is accessing the node's `meta`. None if it is making the node.
 
         What a tracer, or the rest of torch, does to a node that it has made is part of making it.
         """
-        frame: FrameType | None = sys._getframe()
-        while frame is not None:
+        for frame in walk_outwards(sys._getframe()):
             kind = kind_of(frame.f_code.co_filename, frame.f_code.co_qualname)
             if frame.f_code.co_filename.endswith(_TRACERS) or kind == "generated":
                 return None
             if kind != "machinery":
                 is_old = self._descent.of(node).derived in ("kept", "copied")
                 return editor_at(frame) if kind == "user" or is_old else None
-            frame = frame.f_back
         return None
 
-    def _review(self, node: fx.Node) -> None:
-        editor = self._last_editors.pop(node, None)
+    def _review_node(self, node: fx.Node, editor: Culprit | None) -> None:
         if editor is None:
-            self._descent.of(node).seen_meta = None
+            self._descent.last_seen(node).meta = None
         self._descent.review([node], Author("", None, editor))

@@ -2,9 +2,11 @@
 
 import linecache
 import re
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from contextvars import ContextVar
+from operator import attrgetter
 from types import FrameType
 from typing import Any
 
@@ -12,9 +14,11 @@ import torch
 from torch import fx
 
 from conformance.capture.lineage.authors import Authors
+from conformance.capture.lineage.beside import BesideGraphs
 from conformance.capture.lineage.changes import base_of
 from conformance.capture.lineage.descent import Descent, History
 from conformance.capture.lineage.sources import NamedSources
+from conformance.capture.nested_graphs import has_graph
 from conformance.data.claims import BASE
 from conformance.data.trace import Author, Parent, Phase
 from conformance.torch_internals.autograd import Engine, next_seq_nr
@@ -28,6 +32,21 @@ _ASSIGNED = re.compile(r"\s*(\w+)")
 _observer: ContextVar["Observer | None"] = ContextVar("observer", default=None)
 
 
+class _AtWork(threading.local):
+    """What a thread is in the middle of."""
+
+    def __init__(self) -> None:
+        self.engine = Engine()
+        self.traced_op: Any = None  # the outermost ATen op that a tracer is recording
+        self.running: list[fx.Node | None] = []  # interpreted nodes; None for autograd's engine
+        self.differentiates: dict[int, History] = {}  # by sequence number
+        self.last_author = Author("")
+
+
+def _ignore(_graph: fx.Graph) -> None:
+    pass
+
+
 class Observer:
     """Hooks FX and autograd, and tells `Descent` what each new node is made from."""
 
@@ -35,15 +54,33 @@ class Observer:
         self.descent = Descent()
         self.authors = Authors(self.descent)
         self.sources = NamedSources(self.descent)
-        self._engine = Engine()
-        self._traced_op: Any = None  # the outermost ATen op that a tracer is recording
-        self._running: list[fx.Node | None] = []  # interpreted nodes; None for autograd's engine
-        self._differentiates: dict[int, History] = {}  # by sequence number
-        self._last_author = Author("")
-        self._copied: set[tuple[fx.Node, fx.Graph]] = set()  # each original, and where to
-        self._names: dict[fx.Graph, dict[str, fx.Node]] = {}
+        # They are told of a graph that gains or loses a node, and of one that is being traced.
+        self.on_edit: Callable[[fx.Graph], None] = _ignore
+        self.on_trace: Callable[[fx.Graph], None] = _ignore
+        self._now = _AtWork()
+        self._copied = BesideGraphs[set[History]](set)  # the originals of a graph's copies
+        self._names = BesideGraphs[dict[str, fx.Node]](dict)
         # Gives the node of the view that functionalization is rebuilding.
         self._stale_view = internals.replay_node or (lambda: None)
+
+    @contextmanager
+    def as_current(self) -> Iterator[None]:
+        """Make this the observer that `current` returns, in this context."""
+        token = _observer.set(self)
+        try:
+            yield
+        finally:
+            _observer.reset(token)
+
+    def end_tracing(self) -> None:
+        """Forget what only matters while this thread is in a compiler."""
+        self._now.engine, self._now.differentiates = Engine(), {}
+
+    def close(self) -> None:
+        """Take all that we have kept beside them off the graphs."""
+        self.descent.forget()
+        self._copied.clear()
+        self._names.clear()
 
     def hooks(self) -> Iterator[Hook]:
         yield Internals.create_node, self.create_node
@@ -57,21 +94,23 @@ class Observer:
         yield from self.sources.hooks()
 
     def _trace_op(self, trace: Any, /, mode: Any, op: Any, *args: Any, **kwargs: Any) -> Any:
-        outer, self._traced_op = self._traced_op, self._traced_op or op
+        outer, self._now.traced_op = self._now.traced_op, self._now.traced_op or op
         try:
             return trace(mode, op, *args, **kwargs)
         finally:
-            self._traced_op = outer
+            self._now.traced_op = outer
 
     def create_node(self, create: Any, /, *args: Any, **kwargs: Any) -> fx.Node:
         node: fx.Node = create(*args, **kwargs)
+        self.on_edit(node.graph)
+        self.note_partition_calls([node], node.graph.owning_module)
         maker, generated = _making_frames()
-        author = self._last_author = self.authors.of(node, maker)
+        author = self._now.last_author = self.authors.of(node, maker)
         if maker and (original := self._copied_by_hand(node, maker)):
             self._note_copy(node, original, author)
             return node
-        if self._traced_op:
-            self.descent.of(node).decomposed_from = frozenset([target_text(self._traced_op)])
+        if self._now.traced_op:
+            self.descent.of(node).decomposed_from = frozenset([target_text(self._now.traced_op)])
         source, phases = (None, ()) if node.op == "placeholder" else self._source(generated)
         if source is None:
             self.descent.made(node, frozenset(), "").authors = {"node": author}
@@ -82,7 +121,7 @@ class Observer:
             for phase in phases
         )
         derived = "traced" if "forward" in phases else "differentiated"
-        history = self.descent.made(node, parents, derived)
+        history = self.descent.made(node, parents, derived, source.ancestry)
         history.stands_in_for = source.stands_in_for | self._rebuilt_for()
         history.decomposed_from = history.decomposed_from or source.decomposed_from
         # Tracing only hands on what a pass did to the node that is traced.
@@ -91,21 +130,16 @@ class Observer:
             history.authors = history.authors | {"node": author}
         return node
 
+    def note_partition_calls(self, nodes: Iterable[fx.Node], owner: object) -> None:
+        """Note which of these nodes call a graph, before a backend puts compiled code there."""
+        for node in (node for node in nodes if node.op == "call_module"):
+            with suppress(AttributeError):  # the graph may have no owner yet
+                self.descent.of(node).called_graph |= has_graph(attrgetter(node.target)(owner))
+
     def _rebuilt_for(self) -> frozenset[int]:
         """If a stale view is being rebuilt, return the ids of the node that is about to read it."""
-        reader = self._running[-1] if self._running and self._stale_view() else None
+        reader = self._now.running[-1] if self._now.running and self._stale_view() else None
         return frozenset(each.id for each in (self.descent.of(reader).parents if reader else ()))
-
-    def note_unseen_copy(self, copy: fx.GraphModule) -> None:
-        """Link a module that was copied out of sight to the last known one with the same nodes."""
-        if any(map(self.descent.knows, copy.graph.nodes)):
-            return
-        ours = [*map(_target, copy.graph.nodes)]
-        known = (each for each in self.descent.graphs() if len(each.nodes) == len(ours))
-        alike = (e.owning_module for e in known if [*map(_target, e.nodes)] == ours)
-        if original := next(filter(None, alike), None):
-            for node, source in zip(_all_nodes(copy), _all_nodes(original), strict=False):
-                self._note_copy(node, source, self.descent.of(source).inserter or Author(""))
 
     def _copied_by_hand(self, node: fx.Node, maker: FrameType) -> fx.Node | None:
         """Return the original of a node that was copied without `node_copy`, if there is one.
@@ -117,7 +151,7 @@ class Observer:
         held = (each for each in maker.f_locals.values() if isinstance(each, fx.Node))
         similar = {e for e in held if e.graph is not node.graph and _target(e) == _target(node)}
         if len(similar) > 1:  # such as its last copy, in another graph
-            ours = self._last_author
+            ours = self._now.last_author
             similar = {each for each in similar if self.descent.of(each).inserter != ours}
         if len(similar) > 1:
             similar = {each for each in similar if each.name == node.name}
@@ -125,66 +159,68 @@ class Observer:
 
     def _node_copy(self, node_copy: Any, /, graph: Any, node: Any, *args: Any, **kw: Any) -> Any:
         copy = node_copy(graph, node, *args, **kw)
-        self._note_copy(copy, node, self._last_author)
+        self._note_copy(copy, node, self._now.last_author)
         return copy
 
     def _note_copy(self, copy: fx.Node, node: fx.Node, inserter: Author) -> None:
         if node.graph is not copy.graph:
             self.descent.assign_parents(node.graph)
         original, history = self.descent.of(node), self.descent.copied(copy, node)
-        is_template = self.authors.is_rewriting and not original.parents  # a pattern's replacement
-        is_inlined_again = (node, copy.graph) in self._copied and not original.parents
-        self._copied.add((node, copy.graph))
+        is_template = self.authors.is_rewriting and not history.parents  # a pattern's replacement
+        is_inlined_again = original in self._copied[copy.graph] and not history.parents
+        self._copied[copy.graph].add(original)
         earlier = {} if is_template or is_inlined_again else original.authors
         history.authors = {"node": inserter} | earlier
         if may_alias(copy.target) and base_of(copy) != base_of(node):
             history.authors |= dict.fromkeys((BASE, "fake_value"), inserter)
         history.inserter = None if node.graph is copy.graph else inserter
-        history.seen_meta = original.seen_meta
-        if original.derived == "replaced":
+        self.descent.last_seen(copy).meta = self.descent.last_seen(node).meta
+        if original.derived == "replaced" and history.parents:
             history.derived = original.derived
 
     def erase_node(self, erase: Any, /, graph: fx.Graph, to_erase: fx.Node) -> Any:
         if not internals.is_erased(to_erase):
+            self.on_edit(graph)
             self.descent.before_erase(to_erase)
         return erase(graph, to_erase)
 
     def _run_node(self, run: Any, /, interpreter: fx.Interpreter, n: fx.Node) -> Any:
+        self.on_trace(n.graph)
         self.descent.assign_parents(n.graph)
         history = self.descent.of(n)
         if not history.parents:  # a helper graph, which works for whatever runs it
             return run(interpreter, n)
         first = next_seq_nr()
-        self._running.append(n)
+        self._now.running.append(n)
         try:
             return run(interpreter, n)
         finally:
-            self._running.pop()
+            self._now.running.pop()
             for seq_nr in range(first, next_seq_nr()):
-                self._differentiates.setdefault(seq_nr, history)
+                self._now.differentiates.setdefault(seq_nr, history)
 
     def _run_backward(self, run: Any, /, outputs: Any, *args: Any, **kwargs: Any) -> Any:
         if not internals.detect_fake_mode():  # real tensors, and nothing is being traced
             return run(outputs, *args, **kwargs)
-        self._engine.watch(getattr(each, "grad_fn", None) for each in outputs)
-        self._running.append(None)
+        self._now.engine.watch(getattr(each, "grad_fn", None) for each in outputs)
+        self._now.running.append(None)
         try:
             return run(outputs, *args, **kwargs)
         finally:
-            self._running.pop()
+            self._now.running.pop()
 
     def _source(self, generated: FrameType | None) -> tuple[History | None, tuple[Phase, ...]]:
         """Return the history of the node being run, rebuilt or differentiated, and the phases."""
         if stale := self._stale_view():
             return self.descent.of(stale), ("forward",)
-        at_work = self._engine.running() if None in self._running else None
-        differentiated = self._differentiates.get(at_work[0]) if at_work else None
+        at_work = self._now.engine.running() if None in self._now.running else None
+        differentiated = self._now.differentiates.get(at_work[0]) if at_work else None
         backward = (at_work[1],) if at_work and differentiated else ()
         running = self._generating(generated)
         if running and torch.is_grad_enabled():
-            self._differentiates.setdefault(next_seq_nr() - 1, running)
-        if not running and self._running and self._running[-1]:
-            running = self.descent.of(self._running[-1])
+            self._now.differentiates.setdefault(next_seq_nr() - 1, running)
+        if not running and self._now.running and self._now.running[-1]:
+            running = self.descent.of(self._now.running[-1])
         # A backward may run its forward again, and that is then part of both.
         return (running, ("forward", *backward)) if running else (differentiated, backward)
 
@@ -192,13 +228,15 @@ class Observer:
         """Return the history of the node whose generated line is running, or is read by Dynamo."""
         module, line = _running_line(frame) if frame else line_in_dynamo()
         graph = getattr(module, "graph", None)
-        if graph is None or not (name := _ASSIGNED.match(line)):
+        if not isinstance(graph, fx.Graph) or not (name := _ASSIGNED.match(line)):
             return None
+        self.on_trace(graph)
         self.descent.assign_parents(graph)
-        node = self._names.get(graph, {}).get(name[1])
+        names = self._names[graph]
+        node = names.get(name[1])
         if node is None or internals.is_erased(node):
-            self._names[graph] = {each.name: each for each in graph.nodes}
-            node = self._names[graph].get(name[1])
+            names |= {live.name: live for live in graph.nodes}
+            node = names.get(name[1])
         return self.descent.of(node) if node and self.descent.of(node).parents else None
 
 
@@ -212,12 +250,10 @@ def current() -> Observer:
 
 
 @contextmanager
-def observing(observer: Observer | None = None) -> Iterator[None]:
-    """Observe all graphs that this thread builds in this context, anew or with that observer."""
-    observer = observer or Observer()
-    with hooked(*observer.hooks()), ExitStack() as stack:
-        stack.callback(_observer.reset, _observer.set(observer))
-        yield
+def observing() -> Iterator[Observer]:
+    """Observe all graphs that this thread builds in this context."""
+    with closing(Observer()) as observer, hooked(*observer.hooks()), observer.as_current():
+        yield observer
 
 
 def _running_line(frame: FrameType) -> tuple[object, str]:
@@ -240,11 +276,6 @@ def _making_frames() -> tuple[FrameType | None, FrameType | None]:
             maker = tracer if kind != "compiler" and tracer else frame
         frame = frame.f_back
     return maker or tracer, None
-
-
-def _all_nodes(module: fx.GraphModule) -> Iterator[fx.Node]:
-    graphs = (each.graph for each in module.modules() if isinstance(each, fx.GraphModule))
-    return (node for graph in graphs for node in graph.nodes)
 
 
 def _target(node: fx.Node) -> object:

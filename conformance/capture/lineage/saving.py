@@ -2,12 +2,13 @@
 
 import operator
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from torch import fx
 
 from conformance.capture.lineage.changes import checks_with_authors, comparable_meta
-from conformance.capture.lineage.descent import Descent
+from conformance.capture.lineage.descent import Descent, History
 from conformance.torch_internals.hooks import Hook
 from conformance.torch_internals.names import Internals
 
@@ -17,7 +18,7 @@ class Saves:
 
     def __init__(self, descent: Descent) -> None:
         self._descent = descent
-        self._saved: dict[object, list[fx.Node]] = {}
+        self._saved: dict[int, list[History]] = {}
 
     def hooks(self) -> Iterator[Hook]:
         yield Internals.serialize, self._save
@@ -26,23 +27,29 @@ class Saves:
     def _save(
         self, serialize: Any, /, serializer: Any, exported_program: Any, **options: Any
     ) -> Any:
+        serialized = serialize(serializer, exported_program, **options)
         nodes = _nodes(exported_program)
         for graph in {node.graph for node in nodes}:
             self._descent.assign_parents(graph)
-        self._saved[_outline(nodes)] = nodes
-        return serialize(serializer, exported_program, **options)
+        self._saved[_outline(serialized.exported_program)] = [*map(self._as_saved, nodes)]
+        return serialized
 
-    def _load(self, deserialize: Any, /, *args: Any, **kwargs: Any) -> Any:
-        loaded = deserialize(*args, **kwargs)
-        nodes = _nodes(loaded)
-        for node, saved in zip(nodes, self._saved.get(_outline(nodes), ()), strict=False):
-            past = self._descent.of(saved)
-            # What it lacked when it was saved is not the loader's doing.
-            lacked = checks_with_authors() - comparable_meta(saved).keys()
-            authors = dict.fromkeys(lacked, past.authors["node"]) if "node" in past.authors else {}
-            history = self._descent.made(node, past.parents, "copied")
+    def _as_saved(self, node: fx.Node) -> History:
+        past = self._descent.of(node)
+        # What it lacked when it was saved is not the loader's doing.
+        lacked = checks_with_authors() - comparable_meta(node).keys()
+        authors = dict.fromkeys(lacked, past.authors["node"]) if "node" in past.authors else {}
+        return replace(past, authors=authors | past.authors)
+
+    def _load(
+        self, deserialize: Any, /, loader: Any, exported_program: Any, *args: Any, **kwargs: Any
+    ) -> Any:
+        saved = self._saved.get(_outline(exported_program), ())
+        loaded = deserialize(loader, exported_program, *args, **kwargs)
+        for node, past in zip(_nodes(loaded), saved, strict=False):
+            history = self._descent.made(node, past.parents, "copied", past.ancestry)
             history.inherit(past)
-            history.authors = authors | past.authors | history.authors
+            history.authors = past.authors | history.authors
         return loaded
 
 
@@ -57,6 +64,8 @@ def _nodes(program: Any) -> list[fx.Node]:
     ]
 
 
-def _outline(nodes: list[fx.Node]) -> object:
-    """Return a key that is equal for a program before it is saved and after it is loaded."""
-    return tuple((node.op, node.op == "placeholder" or str(node.target)) for node in nodes)
+def _outline(serialized: Any) -> int:
+    """Return a key that is equal for a serialized program and for the same one read from a file."""
+    graph = serialized.graph_module.graph
+    nodes = ((node.target, *sorted(node.metadata.items())) for node in graph.nodes)
+    return hash((len(graph.inputs), *nodes))

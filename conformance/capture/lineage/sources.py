@@ -11,7 +11,7 @@ from typing import Any
 from torch import fx
 
 from conformance.capture.lineage.changes import sources_in
-from conformance.capture.lineage.descent import Descent
+from conformance.capture.lineage.descent import Descent, History
 from conformance.torch_internals.hooks import Hook
 from conformance.torch_internals.names import Internals
 
@@ -21,7 +21,7 @@ class NamedSources:
 
     def __init__(self, descent: Descent) -> None:
         self._descent = descent
-        self._nodes: dict[object, fx.Node] = {}
+        self._named: dict[object, History] = {}
         # An entry that is older than the first stage stands for the nodes that have it there.
         self._first_holders: dict[object, set[int]] = defaultdict(set)
 
@@ -31,7 +31,7 @@ class NamedSources:
     def _make_source(self, make: Any, /, source: Any, node: Any, *args: Any, **kwargs: Any) -> None:
         make(source, node, *args, **kwargs)
         if node:
-            self._nodes[_key(source)] = node
+            self._named[_key(source)] = self._descent.of(node)
 
     def of(self, node: fx.Node) -> tuple[tuple[int, ...] | None, ...]:
         """Resolve each entry of the node's chain, as `GraphNode.named_sources` holds them."""
@@ -44,10 +44,10 @@ class NamedSources:
             self._first_holders[_key(source)].add(number)
 
     def _resolve(self, key: object) -> tuple[int, ...] | None:
-        named = self._nodes.get(key)
+        named = self._named.get(key)
         if named is None and key not in self._first_holders:
             return None
-        parents = self._descent.of(named).parents if named else ()
+        parents = named.parents if named else ()
         ids = {parent.id for parent in parents}
         return tuple(sorted(ids or self._first_holders.get(key, set())))
 

@@ -14,8 +14,7 @@ from torch import fx
 
 from conformance.capture.build_tools import require_compiler, require_toolkit
 from conformance.capture.exporting import Export
-from conformance.capture.kernels import read_kernels
-from conformance.capture.lineage.kernels import Launches
+from conformance.capture.kernels import lower_observed
 from conformance.capture.program import Program
 from conformance.capture.stages import Capture, StageRun
 from conformance.capture.wrapping import leaves_of
@@ -24,7 +23,6 @@ from conformance.data.trace import KernelMap
 from conformance.eager.instance import Instance
 from conformance.judge.field import StageKind
 from conformance.judge.fields import due_at
-from conformance.torch_internals.compilers import after_post_grad_passes
 from conformance.torch_internals.hooks import hooked
 from conformance.torch_internals.names import Internals, internals
 from conformance.torch_internals.source_files import user_frames
@@ -63,21 +61,16 @@ class _AotInductor:
         stage.record_values(partial(_interpret, stage, program))
 
     def _compile(self) -> None:
-        with (
-            after_post_grad_passes(self._freeze),
-            hooked((Internals.lower, self._after_lowering)),
-        ):
+        with hooked((Internals.lower, self._lower)):
             exported = self._export.programs["captured"]
             internals.compile_and_package(exported, package_path=str(self._package))
 
-    def _freeze(self, module: fx.GraphModule) -> None:
-        self._lowered = Program(module, source_key="torch_fn", inference=True)
+    def _lower(self, lower: Any, /, module: fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
+        def freeze() -> None:
+            self._lowered = Program(module, source_key="torch_fn", inference=True)
 
-    def _after_lowering(self, lower: Any, /, *args: Any, **kwargs: Any) -> Any:
-        launches = Launches()
-        with hooked(*launches.hooks()):
-            compiled = lower(*args, **kwargs)
-        self._kernels = launches.added_to(read_kernels(compiled, code=""))
+        call = partial(lower, module, *args, **kwargs)
+        compiled, self._kernels = lower_observed(call, module, freeze)
         return compiled
 
     def _run_package(self, stage: StageRun) -> None:

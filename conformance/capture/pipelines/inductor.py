@@ -13,8 +13,7 @@ from torch import fx
 from conformance.capture.build_tools import require_compiler
 from conformance.capture.compiling import Compilation, raise_later
 from conformance.capture.cuda_graphs import ReplayedCompilation
-from conformance.capture.kernels import read_kernels
-from conformance.capture.lineage.kernels import Launches
+from conformance.capture.kernels import lower_observed
 from conformance.capture.program import Program
 from conformance.capture.recorder import Recorder
 from conformance.capture.stages import START, Capture, StageRun, Versions
@@ -25,11 +24,10 @@ from conformance.judge.field import StageKind
 from conformance.judge.fields import due_at
 from conformance.torch_internals.compilers import (
     Boxed,
-    after_post_grad_passes,
     boxed,
     building_side_by_side,
 )
-from conformance.torch_internals.hooks import hooked, logged, own_work, replaced
+from conformance.torch_internals.hooks import logged, own_work, replaced
 from conformance.torch_internals.names import Internals, internals
 from conformance.torch_internals.precompiled import Compiled
 
@@ -78,17 +76,13 @@ class _Inductor:
 
     def _compile_graph(self, module: fx.GraphModule, inputs: Sequence[Any], **options: Any) -> Any:
         seen: list[Versions] = []
-
-        def take(graph: fx.GraphModule) -> None:
-            if graph is module:
-                seen.append(self._versions(module, options))
-
-        launches = Launches()
+        lower = partial(internals.compile_fx_inner, module, inputs, **options)
         on_cpu = self._capture.device == "cpu"
-        building = building_side_by_side(_BUILDS_AT_ONCE) if on_cpu else nullcontext()
-        with after_post_grad_passes(take), hooked(*launches.hooks()), building:
+        with building_side_by_side(_BUILDS_AT_ONCE) if on_cpu else nullcontext():
             try:
-                compiled = internals.compile_fx_inner(module, inputs, **options)
+                compiled, kernels = lower_observed(
+                    lower, module, lambda: seen.append(self._versions(module, options))
+                )
             except Exception as error:
                 if not seen:
                     raise
@@ -100,7 +94,6 @@ class _Inductor:
                 )
             return boxed(self._switch(self._versions(module, options), compiled, None))
         with own_work("taking over what Inductor compiled"):
-            kernels = launches.added_to(read_kernels(compiled, compiled.source_code))
             compiled.current_callable = self._switch(seen[0], compiled.current_callable, kernels)
         return compiled
 

@@ -140,8 +140,9 @@ class Ties:
             equal = mark(
                 map(self._eager.step_of, self._find_equal_ops(node)), Leniency.EQUAL_VALUES
             )
-            # A node without users acts on its inputs, as an assertion or a write does.
-            acts = not users[key] or short_name(node.op).endswith("_")
+            # A node that no call reads acts on its inputs, as an assertion or a write does.
+            is_read = any(user in self.origins for user in users[key]) or (users[key] and equal)
+            acts = not is_read or short_name(node.op).endswith("_")
             beside = [(key[0], name) for name in node.inputs] if acts else users[key]
             nearby = self._find_nearby_steps(node, beside)
             steps = [*nearby, *equal] if acts else [*equal, *nearby]

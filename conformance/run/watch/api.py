@@ -42,7 +42,11 @@ def watch(
     criteria = Criteria(strict, only, Path(known) if known else None, accept)
     with new_watch(criteria) as watching:
         try:
-            with _variables_set(watching.variables()), watching_process(watching.folder):
+            with (
+                _variables_set(watching.variables()),
+                watching.running(),
+                watching_process(watching.spool),
+            ):
                 yield result
         finally:
             Audit.__init__(result, watching.report())

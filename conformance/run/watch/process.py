@@ -2,31 +2,21 @@
 
 import atexit
 import os
-import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NoReturn
 
-from conformance.data.errors import HarnessError
-from conformance.torch_internals.late_hooks import hooked_once_imported
+from conformance.run.watch.spool import Spool
+from conformance.torch_internals.late_hooks import after_imports
+from conformance.torch_internals.patching import patched
 
 if TYPE_CHECKING:
-    from conformance.run.watch.compilations import Compilations
+    from conformance.run.watch.follower import ProcessFollower
 
 FOLDER_VARIABLE = "CONFORMANCE_WATCH_FOLDER"
-# The ways into torch's compilers, by their names in `Internals` and in `Compilations`.
-_ENTRIES = ("call_user_compiler", "export", "run_decompositions", "enter_inductor")
 
-
-def is_watched(folder: Path, pid: int) -> bool:
-    return (folder / f"{pid}.watched").exists()
-
-
-def _sign_in(folder: Path) -> None:
-    with suppress(FileNotFoundError):  # it has outlived the watch
-        (folder / f"{os.getpid()}.watched").touch()
+_watches: list["_ProcessWatch"] = []  # those that are on
 
 
 def watch_until_exit() -> None:
@@ -34,44 +24,54 @@ def watch_until_exit() -> None:
     folder = Path(os.environ.get(FOLDER_VARIABLE, ""))
     if FOLDER_VARIABLE in os.environ and folder.is_dir():
         stack = ExitStack()
-        stack.enter_context(watching_process(folder))
+        stack.enter_context(watching_process(Spool(folder)))
         atexit.register(stack.close)
-        _sign_in(folder)
-        os.register_at_fork(after_in_child=partial(_sign_in, folder))
 
 
 @contextmanager
-def watching_process(folder: Path) -> Iterator[None]:
-    """Check each compilation that any thread begins in this context, and write it to the folder."""
-    watcher = _Watcher(folder)
-    hooks = {name: partial(watcher.enter, name) for name in _ENTRIES}
-    try:
-        with hooked_once_imported(hooks, watcher.errors):
-            yield
-    finally:
-        watcher.close()
+def watching_process(spool: Spool) -> Iterator[None]:
+    """Spool each graph that any thread or fork of this process uses in this context."""
+    with ExitStack() as stack:
+        watch = _ProcessWatch(spool, stack)
+        _watches.append(watch)
+        stack.callback(_watches.remove, watch)
+        spool.sign_in()
+        stack.enter_context(patched(os, "_exit", watch.exit))
+        stack.enter_context(after_imports({"torch"}, watch.begin))
+        yield
 
 
-class _Watcher:
-    """Hands each call of a compiler to `Compilations`, which is imported for the first."""
+class _ProcessWatch:
+    def __init__(self, spool: Spool, stack: ExitStack) -> None:
+        self._spool = spool
+        self._stack = stack
+        self._follower: ProcessFollower | None = None
+        self._exit = os._exit
 
-    def __init__(self, folder: Path) -> None:
-        self.errors: list[HarnessError] = []
-        self._folder = folder
-        self._compilations: Compilations | None = None
-        self._lock = threading.Lock()
+    def begin(self) -> None:
+        from conformance.run.watch.follower import ProcessFollower
 
-    def enter(self, name: str, original: Any, /, *args: Any, **kwargs: Any) -> Any:
-        from conformance.run.watch.compilations import Compilations
+        self._follower = ProcessFollower(self._spool)
+        self._stack.enter_context(self._follower.watching())
 
-        with self._lock:
-            self._compilations = self._compilations or Compilations(self._folder, self.errors)
-        return getattr(self._compilations, name)(original, *args, **kwargs)
+    def after_fork(self) -> None:
+        self._spool.sign_in()
+        if self._follower:
+            self._follower.after_fork()
 
-    def close(self) -> None:
-        if self._compilations:
-            self._compilations.close()
-        if self.errors:
-            from conformance.run.watch.spool import write_errors
+    def exit(self, status: int) -> NoReturn:
+        """Stand in for `os._exit`, by which a forked worker ends. It skips `atexit`."""
+        try:
+            if self._follower and self._follower.is_open:
+                self._follower.finish()
+        finally:
+            self._exit(status)
 
-            write_errors(self._folder, self.errors)
+
+def _after_fork() -> None:
+    for watch in _watches:
+        watch.after_fork()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

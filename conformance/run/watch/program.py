@@ -1,65 +1,29 @@
-"""Running the watched program as `python` would, and finding the children that escape the watch."""
+"""Running the watched program as `python` would."""
 
 import os
-import shlex
 import signal
 import subprocess
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import closing, suppress
 
-import psutil
-
-from conformance.run.watch.process import is_watched
 from conformance.run.watch.reporting import Watch
 
-_LOOK_EVERY = 0.5  # seconds; importing torch takes longer
+_PATIENCE = 0.5  # seconds for which a signal to the whole group may take to arrive
 _FORWARDED = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
 _BYSTANDER = "import signal, sys; signal.signal(signal.SIGINT, signal.SIG_DFL); sys.stdin.read()"
 
 
-@dataclass(frozen=True)
-class Ended:
-    """How the program ended."""
+def run_program(arguments: Sequence[str], watch: Watch) -> int:
+    """Run Python with these arguments under the watch, with our own input, output and signals.
 
-    status: int  # negative for a signal
-    notes: tuple[str, ...]
-
-
-def run_program(arguments: Sequence[str], watch: Watch) -> Ended:
-    """Run Python with these arguments under the watch, with our own input, output and signals."""
+    Returns its exit status, which is negative for a signal.
+    """
     command = [sys.executable, *arguments]
-    program = subprocess.Popen(command, env=os.environ | watch.variables(), close_fds=False)
-    forwarder = _Forwarder(program)
-    unwatched: dict[int, str] = {}
-    while not _has_ended(program):
-        unwatched |= _unwatched(program.pid, watch)
-    forwarder.close()
-    notes = (f"a child process that uses torch was not watched: {e}" for e in unwatched.values())
-    return Ended(program.returncode, tuple(notes))
-
-
-def _has_ended(program: subprocess.Popen[bytes]) -> bool:
-    with suppress(subprocess.TimeoutExpired):
-        program.wait(_LOOK_EVERY)
-    return program.returncode is not None
-
-
-def _unwatched(pid: int, watch: Watch) -> dict[int, str]:
-    """Find the descendants that have loaded torch and have not signed in, with their commands."""
-    found = {}
-    with suppress(psutil.Error):
-        for each in psutil.Process(pid).children(recursive=True):
-            with suppress(psutil.Error, AttributeError):  # not every system lists a process's files
-                if not is_watched(watch.folder, each.pid) and _has_torch(each):
-                    found[each.pid] = shlex.join(each.cmdline())
-    # One that was just forked or started may have signed in meanwhile.
-    return {k: v for k, v in found.items() if not is_watched(watch.folder, k)}
-
-
-def _has_torch(process: psutil.Process) -> bool:
-    return any("libtorch_python" in each.path for each in process.memory_maps())
+    with watch.running():
+        program = subprocess.Popen(command, env=os.environ | watch.variables(), close_fds=False)
+        with closing(_Forwarder(program)):
+            return program.wait()
 
 
 class _Forwarder:
@@ -82,7 +46,7 @@ class _Forwarder:
 
     def _forward(self, number: int, _frame: object) -> None:
         try:
-            self._bystander.wait(_LOOK_EVERY)
+            self._bystander.wait(_PATIENCE)
         except subprocess.TimeoutExpired:
             with suppress(ProcessLookupError):
                 os.kill(self._program.pid, number)

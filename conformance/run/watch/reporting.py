@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import tempfile
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,53 +13,105 @@ from msgspec.structs import replace
 
 from conformance.baselines.accepted import defects_with
 from conformance.baselines.defects import judge_cell
-from conformance.data.results import REPORT_FORMAT, Cell, Environment, Report, Status
+from conformance.data.case import Case
+from conformance.data.results import (
+    REPORT_FORMAT,
+    UNJUDGED,
+    AccountItem,
+    Cell,
+    Environment,
+    Finding,
+    Report,
+    Status,
+    encodable,
+)
+from conformance.data.trace import Stage, Trace, Witness
+from conformance.judge.checking import check_trace
+from conformance.judge.uses import join_uses
 from conformance.run.audit.criteria import Criteria
 from conformance.run.cell import current_environment
 from conformance.run.warm import failures_on_unrecorded
+from conformance.run.watch.children import finding_escaped
 from conformance.run.watch.process import FOLDER_VARIABLE
-from conformance.run.watch.spool import Spooled, read_all
+from conformance.run.watch.spool import CellStart, Entry, GraphBreak, OwnError, Restart, Spool, Use
 
 _STARTUP = Path(__file__).with_name("startup")
+_NO_EXPECTATIONS = Case(model=lambda: None, inputs=tuple)
+_BREAKS_NAMED = 5
+_NO_ANNOTATIONS = "no annotation was there to check"
+_NOT_RECORDED = ": non-strict export records them only under fx.traceback.preserve_node_meta()"
+_NO_PROVENANCE = (
+    "Inductor's from_node and kernel mappings were not there to check: set INDUCTOR_PROVENANCE=1, "
+    "or its config trace.provenance_tracking_level to 1"
+)
 
 
 class Watch:
     """One watch, over any number of processes."""
 
-    def __init__(self, folder: Path, criteria: Criteria) -> None:
-        self.folder = folder
+    def __init__(self, spool: Spool, criteria: Criteria) -> None:
+        self.spool = spool
         # The program may change directory.
         known = criteria.known and criteria.known.absolute()
         self._criteria = dataclasses.replace(criteria, known=known)
         self._defects = defects_with(known)
+        self._escaped: dict[int, str] = {}
 
     def variables(self) -> dict[str, str]:
         """Return the environment variables that make a Python process take part."""
         paths = filter(None, [str(_STARTUP), os.environ.get("PYTHONPATH")])
-        return {FOLDER_VARIABLE: str(self.folder), "PYTHONPATH": os.pathsep.join(paths)}
+        return {FOLDER_VARIABLE: str(self.spool.folder), "PYTHONPATH": os.pathsep.join(paths)}
 
-    def report(self, notes: Sequence[str] = ()) -> Report:
-        """Make the report of all that was compiled."""
-        spooled = list(read_all(self.folder))
-        environment = current_environment("cuda" if any(e.on_cuda for e in spooled) else "cpu")
-        cells = [self._judge(found, environment) for found in _with_distinct_names(spooled)]
-        cells += _self_test(environment) if cells else []
-        said = [*notes, *_shared_notes(spooled)] if cells else notes
-        return self._criteria.complete(
-            Report(
-                REPORT_FORMAT,
-                environment,
-                tuple(cells),
-                notes=tuple(dict.fromkeys(said)),
-                watched=True,
-            )
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Go around the program, to find the child processes that escape."""
+        with finding_escaped(self.spool) as self._escaped:
+            yield
+
+    def report(self) -> Report:
+        """Judge all that the program has spooled."""
+        spooled = self.spool.read()
+        others = spooled.pop("", [])
+        followed = [entries for entries in spooled.values() if _has_graph(entries)]
+        traces = list(map(_make_trace, followed))
+        environment = current_environment("cuda" if any(map(_is_on_cuda, traces)) else "cpu")
+        cells = [self._judge(*pair, environment) for pair in zip(followed, traces, strict=True)]
+        errors = [entry.text for entry in others if isinstance(entry, OwnError)]
+        errors = errors[:1] or list(failures_on_unrecorded(environment.torch) if cells else ())
+        broken = [Cell("the watch itself", "watch", Status.ERROR, reason="\n".join(errors))]
+        cells = [*_number_apart([*cells, *self._unseen()]), *(broken if errors else ())]
+        notes = [*_describe_breaks(others), *_describe_limits(traces)]
+        report = Report(REPORT_FORMAT, environment, tuple(cells), notes=tuple(notes), watched=True)
+        return self._criteria.complete(report)
+
+    def _judge(self, entries: list[Entry], trace: Trace, environment: Environment) -> Cell:
+        """Give a cell its verdict, by the known defects of its own torch and device."""
+        start, first, *_ = entries
+        assert isinstance(start, CellStart) and isinstance(first, Use)
+        began, checked = time.perf_counter(), check_trace(trace, _NO_EXPECTATIONS)
+        cell = Cell(
+            start.name,
+            trace.pipeline,
+            Status.PASSED,
+            findings=checked.findings,
+            coverage=checked.coverage,
+            stages=checked.stages,
+            sources=first.sources,
+            seconds=time.perf_counter() - began,
+            account=checked.account,
         )
+        own = replace(environment, torch=start.torch)
+        own = own if _is_on_cuda(trace) else replace(own, device="cpu", simulated=False)
+        return judge_cell(encodable(cell), self._defects, own, self._criteria.question)
 
-    def _judge(self, spooled: Spooled, environment: Environment) -> Cell:
-        """Give a compilation its verdict, by the known defects of its own torch and device."""
-        own = replace(environment, torch=spooled.torch or environment.torch)
-        own = own if spooled.on_cuda else replace(own, device="cpu", simulated=False)
-        return judge_cell(spooled.cell, self._defects, own, self._criteria.question)
+    def _unseen(self) -> Iterator[Cell]:
+        """Yield a failed cell for each process whose graphs we may not have seen."""
+        for name in self.spool.list_unfinished():
+            why = "its process ended in a compilation, or before an edited graph was used"
+            yield _unjudged(name, why)
+        for command in self._escaped.values():
+            why = "it uses torch and was not watched: it lost PYTHONPATH, or lacks this package"
+            yield _unjudged(f"the child process `{command}`", why)
 
 
 @contextmanager
@@ -66,28 +119,61 @@ def new_watch(criteria: Criteria) -> Iterator[Watch]:
     """Make a watch whose folder lasts for this context."""
     with tempfile.TemporaryDirectory(
         prefix="conformance-watch-", ignore_cleanup_errors=True
-    ) as made:
-        yield Watch(Path(made), criteria)
+    ) as folder:
+        yield Watch(Spool(Path(folder)), criteria)
 
 
-def _with_distinct_names(spooled: Iterable[Spooled]) -> Iterator[Spooled]:
+def _has_graph(entries: list[Entry]) -> bool:
+    kinds = set(map(type, entries))
+    return Use in kinds and Restart not in kinds
+
+
+def _make_trace(entries: list[Entry]) -> Trace:
+    start = entries[0]
+    assert isinstance(start, CellStart)
+    stages = join_uses(entry.stage for entry in entries if isinstance(entry, Use))
+    pipeline = _name_pipeline(start.pipeline, stages)
+    return Trace(pipeline, Witness(traits=start.traits), tuple(stages), is_watched=True)
+
+
+def _name_pipeline(first: str, stages: Sequence[Stage]) -> str:
+    """Name a cell's pipeline after Inductor if it got that far, and else after its tracer."""
+    repeated = {repeat for stage in stages for repeat in stage.repeats}
+    reached = (name for name in ("aot_inductor", "inductor") if f"{name}:post_grad" in repeated)
+    return next(reached, first)
+
+
+def _is_on_cuda(trace: Trace) -> bool:
+    types = (type_ for _, node in trace.stages[0].nodes() for type_ in node.val or ())
+    return any(type_ and type_.device == "cuda" for type_ in types)
+
+
+def _unjudged(name: str, why: str) -> Cell:
+    finding = Finding("capture", UNJUDGED, expected="graphs that can be judged", actual=why)
+    account = (AccountItem("nodes", "its graphs", "open", why),)
+    return encodable(Cell(name, "watch", Status.FAILED, (finding,), account=account))
+
+
+def _number_apart(cells: Iterable[Cell]) -> Iterator[Cell]:
     counts: Counter[str] = Counter()
-    for each in spooled:
-        name = each.cell.case
-        counts[name] += 1
-        numbered = replace(each.cell, case=f"{name} #{counts[name]}")
-        yield each if counts[name] == 1 else replace(each, cell=numbered)
+    for cell in cells:
+        counts[cell.case] += 1
+        turn = counts[cell.case]
+        yield cell if turn == 1 else replace(cell, case=f"{cell.case} #{turn}")
 
 
-def _shared_notes(spooled: Sequence[Spooled]) -> Iterator[str]:
-    """Yield each note, with the number of compilations that it is about unless that is all."""
-    for note, count in Counter(note for each in spooled for note in each.notes).items():
-        yield (
-            note if count == len(spooled) else f"in {count} of {len(spooled)} compilations, {note}"
-        )
+def _describe_breaks(entries: list[Entry]) -> Iterator[str]:
+    places = list(dict.fromkeys(e.place for e in entries if isinstance(e, GraphBreak)))
+    if places:
+        count = "1 graph break" if len(places) == 1 else f"{len(places)} graph breaks"
+        more = " and elsewhere" if places[_BREAKS_NAMED:] else ""
+        yield f"Dynamo made {count}, at {', '.join(places[:_BREAKS_NAMED])}{more}"
 
 
-def _self_test(environment: Environment) -> list[Cell]:
-    """Return a broken cell if this torch is not recorded, and lacks something that we hook."""
-    reason = "\n".join(failures_on_unrecorded(environment.torch))
-    return [Cell("the watch itself", "watch", Status.ERROR, reason=reason)] if reason else []
+def _describe_limits(traces: Sequence[Trace]) -> Iterator[str]:
+    lowered = (s for trace in traces for s in trace.stages if "inductor:post_grad" in s.repeats)
+    if any("provenance" not in stage.supplies for stage in lowered):
+        yield _NO_PROVENANCE
+    if traces and not any(n.annotation for t in traces for s in t.stages for _, n in s.nodes()):
+        is_nonstrict = any(trace.pipeline == "export_nonstrict" for trace in traces)
+        yield _NO_ANNOTATIONS + (_NOT_RECORDED if is_nonstrict else "")

@@ -118,9 +118,10 @@ def test_tests_under_xdist_are_named_and_so_is_a_child_that_escapes(tmp_path):
     """
     write(tmp_path / "test_a.py", tests)
     ran = conformance("watch", "--json", "r.json", "-m", "pytest", "-v", "-n1", cwd=tmp_path)
-    assert ran.returncode == 0, ran.stdout + ran.stderr
-    assert [each["case"] for each in cells(tmp_path / "r.json")] == ["test_a.py::test_step"]
-    assert ran.stderr.count("was not watched") == 1 and "time.sleep(1)" in ran.stderr
+    assert ran.returncode == 1, ran.stdout + ran.stderr
+    step, child = cells(tmp_path / "r.json")
+    assert (step["case"], step["status"]) == ("test_a.py::test_step", "passed")
+    assert "time.sleep(1)" in child["case"] and "was not watched" in ran.stderr
 
 
 RANKS = """
