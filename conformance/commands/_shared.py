@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -96,6 +97,9 @@ only_option = click.option(
         name.strip() for names in given for name in names.split(",")
     ],
     help="Let only these rules or keys of node.meta decide, with no shipped entry as an excuse.",
+)
+finding_option = partial(
+    click.option, "--finding", "number", type=click.IntRange(min=1), metavar="N"
 )
 verbose_option = click.option(
     "-v", "--verbose", is_flag=True, help="Print all that the summary only counts."

@@ -64,12 +64,8 @@ class _Request:
 @click.option(
     "--defect", metavar="SLUG", help="This known defect; by default in the cell that pins it."
 )
-@click.option(
-    "--finding",
-    "number",
-    type=click.IntRange(min=1),
-    metavar="N",
-    help="Which of a case's findings, or of a model's causes; by default the first new one.",
+@shared.finding_option(
+    help="Which of a case's findings, or of a model's causes; by default the first new one."
 )
 @click.option("-o", "output", type=shared.SCRIPT, help="Write the script here, not to stdout.")
 @click.option(

@@ -48,13 +48,7 @@ _MOST_STAGE_LINES = 100  # of a model in one pipeline; more would bury the expla
 @click.option("--recorded", is_flag=True, help="Print the snapshots for this torch; run nothing.")
 @click.option("--release", metavar="VERSION", help="Print the snapshots for that torch instead.")
 @click.option("--snapshots", type=shared.FOLDER, help="Print the snapshots of this folder.")
-@click.option(
-    "--finding",
-    "number",
-    type=click.IntRange(min=1),
-    metavar="N",
-    help="Explain only this one of a model's causes.",
-)
+@shared.finding_option(help="Explain only this one of a model's causes.")
 @shared.verbose_option
 @audit_options
 def command(
