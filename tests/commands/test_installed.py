@@ -10,7 +10,7 @@ import pytest
 from installing import install, uv
 from support import REPOSITORY, conformance, write
 
-SOURCES = ("conformance", "cases", "snapshots", "pyproject.toml", "README.md", "LICENSE")
+SOURCES = ("conformance", "cases", "patches", "snapshots", "pyproject.toml", "README.md", "LICENSE")
 
 
 def contents(folder):
@@ -41,7 +41,7 @@ def site(source, tmp_path_factory):
 
 
 def test_the_wheel_holds_the_whole_suite(site, source):
-    for name in ("cases", "snapshots"):
+    for name in ("cases", "patches", "snapshots"):
         assert contents(site / "conformance" / "shipped" / name) == contents(source / name)
 
 

@@ -37,7 +37,7 @@ def copy(names, source, target):
 def clone(tmp_path_factory):
     folder = tmp_path_factory.mktemp("clone")
     names = ["conformance", "examples", "pyproject.toml", "README.md", "LICENSE", ".gitignore"]
-    names += ["cases/known_defects.toml", *(f"cases/{case}.py" for case in CASES)]
+    names += ["patches", "cases/known_defects.toml", *(f"cases/{case}.py" for case in CASES)]
     names += [f"snapshots/{case}" for case in CASES]
     names += [f"snapshots/{file.name}" for file in REPOSITORY.glob("snapshots/*.toml")]
     copy(names, REPOSITORY, folder)
