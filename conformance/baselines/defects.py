@@ -115,19 +115,20 @@ def load_defects(own: Path | None, shipped: Path | None) -> tuple[Defect, ...]:
     file = _read(own) if own and own.exists() else _File()
     entries = list(file.defect)
     own_slugs = {defect.slug for defect in entries}
+    # A file replaces only what there was: it has no word on a later rule, unless it names that.
+    named = (name for defect in entries for match in defect.match for name in as_names(match.check))
+    later = rules_added_after(max(file.format, 2)).difference(named if file.format > 2 else ())
     for defect in _read(shipped).defect if shipped else ():
         if file.inherit and defect.slug not in own_slugs:
             entries.append(replace(defect, is_shipped=True))
-        # An older file replaced only what there was: it has no word on the rules that came later.
-        elif file.format < 3 and (matches := _matches_of_later_rules(defect)):
+        elif matches := _cut_down(defect, later):
             entries.append(replace(defect, match=matches, is_shipped=True))
     return tuple(entries)
 
 
-def _matches_of_later_rules(defect: Defect) -> tuple[Match, ...]:
-    """Return the entry's matches, cut down to the rules that came after format 2."""
-    later = rules_added_after(2)
-    checks = ((match, later.intersection(as_names(match.check))) for match in defect.match)
+def _cut_down(defect: Defect, rules: set[str]) -> tuple[Match, ...]:
+    """Return the entry's matches, cut down to these rules."""
+    checks = ((match, rules.intersection(as_names(match.check))) for match in defect.match)
     return tuple(replace(match, check=tuple(sorted(names))) for match, names in checks if names)
 
 

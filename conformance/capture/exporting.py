@@ -139,8 +139,7 @@ class Export:
 
     def _run_exported(self, stage: StageRun, exported: ExportedProgram) -> None:
         """Run the graph itself for its nodes' values, and `module()` for the caller's results."""
-        signature = exported.graph_signature
-        program = Program(exported.graph_module, source_key=self.source_key, signature=signature)
+        program = Program(exported.graph_module, source_key=self.source_key, exported=exported)
         stage.add(program)
         stage.record_values(lambda instance: stage.run(program, _graph_inputs(exported, instance)))
         module = exported.module()

@@ -136,9 +136,9 @@ class Follower(Tracers):
     def freeze(self, thing: Any, use: Stage, ancestry: Ancestry) -> tuple[Stage, Program]:
         """Freeze a module or an exported program, and return the use with its graphs."""
         module = _module_of(thing)
-        signature = thing.graph_signature if isinstance(thing, ExportedProgram) else None
+        exported = thing if isinstance(thing, ExportedProgram) else None
         with self.handing_to(user=False), self.observer.as_current(), without_modes():
-            program = Program(module, signature=signature, **vars(ancestry))
+            program = Program(module, exported=exported, **vars(ancestry))
             self.remember(module)
         recorder = Recorder()
         recorder.add(program)

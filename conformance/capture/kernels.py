@@ -9,10 +9,11 @@ from msgspec.structs import replace
 from torch import fx
 
 from conformance.capture.lineage.kernels import Launches
-from conformance.data.trace import KernelMap
+from conformance.data.trace import Frame, KernelMap
 from conformance.torch_internals.compilers import after_post_grad_passes
 from conformance.torch_internals.hooks import hooked, own_work
 from conformance.torch_internals.names import internals
+from conformance.torch_internals.source_files import user_frames
 
 _GENERATED = re.compile(r"^(\w+) = async_compile\.", re.MULTILINE)
 _EXTERN = re.compile(r"^\s+(?:\w+ = )?(extern_kernels\.\w+)\(", re.MULTILINE)
@@ -51,6 +52,7 @@ def _read_kernels(compiled: Any, code: str) -> KernelMap:
     """
     recorded = getattr(compiled, "inductor_provenance_mapping_str", None)
     mappings = json.loads(recorded) if recorded else internals.kernel_mappings()
+    traces = getattr(compiled, "inductor_provenance_stack_traces_str", None)
 
     def mapping(key: str) -> dict[str, tuple[str, ...]]:
         return {name: tuple(names) for name, names in mappings.get(key, {}).items()}
@@ -63,4 +65,10 @@ def _read_kernels(compiled: Any, code: str) -> KernelMap:
         pre_to_post=mapping("preToPost"),
         post_to_pre=mapping("postToPre"),
         code=code,
+        lines={key: read_lines(texts) for key, texts in json.loads(traces or "{}").items()},
     )
+
+
+def read_lines(stack_traces: list[str]) -> tuple[Frame, ...]:
+    """Return the user's line at which each of a kernel's stack traces ends."""
+    return tuple(dict.fromkeys(f for trace in stack_traces for f in user_frames(trace)[-1:]))

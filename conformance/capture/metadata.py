@@ -6,19 +6,23 @@ from typing import Any, Literal
 
 import torch
 from torch import fx
+from torch.export import ExportedProgram
 
+from conformance.capture.inferred_values import infer_types
 from conformance.capture.lineage.changes import unlisted_keys
-from conformance.capture.nested_graphs import calls_graph
+from conformance.capture.nested_graphs import calls_graph, modules_with_graphs
 from conformance.data.plain import plain_copy, stable_repr
 from conformance.data.trace import GraphNode, SourceKey
 from conformance.eager.traits import node_traits
 from conformance.judge.field import Field, LiveNode, StageKind, val_in
 from conformance.judge.fields import added_fields, all_fields, built_in_fields, due_at
-from conformance.torch_internals.modes import always_aliases
+from conformance.torch_internals.modes import always_aliases, gives_tensor
 from conformance.torch_internals.names import internals
 from conformance.torch_internals.op_names import function_name, target_text
 
-_KINDS: dict[str, Literal["input", "attribute", "output"]] = {
+Kind = Literal["input", "attribute", "call", "output"]
+
+_KINDS: dict[str, Kind] = {
     "placeholder": "input",
     "get_attr": "attribute",
     "output": "output",
@@ -28,13 +32,20 @@ _ATTRIBUTES = frozenset(GraphNode.__struct_fields__)
 
 
 def read_node(
-    node: fx.Node, owner: torch.nn.Module, source_key: SourceKey, specs: list[Any] | None = None
+    node: fx.Node,
+    owner: torch.nn.Module,
+    source_key: SourceKey,
+    specs: list[Any] | None = None,
+    exported: ExportedProgram | None = None,
 ) -> GraphNode:
     """Copy a node's structure, and every field that it claims, into a `GraphNode`."""
+    kind: Kind = _KINDS.get(node.op, "call")
     inputs = {source.name: source.meta for source in node.all_input_nodes}
     ill_typed = _find_ill_typed(node.meta)
     meta = {k: v for k, v in node.meta.items() if k not in ill_typed} if ill_typed else node.meta
-    live = LiveNode(meta, source_key, calls_graph(node, owner), inputs, specs)
+    live = LiveNode(
+        meta, source_key, calls_graph(node, owner), inputs, specs, kind, exported or owner
+    )
     unlisted = unlisted_keys(node)
     claims = _read_fields(built_in_fields().values(), live)
     attributes = {name: claims.pop(name) for name in _ATTRIBUTES.intersection(claims)}
@@ -42,7 +53,7 @@ def read_node(
     claims = {key: plain_copy(value) for key, value in users.items()} | claims
     return GraphNode(
         name=node.name,
-        kind=_KINDS.get(node.op, "call"),
+        kind=kind,
         op=_name_op(node, owner),
         target=target_text(node.target),
         inputs=tuple(source.name for source in node.all_input_nodes),
@@ -59,6 +70,20 @@ def read_node(
         meta={name: value for name, value in claims.items() if value is not None},
         **attributes,
     )
+
+
+def read_surroundings(node: fx.Node, owner: torch.nn.Module, derived: str) -> dict[str, Any]:
+    """Return the items of `GraphNode.meta` that are no claims, but serve to judge those."""
+    found: dict[str, Any] = {"gives_tensor": gives_tensor(node.target)}
+    if node.op == "call_module":
+        callees = modules_with_graphs(operator.attrgetter(node.target)(owner))
+        found["callees"] = [id(callee.graph) for callee in callees]
+    if node.op == "output":
+        found["graph"] = id(node.graph)
+    # A tracer has just computed the `val` of any other node.
+    if derived in ("kept", "copied", "replaced") or found.get("callees"):
+        found["inferred_val"] = infer_types(node, owner)
+    return {name: value for name, value in found.items() if value}
 
 
 def _read_fields(fields: Iterable[Field], node: LiveNode) -> dict[str, Any]:

@@ -10,11 +10,11 @@ from typing import Any
 
 from msgspec.structs import replace
 from torch import fx
-from torch.export import ExportGraphSignature
+from torch.export import ExportedProgram, ExportGraphSignature
 
 from conformance.capture.lineage.descent import Ancestry
 from conformance.capture.lineage.observer import current
-from conformance.capture.metadata import read_node
+from conformance.capture.metadata import read_node, read_surroundings
 from conformance.capture.nested_graphs import body_of, modules_with_graphs
 from conformance.data.trace import Frame, GraphNode, Role, SourceKey
 from conformance.judge.field import val_in
@@ -60,7 +60,7 @@ class Program:
         callers: tuple[Frame, ...] = (),
         inference: bool = False,
         with_callees: bool = True,
-        signature: ExportGraphSignature | None = None,
+        exported: ExportedProgram | None = None,
         cell: str = "",
         is_half: bool = False,
     ) -> None:
@@ -72,7 +72,7 @@ class Program:
         self.callers = callers
         self.inference = inference
         self.instructions = list(map(_make_instruction, module.graph.nodes))
-        self.nodes = list(_freeze_nodes(module, ancestry, signature))
+        self.nodes = list(_freeze_nodes(module, ancestry, exported))
         self.by_name = {node.name: node for node in self.nodes}
         self.attributes = {
             instruction.target: operator.attrgetter(instruction.target)(module)
@@ -118,21 +118,22 @@ def _make_instruction(node: fx.Node) -> Instruction:
 
 
 def _freeze_nodes(
-    module: fx.GraphModule, ancestry: Ancestry, signature: ExportGraphSignature | None
+    module: fx.GraphModule, ancestry: Ancestry, exported: ExportedProgram | None
 ) -> Iterator[GraphNode]:
     descent, sources = current().descent, current().sources
     descent.assign_parents(module.graph, force=True)
     named = {node: sources.of(node) for node in module.graph.nodes}  # before any gets a new id
-    specs = _assign_specs(module.graph, signature) if signature else {}
+    specs = _assign_specs(module.graph, exported.graph_signature) if exported else {}
     for node in module.graph.nodes:
         number, past = descent.freeze(node, ancestry)
         if not past.parents:
             sources.note_first(node, number)
-        read = read_node(node, module, ancestry.source_key, specs.get(node))
+        read = read_node(node, module, ancestry.source_key, specs.get(node), exported)
         is_opaque = node.op == "call_module" or isinstance(node.target, FunctionType | partial)
         yield replace(
             read,
             calls_graph=read.calls_graph or (past.called_graph and is_opaque),
+            meta=read.meta | read_surroundings(node, module, past.derived),
             id=number,
             parents=tuple(sorted(past.parents, key=lambda parent: (parent.id, parent.phase))),
             derived=past.derived,

@@ -248,6 +248,7 @@ class StageRun(Recorder):
         self.ran_backward = False
         self.culprit = culprit_of(fn) if fn else None
         self.uncompared = ""  # why its numbers are not compared with eager's
+        self.without_gradients = ""  # why only those are not
         self.compares_state = True
         self.is_truth = False
         self.narrows_sizes = False
@@ -290,6 +291,7 @@ class StageRun(Recorder):
             is_truth=self.is_truth,
             repeats=self.repeats,
             uncompared=self.uncompared,
+            without_gradients=self.without_gradients,
             narrows_sizes=self.narrows_sizes,
             specialized=self.capture.specialized(self.programs),
         )

@@ -99,7 +99,8 @@ class Coverage(Plain, frozen=True):
 class AccountItem(Plain, frozen=True):
     """One thing that a cell had to check, and what became of it."""
 
-    # `nodes`, `results`, `stage`, `snapshot`, `defect`, `field`, `pass`, `flow` or `backend`
+    # `nodes`, `results`, `stage`, `snapshot`, `defect`, `field`, `pass`, `flow` or `backend`;
+    # or a part of the results that is exempt: `gradients`, `writes` or `sharing`
     what: str
     name: str  # of the stage, or of the defect, field, pass, flow or backend
     state: Literal["checked", "exempt", "open"]

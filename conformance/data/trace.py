@@ -252,7 +252,7 @@ class KernelMap(Plain, frozen=True):
     pre_to_post: dict[str, tuple[str, ...]] = {}
     post_to_pre: dict[str, tuple[str, ...]] = {}
     code: str = ""
-    lines: dict[str, tuple[Frame, ...]] = {}  # where a package says that each kernel is from
+    lines: dict[str, tuple[Frame, ...]] = {}  # where each kernel's stack traces end
     launches: tuple[Launch, ...] = ()
     without_code: tuple[str, ...] = ()  # the nodes that no kernel computes, such as views
     lazy: tuple[str, ...] = ()  # the nodes that lowering left as loops or views, and not as buffers
@@ -331,6 +331,7 @@ class Stage(Plain, frozen=True):
     awaits_backward: bool = False  # its forward has one, which may not be compiled yet
     narrows_sizes: bool = False  # its flow says that it makes dynamic sizes static
     specialized: tuple[str, ...] = ()  # the symbols that a guard has replaced by now
+    without_gradients: str = ""  # why a flow's gradients are not compared, though its results are
 
     def nodes(self) -> Iterator[tuple[Graph, GraphNode]]:
         return ((graph, node) for graph in self.graphs for node in graph.nodes)

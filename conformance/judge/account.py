@@ -18,6 +18,7 @@ from conformance.data.pipelines import BACKEND_PREFIX, FLOW_PREFIX, PASS_PREFIX,
 from conformance.data.plain import without_addresses
 from conformance.data.results import UNJUDGED, AccountItem, Coverage, Finding
 from conformance.data.trace import Frame, Raised, Stage, Trace, Witness
+from conformance.judge.behaviour import list_uncompared
 from conformance.judge.tying.origins import SENTENCES
 
 _MOST_UNJUDGED = 0.03  # of a stage's call nodes, apart from those that no input runs
@@ -37,6 +38,7 @@ def make_account(trace: Trace, coverages: Mapping[str, Coverage]) -> tuple[Accou
             items.append(_account_for_nodes(coverages[stage.name]))
         if not trace.is_watched:
             items.append(_account_for_results(stage, trace.witness))
+            items += list_uncompared(stage, trace.witness)
     if trace.is_watched:  # it plans nothing, and a graph with no later stage was used as it was
         return tuple(items) or (AccountItem("stage", trace.stages[0].name, "checked"),)
     raised = next((stage.name for stage in trace.stages if stage.raised), None)

@@ -4,8 +4,10 @@ import hashlib
 from collections.abc import Iterator
 from functools import cache, partial
 
-from conformance.data.results import Finding
+from conformance.data.results import AccountItem, Finding
 from conformance.data.trace import NO_INPUT, NOT_HELD, UNMEASURED, Observation, Stage, Witness
+
+_MEMORY = "memory of "
 
 
 def judge_behaviour(stage: Stage, witness: Witness) -> Iterator[Finding]:
@@ -20,14 +22,12 @@ def judge_behaviour(stage: Stage, witness: Witness) -> Iterator[Finding]:
         if stage.ran_backward or seen.check != "gradients"
     }
     for check, name in wanted | found:
-        if name.startswith("memory of") and not (
-            (check, name) in wanted and (check, name) in found
-        ):
-            continue  # the output itself is missing or extra
+        if name.startswith(_MEMORY) and not ((check, name) in wanted and (check, name) in found):
+            continue  # the output itself is missing or extra, or `list_uncompared` has it
         eager, ours = wanted.get((check, name)), found.get((check, name))
         if difference := _find_difference(eager, ours):
             kind, expected, actual = difference
-            memory = wanted.get((check, f"memory of {name}"))
+            memory = wanted.get((check, _MEMORY + name))
             is_view = memory is not None and memory.form != NO_INPUT
             view = ["view-of-input"] if is_view else []
             yield Finding(
@@ -41,6 +41,26 @@ def judge_behaviour(stage: Stage, witness: Witness) -> Iterator[Finding]:
                 model=model(),
                 traits=(*witness.traits, *view, *_find_graph_traits(stage)),
             )
+
+
+def list_uncompared(stage: Stage, witness: Witness) -> Iterator[AccountItem]:
+    """Yield an exempt item for each part of a stage's results that is not held to eager's."""
+    if stage.observations is None or stage.uncompared:
+        return
+    eagers = {seen.name: seen for seen in witness.observations if seen.check != "gradients"}
+    unheld = (eagers.get(seen.name) for seen in stage.observations if seen.form == NOT_HELD)
+    # Eager has no word on an output's memory where `without_chance_sharing` has dropped it.
+    ours = (seen.name for seen in stage.observations if seen.name not in eagers)
+    reasons = {
+        "gradients": stage.without_gradients,
+        "writes": any(seen and seen.changed for seen in unheld)
+        and "it does not hold all that the model writes",
+        "sharing": any(name.removeprefix(_MEMORY) in eagers for name in ours if _MEMORY in name)
+        and "in eager, a call with nothing to do has handed an input back, and a copy is as right",
+    }
+    yield from (
+        AccountItem(what, stage.name, "exempt", why) for what, why in reasons.items() if why
+    )
 
 
 def _measure_size(eager: Observation | None, ours: Observation | None) -> float | None:

@@ -74,7 +74,8 @@ def _touches_no_tensor(subject: Subject) -> bool:
     node, tied = subject.node, subject.tied
     inputs = [tied.by_key[subject.graph.name, name] for name in node.inputs]
     parents = tied.parents(subject.graph, node) if node.parents else []
-    if node.op.startswith(("aten.", "prims.")) or any(parent.frames for parent in parents):
+    is_op = node.op.startswith(("aten.", "prims.")) or "gives_tensor" in node.meta
+    if is_op or any(parent.frames for parent in parents):
         return False
     return not any(
         any(member.val or ()) or any(map(any, member.runs)) for member in (node, *inputs)
@@ -87,9 +88,7 @@ NO_EAGER_RUN = Exemption(
     Leniency.NO_EAGER_RUN, ("correct",), lambda subject: subject.tied.stage.is_truth
 )
 
-# The nodes that stand for no call in the user's code. They may lack a field, but not misstate it.
-COMPILER_MADE = (
-    Exemption(Leniency.NESTED_CALL, ABSENT, is_nested_call),
+ADDED_BY_COMPILER = (
     Exemption(
         Leniency.ALLOCATION,
         ABSENT,
@@ -111,3 +110,6 @@ COMPILER_MADE = (
         lambda subject: not subject.node.frames and _touches_no_tensor(subject),
     ),
 )
+
+# The nodes that stand for no call in the user's code. They may lack a field, but not misstate it.
+COMPILER_MADE = (Exemption(Leniency.NESTED_CALL, ABSENT, is_nested_call), *ADDED_BY_COMPILER)

@@ -59,6 +59,8 @@ class LiveNode:
     calls_graph: bool  # it only calls a submodule or a delegate
     inputs: Mapping[str, Mapping[str, Any]]  # the `meta` of each of its inputs, by name
     specs: Sequence[Any] | None = None  # its entries in an exported program's signature
+    kind: str = "call"  # as in `GraphNode`
+    owner: Any = None  # the exported program that its graph belongs to, or else the module
 
     @property
     def val(self) -> Any:
@@ -117,7 +119,8 @@ class Field:
     snapshot: SnapshotText | None = None
     # The first snapshot format that marks the rows which this rule rejects. A field that is added
     # to a released harness takes the next number, so that older snapshots are not held to it.
-    since_format: int = 2
+    # None if no format marks them: then the rule has come after all that users have stored.
+    since_format: int | None = 2
     scripts: Mapping[str, Script] = field(default_factory=dict)  # by key, if not the default one
     # Gives something that equals a later result for as long as no pass has changed the value.
     comparable: Callable[[Any], object] | None = None

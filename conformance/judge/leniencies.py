@@ -87,10 +87,6 @@ class Leniency(StrEnum):
         "paired with a forward node that only an earlier stage has",
         "A pass may fuse or remove the forward node, and leave its backward.",
     )
-    ALIAS_PARTNER = (
-        "paired with a call that shares the memory of its forward call",
-        "Autograd differentiates the views that functionalization rebuilt.",
-    )
     SHARED_BASE = (
         "input described as the base of another",
         "Aliased inputs arrive as one base, which may be any of them.",
@@ -102,6 +98,10 @@ class Leniency(StrEnum):
     UNPACKED_OP = (
         "`original_aten` of a getitem names the call that it unpacks",
         "A tracer makes the two together.",
+    )
+    COMMONER_KEY = (
+        "judged by `torch_fn`, in a graph where fewer nodes have a `source_fn_stack`",
+        "Only the keys tell which tracer made a graph that a flow yields, or that is loaded.",
     )
     TEMPLATE_SOURCE = (
         "`from_node` names a node that is tied to no call",

@@ -96,3 +96,18 @@ def of_calls(judge: Callable[[Subject, Step], Outcome | None]) -> Judge:
         return UNJUDGED if subject.truth is None else judge(subject, subject.truth)
 
     return judge_any
+
+
+def with_nested_calls(
+    judge: Judge, judge_call: Callable[[Subject, list[GraphNode | Step]], Outcome]
+) -> Judge:
+    """Add a judge for the call of a nested graph, such as a partition, which has no origin itself.
+
+    It is handed what is inside: each call node, and each eager call that one is tied to.
+    """
+
+    def judge_any(subject: Subject) -> Outcome | None:
+        inside = subject.tied.look_inside(subject.graph, subject.node)
+        return judge_call(subject, inside) if inside else judge(subject)
+
+    return judge_any

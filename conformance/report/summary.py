@@ -48,6 +48,7 @@ _CASES_NAMED = 6
 _DRIFT_LINES = 20  # for one cell
 _SAID_FIRST = ("fixed", "reduced")  # the kinds of drift that `fix_lines` covers
 _NOUNS = {"nodes": "stage", "results": "result", "defect": "pinned defect"}  # by `AccountItem.what`
+_PARTS_OF_A_STAGE = ("nodes", "results", "gradients", "writes", "sharing")
 
 
 @dataclass(frozen=True)
@@ -259,7 +260,7 @@ def _count_checked(report: Report) -> Iterator[Section]:
     lines = []
     for (what, why), places in skipped.items():
         names = join_names(name for _, name in places)
-        thing = f"the {what} of {names}" if what in ("nodes", "results") else f"the {what} {names}"
+        thing = f"the {what} of {names}" if what in _PARTS_OF_A_STAGE else f"the {what} {names}"
         lines.append(f"Did not check {thing} in {name_cells((c for c, _ in places), 1)}: {why}")
     counts = [format_count(count, noun) for noun, count in checked.most_common()]
     done = f"Checked {join_words(counts, len(counts)) if counts else 'nothing'}."

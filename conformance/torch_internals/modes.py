@@ -24,6 +24,12 @@ def without_modes() -> Iterator[None]:
         yield
 
 
+def is_autocast_op(op: Any) -> bool:
+    """Whether autocast changes the dtype in which this op runs, on the CPU or on a GPU."""
+    keys = internals.DispatchKey.AutocastCPU, internals.DispatchKey.AutocastCUDA
+    return any(map(op.has_kernel_for_dispatch_key, keys))
+
+
 class TorchCalls(TorchFunctionMode):
     """Hands every torch call to a handler."""
 
@@ -94,6 +100,12 @@ def may_alias(target: Any) -> bool:
     """Whether a node's target hands on the memory of its first argument: a view, or a write."""
     is_op = isinstance(target, internals.OpOverload)
     return target is operator.getitem or (is_op and (target.is_view or _may_write(target)))
+
+
+def gives_tensor(target: Any) -> bool:
+    """Whether a node's target is an op whose schema says that it returns a tensor."""
+    returns = internals.schema(target).returns if isinstance(target, internals.OpOverload) else ()
+    return any("Tensor" in str(result.type) for result in returns)
 
 
 def always_aliases(target: Any) -> bool:

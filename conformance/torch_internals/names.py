@@ -337,6 +337,8 @@ class Internals:
     detect_fake_mode = Name("torch._guards.detect_fake_mode", "knowing a trace")
     is_fake = Name("torch._subclasses.fake_tensor.is_fake", "judging `val`")
     FakeTensorMode = Name("torch._subclasses.fake_tensor.FakeTensorMode", "finding a meta function")
+    DispatchKey = Name("torch._C.DispatchKey", "inferring a `val`")
+    no_autocast = Name("torch._C._DisableAutocast", "inferring a `val`")
     meta_key = Name("torch._C.DispatchKey.Meta", "finding a meta function")
     decompositions = Name("torch._decomp.decomposition_table", "finding a meta function")
     FakeTensor = Name("torch._subclasses.fake_tensor.FakeTensor", "knowing a trace")

@@ -61,6 +61,18 @@ def storages_of(value: Any) -> set[int] | None:
     return found
 
 
+def is_same_memory(a: Any, b: Any) -> bool:
+    """Whether two values are tensors with the very same elements, as one and its `detach()` are."""
+    is_alike = declared_type(a) is not None and declared_type(a) == declared_type(b)
+    return is_alike and bool(storages_of(a)) and storages_of(a) == storages_of(b)
+
+
+def fake_mode_of(leaf: Any) -> Any:
+    """Return the mode of a fake tensor, also inside a wrapper. None for any other value."""
+    data = inner_tensors(leaf)[0] if isinstance(leaf, torch.Tensor) else None
+    return data.fake_mode if isinstance(data, internals.FakeTensor) else None
+
+
 def is_static(tensor: torch.Tensor) -> bool:
     """Whether a tensor promises to stay at its address, wherever it is passed."""
     is_marked = getattr(tensor, "_dynamo_static_input_type", None) is not None

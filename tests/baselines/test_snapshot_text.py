@@ -69,3 +69,8 @@ def test_a_new_field_declares_its_format_and_older_texts_are_not_held_to_it(monk
 def test_a_source_line_that_quotes_a_mark_has_none():
     text = formats.with_header("== joint ==\n  `x  !! rejected by fake_value`\n")
     assert in_format(text, 1) == text.partition("\n")[2]
+
+
+def test_a_rule_of_no_format_leaves_snapshots_as_they_were():
+    plain, _ = texts(stage("joint", "annotations"))
+    assert texts(stage("joint", "annotations", "fake_mode"))[0] == plain

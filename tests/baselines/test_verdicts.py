@@ -222,3 +222,13 @@ def test_an_older_file_replaces_nothing_about_the_rules_that_came_later(tmp_path
     ]
     explained = explain(findings, defects, "a", "dynamo", Environment("2.13.0", "3.11", "cpu"))
     assert [each.check for each in explained if each.known] == excused
+
+
+@pytest.mark.parametrize(("named", "excused"), [("annotations", True), ("fake_mode", False)])
+def test_a_file_has_no_word_on_a_rule_of_no_format_unless_it_names_it(tmp_path, named, excused):
+    shipped = SHIPPED.replace("original_aten", "fake_mode")
+    own = shipped.replace('["annotations", "fake_mode"]', f'"{named}"').replace("sin", "cos")
+    defects = load_defects(write(tmp_path / "own.toml", own), write(tmp_path / "s.toml", shipped))
+    findings = [Finding("fake_mode", "wrong", op="aten.sin")]
+    (finding,) = explain(findings, defects, "a", "dynamo", Environment("2.13.0", "3.11", "cpu"))
+    assert bool(finding.known) == excused

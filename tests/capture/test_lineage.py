@@ -39,7 +39,10 @@ def exported():
     with preserve_node_meta():
         program = torch.export.export(Mixed(), (torch.ones(4, 3),), strict=True)
     modules = program.graph_module, program.run_decompositions().graph_module
-    return [(read_node(n, m, "torch_fn"), sorted(n.meta)) for m in modules for n in m.graph.nodes]
+    nodes = [(read_node(n, m, "torch_fn"), sorted(n.meta)) for m in modules for n in m.graph.nodes]
+    for node, _ in nodes:
+        node.meta.pop("fake_modes", None)  # their addresses
+    return nodes
 
 
 def generated():

@@ -126,6 +126,20 @@ def _as_example(original: Any) -> Any:
     return load
 
 
+def _move_to_a_new_fake_mode(module: Any) -> None:
+    import torch
+
+    node = next(node for node in module.graph.nodes if node.op.startswith("call"))
+    value = node.meta["example_value"]
+    with type(value.fake_mode)():
+        moved = torch.empty_strided(value.shape, value.stride(), device=value.device)
+    node.meta["example_value"] = moved
+
+
+def _widen_ranges(ranges: dict[Any, Any]) -> None:
+    ranges.update({symbol: type(bounds)(0, 10**6) for symbol, bounds in ranges.items()})
+
+
 _LINEAR = "annotations/linear_backward"
 _NESTED = "annotations/nested"
 _MATCHER = "patterns/inductor_matcher"
@@ -349,6 +363,24 @@ _UNTRUTHS = (
         "torch._dynamo.utils:set_example_value.__code__",
         edited('node.meta["unbacked_bindings"] = symbol_to_path', "pass"),
         *("shapes/unbacked_bindings", "dynamo", "captured", "unbacked_bindings"),
+    ),
+    InjectedFault(
+        "Dynamo leaves a value of another fake mode",
+        "torch._dynamo.output_graph:_make_graph_module",
+        then(_move_to_a_new_fake_mode),
+        *(_NESTED, "dynamo", "captured", "fake_mode"),
+    ),
+    InjectedFault(
+        "decomposition gives each size another range",
+        "torch.export.exported_program:_get_updated_range_constraints",
+        then(_widen_ranges),
+        *("shapes/symbolic_expressions", "export_strict", "decomposed", "range_constraints"),
+    ),
+    InjectedFault(
+        "a kernel has no stack trace",
+        "torch._inductor.ir:IRNode.get_stack_traces",
+        returning([]),
+        *(_FUSED, "inductor", "kernels", "kernel_stack_traces"),
     ),
     InjectedFault(
         "a tracer writes a new key",

@@ -24,12 +24,13 @@ _HEADER = re.compile(r"# format (\d+)\n")
 
 
 def current_format() -> int:
-    return max(field.since_format for field in all_fields().values())
+    return max(field.since_format or 1 for field in all_fields().values())
 
 
 def rules_added_after(number: int) -> set[str]:
     """Return the rules of which this format knows nothing."""
-    return {name for name, field in all_fields().items() if field.since_format > number}
+    since = {name: field.since_format for name, field in all_fields().items()}
+    return {name for name, first in since.items() if first is None or first > number}
 
 
 def with_header(text: str, number: int | None = None) -> str:

@@ -9,7 +9,15 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from operator import attrgetter
 
-from conformance.baselines.snapshots.formats import BUT, SAME_AS, add_mark, split_mark, with_header
+from conformance.baselines.snapshots.formats import (
+    BUT,
+    SAME_AS,
+    add_mark,
+    current_format,
+    rules_added_after,
+    split_mark,
+    with_header,
+)
 from conformance.data.claims import IndexedStage
 from conformance.data.ops import kernel_name, short_name
 from conformance.data.trace import (
@@ -79,7 +87,8 @@ def _rejections(checked: Checked) -> Rejections:
         if finding.stage in with_kernels and finding.check in all_fields():
             row = finding.stage, finding.graph, finding.op
             rejected[row] = tuple({*rejected.get(row, ()), finding.check})
-    return rejected
+    unmarked = rules_added_after(current_format())
+    return {row: tuple(set(rules) - unmarked) for row, rules in rejected.items()}
 
 
 @cache

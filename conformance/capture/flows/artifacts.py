@@ -52,9 +52,9 @@ def frozen(pieces: list[Piece], translations: onnx.Translations) -> list[Piece]:
     distinct = list(dict.fromkeys(module for each in modules for module in each))
     key = source_key_of(distinct)
     exported = (each.thing for each in pieces if isinstance(each.thing, ExportedProgram))
-    signatures = {each.graph_module: each.graph_signature for each in exported}
+    owners = {program.graph_module: program for program in exported}
     programs = {
-        each: Program(each, source_key=key, with_callees=False, signature=signatures.get(each))
+        each: Program(each, source_key=key, with_callees=False, exported=owners.get(each))
         for each in distinct
     }
     for program in programs.values():

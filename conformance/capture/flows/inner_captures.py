@@ -129,7 +129,7 @@ class InnerCaptures(Tracers):
             self._label(module, supplies)
         run = self._new_run((f"{pipeline}:captured",), supplies)
         with suppress(Exception):  # what the step yields runs next, and reports any real error
-            self._runner.run(run, frozen([Piece(thing)], self.translations), compare=False)
+            self._runner.note_capture(run, frozen([Piece(thing)], self.translations))
 
     def _new_run(self, repeats: tuple[str, ...], supplies: tuple[str, ...]) -> StageRun:
         run = StageRun(self._capture, "captured")

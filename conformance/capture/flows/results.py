@@ -23,8 +23,9 @@ def as_eager_returns(found: Visible, reference: Visible, variant: int) -> Visibl
         misfits = [_misfit(seen, eager[key]) for seen in spare]
         renamed[key] = spare.pop(misfits.index(min(misfits)))
     # A functional graph returns what eager writes, and its caller does the writing.
-    others = {key: Seen(NOT_HELD) if spare else found[key] for key in found if key not in ours}
-    return others | renamed
+    unwritten = [key for key, seen in found.items() if key[0] == "mutations" and not seen.changed]
+    others = {key: seen for key, seen in found.items() if key not in ours}
+    return others | dict.fromkeys(unwritten if spare else (), Seen(NOT_HELD)) | renamed
 
 
 def _misfit(seen: Seen, eager: Seen) -> tuple[bool, float]:

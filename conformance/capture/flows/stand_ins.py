@@ -40,6 +40,10 @@ class StandIns:
         held = set(map(id, self.tensors.values()))
         return {name for name, tensor in self.fresh.items() if id(tensor) not in held}
 
+    def copies(self) -> list[torch.Tensor]:
+        """Return the stand-ins for the tensors that the artifact has, and the model does not."""
+        return [tensor for tensor in self.tensors.values() if id(tensor) in self.names]
+
     def _stand_in(self, own: torch.Tensor, name: str) -> torch.Tensor:
         for each in (*self.given.get(id(own), ()), *_tails(name)):
             if each in self.fresh and fingerprint(own) == fingerprint(self.fresh[each]):

@@ -14,7 +14,7 @@ from torch import fx
 
 from conformance.capture.build_tools import require_compiler, require_toolkit
 from conformance.capture.exporting import Export
-from conformance.capture.kernels import lower_observed
+from conformance.capture.kernels import lower_observed, read_lines
 from conformance.capture.program import Program
 from conformance.capture.stages import Capture, StageRun
 from conformance.capture.wrapping import leaves_of
@@ -25,7 +25,6 @@ from conformance.judge.field import StageKind
 from conformance.judge.fields import due_at
 from conformance.torch_internals.hooks import hooked
 from conformance.torch_internals.names import Internals, internals
-from conformance.torch_internals.source_files import user_frames
 
 _CALLED = re.compile(r"\b((?:cpp|triton)_\w*fused\w*|aoti_torch_(?:cpu|cuda)_\w+_out)\(")
 
@@ -109,10 +108,7 @@ def _as_packaged(kernels: KernelMap, package: Path) -> KernelMap:
         code=code,
         built=tuple(dict.fromkeys(_CALLED.findall(code))),
         kernel_to_post={name: tuple(each["post_grad_nodes"]) for name, each in facts.items()},
-        lines={
-            name: tuple(f for trace in each["stack_traces"] for f in user_frames(trace)[-1:])
-            for name, each in facts.items()
-        },
+        lines={name: read_lines(each["stack_traces"]) for name, each in facts.items()},
     )
 
 

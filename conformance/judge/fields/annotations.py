@@ -1,8 +1,11 @@
 """`custom` is exactly the dict that was active when the op ran, values and types included. A
-backward node has its forward op's. The tags that a pass has added are kept.
+backward node has its forward op's. The tags that a pass has added are kept, and so are the
+keys of the graph's own `meta["custom"]`. The call of a partition has no value of the model's keys
+that no node in the partition has.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from conformance.data.annotations import (
     MODULE_LABEL,
@@ -12,7 +15,7 @@ from conformance.data.annotations import (
     split_annotation,
 )
 from conformance.data.claims import IndexedStage, is_users_edit
-from conformance.data.trace import GraphNode, Step
+from conformance.data.trace import Graph, GraphNode, Step
 from conformance.judge.exemptions import COMPILER_MADE
 from conformance.judge.field import (
     TRACED_FROM_THE_MODEL,
@@ -23,13 +26,24 @@ from conformance.judge.field import (
     StageKind,
 )
 from conformance.judge.leniencies import Leniency
-from conformance.judge.rule import CORRECT, Correct, Fault, Outcome, Subject, of_calls
+from conformance.judge.rule import (
+    CORRECT,
+    UNJUDGED,
+    Correct,
+    Fault,
+    Outcome,
+    Subject,
+    of_calls,
+    with_nested_calls,
+)
 from conformance.judge.tying.tied_stage import TiedStage, once_per_stage
 
 
-def _read(node: LiveNode) -> dict[str, Annotation]:
+def _read(node: LiveNode) -> dict[str, Annotation | None]:
     users, torchs = split_annotation(node.meta.get("custom"))
-    return {"annotation": users, "torch_annotation": torchs}
+    module = getattr(node.owner, "graph_module", node.owner) if node.kind == "output" else None
+    graphs, _ = split_annotation(getattr(module, "meta", {}).get("custom"))
+    return {"annotation": users, "torch_annotation": torchs, "graph_annotation": graphs or None}
 
 
 def _show(node: GraphNode) -> str:
@@ -47,7 +61,45 @@ def _judge(subject: Subject) -> Outcome | None:
         if not any(_extract_tags(subject, parent) for parent in parents):
             return None
         return _compare(subject, {}, _extract_tags(subject, subject.node), parents)
-    return _judge_call(subject)
+    return _judge_graph(subject) if subject.node.kind == "output" else _judge_call(subject)
+
+
+def _judge_graph(subject: Subject) -> Outcome | None:
+    """Check, on the first graph's output node, that the stage has its graphs' former annotation.
+
+    Export carries that from program to program. AOTAutograd does not, and no reader looks there.
+    """
+    tied = subject.tied
+    if subject.graph is not tied.stage.graphs[0] or tied.pairs_backward:
+        return None
+    earlier = [graph for stage in tied.ancestors for graph in stage.stage.graphs]
+    if not _merge_graph_annotations(earlier):
+        return None
+    parents = {parent.id for _, node in tied.stage.nodes() for parent in node.parents}
+    sources = (graph for graph in earlier if any(node.id in parents for node in graph.nodes))
+    had, has = _merge_graph_annotations(sources), _merge_graph_annotations(tied.stage.graphs)
+    expected = had | has if tied.author else has | had  # the user's code may change a value
+    if expected == has:
+        return CORRECT if had else None
+    fault = make_annotation_fault(expected, has, ("of-the-graph",))
+    return replace(fault, right={}, author=tied.author)
+
+
+def _merge_graph_annotations(graphs: Iterable[Graph]) -> Annotation:
+    outputs = (node for graph in graphs if not graph.within for node in graph.nodes[-1:])
+    return {k: v for node in outputs for k, v in node.meta.get("graph_annotation", {}).items()}
+
+
+def _judge_nested_call(subject: Subject, inside: list[GraphNode | Step]) -> Outcome:
+    """Check that something inside has each value that the call has for a key of the model's."""
+    actual = subject.node.annotation
+    claimed = actual.items() - _extract_tags(subject, subject.node).items()
+    false = claimed - {item for inner in inside for item in inner.annotation.items()}
+    if not false:
+        return CORRECT if claimed else UNJUDGED
+    true = {key: value for inner in reversed(inside) for key, value in inner.annotation.items()}
+    expected = dict(actual.items() - false) | {key: true[key] for key, _ in false if key in true}
+    return make_annotation_fault(expected, actual)
 
 
 @of_calls
@@ -147,7 +199,7 @@ FIELD = Field(
     },
     read=_read,
     show=_show,
-    judge=_judge,
+    judge=with_nested_calls(_judge, _judge_nested_call),
     exemptions=COMPILER_MADE,
     picks_origin=True,
     snapshot=SnapshotText(_show_in_snapshot, position=3, in_heading=True),

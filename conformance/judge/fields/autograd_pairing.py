@@ -6,8 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Literal
 
-from msgspec.structs import replace
-
 from conformance.data.claims import IndexedStage
 from conformance.data.ops import short_name
 from conformance.data.trace import GraphNode, Step
@@ -94,8 +92,6 @@ def _judge_partner(subject: Subject, truth: Step) -> Outcome:
         for partner in _index_forward_by_seq_nr(stage).get(subject.node.seq_nr, ())
     ]
     if own := [(node, origins) for node, origins in partners if _is_forward_of(truth, origins)]:
-        if not any(_is_forward_of(replace(truth, aliases=()), origins) for _, origins in own):
-            return Correct(Leniency.ALIAS_PARTNER)
         is_here = any(node.id in tied.by_id for node, _ in own)
         return CORRECT if is_here else Correct(Leniency.EARLIER_PARTNER)
     # An op without a gradient repeats the number of the op before it, which may be gone by now.
@@ -135,9 +131,8 @@ def _find_forward_nodes(subject: Subject, truth: Step) -> Iterator[GraphNode]:
 
 
 def _is_forward_of(truth: Step, origins: Origins) -> bool:
-    calls = {truth.call, *truth.aliases}
     forward = (step for step in origins.steps if step.phase == "forward")
-    return any(step.call in calls or step.custom_function == truth.call for step in forward)
+    return any(truth.call in (step.call, step.custom_function) for step in forward)
 
 
 @once_per_stage

@@ -1,6 +1,6 @@
 """`nn_module_stack`, or `fwd_nn_module_stack` in backward, has the path and class of each module
 that was running, and numbers a module's calls in their order. Export's entry for the model itself
-stays first.
+stays first. The call of a partition names only modules that are around a node in the partition.
 """
 
 import re
@@ -34,7 +34,15 @@ from conformance.judge.field import (
     is_named_pair,
 )
 from conformance.judge.leniencies import Leniency
-from conformance.judge.rule import CORRECT, UNJUDGED, Fault, Outcome, Subject, of_calls
+from conformance.judge.rule import (
+    CORRECT,
+    UNJUDGED,
+    Fault,
+    Outcome,
+    Subject,
+    of_calls,
+    with_nested_calls,
+)
 from conformance.judge.tying.origins import Origins
 from conformance.judge.tying.tied_stage import TiedStage, once_per_stage
 
@@ -107,6 +115,16 @@ def _judge(subject: Subject, truth: Step) -> Outcome:
     key = "fwd_nn_module_stack" if subject.uses_fwd_keys else "nn_module_stack"
     right = {key: {call.path: call.type for call in expected}}
     return Fault(kind, _describe(expected), _describe(actual), right=right)
+
+
+def _judge_nested_call(subject: Subject, inside: list[GraphNode | Step]) -> Outcome:
+    """Check that the stack of something inside begins with the call's."""
+    claimed, expected = _describe(subject.node.modules), "the modules of the graph that it calls"
+    if not claimed:
+        return Fault("missing", expected, [])
+    if any(_describe(inner.modules[: len(claimed)]) == claimed for inner in inside):
+        return CORRECT
+    return Fault("wrong", expected, claimed)
 
 
 def _get_stack(subject: Subject) -> tuple[ModuleCall, ...]:
@@ -244,7 +262,7 @@ FIELD = Field(
     - {StageKind.JOINT_WITHOUT_DYNAMO, StageKind.KERNELS, StageKind.COMPILED_AUTOGRAD},
     read=_read,
     show=_show,
-    judge=_judge,
+    judge=with_nested_calls(_judge, _judge_nested_call),
     types=dict.fromkeys(("nn_module_stack", "fwd_nn_module_stack"), _is_stack),
     exemptions=_EXEMPTIONS,
     picks_origin=True,

@@ -86,25 +86,6 @@ def _judge_stage(tied: TiedStage) -> Iterator[Finding]:
     """Yield the faults in the provenance mappings of each graph that Inductor compiled."""
     for kernels in tied.stage.kernels:
         yield from _judge_mappings(tied, kernels)
-        yield from _judge_lines(tied, kernels)
-
-
-def _judge_lines(tied: TiedStage, kernels: KernelMap) -> Iterator[Finding]:
-    """Check that a package names, for each kernel, the lines of its post-grad nodes."""
-    for key, lines in kernels.lines.items():
-        names = kernels.kernel_to_post[key]
-        nodes = (tied.ancestors[0].by_key.get((kernels.graph, name)) for name in names)
-        frames = {node.frame for node in nodes if node and node.frame}
-        if lost := sorted(frame.text for frame in frames.difference(lines)):
-            yield Finding(
-                "provenance",
-                "wrong",
-                tied.stage.name,
-                op=kernel_name(key),
-                expected=lost,
-                actual=[frame.text for frame in lines],
-                graph=kernels.graph,
-            )
 
 
 def _judge_mappings(tied: TiedStage, kernels: KernelMap) -> Iterator[Finding]:

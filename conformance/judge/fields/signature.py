@@ -65,7 +65,7 @@ def _find_other_kind(subject: Subject, claimed: str) -> str | None:
 def _find_used_instead(subject: Subject, claimed: str) -> str | None:
     """Return the tensor that eager read where the graph reads this input, if that is another."""
     tied = subject.tied
-    steps = _index_steps_of_users(tied).get((subject.graph.name, subject.node.name), ())
+    steps = index_steps_of_users(tied).get((subject.graph.name, subject.node.name), ())
     if claimed not in _collect_eager_reads(tied) or any(claimed in step.reads for step in steps):
         return None
     unfed = (
@@ -83,7 +83,7 @@ def _collect_eager_reads(tied: TiedStage) -> set[str]:
 
 
 @once_per_stage
-def _index_steps_of_users(tied: TiedStage) -> dict[Key, list[Step]]:
+def index_steps_of_users(tied: TiedStage) -> dict[Key, list[Step]]:
     """Map each node to the calls of eager's that its users stand for."""
     steps: dict[Key, list[Step]] = defaultdict(list)
     for key, origins in tied.origins.items():
@@ -96,7 +96,7 @@ def _index_steps_of_users(tied: TiedStage) -> dict[Key, list[Step]]:
 def _index_fed_state(tied: TiedStage) -> dict[int, set[str | None]]:
     """Map each call of eager's to the state that the signature feeds its nodes."""
     fed: dict[int, set[str | None]] = defaultdict(set)
-    for key, steps in _index_steps_of_users(tied).items():
+    for key, steps in index_steps_of_users(tied).items():
         for step in steps:
             fed[step.call].add(tied.by_key[key].meta.get("spec_state"))
     return fed

@@ -26,7 +26,7 @@ from conformance.judge.field import (
     is_named_pair,
 )
 from conformance.judge.leniencies import Leniency
-from conformance.judge.rule import CORRECT, UNJUDGED, Fault, Outcome, Subject, of_calls
+from conformance.judge.rule import CORRECT, UNJUDGED, Correct, Fault, Outcome, Subject, of_calls
 from conformance.judge.tying.tied_stage import TiedStage, once_per_stage
 
 _KEYS = ("source_fn_stack", "fwd_source_fn_stack", "torch_fn")
@@ -38,6 +38,7 @@ def _read(node: LiveNode) -> dict[str, object]:
         "source_fn": _read_function(node.meta.get(node.source_key)),
         "fwd_source_fn": _read_function(node.meta.get("fwd_source_fn_stack")),
         "source_key": node.source_key,
+        "has_source_fn_stack": bool(node.meta.get("source_fn_stack")) or None,
         "outer_source_fns": _read_outer_functions(node.meta) or None,
     }
 
@@ -74,14 +75,34 @@ def _judge(subject: Subject, truth: Step) -> Outcome:
     key = "fwd_source_fn_stack" if subject.uses_fwd_keys else subject.node.source_key
     if not claimed:
         return Fault("missing", expected or "a function", None, right={key: [""]})
+    if _has_lost_its_stack(subject):
+        return Fault("missing", expected or "a function", None, right={"source_fn_stack": [""]})
     module = truth.modules[-1].type if truth.modules else subject.tied.eager.witness.model_type
     if claimed == module or _is_same_function(claimed, expected):
-        return _judge_outer(subject, truth) or CORRECT
+        is_outvoted = key == "torch_fn" and _has_stacks(subject.tied)
+        correct = Correct(Leniency.COMMONER_KEY) if is_outvoted else CORRECT
+        return _judge_outer(subject, truth) or correct
     # A line runs many functions, and so does a custom Function's forward. A size is no torch call,
     # so eager has no function for it: it is tied to the calls around it.
     if not expected or truth.is_custom_backward or is_size_arithmetic(subject):
         return UNJUDGED
     return Fault("wrong", expected, claimed, right={key: [*filter(None, [expected, module])]})
+
+
+def _has_lost_its_stack(subject: Subject) -> bool:
+    """Whether only `torch_fn` is left of the two keys that strict export gave this very node."""
+    node = subject.node
+    if node.source_key != "torch_fn" or node.derived not in ("kept", "copied"):
+        return False
+    parents = subject.tied.parents(subject.graph, node)
+    had_it = all("has_source_fn_stack" in parent.meta for parent in parents)
+    return bool(parents) and had_it and "has_source_fn_stack" not in node.meta
+
+
+@once_per_stage
+def _has_stacks(tied: TiedStage) -> bool:
+    outermost = (node for graph, node in tied.stage.nodes() if not graph.within)
+    return any("has_source_fn_stack" in node.meta for node in outermost)
 
 
 def _judge_outer(subject: Subject, truth: Step) -> Fault | None:

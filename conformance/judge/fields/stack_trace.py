@@ -1,4 +1,6 @@
-"""`stack_trace` is there, and its user frames are the lines that were running, outermost first."""
+"""`stack_trace` is there, and its user frames are the lines that were running, outermost first.
+The call of a partition may have none, or that of a node in the partition.
+"""
 
 from collections.abc import Sequence
 from itertools import dropwhile
@@ -21,7 +23,7 @@ from conformance.judge.field import (
     is_a,
 )
 from conformance.judge.leniencies import Leniency
-from conformance.judge.rule import CORRECT, Fault, Outcome, Subject, of_calls
+from conformance.judge.rule import CORRECT, Fault, Outcome, Subject, of_calls, with_nested_calls
 from conformance.judge.tying.eager_index import line_key
 from conformance.judge.tying.tied_stage import TiedStage, once_per_stage
 
@@ -62,6 +64,16 @@ def _judge(subject: Subject, truth: Step) -> Outcome:
     return Fault(
         kind, *_describe_both(truth.frame, node.frame), traits, {"stack_trace": texts[-1:]}
     )
+
+
+def _judge_nested_call(subject: Subject, inside: list[GraphNode | Step]) -> Outcome:
+    """Check that the call's line is on the stack of something inside."""
+    frame = subject.node.frame
+    if frame is None:
+        return Fault("missing", "a line of the graph that it calls", None)
+    if any(line_key(frame) in _list_lines(inner.frames) for inner in inside):
+        return CORRECT
+    return Fault("wrong", "a line of the graph that it calls", frame.text)
 
 
 def _has_no_line_of_its_own(subject: Subject) -> bool:
@@ -155,7 +167,7 @@ FIELD = Field(
     due=EVERY_KIND - {StageKind.JOINT_WITHOUT_DYNAMO, StageKind.KERNELS},
     read=_read,
     show=_show,
-    judge=_judge,
+    judge=with_nested_calls(_judge, _judge_nested_call),
     types={"stack_trace": is_a(str)},
     exemptions=_EXEMPTIONS,
     picks_origin=True,

@@ -1,5 +1,6 @@
 """`val` or `example_value` has the dtype, shape, device, strides and storage offset of the real
-value, wherever those are constants.
+value, wherever those are constants. Where nothing is run, it has the dtype, shape and device that
+the node's op gives on its inputs' `val`.
 """
 
 import re
@@ -7,7 +8,8 @@ import re
 from conformance.data.plain import leaves
 from conformance.data.trace import GraphNode, TensorType
 from conformance.judge.exemptions import (
-    COMPILER_MADE,
+    ABSENT,
+    ADDED_BY_COMPILER,
     Exemption,
     is_nested_call,
 )
@@ -25,8 +27,10 @@ from conformance.judge.tying.tied_stage import TiedStage, once_per_stage
 
 _KEYS = ("val", "example_value")
 
+Types = tuple[TensorType | None, ...]
 
-def _read(node: LiveNode) -> dict[str, tuple[TensorType | None, ...] | None]:
+
+def _read(node: LiveNode) -> dict[str, Types | None]:
     from conformance.torch_internals.tensors import declared_type
 
     key = next((key for key in _KEYS if key in node.meta), None)
@@ -47,7 +51,7 @@ def _judge(subject: Subject) -> Outcome | None:
     if node.kind == "output" or (real and not any(map(any, real))):
         return None
     if not real:
-        return None if node.subgraphs and node.kind == "attribute" else _judge_by_parent(subject)
+        return None if node.subgraphs and node.kind == "attribute" else _judge_without_run(subject)
     faults = (_compare_types(node, run) for run in real)
     return next(filter(None, faults), None) or _judge_layout(node)
 
@@ -72,21 +76,43 @@ def _compare_types(node: GraphNode, true: list[TensorType | None]) -> Fault | No
     )
 
 
-def _judge_by_parent(subject: Subject) -> Outcome:
-    """Judge a node that has not run by its original's `val`, if it still makes the same call."""
-    node, tied = subject.node, subject.tied
-    if node.derived not in ("kept", "copied") or node.kind != "call" or len(node.parents) != 1:
+def _judge_without_run(subject: Subject) -> Outcome:
+    """Judge a node by its original's `val` if it makes the same call, else by what that gives."""
+    node = subject.node
+    true = _find_originals_val(node, subject.tied) or _get_inferred_val(node, subject.tied)
+    if node.val is not None:
+        return (_compare_types(node, list(true)) or CORRECT) if true else UNJUDGED
+    parents = subject.tied.parents(subject.graph, node) if node.parents else []
+    if not (node.calls_graph or any(any(parent.val or ()) for parent in parents)):
         return UNJUDGED
+    # Its inputs may have no `val` either, so that nothing can be inferred.
+    if true or "gives_tensor" in node.meta or node.op.startswith("module."):
+        expected = _describe(list(true)) if true else "a fake tensor"
+        return Fault("missing", expected, None, right={"val": [{}]})
+    return UNJUDGED
+
+
+def _get_inferred_val(node: GraphNode, tied: TiedStage) -> Types | None:
+    """Return what the node's op gives on its inputs' `val`, unless one of those is wrong itself."""
+    for source in _index_inputs(tied)[node.id]:
+        true = _find_originals_val(source, tied) or source.meta.get("inferred_val")
+        if true and source.val and _compare_types(source, list(true)):
+            return None
+    inferred: Types | None = node.meta.get("inferred_val")
+    return inferred
+
+
+def _find_originals_val(node: GraphNode, tied: TiedStage) -> Types | None:
+    """Return the `val` of the node that this one is, or is a copy of, if that still holds."""
+    if node.derived not in ("kept", "copied") or node.kind != "call" or len(node.parents) != 1:
+        return None
     stage = next(
         (ancestor for ancestor in tied.ancestors if node.parents[0].id in ancestor.by_id), None
     )
     if stage is None or not any((parent := stage.by_id[node.parents[0].id]).val or ()):
-        return UNJUDGED
-    if node.val is not None and (
-        node.subgraphs or _identify_call(node, tied) != _identify_call(parent, stage)
-    ):
-        return UNJUDGED
-    return _compare_types(node, list(parent.val or ())) or CORRECT
+        return None
+    is_same = not node.subgraphs and _identify_call(node, tied) == _identify_call(parent, stage)
+    return parent.val if is_same or node.val is None else None
 
 
 def _identify_call(node: GraphNode, tied: TiedStage) -> object:
@@ -120,6 +146,20 @@ def _describe(types: list[TensorType | None]) -> str:
     return ", ".join(f"{type_} on {type_.device}" if type_ else "no tensor" for type_ in types)
 
 
+def _owes_no_val(subject: Subject) -> bool:
+    """Whether it calls a nested graph, and has lost no `val`: `split_module` gives it none."""
+    if not is_nested_call(subject):
+        return False
+    node = subject.node
+    maker, editor = node.authors.get("node"), node.authors.get("value_meta")
+    culprit = maker.culprit if maker else None
+    is_by_hand = culprit is not None and culprit.is_users and not culprit.through
+    parents = subject.tied.parents(subject.graph, node) if node.parents else []
+    had_one = any(parent.val for parent in parents) and (is_by_hand or node.derived == "kept")
+    return node.val is not None or not (had_one or editor not in (None, maker))
+
+
+_NESTED_CALL = Exemption(Leniency.NESTED_CALL, ABSENT, _owes_no_val)
 _CONTAINER = Exemption(
     Leniency.CONTAINER_VAL,
     ("wrong",),
@@ -155,7 +195,7 @@ FIELD = Field(
     read=_read,
     show=_show,
     judge=_judge,
-    exemptions=(OTHER_INPUTS, _CONTAINER, *COMPILER_MADE),
+    exemptions=(OTHER_INPUTS, _CONTAINER, _NESTED_CALL, *ADDED_BY_COMPILER),
     scripts={"val": _SCRIPT},
     comparable=ByType,
 )

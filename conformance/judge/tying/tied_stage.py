@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property, wraps
 from typing import TypeVar
 
-from conformance.data.trace import Graph, GraphNode, Stage
+from conformance.data.trace import Author, Graph, GraphNode, Stage, Step
 from conformance.judge.tying.eager_index import EagerIndex
 from conformance.judge.tying.origins import Key, Origins
 
@@ -66,6 +66,11 @@ class TiedStage:
         """Whether AOTAutograd made this stage, and so keeps `fwd_` fields on backward nodes."""
         return "autograd_pairing" in self.stage.supplies
 
+    @property
+    def author(self) -> Author | None:
+        """The user's code that made the stage, to blame for what is in no node's `meta`."""
+        return Author("", None, self.stage.culprit) if self.stage.culprit else None
+
     @cached_property
     def has_backward(self) -> bool:
         return self.stage.awaits_backward or any(
@@ -75,6 +80,31 @@ class TiedStage:
     @cached_property
     def nested_calls(self) -> set[Key]:
         return find_nested_calls(self.stage)
+
+    def look_inside(self, graph: Graph, node: GraphNode) -> list[GraphNode | Step]:
+        """Return the calls in the graphs that a node calls or unpacks, and their origins."""
+        if node.op == "operator.getitem" and node.inputs:
+            node = self.by_key[graph.name, node.inputs[0]]
+        if not node.calls_graph:
+            return []
+        callees = node.meta.get("callees", ())
+        names = {*node.subgraphs, *(self._graph_names.get(identity) for identity in callees)}
+        return [
+            inner
+            for callee in self.stage.graphs
+            if any(f"{callee.name} > ".startswith(f"{name} > ") for name in names)
+            for call in callee.nodes
+            if call.kind == "call" and (steps := self.origins[callee.name, call.name].steps)
+            for inner in list[GraphNode | Step]((call, *steps))
+        ]
+
+    @cached_property
+    def _graph_names(self) -> dict[int | None, str]:
+        return {
+            graph.nodes[-1].meta.get("graph"): graph.name
+            for graph in self.stage.graphs
+            if graph.nodes
+        }
 
     @cached_property
     def by_name(self) -> dict[str, list[tuple[GraphNode, Origins | None]]]:
