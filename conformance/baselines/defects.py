@@ -21,7 +21,7 @@ from conformance.data.case import as_names
 from conformance.data.errors import InputError, unknown
 from conformance.data.files import read_format, read_source, read_toml
 from conformance.data.pipelines import PROBE, check_pipeline_name, pipeline_names
-from conformance.data.results import UNJUDGED, Cell, Environment, Finding
+from conformance.data.results import UNJUDGED, Cell, Environment, Finding, Harm
 from conformance.data.trace import UNMEASURED
 from conformance.judge.fields import check_names
 from conformance.judge.verdict import Explanation, Question, verdict
@@ -30,6 +30,7 @@ DEFECTS_FILE = "known_defects.toml"
 DEFECTS_FORMAT = 3
 
 Text = Annotated[str, msgspec.Meta(min_length=1)]
+Slug = Annotated[str, msgspec.Meta(pattern=r"^[a-z0-9]+(-[a-z0-9]+)*$")]
 
 
 class _Strict(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -39,7 +40,7 @@ class _Strict(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 class Defect(_Strict, frozen=True):
     """One `[[defect]]` entry of `known_defects.toml`."""
 
-    slug: Annotated[str, msgspec.Meta(pattern=r"^[a-z0-9]+(-[a-z0-9]+)*$")]
+    slug: Slug
     summary: Text
     torch: Text  # a version specifier, such as ">=2.11,<2.16"
     case: Text  # with `pipeline`, the cell that pins it
@@ -49,6 +50,11 @@ class Defect(_Strict, frozen=True):
     upstream: str | None = None
     any_expectation: bool = False  # it explains those of other cases too, as all did in format 1
     is_shipped: bool = False  # set by `load_defects`: it is not from the user's or the suite's file
+    harm: Harm | None = None
+    shown_by: Text | None = None  # the case in which torch raises, or a reader goes wrong
+    root: Slug | None = None  # another entry, whose fix also ends this one
+    workaround: Text | None = None
+    design: Text | None = None  # why torch does it on purpose
 
     def affects(self, torch: str, device: str) -> bool:
         """Whether this torch and device may have the defect.
@@ -233,12 +239,6 @@ def judge_cell(
         for finding, pairs in zip(cell.findings, matching, strict=True)
     ]
     return verdict(cell, question, explanations)
-
-
-def summaries_of(defects: Iterable[Defect], cells: Iterable[Cell]) -> dict[str, str]:
-    """Return the summary of each defect that a finding of these cells names, by slug."""
-    named = {finding.known or finding.cause for cell in cells for finding in cell.findings}
-    return {defect.slug: defect.summary for defect in defects if defect.slug in named}
 
 
 def find_vanished(

@@ -3,11 +3,11 @@
 import importlib.util
 import linecache
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
 from conformance.data.errors import InputError
-from conformance.data.results import Cell, Finding
+from conformance.data.results import Cell, Finding, Report
 from conformance.judge.fields import all_fields, requirement
 from conformance.judge.tying.origins import SENTENCES
 from conformance.report.causes import Cause
@@ -36,9 +36,9 @@ def choose(causes: list[Cause], number: int) -> Cause:
     return causes[number - 1]
 
 
-def explain(number: int, cause: Cause, defects: Mapping[str, str]) -> Iterator[str]:
+def explain(number: int, cause: Cause, report: Report) -> Iterator[str]:
     """Yield what a summary says of a cause, and then the story of its first finding."""
-    heading, lines = describe_cause(cause, write_title(cause), defects)
+    heading, lines = describe_cause(cause, write_title(cause), report.defects, report.ratings)
     finding = cause.findings[0]
     if culprit := finding.culprit:
         code = linecache.getline(str(_find_file(culprit.file)), culprit.line).strip()

@@ -11,7 +11,7 @@ from rich.syntax import Syntax
 from rich.table import Table
 from rich.text import Text
 
-from conformance.baselines.defects import summaries_of
+from conformance.baselines.ratings import add_defects
 from conformance.baselines.snapshots.environments import EnvironmentKey, read_recorded
 from conformance.baselines.snapshots.folder import require_listing, snapshot_files
 from conformance.baselines.snapshots.store import Store
@@ -89,7 +89,7 @@ def _run_case(file: Path, suite: Suite, pipelines: tuple[str, ...], runner: Runn
         for pipeline in dict.fromkeys(pipelines or description.pipelines)
     ]
     cells = tuple(run_side_by_side(runner, partial(run_file, file), requests))
-    return Report(REPORT_FORMAT, environment, cells, defects=summaries_of(defects, cells))
+    return add_defects(Report(REPORT_FORMAT, environment, cells), defects)
 
 
 def _show_model(
@@ -100,7 +100,7 @@ def _show_model(
     report = audit_in_children(audited, runner.device, runner.limits, criteria, progress=True)
     if number:
         cause = _causes.choose(find_causes(report), number)
-        say(make_console(), "\n".join(_causes.explain(number, cause, report.defects)))
+        say(make_console(), "\n".join(_causes.explain(number, cause, report)))
     else:
         _print_all(report, None, verbose=verbose)
     return exit_status(report)
@@ -116,7 +116,7 @@ def _print_all(report: Report, source: str | None, *, verbose: bool) -> None:
         if cause.known and has_failure and not verbose:
             lines = [f"{number}. {_causes.write_title(cause)}; --finding {number} explains it"]
         else:
-            lines = [*_causes.explain(number, cause, report.defects)]
+            lines = [*_causes.explain(number, cause, report)]
         say(console, "\n".join(["", *lines]))
     console.print()
     rest = [section for section in summarize(report) if section.kind in ("alert", "error", "fact")]

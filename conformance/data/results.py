@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import msgspec
 
@@ -21,6 +21,10 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 Unexcused = Literal["strict", "numbers", "pass", "annotation", "only"]
 """Why a finding fails although a known defect explains it."""
+
+Harm = Literal["wrong-results", "breaks", "misleads", "none-shown"]
+"""The worst that a known defect has been shown to do."""
+HARMS: tuple[Harm, ...] = get_args(Harm)  # the worst first
 
 
 class Status(StrEnum):
@@ -177,6 +181,17 @@ class Shard(Plain, frozen=True):
     selection: str  # a digest of the cells of all shards together
 
 
+class Rating(Plain, frozen=True):
+    """How much a known defect matters, and what a user can do about it."""
+
+    root: str  # the entry whose fix ends it, which may be its own
+    harm: Harm | None = None
+    design: str = ""  # why torch does it on purpose
+    workaround: str = ""
+    patch: str = ""  # the file of this project that fixes the root
+    patch_fits: str = ""  # the release of torch that the patch is for
+
+
 class Report(Plain, frozen=True, omit_defaults=False):
     """The result of a run or an audit."""
 
@@ -187,6 +202,7 @@ class Report(Plain, frozen=True, omit_defaults=False):
     filtered: bool = False  # it selected only some of its suite
     shard: Shard | None = None
     defects: dict[str, str] = {}  # the summary of each known defect that was met, by slug
+    ratings: dict[str, Rating] = {}  # of the same defects; older reports have none
     notes: tuple[str, ...] = ()  # what an audit did to the model
     audited: bool = False  # it is an audit's or a watch's, and not a suite's
     watched: bool = False  # its cells are a program's own compilations, with no eager run

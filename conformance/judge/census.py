@@ -40,6 +40,9 @@ KEYS_BY_REASON: dict[str, tuple[str, ...]] = {
     "The partitioner's copy of which inputs are static. That is judged on the forward graph.": (
         "is_static_input",
     ),
+    "It tells the partitioner not to save an input that is written later. Results show a fault.": (
+        "aot_runtime_epilogue_input_mutation",
+    ),
     "It only turns off a check of autograd's for a saved tensor.": (
         "saved_tensor_with_no_vc_check",
     ),

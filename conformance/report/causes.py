@@ -1,12 +1,13 @@
 """Findings grouped by cause, for every view."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import groupby
 from typing import TypeVar
 
 from conformance.data.pipelines import PASS_PREFIX
-from conformance.data.results import RESULT_CHECKS, Cell, Finding, Report, Status
+from conformance.data.results import HARMS, RESULT_CHECKS, Cell, Finding, Rating, Report, Status
 
 Where = TypeVar("Where")
 
@@ -81,6 +82,11 @@ class Cause:
         return self.findings[0].defect
 
     @property
+    def slug(self) -> str | None:
+        """The known defect that explains it, whether or not that is an excuse."""
+        return self.known or self.findings[0].cause
+
+    @property
     def cells(self) -> list[Cell]:
         return [cell for cell, _ in self.by_cell]
 
@@ -89,10 +95,26 @@ def find_causes(report: Report) -> list[Cause]:
     """Group a report's findings by cause, the most urgent first.
 
     Those that fail come before those that are excused. Within those: wrong numbers, then new ones,
-    then those with a culprit, then the largest.
+    then known defects by harm and root, then those with a culprit, then the largest.
     """
     found = ((i, finding) for i, cell in enumerate(report.cells) for finding in cell.findings)
-    return sorted((_make_cause(group, report) for group in group_across_cells(found)), key=_rank)
+    causes = sorted((_make_cause(group, report) for group in group_across_cells(found)), key=_rank)
+    tiers = groupby(causes, key=_rank_urgency)
+    return [cause for _, tier in tiers for cause in _order_by_harm(tier, report.ratings)]
+
+
+def _order_by_harm(causes: Iterable[Cause], ratings: Mapping[str, Rating]) -> list[Cause]:
+    """Put the causes of one root together, and the most harmful first. Unrated ones lead."""
+
+    def rank_harm(cause: Cause) -> int:
+        rating = ratings.get(cause.slug or "")
+        return HARMS.index(rating.harm) if rating and rating.harm else -1
+
+    roots: dict[object, list[Cause]] = defaultdict(list)
+    for index, cause in enumerate(sorted(causes, key=rank_harm)):
+        rating = ratings.get(cause.slug or "")
+        roots[rating.root if rating else index].append(cause)
+    return [cause for of_root in roots.values() for cause in of_root]
 
 
 def _make_cause(group: list[tuple[int, Finding]], report: Report) -> Cause:
@@ -103,18 +125,14 @@ def _make_cause(group: list[tuple[int, Finding]], report: Report) -> Cause:
     return Cause([finding for _, finding in group], by_cell)
 
 
-def _rank(cause: Cause) -> tuple[int, ...]:
-    first = cause.findings[0]
+def _rank_urgency(cause: Cause) -> tuple[bool, ...]:
     numbers_are_right = all(finding.size is None for finding in cause.findings)
-    is_snapshot = first.check == "snapshot"  # its change mostly follows from another cause
-    return (
-        bool(cause.known),
-        numbers_are_right,
-        bool(cause.defect),
-        is_snapshot,
-        not first.culprit,
-        -len(cause.findings),
-    )
+    is_snapshot = cause.findings[0].check == "snapshot"  # its change mostly follows from another
+    return bool(cause.known), numbers_are_right, bool(cause.defect), is_snapshot
+
+
+def _rank(cause: Cause) -> tuple[int, ...]:
+    return *_rank_urgency(cause), not cause.findings[0].culprit, -len(cause.findings)
 
 
 def group_broken_cells(report: Report) -> list[list[Cell]]:

@@ -55,6 +55,7 @@ def merge_reports(reports: Sequence[PathAndReport]) -> Report:
     for name, count in Counter(cell.name for cell in cells).items():
         if count > 1:
             raise InputError(f"the shards overlap: {name} is there {count} times")
+    ratings = {slug: rating for _, report in reports for slug, rating in report.ratings.items()}
     return replace(
         first,
         cells=sort_cells(cells),
@@ -62,6 +63,7 @@ def merge_reports(reports: Sequence[PathAndReport]) -> Report:
         filtered=any(report.filtered for _, report in reports),
         shard=None,
         defects=dict(sorted(item for _, report in reports for item in report.defects.items())),
+        ratings=dict(sorted(ratings.items())),
     )
 
 

@@ -24,7 +24,7 @@ def to_junit(report: Report) -> str:
         skipped=str(count(Status.KNOWN, Status.UNSUPPORTED)),
         time=f"{sum(cell.seconds for cell in report.cells):.2f}",
     )
-    suite.extend([_write_testcase(cell, report.defects) for cell in report.cells])
+    suite.extend([_write_testcase(cell, report) for cell in report.cells])
     for reason in unchecked_reasons:
         case = ElementTree.SubElement(
             suite, "testcase", classname="account", name=spell_out(reason)
@@ -36,7 +36,7 @@ def to_junit(report: Report) -> str:
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
 
 
-def _write_testcase(cell: Cell, defects: dict[str, str]) -> ElementTree.Element:
+def _write_testcase(cell: Cell, report: Report) -> ElementTree.Element:
     case = ElementTree.Element(
         "testcase",
         classname=spell_out(cell.case),
@@ -46,7 +46,7 @@ def _write_testcase(cell: Cell, defects: dict[str, str]) -> ElementTree.Element:
     if cell.status.is_bad:
         tag = "error" if cell.status is Status.ERROR else "failure"
         failure = ElementTree.SubElement(case, tag, message=spell_out(_write_message(cell)))
-        failure.text = describe_failure(cell, defects)
+        failure.text = describe_failure(cell, report.defects, report.ratings)
     elif cell.status is Status.KNOWN:
         ElementTree.SubElement(
             case, "skipped", type="pytest.xfail", message=spell_out(", ".join(list_defects(cell)))
@@ -56,7 +56,8 @@ def _write_testcase(cell: Cell, defects: dict[str, str]) -> ElementTree.Element:
             case, "skipped", type="pytest.skip", message=spell_out(cell.reason or "")
         )
     if cell.drift:
-        drift = ["drift, on an unrecorded release:", *describe_findings(cell, cell.drift, defects)]
+        lines = describe_findings(cell, cell.drift, report.defects, report.ratings)
+        drift = ["drift, on an unrecorded release:", *lines]
         ElementTree.SubElement(case, "system-out").text = spell_out("\n".join(drift))
     return case
 

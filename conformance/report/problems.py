@@ -7,7 +7,7 @@ from itertools import zip_longest
 from msgspec.structs import replace
 
 from conformance.data.pipelines import PASS_PREFIX, in_order
-from conformance.data.results import Cell, Finding
+from conformance.data.results import Cell, Finding, Rating
 from conformance.report.causes import Cause, group_by_cause
 from conformance.report.losses import describe_losses, is_node_fault
 from conformance.report.wording import (
@@ -19,6 +19,8 @@ from conformance.report.wording import (
     label,
     list_details,
     list_origin,
+    list_rating,
+    list_ways_out,
     mention_pass,
     name_check,
     shorten_path,
@@ -33,20 +35,21 @@ _LONGEST_DETAIL = 90  # characters that are added to a title to tell it from ano
 
 
 def describe_cause(
-    cause: Cause, title: str, defects: Mapping[str, str]
+    cause: Cause, title: str, defects: Mapping[str, str], ratings: Mapping[str, Rating]
 ) -> tuple[list[str], list[str]]:
     """Return a cause's heading, in plain sentences if nodes are at fault, and the lines under it.
 
-    `defects` has the summaries of known defects, by slug.
+    `defects` and `ratings` are those of a report.
     """
-    sentences, lines = describe_losses(cause.by_cell), [*_explain(cause.findings, defects)]
+    slug, sentences = cause.slug or "", describe_losses(cause.by_cell)
+    lines = [*_explain(cause.findings, defects.get(slug, ""), ratings.get(slug))]
     return (sentences, [*label("finding", title), *lines]) if sentences else ([title], lines)
 
 
-def _explain(findings: Sequence[Finding], defects: Mapping[str, str]) -> Iterator[str]:
+def _explain(findings: Sequence[Finding], summary: str, rating: Rating | None) -> Iterator[str]:
     """Yield the culprit and the known defect, an example, some other places, and the way out."""
     first = findings[0]
-    for name, text in list_origin(first, defects.get(first.known or first.cause or "", "")):
+    for name, text in (*list_origin(first, summary), *list_rating(rating)):
         yield from label(name, text)
     if not _are_alike(findings):
         yield from label("example", describe_finding(replace(first, inductor_pass=None)))
@@ -57,21 +60,27 @@ def _explain(findings: Sequence[Finding], defects: Mapping[str, str]) -> Iterato
         yield from label("also", place)
     if len(others) > _OTHER_PLACES:
         yield f"and {format_count(len(others) - _OTHER_PLACES, 'more place')}"
-    for way_out in _suggest_ways_out(findings):
-        yield from label("fix", way_out)
+    for name, text in _suggest_ways_out(findings, rating):
+        yield from label(name, text)
 
 
-def _suggest_ways_out(findings: Sequence[Finding]) -> Iterator[str]:
-    """Yield what the user can do about this cause, besides accepting it."""
+def _suggest_ways_out(
+    findings: Sequence[Finding], rating: Rating | None
+) -> Iterator[tuple[str, str]]:
+    """Yield the label and the text of each thing that the user can do, besides accepting it."""
     first = findings[0]
     is_users = (first.stage or "").startswith(PASS_PREFIX) or (
         first.culprit and first.culprit.is_users
     )
     if is_users and any(is_node_fault(found) and found.kind == "missing" for found in findings):
         yield (
-            "in your pass, keep each node's metadata and copy it to the nodes that replace it, "
-            "as in `new.meta = dict(old.meta)`"
+            "fix",
+            (
+                "in your pass, keep each node's metadata and copy it to the nodes that replace it, "
+                "as in `new.meta = dict(old.meta)`"
+            ),
         )
+    yield from list_ways_out(rating)
 
 
 def _locate(finding: Finding) -> str:
@@ -89,21 +98,30 @@ def count_findings(cause: Cause) -> str:
 # One cell, for pytest and JUnit.
 
 
-def describe_failure(cell: Cell, defects: Mapping[str, str] | None = None) -> str:
+def describe_failure(
+    cell: Cell,
+    defects: Mapping[str, str] | None = None,
+    ratings: Mapping[str, Rating] | None = None,
+) -> str:
     """Describe a cell that failed or broke: its reason, its failing findings and its output."""
     new_first = sorted(cell.unexplained, key=lambda finding: finding.strict)
-    findings = describe_findings(cell, new_first, defects or {}, _CAUSES_PER_CELL)
+    findings = describe_findings(cell, new_first, defects or {}, ratings or {}, _CAUSES_PER_CELL)
     return spell_out("\n".join([*split_reason(cell), *findings, *describe_ending(cell)]))
 
 
 def describe_findings(
-    cell: Cell, findings: Sequence[Finding], defects: Mapping[str, str], limit: int | None = None
+    cell: Cell,
+    findings: Sequence[Finding],
+    defects: Mapping[str, str],
+    ratings: Mapping[str, Rating],
+    limit: int | None = None,
 ) -> Iterator[str]:
     """Describe some findings of one cell by cause, for at most `limit` causes."""
     groups = group_by_cause(findings)
     for group, title in zip(groups[:limit], title_groups(groups), strict=False):
         count = f" ({len(group)} findings)" if len(group) > 1 else ""
-        heading, lines = describe_cause(Cause(group, [(cell, group)]), title + count, defects)
+        cause = Cause(group, [(cell, group)])
+        heading, lines = describe_cause(cause, title + count, defects, ratings)
         yield from (*heading, *indent(lines))
     if hidden := sum(map(len, groups[limit:] if limit else [])):
         yield f"and {hidden} more findings, which --json and --html hold"

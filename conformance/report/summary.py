@@ -39,6 +39,8 @@ from conformance.report.wording import (
     join_names,
     join_words,
     label,
+    list_rating,
+    list_ways_out,
     name_cells,
     spell_out,
 )
@@ -142,7 +144,7 @@ def _explain_causes(report: Report) -> Iterator[Section]:
         title = f"{title} ({count_findings(cause)})"
         if (first.check, first.kind) == ("known_defect", "vanished"):  # other cells may show it
             title = f"the entry {first.expected} is out of date"
-        heading, example = describe_cause(cause, title, report.defects)
+        heading, example = describe_cause(cause, title, report.defects, report.ratings)
         cells = label("cells", name_cells(cause.cells, _CASES_NAMED))
         rerun, every = [*describe_ending(cause.cells[0])], _list_all_cells(cause.cells)
         if index < _CAUSES_WITH_EXAMPLES:
@@ -190,9 +192,13 @@ def _count_known_losses(report: Report) -> Iterator[Section]:
     more = []
     causes = [cause for cause in find_causes(report) if cause.known]
     for cause in causes:
-        more.append(f"{cause.known} ({count_findings(cause)})")
+        rating = report.ratings.get(str(cause.known))
+        root = f", from the root {rating.root}" if rating and rating.root != cause.known else ""
+        more.append(f"{cause.known} ({count_findings(cause)}){root}")
         losses = f"It spoils {join_words(count_losses(cause.by_cell))}."
         more += indent(filter(None, [report.defects.get(str(cause.known)), losses]))
+        for name, text in (*list_rating(rating), *list_ways_out(rating)):
+            more += indent(label(name, text))
     if causes:
         found = [(cell, [f for f in cell.findings if f.known]) for cell in report.cells]
         slugs = join_names((cause.known for cause in causes), 1)
@@ -225,7 +231,7 @@ def _list_drift(report: Report) -> Iterator[Section]:
     drifted = [c for c in report.cells if any(f.kind not in _SAID_FIRST for f in c.drift)]
     more = []
     for cell in drifted:
-        lines = [*describe_findings(cell, cell.drift, report.defects)]
+        lines = [*describe_findings(cell, cell.drift, report.defects, report.ratings)]
         more += [name_cells([cell]), *indent(lines[:_DRIFT_LINES])]
     if drifted:
         yield _state(f"DRIFT {name_cells(drifted)}: not as recorded", more)

@@ -9,7 +9,16 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from conformance.data.pipelines import PASS_PREFIX, in_order
-from conformance.data.results import Cell, Finding, Report, Status, Unexcused, unchecked
+from conformance.data.results import (
+    Cell,
+    Finding,
+    Harm,
+    Rating,
+    Report,
+    Status,
+    Unexcused,
+    unchecked,
+)
 from conformance.data.trace import UNMEASURED, Culprit, Frame
 from conformance.report.stacks import LEGEND, merge_stacks
 
@@ -30,6 +39,12 @@ _NOT_EXCUSED: dict[Unexcused | None, str] = {
     "annotation": "does not excuse a fault in your own annotation",
     "only": "does not excuse a field that --only names",
     None: "does not excuse these numbers",  # they are further off than the entry allows
+}
+HARM_IN_WORDS: dict[Harm, str] = {
+    "wrong-results": "results are silently wrong",
+    "breaks": "torch raises, or a tool that reads the metadata goes wrong",
+    "misleads": "a person is sent to the wrong line, or to none",
+    "none-shown": "no reader has been shown to go wrong",
 }
 
 
@@ -173,6 +188,23 @@ def list_origin(finding: Finding, summary: str = "") -> Iterator[tuple[str, str]
         yield "cause", f"the known defect {finding.cause}, which {why}"
     if summary:
         yield "defect", summary
+
+
+def list_rating(rating: Rating | None) -> Iterator[tuple[str, str]]:
+    """Yield the label and the text of a known defect's harm, and of torch's reason for it."""
+    if rating and rating.harm:
+        yield "harm", f"{rating.harm} ({HARM_IN_WORDS[rating.harm]})"
+    if rating and rating.design:
+        yield "design", rating.design
+
+
+def list_ways_out(rating: Rating | None) -> Iterator[tuple[str, str]]:
+    """Yield the label and the text of a known defect's workaround and patch."""
+    if rating and rating.workaround:
+        yield "avoid", rating.workaround
+    if rating and rating.patch:
+        fits = f", for torch {rating.patch_fits}" if rating.patch_fits else ""
+        yield "patch", f"fx-conformance's {rating.patch}{fits}"
 
 
 def list_evidence(finding: Finding, *, values: bool) -> Iterator[tuple[str, str]]:

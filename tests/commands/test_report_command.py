@@ -138,7 +138,7 @@ def test_shards_in_any_order_merge_into_the_whole_run(tmp_path):
         replace(whole, cells=whole.cells[index::2], shard=Shard(index + 1, 3, "abc"))
         for index in (1, 0)
     ]
-    without_cells = replace(whole, cells=(), shard=Shard(3, 3, ""), defects={})
+    without_cells = replace(whole, cells=(), shard=Shard(3, 3, ""), defects={}, ratings={})
     result = report(*saved(tmp_path, without_cells, *parts), "--json", tmp_path / "all.json")
     assert result.exit_code == 0
     assert read_report(tmp_path / "all.json") == whole

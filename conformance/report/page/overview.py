@@ -8,7 +8,7 @@ from conformance.report.causes import find_causes, group_broken_cells
 from conformance.report.losses import describe_losses
 from conformance.report.page.cell_view import view_cause
 from conformance.report.problems import split_reason, tell_apart, title_causes
-from conformance.report.wording import format_count, name_cells
+from conformance.report.wording import format_count, list_rating, list_ways_out, name_cells
 
 
 @dataclass
@@ -36,7 +36,7 @@ class CauseRow:
     finding: int | None = None  # the example's number in that cell
     is_strict: bool = False  # it is known, and fails all the same
     losses: Sequence[str] = ()
-    defect: str = ""  # the known defect that explains it, and is no excuse
+    defect: str = ""  # the known defect, if that is no excuse, and its harm and ways out
 
 
 def list_causes(report: Report) -> tuple[list[CauseRow], list[ListedCell]]:
@@ -80,9 +80,13 @@ def list_causes(report: Report) -> tuple[list[CauseRow], list[ListedCell]]:
 
 
 def _describe_defect(finding: Finding, report: Report) -> str:
-    if not finding.cause or finding.strict:
-        return ""
-    return f"The known defect {finding.cause}: {report.defects.get(finding.cause, '')}"
+    rating = report.ratings.get(finding.known or finding.cause or "")
+    notes = [f"{name}: {text}" for name, text in (*list_rating(rating), *list_ways_out(rating))]
+    if finding.cause and not finding.strict:
+        notes.insert(
+            0, f"The known defect {finding.cause}: {report.defects.get(finding.cause, '')}"
+        )
+    return " · ".join(notes)
 
 
 def _title_errors(groups: list[list[Cell]]) -> list[str]:

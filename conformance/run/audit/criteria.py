@@ -12,7 +12,8 @@ from conformance.baselines.accepted import (
     outgrown_entries,
     unused_entries,
 )
-from conformance.baselines.defects import judge_cell, summaries_of
+from conformance.baselines.defects import judge_cell
+from conformance.baselines.ratings import add_defects
 from conformance.data.errors import InputError
 from conformance.data.results import Cell, Report
 from conformance.judge.census import CENSUS, OWN_KEYS
@@ -66,10 +67,8 @@ class Criteria:
         if self.known:
             notes += outgrown_entries(self.known, report)
             notes += unused_entries(self.known, report, stopped_early=stopped_early)
-        summaries = summaries_of(defects_with(self.known), report.cells)
-        return replace(
-            report, defects=summaries, notes=tuple(notes), audited=True, only=self.question.only
-        )
+        report = add_defects(report, defects_with(self.known))
+        return replace(report, notes=tuple(notes), audited=True, only=self.question.only)
 
     def _accept(self, report: Report, known: Path) -> tuple[Report, str]:
         """Add the new findings to the file. Return the report with them as known, and a note."""

@@ -13,6 +13,7 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
+from conformance.baselines.ratings import add_defects
 from conformance.baselines.selection import Run, SelectedCase
 from conformance.baselines.suite import Suite
 from conformance.data.errors import InputError
@@ -196,7 +197,8 @@ class CellItem(pytest.Item):
         )
         self.result = msgspec.json.encode(result).decode()
         if cell.status.is_bad:
-            pytest.fail(describe_failure(cell), pytrace=False)
+            met = add_defects(result, baselines.records.defects)
+            pytest.fail(describe_failure(cell, met.defects, met.ratings), pytrace=False)
         if cell.status is Status.KNOWN:
             # Not `pytest.xfail`, for which pytest parses the source of every frame.
             raise pytest.xfail.Exception(", ".join(list_defects(cell)), pytrace=False)

@@ -8,7 +8,8 @@ import pytest
 from msgspec.structs import replace
 
 from conformance.baselines.accepted import accept_in_suite
-from conformance.baselines.defects import DEFECTS_FILE, judge_cell, summaries_of
+from conformance.baselines.defects import DEFECTS_FILE, judge_cell
+from conformance.baselines.ratings import add_defects
 from conformance.baselines.selection import Run
 from conformance.baselines.snapshots.store import NOT_LISTED, apply_report
 from conformance.data.errors import InputError
@@ -96,7 +97,7 @@ class Results:
         ran = [(cell, by_suite[self._cases[cell.case].suite]) for cell in whole.cells]
         cells = tuple(cell for cell, baselines in ran if not baselines.is_unrelated(cell))
         defects = chain(*(records.defects for records in self.run.records))
-        self.report = replace(whole, cells=cells, defects=summaries_of(defects, cells))
+        self.report = add_defects(replace(whole, cells=cells), defects)
         self.notes += dict.fromkeys(baselines.comparison for _, baselines in ran)
         if exitstatus == pytest.ExitCode.OK and unchecked(self.report):
             session.exitstatus = exit_status(self.report)
@@ -137,7 +138,7 @@ class Results:
             judge_cell(cell, defects[self._cases[cell.case].suite], report.environment, Question())
             for cell in report.cells
         )
-        return replace(report, cells=cells, defects=summaries_of(chain(*defects.values()), cells))
+        return add_defects(replace(report, cells=cells), chain(*defects.values()))
 
     def _update_snapshots(self, report: Report) -> None:
         folders = {records.suite: records.snapshots for records in self.run.records}

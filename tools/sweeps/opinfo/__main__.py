@@ -19,6 +19,7 @@ import psutil
 
 from conformance import Case
 from conformance.baselines.defects import Defect
+from conformance.baselines.ratings import add_defects
 from conformance.baselines.suite import Suite
 from conformance.commands import _shared as shared
 from conformance.data.errors import unknown
@@ -94,9 +95,7 @@ def _audit(cell: tuple[str, str]) -> Cell:
 
 
 def _make_report(cells: tuple[Cell, ...]) -> Report:
-    met = {finding.known for cell in cells for finding in cell.findings}
-    defects = {defect.slug: defect.summary for defect in _load_defects() if defect.slug in met}
-    return Report(REPORT_FORMAT, current_environment("cpu"), cells, defects=defects)
+    return add_defects(Report(REPORT_FORMAT, current_environment("cpu"), cells), _load_defects())
 
 
 def _sweep(cells: list[tuple[str, str]]) -> Iterator[Cell]:
