@@ -28,6 +28,7 @@ PER_SESSION = ("expecttest", "uv")
 LIBRARIES = [name for name in DEPENDENCIES if not name.startswith(("torch", *PER_SESSION))]
 
 DAMAGED_TOOLCHAINS = "tests/capture/test_toolchains.py"
+TORCHAO_READERS = sorted(map(str, Path("cases/readers").glob("torchao_*.py")))
 SIMULATED_TESTS = ["tests/run/test_isolation.py", "tests/simulated"]
 
 _WHERE = "import sysconfig as s; print(s.get_config_var('SOABI'), s.get_path('purelib'))"
@@ -240,7 +241,7 @@ def models(session: nox.Session) -> None:
 def toolchains(session: nox.Session) -> None:
     """Run the cases of other people's toolchains. Arguments after `--` go to `conformance run`."""
     install(session, *group("toolchains"))
-    run_conformance(session, "run", "cases/toolchains")
+    run_conformance(session, "run", "cases/toolchains", *TORCHAO_READERS)
     session.run("python", "-m", "pytest", "-n0", DAMAGED_TOOLCHAINS, "-k", "not executorch")
     session.run("python", "-m", "tools.faults.narrowness", "toolchains/")
 

@@ -36,11 +36,15 @@ def run(command: click.Command) -> None:
 def regenerate(page: Path, tool: str, text: str, *, check: bool) -> None:
     """Put `text` after the line of the page that names the tool. With `check`, only compare."""
     mark = f"<!-- `python -m {tool}` generates what follows. -->\n"
-    old = read_text(page)
-    written, found, _ = old.partition(mark)
+    written, found, _ = read_text(page).partition(mark)
     if not found:
         raise InputError(f"{page} lacks the line {mark.strip()}")
-    new = f"{written}{mark}\n{text}"
+    rewrite(page, tool, f"{written}{mark}\n{text}", check=check)
+
+
+def rewrite(page: Path, tool: str, new: str, *, check: bool) -> None:
+    """Give the page this text. With `check`, exit if it has another."""
+    old = read_text(page)
     if new != old and check:
         raise SystemExit(f"{page} is out of date: run `python -m {tool}`")
     if new != old:

@@ -125,7 +125,9 @@ def test_a_known_defect_that_loses_the_users_annotation_is_reproduced(project):
     ran = reproduce(project, "example", "aot_joint", *options)
     assert ran.status == 0 and "> 1. annotations missing" in ran.text, ran.text
     assert "checked: test_bug.py fails in its" in ran.text
-    assert "shows this defect on " in (project / "bug.md").read_text()
+    report = (project / "bug.md").read_text()
+    assert "shows this defect on " in report and "Workaround: Return the new value" in report
+    assert "## Harm" in report and "`readers/budget_batch_norm` shows" in report
 
 
 def test_the_loss_of_a_key_that_only_names_is_reproduced(project):
