@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from torch import fx
 
 from conformance.capture.lineage.kernels import Launches
-from conformance.data.trace import Frame, KernelMap
+from conformance.data.claims import abridge_stack_trace
+from conformance.data.trace import KernelMap
 from conformance.torch_internals.compilers import after_post_grad_passes
 from conformance.torch_internals.hooks import hooked, own_work
 from conformance.torch_internals.names import internals
-from conformance.torch_internals.source_files import user_frames
 
 _GENERATED = re.compile(r"^(\w+) = async_compile\.", re.MULTILINE)
 _EXTERN = re.compile(r"^\s+(?:\w+ = )?(extern_kernels\.\w+)\(", re.MULTILINE)
@@ -65,10 +65,8 @@ def _read_kernels(compiled: Any, code: str) -> KernelMap:
         pre_to_post=mapping("preToPost"),
         post_to_pre=mapping("postToPre"),
         code=code,
-        lines={key: read_lines(texts) for key, texts in json.loads(traces or "{}").items()},
+        stack_traces={
+            key: tuple(map(abridge_stack_trace, texts))
+            for key, texts in json.loads(traces or "{}").items()
+        },
     )
-
-
-def read_lines(stack_traces: list[str]) -> tuple[Frame, ...]:
-    """Return the user's line at which each of a kernel's stack traces ends."""
-    return tuple(dict.fromkeys(f for trace in stack_traces for f in user_frames(trace)[-1:]))

@@ -1,12 +1,13 @@
 """What nodes claim about one another, read the way a consumer of the metadata would read it."""
 
 import re
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 from conformance.data.ops import short_name
-from conformance.data.trace import Graph, GraphNode, NodeSource, Stage
+from conformance.data.trace import Graph, GraphNode, NodeSource, StackTrace, Stage
 
 BASE = "base"  # in `GraphNode.authors`: who last replaced the tensor that a node views or writes
 _CALLABLE = re.compile(r"<(?:built-in )?(?:function|method) '?([\w.<>]+?)'?(?: of .*)?>")
@@ -35,6 +36,13 @@ class IndexedStage:
 def claims_backward(graph: Graph, node: GraphNode) -> bool:
     """Whether the node's tag, or without one its graph, says that it is of the backward."""
     return node.backward or (node.partitioner_tag is None and graph.role == "backward")
+
+
+def abridge_stack_trace(text: str) -> StackTrace:
+    """Sum up a `stack_trace` by its last line of code, or by the part of that which it marks."""
+    *_, above, last = ("", "", *text.rstrip().splitlines())
+    code = last if last.strip(" ^~") else above[len(last) - len(last.lstrip()) : len(last)]
+    return StackTrace(zlib.crc32(text.encode(errors="replace")), code.strip())
 
 
 def source_op(source: NodeSource) -> str:

@@ -242,6 +242,13 @@ class Launch(Plain, frozen=True):
     origins: tuple[str, ...] = ()  # the nodes that Inductor's lowering has put down for it
 
 
+class StackTrace(Plain, frozen=True):
+    """A whole `stack_trace` in short. Two that mark other columns of one line differ."""
+
+    checksum: int
+    code: str
+
+
 class KernelMap(Plain, frozen=True):
     """What Inductor built for one post-grad graph, and its own account of where that came from."""
 
@@ -252,11 +259,12 @@ class KernelMap(Plain, frozen=True):
     pre_to_post: dict[str, tuple[str, ...]] = {}
     post_to_pre: dict[str, tuple[str, ...]] = {}
     code: str = ""
-    lines: dict[str, tuple[Frame, ...]] = {}  # where each kernel's stack traces end
+    lines: dict[str, tuple[Frame, ...]] = {}  # only in reports of earlier releases
     launches: tuple[Launch, ...] = ()
     without_code: tuple[str, ...] = ()  # the nodes that no kernel computes, such as views
     lazy: tuple[str, ...] = ()  # the nodes that lowering left as loops or views, and not as buffers
     named_by_op: bool = False  # kernels are named after `original_aten`, as by default
+    stack_traces: dict[str, tuple[StackTrace, ...]] = {}  # what Inductor records for each kernel
 
 
 NO_INPUT = "shared with no input"

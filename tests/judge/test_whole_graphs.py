@@ -208,6 +208,20 @@ def test_a_kernels_stack_traces_are_those_of_its_nodes_in_both_directions(choose
     assert {check for check, _, _ in found} == {"kernel_stack_traces"}
 
 
+def test_two_stack_traces_differ_if_they_mark_other_parts_of_one_line():
+    def products(a, b):
+        return torch.mm(b, torch.mm(a, a))
+
+    case = Case(
+        lambda: products,
+        lambda: (torch.randn(2, 2), torch.randn(2, 2)),
+        context=lambda: with_stack_traces(lambda traces: traces[-1:]),
+    )
+    (finding,) = run_case(case, "inductor").unexplained
+    assert (finding.check, finding.kind) == ("kernel_stack_traces", "wrong")
+    assert finding.expected != finding.actual
+
+
 def test_the_loss_of_dynamos_key_is_not_hidden_by_exports():
     def lower(model, args):
         program = exported(model, args, strict=True)

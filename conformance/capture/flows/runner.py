@@ -122,7 +122,7 @@ class ArtifactRunner:
 def _worse(of_graph: list[Observation], of_module: list[Observation]) -> list[Observation]:
     """Return the graph's results if they are wrong, and else those of the module's own code."""
     if any(seen.deviation for seen in of_graph):
-        return of_graph
+        return [*of_graph, *(seen for seen in of_module if seen.check == "gradients")]
     return [
         replace(seen, deviation=(seen.deviation[0], seen.deviation[1] + _STALE_CODE))
         if seen.deviation and seen.check != "gradients"

@@ -14,10 +14,11 @@ from torch import fx
 
 from conformance.capture.build_tools import require_compiler, require_toolkit
 from conformance.capture.exporting import Export
-from conformance.capture.kernels import lower_observed, read_lines
+from conformance.capture.kernels import lower_observed
 from conformance.capture.program import Program
 from conformance.capture.stages import Capture, StageRun
 from conformance.capture.wrapping import leaves_of
+from conformance.data.claims import abridge_stack_trace
 from conformance.data.pipelines import Pipeline
 from conformance.data.trace import KernelMap
 from conformance.eager.instance import Instance
@@ -108,7 +109,10 @@ def _as_packaged(kernels: KernelMap, package: Path) -> KernelMap:
         code=code,
         built=tuple(dict.fromkeys(_CALLED.findall(code))),
         kernel_to_post={name: tuple(each["post_grad_nodes"]) for name, each in facts.items()},
-        lines={name: read_lines(each["stack_traces"]) for name, each in facts.items()},
+        stack_traces={
+            name: tuple(map(abridge_stack_trace, each["stack_traces"]))
+            for name, each in facts.items()
+        },
     )
 
 
