@@ -231,6 +231,13 @@ def faults(session: nox.Session) -> None:
 
 
 @nox.session
+def patched(session: nox.Session) -> None:
+    """Check the patches on a copy of torch: all, or those of the roots named after `--`."""
+    install(session)
+    run_tool(session, "patched")
+
+
+@nox.session
 def models(session: nox.Session) -> None:
     """Audit real architectures: all of tools/zoo, or those named after `--`."""
     install(session, *group("zoo"), torch=SIMULATED_TORCH)
