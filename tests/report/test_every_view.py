@@ -154,7 +154,7 @@ def test_a_strict_audit_tells_its_new_causes_from_the_known_ones(visit, audited)
     new, known = (
         page.locator(f".example:has(.{mark}) code").all_text_contents() for mark in ("new", "known")
     )
-    assert [each.split()[0] for each in new] == ["add_to_mul", "forget", "misplace"]
+    assert [each.split()[0] for each in new] == ["forget", "misplace", "add_to_mul"]
     assert {*report.defects} - {*known} == {"replace-pattern-drops-metadata"}  # the pass called it
     for text in texts(audited):
         assert all(text.count(f" [{slug}]") == 1 for slug in known)
@@ -163,7 +163,7 @@ def test_a_strict_audit_tells_its_new_causes_from_the_known_ones(visit, audited)
 
 def test_a_users_pass_is_called_theirs(visit, audited):
     page = visit(audited / "run.html")
-    page.locator(".example", has_text="replace-pattern-drops-metadata").click()
+    page.locator(".example", has_text="known defect replace-pattern-drops-metadata").click()
     expect(page.locator(".finding")).to_contain_text("(your pass add_to_mul)")
     for text in (page.locator("#causes").inner_text(), *texts(audited)):
         assert "(your pass add_to_mul)" in text and "Inductor" not in text
