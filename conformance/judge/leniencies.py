@@ -148,7 +148,7 @@ class Leniency(StrEnum):
     )
     CHECKPOINTED_ALIAS = (
         "alias in a checkpointed region, which has nothing to recompute",
-        "It computes nothing.",
+        "It computes nothing, and torch 2.11 gives it no policy.",
     )
     COPIED_VAL = (
         "new node that shares the `val` of the node that it was made from",

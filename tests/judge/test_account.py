@@ -90,3 +90,15 @@ def test_a_run_of_unsupported_cells_exits_with_2_unless_another_case_runs(tmp_pa
     assert forked(*plugin, cwd=tmp_path, main=pytest.main).status == 2
     write(tmp_path / "cases/b.py", case_text())
     assert forked("run", "-n0", cwd=tmp_path).status == 0
+
+
+def test_the_account_names_the_writes_and_the_sharing_that_were_not_compared():
+    class Remembers(torch.nn.Module):
+        def forward(self, x):
+            self.last = x.sin()
+            return torch.nn.functional.dropout(x, training=False), self.last
+
+    case = Case(Remembers, lambda: (torch.randn(3),), stop_after=["captured"])
+    cell = run_case(case, "export_nonstrict")
+    skipped = {(item.what, item.name) for item in cell.account if item.state == "exempt"}
+    assert skipped == {("writes", "captured"), ("sharing", "captured")}

@@ -1,10 +1,13 @@
 """A report counts the nodes that needed a leniency, and no others."""
 
+from functools import partial
+
 import pytest
 import torch
 from hand_built import call, eager_run, first_stage, later_stage, line
 from msgspec.structs import replace
 from support import run_case
+from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_contexts
 
 from conformance import Case
 from conformance.data.trace import Trace
@@ -74,3 +77,19 @@ def test_a_pass_may_give_a_clone_the_val_of_its_input():
     cell = run_case(case, "export_nonstrict")
     assert cell.unexplained == ()
     assert cell.coverage[-1].fields["fake_value"].exempt == {Leniency.COPIED_VAL: 1}
+
+
+def test_a_selective_checkpoint_may_begin_with_a_detach():
+    """torch 2.11 asks no policy about a `detach`, and so gives its `alias` no `recompute`."""
+    context_fn = partial(create_selective_checkpoint_contexts, [torch.ops.aten.mm.default])
+
+    def model(x):
+        return checkpoint(
+            lambda x: x.detach() @ x.tanh(), x, use_reentrant=False, context_fn=context_fn
+        )
+
+    case = Case(lambda: model, lambda: (torch.randn(3, 3, requires_grad=True),))
+    cell = run_case(case, "aot_joint")
+    tally = cell.coverage[1].fields["checkpoint_marks"]
+    assert cell.unexplained == () and tally.correct
+    assert tally.exempt.keys() <= {Leniency.CHECKPOINTED_ALIAS}
