@@ -50,12 +50,12 @@ def _run_damaged(damage: _Damage | None, request: CellRequest) -> Cell:
     """Run the cell with one node damaged. Its number is the order in which it is frozen."""
     freeze, numbers = descent.Descent.freeze, itertools.count(1)
 
-    def damage_and_freeze(self: descent.Descent, node: Any) -> object:
+    def damage_and_freeze(self: descent.Descent, node: Any, *rest: Any) -> object:
         if damage and next(numbers) == damage.node_id:
             self.review([node], None)
             _imitate(node, damage)
             self.review([node], Author("", None, culprit_of(_imitate)))
-        return freeze(self, node)
+        return freeze(self, node, *rest)
 
     with (
         mock.patch.object(descent, "_ids", itertools.count(1)),
