@@ -52,7 +52,6 @@ def _read_kernels(compiled: Any, code: str) -> KernelMap:
     """
     recorded = getattr(compiled, "inductor_provenance_mapping_str", None)
     mappings = json.loads(recorded) if recorded else internals.kernel_mappings()
-    traces = getattr(compiled, "inductor_provenance_stack_traces_str", None)
 
     def mapping(key: str) -> dict[str, tuple[str, ...]]:
         return {name: tuple(names) for name, names in mappings.get(key, {}).items()}
@@ -67,6 +66,13 @@ def _read_kernels(compiled: Any, code: str) -> KernelMap:
         code=code,
         stack_traces={
             key: tuple(map(abridge_stack_trace, texts))
-            for key, texts in json.loads(traces or "{}").items()
+            for key, texts in _read_stack_traces(compiled).items()
         },
     )
+
+
+def _read_stack_traces(compiled: Any) -> dict[str, list[str]]:
+    """Return each kernel's stack traces. What AOTInductor has compiled does not hold them."""
+    if recorded := getattr(compiled, "inductor_provenance_stack_traces_str", None):
+        return dict(json.loads(recorded))
+    return {key: facts["stack_traces"] for key, facts in internals.kernel_facts().items()}
