@@ -142,6 +142,9 @@ def hooked_attribute(
         return is_on and (all_threads or threading.get_ident() == thread)
 
     observed = with_hook(getattr(owner, attribute), hook, path, applies)
+    # torch calls some of its functions' own attributes, such as `clear_cache` of `cache_on_self`.
+    own = getattr(observed.__wrapped__, "__dict__", {})  # type: ignore[attr-defined]
+    vars(observed).update({name: value for name, value in own.items() if name[0] != "_"})
     is_static = isinstance(inspect.getattr_static(owner, attribute), staticmethod)
     with patched(owner, attribute, staticmethod(observed) if is_static else observed):
         try:

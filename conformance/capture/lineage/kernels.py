@@ -39,6 +39,7 @@ class Launches:
         self._inlined: dict[int, set[Place]] = defaultdict(set)  # by an operation's `id`
         self._tracing: Any = None  # the operation whose body is being traced
         self._scheduled: list[Any] = []  # the operations of the next kernel
+        self._extern: Any = None  # the extern operation whose call is being written
         self._launches: list[Launch] = []
 
     def hooks(self) -> Iterator[Hook]:
@@ -94,7 +95,8 @@ class Launches:
     def _inline_loops(self, make_loader: Any, /, loops: Any) -> Any:
         load = make_loader(loops)
         # A stored constant is inlined too, but it has a kernel of its own to be mapped to.
-        if id(loops) in self._stored:
+        # The operation that stores these loops loads them too, and does compute what they inline.
+        if id(loops) in self._stored and loops is not getattr(self._tracing, "data", None):
             return partial(self._while_tracing, None, load)
 
         def load_and_note(*args: Any, **kwargs: Any) -> Any:
@@ -121,13 +123,14 @@ class Launches:
 
     def _call_extern(self, call: Any, /, scheduler: Any, scheduler_node: Any) -> Any:
         waiting, self._scheduled = self._scheduled, []
+        outer, self._extern = self._extern, scheduler_node.node
         try:
             return call(scheduler, scheduler_node)
         finally:
             name = getattr(scheduler_node.node, "python_kernel_name", None)
             if self._scheduled and name:  # without a name it is no kernel, as an assertion is not
                 self._launch(name, None)
-            self._scheduled = waiting
+            self._scheduled, self._extern = waiting, outer
 
     def _label_launch(
         self, label: Any, /, wrapper: Any, kernel_name: str, handle: Any = None
@@ -136,7 +139,9 @@ class Launches:
         return label(wrapper, kernel_name, handle)
 
     def _launch(self, kernel: str, key: str | None) -> None:
-        operations, self._scheduled = self._scheduled, []
+        # A `cond` is scheduled before the kernels of its branches, and is no part of the first.
+        operations = [op for op in self._scheduled if op is not self._extern] or self._scheduled
+        self._scheduled = []
         inlined = (self._inlined[id(each)] for each in operations)
         computed = sorted(set().union(*inlined, *map(self._own_nodes, operations)))
         origins = sorted({node.name for each in operations for node in each.origins})
