@@ -52,8 +52,8 @@ def test_from_a_finding_to_a_green_audit_and_back(tmp_path):
     number = shown.text.partition(". stack_trace is lost on 1 node, from model.py:10")[0][-1]
     shown = run("show", "--finding", number)
     for part in (
-        "culprit:  tidy (passes.py:1)",
-        "its code: def tidy(module):",
+        "culprit:  tidy (passes.py:5)",
+        "its code: del node.meta[field]",
         "eager      return gate.tanh() * value  (model.py:10)",
         "tie: it runs the op that eager ran at this point",
         "pass:tidy  tanh = aten.tanh.default",

@@ -4,7 +4,7 @@ import itertools
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any
@@ -23,6 +23,7 @@ from conformance.capture.lineage.culprits import (
     with_owner,
 )
 from conformance.capture.lineage.descent import Descent
+from conformance.capture.lineage.statements import blaming_statements
 from conformance.data.plain import leaves
 from conformance.data.trace import Author, Culprit, Raised
 from conformance.torch_internals.hooks import Hook, hooks_caller
@@ -48,6 +49,7 @@ class Authors(threading.local):
         self._user_passes: list[Any] = []  # those that were handed to us, and not to torch
         self._rewriters: list[_Rewriter] = []
         self._passes: list[Author] = []  # Inductor's
+        self._pass_contexts: list[ExitStack] = []  # one for each of Inductor's passes
         self.last_break: Raised | None = None  # why and where Dynamo last gave up
 
     def hooks(self) -> Iterator[Hook]:
@@ -99,9 +101,13 @@ class Authors(threading.local):
         found = culprit_of(function) if function else editor_at(caller)
         found = as_users(found) if is_users_function(function) else with_owner(found, caller)
         self._passes.append(Author(observer.passname, None, found))
+        self._pass_contexts.append(context := ExitStack())
+        if is_users_function(function) and not self.is_rewriting:
+            context.enter_context(blaming_statements(self._descent, lambda: self._passes[-1]))
         return enter(observer)
 
     def _exit_pass(self, leave: Any, /, observer: Any, *error: Any) -> Any:
+        self._pass_contexts.pop().close()
         self._review_for_pass(observer)
         self._passes.pop()
         return leave(observer, *error)
@@ -174,8 +180,10 @@ class Authors(threading.local):
     def user_pass(self, function: Any) -> Iterator[None]:
         """Make a user's pass the author of every node that is created in this context."""
         self._user_passes.append(function)
+        author = Author("", None, as_users(culprit_of(function)))
         try:
-            yield
+            with blaming_statements(self._descent, lambda: author):
+                yield
         finally:
             self._user_passes.pop()
 
