@@ -13,11 +13,11 @@ import msgspec
 from torch import fx
 
 from conformance.capture.following import Follower
-from conformance.capture.kernels import lower_observed, tracks_provenance
+from conformance.capture.kernels import identify_for_profiles, lower_observed, tracks_provenance
 from conformance.capture.lineage.culprits import culprit_of, users_line
 from conformance.capture.lineage.descent import Ancestry
 from conformance.capture.program import Program
-from conformance.data.trace import Role, Stage
+from conformance.data.trace import KernelMap, Role, Stage
 from conformance.judge.field import StageKind
 from conformance.judge.fields import due_at, without
 from conformance.torch_internals.hooks import Hook, hooks_caller, with_hook
@@ -121,17 +121,21 @@ class HandedGraphs:
         ancestry = _as_half(ancestry, "backward" if options.get("is_backward") else half)
         use = _make_lowered_use(skips_aot)
         frozen: list[tuple[Stage, Program]] = []
-        kernels = None
+        built: tuple[KernelMap, ...] = ()
         try:
             compiled, kernels = lower_observed(
                 call, module, lambda: frozen.append(follower.freeze(module, use, ancestry))
             )
+            if not tracks_provenance():  # the mappings in torch's globals may be an earlier graph's
+                kernels = KernelMap(
+                    "", code=kernels.code, launches=kernels.launches, untracked=True
+                )
+            built = (identify_for_profiles(kernels, compiled),)
         finally:
             for use, program in frozen:
-                use = msgspec.structs.replace(
-                    use, kernels=(kernels,) if kernels and tracks_provenance() else ()
+                follower.add_use(
+                    ancestry.cell, msgspec.structs.replace(use, kernels=built), program
                 )
-                follower.add_use(ancestry.cell, use, program)
         return compiled
 
 

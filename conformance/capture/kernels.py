@@ -1,6 +1,7 @@
 """Reading what Inductor built for a graph, and its provenance mappings."""
 
 import json
+import os
 import re
 from collections.abc import Callable
 from typing import Any
@@ -29,7 +30,7 @@ def lower_observed(
     launches = Launches()
     with (
         after_post_grad_passes(lambda graph: take() if graph is module else None),
-        hooked(*launches.hooks() if tracks_provenance() else ()),
+        hooked(*launches.hooks()),
     ):
         compiled = lower()
     with own_work("reading what Inductor compiled"):
@@ -39,6 +40,16 @@ def lower_observed(
     # AOTInductor keeps no code, so there the observed calls stand for it.
     calls = "\n".join(launch.kernel for launch in kernels.launches)
     return compiled, replace(kernels, code=calls)
+
+
+def identify_for_profiles(kernels: KernelMap, compiled: Any) -> KernelMap:
+    """Add what a profiler's trace knows a graph by. Call it while Dynamo's context is open."""
+    return replace(
+        kernels,
+        cache_key=getattr(compiled, "_fx_graph_cache_key", None) or "",
+        compile_id=str(internals.current_compile_id() or ""),
+        process=os.getpid(),
+    )
 
 
 def tracks_provenance() -> bool:

@@ -193,6 +193,7 @@ class GraphNode(Plain, frozen=True):
     # How it was judged, which `judge/checking.py` fills in for reports.
     call: int | None = None  # the witnessed forward call that it is tied to
     true_frame: Frame | None = None
+    true_callers: tuple[Frame, ...] = ()  # the lines that led to it; only in the first stage
     faulty: tuple[str, ...] = ()  # the rules that it breaks, here first or by inheritance
     tie: str = ""  # how it was tied, or why it was not
 
@@ -265,6 +266,11 @@ class KernelMap(Plain, frozen=True):
     lazy: tuple[str, ...] = ()  # the nodes that lowering left as loops or views, and not as buffers
     named_by_op: bool = False  # kernels are named after `original_aten`, as by default
     stack_traces: dict[str, tuple[StackTrace, ...]] = {}  # what Inductor records for each kernel
+    untracked: bool = False  # the user's code had provenance off, so no mapping is due
+    # What a profiler's trace knows it by.
+    cache_key: str = ""  # empty if the graph cache was off, or could not hold it
+    compile_id: str = ""  # Dynamo's, such as "0/1"
+    process: int = 0
 
 
 NO_INPUT = "shared with no input"

@@ -231,5 +231,6 @@ def _add_truth(judged: Judged) -> GraphNode:
         tie=subject.origins.how if subject.node.kind == "call" else "",
         authors=subject.node.authors if judged.faults else {},
         true_frame=truth.frame if truth else None,
+        true_callers=truth.frames[:-1] if truth and subject.tied.stage.parent is None else (),
         faulty=tuple(judged.faults),
     )

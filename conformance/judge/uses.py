@@ -76,7 +76,10 @@ def _join(name: str, uses: list[Stage], parent: Stage | None) -> Iterator[Stage]
     yield _with_due_fields(stage, uses, parent)
     if kernels:
         named = name.replace("post_grad", "kernels")
-        yield Stage(named, name, due_at(StageKind.KERNELS), kernels=tuple(kernels))
+        is_due = not all(kernel_map.untracked for kernel_map in kernels)
+        yield Stage(
+            named, name, due_at(StageKind.KERNELS) if is_due else (), kernels=tuple(kernels)
+        )
 
 
 def _with_due_fields(stage: Stage, uses: list[Stage], parent: Stage | None) -> Stage:

@@ -134,7 +134,7 @@ def _run_case(case: Case, request: CellRequest) -> Cell:
         findings=checked.findings,
         coverage=checked.coverage,
         stages=checked.stages,
-        sources=_read_sources(trace, checked.findings),
+        sources=read_sources(trace, checked.findings),
         eager_ops=checked.eager_ops,
         captured_ops=checked.captured_ops,
         snapshot=render_trace(trace, checked),
@@ -158,9 +158,12 @@ def _require_repeatable(checked: Checked) -> None:
         )
 
 
-def _read_sources(trace: Trace, findings: Sequence[Finding]) -> dict[str, str]:
-    files = {step.frame.file for step in trace.witness.steps if step.frame}
+def read_sources(trace: Trace, findings: Sequence[Finding]) -> dict[str, str]:
+    """Read the files that the model ran in, and those of findings and of the user's culprits."""
+    files = {frame.file for step in trace.witness.steps for frame in step.frames}
     files |= {finding.file for finding in findings if finding.file and finding.stack}
+    culprits = filter(None, (finding.culprit for finding in findings))
+    files |= {code.file for code in culprits if code.is_users or Path(code.file).is_absolute()}
     return {file: "".join(linecache.getlines(file)) for file in sorted(files)}
 
 

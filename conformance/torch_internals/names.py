@@ -485,6 +485,7 @@ class Internals:
     inductor_config = Module("torch._inductor.config", "`inductor`")
     cpp_compiler = Name("torch._inductor.cpp_builder.get_cpp_compiler", "finding a C++ compiler")
     InvalidCxxCompiler = Name("torch._inductor.exc.InvalidCxxCompiler", "finding a C++ compiler")
+    current_compile_id = Name("torch._guards.CompileContext.current_compile_id", "`profile`")
     kernel_mappings = Name("torch._inductor.debug.dump_inductor_provenance_info", "`kernels`")
     kernel_facts = Name("torch._inductor.debug.create_kernel_information_json", "`kernels`")
     compile_and_package = Name("torch._inductor.aoti_compile_and_package", "`aot_inductor`")

@@ -84,7 +84,7 @@ def _index_by_call(tied: TiedStage) -> dict[int, frozenset[tuple[str, str]]]:
 
 def _judge_stage(tied: TiedStage) -> Iterator[Finding]:
     """Yield the faults in the provenance mappings of each graph that Inductor compiled."""
-    for kernels in tied.stage.kernels:
+    for kernels in (kernels for kernels in tied.stage.kernels if not kernels.untracked):
         yield from _judge_mappings(tied, kernels)
 
 

@@ -22,7 +22,7 @@ SENTENCES = {
     "replaced": "a pass gave it the users of nodes of the stage before",
     "values": "it was made out of sight, and has the values of an op of eager's",
     "serves": "it was made out of sight, for the nodes next to it",
-    "claimed": "it is a node of an exported program, which has no eager run but its own",
+    "claimed": "no eager run made it, so what it claims is taken for the truth",
     "engine": "compiled autograd made it for the engine's own work, or from no compiled graph",
     "never ran": "no input makes it run",
     "disagrees": "its lineage leads to one call of eager's, and its values to another",

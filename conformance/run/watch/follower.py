@@ -100,7 +100,7 @@ class ProcessFollower(Follower):
             return
         facts = {"callers": callers(), "open_annotation": self._frame.open_annotation}
         use = replace(use, graphs=tuple(replace(graph, **facts) for graph in use.graphs))
-        files = sorted({node.frame.file for _, node in use.nodes() if node.frame})
+        files = sorted({frame.file for _, node in use.nodes() for frame in node.frames})
         self._spool.write(cell, Use(use, {f: "".join(linecache.getlines(f)) for f in files}))
 
     # What is written down in case the process dies.

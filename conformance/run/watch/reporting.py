@@ -29,7 +29,7 @@ from conformance.data.trace import Stage, Trace, Witness
 from conformance.judge.checking import check_trace
 from conformance.judge.uses import join_uses
 from conformance.run.audit.criteria import Criteria
-from conformance.run.cell import current_environment
+from conformance.run.cell import current_environment, read_sources
 from conformance.run.warm import failures_on_unrecorded
 from conformance.run.watch.children import finding_escaped
 from conformance.run.watch.process import FOLDER_VARIABLE
@@ -96,7 +96,7 @@ class Watch:
             findings=checked.findings,
             coverage=checked.coverage,
             stages=checked.stages,
-            sources=first.sources,
+            sources=read_sources(trace, checked.findings) | first.sources,
             seconds=time.perf_counter() - began,
             account=checked.account,
         )
