@@ -59,7 +59,7 @@ def to_html(report: Report) -> str:
         checks=sorted({finding.check for cell in report.cells for finding in cell.findings}),
         causes=causes,
         is_strict=any(finding.strict for cell in report.cells for finding in cell.findings),
-        stack_legend=LEGEND,
+        stack_legend=LEGEND.replace("eager", "the first graph") if report.watched else LEGEND,
         fields=tabulate_fields(report),
         marks=mark_faulty_fields(report),
         sections=summarize(report),

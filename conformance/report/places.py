@@ -56,3 +56,9 @@ def _find_parent(node: GraphNode, nodes: list[GraphNode]) -> GraphNode | None:
         key=lambda other: (other.call == node.call, other.op == node.op, other.name == node.name),
         default=None,
     )
+
+
+def find_first_nodes(cell: Cell) -> dict[int | None, tuple[Graph, GraphNode]]:
+    """Map each call of the model to its first node in the cell's first stage."""
+    nodes = [pair for stage in cell.stages[:1] for pair in stage.nodes()]
+    return {node.call: (graph, node) for graph, node in reversed(nodes) if node.call is not None}

@@ -1,11 +1,44 @@
-"""A real Chromium for the tests of the HTML report."""
+"""A real Chromium for the tests of the HTML report, and the real runs that several files read."""
 
+import fcntl
 import os
 import shutil
 
 import pytest
+from profiled_program import BLOCKS, PASSES, PROGRAM
+from support import conformance, write
 
 from conformance.report.html import to_html
+
+
+@pytest.fixture(scope="session")
+def run_once(tmp_path_factory):
+    """Runs a command in a folder that all of pytest-xdist's workers share, and returns that."""
+    base = tmp_path_factory.getbasetemp()
+
+    def run(name, files, arguments, status, **variables):
+        folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / name
+        folder.mkdir(exist_ok=True)
+        with (folder / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (folder / "printed").exists():
+                for file, text in files.items():
+                    write(folder / file, text)
+                ran = conformance(*arguments, cwd=folder, **variables)
+                assert ran.returncode == status, ran.stdout + ran.stderr
+                write(folder / "printed", ran.stdout)
+        return folder
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def watched(run_once):
+    """The folder of a watch of several compilations, with the traces that the program wrote."""
+    files = {"program.py": PROGRAM, "blocks.py": BLOCKS, "passes.py": PASSES}
+    return run_once(
+        "watched", files, ("watch", "--json=run.json", "--html=run.html", "program.py"), 1
+    )
 
 
 @pytest.fixture(scope="module")

@@ -1,13 +1,11 @@
 """The HTML report of a real audit of a transformer with adapters, at 1280 by 720."""
 
-import fcntl
 import os
 import re
 import shlex
 
 import pytest
 from browsing import CHOSEN, expect, facts, find, pane, press, related
-from support import conformance, write
 
 from conformance.judge.tying.origins import SENTENCES
 from conformance.report.json_file import read_report
@@ -114,22 +112,10 @@ def line_of(text):
 
 
 @pytest.fixture(scope="session")
-def audited(tmp_path_factory):
-    """The folder of the one audit that all of pytest-xdist's workers share."""
-    base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "audited"
-    folder.mkdir(exist_ok=True)
-    with (folder / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (folder / "printed").exists():
-            write(folder / "model.py", MODEL)
-            write(folder / "passes.py", PASSES)
-            packages = write(folder / "env/site-packages/adapters/lora.py", LORA).parents[1]
-            path = os.pathsep.join(filter(None, [str(packages), os.environ.get("PYTHONPATH")]))
-            ran = conformance(*ARGUMENTS, cwd=folder, PYTHONPATH=path)
-            assert ran.returncode == 1, ran.stdout + ran.stderr
-            write(folder / "printed", ran.stdout)
-    return folder
+def audited(run_once):
+    files = {"model.py": MODEL, "passes.py": PASSES, "env/site-packages/adapters/lora.py": LORA}
+    path = os.pathsep.join(filter(None, ["env/site-packages", os.environ.get("PYTHONPATH")]))
+    return run_once("audited", files, ARGUMENTS, 1, PYTHONPATH=path)
 
 
 @pytest.fixture
@@ -151,7 +137,7 @@ def test_the_first_page_lists_the_terminals_causes_new_ones_first(opened, audite
     causes = re.findall(r"\((\d+ findings) in .*\n  culprit:  (.*)", printed)
     counts, names = (rows.locator(each).all_text_contents() for each in (".count", "code"))
     assert list(zip(counts, names, strict=True))[:2] == causes
-    assert names[:2] == ["rename_modules (passes.py:1)", "forget_softmax (passes.py:10)"]
+    assert names[:2] == ["rename_modules (passes.py:4)", "forget_softmax (passes.py:14)"]
     assert "source_fn, stack_trace missing at pass:forget_softmax" in rows.nth(1).inner_text()
     assert sum(int(each.split()[0]) for each in counts) == sum(
         len(cell.findings) for cell in cells.values()
@@ -282,6 +268,8 @@ def test_the_source_is_the_functions_that_ran_under_a_file_name_that_stays(opene
             "model.py Attention.forward",
             "model.py Layer.forward",
             "model.py Decoder.forward",
+            "passes.py rename_modules",
+            "passes.py forget_softmax",
             "lora.py Adapted.forward",
         ]
     )
@@ -319,7 +307,7 @@ def test_a_line_leads_to_its_kernel_and_the_kernel_back(opened):
     page = opened(INDUCTOR)
     find(page, f"model.py:{line_of('x.erf()')}")
     assert "erf" in related(page, "post_grad")
-    (kernel,) = related(page, "kernels")
+    kernel, *_ = related(page, "kernels")
     assert "erf" in kernel
     press(page, "ArrowRight", "ArrowRight", "ArrowRight")
     find(page, "erf(")
@@ -338,8 +326,8 @@ def test_the_panel_lists_a_lines_nodes_and_kernels_and_each_leads_there(opened):
     find(page, f"model.py:{line_of('x.erf()')}")
     listed = facts(page, "#relatives")
     assert (listed["pre_grad"], listed["post_grad"]) == ("erf", "erf")
-    assert [listed["kernels"]] == related(page, "kernels")
-    assert "graph backward" in listed["unmapped"]
+    assert listed["kernels"] == related(page, "kernels")[0]
+    assert listed["kernels, bwd"].startswith("cpp_fused")
     last = listed["post_grad, bwd"].split(", ")[-1]
     assert last not in related(page, "post_grad")  # it is far below the forward node
     page.locator("#relatives").get_by_role("button", name=last, exact=True).click()
@@ -370,23 +358,46 @@ def test_the_line_stays_in_another_pipeline(opened):
         assert facts(page, "#relatives")[stage] == "erf"
 
 
-def test_a_backward_node_says_that_its_kernels_are_unmapped_and_lights_none(opened):
+def test_a_backward_node_leads_to_its_kernel_which_torch_maps_to_nothing(opened):
     page = opened(INDUCTOR)
     find(page, f"model.py:{line_of('x.erf()')}")
-    press(page, "ArrowRight", "ArrowRight")
-    assert facts(page, "#relatives").keys() == {"kernels"}
-    press(page, "R")  # round the end, to the last relative
+    press(page, "ArrowRight", "ArrowRight", "R")  # round the end, to the last relative
     assert page.locator(f"{CHOSEN} .gutter").inner_text() == "bwd"
-    said = facts(page, "#relatives")
-    assert said.keys() == {"unmapped"} and said["unmapped"].endswith("of graph backward")
-    kernels = page.locator(".pane", has=pane(page, "kernels"))
-    assert kernels.locator("h2 .count").inner_text() == "unmapped"
-    expect(kernels.locator(".row", has_text="kernels of graph backward")).to_be_in_viewport()
-    kernels.locator(".list").evaluate("list => { list.scrollTop = 0 }")
-    expect(kernels.locator(".row", has_text="kernels of graph forward")).to_be_in_viewport()
-    page.set_viewport_size({"width": 1280, "height": 3000})
-    expect(kernels.locator(".node", has_text="erf")).to_be_in_viewport()
-    assert kernels.locator(".relative, .nearby").count() == 0
+    node = page.locator(f"{CHOSEN} b").inner_text()
+    page.locator("#relatives button").first.click()
+    assert pane(page, "kernels").locator(f"{CHOSEN} .gutter").inner_text() == "bwd"
+    said = facts(page, ".chosen")
+    assert node in said["post_grad"].split("  ")[0].split(", ")
+    assert f"model.py:{line_of('x.erf()')}" in said["source"].split(", ")
+    assert said["torch's mapping"] == "names no node"
+
+
+def test_a_line_that_calls_a_submodule_has_the_nodes_and_kernels_of_the_call(opened):
+    page = opened(INDUCTOR)
+    find(page, f"model.py:{line_of('self.self_attn(normed)')}")
+    while (more := page.locator("#relatives").get_by_role("button", name=" more")).count():
+        more.first.click()
+    listed = facts(page, "#relatives")
+    nodes = listed["pre_grad"].split(", ")
+    assert {"softmax", "softmax#2", "cat", "linear"} <= set(nodes)
+    assert not {"erf", "layer_norm"} & set(nodes)
+    assert "softmax" in listed["kernels"] and "softmax" in listed["kernels, bwd"]
+
+
+def test_the_culprits_statement_is_shown_and_found(opened):
+    page = opened("model.py:build/aot_joint")
+    page.locator(".finding").get_by_role("button", name="node.meta.pop(").click()
+    expect(pane(page, "source").locator(CHOSEN)).to_contain_text("node.meta.pop(")
+    find(page, "passes.py:13")
+    assert 'pop("stack_trace")' in pane(page, "source").locator(CHOSEN).inner_text()
+
+
+def test_find_leads_from_a_line_of_torch_to_the_finding_that_blames_it(opened, cells):
+    page = opened("model.py:build/export_nonstrict")
+    culprit = cells["export_nonstrict"].findings[-1].culprit
+    find(page, f"{culprit.file}:{culprit.line}")
+    assert facts(page, ".finding")["culprit"] == str(culprit)
+    assert page.locator("#unfound").inner_text() == ""
 
 
 def test_a_finding_shows_its_culprit_and_its_lineage(opened, cells):
@@ -394,6 +405,7 @@ def test_a_finding_shows_its_culprit_and_its_lineage(opened, cells):
     culprit, shown = cells["aot_joint"].findings[0].culprit, facts(page, ".finding")["culprit"]
     assert shown.startswith(f"{culprit.function} (") and shown.endswith(f".py:{culprit.line})")
     assert facts(page, "#lineage") == {
+        "called from": f"model.py:{line_of('x = layer(x)')}, model.py:{line_of('attended =')}",
         "source": f"model.py:{line_of('scores.softmax')}",
         "captured": f"softmax  {SENTENCES['aligned']}",
         "pass:forget_softmax": f"softmax  {SENTENCES['kept']}",

@@ -151,10 +151,12 @@ def test_a_strict_run_fails_and_names_the_defect(visit, tmp_path):
 def test_a_strict_audit_tells_its_new_causes_from_the_known_ones(visit, audited):
     page, report = visit(audited / "run.html"), read_report(audited / "run.json")
     assert page.locator("#cases a").all_text_contents() == ["failed", "failed"]
-    new, known = (
-        page.locator(f".example:has(.{mark}) code").all_text_contents() for mark in ("new", "known")
+    new, unexcused, known = (
+        page.locator(f".example:has(.{mark}) code").all_text_contents()
+        for mark in ("new", "unexcused", "known")
     )
-    assert [each.split()[0] for each in new] == ["forget", "misplace", "add_to_mul"]
+    assert [each.split()[0] for each in new] == ["forget", "misplace"]
+    assert [name.split()[0] for name in unexcused] == ["add_to_mul"]
     assert {*report.defects} - {*known} == {"replace-pattern-drops-metadata"}  # the pass called it
     for text in texts(audited):
         assert all(text.count(f" [{slug}]") == 1 for slug in known)

@@ -1,12 +1,14 @@
 """What was chosen stays in sight and in focus, in real Chromium at 1280 by 720."""
 
+import re
+
 import pytest
 from browsing import CHOSEN, expect, facts, pane, press, related
 from msgspec.structs import replace
 from sample_reports import format_1, large_report, report_of
 
 from conformance.data.results import Cell, Finding, Status
-from conformance.data.trace import Graph, GraphNode, KernelMap, Stage
+from conformance.data.trace import Frame, Graph, GraphNode, KernelMap, Launch, Stage
 
 LAPTOP = (1280, 720)
 # Whether the element is what one sees at both of its ends, with nothing over it.
@@ -134,4 +136,72 @@ def test_a_backward_node_lights_only_its_own_kernel_where_some_are_mapped(show):
     )
     pane(page, "post_grad").get_by_text("aten.mul").click()
     assert related(page, "kernels") == []
-    assert "1 of the 2 kernels of graph backward" in facts(page, "#relatives")["unmapped"]
+    assert facts(page, "#relatives") == {"kernels": "none"}
+    expect(pane(page, "kernels").get_by_text("lost: no node is known")).to_be_visible()
+
+
+def test_a_kernels_finding_chooses_its_call_and_names_nodes_as_the_rows_do(show):
+    names = {"mm": "mm", "relu_7": "relu", "mm_1": "mm"}
+    nodes = tuple(GraphNode(name, "call", f"aten.{op}.default") for name, op in names.items())
+    mm, mapping = "extern_kernels.mm", {"mm:1": ("mm",), "mm:2": ("relu_7", "mm_1")}
+    launches = (Launch(mm, "mm:1", (("mm",),)), Launch(mm, "mm:2", (("mm_1",),)))
+    kernels = KernelMap("forward", kernel_to_post=mapping, launches=launches)
+    stages = (
+        Stage("post_grad", graphs=(Graph("forward", "forward", nodes),)),
+        Stage("kernels", "post_grad", kernels=(kernels,)),
+    )
+    values = {"expected": ["mm_1"], "actual": ["mm_1", "relu_7"]}
+    finding = Finding("kernel_nodes", "leaked", "kernels", mm, graph="forward", **values)
+    cell = Cell("m", "inductor", Status.FAILED, (finding,), stages=stages)
+    page = show(report_of(cell), "m/inductor")
+    expect(page.locator(f"{CHOSEN} .text")).to_have_text("mm:2: mm#2")
+    said = facts(page, "#inspector")
+    assert (said["expected"], said["actual"]) == ("['mm#2']", "['mm#2', 'relu']")
+    assert said["torch's mapping"] == "relu, mm#2"
+
+
+def test_what_is_out_of_sight_is_counted(show):
+    page = show(crowded(), size=LAPTOP)
+    causes, pipelines = page.locator("#overview .hint").all()
+    whole = "all => all.filter(li => li.getBoundingClientRect().bottom <= bottom + 4).length"
+    box = page.locator("#all-causes").bounding_box()
+    seen = page.locator("#all-causes li").evaluate_all(
+        whole.replace("<= bottom", f"<= {box['y'] + box['height']}")
+    )
+    expect(causes).to_have_text(f"↓ {60 - seen} more causes")
+    expect(causes).to_be_in_viewport()
+    page.locator("#all-causes").evaluate("list => { list.scrollTop = 9999 }")
+    expect(causes).to_have_text(re.compile(r"^↑ \d+ more causes$"))
+    expect(pipelines).to_have_text(re.compile(r"^→ \d+ more pipelines$"))
+    page.locator("#pipeline").select_option("symbolic")
+    expect(pipelines).to_be_hidden()
+    hint = show(report_of(with_stages(9)), "large/aot_joint", LAPTOP).locator("#cell .hint:visible")
+    expect(hint).to_have_text("← 5 more stages")
+
+
+def test_a_cell_that_is_opened_through_a_cause_opens_on_that_cause(show):
+    findings = tuple(Finding(check, "wrong") for check in ("first", "second", "third"))
+    page = show(report_of(Cell("m", "dynamo", Status.FAILED, findings)), size=LAPTOP)
+    page.locator("#all-causes li", has_text="second").locator(".where").click()
+    expect(page.get_by_role("button", name="Clear filters")).to_be_visible()
+    page.locator("#cases a").click()
+    expect(page.locator(".finding b")).to_have_text("new: second wrong")
+    press(page, "Escape")
+    page.locator("#topic").select_option("third")
+    page.locator("#cases a").click()
+    expect(page.locator(".finding b")).to_have_text("new: third wrong")
+
+
+def test_a_long_missing_stack_shows_its_innermost_frame(show):
+    (cell,) = large_report(20).cells
+    stack = tuple(Frame("/project/model.py", n, "forward", f"call_{n}()") for n in range(1, 31))
+    finding = replace(cell.findings[0], check="stack_trace", stack=stack)
+    page = show(report_of(replace(cell, findings=(finding,))), "large/aot_joint", LAPTOP)
+    expect(page.locator(".frame", has_text="call_30()")).to_be_in_viewport(ratio=0.9)
+
+
+def test_at_a_phones_width_a_causes_name_has_room(show):
+    page = show(format_1(), size=(390, 800))
+    for name in page.locator("#all-causes code").all():
+        assert name.bounding_box()["width"] > 300 and name.bounding_box()["height"] < 40
+    assert page.evaluate("document.documentElement.scrollWidth") == 390

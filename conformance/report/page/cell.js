@@ -48,6 +48,7 @@ class CellPage {
   // Show what the address asks for. With no wish, that is the first finding or the first node's line.
   restore({ pane: title, row: name, finding: number, hide }) {
     const hidden = hide?.split(",") ?? [];
+    updateHints();
     this.panes.forEach((pane, index) => this.show(pane, !hidden.includes(String(index))));
     const indexIn = (pane) => pane.rows.findIndex((_, each) => rowName(pane, each) === name);
     const pane = this.panes.find((each) => each.title === title && indexIn(each) >= 0);
@@ -104,6 +105,7 @@ class CellPage {
   show(pane, shown) {
     pane.root.hidden = !shown;
     pane.toggle.ariaPressed = shown;
+    updateHints();
     pane.draw();
   }
 
@@ -155,8 +157,7 @@ class CellPage {
     const relate = relationTo(this, row ?? {}, pane === this.source);
     for (const each of this.panes) each.highlight(relate, each === pane ? index : -1);
     inspect(this, pane, row, finding); // before scrolling, as the panes get the height that it leaves
-    const gaps = mappingGaps(this, row ?? {});
-    for (const each of this.panes) each.showRelatives(row?.backward, gaps);
+    for (const each of this.panes) each.showRelatives(row?.backward);
     this.current = pane ?? this.current;
     pane?.list.focus({ preventScroll: true });
     pane?.bringIntoSight();
@@ -197,8 +198,12 @@ class CellPage {
         .toLowerCase().includes(wanted);
     const searches = [[this.source, isLine], ...[this.current, ...this.panes].map((each) => [each, hasText])];
     const [pane, test] = searches.find(([each, matches]) => each?.rows.some(matches)) ?? [];
+    // The report holds none of torch's source, but a line of it may be a culprit's.
+    const blames = ({ facts }) => facts.some(([name, text]) => name === "culprit" && text.toLowerCase().includes(wanted));
+    const finding = pane ? null : this.findings.find(blames);
     const missing = /\.py:\d+$/.test(wanted) ? "No function that ran has that line" : "Not found";
-    byId("unfound").textContent = pane ? "" : missing;
+    byId("unfound").textContent = pane || finding ? "" : missing;
+    if (finding) this.openFinding(finding);
     if (pane) this.choose(pane, pane.next(test, step));
     byId("find").focus();
   }

@@ -23,7 +23,7 @@ from conformance.report.wording import (
     split_lines,
 )
 
-Mark = Literal["new", "known", "drift"]
+Mark = Literal["new", "unexcused", "known", "drift"]
 
 
 class CauseView(Plain, frozen=True, omit_defaults=False):
@@ -47,8 +47,9 @@ class FindingView(Plain, frozen=True, omit_defaults=False):
     message: str
     facts: Facts
     frames: list[FrameView]  # of a faulty stack trace, in the place of its two values
-    place: Place | None  # of its node, or else of its line
+    place: Place | None  # of its node or kernel, or else of its line
     line: int | None  # the row of the source pane
+    culprit_line: int | None  # the same, if the culprit is the user's code
 
 
 class CellView(Plain, frozen=True, omit_defaults=False):
@@ -67,7 +68,8 @@ def view_cause(findings: Sequence[Finding], title: str, defects: dict[str, str])
         headline, summary = spell_out(write_headline(findings)), spell_out(defects.get(slug, ""))
         return CauseView("known", spell_out(slug), headline, summary, first.strict)
     name = format_culprit(first.culprit) if first.culprit else ""
-    return CauseView("new", spell_out(name), spell_out(title), "", is_strict=False)
+    mark: Mark = "unexcused" if first.cause else "new"
+    return CauseView(mark, spell_out(name), spell_out(title), "", is_strict=False)
 
 
 def view_cell(
@@ -107,26 +109,30 @@ def _view_finding(
     stages: StagePanes,
     defects: dict[str, str],
 ) -> FindingView:
-    line = source.row_of.get((finding.file, finding.line)) if stages.panes else None
+    row_of, culprit = source.row_of if stages.panes else {}, finding.culprit
+    line = row_of.get((finding.file, finding.line))
     on_line = None if line is None else (0, line)
     frames = [
         FrameView(
             sign,
             spell_out(locate_frame(frame)),
             spell_out(frame.text),
-            source.row_of.get((frame.file, frame.line)) if stages.panes else None,
+            row_of.get((frame.file, frame.line)),
         )
         for sign, frame in merge_stacks(finding, cell.sources)
     ]
     # The page adds the summary of a defect that its cause is named after.
     summary = "" if finding.defect else defects.get(finding.cause or "", "")
-    facts = (*list_origin(finding, summary), *list_evidence(finding, values=not frames))
+    expected, actual = (stages.rename_nodes(finding, v) for v in (finding.expected, finding.actual))
+    evidence = list_evidence(replace(finding, expected=expected, actual=actual), values=not frames)
+    facts = (*list_origin(finding, summary), *evidence)
     return FindingView(
         cause,
         spell_out(describe_finding(finding)),
         spell_out(finding.message),
         tuple((name, spell_out(value)) for name, value in facts),
         frames,
-        stages.places.get((finding.stage, finding.graph, finding.node), on_line),
+        stages.locate(finding) or on_line,
         line,
+        row_of.get((culprit.file, culprit.line)) if culprit else None,
     )

@@ -31,6 +31,11 @@ function frameList(page, frames) {
   return [legend, element("div", "frames", ...drawn)];
 }
 
+function culpritCode(page, { culprit_line: line }) {
+  if (line === null) return [];
+  return [["its code", button(page.source.rows[line].text.trim(), () => page.choose(page.source, line))]];
+}
+
 function findingBlock(page, row, finding) {
   const { mark, name, summary, is_strict: isStrict } = finding.cause;
   const position = element("span", "badge", `${finding.number} of ${page.findings.length}`);
@@ -41,7 +46,7 @@ function findingBlock(page, row, finding) {
     element("pre", "", position, element("b", "", `${mark}: ${finding.headline}`)),
     element("pre", "", finding.message),
     factList([
-      ...finding.facts,
+      ...finding.facts.flatMap((fact) => [fact, ...(fact[0] === "culprit" ? culpritCode(page, finding) : [])]),
       ...(finding.frames.length ? [["frames", ...frameList(page, finding.frames)]] : []),
       ...(mark === "known" ? [["defect", `${name}: ${summary}`]] : []),
       ...otherFindings(page, row, finding),
@@ -61,9 +66,9 @@ function lineage(page, pane, row) {
     const stage = page.panes[parents[0][0]].title;
     steps.unshift([stage, ...joined(links, ", "), more, why(rowAt(parents[0]))]);
   }
-  const lines = (row.lines ?? []).map((index) => [0, index]);
-  const links = lines.map((each) => link(rowAt(each).name.split("/").at(-1), each));
-  if (links.length) steps.unshift(["source", ...joined(links, ", ")]);
+  const lineLink = (index) => link(rowAt([0, index]).name.split("/").at(-1), [0, index]);
+  if (row.lines) steps.unshift(["source", ...joined(row.lines.map(lineLink), ", ")]);
+  if (row.callers) steps.unshift(["called from", ...joined(row.callers.map(lineLink), ", ")]);
   return steps;
 }
 
@@ -88,6 +93,7 @@ function inspect(page, pane, row, finding) {
     ...(finding ? [findingBlock(page, row, finding)] : []),
     ...(row ? [rowBlock(page, pane, row)] : []),
   );
-  byId("inspector").querySelector("del, ins")?.scrollIntoView({ block: "nearest" });
   byId("inspector").scrollTop = 0;
+  // The innermost frame that differs says most, and comes last.
+  [...byId("inspector").querySelectorAll("del, ins")].at(-1)?.scrollIntoView({ block: "nearest" });
 }

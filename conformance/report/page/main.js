@@ -69,5 +69,7 @@ addEventListener("keyup", () => {
   keyIsHeld = false;
   page?.remember("replace");
 });
+addEventListener("scroll", updateHints, true);
+addEventListener("resize", updateHints);
 history.scrollRestoration = "manual"; // or a reload would scroll away from a filter's matches
 route();

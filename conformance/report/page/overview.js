@@ -8,6 +8,12 @@ const [tableStop, causeStop] = [new TabStop(links), new TabStop(causeLinks)];
 
 const pathOf = (link) => `${link.dataset.case}/${link.dataset.pipeline}`;
 
+// A cell opens at its first finding, unless the table is filtered by a later one's cause or check.
+function findingOf({ dataset: cell }, topic) {
+  const number = Number(cell.findings.split(" ")[cell.topics.split("\n").indexOf(topic)]);
+  return number > 1 ? number : null;
+}
+
 function readFilters() {
   const pressed = statusButtons.filter((each) => each.ariaPressed === "true");
   const status = pressed.map((each) => each.value).join();
@@ -37,6 +43,7 @@ function filter(how) {
   const rows = new Set(matching.map((link) => link.closest("tr")));
   for (const link of links) {
     link.classList.toggle("faded", !kept.has(link));
+    link.href = addressOf(pathOf(link), { finding: findingOf(link, topic) });
     link.closest("tr").hidden = !rows.has(link.closest("tr"));
   }
   const columns = new Set([0, ...matching.map((link) => link.parentElement.cellIndex)]);
@@ -47,6 +54,7 @@ function filter(how) {
   byId("clear").hidden = !chosen;
   byId("back").href = addressOf("", filters);
   remember(addressOf("", filters), [chosen], how);
+  updateHints();
   if (!how) return;
   byId("table").scrollTo(0, 0);
   showMatches();

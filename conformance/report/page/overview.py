@@ -18,7 +18,15 @@ class ListedCell:
     index: int
     cell: Cell
     groups: list[list[Finding]] = field(default_factory=list)
-    topics: list[str] = field(default_factory=list)
+    # Each check and cause, with the number of its first finding. An error has 0.
+    topics: dict[str, int] = field(default_factory=dict)
+
+    def add_group(self, topic: str, findings: list[Finding]) -> None:
+        first = sum(map(len, self.groups)) + 1
+        self.groups.append(findings)
+        self.topics[topic] = first
+        for number, finding in enumerate(findings, first):
+            self.topics.setdefault(finding.check, number)
 
 
 @dataclass(frozen=True)
@@ -42,7 +50,7 @@ class CauseRow:
 def list_causes(report: Report) -> tuple[list[CauseRow], list[ListedCell]]:
     """Return the rows of causes, new ones first, and every cell with its findings by cause."""
     listed = {
-        (cell.case, cell.pipeline): ListedCell(index, cell, topics=_list_checks(cell))
+        (cell.case, cell.pipeline): ListedCell(index, cell)
         for index, cell in enumerate(report.cells)
     }
     new: list[CauseRow] = []
@@ -67,15 +75,14 @@ def list_causes(report: Report) -> tuple[list[CauseRow], list[ListedCell]]:
         )
         (known if cause.defect else new).append(row)
         for entry, (_, findings) in zip(its_cells, cause.by_cell, strict=True):
-            entry.groups.append(findings)
-            entry.topics.append(row.topic)
+            entry.add_group(row.topic, findings)
     for number, (cells, title) in enumerate(zip(broken, _title_errors(broken), strict=True), 1):
         first, topic = cells[0], f"error {number}"
         count, where = format_count(len(cells), "cell"), _name_places(cells, report)
         opens = listed[first.case, first.pipeline].index
         new.append(CauseRow(topic, first.status, title, count, "", title, where, opens))
         for cell in cells:
-            listed[cell.case, cell.pipeline].topics.append(topic)
+            listed[cell.case, cell.pipeline].topics[topic] = 0
     return [*new, *known], list(listed.values())
 
 
@@ -94,10 +101,6 @@ def _title_errors(groups: list[list[Cell]]) -> list[str]:
     reasons = [split_reason(cells[0]) for cells in groups]
     starts = [" ".join(lines[:3]) for lines in reasons]
     return tell_apart(starts, ["\n".join(reversed(lines)) for lines in reasons])
-
-
-def _list_checks(cell: Cell) -> list[str]:
-    return sorted({finding.check for finding in cell.findings})
 
 
 def _name_places(cells: list[Cell], report: Report) -> str:

@@ -78,15 +78,13 @@ class Pane {
     this.related = this.holdsKernels ? this.litNodes.length : close.length; // not lines of code
   }
 
-  // Scroll to the chosen row, or to a relative of its phase, or to the kernels that are unmapped.
-  showRelatives(backward, gaps) {
+  // Scroll to the chosen row, or to a relative of its phase.
+  showRelatives(backward) {
     const candidates = [...this.litNodes, ...this.relatives];
     const samePhase = candidates.find((index) => !this.rows[index].backward === !backward);
-    const isGap = (row) => row.kind === "heading" && gaps.includes(row.unmapped);
-    const gap = this.related ? -1 : this.rows.findIndex(isGap);
-    const target = [this.chosen, gap, samePhase, candidates[0]].find((index) => index >= 0);
+    const target = [this.chosen, samePhase, candidates[0]].find((index) => index >= 0);
     if (target !== undefined) this.reveal((this.cursor = target));
-    this.count.textContent = gap >= 0 ? "unmapped" : this.related ? `${this.related} related` : "";
+    this.count.textContent = this.related ? `${this.related} related` : "";
     this.draw();
   }
 

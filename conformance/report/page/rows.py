@@ -1,8 +1,8 @@
 """The panes of the page, and their rows.
 
 Two rows are related if they come from the same eager call. Where either has none, they are related
-if they come from the same source line. A forward kernel is related to a backward node
-only if it holds that node.
+if they come from the same source line. A line also has the rows of the modules and functions
+that it calls. A forward kernel is related to a backward node only if it holds that node.
 """
 
 from typing import Literal
@@ -25,10 +25,10 @@ class Row(Plain, frozen=True):
     whole: str = ""  # the label and the note, where they are abbreviated
     calls: tuple[int, ...] = ()
     lines: tuple[int, ...] = ()  # rows of the source pane
+    callers: tuple[int, ...] = ()  # the same, for the lines that led to those; outermost first
     parents: tuple[Place, ...] = ()
     origin: str = ""  # how it came from its parents, or from eager
     backward: bool = False  # it is of the backward, or recomputed there
-    unmapped: str = ""  # for a node in no kernel: which kernels of its graph have no mapping
     faulty: bool = False
     facts: Facts = ()
 

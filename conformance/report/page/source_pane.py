@@ -1,4 +1,4 @@
-"""The source of a case: the functions that ran, with the model's own files first."""
+"""The source of a case: the functions that ran or are culprits, the model's own files first."""
 
 import ast
 from collections import defaultdict
@@ -58,8 +58,11 @@ class SourcePane:
 def _list_lines(cell: Cell) -> Iterator[LineKey]:
     for _, node in (pair for stage in cell.stages for pair in stage.nodes()):
         if frame := node.true_frame or node.frame:
-            yield frame.file, frame.line
-    yield from ((finding.file, finding.line) for finding in cell.findings)
+            yield from ((shown.file, shown.line) for shown in (*node.true_callers, frame))
+    for finding in cell.findings:
+        yield finding.file, finding.line
+        if finding.culprit:
+            yield finding.culprit.file, finding.culprit.line
 
 
 def _name_file(file: str, files: list[str]) -> str:

@@ -1,19 +1,19 @@
 """A pane for each stage of a cell: its graphs or its kernels, or why it has none."""
 
 import re
-from collections.abc import Iterator, Mapping
-
-from msgspec.structs import replace
+from collections.abc import Iterable, Iterator, Mapping
 
 from conformance.baselines.snapshots.text import node_labels
 from conformance.data.annotations import annotation_text
 from conformance.data.claims import claims_backward, provenance, provenance_text
-from conformance.data.results import Cell
-from conformance.data.trace import Graph, GraphNode, KernelMap, Stage
+from conformance.data.results import Cell, Finding
+from conformance.data.trace import Frame, Graph, GraphNode, Stage
 from conformance.judge.tying.origins import SENTENCES
+from conformance.report.launches import KernelCall, find_lowered_graphs, list_kernel_calls
 from conformance.report.page.abbreviation import ShortAnnotations, abbreviate
-from conformance.report.page.kernel_rows import describe_unmapped, make_kernel_rows
+from conformance.report.page.kernel_rows import make_kernel_rows
 from conformance.report.page.rows import LineKey, NodeKey, Pane, Place, Row
+from conformance.report.places import find_first_nodes
 from conformance.report.wording import (
     format_count,
     format_frame,
@@ -30,7 +30,10 @@ class StagePanes:
 
     def __init__(self, cell: Cell, source_rows: Mapping[LineKey, int]) -> None:
         self.panes: list[Pane] = []
-        self.places: dict[NodeKey, Place] = {}
+        self._places: dict[NodeKey, Place] = {}
+        self._kernel_calls: dict[tuple[str | None, str | None], list[KernelCall]] = {}
+        self._cell = cell
+        self._first_nodes = find_first_nodes(cell)
         self._source_rows = source_rows
         self._by_id: dict[int, Place] = {}  # the nodes of the stages so far
         self._notes = ShortAnnotations(
@@ -54,6 +57,26 @@ class StagePanes:
                 Pane(title, self._make_rows(stage), subtitle, notice, bool(stage.kernels))
             )
 
+    def locate(self, finding: Finding) -> Place | None:
+        """Return the row of a finding's node or kernel, or else the heading of its kernels."""
+        place = self._places.get((finding.stage, finding.graph, finding.node))
+        calls = self._kernel_calls.get((finding.stage, finding.graph), [])
+        fits = {
+            number: _rate_fit(finding, call)
+            for number, call in enumerate(calls, start=1)
+            if call.launch.kernel.removeprefix("torch.ops.") == finding.op
+        }
+        return place and (place[0], place[1] + max(fits, key=fits.__getitem__, default=0))
+
+    def rename_nodes(self, finding: Finding, value: object) -> object:
+        """Name the nodes in a value of a kernel's finding as their rows do."""
+        stages = (stage for stage in self._cell.stages if stage.name == finding.stage)
+        parent = next((stage.parent for stage in stages if stage.kernels), None)
+        if parent is None or not isinstance(value, list):
+            return value
+        labels = self._labels[parent]
+        return [labels.get((finding.graph or "", str(name)), name) for name in value]
+
     def _make_rows(self, stage: Stage) -> list[Row]:
         pane = len(self.panes) + 1
         rows: list[Row] = []
@@ -64,31 +87,22 @@ class StagePanes:
                 node.name: self._labels[stage.name][graph.name, node.name] for node in graph.nodes
             }
             for node in graph.nodes:
-                self.places[stage.name, graph.name, node.name] = pane, len(rows)
+                self._places[stage.name, graph.name, node.name] = pane, len(rows)
                 rows.append(self._make_row(stage, graph, node, labels))
-        self._by_id |= {n.id: self.places[stage.name, g.name, n.name] for g, n in stage.nodes()}
+        self._by_id |= {n.id: self._places[stage.name, g.name, n.name] for g, n in stage.nodes()}
+
+        def find_row(graph: str, node: str) -> tuple[Place, Row]:
+            pane, index = place = self._places[stage.parent, graph, node]
+            return place, self.panes[pane - 1].rows[index]
+
+        lowered = find_lowered_graphs(self._cell, stage)
         for kernels in stage.kernels:
-            self.places[stage.name, kernels.graph, None] = pane, len(rows)
-            lowered = self._find_lowered(stage, kernels)
-            rows += make_kernel_rows(kernels, lowered)
-            self._mark_unmapped(kernels, lowered)
+            calls = list(list_kernel_calls(kernels, lowered))
+            self._kernel_calls[stage.name, kernels.graph] = calls
+            self._places[stage.name, kernels.graph, None] = pane, len(rows)
+            backward = kernels.graph in lowered and lowered[kernels.graph].role == "backward"
+            rows += make_kernel_rows(kernels, calls, find_row, backward=backward)
         return rows
-
-    def _mark_unmapped(self, kernels: KernelMap, lowered: dict[str, tuple[Place, Row]]) -> None:
-        """Tell each node that no kernel is mapped to what its graph's mapping lacks."""
-        mapped = {name for names in kernels.kernel_to_post.values() for name in names}
-        gap = describe_unmapped(kernels)
-        for name, ((pane, index), row) in lowered.items():
-            if gap and name not in mapped:
-                self.panes[pane - 1].rows[index] = replace(row, unmapped=gap)
-
-    def _find_lowered(self, stage: Stage, kernels: KernelMap) -> dict[str, tuple[Place, Row]]:
-        """Return the place and row of each node that these kernels were built from, by name."""
-        return {
-            node: ((pane, row), self.panes[pane - 1].rows[row])
-            for (of, graph, node), (pane, row) in self.places.items()
-            if node and (of, graph) == (stage.parent, kernels.graph)
-        }
 
     def _make_row(self, stage: Stage, graph: Graph, node: GraphNode, labels: dict[str, str]) -> Row:
         def short(name: str) -> str:
@@ -101,7 +115,8 @@ class StagePanes:
             "output": ("return", f" {arguments}"),
         }.get(node.kind, (short(node.name), "".join(f" = {name}" for name in node.subgraphs)))
         frame = node.true_frame or node.frame
-        source_row = self._source_rows.get((frame.file, frame.line)) if frame else None
+        _, first = self._first_nodes.get(node.call, (graph, node))
+        facts = _list_facts(node, "first graph's" if self._cell.stages[0].is_truth else "eager's")
         annotation = f" {annotation_text(node.annotation)}" if node.annotation else ""
         # Show both: where values contradict the lineage, the tie differs from how it was derived.
         hows = dict.fromkeys(filter(None, (node.derived, node.tie)))
@@ -114,13 +129,25 @@ class StagePanes:
             note=spell_out(self._notes(node.annotation)),
             whole=spell_out(labels[node.name] + annotation),
             calls=() if node.call is None else (node.call,),
-            lines=() if source_row is None else (source_row,),
+            lines=self._find_lines([frame] if frame else []),
+            callers=self._find_lines(first.true_callers),
             parents=tuple(self._by_id[p.id] for p in node.parents if p.id in self._by_id),
             origin=spell_out("; ".join(SENTENCES.get(how, how) for how in hows)),
             backward=graph.role == "backward" or claims_backward(graph, node),
             faulty=bool(node.faulty),
-            facts=tuple((name, spell_out(value)) for name, value in _list_facts(node) if value),
+            facts=tuple((name, spell_out(value)) for name, value in facts if value),
         )
+
+    def _find_lines(self, frames: Iterable[Frame]) -> tuple[int, ...]:
+        rows = (self._source_rows.get((frame.file, frame.line)) for frame in frames)
+        return tuple(row for row in rows if row is not None)
+
+
+def _rate_fit(finding: Finding, call: KernelCall) -> tuple[bool, bool]:
+    """Rate how well a finding about a kernel fits one of its calls: by its nodes, then its line."""
+    names = sorted({place[0] for place in call.launch.computes})
+    lines = {node.frame.line for _, node in call.nodes if node.frame}
+    return names == finding.expected, finding.line in lines
 
 
 def _write_notice(stage: Stage, cell: Cell) -> str:
@@ -144,14 +171,14 @@ def _write_notice(stage: Stage, cell: Cell) -> str:
     )
 
 
-def _list_facts(node: GraphNode) -> Iterator[tuple[str, str]]:
-    """Yield what the node claims, and what eager says where that differs."""
+def _list_facts(node: GraphNode, truth: str) -> Iterator[tuple[str, str]]:
+    """Yield what the node claims, and its true line where that differs. `truth` says whose."""
     absent = "none" if node.kind == "call" else ""
     claimed = format_frame(node.frame) if node.frame else ""
     yield "FX name", node.name
     yield "stack trace", claimed or absent
     if node.true_frame and format_frame(node.true_frame) != claimed:
-        yield "eager's line", format_frame(node.true_frame)
+        yield f"{truth} line", format_frame(node.true_frame)
     yield "annotation", annotation_text(node.annotation) if node.annotation else absent
     yield "modules", " > ".join(f"{m.path or 'unnamed'} ({m.type})" for m in node.module_calls)
     yield "source fn", node.function or ""
