@@ -12,7 +12,7 @@ from conformance.report.wording import spell_out
 
 # Each subcommand is the `command` of the file with its name in `commands/`.
 _COMMANDS_BY_JOB = {
-    "Check your own code": ("audit", "watch"),
+    "Check your own code": ("audit", "watch", "profile"),
     "Run a suite of cases": ("run", "list"),
     "Look into findings": ("show", "reproduce", "report"),
     "Compare releases of torch": ("compare", "diff", "bisect", "on", "clean"),

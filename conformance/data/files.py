@@ -27,12 +27,12 @@ _UTF_16 = re.compile(rb"\xff\xfe|\xfe\xff|([^\0]\0){2}|(\0[^\0]){2}")
 
 def read_text(path: Path) -> str:
     """Read UTF-8 text, with or without a byte-order mark, and with any kind of line end."""
-    return _decode(path, _read_bytes(path))
+    return _decode(path, read_bytes(path))
 
 
 def read_source(path: Path) -> bytes:
     """Read a Python file's bytes, and raise unless they are UTF-8 or declare their encoding."""
-    data = _read_bytes(path)
+    data = read_bytes(path)
     with suppress(SyntaxError, UnicodeDecodeError):
         if "\0" not in decode_source(data):
             return data
@@ -40,7 +40,7 @@ def read_source(path: Path) -> bytes:
     return data
 
 
-def _read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path) -> bytes:
     try:
         return path.read_bytes()
     except OSError as error:
@@ -162,7 +162,7 @@ def write_without_loss(
     """
     data, target, numbers = _encode(content), path, count(2)
     while os.path.lexists(target):
-        if target.is_file() and (_read_bytes(target) == data or supersedes(target)):
+        if target.is_file() and (read_bytes(target) == data or supersedes(target)):
             break
         target = path.with_stem(f"{path.stem}.{next(numbers)}")
     write_atomically(target, data)
@@ -171,7 +171,7 @@ def write_without_loss(
 
 def write_with_backup(path: Path, content: str | bytes) -> None:
     """Write a file that users go on to edit. If it holds another text, keep that in `NAME.bak`."""
-    old = _read_bytes(path) if path.exists() and not is_stream(path) else b""
+    old = read_bytes(path) if path.exists() and not is_stream(path) else b""
     if old not in (b"", _encode(content)):
         backup = write_without_loss(path.with_name(f"{path.name}.bak"), old)
         print(f"the earlier {path} is kept as {backup}", file=sys.stderr)

@@ -1,7 +1,9 @@
 """Recognising the files that we write, so that an output never overwrites anything else."""
 
 import codecs
+import gzip
 import re
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,6 +30,7 @@ JUNIT = Kind("a JUnit report", r'<\?xml .*\?>\s*<testsuites>\s*<testsuite name="
 DIFF_JSON = Kind("a JSON diff", _FORMAT + '"old":')
 DIFF_MARKDOWN = Kind("a Markdown diff", r"## From torch \S+( at \S+)? \([\w ]+\) to torch ")
 UPDATE = Kind("the summary of an update", rf"({DIFF_MARKDOWN.start}|## Snapshots of torch \S+ \()")
+TRACE = Kind("a trace", r'\{"annotatedBy":"fx-conformance"')
 SCRIPT = Kind("a reproducer", r"# Fails on torch \S+, [\w ]+: ")
 
 
@@ -36,8 +39,11 @@ def require_replaceable(path: Path, kind: Kind) -> None:
     try:
         if is_stream(path) or not path.exists():
             return
-        with path.open("rb") as file:
+        is_gzipped = kind is TRACE and path.suffix == ".gz"
+        with gzip.open(path) if is_gzipped else path.open("rb") as file:
             head = file.read(_HEAD).removeprefix(codecs.BOM_UTF8)
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        head = b"something else"
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
     if head and not re.match(kind.start, head.decode(errors="replace")):

@@ -21,7 +21,7 @@ CASES = (
     "provenance/mm_plus_bias",
     "sources/training_mutation",
 )
-WITH_EXAMPLES = ("your-model", "findings", "toolchains", "watching")
+WITH_EXAMPLES = ("your-model", "findings", "toolchains", "watching", "profiling")
 WITH_CASES = ("running", "extending", "upgrading")
 NEEDS_A_GPU = ("cuda",)
 AOT = "_functorch/_aot_autograd"

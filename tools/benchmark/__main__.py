@@ -4,7 +4,7 @@ import click
 
 from conformance.report.tables import Table
 from conformance.report.terminal import make_console, print_table
-from tools.benchmark import commands, large_model, matching, scaling, watch, witness
+from tools.benchmark import commands, large_model, large_traces, matching, scaling, watch, witness
 
 _PARTS = {
     "suite": commands.measure_suite,
@@ -21,6 +21,7 @@ _PARTS = {
     "watch": watch.measure_time,
     "watch_memory": watch.measure_memory,
     "watch_scaling": watch.measure_scaling,
+    "profile": large_traces.measure,
 }
 
 
