@@ -19,6 +19,7 @@ from conformance.run import warm
 from conformance.run.cell import CellRequest, run_cell
 from conformance.run.isolation import run_isolated
 from conformance.torch_internals.entries import Attribute, Local, Module
+from conformance.torch_internals.hooks import hooked
 from conformance.torch_internals.names import TABLE, Internals
 from conformance.torch_internals.self_test import broken_entries
 
@@ -105,3 +106,10 @@ def test_it_leaves_the_process_that_forks_the_cells_untouched():
         "assert not [each for each in set(sys.modules) - before if each.startswith('torch')]"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_hooked_function_keeps_the_attributes_that_torch_calls():
+    name = Internals.trace_body
+    clear_cache = name.get().clear_cache
+    with hooked((name, lambda trace, operation: trace(operation))):
+        assert getattr(name.owner, name.attribute).clear_cache is clear_cache

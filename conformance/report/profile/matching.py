@@ -98,7 +98,7 @@ def _settle(origins: list[Origin]) -> tuple[Origin, str]:
         return Origin(), "they are no launch that the watch saw"
     if any(origin.as_args() != origins[0].as_args() for origin in origins[1:]):
         return Origin(), "the trace does not say which of several launches they are"
-    return origins[0], "" if origins[0].lines else "their nodes come from no line"
+    return origins[0], "" if origins[0].lines else "their nodes are from no line of yours"
 
 
 def _align(ran: Sequence[str], launched: Sequence[str]) -> list[list[int]]:
