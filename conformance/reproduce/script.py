@@ -118,6 +118,7 @@ class CaseWriter:
             in_place=source.procedures.issuperset(chain(*stages.values())),
             has_backward=role == "backward" or first.kind == "raised",
             behaviour=first.check if first.check in RESULT_CHECKS else None,
+            draws_python_random="python-random" in first.traits,
             role=role,
             in_graph=first.graph is not None,
             node=find_node(self.cell, first)[1] is not None,
