@@ -12,7 +12,7 @@ from support import REPOSITORY, write
 from conformance.baselines.suite import Suite
 from conformance.data.errors import InputError
 from conformance.data.results import Cell, Finding, Status
-from tools.patched.judging import find_problems, list_ended, summarize_suite
+from tools.patched.judging import find_problems, list_ended, set_aside_uncovered, summarize_suite
 from tools.patched.torch_copy import TorchCopy, read_patch
 
 PATCHES = [read_patch(file) for file in sorted(REPOSITORY.glob("patches/*.patch"))]
@@ -134,3 +134,17 @@ def test_the_summary_counts_cells_that_a_changed_snapshot_has_failed():
         "1 of the 2 readers' cases pass; what remains: lost",
         "results differ from eager's in 1 cells; what remains: bad-sum",
     ]
+
+
+def test_a_patch_alone_may_uncover_only_another_entry():
+    ended = [defect for defect in DEFECTS if defect.slug == "copy-loses-metadata"]
+    findings = (
+        Finding("module_stack", "wrong", "joint", node="sin", known="other"),
+        Finding("expect", "wrong", "joint", node="sin", field="module_stack"),
+        Finding("known_defect", "spread", expected="third"),
+        Finding("expect", "wrong", "joint", node="cos", field="module_stack"),
+        Finding("known_defect", "spread", expected="copy-loses-metadata"),
+    )
+    report, uncovered = set_aside_uncovered(report_of(Cell(*PIN, Status.FAILED, findings)), ended)
+    assert uncovered == ["other", "third"]
+    assert report.cells[0].unexplained == findings[3:]

@@ -16,7 +16,7 @@ from conformance.baselines.suite import Suite
 from conformance.data.errors import InputError, unknown
 from conformance.data.results import Report
 from conformance.report.json_file import read_report
-from tools.patched.judging import find_problems, list_ended, summarize_suite
+from tools.patched.judging import find_problems, list_ended, set_aside_uncovered, summarize_suite
 from tools.patched.torch_copy import Patch, TorchCopy, read_patch
 from tools.project import CASES, REPORTS, run
 
@@ -25,6 +25,12 @@ PATCHES = Path("patches")
 COPY = Path("build/patched")
 OUTPUT = REPORTS / "patched"
 STEPS = ("alone", "tests", "suite")
+WITHOUT_TEST = {
+    "extern-kernel-mapped-to-an-alias": "`reproduce` writes no script about a kernel's nodes",
+    "no-op-removal-overwrites-producer": (
+        "its nodes stand for two calls, and the test demands the line of the one that a fix drops"
+    ),
+}
 
 
 @click.command(help=__doc__)
@@ -95,9 +101,11 @@ def check_alone(
         pipelines = sorted({f"--pipeline={defect.pipeline}" for defect in ended})
         with copy.patched([patch]):
             report = run_cases(copy, patch.root, [*files, *pipelines, "-n0"])
+        report, uncovered = set_aside_uncovered(report, ended)
         problems = [f"{patch.root} alone: {problem}" for problem in find_problems(report, ended)]
         outcome = "has problems" if problems else f"ends {', '.join(d.slug for d in ended)}"
-        click.echo(f"{patch.file.name} {outcome}")
+        also = f", and uncovers more of {', '.join(uncovered)}" if uncovered else ""
+        click.echo(f"{patch.file.name} {outcome}{also}")
         yield from problems
 
 
@@ -107,6 +115,9 @@ def check_tests(copy: TorchCopy, patches: list[Patch]) -> Iterator[str]:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     for patch in patches:
+        if reason := WITHOUT_TEST.get(patch.root):
+            click.echo(f"{patch.root} has no test: {reason}")
+            continue
         file = folder / f"test_{patch.root.replace('-', '_')}.py"
         command = ["conformance", "reproduce", "--defect", patch.root, "--test", str(file)]
         written = run_module(command, os.environ)

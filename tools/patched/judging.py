@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from msgspec.structs import replace
+
 from conformance.baselines.defects import Defect
 from conformance.data.results import RESULT_CHECKS, Cell, Finding, Report, Status
 from conformance.report.wording import describe_finding, join_names, name_cells
@@ -36,6 +38,37 @@ def find_problems(report: Report, ended: Sequence[Defect]) -> Iterator[str]:
     for defect in ended:
         if (defect.case, defect.pipeline) not in ran:
             yield f"{defect.case} [{defect.pipeline}], which pins {defect.slug}, did not run"
+
+
+def set_aside_uncovered(report: Report, ended: Sequence[Defect]) -> tuple[Report, list[str]]:
+    """Return the report without the findings that only repeat another entry's, and those entries.
+
+    A patch that lets a stage run, or gives a node its neighbour's metadata, shows more of that
+    stage's other defects. The run with all patches makes no such allowance.
+    """
+    slugs = {defect.slug for defect in ended}
+    cells, uncovered = [], set()
+    for cell in report.cells:
+        kept = []
+        for finding in cell.findings:
+            slug = _find_repeated(finding, cell)
+            if slug is None or slug in slugs:
+                kept.append(finding)
+            else:
+                uncovered.add(slug)
+        cells.append(replace(cell, findings=tuple(kept)))
+    return replace(report, cells=tuple(cells)), sorted(uncovered)
+
+
+def _find_repeated(finding: Finding, cell: Cell) -> str | None:
+    """Return the entry that has spread, or that explains the same fact as a failed expectation."""
+    if finding.kind == "spread":
+        return str(finding.expected)
+    if finding.check != "expect" or finding.known:
+        return None
+    fact = finding.field, finding.stage, finding.graph, finding.node
+    same = (f.known for f in cell.findings if (f.check, f.stage, f.graph, f.node) == fact)
+    return next(same, None)
 
 
 def summarize_suite(report: Report) -> Iterator[str]:
