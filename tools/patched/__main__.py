@@ -27,6 +27,7 @@ OUTPUT = REPORTS / "patched"
 STEPS = ("alone", "tests", "suite")
 WITHOUT_TEST = {
     "extern-kernel-mapped-to-an-alias": "`reproduce` writes no script about a kernel's nodes",
+    "kernel-claims-its-producers": "`reproduce` writes no script about a kernel's nodes",
     "no-op-removal-overwrites-producer": (
         "its nodes stand for two calls, and the test demands the line of the one that a fix drops"
     ),
