@@ -37,5 +37,6 @@ def rate(defect: Defect) -> Rating:
 
 def find_patch(defect: Defect) -> Path | None:
     """Return the shipped patch that fixes the entry's root, if there is one."""
-    patch = shipped_cases().parent / "patches" / f"{defect.root or defect.slug}.patch"
+    # For another release, `cases` is a link in a folder that has nothing else of the project.
+    patch = shipped_cases().resolve().parent / "patches" / f"{defect.root or defect.slug}.patch"
     return patch if patch.is_file() else None
