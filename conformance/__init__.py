@@ -8,7 +8,9 @@ from conformance.data.case import FlowStage as Stage
 from conformance.data.errors import InputError, UnsupportedError
 
 if TYPE_CHECKING:
+    from conformance.capture.mending import keep_metadata
     from conformance.run.audit.api import Audit, AuditError, audit
+    from conformance.run.audit.pass_check import check_pass
     from conformance.run.audit.syrupy_extension import MetadataSnapshot
     from conformance.run.watch.api import watch
 
@@ -27,9 +29,16 @@ __all__ = [
     "Tolerance",
     "UnsupportedError",
     "audit",
+    "check_pass",
+    "keep_metadata",
     "watch",
 ]
-_MODULES = {"MetadataSnapshot": "run.audit.syrupy_extension", "watch": "run.watch.api"}
+_MODULES = {
+    "MetadataSnapshot": "run.audit.syrupy_extension",
+    "watch": "run.watch.api",
+    "check_pass": "run.audit.pass_check",
+    "keep_metadata": "capture.mending",
+}
 
 
 def __getattr__(name: str) -> object:

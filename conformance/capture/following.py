@@ -42,11 +42,12 @@ from conformance.data.pipelines import BACKEND_PREFIX, EXPORTED_PROGRAM
 from conformance.data.trace import Culprit, Role, Stage
 from conformance.judge.census import UNJUDGED_KEYS
 from conformance.judge.field import StageKind
-from conformance.judge.fields import due_at
+from conformance.judge.fields import due_at, without
 from conformance.torch_internals.first_use import ArmedForward, arm, disarm
 from conformance.torch_internals.hooks import Hook, hooked_attribute, never_compile
 from conformance.torch_internals.modes import without_modes
 from conformance.torch_internals.names import Internals, internals
+from conformance.torch_internals.op_names import op_text
 from conformance.torch_internals.precompiled import Compiled
 
 FIRST_STAGE = "captured"
@@ -115,7 +116,7 @@ class Follower(Tracers):
         """Follow graphs in this context, in which `hooks` are installed too."""
         never_compile(ArmedForward.__get__.__code__)
         with ExitStack() as stack:
-            stack.callback(self._close)
+            stack.callback(self.close)
             stack.enter_context(self.editors.installed())
             armed = ArmedForward, "__get__", self._take_forward, "a GraphModule's forward"
             stack.enter_context(hooked_attribute(*armed, self._all_threads))
@@ -123,7 +124,7 @@ class Follower(Tracers):
             self.is_open = True
             yield
 
-    def _close(self) -> None:
+    def close(self) -> None:
         self.is_open = False
         for graph in list(self._edited):
             disarm(graph.owning_module)
@@ -150,23 +151,30 @@ class Follower(Tracers):
     def add(self, thing: Any, use: Stage, ancestry: Ancestry) -> None:
         self.add_use(ancestry.cell, *self.freeze(thing, use, ancestry))
 
-    def start(
-        self,
-        thing: Any,
-        pipeline: str,
-        due: tuple[str, ...] = (),
-        role: Role = "forward",
-    ) -> Ancestry | None:
+    def start(self, thing: Any, pipeline: str) -> Ancestry | None:
         """Begin a cell with this graph, if one is wanted."""
         module = _module_of(thing)
         if (cell := self.start_cell(pipeline, module)) is None:
             return None
         for graph in list_graphs(module):
             self.observer.descent.forget_parents(graph)
+            self._take_claimed_ops(graph)
+        tags = {node.meta.get("partitioner_tag") for node in module.graph.nodes}
+        role: Role = "joint" if any("backward" in tag for tag in tags if tag) else "forward"
+        # No graph came before it, so AOTAutograd's halves have none to name in `from_node`.
+        from_aot = without(due_at(StageKind.FROM_AOT), "provenance")
+        due = from_aot if any(tags) or pipeline == "aot_joint" else due_at(StageKind.EXPORTED)
         ancestry = Ancestry(cell, source_key_of([module]), role)
-        first = Stage(FIRST_STAGE, supplies=due or due_at(StageKind.EXPORTED), is_truth=True)
+        first = Stage(FIRST_STAGE, supplies=due, is_truth=True)
         self.add(thing, first, ancestry)
         return ancestry
+
+    def _take_claimed_ops(self, graph: fx.Graph) -> None:
+        """Take `original_aten` for true in a first graph whose tracing we did not see."""
+        for node in graph.nodes:
+            history, claimed = self.observer.descent.of(node), node.meta.get("original_aten")
+            if claimed and not history.decomposed_from:
+                history.decomposed_from = frozenset([op_text(claimed)])
 
     def ancestry_of(self, thing: Any) -> Ancestry | None:
         module = _module_of(thing)
@@ -191,7 +199,7 @@ class Follower(Tracers):
         """Freeze a graph that is being used, if it descends from a frozen one and is new."""
         module = _module_of(thing)
         ancestry = self.ancestry_of(module) or ancestry
-        if ancestry and has_graph(module) and self._has_changed(module):
+        if ancestry and has_graph(module) and self.has_changed(module):
             culprit = self.backend.culprit
             name = "returned" if culprit else "used"
             self.add(thing, Stage(name, culprit=culprit or users_line()), ancestry)
@@ -202,7 +210,7 @@ class Follower(Tracers):
         if graph in self._edited:
             self.use(graph.owning_module)
 
-    def _has_changed(self, module: torch.nn.Module) -> bool:
+    def has_changed(self, module: torch.nn.Module) -> bool:
         if module.graph not in self._frozen:
             return True
         before, now = self._frozen[module.graph].outline, _outline(module)
@@ -242,7 +250,7 @@ class Follower(Tracers):
 
     def _rescue(self, graph: fx.Graph) -> None:
         """Keep a changed graph for its last look. The garbage collector calls this at any time."""
-        if has_graph(graph.owning_module) and self._has_changed(graph.owning_module):
+        if has_graph(graph.owning_module) and self.has_changed(graph.owning_module):
             self._dropped.append(graph)
 
     def _report_debt(self) -> None:

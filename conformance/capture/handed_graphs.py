@@ -78,8 +78,7 @@ class HandedGraphs:
         module = captured.graph_module
         ancestry = follower.ancestry_of(module)
         if ancestry is None and follower.backend.ancestry is None:
-            due = without(due_at(StageKind.FROM_AOT), "provenance")  # no graph came before it
-            follower.start(module, "aot_joint", due, role)
+            follower.start(module, "aot_joint")
         elif ancestry and not goes_on:
             use = Stage("joint", supplies=due_at(StageKind.FROM_AOT), repeats=(AOT,))
             follower.add(module, use, replace(ancestry, role=role))

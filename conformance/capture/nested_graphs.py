@@ -13,6 +13,7 @@ from torch import fx
 from torch.export import ExportedProgram
 from torch.export.unflatten import InterpreterModuleDispatcher
 from torch.fx.immutable_collections import immutable_dict, immutable_list
+from torch.fx.passes.infra.pass_base import PassResult
 
 from conformance.torch_internals.hooks import replaced
 from conformance.torch_internals.names import Internals, internals
@@ -28,6 +29,14 @@ def has_graph(module: object) -> bool:
 def modules_with_graphs(module: torch.nn.Module) -> list[torch.nn.Module]:
     """List the modules with a graph that a call of this one can reach, itself first."""
     return list(dict.fromkeys(_reachable(module)))
+
+
+def find_graph(thing: Any) -> Any:
+    """Return the graph of what a pass takes or returns, or None if that has none."""
+    thing = thing.graph_module if isinstance(thing, PassResult) else thing
+    if isinstance(thing, ExportedProgram | torch.nn.Module):
+        thing = getattr(thing, "graph", None)
+    return thing if isinstance(thing, fx.Graph) else None
 
 
 def list_graphs(module: torch.nn.Module) -> list[fx.Graph]:

@@ -8,6 +8,7 @@ from torch.fx.passes.infra.pass_base import PassResult
 
 from conformance.capture.lineage.observer import current
 from conformance.capture.metadata import read_node
+from conformance.capture.nested_graphs import find_graph, list_graphs
 from conformance.capture.plan import pass_stage
 from conformance.data.annotations import MODULE_LABEL
 from conformance.data.case import Pass
@@ -22,17 +23,28 @@ def apply_pass(fn: Pass, module: fx.GraphModule) -> tuple[bool, ExportedProgram 
     Returns whether it changed anything, and the exported program that it returned, if it did.
     """
     original = _contents(module)
-    with current().authors.user_pass(fn):
-        returned = fn(module)
-    result: Any = returned.graph_module if isinstance(returned, PassResult) else returned
+    result = call_pass(fn, module)
     program = result if isinstance(result, ExportedProgram) else None
     if isinstance(result, fx.GraphModule) and result is not module:
         _move_into(module, result)
     going_on = program.graph_module if program else module
-    for each in _graph_modules(going_on):
-        current().authors.review_user_pass(fn, each.graph)
-        each.recompile()
+    for inner in _graph_modules(going_on):
+        inner.recompile()
     return _contents(going_on) != original, program
+
+
+def call_pass(fn: Pass, given: Any) -> Any:
+    """Call a user's pass as the author of all that changes. Return what holds its result."""
+    observer, graph = current(), find_graph(given)
+    with observer.authors.user_pass(fn):
+        returned = fn(given)
+    returned = returned.graph_module if isinstance(returned, PassResult) else returned
+    result = returned if find_graph(returned) else given
+    observer.link_ends(find_graph(result), graph)
+    owner = find_graph(result).owning_module
+    for inner in list_graphs(owner) if owner else [find_graph(result)]:
+        observer.authors.review_user_pass(fn, inner)
+    return result
 
 
 def require_graph(fn: Pass, program: ExportedProgram | None) -> None:
@@ -59,7 +71,7 @@ def with_current_names(exported: ExportedProgram) -> ExportedProgram:
 
 def label_modules(module: fx.GraphModule) -> None:
     """Annotate each call with the path of its innermost module, for later stages to keep."""
-    graphs = (each.graph for each in module.modules() if isinstance(each, fx.GraphModule))
+    graphs = (inner.graph for inner in module.modules() if isinstance(inner, fx.GraphModule))
     for node in (node for graph in graphs for node in graph.nodes if node.op.startswith("call")):
         if calls := module_calls(node.meta.get("nn_module_stack")):
             node.meta["custom"] = {**node.meta.get("custom", {}), MODULE_LABEL: calls[-1].path}
@@ -75,13 +87,13 @@ def _move_into(module: fx.GraphModule, result: fx.GraphModule) -> None:
 
 
 def _graph_modules(module: fx.GraphModule) -> list[fx.GraphModule]:
-    return [each for each in module.modules() if isinstance(each, fx.GraphModule)]
+    return [inner for inner in module.modules() if isinstance(inner, fx.GraphModule)]
 
 
 def _contents(module: fx.GraphModule) -> object:
     """Return a value that changes if a pass makes a node, or changes any key of a `meta`."""
     return [
-        (node, read_node(node, each, "source_fn_stack"), {k: id(v) for k, v in node.meta.items()})
-        for each in _graph_modules(module)
-        for node in each.graph.nodes
+        (node, read_node(node, inner, "source_fn_stack"), {k: id(v) for k, v in node.meta.items()})
+        for inner in _graph_modules(module)
+        for node in inner.graph.nodes
     ]

@@ -137,6 +137,7 @@ def _freeze_nodes(
             id=number,
             parents=tuple(sorted(past.parents, key=lambda parent: (parent.id, parent.phase))),
             derived=past.derived,
+            beside=tuple(sorted(past.beside)),
             authors=past.authors,
             decomposed_from=tuple(sorted(past.decomposed_from)),
             stands_in_for=tuple(sorted(past.stands_in_for)),

@@ -1,5 +1,6 @@
 """Running programs node by node, for what each node really computes."""
 
+import linecache
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
@@ -15,7 +16,7 @@ from conformance.capture.program import Instruction, Program
 from conformance.capture.real_values import RealValues
 from conformance.capture.streams import Stream
 from conformance.data.ops import short_name
-from conformance.data.trace import Event, Graph, GraphNode, Values
+from conformance.data.trace import Event, Graph, GraphNode, Stage, Values
 from conformance.eager.instance import preserving_rng_state
 from conformance.torch_internals.control_flow import ONLY_PLAIN, PLAIN_FORMS
 from conformance.torch_internals.distributed import wait_for_collective
@@ -188,6 +189,12 @@ class Recorder:
             holds=self._holds.get((program, node.name), ()),
             subgraphs=tuple(filter(None, map(body_of, named))),
         )
+
+
+def read_traced_files(stage: Stage) -> dict[str, str]:
+    """Return the text of each file in which a node of the stage has its line."""
+    files = sorted({node.frame.file for _, node in stage.nodes() if node.frame})
+    return {file: "".join(linecache.getlines(file)) for file in files}
 
 
 class DryRun(Recorder):

@@ -143,6 +143,7 @@ _OPTIONS = (
     shared.memory_option,
     shared.strict_option,
     shared.only_option,
+    shared.boundary_option,
     shared.known_option,
 )
 
@@ -161,7 +162,7 @@ def take_runner(options: dict[str, Any]) -> Runner:
 
 def read_audit(target: str, options: dict[str, Any]) -> tuple[AuditedModel, Criteria]:
     """Return the model and the criteria that the remaining options describe."""
-    names = options.keys() & {"strict", "only", "known", "accept"}
+    names = options.keys() & {"strict", "only", "known", "accept", "boundary"}
     criteria = Criteria(**{name: options.pop(name) for name in names})
     pipelines, backends = options.pop("pipelines"), options.pop("backends")
     return audited_model(target, NamedFunction(target), pipelines, backends, options), criteria

@@ -101,6 +101,12 @@ only_option = click.option(
 finding_option = partial(
     click.option, "--finding", "number", type=click.IntRange(min=1), metavar="N"
 )
+boundary_option = click.option(
+    "--boundary",
+    multiple=True,
+    metavar="KEY",
+    help="Fail on a node or kernel that joins calls with different values of this annotation.",
+)
 verbose_option = click.option(
     "-v", "--verbose", is_flag=True, help="Print all that the summary only counts."
 )

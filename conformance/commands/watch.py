@@ -23,6 +23,7 @@ from conformance.run.watch.reporting import new_watch
 )
 @shared.strict_option
 @shared.only_option
+@shared.boundary_option
 @shared.known_option
 @click.option("--accept", is_flag=True, help="Add the new findings to the file of --known.")
 @shared.verbose_option
@@ -31,6 +32,7 @@ def command(
     program: tuple[str, ...],
     strict: bool,
     only: list[str],
+    boundary: list[str],
     known: Path | None,
     accept: bool,
     verbose: bool,
@@ -42,7 +44,7 @@ def command(
     the program's if that is not 0; else 1 for a new finding, and 2 if nothing was compiled.
     """
     _require_program(program)
-    criteria = Criteria(strict, only, known, accept)
+    criteria = Criteria(strict, only, known, accept, boundary)
     with new_watch(criteria) as watch:
         status = run_program(program, watch)
         report = watch.report()

@@ -207,6 +207,7 @@ class Report(Plain, frozen=True, omit_defaults=False):
     audited: bool = False  # it is an audit's or a watch's, and not a suite's
     watched: bool = False  # its cells are a program's own compilations, with no eager run
     only: tuple[str, ...] = ()  # if any, the fields that decided the verdict
+    boundary: tuple[str, ...] = ()  # the annotations whose values no node or kernel could join
 
 
 def sort_cells(cells: Collection[Cell]) -> tuple[Cell, ...]:

@@ -182,6 +182,7 @@ class GraphNode(Plain, frozen=True):
     # Where it came from, as `capture/lineage/` observed while the graph was built.
     id: int = 0
     parents: tuple[Parent, ...] = ()
+    beside: tuple[int, ...] = ()  # the parents that a pass has only put it next to
     derived: str = ""  # how it came from them: kept, copied, traced, differentiated or replaced
     authors: dict[str, Author] = {}  # by check, or "node" for its creation
     decomposed_from: tuple[str, ...] = ()  # the ATen ops whose tracing made it, or what it replaces

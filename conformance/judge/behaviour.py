@@ -9,8 +9,12 @@ from conformance.data.trace import NO_INPUT, NOT_HELD, UNMEASURED, Observation, 
 
 _MEMORY = "memory of "
 
+OTHER_DTYPE = "other-dtype"
 
-def judge_behaviour(stage: Stage, witness: Witness) -> Iterator[Finding]:
+
+def judge_behaviour(
+    stage: Stage, witness: Witness, parent: Stage | None = None
+) -> Iterator[Finding]:
     """Yield a finding for each output, gradient or mutation that differs from eager's."""
     if stage.observations is None:
         return
@@ -39,7 +43,12 @@ def judge_behaviour(stage: Stage, witness: Witness) -> Iterator[Finding]:
                 message=name,
                 size=_measure_size(eager, ours),
                 model=model(),
-                traits=(*witness.traits, *view, *_find_graph_traits(stage)),
+                traits=(
+                    *witness.traits,
+                    *view,
+                    *_find_graph_traits(stage),
+                    *_compare_dtypes(stage, parent),
+                ),
             )
 
 
@@ -61,6 +70,17 @@ def list_uncompared(stage: Stage, witness: Witness) -> Iterator[AccountItem]:
     yield from (
         AccountItem(what, stage.name, "exempt", why) for what, why in reasons.items() if why
     )
+
+
+def _compare_dtypes(stage: Stage, parent: Stage | None) -> list[str]:
+    """Return a trait if the user's pass or step has brought a new dtype into the graph."""
+
+    def list_dtypes(graphs: Stage) -> set[str]:
+        values = (value for _, node in graphs.nodes() for run in node.runs for value in run)
+        return {value.type.dtype for value in values if value}
+
+    is_new = stage.culprit and parent and list_dtypes(stage) - list_dtypes(parent)
+    return [OTHER_DTYPE] if is_new else []
 
 
 def _measure_size(eager: Observation | None, ours: Observation | None) -> float | None:

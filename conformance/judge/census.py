@@ -6,8 +6,6 @@ user's code writes stays on the nodes that are made from its node.
 
 from collections.abc import Iterable, Iterator
 
-from msgspec.structs import replace
-
 from conformance.data.claims import is_users_edit
 from conformance.data.results import Finding
 from conformance.data.trace import Stage, Trace
@@ -89,4 +87,4 @@ def judge_own_keys(judged: Iterable[Judged]) -> Iterator[Finding]:
         }
         for key in sorted(had.difference(node.unlisted_keys)):
             fault = Fault("missing", f"meta[{key!r}]", None, author=node.authors.get(CENSUS))
-            yield replace(make_node_finding(OWN_KEYS, fault, subject), message=key)
+            yield make_node_finding(OWN_KEYS, fault, subject, message=key)

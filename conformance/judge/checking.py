@@ -1,7 +1,7 @@
 """All checks of one trace, with each finding at the first stage that shows it."""
 
 import dataclasses
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -12,6 +12,7 @@ from conformance.data.results import AccountItem, Coverage, Finding
 from conformance.data.trace import GraphNode, Stage, Trace, Witness
 from conformance.judge.account import judge_capture, make_account, report_open_items
 from conformance.judge.behaviour import judge_behaviour
+from conformance.judge.boundary import Boundary
 from conformance.judge.census import judge_census, judge_own_keys
 from conformance.judge.expect import applies, judge_expectation, select_for_device
 from conformance.judge.fields import added_fields, rules_at
@@ -43,11 +44,11 @@ class _StageResult:
     symptoms: set[object]  # of the findings that are not about one node, ancestors' included
 
 
-def check_trace(trace: Trace, case: Case) -> Checked:
+def check_trace(trace: Trace, case: Case, boundary: Sequence[str] = ()) -> Checked:
     """Tie every stage to eager, and apply the rules, the case's expectations and the account."""
     case = dataclasses.replace(case, expect=select_for_device(case.expect, trace.witness))
     ran = _count_forward_ops(trace.witness, range(len(trace.witness.steps)))
-    checker = _Checker(trace, case)
+    checker = _Checker(trace, case, boundary)
     for stage in trace.stages:
         checker.check(stage)
     account = make_account(trace, {covered.stage: covered for covered in checker.coverages})
@@ -69,12 +70,13 @@ def check_trace(trace: Trace, case: Case) -> Checked:
 class _Checker:
     """Checks the stages of a trace in order, and collects the findings."""
 
-    def __init__(self, trace: Trace, case: Case) -> None:
+    def __init__(self, trace: Trace, case: Case, boundary: Sequence[str]) -> None:
         self._trace = trace
         self._case = case
         self.witness, self._lineage = _complete_witness(trace)
         self._eager = EagerIndex(self.witness)
         self._blame = Blame()
+        self._boundaries = list(map(Boundary, boundary))
         self._gained = GainedFields()
         self._aligned: set[int] = set()  # of eager's ops, those that some node runs
         self.findings: list[Finding] = []
@@ -87,7 +89,8 @@ class _Checker:
         ancestors = (parent.tied, *parent.tied.ancestors) if parent else ()
         inner_captures = tuple(self._tie(capture, ancestors) for capture in stage.inner_captures)
         for inner in inner_captures:
-            self._blame.hold_back(judge_nodes(inner))
+            self._blame.hold_back(judged := judge_nodes(inner))
+            self._judge_boundaries(inner, judged)
         tied = self._tie(stage, (*ancestors, *inner_captures))
         if not self.results and stage.supplies and not (stage.raised or stage.is_truth):
             steps = self._eager.steps_of(self._aligned)
@@ -102,10 +105,15 @@ class _Checker:
             finding for finding in others if _identify_symptom(finding) not in inherited
         )
         self.findings += (*self._blame.findings(judged), *judge_own_keys(judged))
+        self._judge_boundaries(tied, judged)
         if stage.graphs:
             self.coverages.append(count_coverage(stage.name, judged))
         symptoms = inherited | set(map(_identify_symptom, others))
         self.results[stage.name] = _StageResult(self._with_claims(tied), judged, symptoms)
+
+    def _judge_boundaries(self, tied: TiedStage, judged: list[Judged]) -> None:
+        for boundary in self._boundaries:
+            self.findings += boundary.judge(tied, judged)
 
     def _with_claims(self, tied: TiedStage) -> TiedStage:
         """Tie a first stage's nodes that never ran to their own claims, for their descendants."""
@@ -120,6 +128,7 @@ class _Checker:
         findings = self._blame.findings(self._gained.add_outcomes(judged))
         # Only of its annotations do we know more than it claims: those open around its call.
         self.findings += (finding for finding in findings if finding.check == "annotations")
+        self._judge_boundaries(tied, judged)
         unjudged = [Judged(judgement.subject, {}) for judgement in judged]
         self.results[tied.stage.name] = _StageResult(tied, unjudged, set())
 
@@ -166,7 +175,8 @@ def _judge_whole_stage(
     trace: Trace, case: Case, tied: TiedStage, judged: list[Judged]
 ) -> Iterator[Finding]:
     """Yield the findings that come from no rule's judgement of a single node."""
-    yield from judge_behaviour(tied.stage, trace.witness)
+    parent = tied.ancestors[0].stage if tied.ancestors else None
+    yield from judge_behaviour(tied.stage, trace.witness, parent)
     for rule in rules_at(tied.stage).values():
         yield from rule.judge_stage(tied) if rule.judge_stage else ()
     for expectation in case.expect:
@@ -224,6 +234,7 @@ def _add_truth(judged: Judged) -> GraphNode:
         aliases=None,
         decomposed_from=(),
         stands_in_for=(),
+        beside=(),
         named_sources=(),
         meta={key: subject.node.meta[key] for key in added_keys if key in subject.node.meta},
         frames=subject.node.frames[-1:],

@@ -73,7 +73,7 @@ def _is_about_the_label(fault: Fault) -> bool:
 
 
 def make_node_finding(
-    check: str, fault: Fault, subject: Subject, field: str | None = None
+    check: str, fault: Fault, subject: Subject, field: str | None = None, message: str = ""
 ) -> Finding:
     """Turn a node's fault into a finding, with its true line, its traits and its culprit."""
     node, truth = subject.node, subject.truth
@@ -89,6 +89,7 @@ def make_node_finding(
         expected=fault.expected,
         actual=fault.actual,
         field=field,
+        message=message,
         file=frame.file if frame else None,
         line=frame.line if frame else None,
         graph=subject.graph.name,

@@ -103,6 +103,10 @@ class Leniency(StrEnum):
         "judged by `torch_fn`, in a graph where fewer nodes have a `source_fn_stack`",
         "Only the keys tell which tracer made a graph that a flow yields, or that is loaded.",
     )
+    PASS_FRAME = (
+        "has a frame of a pass beside the model's",
+        "Some toolchains add their own line to a stack trace. The model's lines are all there.",
+    )
     TEMPLATE_SOURCE = (
         "`from_node` names a node that is tied to no call",
         "A pattern's template comes from no call of the model.",

@@ -86,3 +86,12 @@ def require_present(names: Iterable[str], cells: Collection[Cell]) -> None:
             keys = (key for field in all_fields().values() for key in field.keys)
             error = unknown("field", name, [*all_fields(), *keys, *present])
             raise InputError(f"--only: no rule has this name, and no node this key: {error}")
+
+
+def require_annotated(keys: Iterable[str], cells: Collection[Cell]) -> None:
+    """Raise an InputError for a key of `--boundary` with which no node is annotated."""
+    nodes = (node for cell in cells for stage in cell.stages for _, node in stage.nodes())
+    present = {key for node in nodes for key in node.annotation} if keys and cells else set(keys)
+    for key in keys:
+        if key not in present:
+            raise InputError(f"--boundary: no node has it: {unknown('annotation', key, present)}")

@@ -3,7 +3,7 @@
 The suite asks whether torch has changed, so there a known defect is expected. An audit or a watch
 asks whether the user's program is sound, and "torch has always done that" is no answer.
 
-    the finding                                      `run`   `audit`, `watch`
+    the finding                                      `run`   `audit`, `watch`, `check_pass`
     no entry explains it                             fails   fails
     wrong numbers                                    fails   fails
     arises in the user's pass                        fails   fails
@@ -34,6 +34,7 @@ class Question:
     is_audit: bool = False  # or a watch
     strict: bool = False  # no entry excuses anything
     only: tuple[str, ...] = ()  # if any, the fields that decide
+    boundary: tuple[str, ...] = ()  # the annotations whose values no node or kernel may join
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,14 @@ from typing import NamedTuple
 
 from conformance.data.annotations import MODULE_LABEL, faulty_keys, users_faulty_keys
 from conformance.data.results import Cell, Finding
+from conformance.judge.boundary import BOUNDARY
 from conformance.judge.census import OWN_KEYS
 from conformance.report.wording import format_count, join_words, shorten_path
 
 FindingsByCell = Sequence[tuple[Cell, Sequence[Finding]]]
 
 _VERBS = {"missing": "{be} lost on", "leaked": "{have} leaked onto", "wrong": "{be} wrong on"}
+_VERBS |= {"crossed": "{have} several values in the work of"}
 _LINES_NAMED = 4
 
 
@@ -86,7 +88,7 @@ def _count_nodes(found: FindingsByCell, *, by_kind: bool) -> dict[_Loss, Counter
 def _split_by_key(finding: Finding) -> Iterator[_Loss]:
     """Yield a loss for each of the user's keys that is at fault, or else one for the field."""
     expected, actual = finding.expected, finding.actual
-    if finding.check == OWN_KEYS:
+    if finding.check in (OWN_KEYS, BOUNDARY):
         yield _Loss(False, finding.message, finding.kind)
     elif finding.check == "annotations" and (keys := users_faulty_keys(expected, actual)):
         for key in keys:

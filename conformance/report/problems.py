@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from conformance.data.pipelines import PASS_PREFIX, in_order
 from conformance.data.results import Cell, Finding, Rating
+from conformance.judge.behaviour import OTHER_DTYPE
 from conformance.report.causes import Cause, group_by_cause
 from conformance.report.losses import describe_losses, is_node_fault
 from conformance.report.wording import (
@@ -76,10 +77,12 @@ def _suggest_ways_out(
         yield (
             "fix",
             (
-                "in your pass, keep each node's metadata and copy it to the nodes that replace it, "
-                "as in `new.meta = dict(old.meta)`"
+                "wrap your pass in `conformance.keep_metadata`, or copy each node's metadata to "
+                "the nodes that replace it, as in `new.meta = dict(old.meta)`"
             ),
         )
+    if any(OTHER_DTYPE in finding.traits for finding in findings):
+        yield "fix", "the graph now computes in another dtype. If you mean that, set a `tolerance`"
     yield from list_ways_out(rating)
 
 

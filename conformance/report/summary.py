@@ -6,6 +6,7 @@ To add a topic, write a function that yields its sections, and name it in `_TOPI
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Literal
 
 from conformance.data.annotations import MODULE_LABEL
@@ -217,6 +218,20 @@ def _count_left_out(report: Report) -> Iterator[Section]:
         yield _state(f"--only {','.join(report.only)} {rest}.", losses[6:])
 
 
+def _list_outside_boundary(report: Report) -> Iterator[Section]:
+    """Name the nodes that a split by an annotation could not place, in each cell's last graphs."""
+    for key, cell in product(report.boundary, report.cells):
+        stage = next((stage for stage in reversed(cell.stages) if stage.graphs), None)
+        calls = [node for _, node in stage.nodes() if node.kind == "call"] if stage else []
+        if stage and (bare := [node for node in calls if key not in node.annotation]):
+            count, names = format_count(len(bare), "node"), join_names(n.name for n in bare)
+            where = f"{stage.name} in {name_cells([cell])}"
+            more = [
+                f"{n.name}: {n.op}" + (f", from {n.frame.text}" if n.frame else "") for n in bare
+            ]
+            yield _state(f"{key} has no value on {count} of {where}: {names}.", more)
+
+
 def _list_unsupported(report: Report) -> list[Section]:
     by_reason = defaultdict(list)
     for cell in report.cells:
@@ -336,8 +351,8 @@ def _state_limits(report: Report) -> Iterator[Section]:
         return
     if report.watched:
         yield _state(
-            "A watch does not run eager, so it cannot see wrong numbers, or faults in the first "
-            "graph. An audit can."
+            "The model was not run in eager, so wrong numbers and faults in the first graph "
+            "were not seen. An audit sees them."
         )
     elif not (keys := set().union(*map(find_annotation_keys, report.cells))) - {MODULE_LABEL}:
         stand_in = f" Only the audit's own, {MODULE_LABEL}, was checked." if keys else ""
@@ -355,6 +370,7 @@ _TOPICS: tuple[Callable[[Report], Iterable[Section]], ...] = (
     _tabulate,
     _count_known_losses,
     _count_left_out,
+    _list_outside_boundary,
     _list_unsupported,
     _list_drift,
     _list_notes,

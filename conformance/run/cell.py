@@ -3,6 +3,7 @@
 import linecache
 import os
 import platform
+import time
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -52,6 +53,29 @@ class CellRequest:
     # The witnesses of the case's other cells. Unless this is None, the cell sends any new one.
     watched: Sequence[SharedWitness] | None = None
     question: Question = field(default_factory=Question)
+
+
+def judge_claims(name: str, trace: Trace, sources: dict[str, str], question: Question) -> Cell:
+    """Apply the rules to a trace that has no eager run. Its first stage's claims are the truth."""
+    began = time.perf_counter()
+    checked = check_trace(trace, Case(model=lambda: None, inputs=tuple), question.boundary)
+    cell = Cell(
+        name,
+        trace.pipeline,
+        Status.PASSED,
+        findings=checked.findings,
+        coverage=checked.coverage,
+        stages=checked.stages,
+        sources=read_sources(trace, checked.findings) | sources,
+        seconds=time.perf_counter() - began,
+        account=checked.account,
+    )
+    return encodable(cell)
+
+
+def device_of(trace: Trace) -> str:
+    types = (type_ for _, node in trace.stages[0].nodes() for type_ in node.val or ())
+    return "cuda" if any(type_ and type_.device == "cuda" for type_ in types) else "cpu"
 
 
 def current_environment(device: str) -> Environment:
@@ -124,7 +148,7 @@ def _run_case(case: Case, request: CellRequest) -> Cell:
         return replace(_unsupported(request, error), account=tuple(owed))
     for stage in trace.stages:
         _require_intact_cache(str(stage.raised))
-    checked = check_trace(trace, case)
+    checked = check_trace(trace, case, request.question.boundary)
     if request.pipeline == "eager":
         _require_repeatable(checked)
     return Cell(

@@ -224,6 +224,9 @@ def _run_hook(hook: Any, original: _Original, args: Any, kwargs: Any, path: str,
     return original.results[-1] if original.results else original(*args, **kwargs)
 
 
+_RUN_HOOK = _run_hook.__code__
+
+
 def _is_valid_call(original: _Original, args: Any, kwargs: Any) -> bool:
     try:
         inspect.signature(original).bind(*args, **kwargs)
@@ -234,11 +237,11 @@ def _is_valid_call(original: _Original, args: Any, kwargs: Any) -> bool:
 
 def hooks_caller() -> FrameType:
     """Return the frame that has called the innermost hook that is running."""
-    frame = sys._getframe()
-    while frame.f_code is not _run_hook.__code__:
-        assert frame.f_back is not None
-        frame = frame.f_back
-    while frame.f_back and frame.f_globals is globals():  # past other threads' hooks, too
+    frame, is_in_hook = sys._getframe(), True
+    while frame.f_back and (is_in_hook or frame.f_globals is globals()):
+        # Another hook on the same function may have called this one, as its original.
+        code = frame.f_code
+        is_in_hook = code is _Original.__call__.__code__ or (is_in_hook and code is not _RUN_HOOK)
         frame = frame.f_back
     return frame
 

@@ -336,6 +336,16 @@ class Internals:
     fake_mode_key = Name("torch._C._TorchDispatchModeKey.FAKE", "knowing a trace")
     detect_fake_mode = Name("torch._guards.detect_fake_mode", "knowing a trace")
     is_fake = Name("torch._subclasses.fake_tensor.is_fake", "judging `val`")
+    maybe_get_fake_mode = Name(
+        "torch._subclasses.fake_tensor.maybe_get_fake_mode", "computing a `val`"
+    )
+    FakeCopyMode = Name("torch._subclasses.fake_tensor.FakeCopyMode", "computing a `val`")
+    python_dispatcher = Name("torch._dispatch.python.enable_python_dispatcher", "computing a `val`")
+    enter_autocast = Name("torch.amp._enter_autocast", "computing a `val`")
+    exit_autocast = Name("torch.amp._exit_autocast", "computing a `val`")
+    extract_tensor_metadata = Name(
+        "torch.fx.passes.shape_prop._extract_tensor_metadata", "computing a `tensor_meta`"
+    )
     FakeTensorMode = Name("torch._subclasses.fake_tensor.FakeTensorMode", "finding a meta function")
     DispatchKey = Name("torch._C.DispatchKey", "inferring a `val`")
     no_autocast = Name("torch._C._DisableAutocast", "inferring a `val`")

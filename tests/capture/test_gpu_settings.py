@@ -9,7 +9,7 @@ from support import run_case
 from conformance import Case, InputError, Kernel, Node
 from conformance.data.options import Limits
 from conformance.data.trace import EagerOp, TensorType, Value, Witness
-from conformance.judge.expect import for_device
+from conformance.judge.expect import select_for_device
 from conformance.run.isolation import run_isolated
 from conformance.torch_internals.settings import prepare_process
 
@@ -21,8 +21,8 @@ def witness_on(*devices):
 
 def test_an_expectation_is_for_its_device_or_for_both():
     both, cpu, cuda = Node("sin"), Node("cos", device="cpu"), Kernel(["tan"], device="cuda")
-    assert for_device([both, cpu, cuda], witness_on("cpu")) == [both, cpu]
-    assert for_device([both, cpu, cuda], witness_on("cpu", "cuda")) == [both, cuda]
+    assert select_for_device([both, cpu, cuda], witness_on("cpu")) == [both, cpu]
+    assert select_for_device([both, cpu, cuda], witness_on("cpu", "cuda")) == [both, cuda]
     with pytest.raises(InputError, match="unknown device 'gpu'"):
         Node("sin", device="gpu")
 

@@ -4,7 +4,7 @@ import click
 
 from conformance.report.tables import Table
 from conformance.report.terminal import make_console, print_table
-from tools.benchmark import commands, large_model, large_traces, matching, scaling, watch, witness
+from tools.benchmark import commands, large_model, large_traces, matching, passes, scaling, watch, witness
 
 _PARTS = {
     "suite": commands.measure_suite,
@@ -18,6 +18,7 @@ _PARTS = {
     "first_audit": commands.measure_first_audit,
     "small_cases": commands.measure_small_cases,
     "refusal": commands.measure_refusal,
+    "passes": passes.measure,
     "watch": watch.measure_time,
     "watch_memory": watch.measure_memory,
     "watch_scaling": watch.measure_scaling,

@@ -38,7 +38,7 @@ def _comparables() -> list[tuple[str, str, Callable[[Any], object]]]:
     return [
         (name, key, field.comparable or copy.copy)
         for name, field in all_fields().items()
-        for key in field.keys
+        for key in keys_by_check()[name]
     ]
 
 

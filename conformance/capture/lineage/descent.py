@@ -86,6 +86,7 @@ class History:
     derived: str = ""  # how it came from them, as in `GraphNode`
     authors: dict[str, Author] = field(default_factory=dict)  # never edited, so copies share it
     inserter: Author | None = None  # who put it into its graph, if another made what it copies
+    beside: frozenset[int] = frozenset()  # the parents that it was only put next to
     replaced: bool = False  # another node has taken its place
     # These outlast `freeze`. `GraphNode` explains the last two.
     ancestry: Ancestry | None = None
@@ -132,7 +133,8 @@ class _GraphState:
 class Descent:
     """The history of every live node that has been seen."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, names_authors: bool = True) -> None:
+        self.names_authors = names_authors  # which takes most of the time
         self._graphs = BesideGraphs(_GraphState)
 
     def of(self, node: fx.Node) -> History:
@@ -192,6 +194,7 @@ class Descent:
         source = self.of(original)
         history = self.made(copy, source.parents, "copied", source.ancestry)
         if history.ancestry is source.ancestry:
+            history.beside = source.beside
             history.inherit(source)
         if self._graphs[copy.graph].is_edited and history.parents:
             self._note_rewirings(copy, (original.args, original.kwargs))
@@ -253,6 +256,7 @@ class Descent:
         history = self.of(node)
         history.parents, history.derived = frozenset([Parent(number)]), "kept"
         history.authors, history.inserter, history.replaced = {}, None, False
+        history.beside = frozenset()
         self._graphs[node.graph].last_seen[node] = LastSeen(node.target, (node.args, node.kwargs))
 
     def assign_parents(self, graph: fx.Graph, *, force: bool = False) -> None:
@@ -279,7 +283,7 @@ class Descent:
             elif new.target is old.target:  # a duplicate, for which the survivor now stands
                 self.of(new).parents |= self.of(old).parents
             elif old in new.all_input_nodes and self.of(new).derived == "replaced":
-                self.of(new).parents |= self.of(user).parents  # inserted for one more user
+                self._add_parents(new, [], [user])  # inserted for one more user
             self._stand_in(old, new)
         self._note_effects(graph)
 
@@ -330,17 +334,25 @@ class Descent:
         gone = gone if old.op != "placeholder" else []
         prepares_a_weight = new.op.startswith("call") and not old.op.startswith("call")
         sources = [*gone, user] if prepares_a_weight or is_between else gone
-        parents = self._parents_of(sources)
-        has_taken_meta = {node: bool(comparable_meta(node)) or not is_between for node in group}
-        for node in group if parents else ():
+        for node in group if self._parents_of(sources) else ():
             history = self.of(node)
             for source in sources:
                 history.inherit(self.of(source))
-            history.parents, history.derived = history.parents | parents, "replaced"
+            self._add_parents(node, [] if is_between else gone, sources)
+            history.derived = "replaced"
             if history.inserter:
                 history.authors = history.authors | {"node": history.inserter}
-            if gone and has_taken_meta[node]:
+            if gone and self.names_authors and (not is_between or comparable_meta(node)):
                 history.authors = self._earlier_authors(node, old, gone) | history.authors
+
+    def _add_parents(self, node: fx.Node, replaced: list[fx.Node], sources: list[fx.Node]) -> None:
+        """Give a node the parents of its sources. It does the work of the `replaced` alone."""
+        history, parents = self.of(node), self._parents_of(sources)
+        worked_for = {parent.id for parent in history.parents} - history.beside
+        for old in map(self.of, replaced):
+            worked_for |= {parent.id for parent in old.parents} - old.beside
+        history.parents |= parents
+        history.beside = frozenset(parent.id for parent in history.parents) - worked_for
 
     def _earlier_authors(
         self, node: fx.Node, old: fx.Node, gone: list[fx.Node]

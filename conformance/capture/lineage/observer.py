@@ -29,6 +29,7 @@ from conformance.torch_internals.op_names import target_text
 from conformance.torch_internals.stacks import kind_of, line_in_dynamo
 
 _ASSIGNED = re.compile(r"\s*(\w+)")
+_NOBODY = Author("")
 _observer: ContextVar["Observer | None"] = ContextVar("observer", default=None)
 
 
@@ -40,7 +41,7 @@ class _AtWork(threading.local):
         self.traced_op: Any = None  # the outermost ATen op that a tracer is recording
         self.running: list[fx.Node | None] = []  # interpreted nodes; None for autograd's engine
         self.differentiates: dict[int, History] = {}  # by sequence number
-        self.last_author = Author("")
+        self.last_author = _NOBODY
 
 
 def _ignore(_graph: fx.Graph) -> None:
@@ -50,8 +51,8 @@ def _ignore(_graph: fx.Graph) -> None:
 class Observer:
     """Hooks FX and autograd, and tells `Descent` what each new node is made from."""
 
-    def __init__(self) -> None:
-        self.descent = Descent()
+    def __init__(self, *, names_authors: bool = True) -> None:
+        self.descent = Descent(names_authors=names_authors)
         self.authors = Authors(self.descent)
         self.sources = NamedSources(self.descent)
         # They are told of a graph that gains or loses a node, and of one that is being traced.
@@ -83,15 +84,30 @@ class Observer:
         self._names.clear()
 
     def hooks(self) -> Iterator[Hook]:
+        yield from self.graph_hooks()
+        yield Internals.run_backward, self._run_backward
+        yield Internals.trace_op, self._trace_op
+        yield from self.authors.hooks()
+        yield from self.sources.hooks()
+
+    def graph_hooks(self) -> Iterator[Hook]:
+        """Yield the hooks that are enough to find the parents of a pass's nodes."""
         yield Internals.create_node, self.create_node
         yield Internals.node_copy, self._node_copy
         yield Internals.erase_node, self.erase_node
         yield Internals.replace_all_uses_with, self.descent.note_stand_in
         yield Internals.run_node, self._run_node
-        yield Internals.run_backward, self._run_backward
-        yield Internals.trace_op, self._trace_op
-        yield from self.authors.hooks()
-        yield from self.sources.hooks()
+
+    def link_ends(self, graph: fx.Graph, former: fx.Graph) -> None:
+        """Make the inputs and the output of a graph that a pass has built copies of the former's.
+
+        The output then shows which nodes replace the former results.
+        """
+        for op in ("placeholder", "output") if graph is not former else ():
+            nodes, originals = graph.find_nodes(op=op), former.find_nodes(op=op)
+            for node, original in zip(nodes, originals, strict=False):
+                if len(nodes) == len(originals) and not self.descent.of(node).parents:
+                    self.descent.copied(node, original)
 
     def _trace_op(self, trace: Any, /, mode: Any, op: Any, *args: Any, **kwargs: Any) -> Any:
         outer, self._now.traced_op = self._now.traced_op, self._now.traced_op or op
@@ -105,7 +121,8 @@ class Observer:
         self.on_edit(node.graph)
         self.note_partition_calls([node], node.graph.owning_module)
         maker, generated = _making_frames()
-        author = self._now.last_author = self.authors.of(node, maker)
+        author = self.authors.of(node, maker) if self.descent.names_authors else _NOBODY
+        self._now.last_author = author
         if maker and (original := self._copied_by_hand(node, maker)):
             self._note_copy(node, original, author)
             return node
@@ -122,6 +139,7 @@ class Observer:
         )
         derived = "traced" if "forward" in phases else "differentiated"
         history = self.descent.made(node, parents, derived, source.ancestry)
+        history.beside = source.beside
         history.stands_in_for = source.stands_in_for | self._rebuilt_for()
         history.decomposed_from = history.decomposed_from or source.decomposed_from
         # Tracing only hands on what a pass did to the node that is traced.

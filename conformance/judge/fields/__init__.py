@@ -17,7 +17,10 @@ from conformance.judge.field import Field, StageKind
 from conformance.judge.rule import Rule
 
 _FIELDS, _RULES = "conformance.fields", "conformance.rules"  # the groups of entry points
-OTHER_CHECKS = ("outputs", "gradients", "mutations", "capture", "expect", "census", "own_keys")
+OTHER_CHECKS = (
+    *("outputs", "gradients", "mutations", "capture", "expect"),
+    *("census", "own_keys", "boundary"),
+)
 
 
 @dataclass(frozen=True)

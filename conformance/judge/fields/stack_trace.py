@@ -23,7 +23,15 @@ from conformance.judge.field import (
     is_a,
 )
 from conformance.judge.leniencies import Leniency
-from conformance.judge.rule import CORRECT, Fault, Outcome, Subject, of_calls, with_nested_calls
+from conformance.judge.rule import (
+    CORRECT,
+    Correct,
+    Fault,
+    Outcome,
+    Subject,
+    of_calls,
+    with_nested_calls,
+)
 from conformance.judge.tying.eager_index import line_key
 from conformance.judge.tying.tied_stage import TiedStage, once_per_stage
 
@@ -50,6 +58,8 @@ def _judge(subject: Subject, truth: Step) -> Outcome:
     claimed, true = _list_lines(node.frames), _list_lines(truth.frames)
     if claimed == true:
         return CORRECT
+    if true and _list_lines(_drop_frames_of_passes(subject)) == true:
+        return Correct(Leniency.PASS_FRAME)
     # Beside those, torch keeps the frames of functions under `annotate_fn`.
     kept = [frame for frame in truth.frames if frame.function == "forward" or frame in node.frames]
     traits: tuple[str, ...] = ("only-forward-frames",) if claimed == _list_lines(kept) else ()
@@ -64,6 +74,29 @@ def _judge(subject: Subject, truth: Step) -> Outcome:
     return Fault(
         kind, *_describe_both(truth.frame, node.frame), traits, {"stack_trace": texts[-1:]}
     )
+
+
+def _drop_frames_of_passes(subject: Subject) -> list[Frame]:
+    """Return the node's frames, but for those that a pass has added of functions of its own."""
+    node, tied = subject.node, subject.tied
+    author = node.authors.get("stack_trace") or node.authors.get("node")
+    is_by_pass = tied.stage.culprit or (author and author.culprit and author.culprit.is_users)
+    inherited = {frame for parent in tied.parents(subject.graph, node) for frame in parent.frames}
+    own = _list_functions_of_model(tied)
+    return [
+        frame
+        for frame in node.frames
+        if (frame.file, frame.function) in own or not (is_by_pass or frame in inherited)
+    ]
+
+
+@once_per_stage
+def _list_functions_of_model(tied: TiedStage) -> set[tuple[str, str]]:
+    """Return the functions that eager ran, and those that the first capture has named."""
+    firsts = (first.stage for first in (tied, *tied.ancestors) if not first.ancestors)
+    stacks = {node.frames for first in firsts for _, node in first.nodes()}
+    stacks |= {step.frames for step in tied.eager.steps}
+    return {(frame.file, frame.function) for frames in stacks for frame in frames}
 
 
 def _judge_nested_call(subject: Subject, inside: list[GraphNode | Step]) -> Outcome:

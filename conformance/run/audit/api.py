@@ -68,6 +68,7 @@ def audit(
     check: bool = True,
     strict: bool = False,
     only: Sequence[str] = (),
+    boundary: Sequence[str] = (),
     known: str | Path | None = None,
     accept: bool = False,
     progress: bool = False,
@@ -107,7 +108,7 @@ def audit(
         raise InputError(f"`timeout` must be a number of seconds above 0, not {timeout!r}")
     if device not in ("cpu", "cuda"):
         raise unknown("device", device, ["cpu", "cuda"])
-    criteria = Criteria(strict, only, None if known is None else Path(known), accept)
+    criteria = Criteria(strict, only, None if known is None else Path(known), accept, boundary)
     options = {
         "passes": passes or {},
         "flows": flows,

@@ -17,7 +17,7 @@ from conformance.baselines.ratings import add_defects
 from conformance.data.errors import InputError
 from conformance.data.results import Cell, Report
 from conformance.judge.census import CENSUS, OWN_KEYS
-from conformance.judge.named_fields import require_judgeable, require_present
+from conformance.judge.named_fields import require_annotated, require_judgeable, require_present
 from conformance.judge.verdict import Question
 from conformance.report.wording import format_count
 
@@ -26,16 +26,18 @@ UNLISTED_KEY = "no rule judges what this torch writes to node.meta under"
 
 @dataclass(frozen=True)
 class Criteria:
-    """The options `--strict`, `--only`, `--known` and `--accept`."""
+    """The options `--strict`, `--only`, `--known`, `--accept` and `--boundary`."""
 
     strict: bool = False
     only: Sequence[str] = ()
     known: Path | None = None
     accept: bool = False
+    boundary: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        if isinstance(self.only, str) or not all(isinstance(name, str) for name in self.only):
-            raise InputError(f'`only` takes a list of names, as ["annotations"], not {self.only!r}')
+        for option, names in (("only", self.only), ("boundary", self.boundary)):
+            if isinstance(names, str) or not all(isinstance(name, str) for name in names):
+                raise InputError(f"`{option}` takes a list of names, not {names!r}")
         require_judgeable(self.only)
         if self.accept and self.known is None:
             raise InputError(
@@ -51,12 +53,14 @@ class Criteria:
 
     @property
     def question(self) -> Question:
-        return Question(is_audit=True, strict=self.strict, only=tuple(dict.fromkeys(self.only)))
+        only, boundary = (tuple(dict.fromkeys(names)) for names in (self.only, self.boundary))
+        return Question(True, self.strict, only, boundary)
 
     def require_fields(self, report: Report) -> None:
-        """Raise an InputError if `only` has a name that means nothing in this report."""
+        """Raise an InputError for a name in `only` or `boundary` that means nothing in this report."""
         if not any(cell.status.is_bad for cell in report.cells):  # else it may have ended early
             require_present(self.only, report.cells)
+            require_annotated(self.boundary, report.cells)
 
     def complete(self, report: Report, *, stopped_early: bool = False) -> Report:
         """Accept the new findings if asked to, and add the defects' summaries and the notes."""
@@ -68,7 +72,8 @@ class Criteria:
             notes += outgrown_entries(self.known, report)
             notes += unused_entries(self.known, report, stopped_early=stopped_early)
         report = add_defects(report, defects_with(self.known))
-        return replace(report, notes=tuple(notes), audited=True, only=self.question.only)
+        only, boundary = self.question.only, self.question.boundary
+        return replace(report, notes=tuple(notes), audited=True, only=only, boundary=boundary)
 
     def _accept(self, report: Report, known: Path) -> tuple[Report, str]:
         """Add the new findings to the file. Return the report with them as known, and a note."""

@@ -30,6 +30,7 @@ def watch(
     check: bool = True,
     strict: bool = False,
     only: Sequence[str] = (),
+    boundary: Sequence[str] = (),
     known: str | Path | None = None,
     accept: bool = False,
 ) -> Iterator[Watched]:
@@ -39,7 +40,7 @@ def watch(
     """
     __tracebackhide__ = True  # pytest shows the findings, and not this function
     result = Watched()
-    criteria = Criteria(strict, only, Path(known) if known else None, accept)
+    criteria = Criteria(strict, only, Path(known) if known else None, accept, boundary)
     with new_watch(criteria) as watching:
         try:
             with (

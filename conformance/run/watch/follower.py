@@ -1,6 +1,5 @@
 """Following all graphs of a watched process, in all its threads, and spooling each use."""
 
-import linecache
 import os
 import sys
 import threading
@@ -21,6 +20,7 @@ from conformance.capture.lineage.culprits import users_line
 from conformance.capture.lineage.descent import number_apart
 from conformance.capture.lineage.observer import Observer
 from conformance.capture.program import Program
+from conformance.capture.recorder import read_traced_files
 from conformance.data.annotations import Annotation, split_annotation
 from conformance.data.errors import HarnessError
 from conformance.data.trace import Stage
@@ -100,8 +100,7 @@ class ProcessFollower(Follower):
             return
         facts = {"callers": callers(), "open_annotation": self._frame.open_annotation}
         use = replace(use, graphs=tuple(replace(graph, **facts) for graph in use.graphs))
-        files = sorted({frame.file for _, node in use.nodes() for frame in node.frames})
-        self._spool.write(cell, Use(use, {f: "".join(linecache.getlines(f)) for f in files}))
+        self._spool.write(cell, Use(use, read_traced_files(use)))
 
     # What is written down in case the process dies.
 

@@ -3,7 +3,6 @@
 import dataclasses
 import os
 import tempfile
-import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,7 +12,6 @@ from msgspec.structs import replace
 
 from conformance.baselines.accepted import defects_with
 from conformance.baselines.defects import judge_cell
-from conformance.data.case import Case
 from conformance.data.results import (
     REPORT_FORMAT,
     UNJUDGED,
@@ -26,17 +24,15 @@ from conformance.data.results import (
     encodable,
 )
 from conformance.data.trace import Stage, Trace, Witness
-from conformance.judge.checking import check_trace
 from conformance.judge.uses import join_uses
 from conformance.run.audit.criteria import Criteria
-from conformance.run.cell import current_environment, read_sources
+from conformance.run.cell import current_environment, device_of, judge_claims
 from conformance.run.warm import failures_on_unrecorded
 from conformance.run.watch.children import finding_escaped
 from conformance.run.watch.process import FOLDER_VARIABLE
 from conformance.run.watch.spool import CellStart, Entry, GraphBreak, OwnError, Restart, Spool, Use
 
 _STARTUP = Path(__file__).with_name("startup")
-_NO_EXPECTATIONS = Case(model=lambda: None, inputs=tuple)
 _BREAKS_NAMED = 5
 _NO_ANNOTATIONS = "no annotation was there to check"
 _NOT_RECORDED = ": non-strict export records them only under fx.traceback.preserve_node_meta()"
@@ -74,7 +70,7 @@ class Watch:
         others = spooled.pop("", [])
         followed = [entries for entries in spooled.values() if _has_graph(entries)]
         traces = list(map(_make_trace, followed))
-        environment = current_environment("cuda" if any(map(_is_on_cuda, traces)) else "cpu")
+        environment = current_environment("cuda" if "cuda" in map(device_of, traces) else "cpu")
         cells = [self._judge(*pair, environment) for pair in zip(followed, traces, strict=True)]
         errors = [entry.text for entry in others if isinstance(entry, OwnError)]
         errors = errors[:1] or list(failures_on_unrecorded(environment.torch) if cells else ())
@@ -88,21 +84,10 @@ class Watch:
         """Give a cell its verdict, by the known defects of its own torch and device."""
         start, first, *_ = entries
         assert isinstance(start, CellStart) and isinstance(first, Use)
-        began, checked = time.perf_counter(), check_trace(trace, _NO_EXPECTATIONS)
-        cell = Cell(
-            start.name,
-            trace.pipeline,
-            Status.PASSED,
-            findings=checked.findings,
-            coverage=checked.coverage,
-            stages=checked.stages,
-            sources=read_sources(trace, checked.findings) | first.sources,
-            seconds=time.perf_counter() - began,
-            account=checked.account,
-        )
+        cell = judge_claims(start.name, trace, first.sources, self._criteria.question)
         own = replace(environment, torch=start.torch)
-        own = own if _is_on_cuda(trace) else replace(own, device="cpu", simulated=False)
-        return judge_cell(encodable(cell), self._defects, own, self._criteria.question)
+        own = own if device_of(trace) == "cuda" else replace(own, device="cpu", simulated=False)
+        return judge_cell(cell, self._defects, own, self._criteria.question)
 
     def _unseen(self) -> Iterator[Cell]:
         """Yield a failed cell for each process whose graphs we may not have seen."""
@@ -141,11 +126,6 @@ def _name_pipeline(first: str, stages: Sequence[Stage]) -> str:
     repeated = {repeat for stage in stages for repeat in stage.repeats}
     reached = (name for name in ("aot_inductor", "inductor") if f"{name}:post_grad" in repeated)
     return next(reached, first)
-
-
-def _is_on_cuda(trace: Trace) -> bool:
-    types = (type_ for _, node in trace.stages[0].nodes() for type_ in node.val or ())
-    return any(type_ and type_.device == "cuda" for type_ in types)
 
 
 def _unjudged(name: str, why: str) -> Cell:
