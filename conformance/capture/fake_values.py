@@ -113,6 +113,8 @@ class FakeValues:
         value = self._run(node, *fx.map_arg((node.args, node.kwargs), inputs.__getitem__))
         if isinstance(value, torch.nn.Module):  # a subgraph has no value
             return False
+        if node.op == "call_module" and describe(value) == describe(node.meta.get(self._key)):
+            return False
         if self._mode.shape_env:
             self._bind(node, value, former, list(inputs.values()))
         if self._key:

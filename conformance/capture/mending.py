@@ -197,13 +197,15 @@ class _Mender:
     def _has_changed(self, node: fx.Node, former: _Former) -> bool:
         """Whether an old node may now have another value, even if its inputs' are the same."""
         value = val_in(node.meta)
-        if value is not val_in(former.meta) or node.op == "call_module":
+        if value is not val_in(former.meta):
             return True
         if node.op == "get_attr":
             held = attrgetter(node.target)(node.graph.owning_module)
             return describe(held) != describe(value)
         if node.op == "placeholder" or (value is None and not node.users):
             return False
+        if node.op == "call_module":  # the pass may have changed the module
+            return True
         lost_tensor_meta = "tensor_meta" in former.meta and "tensor_meta" not in node.meta
         is_edited = node.target is not former.target or (node.args, node.kwargs) != former.arguments
         is_copy = node is not former.node and node.target is former.target

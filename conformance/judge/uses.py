@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from conformance.data.trace import Graph, KernelMap, Stage
 from conformance.judge.field import StageKind
-from conformance.judge.fields import due_at, without
+from conformance.judge.fields import all_fields, due_at, without
 
 
 def join_uses(uses: Iterable[Stage], earlier: Sequence[Stage] = ()) -> list[Stage]:
@@ -23,7 +23,22 @@ def join_uses(uses: Iterable[Stage], earlier: Sequence[Stage] = ()) -> list[Stag
         if name in groups:
             parent = next((stages[s] for s in reversed(stages) if s in sources[name]), None)
             stages |= {stage.name: stage for stage in _join(name, groups[name], parent)}
-    return list(stages.values())[len(earlier) :]
+    first, *later = stages.values()
+    if first.is_truth:
+        absent = _find_absent(first)
+        later = [_without_fields(stage, absent) for stage in later]
+    return [first, *later][len(earlier) :]
+
+
+def _find_absent(first: Stage) -> set[str]:
+    """Return the fields that the first graph's tracer did not write, and that no later one can."""
+    calls = [node for _, node in first.nodes() if node.kind == "call"]
+    fields = {name: all_fields()[name] for name in ("stack_trace", "module_stack", "source_fn")}
+    return {name for name, field in fields.items() if not any(map(field.show, calls))}
+
+
+def _without_fields(stage: Stage, absent: set[str]) -> Stage:
+    return replace(stage, supplies=tuple(name for name in stage.supplies if name not in absent))
 
 
 def _group(

@@ -28,10 +28,14 @@ from watching import in_own_process
 from conformance import InputError, audit, keep_metadata
 
 
+def annotation(node):
+    return {key: value for key, value in node.meta["custom"].items() if key[0] != "_"}
+
+
 def describe(node):
     value, line = node.meta["val"], node.meta["stack_trace"].strip().splitlines()[-1].strip()
     modules = [path for path, _ in node.meta["nn_module_stack"].values() if path]
-    return node.meta["custom"], modules, line, f"{value.dtype}{list(value.shape)}"
+    return annotation(node), modules, line, f"{value.dtype}{list(value.shape)}"
 
 
 def replaced_by(node):
@@ -42,7 +46,7 @@ def test_a_fusion_has_one_origin_for_each_node_and_names_all_that_it_replaces():
     program = exported()
     keep_metadata(fuse_projections)(program.graph_module)
     (fused,), (first, second) = find(program, aten.linear.default), find(program, operator.getitem)
-    assert (fused.meta["custom"], replaced_by(fused)) == ({"pp_stage": 0}, ["linear", "linear_1"])
+    assert (annotation(fused), replaced_by(fused)) == ({"pp_stage": 0}, ["linear", "linear_1"])
     assert fused.meta["val"].shape == fused.meta["tensor_meta"].shape == (4, 16)
     assert describe(second)[:2] == ({"pp_stage": 1}, ["k"]) and replaced_by(first) == ["linear"]
     assert (second.meta["val"].stride(), second.meta["val"].storage_offset()) == ((16, 1), 8)
@@ -218,7 +222,7 @@ def test_a_class_and_a_method_can_be_decorated():
     for pass_ in (Passes().run, lambda module: keep_metadata(Divides)()(module.graph)):
         program = exported(Attention())
         pass_(program.graph_module)
-        assert find(program, aten.mul.Tensor)[0].meta["custom"] == {"pp_stage": 0}
+        assert annotation(find(program, aten.mul.Tensor)[0]) == {"pp_stage": 0}
 
 
 def test_it_imports_nothing_for_testing_or_reporting():

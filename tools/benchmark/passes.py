@@ -1,4 +1,4 @@
-"""Measure `check_pass` and `keep_metadata`, on a chain in which a pass replaces each fourth node."""
+"""Measure `check_pass` and `keep_metadata`, on a pass that replaces every fourth node."""
 
 import time
 from collections.abc import Callable, Iterator

@@ -124,6 +124,7 @@ class _GraphState:
     histories: dict[fx.Node, History] = field(default_factory=dict)
     last_seen: dict[fx.Node, LastSeen] = field(default_factory=dict)
     ancestry: Ancestry | None = None
+    originals: set[History] = field(default_factory=set)  # of the copies that it has
     # What `assign_parents` has yet to work through.
     is_edited: bool = False
     erased_users: dict[fx.Node, list[fx.Node]] = field(default_factory=dict)
@@ -193,12 +194,16 @@ class Descent:
         """
         source = self.of(original)
         history = self.made(copy, source.parents, "copied", source.ancestry)
+        self._graphs[copy.graph].originals.add(source)
         if history.ancestry is source.ancestry:
             history.beside = source.beside
             history.inherit(source)
         if self._graphs[copy.graph].is_edited and history.parents:
             self._note_rewirings(copy, (original.args, original.kwargs))
         return history
+
+    def has_copy(self, original: fx.Node, graph: fx.Graph) -> bool:
+        return self.of(original) in self._graphs[graph].originals
 
     def before_erase(self, node: fx.Node) -> None:
         """Note the node's last edits, while it still has its arguments."""
@@ -306,7 +311,7 @@ class Descent:
             return
         if node.target is not seen.target:  # rewritten in place, perhaps into a fused op
             gone = [source for source in _find_nodes(seen.arguments) if not source.users]
-            history.parents |= self._parents_of(self._with_absorbed(gone))
+            history.parents |= self._parents_of(self._with_absorbed(gone, node.graph))
         self._note_rewirings(node, seen.arguments)
         seen.target, seen.arguments = node.target, (node.args, node.kwargs)
 
@@ -330,7 +335,7 @@ class Descent:
         old, new, user = rewiring
         group = [new, *self._new_producers(new, replacements, helpers)]
         is_between = any(old in node.all_input_nodes for node in group)
-        gone = [old] if is_between else self._with_absorbed([old])
+        gone = [old] if is_between else self._with_absorbed([old], new.graph)
         gone = gone if old.op != "placeholder" else []
         prepares_a_weight = new.op.startswith("call") and not old.op.startswith("call")
         sources = [*gone, user] if prepares_a_weight or is_between else gone
@@ -395,13 +400,14 @@ class Descent:
                     pending.append(source)
                     yield source
 
-    def _with_absorbed(self, nodes: list[fx.Node]) -> list[fx.Node]:
-        """Return these nodes, and those that fed only them and were not replaced themselves."""
+    def _with_absorbed(self, nodes: list[fx.Node], graph: fx.Graph) -> list[fx.Node]:
+        """Return these nodes, and those that fed only them and have no successor in `graph`."""
         pending, seen = list(nodes), set(nodes)
         while pending:
             for source in _find_nodes(self.last_seen(pending.pop()).arguments):
                 unused = seen.issuperset(source.users) and source.op != "placeholder"
-                if unused and source not in seen and not self.of(source).replaced:
+                is_copied = source.graph is not graph and self.has_copy(source, graph)
+                if unused and not (source in seen or self.of(source).replaced or is_copied):
                     seen.add(source)
                     pending.append(source)
         return list(seen)

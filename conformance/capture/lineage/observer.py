@@ -59,7 +59,6 @@ class Observer:
         self.on_edit: Callable[[fx.Graph], None] = _ignore
         self.on_trace: Callable[[fx.Graph], None] = _ignore
         self._now = _AtWork()
-        self._copied = BesideGraphs[set[History]](set)  # the originals of a graph's copies
         self._names = BesideGraphs[dict[str, fx.Node]](dict)
         # Gives the node of the view that functionalization is rebuilding.
         self._stale_view = internals.replay_node or (lambda: None)
@@ -80,7 +79,6 @@ class Observer:
     def close(self) -> None:
         """Take all that we have kept beside them off the graphs."""
         self.descent.forget()
-        self._copied.clear()
         self._names.clear()
 
     def hooks(self) -> Iterator[Hook]:
@@ -183,10 +181,10 @@ class Observer:
     def _note_copy(self, copy: fx.Node, node: fx.Node, inserter: Author) -> None:
         if node.graph is not copy.graph:
             self.descent.assign_parents(node.graph)
+        was_copied = self.descent.has_copy(node, copy.graph)
         original, history = self.descent.of(node), self.descent.copied(copy, node)
         is_template = self.authors.is_rewriting and not history.parents  # a pattern's replacement
-        is_inlined_again = original in self._copied[copy.graph] and not history.parents
-        self._copied[copy.graph].add(original)
+        is_inlined_again = was_copied and not history.parents
         earlier = {} if is_template or is_inlined_again else original.authors
         history.authors = {"node": inserter} | earlier
         if may_alias(copy.target) and base_of(copy) != base_of(node):

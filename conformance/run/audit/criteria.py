@@ -57,7 +57,7 @@ class Criteria:
         return Question(True, self.strict, only, boundary)
 
     def require_fields(self, report: Report) -> None:
-        """Raise an InputError for a name in `only` or `boundary` that means nothing in this report."""
+        """Raise an InputError for a name in `only` or `boundary` that no node has."""
         if not any(cell.status.is_bad for cell in report.cells):  # else it may have ended early
             require_present(self.only, report.cells)
             require_annotated(self.boundary, report.cells)

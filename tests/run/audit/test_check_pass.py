@@ -47,7 +47,7 @@ def from_dynamo():
 def symbolic():
     tracer = fx.Tracer()
     tracer.record_stack_traces = True
-    return fx.GraphModule({}, tracer.trace(wave))
+    return fx.GraphModule({}, tracer.trace(Wave()))
 
 
 class Wave(torch.nn.Module):
