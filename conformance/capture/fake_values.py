@@ -1,6 +1,7 @@
 """Computing the `val`s that a pass has left missing or stale, in the graph's own fake mode."""
 
 import copy
+import warnings
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from operator import attrgetter
@@ -15,7 +16,6 @@ from torch.fx.experimental.symbolic_shapes import (
     rebind_unbacked,
 )
 
-from conformance.data.errors import InputError
 from conformance.data.plain import leaves
 from conformance.torch_internals.modes import may_alias
 from conformance.torch_internals.names import internals
@@ -40,11 +40,14 @@ class FakeValues:
         values = (leaf for meta in metas for leaf in leaves(meta.get(self._key)))
         modes = filter(None, map(internals.maybe_get_fake_mode, values))
         self._mode = next(modes, None) or internals.FakeTensorMode()
+        self._owner: Any = None  # of the graph that is being updated
+        self._autocasts: list[ExitStack] = []
         self._from_tensor_meta: dict[fx.Node, Any] = {}  # where the graph has no `val`
 
     def update(
         self,
         graph: fx.Graph,
+        owner: Any,
         suspects: Collection[fx.Node],
         former_inputs: Callable[[fx.Node], Any],
         former_bindings: Callable[[fx.Node], Bindings],
@@ -55,7 +58,7 @@ class FakeValues:
         """
         if not (self._key or self._has_tensor_meta):
             return
-        changed: set[fx.Node] = set()
+        self._owner, changed = owner, set[fx.Node]()
         with self._faking() as stack:
             for node in graph.nodes:
                 is_stale = node in suspects or (
@@ -77,7 +80,6 @@ class FakeValues:
             internals.python_dispatcher(),
             ExitStack() as autocasts,
         ):
-            self._autocasts: list[ExitStack] = []
             yield autocasts
 
     def _follow_autocast(self, node: fx.Node, stack: ExitStack) -> None:
@@ -92,7 +94,7 @@ class FakeValues:
         if self._key in node.meta:
             return node.meta[self._key]
         if node.op == "get_attr":
-            return self._fake(attrgetter(node.target)(node.graph.owning_module))
+            return self._read_attribute(node)
         if node not in self._from_tensor_meta and hasattr(node.meta.get("tensor_meta"), "stride"):
             meta = node.meta["tensor_meta"]
             with self._mode:
@@ -100,10 +102,11 @@ class FakeValues:
             self._from_tensor_meta[node] = value
         return self._from_tensor_meta.get(node, _UNKNOWN)
 
-    def _fake(self, value: Any) -> Any:
-        if not isinstance(value, torch.Tensor) or internals.is_fake(value):
-            return value
-        return self._mode.from_tensor(value, static_shapes=True)
+    def _read_attribute(self, node: fx.Node) -> Any:
+        held = attrgetter(node.target)(self._owner) if self._owner else None
+        if isinstance(held, torch.Tensor) and not internals.is_fake(held):
+            return self._mode.from_tensor(held, static_shapes=True)
+        return held if isinstance(held, torch.Tensor | fx.GraphModule) else _UNKNOWN
 
     def _compute(self, node: fx.Node, former: Bindings) -> bool:
         """Bring one node's value up to date. Return whether that could be done."""
@@ -111,7 +114,7 @@ class FakeValues:
         if any(value is _UNKNOWN for value in inputs.values()):
             return False
         value = self._run(node, *fx.map_arg((node.args, node.kwargs), inputs.__getitem__))
-        if isinstance(value, torch.nn.Module):  # a subgraph has no value
+        if value is _UNKNOWN or isinstance(value, fx.GraphModule):  # a subgraph has no value
             return False
         if node.op == "call_module" and describe(value) == describe(node.meta.get(self._key)):
             return False
@@ -127,24 +130,26 @@ class FakeValues:
         return True
 
     def _run(self, node: fx.Node, args: Any, kwargs: Any) -> Any:
-        function = node.target
-        if node.op in ("get_attr", "call_module"):
-            function = attrgetter(node.target)(node.graph.owning_module)
         if node.op == "get_attr":
-            return self._fake(function)
+            return self._read_attribute(node)
+        function = node.target
         try:
             if node.op == "call_module":  # a copy, as the call may write to the module's state
                 with internals.FakeCopyMode(self._mode):
-                    function = copy.deepcopy(function)
+                    function = copy.deepcopy(attrgetter(function)(self._owner))
             elif node.op == "call_method":
                 function, args = getattr(args[0], function), args[1:]
             with self._mode:
                 return function(*args, **kwargs)
-        except Exception as error:
-            raise InputError(
-                f"keep_metadata cannot compute the value of the node {node.format_node()}: "
-                f"on fake tensors it raises {type(error).__name__}: {error}"
-            ) from error
+        except Exception as error:  # as an observer does, which branches on its input's data
+            if self._mode.shape_env:
+                self._mode.shape_env.pending_fresh_unbacked_symbols.clear()
+            warnings.warn(
+                f"keep_metadata leaves the value of the node {node.name} as it is, since on fake "
+                f"tensors its call raises {type(error).__name__}",
+                stacklevel=1,
+            )
+            return _UNKNOWN
 
     def _bind(self, node: fx.Node, value: Any, former: Bindings, inputs: list[Any]) -> None:
         """Give the symbols that arise in this value their former names, and note where they are."""

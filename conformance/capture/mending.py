@@ -106,7 +106,8 @@ class _Mender:
     def __init__(self, observer: Observer, graph: fx.Graph, pass_name: str) -> None:
         self._observer, self._descent = observer, observer.descent
         self._graph, self._pass_name = graph, pass_name
-        self._module_meta = dict(getattr(graph.owning_module, "meta", {}))
+        self._module = graph.owning_module
+        self._module_meta = dict(getattr(self._module, "meta", {}))
         self._values = FakeValues(graph)
         self._by_node = {
             node: _Former(node, node.target, (node.args, node.kwargs), dict(node.meta))
@@ -130,7 +131,13 @@ class _Mender:
         for inner in _graphs_in(graph):
             self._descent.assign_parents(inner, force=True)
             suspects = {node for node in inner.nodes if self._mend_origin(node)}
-            self._values.update(inner, suspects, self._former_inputs, self._former_bindings)
+            self._values.update(
+                inner, self._owner(inner), suspects, self._former_inputs, self._former_bindings
+            )
+
+    def _owner(self, graph: fx.Graph) -> Any:
+        """Return the module with a graph's attributes. A new graph will be put in the given one."""
+        return graph.owning_module or self._module
 
     def _mend_origin(self, node: fx.Node) -> bool:
         """Fill in the node's origin and history. Return whether its value may be stale."""
@@ -142,7 +149,9 @@ class _Mender:
             keys = (*_ORIGIN, *_AUTOGRAD, "from_node") if is_call else former.meta
             _fill(node, former.meta, [*keys, *(() if node is former.node else _CHECKPOINT)])
             return self._has_changed(node, former)
-        if node.op.startswith("call"):
+        owner = self._owner(node.graph)
+        # The call of a partition needs no origin, as the nodes in the partition have theirs.
+        if node.op.startswith("call") and not (owner and calls_graph(node, owner)):
             self._give_origin(node, history, [parent for parent in parents if parent.is_call])
         return True
 
@@ -172,9 +181,8 @@ class _Mender:
         if node.target is getitem and isinstance(node.args[0], fx.Node):  # an unused result
             _fill(node, node.args[0].meta, (*_ORIGIN, *_AUTOGRAD, *_CHECKPOINT, "from_node"))
             return
-        owner = node.graph.owning_module
         is_written = any(node.meta.get(key) for key in ("stack_trace", "nn_module_stack"))
-        if not (is_written or history.parents or (owner and calls_graph(node, owner))):
+        if not (is_written or history.parents):
             raise InputError(
                 f"keep_metadata cannot tell where the node {node.format_node()} of the pass "
                 f"{self._pass_name} comes from, as it takes over no node's users. Give it the "
@@ -199,8 +207,8 @@ class _Mender:
         value = val_in(node.meta)
         if value is not val_in(former.meta):
             return True
-        if node.op == "get_attr":
-            held = attrgetter(node.target)(node.graph.owning_module)
+        if node.op == "get_attr" and (owner := self._owner(node.graph)):
+            held = attrgetter(node.target)(owner)
             return describe(held) != describe(value)
         if node.op == "placeholder" or (value is None and not node.users):
             return False
