@@ -4,7 +4,16 @@ import click
 
 from conformance.report.tables import Table
 from conformance.report.terminal import make_console, print_table
-from tools.benchmark import commands, large_model, large_traces, matching, passes, scaling, watch, witness
+from tools.benchmark import (
+    commands,
+    large_model,
+    large_traces,
+    matching,
+    passes,
+    scaling,
+    watch,
+    witness,
+)
 
 _PARTS = {
     "suite": commands.measure_suite,
