@@ -149,7 +149,7 @@ def wheels(session: nox.Session) -> None:
     """Download into build/wheels what an offline GPU machine needs beside torch and numpy."""
     target = ["--python-version=3.12", "--only-binary=:all:"]
     target += [f"--platform={tag}_x86_64" for tag in ("manylinux_2_28", "manylinux2014")]
-    needed = [name for name in LIBRARIES if not name.startswith(("numpy", "setuptools"))]
+    needed = [name for name in LIBRARIES if not name.startswith("numpy")]
     shutil.rmtree("build/wheels", ignore_errors=True)  # two versions of one would not install
     download = ["pip", "download", "--dest=build/wheels", *target, *session.posargs]
     session.run(sys.executable, "-m", *download, "nox", *needed)

@@ -19,7 +19,6 @@ STAGES = ["captured", "reloaded"]
 case = Case(
     model=Block,
     inputs=lambda: (torch.randn(3, 3),),
-    requires=["annotate"],
     pipelines=["eager", "dynamo", "export_strict", "export_nonstrict"],
     expect=[
         Node("mm", stage=STAGES, count=1, line="y = torch.mm(x, x)", annotation={"pp_stage": 1})

@@ -31,5 +31,4 @@ def annotations_compiled():
 case = Probe(
     run=annotations_compiled,
     expected=[{"phase": "prefill"}, {"phase": "decode"}],
-    requires=["annotate"],
 )

@@ -34,6 +34,5 @@ case = Probe(
     run=cache_hits,
     expected={"first": [], "same": ["aot_autograd", "fx_graph"], "changed": []},
     config={"functorch.enable_autograd_cache": True, "inductor.fx_graph_cache": True},
-    requires=["annotate"],
     upstream=["https://github.com/pytorch/pytorch/pull/185370"],
 )

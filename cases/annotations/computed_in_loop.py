@@ -23,7 +23,6 @@ class Stack(torch.nn.Module):
 case = Case(
     model=Stack,
     inputs=lambda: (torch.randn(4, 3, requires_grad=True),),
-    requires=["annotate"],
     pipelines=["eager", "dynamo", "export_strict", "export_nonstrict", "aot_joint"],
     expect=[
         Node("sin", stage=["captured", "decomposed", "reloaded", "joint"], annotations=LAYERS),

@@ -19,7 +19,6 @@ class Activation(torch.nn.Module):
 case = Case(
     model=Activation,
     inputs=lambda: (torch.randn(4, 3),),
-    requires=["annotate"],
     pipelines=["eager", "export_strict", "export_nonstrict", "inductor"],
     expect=[
         Node("hardswish", stage="captured", count=1, annotation={"quantize": "int8"}),

@@ -28,7 +28,6 @@ class Outer(torch.nn.Module):
 case = Case(
     model=Outer,
     inputs=lambda: (torch.randn(4, 3, requires_grad=True),),
-    requires=["annotate", "annotate_fn"],
     pipelines=["eager", "dynamo", "export_strict", "export_nonstrict", "aot_joint"],
     expect=[
         Node("sin", annotation={"pp_stage": 0, "layer": "block"}, line="y = x.sin()"),

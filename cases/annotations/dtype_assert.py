@@ -15,7 +15,6 @@ class Widen(torch.nn.Module):
 case = Case(
     model=Widen,
     inputs=lambda: (torch.randn(4, 3),),
-    requires=["annotate"],
     pipelines=["eager", "export_strict", "export_nonstrict"],
     expect=[Node("_assert_tensor_metadata", line="return x.double()", annotation={"pp_stage": 1})],
 )

@@ -27,7 +27,6 @@ class Outer(torch.nn.Module):
 case = Case(
     model=Outer,
     inputs=lambda: (torch.randn(4, 3, requires_grad=True),),
-    requires=["annotate"],
     pipelines=["eager", "export_strict", "export_nonstrict"],
     stages=["reexported", "unflattened", "joint"],
     expect=[

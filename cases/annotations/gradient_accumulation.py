@@ -17,7 +17,6 @@ class UsedTwice(torch.nn.Module):
 case = Case(
     model=UsedTwice,
     inputs=lambda: (torch.randn(4, 3, requires_grad=True),),
-    requires=["annotate"],
     pipelines=["eager", "aot_joint", "inductor"],
     expect=[
         Node("add", stage=WITH_BACKWARD, phase="backward", count=1, annotation={}),

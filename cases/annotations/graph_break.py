@@ -18,7 +18,6 @@ class BreaksInside(torch.nn.Module):
 case = Case(
     model=BreaksInside,
     inputs=lambda: (torch.randn(4, 3),),
-    requires=["annotate"],
     pipelines=["eager", "dynamo"],
     expect=[
         Node(["sin", "tanh"], count=2, annotation={"pp_stage": 0}),

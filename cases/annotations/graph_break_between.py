@@ -19,7 +19,6 @@ class BreaksBetween(torch.nn.Module):
 case = Case(
     model=BreaksBetween,
     inputs=lambda: (torch.randn(4, 3),),
-    requires=["annotate"],
     pipelines=["eager", "dynamo", "inductor"],
     expect=[
         Node("sin", count=1, annotation={"pp_stage": 0}),

@@ -27,7 +27,6 @@ class Outer(torch.nn.Module):
 case = Case(
     model=Outer,
     inputs=lambda: (torch.randn(4, 3),),
-    requires=["annotate"],
     pipelines=["eager", "dynamo"],
     expect=[
         Node(["sin", "tanh"], count=2, annotation={"pp_stage": 0}),

@@ -22,7 +22,6 @@ class TwoStages(torch.nn.Module):
 case = Case(
     model=TwoStages,
     inputs=lambda: (torch.randn(4, 3),),
-    requires=["annotate"],
     pipelines=["eager", "aot_joint"],
     joint_from="module",
     expect=[

@@ -21,7 +21,6 @@ class FallsBack(torch.nn.Module):
 case = Case(
     model=FallsBack,
     inputs=lambda: (torch.randn(4, 3),),
-    requires=["annotate"],
     pipelines=["eager", "dynamo", "export_strict", "export_nonstrict", "aot_joint"],
     expect=[
         Node("sin", count=1, annotation={"pp_stage": 0, "path": "fast"}),

@@ -23,7 +23,6 @@ class AnnotatedLinear(torch.nn.Module):
 case = Case(
     model=AnnotatedLinear,
     inputs=lambda: (torch.randn(4, 3),),
-    requires=["annotate"],
     expect=[
         # On a GPU, Inductor makes the addmm an mm and an add.
         Node(["linear", "addmm", "mm"], phase="forward", count=1, **LINEAR),

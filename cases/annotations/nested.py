@@ -20,7 +20,6 @@ class Nested(torch.nn.Module):
 case = Case(
     model=Nested,
     inputs=lambda: (torch.randn(4, 3),),
-    requires=["annotate"],
     expect=[
         Node("add", count=1, annotation={"pp_stage": 0, "fsdp_bucket": 0}),
         Node("sub", count=1, annotation={"pp_stage": 0}),

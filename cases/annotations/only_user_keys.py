@@ -23,5 +23,4 @@ def keys_of_calls(strict):
 case = Probe(
     run=lambda: {"strict": keys_of_calls(True), "nonstrict": keys_of_calls(False)},
     expected={"strict": [["pp_stage"], []], "nonstrict": [["pp_stage"], []]},
-    requires=["annotate"],
 )

@@ -18,7 +18,6 @@ class Override(torch.nn.Module):
 case = Case(
     model=Override,
     inputs=lambda: (torch.randn(4, 3),),
-    requires=["annotate"],
     expect=[
         Node("sin", count=1, annotation={"pp_stage": 0, "owner": "outer"}),
         Node("cos", count=1, annotation={"pp_stage": 1, "owner": "outer"}),

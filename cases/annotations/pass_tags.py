@@ -24,7 +24,6 @@ LATER = ["pass:place", "decomposed", "reloaded", "joint", "partitioned"]
 case = Case(
     model=Wave,
     inputs=lambda: (torch.randn(4, 3, requires_grad=True),),
-    requires=["annotate"],
     pipelines=["export_strict", "aot_joint"],
     passes={"captured": [place]},
     expect=[Node("sin", stage=LATER, annotation={"pp_stage": 0, "placed": "npu"})],

@@ -20,7 +20,6 @@ class Pointwise(torch.nn.Module):
 case = Case(
     model=Pointwise,
     inputs=lambda: (torch.randn(4, 3, requires_grad=True),),
-    requires=["annotate"],
     pipelines=["eager", "aot_joint", "inductor"],
     expect=[
         Node("sub", stage=SPLIT, graph="forward", count=1, annotation={"pp_stage": 0}),

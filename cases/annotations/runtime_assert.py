@@ -18,7 +18,6 @@ class Padding(torch.nn.Module):
 case = Case(
     model=Padding,
     inputs=lambda: (torch.randn(4), torch.tensor(3)),
-    requires=["annotate"],
     upstream=["https://github.com/pytorch/pytorch/issues/166906"],
     config={"dynamo.capture_scalar_outputs": True},
     expect=[

@@ -24,7 +24,6 @@ class TiedLayers(torch.nn.Module):
 case = Case(
     model=TiedLayers,
     inputs=lambda: (torch.randn(4, 3),),
-    requires=["annotate"],
     expect=[
         Node(["linear", "addmm"], phase="forward", annotations=[FIRST, SECOND], modules=["linear"]),
         # One gradient of the bias for each call.

@@ -15,7 +15,6 @@ class FirstColumns(torch.nn.Module):
 case = Case(
     model=FirstColumns,
     inputs=lambda: (torch.randn(4, 3, requires_grad=True),),
-    requires=["annotate"],
     pipelines=["eager", "aot_joint", "inductor"],
     expect=[
         Node(

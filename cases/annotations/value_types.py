@@ -18,7 +18,6 @@ class Configured(torch.nn.Module):
 case = Case(
     model=Configured,
     inputs=lambda: (torch.randn(4, 3),),
-    requires=["annotate"],
     pipelines=["eager", "dynamo", "export_strict", "export_nonstrict", "aot_joint"],
     expect=[Node("sin", count=1, annotation=SETTINGS), Node("sub", count=1, annotation={})],
 )

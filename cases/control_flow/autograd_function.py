@@ -30,7 +30,6 @@ class Applies(torch.nn.Module):
 case = Case(
     model=Applies,
     inputs=lambda: (torch.randn(4, 3, requires_grad=True),),
-    requires=["annotate"],
     expect=[
         Node("sin", count=1, annotation={"pp_stage": 0}, line="return x.sin()"),
         Node(["cos", "mul"], stage=WITH_BACKWARD, count=2, annotation={"pp_stage": 0}),

@@ -29,7 +29,6 @@ class Applies(torch.nn.Module):
 case = Case(
     model=Applies,
     inputs=lambda: (torch.randn(4, 3, requires_grad=True),),
-    requires=["annotate"],
     pipelines=["eager", "dynamo", "aot_joint"],
     expect=[
         Node("sin", count=1, annotation={"forward_kernel": "sine"}),

@@ -30,7 +30,6 @@ class Checkpointed(torch.nn.Module):
 case = Case(
     model=Checkpointed,
     inputs=lambda: (torch.randn(4, 3, requires_grad=True),),
-    requires=["annotate"],
     expect=[
         Node("sigmoid", annotation=GATE, line="y = x.sigmoid()", modules=["gate"]),
         Node("sigmoid", stage=["partitioned", "post_grad"], graph="backward", count=1),

@@ -23,7 +23,6 @@ class Checkpointed(torch.nn.Module):
 case = Case(
     model=Checkpointed,
     inputs=lambda: (torch.randn(4, 3, requires_grad=True),),
-    requires=["annotate"],
     pipelines=["eager", "dynamo", "aot_joint"],
     expect=[
         Node("sigmoid", annotation={"pp_stage": 0, "part": "gate"}),

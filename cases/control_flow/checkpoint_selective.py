@@ -26,7 +26,6 @@ class Checkpointed(torch.nn.Module):
 case = Case(
     model=Checkpointed,
     inputs=lambda: (torch.randn(4, 3), torch.randn(3, 2, requires_grad=True)),
-    requires=["annotate"],
     pipelines=["eager", "dynamo", "aot_joint"],
     expect=[
         Node("mm", annotation={"part": "projection"}),

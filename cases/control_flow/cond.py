@@ -27,7 +27,6 @@ case = Case(
     model=Branches,
     inputs=lambda: (torch.rand(4, 3),),
     more_inputs=[lambda: (-torch.rand(4, 3),)],
-    requires=["annotate"],
     expect=[
         Node("gt", count=1, annotation={}),
         Node("cond", count=1, annotation={"pp_stage": 0}),

@@ -20,7 +20,6 @@ case = Case(
     model=Branches,
     inputs=lambda: (torch.rand(4, 3, requires_grad=True),),
     more_inputs=[lambda: (torch.empty(4, 3).uniform_(-0.5, 0).requires_grad_(),)],
-    requires=["annotate"],
     pipelines=["eager", "aot_joint", "inductor"],
     expect=[
         Node("cond", stage=WITH_BACKWARD, count=2, annotation={"pp_stage": 0}),

@@ -23,7 +23,6 @@ class Attention(torch.nn.Module):
 case = Case(
     model=Attention,
     inputs=lambda: tuple(torch.randn(1, 2, 8, 16) for _ in range(3)),
-    requires=["annotate"],
     pipelines=["eager", "dynamo", "export_strict", "export_nonstrict", "aot_joint"],
     expect=[
         Node("flex_attention", count=1, annotation={"pp_stage": 0}),

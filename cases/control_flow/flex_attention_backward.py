@@ -21,7 +21,7 @@ class Attention(torch.nn.Module):
 case = Case(
     model=Attention,
     inputs=lambda: tuple(torch.randn(1, 2, 8, 16, requires_grad=True) for _ in range(3)),
-    requires=["annotate", "cuda"],
+    requires=["cuda"],
     pipelines=["eager", "dynamo", "aot_joint"],
     expect=[Node("cos", stage="joint", annotation={"pp_stage": 0})],
 )

@@ -19,7 +19,6 @@ class Gradient(torch.nn.Module):
 case = Case(
     model=Gradient,
     inputs=lambda: (torch.randn(3),),
-    requires=["annotate"],
     pipelines=["eager", "dynamo", "aot_joint"],
     expect=[Node("sin", stage="joint", annotation={"part": "loss"})],
 )

@@ -23,7 +23,6 @@ class RowByRow(torch.nn.Module):
 case = Case(
     model=RowByRow,
     inputs=lambda: (torch.randn(4, 3), torch.randn(3)),
-    requires=["annotate"],
     pipelines=["eager", "dynamo", "export_strict", "export_nonstrict", "aot_joint"],
     expect=[
         Node("map_impl", count=1, annotation={"pp_stage": 0}),

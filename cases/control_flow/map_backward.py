@@ -21,7 +21,6 @@ class RowByRow(torch.nn.Module):
 case = Case(
     model=RowByRow,
     inputs=lambda: (torch.randn(4, 3, requires_grad=True),),
-    requires=["annotate"],
     pipelines=["eager", "dynamo", "aot_joint"],
     expect=[Node("cos", stage="joint", count=1)],
 )

@@ -22,7 +22,6 @@ class TwoBlocks(torch.nn.Module):
 case = Case(
     model=TwoBlocks,
     inputs=lambda: (torch.randn(4, 3, requires_grad=True),),
-    requires=["annotate"],
     pipelines=["eager", "dynamo", "export_strict", "aot_joint"],
     expect=[
         Node("invoke_subgraph", annotation={}),

@@ -24,7 +24,6 @@ class TwoStages(torch.nn.Module):
 case = Case(
     model=TwoStages,
     inputs=lambda: (torch.randn(4, 3, requires_grad=True),),
-    requires=["annotate"],
     pipelines=["eager", "dynamo", "aot_joint"],
     expect=[
         Node("invoke_subgraph", phase="forward", annotations=[FIRST, SECOND]),

@@ -23,7 +23,6 @@ class Recurrence(torch.nn.Module):
 case = Case(
     model=Recurrence,
     inputs=lambda: (torch.randn(3), torch.randn(4, 3)),
-    requires=["annotate"],
     pipelines=["eager", "dynamo", "export_strict", "export_nonstrict", "aot_joint"],
     expect=[
         Node("scan", count=1, annotation={"pp_stage": 0}),

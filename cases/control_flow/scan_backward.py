@@ -21,7 +21,6 @@ class Recurrence(torch.nn.Module):
 case = Case(
     model=Recurrence,
     inputs=lambda: (torch.randn(3, requires_grad=True), torch.randn(4, 3, requires_grad=True)),
-    requires=["annotate"],
     pipelines=["eager", "dynamo", "aot_joint"],
     expect=[Node("cos", stage="joint", count=1)],
 )

@@ -26,7 +26,6 @@ class Loop(torch.nn.Module):
 case = Case(
     model=Loop,
     inputs=lambda: (torch.tensor(0), torch.randn(4, 3)),
-    requires=["annotate"],
     pipelines=["eager", "dynamo", "export_strict", "export_nonstrict", "aot_joint"],
     expect=[
         Node("while_loop", count=1, annotation={"pp_stage": 0}),

@@ -24,7 +24,6 @@ class Loop(torch.nn.Module):
 case = Case(
     model=Loop,
     inputs=lambda: (torch.tensor(0), torch.randn(4, 3, requires_grad=True)),
-    requires=["annotate"],
     pipelines=["eager", "dynamo", "aot_joint"],
     expect=[Node("cos", stage="joint", count=1)],
 )

@@ -8,7 +8,7 @@ from conformance import Case, Node
 case = Case(
     model=Attention,
     inputs=heads,
-    requires=["annotate", "cuda"],
+    requires=["cuda"],
     pipelines=["eager", "dynamo", "export_strict", "export_nonstrict"],
     # Later graphs hold the kernel's seed, whose device torch cannot know while it traces.
     stop_after=["captured"],

@@ -9,7 +9,6 @@ from conformance import Case, Node
 case = Case(
     model=Attention,
     inputs=lambda: heads(torch.float32),
-    requires=["annotate"],
     pipelines=["inductor"],
     stop_after=["post_grad"],
     context=lambda: sdpa_kernel(SDPBackend.MATH),

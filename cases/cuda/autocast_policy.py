@@ -17,7 +17,6 @@ class Scores(torch.nn.Module):
 case = Case(
     model=Scores,
     inputs=lambda: (torch.randn(4, 8), torch.randn(8, 8).div(4).requires_grad_()),
-    requires=["annotate"],
     pipelines=["aot_joint", "inductor"],
     stop_after=["post_grad"],
     expect=[

@@ -22,7 +22,6 @@ class Convolved(torch.nn.Module):
 case = Case(
     model=Convolved,
     inputs=lambda: (torch.randn(2, 4, 6, 6),),
-    requires=["annotate"],
     pipelines=["inductor"],
     expect=[
         Node("convolution_backward", stage="post_grad", count=1, **LAYER),

@@ -22,7 +22,6 @@ class Dropped(torch.nn.Module):
 case = Case(
     model=Dropped,
     inputs=lambda: (torch.randn(4, 8, requires_grad=True),),
-    requires=["annotate"],
     pipelines=["export_nonstrict", "aot_joint", "inductor"],
     expect=[
         Node("native_dropout", stage=["joint", "post_grad"], count=1, **DROPOUT),

@@ -16,7 +16,6 @@ class Dropped(torch.nn.Module):
 case = Case(
     model=Dropped,
     inputs=lambda: (torch.randn(4, 8, requires_grad=True),),
-    requires=["annotate"],
     pipelines=["inductor"],
     config={"inductor.fallback_random": False},
     expect=[

@@ -22,7 +22,6 @@ class Normalised(torch.nn.Module):
 case = Case(
     model=Normalised,
     inputs=lambda: (torch.randn(4, 64, requires_grad=True),),
-    requires=["annotate"],
     pipelines=["inductor"],
     expect=[
         Node("prepare_softmax_online", stage="post_grad", count=1, device="cuda", **SOFTMAX),

@@ -18,7 +18,6 @@ class Product(torch.nn.Module):
 case = Case(
     model=Product,
     inputs=lambda: (torch.randn(8, 7), torch.randn(7, 5, requires_grad=True)),
-    requires=["annotate"],
     pipelines=["inductor"],
     config={"inductor.force_shape_pad": True},  # otherwise a timing decides
     expect=[

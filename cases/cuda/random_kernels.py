@@ -20,7 +20,6 @@ class Sampled(torch.nn.Module):
 case = Case(
     model=Sampled,
     inputs=lambda: (torch.randn(4, 8),),
-    requires=["annotate"],
     pipelines=["aot_joint", "inductor"],
     expect=[
         Node("randn", count=1, annotation={"draw": "normal"}),

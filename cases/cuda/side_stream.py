@@ -27,5 +27,4 @@ def keys_by_op():
 case = Probe(
     run=keys_by_op,
     expected={"sin": ["pp_stage", "stream"], "cos": []},
-    requires=["annotate", "torch._dynamo.variables.streams.StreamContextVariable"],
 )

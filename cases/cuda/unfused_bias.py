@@ -23,7 +23,6 @@ class Activated(torch.nn.Module):
 case = Case(
     model=Activated,
     inputs=lambda: (torch.randn(4, 8, requires_grad=True),),
-    requires=["annotate"],
     pipelines=["inductor"],
     expect=[
         Node("mm", device="cuda", **FORWARD, **LAYER),

@@ -33,7 +33,7 @@ class Doubled(torch.nn.Module):
 case = Case(
     model=Doubled,
     inputs=lambda: (torch.randn(4, 8),),
-    requires=["annotate", "cuda"],
+    requires=["cuda"],
     pipelines=["eager", "aot_joint", "inductor"],
     expect=[
         Node("triton_kernel_wrapper_functional", stage="joint", count=1, **CALL),

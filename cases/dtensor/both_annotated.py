@@ -20,7 +20,6 @@ case = Case(
     model=lambda mesh: tensor_parallel(BothAnnotated(), mesh),
     inputs=replicated_input,
     mesh=MESH,
-    requires=["annotate"],
     pipelines=["eager", "dynamo", "aot_joint"],
     expect=[
         Node("all_reduce", stage="joint", annotations=[FIRST, SECOND, SECOND]),

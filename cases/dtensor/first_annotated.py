@@ -17,7 +17,6 @@ case = Case(
     model=lambda mesh: tensor_parallel(FirstAnnotated(), mesh),
     inputs=replicated_input,
     mesh=MESH,
-    requires=["annotate"],
     expect=[
         Node("all_reduce", stage="joint", annotations=[{"pp_stage": 0}, {}, {}]),
         Node("all_reduce", stage="partitioned", graph="forward", annotations=[{"pp_stage": 0}, {}]),

@@ -27,7 +27,6 @@ case = Case(
     model=lambda mesh: sequence_parallel(Block(), mesh),
     inputs=sequence_sharded_input,
     mesh=TWO_RANKS,
-    requires=["annotate"],
     pipelines=["eager", "dynamo", "aot_joint"],
     expect=[
         Node([GATHER, SCATTER], stage="joint", annotations=[{"region": "mlp"}] * 4),

@@ -22,7 +22,6 @@ case = Case(
     model=lambda mesh: tensor_parallel(TwoStages(), mesh),
     inputs=replicated_input,
     mesh=TWO_RANKS,
-    requires=["annotate"],
     pipelines=["eager", "dynamo", "aot_joint", "inductor"],
     expect=[
         Node(ALL_REDUCE, stage="joint", annotations=[FIRST, SECOND, SECOND]),

@@ -28,6 +28,5 @@ def leaks_reported(*, keep):
 case = Probe(
     run=lambda: {"appends": leaks_reported(keep=True), "pure": leaks_reported(keep=False)},
     expected={"appends": [{"count": 1, "names the line": True}], "pure": []},
-    requires=["torch._export.config.detect_non_strict_fake_tensor_leaks"],
     config={"export.detect_non_strict_fake_tensor_leaks": True},
 )

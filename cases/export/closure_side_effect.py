@@ -29,5 +29,4 @@ def variables_named(*, keep):
 case = Probe(
     run=lambda: {"appends": variables_named(keep=True), "pure": variables_named(keep=False)},
     expected={"appends": ["activations"], "pure": []},
-    requires=["torch._dynamo.config.side_effect_replay_policy"],
 )

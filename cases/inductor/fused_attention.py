@@ -15,7 +15,7 @@ class Attention(torch.nn.Module):
 case = Case(
     model=Attention,
     inputs=lambda: tuple(torch.randn(1, 2, 5, 4, requires_grad=True) for _ in range(3)),
-    requires=["annotate", "cpu"],
+    requires=["cpu"],
     pipelines=["eager", "inductor"],
     expect=[
         Node(

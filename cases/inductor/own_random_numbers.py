@@ -16,7 +16,6 @@ class Noisy(torch.nn.Module):
 case = Case(
     model=Noisy,
     inputs=lambda: (torch.randn(4, 3),),
-    requires=["annotate"],
     pipelines=["inductor"],
     config={"inductor.fallback_random": False},
     expect=[Node("inductor_seeds", stage="post_grad", line="noise = torch.rand_like(x)")],

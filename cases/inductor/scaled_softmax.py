@@ -15,7 +15,6 @@ class AttentionWeights(torch.nn.Module):
 case = Case(
     model=AttentionWeights,
     inputs=lambda: (torch.randn(4, 6),),
-    requires=["annotate"],
     pipelines=["eager", "inductor"],
     expect=[
         Node(

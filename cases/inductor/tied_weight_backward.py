@@ -19,7 +19,6 @@ class Tied(torch.nn.Module):
 case = Case(
     model=Tied,
     inputs=lambda: (torch.randn(4, 4),),
-    requires=["annotate"],
     pipelines=["eager", "inductor"],
     stop_after=["post_grad"],
     expect=[Node("aten.addmm", stage="post_grad", graph="backward", count=1)],

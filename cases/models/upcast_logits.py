@@ -16,7 +16,6 @@ class UpcastLogits(torch.nn.Module):
 case = Case(
     model=UpcastLogits,
     inputs=lambda: (torch.randn(4, 3, dtype=torch.bfloat16),),
-    requires=["annotate"],
     pipelines=["eager", "export_strict", "export_nonstrict"],
     expect=[Node("aten._assert_tensor_metadata", stage="captured", annotation={})],
 )

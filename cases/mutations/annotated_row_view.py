@@ -17,7 +17,6 @@ class ScaleFirstRow(torch.nn.Module):
 case = Case(
     model=ScaleFirstRow,
     inputs=lambda: (torch.randn(4, 3),),
-    requires=["annotate"],
     pipelines=["eager", "aot_joint", "inductor"],
     expect=[
         Node(

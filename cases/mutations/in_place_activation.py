@@ -16,7 +16,6 @@ class Activates(torch.nn.Module):
 case = Case(
     model=Activates,
     inputs=lambda: (torch.randn(4, 3, requires_grad=True),),
-    requires=["annotate"],
     pipelines=["eager", "aot_joint"],
     expect=[Node("silu_backward", stage="joint", annotation={"pp_stage": 0})],
 )

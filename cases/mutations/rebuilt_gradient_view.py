@@ -20,7 +20,6 @@ class TwoReaders(torch.nn.Module):
 case = Case(
     model=TwoReaders,
     inputs=lambda: (torch.randn(4, 3, requires_grad=True),),
-    requires=["annotate"],
     pipelines=["eager", "aot_joint"],
     expect=[
         Node(

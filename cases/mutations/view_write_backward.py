@@ -18,7 +18,6 @@ class ScaleRow(torch.nn.Module):
 case = Case(
     model=ScaleRow,
     inputs=lambda: (torch.randn(4, 3, requires_grad=True),),
-    requires=["annotate"],
     pipelines=["eager", "aot_joint"],
     expect=[
         Node(

@@ -37,7 +37,6 @@ case = Case(
     model=Twice,
     inputs=lambda: (torch.randn(4, 3),),
     pipelines=["eager", "inductor"],
-    requires=["annotate"],
     passes={"post_grad": [double]},
     expect=[
         Node("add", stage="pass:double", count=0),

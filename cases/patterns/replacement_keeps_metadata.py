@@ -18,7 +18,6 @@ case = Case(
     model=Twice,
     inputs=lambda: (torch.randn(4, 3),),
     pipelines=["eager", "export_strict", "aot_joint"],
-    requires=["annotate"],
     passes={"export_strict:captured": [add_to_mul], "joint": [add_to_mul]},
     expect=[
         Node(

@@ -7,7 +7,6 @@ from conformance import Case, Node
 case = Case(
     model=Waves,
     inputs=rows,
-    requires=["annotate"],
     pipelines=["compiled_autograd"],
     upstream=["https://github.com/pytorch/pytorch/issues/133567"],
     expect=[Node("neg", stage=["autograd_graph", "recaptured", "retraced"], line="return y.cos()")],

@@ -7,7 +7,6 @@ from conformance import Case, Kernel
 case = Case(
     model=Waves,
     inputs=rows,
-    requires=["annotate"],
     pipelines=["aot_inductor"],
     expect=[Kernel(["sin", "mul", "add", "cos"])],
 )

@@ -43,7 +43,6 @@ def piecewise(module, _inputs):
 case = Case(
     model=Layers,
     inputs=lambda: (torch.randn(2, 4),),
-    requires=["annotate"],
     backends=[piecewise],
     inference=True,
     expect=[

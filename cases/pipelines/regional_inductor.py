@@ -17,7 +17,6 @@ REGION = {"compile_with_inductor": 0}
 case = Case(
     model=Waves,
     inputs=rows,
-    requires=["annotate", "torch.fx.passes.regional_inductor"],
     backends=[regional],
     expect=[
         Node(stage="to_inductor", graph="forward", annotations=[REGION, REGION]),

@@ -17,7 +17,6 @@ case = Case(
     model=Affine,
     inputs=lambda: (torch.randn(4, 3), torch.randn(3, 2), torch.randn(2)),
     pipelines=["eager", "inductor"],
-    requires=["annotate"],
     expect=[
         Node(["mm", "add"], stage="post_grad", count=0),
         Node("addmm", stage="post_grad", count=1, line="return y + b", annotation={"pp_stage": 0}),

@@ -10,7 +10,7 @@ from torch.fx.traceback import annotate
 
 NO_CACHES = {"inductor.fx_graph_cache": False, "functorch.enable_autograd_cache": False}
 BUDGET = ["cpu", "torch.autograd.graph.region_activation_memory_budget"]
-REGIONS = ["cpu", "annotate", "torch.fx.passes.regional_inductor._RegionScooper"]
+REGIONS = ["cpu", "torch.fx.passes.regional_inductor._RegionScooper"]
 BUCKETS = ["cpu", "torch._inductor.fx_passes.graph_view.make_graph_view"]
 COMPILES = "compiles"
 

@@ -25,5 +25,4 @@ def make_annotated():
 case = Probe(
     run=lambda: unflatten(make_annotated(), "block.base", strict=True),
     expected=PART_AS_EAGER,
-    requires=["annotate_fn"],
 )

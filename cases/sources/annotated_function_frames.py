@@ -23,7 +23,6 @@ class Penalised(torch.nn.Module):
 case = Case(
     model=Penalised,
     inputs=lambda: (torch.randn(3),),
-    requires=["annotate_fn"],
     pipelines=["dynamo", "export_nonstrict"],
     stop_after=["captured"],
 )

@@ -29,7 +29,6 @@ case = Case(
     model=Stack,
     inputs=lambda: (torch.randn(4, 3),),
     pipelines=["eager", "dynamo", "export_strict", "export_nonstrict"],
-    requires=["annotate_fn"],
     stop_after=["captured"],
     expect=[Node("linear", stage="captured", count=1, modules=["block", "block.up"])],
 )

@@ -26,7 +26,7 @@ def lower(model, args):
 case = Case(
     model=lambda: Net().eval(),
     inputs=images,
-    requires=["annotate", "executorch"],
+    requires=["executorch"],
     flows=[lower],
     expect=[
         Node("executorch_call_delegate", stage="emitted", count=2),

@@ -18,7 +18,7 @@ def to_onnx(model, args):
 case = Case(
     model=lambda: Net().eval(),
     inputs=images,
-    requires=["annotate", "onnxscript"],
+    requires=["onnxscript"],
     flows=[to_onnx],
     expect=[
         Node("Gemm", stage=["translated", "optimized"], module="head", line="return self.head(x)")

@@ -16,7 +16,7 @@ def split(model, args):
 case = Case(
     model=lambda: Net().eval(),
     inputs=images,
-    requires=["annotate", "distributed"],
+    requires=["distributed"],
     flows=[split],
     expect=[Node("linear", stage="split", annotations=[{"pp_stage": 0}, {"pp_stage": 1}])],
 )

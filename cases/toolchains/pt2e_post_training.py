@@ -22,7 +22,7 @@ def quantize(model, args):
 case = Case(
     model=lambda: Net().eval(),
     inputs=images,
-    requires=["annotate", "torchao"],
+    requires=["torchao"],
     flows=[quantize],
     expect=[Node("linear", stage="quantized", annotations=[{"pp_stage": 0}, {"pp_stage": 1}])],
 )

@@ -24,7 +24,7 @@ def quantize(model, args):
 case = Case(
     model=Net,
     inputs=images,
-    requires=["annotate", "torchao"],
+    requires=["torchao"],
     flows=[quantize],
     expect=[Node("linear", stage="quantized", annotations=[{"pp_stage": 0}, {"pp_stage": 1}])],
 )

@@ -4,7 +4,7 @@ import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.traceback import annotate, preserve_node_meta
 
-REQUIRES = ["annotate", "torch.compiler._patch_engine_backward"]
+REQUIRES = ["torch.compiler._patch_engine_backward"]
 _ORIGIN = ("custom", "stack_trace", "torch_fn")
 
 

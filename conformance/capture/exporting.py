@@ -28,7 +28,6 @@ from conformance.data.trace import SourceKey
 from conformance.eager.instance import Instance
 from conformance.judge.field import StageKind
 from conformance.judge.fields import due_at, without
-from conformance.torch_internals.features import require
 from conformance.torch_internals.hooks import replaced
 from conformance.torch_internals.names import Internals, internals
 
@@ -66,8 +65,6 @@ class Export:
         )
 
     def run(self) -> None:
-        if self.capture.wants("joint"):
-            require(["joint_capture"], self.capture.device)
         captured = self.record_captured()
         self._record("decomposed", captured, due_at(StageKind.DECOMPOSED), self._decompose)
         self._record("reloaded", captured, due_at(StageKind.EXPORTED), self._reload)
@@ -189,5 +186,5 @@ def _registered_namedtuples(exported: ExportedProgram) -> Iterator[None]:
 def _namedtuples_in(spec: Any) -> Iterator[type]:
     if internals.is_namedtuple_class(spec.context):
         yield spec.context
-    for child in spec.children() if hasattr(spec, "children") else spec.children_specs:
+    for child in spec.children():
         yield from _namedtuples_in(child)

@@ -59,7 +59,7 @@ def tracks_provenance() -> bool:
 def _read_kernels(compiled: Any, code: str) -> KernelMap:
     """Read the kernels and mappings of a compiled graph.
 
-    Call it straight after compiling: some releases keep the mappings in globals only.
+    Call it straight after compiling: AOTInductor keeps the mappings in globals only.
     """
     recorded = getattr(compiled, "inductor_provenance_mapping_str", None)
     mappings = json.loads(recorded) if recorded else internals.kernel_mappings()

@@ -56,9 +56,8 @@ def _autocast(device: str, dtype: Any, enabled: bool, cache: Any, body: Body, *a
         return body(*args)
 
 
-def _function_forward(forward: Body, _backward: Body, *args: Any, **options: Any) -> Any:
-    # The releases that pass this mask give the body a first input for `ctx`.
-    return forward(None, *args) if "args_tensor_mask" in options else forward(*args)
+def _function_forward(forward: Body, _backward: Body, *args: Any, **_options: Any) -> Any:
+    return forward(*args)
 
 
 def _register_hook(tensor: torch.Tensor, body: Body, *free: Any) -> torch.Tensor:

@@ -21,7 +21,7 @@ class Name:
 
     path: str
     purpose: str
-    since: str = "2.9"  # the first release that has it; on earlier ones it reads as None
+    since: str = ""  # the first release that has it, if a supported one lacks it and reads None
     trigger: Callable[[], object] | None = None  # for one that we hook: makes torch call it
 
     @cached_property
@@ -45,7 +45,7 @@ class Name:
             return self._look_up()
         except (ImportError, AttributeError):
             # A source build such as 2.14.0a0 may be from before 2.14 got the name.
-            if Version(torch.__version__) < Version(self.since):
+            if self.since and Version(torch.__version__) < Version(self.since):
                 return None
         raise HarnessError(
             f"torch {torch.__version__} has no {self}, "

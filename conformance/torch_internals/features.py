@@ -7,13 +7,8 @@ import torch
 
 from conformance.data.case import OPTIONAL_PACKAGES
 from conformance.data.errors import MissingFeatureError, UnsupportedError, unknown
-from conformance.torch_internals.names import TABLE
 
-_PATHS = {
-    "annotate": "torch.fx.traceback.annotate",
-    "annotate_fn": "torch.fx.traceback.annotate_fn",
-    "joint_capture": "torch._dynamo.functional_export.dynamo_graph_capture_for_export",
-}
+_IN_EVERY_RELEASE = ("annotate", "annotate_fn", "joint_capture")
 _TESTS: dict[str, Callable[[str], bool]] = {
     "cuda": lambda device: device == "cuda",
     "cpu": lambda device: device == "cpu",
@@ -25,13 +20,12 @@ def has_feature(name: str, device: str) -> bool:
     """Whether a feature is there: one named above, or the dotted path of anything."""
     if name in _TESTS:
         return _TESTS[name](device)
-    if name not in (*_PATHS, *OPTIONAL_PACKAGES) and "." not in name:
-        raise unknown("feature", name, [*_PATHS, *OPTIONAL_PACKAGES, *_TESTS])
-    path = _PATHS.get(name, name)
-    if entry := next((each for each in TABLE if each.path == path), None):
-        return entry.get() is not None
+    if name in _IN_EVERY_RELEASE:
+        return True
+    if name not in OPTIONAL_PACKAGES and "." not in name:
+        raise unknown("feature", name, [*_IN_EVERY_RELEASE, *OPTIONAL_PACKAGES, *_TESTS])
     try:
-        pkgutil.resolve_name(path)
+        pkgutil.resolve_name(name)
     except (ImportError, AttributeError):
         return False
     return True
@@ -48,4 +42,4 @@ def require(names: Iterable[str], device: str) -> None:
 
 def _is_the_same_everywhere(name: str) -> bool:
     """Whether the release of torch and the device alone decide that the feature is there."""
-    return name in ("cpu", "cuda") or _PATHS.get(name, name).startswith("torch.")
+    return name in ("cpu", "cuda") or name.startswith("torch.")

@@ -22,12 +22,7 @@ from unittest import mock
 
 import torch
 
-from conformance.data.errors import (
-    HarnessError,
-    InputError,
-    MissingFeatureError,
-    UnsupportedError,
-)
+from conformance.data.errors import HarnessError, InputError, UnsupportedError
 from conformance.torch_internals.entries import Name
 from conformance.torch_internals.names import TABLE, internals
 from conformance.torch_internals.patching import patched
@@ -126,8 +121,7 @@ def replaced(name: Name, value: object) -> AbstractContextManager[object]:
 def _patched(
     name: Name, hook: Callable[..., Any], all_threads: bool = False
 ) -> AbstractContextManager[Any]:
-    if name.get() is None:
-        raise MissingFeatureError(f"needs {name}")
+    name.get()  # raises if it is gone
     return hooked_attribute(name.owner, name.attribute, hook, name.path, all_threads)
 
 

@@ -12,30 +12,6 @@ from conformance.torch_internals.entries import Attribute, Local, Module, Name
 class Internals:
     """The table. On the class an attribute is an entry, and on `internals` it is torch's object."""
 
-    # Features that a case can require, and that some releases lack.
-    annotate = Name("torch.fx.traceback.annotate", "annotating a region", "2.10")
-    annotate_fn = Name("torch.fx.traceback.annotate_fn", "annotating a function", "2.10")
-    capture_for_export = Name(
-        "torch._dynamo.functional_export.dynamo_graph_capture_for_export",
-        "capturing a model for its joint graph",
-        "2.10",
-    )
-    mark_autograd_backward = Name(
-        "torch.fx.traceback._mark_autograd_backward", "judging `autograd_backward`", "2.12"
-    )
-    stream_context = Name(
-        "torch._dynamo.variables.streams.StreamContextVariable", "tracing side streams", "2.10"
-    )
-    regional_inductor = Module(
-        "torch.fx.passes.regional_inductor", "compiling annotated regions", "2.10"
-    )
-    side_effect_policy = Name(
-        "torch._dynamo.config.side_effect_replay_policy", "export's side effects", "2.10"
-    )
-    detect_leaks = Name(
-        "torch._export.config.detect_non_strict_fake_tensor_leaks", "export's leaks", "2.10"
-    )
-
     # Hooks that follow lineage.
     create_node = Name(
         "torch.fx.Graph.create_node", "seeing nodes being made", trigger=triggers.make_graph
@@ -137,9 +113,7 @@ class Internals:
         trigger=triggers.compile_function,
     )
     capture_whole_frame = Name(
-        "torch._dynamo.convert_frame._fullgraph_capture_frame",
-        "knowing that Dynamo is at work",
-        "2.10",
+        "torch._dynamo.convert_frame._fullgraph_capture_frame", "knowing that Dynamo is at work"
     )
     trace_frame = Name(
         "torch._dynamo.convert_frame.compile_frame",
@@ -179,7 +153,6 @@ class Internals:
     enter_inductor = Name(
         "torch._inductor.compile_fx._compile_fx_main",
         "`to_inductor`",
-        "2.10",
         trigger=triggers.call_inductor,
     )
     lower = Name(
@@ -304,11 +277,12 @@ class Internals:
     dynamo_errors = Module("torch._dynamo.exc", "telling refusals from errors")
     dynamo_wrappers = Module("torch._dynamo.external_utils", "taking `torch.compile` off")
     tensor_module = Module("torch._tensor", "writing a call down")
-    replay_node = Name(
-        "torch.fx.traceback.get_current_replay_node", "following a rebuilt view", "2.10"
-    )
+    replay_node = Name("torch.fx.traceback.get_current_replay_node", "following a rebuilt view")
 
     # Autograd.
+    mark_autograd_backward = Name(
+        "torch.fx.traceback._mark_autograd_backward", "judging `autograd_backward`", "2.12"
+    )
     current_autograd_node = Name("torch._C._current_autograd_node", "tying backward ops")
     next_seq_nr = Name("torch.autograd._get_sequence_nr", "tying backward ops")
     seq_nr_getter = Attribute("torch._C._FunctionBase._sequence_nr", "tying backward ops")
@@ -467,6 +441,10 @@ class Internals:
     )
 
     # AOTAutograd and Inductor.
+    capture_for_export = Name(
+        "torch._dynamo.functional_export.dynamo_graph_capture_for_export",
+        "capturing a model for its joint graph",
+    )
     export_joint = Name(
         "torch._functorch.aot_autograd.aot_export_joint_with_descriptors", "`joint`"
     )

@@ -95,7 +95,6 @@ def test_a_softmax_over_sharded_features_differs_from_the_unsharded_model():
     assert all("against the unsharded model" in finding.message for finding in cell.findings)
 
 
-@pytest.mark.skipif(not hasattr(torch.fx.traceback, "annotate"), reason="needs annotate")
 def test_an_annotation_that_depends_on_the_rank_is_found_at_the_first_stage():
     annotation = {}
 

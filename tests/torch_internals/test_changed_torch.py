@@ -47,15 +47,6 @@ def test_a_name_that_this_release_should_have():
     assert_error(run_case(sine(renamed), "aot_joint"), "has no torch._dynamo.functional_export")
 
 
-def test_a_name_that_an_old_release_is_known_to_lack():
-    def old():
-        del functional_export.dynamo_graph_capture_for_export
-        torch.__version__ = "2.9.1"
-        yield
-
-    assert run_case(sine(old), "aot_joint").status is Status.UNSUPPORTED
-
-
 def test_a_hook_that_torch_no_longer_calls():
     def bypassed():
         from torch._dynamo.backends import common

@@ -61,7 +61,7 @@ class Observer:
         self._now = _AtWork()
         self._names = BesideGraphs[dict[str, fx.Node]](dict)
         # Gives the node of the view that functionalization is rebuilding.
-        self._stale_view = internals.replay_node or (lambda: None)
+        self._stale_view = internals.replay_node
 
     @contextmanager
     def as_current(self) -> Iterator[None]:

@@ -12,7 +12,6 @@ from conformance.data.pipelines import Pipeline
 from conformance.eager.instance import Instance
 from conformance.judge.field import StageKind
 from conformance.judge.fields import due_at
-from conformance.torch_internals.features import require
 from conformance.torch_internals.names import internals
 
 
@@ -43,7 +42,6 @@ class _Captured:
 
 
 def _run(capture: Capture) -> None:
-    require(["joint_capture"], capture.device)
     parent: str | None = START
     if capture.case.joint_from == "module":
         supplies = due_at(StageKind.JOINT_WITHOUT_DYNAMO)

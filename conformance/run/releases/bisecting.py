@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from itertools import chain
 from pathlib import Path
 
 from packaging.version import Version
@@ -17,13 +16,11 @@ from conformance.report.diff.cells import is_checked
 from conformance.report.diff.reports import Diff, diff_reports
 from conformance.report.json_file import read_report
 
-_EARLIER_RELEASES = ("2.9.1", "2.10.0")  # supported, but without snapshots
-
 
 def known_releases(run: Run) -> list[str]:
-    """List the releases that the run's suites or the shipped one record, and the earlier ones."""
+    """List the releases that the run's suites or the shipped one record."""
     lists = filter(None, [shipped_releases(), *(of_suite.recorded for of_suite in run.records)])
-    return [*_EARLIER_RELEASES, *chain(*(recorded.by_key.values() for recorded in lists))]
+    return [release for recorded in lists for release in recorded.by_key.values()]
 
 
 def releases_between(old: str, new: str, listed: Sequence[str]) -> list[str]:

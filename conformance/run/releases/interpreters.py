@@ -44,15 +44,20 @@ def is_release_number(text: str) -> bool:
     return _RELEASE.fullmatch(text) is not None
 
 
-def release_number(text: str) -> str:
-    """Return the full number of a release, such as `2.13.0` for `2.13`, if it is supported."""
+def full_number(text: str) -> str:
+    """Return the full number of a release, such as `2.13.0` for `2.13`."""
     if not is_release_number(text):
         raise InputError(f"{text!r} is not a torch release such as 2.13.0")
     version = Version(text)
-    supported = _requirements()["torch"]
-    if version not in supported.specifier:
-        raise InputError(f"torch {text} is not supported: {_DISTRIBUTION} needs {supported}")
     return f"{version.major}.{version.minor}.{version.micro}"
+
+
+def release_number(text: str) -> str:
+    """Return the full number of a release, or raise if it is not supported."""
+    release, supported = full_number(text), _requirements()["torch"]
+    if release not in supported.specifier:
+        raise InputError(f"torch {text} is not supported: {_DISTRIBUTION} needs {supported}")
+    return release
 
 
 def check_torch(name: str) -> None:
@@ -180,8 +185,7 @@ def _install_release(release: str, folder: Path) -> None:
     _announce([release])
     purpose = f"install torch {release}"
     uv("venv", "--no-project", "--python", sys.executable, folder, purpose=purpose)
-    # Inductor's C++ builds import setuptools, which torch 2.9 does not declare on Python 3.11.
-    packages = [f"torch=={release}", str(_requirements()["numpy"]), "setuptools"]
+    packages = [f"torch=={release}", str(_requirements()["numpy"])]
     uv("pip", "install", "--python", folder / "bin" / "python", *packages, purpose=purpose)
 
 

@@ -20,10 +20,6 @@ from conformance.run.loading import NamedFunction
 from conformance.run.warm import import_torch
 from tools.sweeps.models import shortfalls
 
-needs_annotate = pytest.mark.skipif(
-    not hasattr(torch.fx.traceback, "annotate"), reason="this torch has no annotate"
-)
-
 
 @pytest.fixture(autouse=True, scope="module")
 def _imports_paid_once():
@@ -66,7 +62,6 @@ def process_state():
     )
 
 
-@needs_annotate
 @pytest.mark.parametrize("forks", [True, False])
 def test_annotates_each_submodule_and_leaves_no_trace(forks, monkeypatch):
     monkeypatch.setattr(auditor, "why_not_fork_caller", lambda: None if forks else "asked to")
@@ -94,7 +89,6 @@ def test_a_pass_that_drops_stack_traces_is_named_with_the_line():
     assert f"return self.linear(x).tanh()  ({shorten_path(__file__)}:" in str(raised.value)
 
 
-@needs_annotate
 def test_a_graph_break_in_one_submodule_leaves_the_others_annotated():
     class Breaks(Block):
         def forward(self, x):

@@ -227,8 +227,8 @@ def test_the_command_writes_a_test_that_the_fix_makes_pass(suite):
 def softmax(tmp_path_factory):
     folder = shipped(tmp_path_factory.mktemp("softmax"), "inductor/scaled_softmax.py")
     file = folder / "cases/inductor/scaled_softmax.py"
-    fields = 'stop_after=["post_grad"], config={"dynamo.verbose": True}, requires='
-    file.write_text(file.read_text().replace("requires=", fields))
+    fields = 'stop_after=["post_grad"], config={"dynamo.verbose": True}, expect='
+    file.write_text(file.read_text().replace("expect=", fields))
     return folder
 
 

@@ -115,8 +115,8 @@ def test_a_build_that_fails_leaves_nothing(envs):
 def test_clean_removes_only_what_was_built(envs):
     write(envs / "fxc-mine/notes", "")
     write(envs / "fxc-torch-2.12.1-0123abcd/half", "left by a killed build")
-    old, new = (cache.build_once(f"torch-{each}-x", Path.mkdir) for each in ("2.11.0", "2.13.0"))
-    invoke(main, "clean", "2.11")
+    old, new = (cache.build_once(f"torch-{each}-x", Path.mkdir) for each in ("2.10.0", "2.13.0"))
+    invoke(main, "clean", "2.10")  # also one that is not supported
     assert (old.exists(), new.exists()) == (False, True)
     invoke(main, "clean")
     assert [path.name for path in envs.iterdir()] == ["fxc-mine"]
@@ -130,7 +130,7 @@ def test_the_release_that_is_installed_needs_no_build(updated, envs):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["2.11.0", "2.8.0"], "2.8.0 is not supported"),
+        (["2.11.0", "2.10.0"], "2.10.0 is not supported"),
         (["2.11.0", "nowhere/python"], "nor an interpreter"),
         (["2.11.0", "true"], "not a working Python"),
         (["2.11.0", "2.12.1", "absent.py"], "absent.py"),
@@ -251,11 +251,11 @@ def test_update_says_what_it_will_install_before_it_fetches_anything(checkout, m
 
     monkeypatch.setattr(interpreters, "uv", refuse)
     monkeypatch.delenv("UV_TORCH_BACKEND", raising=False)
-    said = invoke(main, "update", "2.9.0").output
-    assert re.match(r"(?s).*torch 2.9.0 in .* 5 GB on disk.*uv was called", said)
-    write_recorded(Path("snapshots"), RecordedReleases("2.9.2", {"cpu": ("2.9.2",)}))
-    said = invoke(main, "update", "2.10.1").output  # which is compared with the recorded one
-    assert re.match(r"(?s).*torch 2.10.1, 2.9.2 in .* 10 GB on disk.*uv was called", said)
+    said = invoke(main, "update", "2.11.7").output
+    assert re.match(r"(?s).*torch 2.11.7 in .* 5 GB on disk.*uv was called", said)
+    write_recorded(Path("snapshots"), RecordedReleases("2.11.8", {"cpu": ("2.11.8",)}))
+    said = invoke(main, "update", "2.12.7").output  # which is compared with the recorded one
+    assert re.match(r"(?s).*torch 2.12.7, 2.11.8 in .* 10 GB on disk.*uv was called", said)
 
 
 def test_a_release_in_which_a_defect_vanished_is_not_listed_yet(checkout, real):
@@ -343,11 +343,11 @@ def test_the_git_bisect_helper_tells_old_from_new_and_skips_what_cannot_run(
 
 def test_bisecting_releases_names_the_first_that_differs(checkout, real, monkeypatch):
     def report_on(release, selection):
-        return varied(real, release, findings=(FAULT,) * (Version(release) >= Version("2.10")))
+        return varied(real, release, findings=(FAULT,) * (Version(release) >= Version("2.12")))
 
     monkeypatch.setattr("conformance.commands.bisect.report_on", report_on)
-    result = invoke(main, "bisect", "releases", "2.9.1", "2.13", "cases/sine.py")
-    assert result.output.endswith("first changed in 2.10.0\n")
+    result = invoke(main, "bisect", "releases", "2.11", "2.13", "cases/sine.py")
+    assert result.output.endswith("first changed in 2.12.1\n")
 
 
 def test_the_table_of_defects_follows_the_entries(checkout):
