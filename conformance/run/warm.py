@@ -33,7 +33,9 @@ def import_torch(device: str) -> None:
         importlib.import_module("conformance.torch_internals.settings").prepare_process("cpu")
         compile_atomically()
         from conformance.capture.plan import load_pipeline
+        from conformance.torch_internals.cpp_builds import skip_vector_probes
 
+        skip_vector_probes()
         for name in DEFAULT_PIPELINES:
             load_pipeline(name)
     failures_on_unrecorded(sys.modules["torch"].__version__)  # once, and not in each fork

@@ -1,15 +1,14 @@
 """Taking a graph from Inductor, and handing a compiled one back to AOTAutograd."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
 from torch import fx
 
 from conformance.torch_internals.entries import Name
-from conformance.torch_internals.hooks import Hook, hooked, replaced
+from conformance.torch_internals.hooks import Hook, hooked
 from conformance.torch_internals.names import Internals
 
 Boxed = Callable[[list[Any]], Any]
@@ -59,22 +58,3 @@ def after_post_grad_passes(
             take(module)
 
     return hooked((Internals.post_grad_passes, run_passes))
-
-
-@contextmanager
-def building_side_by_side(threads: int) -> Iterator[None]:
-    """Let Inductor build a graph's C++ kernels in threads, which end with this context.
-
-    Its own `compile_threads` would also start a pool of processes, and outlive a fork badly.
-    """
-
-    def in_threads(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        with (
-            replaced(Internals.build_threads, lambda: threads),
-            replaced(Internals.build_pool, staticmethod(lambda: pool)),
-        ):
-            return function(*args, **kwargs)
-
-    hooks = (Internals.build_cpp, in_threads), (Internals.wait_for_builds, in_threads)
-    with ThreadPoolExecutor(threads) as pool, hooked(*hooks):
-        yield

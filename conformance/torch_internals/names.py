@@ -221,10 +221,14 @@ class Internals:
         trigger=triggers.lower_extern,
     )
 
-    # Hooks that build C++ kernels side by side.
+    # What builds C++ kernels sooner.
     build_cpp = Name("torch._inductor.async_compile.AsyncCompile.cpp_pybinding", "building sooner")
     wait_for_builds = Name("torch._inductor.async_compile.AsyncCompile.wait", "building sooner")
-    build_pool = Name("torch._inductor.async_compile.AsyncCompile.pool", "building sooner")
+    cpp_cache = Name("torch._inductor.codecache.CppPythonBindingsCodeCache", "building sooner")
+    load_cpp = Name(
+        "torch._inductor.codecache.CppPythonBindingsCodeCache.load_async", "building sooner"
+    )
+    CppCompileError = Name("torch._inductor.exc.CppCompileError", "building sooner")
     build_threads = Name("torch._inductor.async_compile.get_compile_threads", "building sooner")
 
     # What we put something else in the place of.

@@ -58,7 +58,8 @@ def endless() -> tuple[Any, tuple[Any, ...]]:
 def _time_cold(*command: str) -> float:
     with (
         tempfile.TemporaryDirectory() as empty,
-        mock.patch.dict(os.environ, TORCHINDUCTOR_CACHE_DIR=empty),
+        # torch keeps its precompiled header under TMPDIR, wherever the cache is.
+        mock.patch.dict(os.environ, TORCHINDUCTOR_CACHE_DIR=empty, TMPDIR=empty),
     ):
         return run_python(*command).seconds
 

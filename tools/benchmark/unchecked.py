@@ -27,7 +27,15 @@ from conformance.eager.instance import Instance, build, execute
 from conformance.run.loading import load_case
 from conformance.torch_internals.distributed import device_mesh
 from conformance.torch_internals.features import require
-from conformance.torch_internals.settings import HARNESS_CONFIG, configured, prepare_process
+from conformance.torch_internals.settings import (
+    HARNESS_CONFIG,
+    NO_GRAPH_CACHES,
+    configured,
+    prepare_process,
+)
+
+# A hit in a graph cache would skip the compilation that the harness has to make.
+_CONFIG = {**HARNESS_CONFIG, **NO_GRAPH_CACHES}
 
 
 def _run(instance: Instance, function: Any, *state: Any, backward: bool = True) -> None:
@@ -87,7 +95,7 @@ def _run_case(case: Case | Probe) -> None:
     if isinstance(case, Probe):
         run_probe(case, "cpu")
     elif not case.mesh or case.mesh.ranks == "fake":
-        with configured({**HARNESS_CONFIG, **case.config}), device_mesh(case.mesh, "cpu") as mesh:
+        with configured({**_CONFIG, **case.config}), device_mesh(case.mesh, "cpu") as mesh:
             for name in (pipeline for pipeline in pipelines_of(case) if pipeline in _PIPELINES):
                 torch._dynamo.reset()
                 with suppress(Exception):  # the known defects
@@ -106,7 +114,7 @@ def run_model(make: Callable[[], tuple[Any, tuple[Any, ...]]]) -> None:
     case = Case(lambda: model, lambda: args)
     for name in _PIPELINES:
         torch._dynamo.reset()
-        with configured(HARNESS_CONFIG):
+        with configured(_CONFIG):
             _PIPELINES[name](case, build(case, "cpu", None, 0))
 
 

@@ -22,11 +22,8 @@ from conformance.data.pipelines import Pipeline
 from conformance.data.trace import KernelMap, Role
 from conformance.judge.field import StageKind
 from conformance.judge.fields import due_at
-from conformance.torch_internals.compilers import (
-    Boxed,
-    boxed,
-    building_side_by_side,
-)
+from conformance.torch_internals.compilers import Boxed, boxed
+from conformance.torch_internals.cpp_builds import building_together
 from conformance.torch_internals.hooks import logged, own_work, replaced
 from conformance.torch_internals.names import Internals, internals
 from conformance.torch_internals.precompiled import Compiled
@@ -78,7 +75,7 @@ class _Inductor:
         seen: list[Versions] = []
         lower = partial(internals.compile_fx_inner, module, inputs, **options)
         on_cpu = self._capture.device == "cpu"
-        with building_side_by_side(_BUILDS_AT_ONCE) if on_cpu else nullcontext():
+        with building_together(_BUILDS_AT_ONCE) if on_cpu else nullcontext():
             try:
                 compiled, kernels = lower_observed(
                     lower, module, lambda: seen.append(self._versions(module, options))

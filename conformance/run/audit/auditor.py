@@ -8,7 +8,7 @@ import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import closing, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext
 from contextvars import copy_context
 from dataclasses import dataclass, replace
 from functools import partial
@@ -30,6 +30,7 @@ from conformance.judge.verdict import Question
 from conformance.report.wording import flatten
 from conformance.run.audit.criteria import Criteria
 from conformance.run.audit.model import AuditedModel
+from conformance.run.capacity import usable_cores
 from conformance.run.cell import CellRequest, current_environment, run_cell
 from conformance.run.devices import require_device
 from conformance.run.forking import why_not_fork_caller
@@ -160,7 +161,7 @@ def _coordinate(job: _Job) -> Report | InputError:
     """Prepare the model, and run its cells. This is the process that the caller starts."""
     import_torch(job.device)
     remarks: list[Remark] = []
-    with listening(Remark, remarks.append):
+    with _building_header(job), listening(Remark, remarks.append):
         own_backends = _prepare(job)
         if isinstance(own_backends, InputError):
             return own_backends
@@ -175,6 +176,15 @@ def _coordinate(job: _Job) -> Report | InputError:
         cells = tuple(_run_cells(job, requests))
     notes = tuple(dict.fromkeys(remark.text for remark in remarks))
     return Report(REPORT_FORMAT, environment, cells, notes=notes)
+
+
+def _building_header(job: _Job) -> AbstractContextManager[object]:
+    """Build Inductor's C++ header in this context, on the core that is idle until eager has run."""
+    from conformance.torch_internals.cpp_builds import build_header
+
+    if job.device != "cpu" or "inductor" not in job.pipelines or usable_cores() == 1:
+        return nullcontext()
+    return closing(Runner("cpu", job.limits).start(build_header))
 
 
 def _run_cells(job: _Job, requests: Sequence[CellRequest]) -> Iterator[Cell]:
