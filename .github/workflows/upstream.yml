@@ -38,7 +38,7 @@ jobs:
       - name: Collect the changes
         run: |
           cat reports/upstream.md >> "$GITHUB_STEP_SUMMARY"
-          git add snapshots docs/reference/known-defects.md
+          git add snapshots docs/generated/known-defects.md
           git diff --cached > reports/upstream.patch
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v7
@@ -67,7 +67,7 @@ jobs:
           TITLE: Record the newest torch release
         run: |
           [ -s reports/upstream.patch ] || exit 0
-          git apply --index --include 'snapshots/*' --include docs/reference/known-defects.md reports/upstream.patch
+          git apply --index --include 'snapshots/*' --include docs/generated/known-defects.md reports/upstream.patch
           git -c user.name='github-actions[bot]' -c user.email='github-actions[bot]@users.noreply.github.com' \
             commit -m "$TITLE"
           git push --force origin "HEAD:refs/heads/$BRANCH"

@@ -40,20 +40,22 @@ class _Strict(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 class Defect(_Strict, frozen=True):
     """One `[[defect]]` entry of `known_defects.toml`."""
 
-    slug: Slug
+    slug: Slug  # its name in reports: lower-case words joined by `-`
     summary: Text
-    torch: Text  # a version specifier, such as ">=2.11,<2.16"
-    case: Text  # with `pipeline`, the cell that pins it
-    pipeline: Text
-    match: Annotated[tuple[Match, ...], msgspec.Meta(min_length=1)]
+    torch: Text  # the releases that have it, such as `">=2.11,<2.16"`
+    case: Text  # the case that must keep showing it; only there does it excuse an expectation
+    pipeline: Text  # the pipeline in which that case shows it
+    match: Annotated[tuple[Match, ...], msgspec.Meta(min_length=1)]  # one of these must agree
+    #: `cpu`, `cuda` or both. Write `simulated` for a defect that only the simulated GPU has shown,
+    #: which then applies on a real one too.
     devices: tuple[Literal["cpu", "cuda", "simulated"], ...] = ("cpu", "cuda")
-    upstream: str | None = None
-    any_expectation: bool = False  # it explains those of other cases too, as all did in format 1
+    upstream: str | None = None  # a link to the report upstream
+    any_expectation: bool = False  # also excuse other cases' expectations, as in format 1
     is_shipped: bool = False  # set by `load_defects`: it is not from the user's or the suite's file
-    harm: Harm | None = None
-    shown_by: Text | None = None  # the case in which torch raises, or a reader goes wrong
+    harm: Harm | None = None  # `wrong-results`, `breaks`, `misleads` or `none-shown`
+    shown_by: Text | None = None  # for `breaks`: the case that shows torch or a tool going wrong
     root: Slug | None = None  # another entry, whose fix also ends this one
-    workaround: Text | None = None
+    workaround: Text | None = None  # what a user can do today, in one line
     design: Text | None = None  # why torch does it on purpose
 
     def affects(self, torch: str, device: str) -> bool:

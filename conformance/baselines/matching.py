@@ -70,24 +70,39 @@ def _names_of(stage: str | None) -> set[str | None]:
 
 
 class Match(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """One `[[defect.match]]` table. A finding matches if it agrees with every given field."""
+    """One `[[defect.match]]` table. A finding matches if it agrees with every given key.
 
-    check: OneOf
-    pipeline: OneOf = None
-    stage: OneOf = None
-    op: OneOf = None
-    kind: OneOf = None
-    error: str | None = None  # a regular expression, searched in the actual value
-    traits: tuple[str | tuple[str, ...], ...] = ()  # all of them, and one of each inner list
-    inductor_pass: OneOf = None
+    It needs `check`, and one key that says where the fault is, such as `culprit`, `stage` or `op`.
+    All keys but `error`, `expected`, `up_to` and `traits` take one value or a list of alternatives.
+    """
+
+    check: OneOf  # the finding's check; an expectation about that field matches too
+    pipeline: OneOf = None  # a name, in which `*` is a wildcard
+    stage: OneOf = None  # a name, in which `*` is a wildcard
+    op: OneOf = None  # such as `copy_`, `aten.copy_` or `aten.copy_.default`
+    kind: OneOf = None  # such as `missing`, `wrong`, `leaked` or `raised`
+    error: str | None = None  # a regular expression for the actual value, or for `Type: message`
+    #: Circumstances that must all hold; an inner list gives alternatives. Copy them from the
+    #: finding in a JSON report. They tell the phase (`forward`, `backward`, `accumulation`), where
+    #: the op ran (`in:cond`, `in-place`, `custom-function`), which part of the field is wrong
+    #: (`layout`, `seq_nr`, `outer-frames`) or what the model uses (`dtensor`, `autocast`,
+    #: `shared-module`). `as:PIPELINE:STAGE` means that a flow or backend ran that stage's code.
+    traits: tuple[str | tuple[str, ...], ...] = ()
+    inductor_pass: OneOf = None  # the pass that made the node, with `*` as a wildcard
+    #: The pattern that made the node. A handler called `_` is named `outer_function._`, and `_`
+    #: matches all of those.
     pattern: OneOf = None
-    case: OneOf = None  # for what has no node to tell it by, such as a probe's result
-    culprit: OneOf = None  # `file:function`
-    expected: str | None = None  # a regular expression, as `error` is for the actual value
-    message: OneOf = None  # which result or expectation it is about
+    case: OneOf = None  # an id, with `*` as a wildcard; for findings that have no node
+    #: `file:function`, with `*` as a wildcard. It has no line, as lines change between releases. A
+    #: file that begins with `./` or `../` is relative to the entry's own file.
+    culprit: OneOf = None
+    expected: str | None = None  # a regular expression for the expected value
+    message: OneOf = None  # which result or expectation it is about, with `*` as a wildcard
     keys: OneOf = None  # the only keys of an annotation that may be at fault
-    model: OneOf = None  # the digests of the only models whose results it is about
-    up_to: Annotated[float, msgspec.Meta(gt=0)] | None = None  # the largest error that it excuses
+    model: OneOf = None  # the digest of the model whose result is wrong, as `--accept` writes it
+    #: The largest error in the numbers that it excuses. `1e30` also covers an error that has no
+    #: size, such as a NaN or a missing gradient.
+    up_to: Annotated[float, msgspec.Meta(gt=0)] | None = None
 
     def allows_size(self, finding: Finding) -> bool:
         """Whether the finding has no numeric error, or one within `up_to`."""

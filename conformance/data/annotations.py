@@ -10,8 +10,8 @@ Annotation = dict[str, str]
 
 MODULE_LABEL = "audit_module"  # the key with which an audit annotates the first graph
 
-# The keys that torch itself writes into meta["custom"]. docs/reference/rules.md lists them.
-_TORCH_KEYS = frozenset(
+# The keys that torch itself writes into meta["custom"]. docs/generated/fields.md lists them.
+TORCH_KEYS = frozenset(
     {
         "_torchdynamo_disable",
         "_torchdynamo_disable_method",
@@ -36,8 +36,8 @@ def split_annotation(custom: Any) -> tuple[Annotation, Annotation]:
         return {}, {}
     whole = to_annotation(custom if isinstance(custom, dict) else {"<not a dict>": custom})
     return (
-        {key: value for key, value in whole.items() if key not in _TORCH_KEYS},
-        {key: value for key, value in whole.items() if key in _TORCH_KEYS},
+        {key: value for key, value in whole.items() if key not in TORCH_KEYS},
+        {key: value for key, value in whole.items() if key in TORCH_KEYS},
     )
 
 

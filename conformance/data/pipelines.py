@@ -33,11 +33,11 @@ _FOLDER = Path(__file__).parents[1] / "capture" / "pipelines"
 class Pipeline:
     """A way to compile a case. `run` records each of its stages in the `Capture` it is given."""
 
-    run: Callable[[Any], None]
-    stages: tuple[str, ...]
-    optional_stages: tuple[str, ...] = ()
-    pass_stages: tuple[str, ...] = ()
-    # The predicates of `torch.compiler` that a model finds true in this pipeline.
+    run: Callable[[Any], None]  # takes a `Capture`
+    stages: tuple[str, ...]  # their names, in order
+    optional_stages: tuple[str, ...] = ()  # those that run only if a case asks for them
+    pass_stages: tuple[str, ...] = ()  # those to which a pass can attach
+    #: The predicates of `torch.compiler` that a model finds true in this pipeline.
     while_tracing: tuple[str, ...] = ("is_compiling",)
 
 

@@ -44,30 +44,32 @@ class Status(StrEnum):
 class Finding(Plain, frozen=True, omit_defaults=False):
     """One fact that is not as it should be."""
 
-    check: str
-    kind: str
-    stage: str | None = None
+    check: str  # the rule or other check that failed
+    kind: str  # how it failed, such as `missing`, `wrong` or `leaked`
+    stage: str | None = None  # the first stage that shows it
     op: str | None = None
     source: str | None = None  # the text of the true source line
-    expected: Any = None
-    actual: Any = None
-    known: str | None = None  # the slug of the known defect that explains it
-    message: str = ""
+    expected: Any = None  # the right value
+    actual: Any = None  # the value that was found
+    known: str | None = None  # the slug of the known defect that excuses it
+    message: str = ""  # which result or expectation it is about
     field: str | None = None  # for `expect`: the check that the expected fact belongs to
-    file: str | None = None
+    file: str | None = None  # the file of the true source line
     line: int | None = None
-    graph: str | None = None
+    graph: str | None = None  # the graph that holds the node
     node: str | None = None
     traits: tuple[str, ...] = ()  # circumstances that known defects can match on
-    inductor_pass: str | None = None
-    pattern: str | None = None
-    culprit: Culprit | None = None
-    size: float | None = None  # of wrong numbers: the largest error, as a share of eager's elements
+    inductor_pass: str | None = None  # the pass that brought it: Inductor's, or the user's
+    pattern: str | None = None  # the pattern that brought it
+    culprit: Culprit | None = None  # the code at fault
+    size: float | None = None  # for wrong numbers: the largest error, relative to eager's values
     model: str | None = None  # for a finding with no node: a digest of the model's structure
     right: dict[str, Any] = {}  # the key of `meta` that is at fault, with its right value
-    cause: str | None = None  # the slug of a known defect that it looks like, which is no excuse
+    cause: str | None = None  # the slug of a known defect that explains it, but does not excuse it
     strict: bool = False  # `cause` would have excused it, but for `--strict`
-    unexcused: Unexcused | None = None  # why `cause` is no excuse
+    #: Why `cause` does not excuse it: `strict`, wrong `numbers`, the user's own `pass` or
+    #: `annotation`, or a field named with `only`.
+    unexcused: Unexcused | None = None
     stack: tuple[Frame, ...] = ()  # for a node: the lines that led to it, outermost first
     claimed_stack: tuple[Frame, ...] = ()  # where its `stack_trace` is at fault, what that says
 
@@ -80,21 +82,21 @@ class Finding(Plain, frozen=True, omit_defaults=False):
 class FieldTally(Plain, frozen=True):
     """Of the nodes that should carry one field, how many do."""
 
-    correct: int = 0
-    faulty: int = 0
-    unjudged: int = 0
-    exempt: dict[str, int] = {}  # by reason
+    correct: int = 0  # the nodes with the true value
+    faulty: int = 0  # those with a missing, wrong or leaked one
+    unjudged: int = 0  # those for which the true value is not known
+    exempt: dict[str, int] = {}  # those that a leniency exempts, by its label
 
 
 class Coverage(Plain, frozen=True):
     """How the call nodes of one stage were judged."""
 
     stage: str
-    tied: int = 0
+    tied: int = 0  # the call nodes whose eager call is known
     by_line: int = 0  # only in older reports, which judged some nodes by their own claim
-    exempt: int = 0
-    unjudged: int = 0
-    fields: dict[str, FieldTally] = {}
+    exempt: int = 0  # those that need none
+    unjudged: int = 0  # those that need one, where none was found
+    fields: dict[str, FieldTally] = {}  # by rule
     untied: dict[str, int] = {}  # the exempt and unjudged nodes, by reason
     leniencies: dict[str, int] = {}  # the nodes that needed one, other than an exemption
     guessed: int | None = None  # how many of the tied rest on a guess; older reports do not say
@@ -103,12 +105,12 @@ class Coverage(Plain, frozen=True):
 class AccountItem(Plain, frozen=True):
     """One thing that a cell had to check, and what became of it."""
 
-    # `nodes`, `results`, `stage`, `snapshot`, `defect`, `field`, `pass`, `flow` or `backend`;
-    # or a part of the results that is exempt: `gradients`, `writes` or `sharing`
+    #: `nodes`, `results`, `stage`, `snapshot`, `defect`, `field`, `pass`, `flow` or `backend`. A
+    #: part of the results that is exempt is `gradients`, `writes` or `sharing`.
     what: str
     name: str  # of the stage, or of the defect, field, pass, flow or backend
-    state: Literal["checked", "exempt", "open"]
-    why: str = ""  # it is exempt or open
+    state: Literal["checked", "exempt", "open"]  # `open` was skipped without a good reason
+    why: str = ""  # the reason, if it was not checked
 
     @property
     def is_users_code(self) -> bool:
@@ -118,24 +120,24 @@ class AccountItem(Plain, frozen=True):
 class Cell(Plain, frozen=True, omit_defaults=False):
     """The result of one case through one pipeline on one device."""
 
-    case: str
-    pipeline: str
-    status: Status
-    findings: tuple[Finding, ...] = ()
+    case: str  # the case's id, the audited model, or the line that compiled
+    pipeline: str  # the pipeline's name, or `load` for a file that does not load
+    status: Status  # `passed`, `known`, `unsupported`, `failed` or `error`
+    findings: tuple[Finding, ...] = ()  # what is wrong, excused or not
     reason: str | None = None  # why it is `error` or `unsupported`
     drift: tuple[Finding, ...] = ()  # differences that do not fail, on an unrecorded release
-    coverage: tuple[Coverage, ...] = ()
-    stages: tuple[Stage, ...] = ()
+    coverage: tuple[Coverage, ...] = ()  # how many nodes were judged, stage by stage
+    stages: tuple[Stage, ...] = ()  # the graphs and results
     sources: dict[str, str] = {}  # the text of the user's files that the nodes name
-    snapshot: str | None = None
-    rerun: str = ""
+    snapshot: str | None = None  # the cell's snapshot text
+    rerun: str = ""  # the command that runs it again
     output: str = ""  # the end of what a bad cell printed
     seconds: float = 0.0
     eager_ops: int | None = None  # the ATen ops that eager ran forward
     captured_ops: int | None = None  # those of them that a graph of the first stage holds
     remark: str = ""  # how it ran; only reports of earlier releases have one
-    account: tuple[AccountItem, ...] = ()
-    ignored: tuple[Finding, ...] = ()  # they do not count, such as those that `--only` leaves out
+    account: tuple[AccountItem, ...] = ()  # what it had to check, and whether it did
+    ignored: tuple[Finding, ...] = ()  # findings that do not count, as outside `--only`
 
     @property
     def name(self) -> str:
@@ -155,7 +157,7 @@ class Environment(Plain, frozen=True):
 
     torch: str
     python: str
-    device: str
+    device: str  # `cpu` or `cuda`
     simulated: bool = False  # no GPU ran it
     commit: str = ""  # torch's, unless it is an installed release
 
@@ -185,9 +187,9 @@ class Rating(Plain, frozen=True):
     """How much a known defect matters, and what a user can do about it."""
 
     root: str  # the entry whose fix ends it, which may be its own
-    harm: Harm | None = None
+    harm: Harm | None = None  # `wrong-results`, `breaks`, `misleads` or `none-shown`
     design: str = ""  # why torch does it on purpose
-    workaround: str = ""
+    workaround: str = ""  # what a user can do today
     patch: str = ""  # the file of this project that fixes the root
     patch_fits: str = ""  # the release of torch that the patch is for
 
@@ -197,17 +199,17 @@ class Report(Plain, frozen=True, omit_defaults=False):
 
     format: int
     environment: Environment
-    cells: tuple[Cell, ...]
+    cells: tuple[Cell, ...]  # by case, then pipeline
     partial: bool = False  # the run stopped before every selected cell had a result
     filtered: bool = False  # it selected only some of its suite
-    shard: Shard | None = None
+    shard: Shard | None = None  # which part it is, with `--shard`
     defects: dict[str, str] = {}  # the summary of each known defect that was met, by slug
     ratings: dict[str, Rating] = {}  # of the same defects; older reports have none
     notes: tuple[str, ...] = ()  # what an audit did to the model
     audited: bool = False  # it is an audit's or a watch's, and not a suite's
     watched: bool = False  # its cells are a program's own compilations, with no eager run
-    only: tuple[str, ...] = ()  # if any, the fields that decided the verdict
-    boundary: tuple[str, ...] = ()  # the annotations whose values no node or kernel could join
+    only: tuple[str, ...] = ()  # the fields named with `--only`
+    boundary: tuple[str, ...] = ()  # the annotations named with `--boundary`
 
 
 def sort_cells(cells: Collection[Cell]) -> tuple[Cell, ...]:

@@ -70,12 +70,12 @@ class NodeSource(Plain, frozen=True):
 class Culprit(Plain, frozen=True):
     """The code that made a node, changed a field or raised."""
 
-    file: str
+    file: str  # that of an installed package is relative to the package's parent
     function: str
-    line: int
-    # The `file:function` of the helper that did it on this one's word. Entries may name either.
+    line: int  # the line that was running
+    #: The `file:function` of the helper that it called to do the work. Entries may name either.
     through: str | None = None
-    # The user wrote it or handed it in: it is not torch's, nor a library's that a flow only calls.
+    #: The user wrote it or handed it in: it is not torch's, nor a library's that a flow only calls.
     is_users: bool = False
 
     @property
@@ -125,9 +125,9 @@ class GraphNode(Plain, frozen=True):
     # Its structure, from `capture/metadata.py`.
     name: str
     kind: Literal["input", "attribute", "call", "output"]
-    op: str
+    op: str  # such as `aten.add.Tensor`
     target: str = ""
-    inputs: tuple[str, ...] = ()
+    inputs: tuple[str, ...] = ()  # the names of its input nodes
     arguments: str = ""  # with each input as %{name}
     subgraphs: tuple[str, ...] = ()
     unpacks: bool = False  # takes one result out of its input's several
@@ -144,17 +144,17 @@ class GraphNode(Plain, frozen=True):
 
     # What it claims, from the files of `judge/fields/`. `name=` is the key in a report.
     # annotations
-    annotation: Annotation = {}
+    annotation: Annotation = {}  # the user's keys in `custom`
     torch_annotation: Annotation = {}  # the keys that torch itself writes
     # stack_trace
-    frames: tuple[Frame, ...] = ()  # the user's, outermost first
+    frames: tuple[Frame, ...] = ()  # the user's frames in `stack_trace`, outermost first
     # module_stack
-    modules: tuple[ModuleCall, ...] = ()
-    fwd_modules: tuple[ModuleCall, ...] = ()
+    modules: tuple[ModuleCall, ...] = ()  # from `nn_module_stack`
+    fwd_modules: tuple[ModuleCall, ...] = ()  # from `fwd_nn_module_stack`
     names_root: bool = False  # the stack begins with an entry for the model itself
     root_type: str | None = None  # the class that this entry names
     # source_fn
-    source_fn: str | None = None
+    source_fn: str | None = None  # the end of `source_fn_stack`
     fwd_source_fn: str | None = None
     source_key: str = "source_fn_stack"  # or `torch_fn`, if `source_fn` was read from there
     # autograd_pairing
@@ -180,8 +180,8 @@ class GraphNode(Plain, frozen=True):
     meta_function: Culprit | None = None  # its op's, if that gives the same wrong `val`
 
     # Where it came from, as `capture/lineage/` observed while the graph was built.
-    id: int = 0
-    parents: tuple[Parent, ...] = ()
+    id: int = 0  # unique in the cell
+    parents: tuple[Parent, ...] = ()  # the nodes of earlier stages that it was made from
     beside: tuple[int, ...] = ()  # the parents that a pass has only put it next to
     derived: str = ""  # how it came from them: kept, copied, traced, differentiated or replaced
     authors: dict[str, Author] = {}  # by check, or "node" for its creation
@@ -192,8 +192,8 @@ class GraphNode(Plain, frozen=True):
     named_sources: tuple[tuple[int, ...] | None, ...] = ()  # None if no such node was ever seen
 
     # How it was judged, which `judge/checking.py` fills in for reports.
-    call: int | None = None  # the witnessed forward call that it is tied to
-    true_frame: Frame | None = None
+    call: int | None = None  # the eager call that it stands for, which its relatives share
+    true_frame: Frame | None = None  # the line that eager ran
     true_callers: tuple[Frame, ...] = ()  # the lines that led to it; only in the first stage
     faulty: tuple[str, ...] = ()  # the rules that it breaks, here first or by inheritance
     tie: str = ""  # how it was tied, or why it was not
@@ -224,13 +224,13 @@ SourceKey = Literal["source_fn_stack", "torch_fn"]  # Dynamo writes the one, and
 class Graph(Plain, frozen=True):
     """One FX graph. A subgraph has its parent's role, and is `within` the ops that call it."""
 
-    name: str
-    role: Role
+    name: str  # unique in the stage
+    role: Role  # `forward`, `backward` or `joint`
     nodes: tuple[GraphNode, ...]
-    within: tuple[str, ...] = ()
+    within: tuple[str, ...] = ()  # the higher-order ops around a subgraph
     nested_frame: bool = False  # Dynamo began it inside a submodule, after a graph break
     callers: tuple[Frame, ...] = ()  # the user's lines outside the frame at which Dynamo began it
-    open_annotation: Annotation = {}  # of the `annotate` blocks around the call of that frame
+    open_annotation: Annotation = {}  # from `annotate` blocks around the compiled call
     inference: bool = False  # no backward was made for it, whatever was for its stage's others
 
 
@@ -239,7 +239,7 @@ class Launch(Plain, frozen=True):
 
     kernel: str
     key: str | None  # under which the mappings list it; None if Inductor gave it none
-    # Each is a post-grad node, followed by the node of its subgraph, if the op has one.
+    #: Each is a post-grad node, followed by the node of its subgraph, if the op has one.
     computes: tuple[tuple[str, ...], ...]
     origins: tuple[str, ...] = ()  # the nodes that Inductor's lowering has put down for it
 
@@ -254,7 +254,7 @@ class StackTrace(Plain, frozen=True):
 class KernelMap(Plain, frozen=True):
     """What Inductor built for one post-grad graph, and its own account of where that came from."""
 
-    graph: str
+    graph: str  # the post-grad graph's name
     built: tuple[str, ...] = ()  # the kernels that the generated code calls
     kernel_to_post: dict[str, tuple[str, ...]] = {}
     post_to_kernel: dict[str, tuple[str, ...]] = {}
@@ -262,16 +262,16 @@ class KernelMap(Plain, frozen=True):
     post_to_pre: dict[str, tuple[str, ...]] = {}
     code: str = ""
     lines: dict[str, tuple[Frame, ...]] = {}  # only in reports of earlier releases
-    launches: tuple[Launch, ...] = ()
+    launches: tuple[Launch, ...] = ()  # each call of a kernel, in order
     without_code: tuple[str, ...] = ()  # the nodes that no kernel computes, such as views
     lazy: tuple[str, ...] = ()  # the nodes that lowering left as loops or views, and not as buffers
     named_by_op: bool = False  # kernels are named after `original_aten`, as by default
     stack_traces: dict[str, tuple[StackTrace, ...]] = {}  # what Inductor records for each kernel
-    untracked: bool = False  # the user's code had provenance off, so no mapping is due
+    untracked: bool = False  # provenance was off, so Inductor recorded no mappings
     # What a profiler's trace knows it by.
-    cache_key: str = ""  # empty if the graph cache was off, or could not hold it
+    cache_key: str = ""  # the graph's key in a profiler's trace; empty if it was not cached
     compile_id: str = ""  # Dynamo's, such as "0/1"
-    process: int = 0
+    process: int = 0  # the id of the process that compiled it
 
 
 NO_INPUT = "shared with no input"
@@ -325,14 +325,14 @@ class Event(Plain, frozen=True):
 class Stage(Plain, frozen=True):
     """The graphs and results at one point of a pipeline."""
 
-    name: str
-    parent: str | None = None
+    name: str  # such as `joint` or `pass:my_pass`
+    parent: str | None = None  # the stage that it was made from
     supplies: tuple[str, ...] = ()  # the rules whose fields torch fills in at this stage
-    graphs: tuple[Graph, ...] = ()
-    kernels: tuple[KernelMap, ...] = ()
+    graphs: tuple[Graph, ...] = ()  # subgraphs included
+    kernels: tuple[KernelMap, ...] = ()  # one for each graph that Inductor built
     observations: tuple[Observation, ...] | None = None  # None if the stage did not run
     ran_backward: bool = False
-    raised: Raised | None = None
+    raised: Raised | None = None  # the error that ended it
     stream: tuple[Event, ...] = ()  # of the graphs whose making was not observed
     culprit: Culprit | None = None  # the user's pass, if this stage is one
     last_break: Raised | None = None  # why and where Dynamo last gave up

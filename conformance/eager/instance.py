@@ -37,7 +37,7 @@ Backward = Callable[[list[torch.Tensor], list[torch.Tensor]], object]
 class Instance:
     """A model with the arguments for one call."""
 
-    model: Any
+    model: Any  # a module or a function
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     variant: int  # 0 for the case's `inputs`, then each of `more_inputs`

@@ -98,31 +98,31 @@ class SnapshotText:
 class Field:
     """How one field of `node.meta` is read, judged, shown and reproduced.
 
-    The check has the name of its file in `fields/`, or of its entry point. The file's docstring
-    says what the rule requires.
+    Only `keys`, `authority`, `show` and `judge` are required. The check has the name of its entry
+    point, or of its file in `fields/`. That module's docstring says what the rule requires.
     """
 
-    keys: tuple[str, ...]  # of `node.meta`; whoever changes one is a fault's culprit
+    keys: tuple[str, ...]  # the keys of `node.meta`; whoever changes one is the culprit
     compared_with: tuple[str, ...] = ()  # other fields' keys, a change of which can make it wrong
-    authority: str  # whose word the rule rests on
-    due: Collection[StageKind] = (StageKind.ANY,)
-    # Gives the items of `GraphNode.meta`; by default, a plain copy of each key. A built-in field
-    # may also give attributes of `GraphNode`.
+    authority: str  # who says that the field must be right, such as a docstring of torch
+    due: Collection[StageKind] = (StageKind.ANY,)  # the stages at which it is judged
+    #: Turns the live `meta` into plain data for `GraphNode.meta`; by default it copies each key. A
+    #: built-in field may also give attributes of `GraphNode`.
     read: Callable[[LiveNode], Mapping[str, Any]] | None = None
     show: Callable[[GraphNode], str]  # its value in a few words; empty if the node lacks it
-    judge: Judge
-    exemptions: Sequence[Exemption] = ()
-    # By key, whether a value has torch's type. Any other is a fault, and `read` never sees it.
+    judge: Judge  # as for a `Rule`
+    exemptions: Sequence[Exemption] = ()  # for built-in fields: the leniencies that they need
+    #: A test for each key, such as `is_a(int)`. A value that fails it is `wrong`, and is not read.
     types: Mapping[str, Callable[[Any], object]] = field(default_factory=dict)
-    picks_origin: bool = False  # as in `Rule`
-    judge_stage: Callable[[TiedStage], Iterable[Finding]] | None = None
-    snapshot: SnapshotText | None = None
-    # The first snapshot format that marks the rows which this rule rejects. A field that is added
-    # to a released harness takes the next number, so that older snapshots are not held to it.
-    # None if no format marks them: then the rule has come after all that users have stored.
+    picks_origin: bool = False  # as for a `Rule`
+    judge_stage: Callable[[TiedStage], Iterable[Finding]] | None = None  # as for a `Rule`
+    snapshot: SnapshotText | None = None  # the words that it adds to a node's row in a snapshot
+    #: The first snapshot format that marks the rows which this rule rejects. A field that is added
+    #: to a released harness takes the next number, so that older snapshots are not held to it. With
+    #: `None`, no snapshot marks them.
     since_format: int | None = 2
-    scripts: Mapping[str, Script] = field(default_factory=dict)  # by key, if not the default one
-    # Gives something that equals a later result for as long as no pass has changed the value.
+    scripts: Mapping[str, Script] = field(default_factory=dict)  # how a reproducer asserts each key
+    #: Gives something that equals a later result for as long as no pass has changed the value.
     comparable: Callable[[Any], object] | None = None
 
     def read_from(self, node: LiveNode) -> Mapping[str, Any]:

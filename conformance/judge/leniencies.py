@@ -1,6 +1,6 @@
 """Every way in which a node passes without an exact match with one known call of eager's.
 
-Reports count each by its label, and docs/reference/fields.md lists them. There are three sorts:
+Reports count each by its label, and docs/generated/fields.md lists them. There are three sorts:
 
 - Tying gives a node an origin that it did not observe. That `Step` is marked, and is counted where
   the node agrees with no other.

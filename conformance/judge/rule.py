@@ -41,8 +41,8 @@ class Fault:
     kind: str  # missing, wrong or leaked
     expected: object  # in words, for people
     actual: object
-    traits: tuple[str, ...] = ()
-    # The key of `meta` that is at fault, and its right value as plain data, for a reproducer.
+    traits: tuple[str, ...] = ()  # circumstances that known defects can match on
+    #: The key of `meta` that is at fault, and its right value as plain data, for a reproducer.
     right: Mapping[str, object] = field(default_factory=dict)
     author: Author | None = None  # if not whoever made the node or last changed the field
 
@@ -54,13 +54,16 @@ UNJUDGED = Unjudged()
 
 @dataclass(frozen=True)
 class Subject:
-    """A node to judge. `truth` is the origin that agrees with most of what the node claims."""
+    """A node to judge, with what eager did."""
 
+    #: The node as plain data. `node.meta` has a copy of each key that is not torch's. Numbers,
+    #: strings, lists and tuples are copied, and so are dicts, with their keys as text. A set
+    #: becomes a sorted list, an enum its name, and any other object the text `<ItsClass>`.
     node: GraphNode
-    graph: Graph
+    graph: Graph  # the graph that holds it
     tied: TiedStage
-    origins: Origins
-    truth: Step | None
+    origins: Origins  # all the eager calls that it may stand for
+    truth: Step | None  # the one that best fits the node's metadata; None if none is known
 
     @property
     def has_backward(self) -> bool:
@@ -81,10 +84,10 @@ Judge = Callable[[Subject], Outcome | None]
 class Rule:
     """A check that is applied to every node. `judge` returns None for one that it is not about."""
 
-    judge: Judge
-    # The rules with this mark must all agree with one and the same origin.
+    judge: Judge  # takes a `Subject`; returns `CORRECT`, `UNJUDGED`, a `Fault` or an `Exempt`
+    #: On a fused node, all the rules with this mark must agree with one and the same eager call.
     picks_origin: bool = False
-    judge_stage: Callable[[TiedStage], Iterable[Finding]] | None = None
+    judge_stage: Callable[[TiedStage], Iterable[Finding]] | None = None  # judges a whole stage
 
 
 def of_calls(judge: Callable[[Subject, Step], Outcome | None]) -> Judge:

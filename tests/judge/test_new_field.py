@@ -41,4 +41,4 @@ def test_it_shows_in_findings_culprits_snapshots_reproducers_and_the_reference(t
     assert ran.returncode == 0 and "the shard_dim of" in ran.stdout, ran.stderr
 
     subprocess.run([sys.executable, "-m", "tools.docs.reference"], cwd=tmp_path, check=True)
-    assert "| `shard_dim` |" in (tmp_path / "docs/reference/fields.md").read_text()
+    assert "| `shard_dim` |" in (tmp_path / "docs/generated/fields.md").read_text()

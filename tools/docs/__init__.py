@@ -1,1 +1,1 @@
-"""Generate the tables of the manual."""
+"""Generate the pages of docs/generated/."""

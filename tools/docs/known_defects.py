@@ -1,4 +1,4 @@
-"""Generate the tables of docs/reference/known-defects.md, and the README's count of defects."""
+"""Generate docs/generated/known-defects.md, and the README's count of defects."""
 
 import re
 import textwrap
@@ -16,11 +16,18 @@ from conformance.data.case import as_names
 from conformance.data.errors import InputError
 from conformance.data.files import read_text
 from conformance.data.results import HARMS
-from tools.project import CASES, recorded, regenerate, rewrite, run
+from tools.project import CASES, GENERATED, recorded, regenerate, rewrite, run
 
-PAGE = Path("docs/reference/known-defects.md")
+PAGE = GENERATED / "known-defects.md"
 README = Path("README.md")
 
+_INTRODUCTION = """# The known defects of torch
+
+Each table holds the root causes with one [harm](../reference/known-defects.md#harm). An entry with
+↳ has the root above it. ● marks a recorded release that has the defect on the CPU, and `simulated`
+marks a defect that only [the simulated GPU](../cuda.md#the-simulated-gpu) has shown. A range of
+releases is untested beyond its marks. An entry without a link may still have been reported.
+"""
 _HEADINGS = ("Wrong results", "Breaks", "Misleads", "No harm shown", "By design")
 _README_ITEM = re.compile(r"^- \*\*Defects\.\*\* .*\n(?:  .*\n)*", re.MULTILINE)
 # Silently wrong under `torch.compile`'s default settings.
@@ -28,7 +35,7 @@ _WORST = {
     "backward-recomputes-from-overwritten-input": "a gradient that is computed from an "
     "overwritten buffer",
     "python-random-has-wrong-dtype": "garbage in place of a float from Python's `random`",
-    "aliased-inputs-wrong-output": "other elements in a returned view of an aliased input",
+    "aliased-inputs-wrong-output": "wrong elements in a returned view of an aliased input",
 }
 
 
@@ -53,12 +60,12 @@ def write_tables(defects: Sequence[Defect], releases: Sequence[str]) -> Iterator
         counts = [sum(entry.affects(release, "cpu") for entry in entries) for release in releases]
         roots = sum(not entry.root for entry in entries)
         rows = [
-            ["defect", *releases, "pinned by"],
+            ["defect", *releases, "case"],
             ["---", *[":-:"] * len(releases), "---"],
             *([_describe(e), *(_mark(e, r) for r in releases), _pin(e)] for e in entries),
             [f"**{len(entries)} entries, {roots} roots**", *map(str, counts), ""],
         ]
-        yield from [f"### {heading}", "", *(f"| {' | '.join(row)} |" for row in rows), ""]
+        yield from [f"## {heading}", "", *(f"| {' | '.join(row)} |" for row in rows), ""]
 
 
 def _mark(defect: Defect, release: str) -> str:
@@ -111,7 +118,7 @@ def write_readme_item(defects: Sequence[Defect], release: str) -> str:
         f"{counts[1]} crash torch or break a tool that reads the metadata, and {counts[2]} send "
         f"you to the wrong line. {counts[3]} more have no shown harm, and {counts[4]} are by "
         f"design. The worst are {worst[0]}, {worst[1]}, and {worst[2]}. "
-        f"[The ratings]({PAGE}#harm) are model-labelled."
+        f"[The ratings]({PAGE}) are model-labelled."
     )
     return textwrap.fill(text, 104, subsequent_indent="  ", break_on_hyphens=False) + "\n"
 
@@ -145,7 +152,7 @@ def main(check: bool) -> None:
     for defect in defects:
         check_entry(defect, roots)
     tables = write_tables(defects, listed.releases.get("cpu", ()))
-    regenerate(PAGE, tool, "\n".join(tables), check=check)
+    regenerate(PAGE, tool, "\n".join([_INTRODUCTION, *tables]), check=check)
     item = write_readme_item(defects, listed.default)
     readme, found = _README_ITEM.subn(lambda _: item, read_text(README))
     if not found:

@@ -21,23 +21,22 @@ class Change(Plain, frozen=True, omit_defaults=False):
     summary: str
     cells: tuple[str, ...]  # such as "mutations/row_view [inductor]"
     known: str | None = None  # the slug of the known defect that it is
-    example: Finding | None = None
-    # For a fix of a known defect: the cells that are now free of it, and those that are not.
-    fixed_in: tuple[str, ...] = ()
-    remains_in: tuple[str, ...] = ()
+    example: Finding | None = None  # one of its findings
+    fixed_in: tuple[str, ...] = ()  # for a fix of a known defect: the cells that are now free of it
+    remains_in: tuple[str, ...] = ()  # the cells that still show it
 
 
 class Diff(Plain, frozen=True, omit_defaults=False):
     """All changes between two reports, as `--json` stores them."""
 
     format: int
-    old: Environment
-    new: Environment
+    old: Environment  # the first side
+    new: Environment  # the second side
     compared: int  # the cells that both sides checked
-    regressions: tuple[Change, ...]
-    fixes: tuple[Change, ...]
-    harmless: tuple[Change, ...]
-    unchecked: tuple[Change, ...]  # by either side
+    regressions: tuple[Change, ...]  # what got worse
+    fixes: tuple[Change, ...]  # what got better, partial fixes included
+    harmless: tuple[Change, ...]  # other changes
+    unchecked: tuple[Change, ...]  # the cells that neither side checked
 
 
 def diff_reports(old: Report, new: Report) -> Diff:

@@ -22,7 +22,7 @@ from conformance.run.audit.model import Exported, audited_model, is_program
 class Audit:
     """What an audit found. It prints as its findings, grouped by cause."""
 
-    report: Report
+    report: Report  # all that `--json` writes
 
     @property
     def ok(self) -> bool:
@@ -88,10 +88,22 @@ def audit(
 ) -> Audit:
     """Run a model through the pipelines, and judge every node against the eager run.
 
-    `model` is a module or a function, to be called with `args` and `kwargs`. Without those it is
-    a function that returns `(model, args)` or `(model, args, kwargs)`. `passes`, and the arguments
-    from `inference` on, are the fields of `Case`. An `ExportedProgram`, or the path of a `.pt2`
-    file, can stand for the model.
+    `model` is a module or a function, to be called with `args` and `kwargs`. Without those it is a
+    function that returns `(model, args)` or `(model, args, kwargs)`. An `ExportedProgram`, or the
+    path of a `.pt2` file, can stand for the model.
+
+    `passes`, `flows` and the arguments from `inference` on are the fields of `Case`. `progress`
+    names each pipeline and stage on standard error. The others are the options of `conformance
+    audit`.
+
+    The model runs in other processes. torch's config and default dtype carry over to them, but
+    `no_grad` and `autocast` around this call do not: use `inference` or `context`. The model gets
+    its tensors and attributes back before each execution. Its class attributes and globals do not.
+
+    On Linux those processes are forks, unless this one sees a GPU or has a busy thread. Otherwise
+    they are fresh interpreters, which get the model through cloudpickle and do not see what you
+    patched in other modules. If the model cannot be sent, pass a function that builds it, from a
+    module that can be imported.
 
     Raises AuditError unless the result is `ok` or `check` is false, and InputError for bad input.
     """

@@ -42,8 +42,9 @@ def check_pass(
 ) -> Audit:
     """Call `pass_(module)` once, and judge the result against what `module` claimed before.
 
-    `module` is a GraphModule, an ExportedProgram or a module's Graph. A pass of Inductor's gets the
-    module's Graph. Nothing is run, so wrong numbers are not seen.
+    `module` is a GraphModule, an ExportedProgram or a module's Graph. The pass gets the Graph, as
+    Inductor's passes do, if its parameter is annotated as one, or has no annotation and is called
+    `graph`. Nothing is run, so wrong numbers are not seen.
 
     Raises AuditError unless the result is `ok` or `check` is false, and InputError for bad input.
     """

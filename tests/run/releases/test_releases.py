@@ -54,8 +54,7 @@ def envs(tmp_path, monkeypatch):
 
 def make_checkout(folder):
     write(folder / "cases/sine.py", CASE)
-    mark = "<!-- `python -m tools.docs.known_defects` generates what follows. -->"
-    write(folder / known_defects.PAGE, f"# Defects\n\n{mark}\n")
+    write(folder / known_defects.PAGE, "")
     write_recorded(folder / "snapshots", RecordedReleases(HERE, {"cpu": (HERE,)}))
     return folder
 
