@@ -25,16 +25,22 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("conformance_cases", "folders whose .py files are cases", type="paths")
     add = parser.getgroup("conformance").addoption
     add("--cases", dest="case_paths", action="append", help="run these cases only; repeatable")
-    add("--cases-root", help="the folder from which case ids are taken")
+    add("--cases-root", help="the folder that case ids are relative to")
     add("--pipeline", action="append", default=[], help="run only this pipeline; repeatable")
     add("--defect", metavar="SLUG", help="run only the cells that show this known defect")
     add("--device", choices=["cpu", "cuda"], default="cpu", help="the device to run cases on")
     add("--cell-timeout", type=float, default=Limits().seconds, help="seconds allowed for a cell")
     add("--cell-memory", type=int, help="megabytes allowed for a cell")
     add("--snapshots", help="the folder of snapshots")
-    add("--no-snapshots", action="store_true", help="judge by rules and expectations alone")
-    add("--allow-drift", action="store_true", help="let snapshots differ on an unrecorded release")
-    add("--strict-defects", action="store_true", help="known defects excuse nothing")
+    add(
+        "--no-snapshots", action="store_true", help="check rules and expectations, but no snapshots"
+    )
+    add(
+        "--allow-drift",
+        action="store_true",
+        help="let snapshots differ if this torch has none recorded",
+    )
+    add("--strict-defects", action="store_true", help="fail on known defects too")
     add("--isolate", action="store_true", help="give each cell a process of its own")
     add("--shard", metavar="I/N", help="run the I-th of N equal parts")
     add("--shuffle", type=int, metavar="SEED", help="run the cells in a random order")

@@ -113,7 +113,7 @@ def outgrown_entries(file: Path, report: Report) -> Iterator[str]:
     }
     for defect in (defect for defect in defects if defect.slug in with_wrong_numbers):
         if any(match.up_to for match in defect.match):
-            yield f"the error has outgrown the entry {defect.slug} of {file}, which accepted it"
+            yield f"the numeric error is now larger than the entry {defect.slug} of {file} accepts"
         else:
             yield (
                 f"the entry {defect.slug} of {file} gives no size for the wrong numbers; "

@@ -257,7 +257,7 @@ def find_vanished(
                 "known_defect",
                 "vanished",
                 expected=defect.slug,
-                message=f"this cell pins the entry {defect.slug!r} of {DEFECTS_FILE}, and does "
-                f"not show it on torch {environment.torch}\n"
-                "if another cell does, pin that one; if none does, end the entry's range `torch`",
+                message=f"this cell pins the entry {defect.slug!r} of {DEFECTS_FILE}, but does not "
+                f"show it on torch {environment.torch}\nif another cell shows it, pin that "
+                "cell; if the defect is fixed, give the entry's `torch` range an upper bound",
             )

@@ -18,7 +18,7 @@ from conformance.data.trace import UNMEASURED, Culprit
 from conformance.judge.fields import check_names
 
 _HEADER = """\
-# Drafts. Reproduce each without the harness, name and describe it, set its `harm` and its releases,
+# Draft entries. Reproduce each with torch alone, give it a slug, a summary, a `harm` and a range,
 # and move it to known_defects.toml. An entry does not load until it has a summary.
 """
 _WIDTH = 88  # of an array on one line

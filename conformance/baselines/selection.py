@@ -60,7 +60,7 @@ def resolve(options: RunOptions) -> Run:
     if options.no_snapshots and (options.update or options.snapshots):
         raise InputError("--no-snapshots contradicts --snapshots and --snapshot-update")
     if options.strict and options.accept:
-        raise InputError("--strict lets no entry excuse a finding, so it contradicts --accept")
+        raise InputError("--strict fails on known defects too, so it contradicts --accept")
     located = dict(locate(path, options.root) for path in options.paths)
     by_path = {path: select_cases(path, suite) for path, suite in located.items()}
     # A case may be named twice, also through a link.

@@ -145,8 +145,8 @@ class FakeValues:
             if self._mode.shape_env:
                 self._mode.shape_env.pending_fresh_unbacked_symbols.clear()
             warnings.warn(
-                f"keep_metadata leaves the value of the node {node.name} as it is, since on fake "
-                f"tensors its call raises {type(error).__name__}",
+                f"keep_metadata leaves the value of the node {node.name} as it is, because on "
+                f"fake tensors the op raises {type(error).__name__}",
                 stacklevel=1,
             )
             return _UNKNOWN

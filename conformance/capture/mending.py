@@ -185,7 +185,7 @@ class _Mender:
         if not (is_written or history.parents):
             raise InputError(
                 f"keep_metadata cannot tell where the node {node.format_node()} of the pass "
-                f"{self._pass_name} comes from, as it takes over no node's users. Give it the "
+                f"{self._pass_name} comes from, because it replaces no node. Give it the "
                 "metadata of the node that it belongs to, as in `new.meta = dict(old.meta)`"
             )
 

@@ -51,8 +51,8 @@ def require_graph(fn: Pass, program: ExportedProgram | None) -> None:
     """Raise an InputError if a pass returned an exported program where only a graph can go on."""
     if program is not None:
         raise InputError(
-            f"{pass_stage(fn)} returned an ExportedProgram, which only a stage of export can go "
-            "on with; return a GraphModule that takes the same inputs"
+            f"{pass_stage(fn)} returned an ExportedProgram, which only works at a stage of an "
+            "export pipeline; return a GraphModule that takes the same inputs"
         )
 
 

@@ -151,8 +151,8 @@ def _validate_references(
             continue
         if stage in _all_stage_names():
             raise InputError(
-                f"{field} names the stage {reference!r}, which is not among those it can name "
-                f"in this case: {', '.join(dict.fromkeys(known)) or 'none'}"
+                f"{field} names the stage {reference!r}, but in this case it can only name: "
+                f"{', '.join(dict.fromkeys(known)) or 'none'}"
             )
         raise InputError(f"{field}: {unknown('stage', stage, known or _all_stage_names())}")
 

@@ -13,8 +13,8 @@ from conformance.data.messages import Remark
 from conformance.torch_internals.names import internals
 
 NO_EAGER_RUN = Remark(
-    "an exported program has no eager run to be judged against: the audit checks that its nodes "
-    "have their fields, that `val` is true, and that later stages keep what it claims"
+    "an exported program has no eager run, so the audit only checks that its fields are present, "
+    "that `val` is right, and that later stages keep them"
 )
 
 

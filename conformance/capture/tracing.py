@@ -45,8 +45,8 @@ from conformance.torch_internals.source_files import describe_exception, is_user
 
 _PREDICATES = ("is_compiling", "is_exporting")
 _DRAWS_OTHERWISE = (
-    "the model draws other random numbers when `is_compiling()` or the like is true, "
-    "so results are compared with an eager run in which it is"
+    "the model draws different random numbers under `is_compiling()` or a similar check, so "
+    "results are compared with an eager run in which that check is true"
 )
 
 

@@ -45,7 +45,7 @@ def explain(number: int, cause: Cause, report: Report) -> Iterator[str]:
         lines += label("its code", code) if code else []
     lines += _trace_node(cause.cells[0], finding)
     if required := requirement(finding.check):
-        lines += [*label("the rule", required.text), *label("basis", required.authority)]
+        lines += [*label("rule", required.text), *label("basis", required.authority)]
     yield from (f"{number}. {heading[0]}", *indent([*heading[1:], *lines]))
 
 
@@ -62,7 +62,7 @@ def _trace_node(cell: Cell, finding: Finding) -> Iterator[str]:
         where = "" if graph == "forward" else f", in {graph}"
         rows.append((stage.name, f"{ancestor.name} = {ancestor.op}{where}"))
         if ancestor.tie:
-            rows.append(("", f"tie: {SENTENCES[ancestor.tie]}"))
+            rows.append(("", f"origin: {SENTENCES[ancestor.tie]}"))
         if field := all_fields().get(check):
             mark = "  <- at fault" if check in ancestor.faulty else ""
             rows.append(("", f"{check}: {field.show(ancestor) or 'nothing'}{mark}"))

@@ -51,19 +51,30 @@ SCRIPT = Output(file_kinds.SCRIPT)
 UPDATE_SUMMARY = Output(file_kinds.UPDATE)
 
 pipeline_option = click.option(
-    "--pipeline", "pipelines", metavar="NAME", multiple=True, help="Only this pipeline; repeatable."
+    "--pipeline",
+    "pipelines",
+    metavar="NAME",
+    multiple=True,
+    help="Run only this pipeline; repeatable.",
 )
 keyword_option = click.option(
-    "-k", "keyword", default="", metavar="EXPR", help="Select by id, pipeline or tag."
+    "-k",
+    "keyword",
+    default="",
+    metavar="EXPR",
+    help="Select cells by case id, pipeline or tag, as pytest -k does.",
 )
 defect_option = click.option(
-    "--defect", metavar="SLUG", help="Only the cells that show this known defect."
+    "--defect", metavar="SLUG", help="Run only the cells that show this known defect."
 )
 workers_option = click.option(
-    "-n", "workers", type=click.IntRange(min=0), help="Workers; one per core by default."
+    "-n",
+    "workers",
+    type=click.IntRange(min=0),
+    help="The number of workers; one per core by default.",
 )
 snapshots_option = click.option("--snapshots", type=FOLDER, help="The folder of snapshots.")
-root_option = click.option("--root", type=FOLDER, help="The folder from which case ids are taken.")
+root_option = click.option("--root", type=FOLDER, help="The folder that case ids are relative to.")
 accept_option = click.option(
     "--accept", is_flag=True, help="Add the new findings to the suite's known_defects.toml."
 )
@@ -83,12 +94,15 @@ timeout_option = click.option(
     default=Limits().seconds,
     show_default=True,
     metavar="SECONDS",
-    help="The time allowed for one cell.",
+    help="The time limit for one model in one pipeline.",
 )
 memory_option = click.option(
-    "--memory", type=click.IntRange(min=1), metavar="MB", help="The memory allowed for one cell."
+    "--memory",
+    type=click.IntRange(min=1),
+    metavar="MB",
+    help="The memory limit for one model in one pipeline.",
 )
-strict_option = click.option("--strict", is_flag=True, help="Known defects excuse nothing.")
+strict_option = click.option("--strict", is_flag=True, help="Fail on known defects too.")
 only_option = click.option(
     "--only",
     multiple=True,
@@ -96,7 +110,8 @@ only_option = click.option(
     callback=lambda _context, _option, given: [
         name.strip() for names in given for name in names.split(",")
     ],
-    help="Let only these rules or keys of node.meta decide, with no shipped entry as an excuse.",
+    help="Of the metadata, fail only on these rules or node.meta keys, even if a known defect of "
+    "torch is the cause.",
 )
 finding_option = partial(
     click.option, "--finding", "number", type=click.IntRange(min=1), metavar="N"
@@ -105,13 +120,15 @@ boundary_option = click.option(
     "--boundary",
     multiple=True,
     metavar="KEY",
-    help="Fail on a node or kernel that joins calls with different values of this annotation.",
+    help="Fail if one node or kernel merges calls that have different values of this annotation.",
 )
 verbose_option = click.option(
-    "-v", "--verbose", is_flag=True, help="Print all that the summary only counts."
+    "-v", "--verbose", is_flag=True, help="Print the details that the summary leaves out."
 )
 known_option = click.option(
-    "--known", type=FILE, help="Your own known defects, beside the shipped ones."
+    "--known",
+    type=FILE,
+    help="A TOML file of findings that you accept, in addition to torch's known defects.",
 )
 
 

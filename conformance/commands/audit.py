@@ -25,7 +25,7 @@ class _Audit(click.Command):
 @click.command("audit", cls=_Audit)
 @click.argument("target", metavar="FILE.py:FUNCTION")
 @audit_options
-@click.option("--accept", is_flag=True, help="Add the new findings to the file of --known.")
+@click.option("--accept", is_flag=True, help="Add the new findings to the --known file.")
 @shared.verbose_option
 @shared.output_options
 def command(target: str, verbose: bool, **options: Any) -> None:

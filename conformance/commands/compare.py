@@ -36,7 +36,7 @@ def command(
     markdown: Path | None,
     **given: Any,
 ) -> None:
-    """Run cases on two builds of torch, and diff. Exits 1 if NEW has a regression.
+    """Run cases on two builds of torch and compare them. Exits 1 if NEW has a regression.
 
     OLD and NEW are releases, such as 2.13.0, Python interpreters that have torch, or built
     checkouts of torch.

@@ -14,7 +14,7 @@ from conformance.report.json_file import read_report
 @click.option("--json", type=shared.DIFF_JSON, help="Write the differences as JSON.")
 @click.option("--markdown", type=shared.DIFF_MARKDOWN, help="Write the differences as Markdown.")
 def command(old: Path, new: Path, json: Path | None, markdown: Path | None) -> None:
-    """Compare two JSON reports by meaning. Exits 1 if NEW has a regression."""
+    """Say what changed between two JSON reports. Exits 1 if NEW has a regression."""
     diff = diff_reports(read_report(old), read_report(new))
     output_diff(diff, json, markdown)
     raise SystemExit(1 if diff.regressions else 0)

@@ -16,7 +16,7 @@ from conformance.run.runner import Runner
 @click.command("list")
 @click.argument("paths", nargs=-1, type=shared.PATH)
 def command(paths: tuple[Path, ...]) -> None:
-    """List cases, with what each pins and its pipelines."""
+    """List the cases, each with its description and its pipelines."""
     require_posix()
     paths = paths or (default_cases(),)
     cases = {case.file: case for path in paths for case in select_cases(*locate(path))}

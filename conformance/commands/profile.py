@@ -27,7 +27,7 @@ _ROWS = 20
 )
 @shared.verbose_option
 def command(run: Path, trace_file: Path, output: Path | None, verbose: bool) -> None:
-    """Give the time of a profile's compiled kernels to the lines that they came from.
+    """Attribute the time of compiled kernels in a profile to source lines.
 
     RUN.json is the report of a watch, and TRACE.json a Chrome trace that torch.profiler wrote in
     the same run. Traces whose names end in .gz are gzipped.
@@ -37,7 +37,9 @@ def command(run: Path, trace_file: Path, output: Path | None, verbose: bool) -> 
         raise InputError(f"{run}: not the report of a watch; `conformance watch --json` writes one")
     graphs = list(list_watched_graphs(report))
     if not any(graph.kernels.process for graph in graphs):
-        raise InputError(f"{run} has no kernels: Inductor built none, or it is of an older release")
+        raise InputError(
+            f"{run} has no kernels: Inductor built none, or an older fx-conformance wrote it"
+        )
     trace = read_trace(trace_file)
     calls = find_graph_calls(trace.events)
     if not calls:
@@ -50,13 +52,16 @@ def command(run: Path, trace_file: Path, output: Path | None, verbose: bool) -> 
     is_same_process = calls[0].identity.process in {graph.kernels.process for graph in graphs}
     # A watch of one block sees only some of its process's graphs.
     if any(is_unwatched) and (all(is_unwatched) or not is_same_process):
-        raise InputError(f"{trace_file} is of another run than {run}: their graphs differ")
+        raise InputError(f"{trace_file} and {run} come from different runs: their graphs differ")
     console = make_console(stderr=output == Path("/dev/stdout"))
     for table in tabulate_times(kernels, None if verbose else _ROWS):
         print_table(console, table)
     say(console, "\n" + "\n".join(describe_times(kernels)))
     if not is_same_process:
-        say(console, f"{trace_file} is of a process that was not watched, with the same graphs.")
+        say(
+            console,
+            f"{trace_file} has the same graphs, but comes from a process that was not watched.",
+        )
     if output:
         additions = ((k.events, {**k.origin.as_args(), "phase": k.phase}) for k in kernels)
         write_trace(output, trace, additions)

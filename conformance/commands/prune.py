@@ -14,7 +14,9 @@ from conformance.report.wording import spell_out
 @click.argument("path", type=shared.PATH, default=CASES)
 @shared.snapshots_option
 @shared.root_option
-@click.option("--check", is_flag=True, help="Delete nothing; exit 1 if there are orphans.")
+@click.option(
+    "--check", is_flag=True, help="Delete nothing; exit 1 if there is something to delete."
+)
 def command(path: Path, snapshots: Path | None, root: Path | None, check: bool) -> None:
     """Delete the snapshots whose case or pipeline is gone.
 

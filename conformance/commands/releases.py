@@ -12,9 +12,16 @@ from conformance.data.errors import InputError
 
 @click.command("releases")
 @click.argument("path", type=shared.PATH, default=CASES)
-@click.option("--default", metavar="RELEASE", help="Store this release's snapshots whole.")
 @click.option(
-    "--retire", multiple=True, metavar="RELEASE", help="Delete its snapshots; repeatable."
+    "--default",
+    metavar="RELEASE",
+    help="Store this release's snapshots in full, and the others as diffs against them.",
+)
+@click.option(
+    "--retire",
+    multiple=True,
+    metavar="RELEASE",
+    help="Delete this release's snapshots; repeatable.",
 )
 @click.option(
     "--device", type=click.Choice(["cpu", "cuda", "simulated"]), help="Only on this device."

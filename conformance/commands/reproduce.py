@@ -62,14 +62,18 @@ class _Request:
 @click.command("reproduce")
 @click.argument("case", metavar="[CASE|FILE.py:FUNCTION]", required=False)
 @click.option(
-    "--defect", metavar="SLUG", help="This known defect; by default in the cell that pins it."
+    "--defect",
+    metavar="SLUG",
+    help="Reproduce this known defect; by default in the cell that pins it.",
 )
 @shared.finding_option(
-    help="Which of a case's findings, or of a model's causes; by default the first new one."
+    help="The number of the case's finding or the model's cause; by default the first new one."
 )
 @click.option("-o", "output", type=shared.SCRIPT, help="Write the script here, not to stdout.")
 @click.option(
-    "--test", type=_TEST, help="Also write a TestCase in torch's style, of the whole cause."
+    "--test",
+    type=_TEST,
+    help="Also write a TestCase in torch's style that asserts every finding with this cause.",
 )
 @click.option("--case", "case_file", type=_CASE, help="Also write the shrunk model as a case file.")
 @click.option("--report", type=_REPORT, help="Also write a bug report, in Markdown.")
@@ -88,7 +92,7 @@ def command(case: str | None, **options: Any) -> None:
     options, and is cut down to the calls that matter.
 
     The script is run. The exit status is 1 if it does not fail as the finding says, or if a
-    model's is not small.
+    model could not be shrunk.
     """
     asked = _Request(**{field.name: options.pop(field.name) for field in fields(_Request)})
     if asked.defect and asked.number:

@@ -23,7 +23,12 @@ from conformance.run.suite.launch import run_session
 @shared.device_option
 @shared.keyword_option
 @shared.defect_option
-@click.option("--cells-of", type=shared.FILE, metavar="RUN.json", help="Only that report's cells.")
+@click.option(
+    "--cells-of",
+    type=shared.FILE,
+    metavar="RUN.json",
+    help="Run only the cells that are in this report.",
+)
 @shared.workers_option
 @click.option("-x", "exit_first", is_flag=True, help="Stop at the first cell that fails.")
 @click.option("--isolate", is_flag=True, help="Give each cell a process of its own.")
@@ -32,13 +37,17 @@ from conformance.run.suite.launch import run_session
 @shared.memory_option
 @shared.output_options
 @shared.snapshots_option
-@click.option("--no-snapshots", is_flag=True, help="Judge by rules and expectations alone.")
+@click.option(
+    "--no-snapshots", is_flag=True, help="Check rules and expectations, but no snapshots."
+)
 @click.option(
     "--snapshot-update", "update", is_flag=True, help="Record the snapshots that changed."
 )
 @shared.accept_option
-@click.option("--allow-drift", is_flag=True, help="Let snapshots differ on an unrecorded release.")
-@click.option("--strict", is_flag=True, help="Let no known defect excuse a finding.")
+@click.option(
+    "--allow-drift", is_flag=True, help="Let snapshots differ if this torch has none recorded."
+)
+@click.option("--strict", is_flag=True, help="Fail on known defects too.")
 @click.option("--shard", metavar="I/N", help="Run the I-th of N equal parts.")
 @click.option("--shuffle", type=int, metavar="SEED", help="Run the cells in a random order.")
 @shared.root_option
@@ -54,7 +63,7 @@ def command(
     shard: str | None,
     **given: Any,
 ) -> None:
-    """Run cases: PATHS, else cases/ here, else the suite shipped with the package."""
+    """Run the cases in PATHS; by default those in ./cases, or else the shipped suite."""
     outputs = {name: given.pop(name) for name in FORMATS}
     writes_beside_cases = given["accept"] or (given["update"] and not given["snapshots"])
     options = RunOptions(

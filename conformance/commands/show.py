@@ -31,7 +31,7 @@ from conformance.data.pipelines import PROBE, check_pipeline_name, in_order
 from conformance.data.results import REPORT_FORMAT, Cell, Report, exit_status
 from conformance.report.causes import find_causes
 from conformance.report.summary import summarize
-from conformance.report.terminal import make_console, print_sections, say
+from conformance.report.terminal import make_console, print_sections, say, say_wrapped
 from conformance.report.wording import format_totals, spell_out
 from conformance.run.audit.auditor import audit_in_children
 from conformance.run.cell import CellRequest, current_environment, run_file
@@ -45,8 +45,14 @@ _MOST_STAGE_LINES = 100  # of a model in one pipeline; more would bury the expla
 
 @click.command("show")
 @click.argument("case", metavar="CASE|FILE.py:FUNCTION")
-@click.option("--recorded", is_flag=True, help="Print the snapshots for this torch; run nothing.")
-@click.option("--release", metavar="VERSION", help="Print the snapshots for that torch instead.")
+@click.option(
+    "--recorded", is_flag=True, help="Print the snapshots for the installed torch; run nothing."
+)
+@click.option(
+    "--release",
+    metavar="VERSION",
+    help="Print the snapshots for this release of torch; run nothing.",
+)
 @click.option("--snapshots", type=shared.FOLDER, help="Print the snapshots of this folder.")
 @shared.finding_option(help="Explain only this one of a model's causes.")
 @shared.verbose_option
@@ -100,7 +106,7 @@ def _show_model(
     report = audit_in_children(audited, runner.device, runner.limits, criteria, progress=True)
     if number:
         cause = _causes.choose(find_causes(report), number)
-        say(make_console(), "\n".join(_causes.explain(number, cause, report)))
+        say_wrapped(make_console(), _causes.explain(number, cause, report))
     else:
         _print_all(report, None, verbose=verbose)
     return exit_status(report)
@@ -117,7 +123,7 @@ def _print_all(report: Report, source: str | None, *, verbose: bool) -> None:
             lines = [f"{number}. {_causes.write_title(cause)}; --finding {number} explains it"]
         else:
             lines = [*_causes.explain(number, cause, report)]
-        say(console, "\n".join(["", *lines]))
+        say_wrapped(console, ["", *lines])
     console.print()
     rest = [section for section in summarize(report) if section.kind in ("alert", "error", "fact")]
     print_sections(console, rest, verbose=verbose)
@@ -128,7 +134,7 @@ def _print_stages(console: Console, cell: Cell, source: str | None, *, verbose: 
     """Print a cell's stages, beside the source of its case if it has one."""
     console.rule(Text(spell_out(f"{cell.name}: {cell.status}")))
     if (lines := (cell.snapshot or "").count("\n")) > _MOST_STAGE_LINES and not verbose:
-        say(console, f"-v prints its stages, in {lines} lines")
+        say(console, f"Add -v to print its stages ({lines} lines).")
         return
     stages = Text(spell_out(cell.snapshot or ""))
     stages.highlight_regex(r"(?m)^== .* ==$", "bold")

@@ -16,7 +16,11 @@ from conformance.run.releases.recording import SuiteUpdater
 @click.command("update")
 @click.argument("targets", nargs=-1, metavar="[RELEASE]... [PATH]...")
 @click.option(
-    "--report", "files", type=shared.FILE, multiple=True, help="Apply this report; run nothing."
+    "--report",
+    "files",
+    type=shared.FILE,
+    multiple=True,
+    help="Take the snapshots from this JSON report, and run nothing.",
 )
 @shared.pipeline_option
 @shared.device_option

@@ -25,7 +25,7 @@ from conformance.run.watch.reporting import new_watch
 @shared.only_option
 @shared.boundary_option
 @shared.known_option
-@click.option("--accept", is_flag=True, help="Add the new findings to the file of --known.")
+@click.option("--accept", is_flag=True, help="Add the new findings to the --known file.")
 @shared.verbose_option
 @shared.output_options
 def command(
@@ -40,8 +40,11 @@ def command(
 ) -> None:
     """Run a program as python would, and check each compilation that it makes.
 
-    Our options stand before the program, and our text goes to standard error. The exit status is
-    the program's if that is not 0; else 1 for a new finding, and 2 if nothing was compiled.
+    Options go before SCRIPT. The summary goes to standard error. If the program fails, its exit
+    status is kept. Otherwise the status is 1 for a failing finding, and 2 if nothing was compiled.
+
+    Later graphs are compared with the first one that torch captures. Nothing is run in eager, so
+    only `audit` finds wrong numbers and faults in the first graph.
     """
     _require_program(program)
     criteria = Criteria(strict, only, known, accept, boundary)

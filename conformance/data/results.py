@@ -259,7 +259,7 @@ def _list_unchecked_fields(report: Report) -> Iterator[str]:
     items = {item for cell in report.cells for item in cell.account}
     for name in report.only:
         if AccountItem("field", name, "checked") not in items:
-            yield f"--only names {name}, and no cell had a node on which to check it"
+            yield f"--only names {name}, but there was no node on which to check it"
 
 
 def exit_status(report: Report) -> int:

@@ -102,7 +102,10 @@ class MonitoringHooks(Hooks):
         callbacks = self._callbacks(builtins)
         tool = next((tool for tool in _UNASSIGNED_TOOLS if not _monitoring.get_tool(tool)), None)
         if tool is None:
-            raise InputError("other tools hold sys.monitoring's ids 3 and 4; the witness needs one")
+            raise InputError(
+                "other tools hold sys.monitoring's ids 3 and 4; fx-conformance needs one of them "
+                "to follow the eager run"
+            )
         _monitoring.use_tool_id(tool, "fx-conformance")
         for event, callback in callbacks.items():
             _monitoring.register_callback(tool, event, callback)

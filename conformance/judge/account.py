@@ -87,7 +87,7 @@ def report_open_items(account: Sequence[AccountItem]) -> Iterator[Finding]:
         if item.state == "open" and not item.is_users_code and item.why not in reported:
             reported.add(item.why)
             check = "outputs" if item.what == "results" else "capture"
-            expected = f"{item.what} that can be judged"
+            expected = f"{item.what} that can be checked"
             yield Finding(check, UNJUDGED, item.name, expected=expected, actual=item.why)
 
 
@@ -101,14 +101,15 @@ def _account_for_nodes(coverage: Coverage) -> AccountItem:
         ]
         commonest = SENTENCES[max(reasons, key=coverage.untied.__getitem__)]
         why = (
-            f"{coverage.unjudged - never_ran} of {calls} call nodes are unjudged: {commonest}. "
-            "Make each new node from the one that it replaces, in a pass or a step of a flow"
+            f"{coverage.unjudged - never_ran} of {calls} call nodes could not be checked. The "
+            f"most common reason: {commonest}. Create each new node in a pass or in a step of a "
+            "flow, from the node that it replaces"
         )
         return AccountItem("nodes", coverage.stage, "open", why)
     if coverage.tied < _LEAST_TIED * (coverage.tied + coverage.unjudged):
         why = (
-            f"only {coverage.tied} of {calls} call nodes are judged. "
-            "Add `more_inputs` that make the others run"
+            f"only {coverage.tied} of {calls} call nodes could be checked. Add `more_inputs` that "
+            "make the others run"
         )
         return AccountItem("nodes", coverage.stage, "open", why)
     return AccountItem("nodes", coverage.stage, "checked")

@@ -63,9 +63,9 @@ def list_uncompared(stage: Stage, witness: Witness) -> Iterator[AccountItem]:
     reasons = {
         "gradients": stage.without_gradients,
         "writes": any(seen and seen.changed for seen in unheld)
-        and "it does not hold all that the model writes",
+        and "this stage does not keep all the state that the model mutates",
         "sharing": any(name.removeprefix(_MEMORY) in eagers for name in ours if _MEMORY in name)
-        and "in eager, a call with nothing to do has handed an input back, and a copy is as right",
+        and "in eager, a no-op returned its input, so a copy is also correct",
     }
     yield from (
         AccountItem(what, stage.name, "exempt", why) for what, why in reasons.items() if why

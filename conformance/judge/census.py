@@ -24,27 +24,29 @@ KEYS_BY_REASON: dict[str, tuple[str, ...]] = {
         "grapharg",
         "steal_arg",
     ),
-    "Inductor works it out anew from the graph, just before it reads it.": (
+    "Inductor recomputes it from the graph just before it reads it.": (
         "mutation_region_id",
         "original_output_strides",
         "user_visible_output_idxs",
     ),
-    "A copy of the `stack_trace` of the graph's outputs, which is judged on those nodes.": (
+    "A copy of the `stack_trace` of the graph's outputs, which is checked on those nodes.": (
         "output_stack_traces",
     ),
-    "A copy of the inputs' `val`, for an op that needs eager's strides. Results show a fault.": (
-        "eager_input_vals",
-    ),
-    "The partitioner's copy of which inputs are static. That is judged on the forward graph.": (
+    (
+        "A copy of the inputs' `val`, for an op that needs eager's strides. A fault would show "
+        "in the results."
+    ): ("eager_input_vals",),
+    "The partitioner's copy of which inputs are static. That is checked on the forward graph.": (
         "is_static_input",
     ),
-    "It tells the partitioner not to save an input that is written later. Results show a fault.": (
-        "aot_runtime_epilogue_input_mutation",
-    ),
-    "It only turns off a check of autograd's for a saved tensor.": (
+    (
+        "It tells the partitioner not to save an input that is written later. A fault would show "
+        "in the results."
+    ): ("aot_runtime_epilogue_input_mutation",),
+    "It only turns off autograd's version check for a saved tensor.": (
         "saved_tensor_with_no_vc_check",
     ),
-    "A counter that tells checkpointed regions apart, for which eager has no true value.": (
+    "A counter that tells checkpointed regions apart. Eager has nothing to compare it with.": (
         "ac_graph_id",
     ),
     "It says how the node was made, and nothing about the model. Known defects match on it.": (
@@ -73,7 +75,7 @@ def judge_census(trace: Trace) -> Iterator[Finding]:
 
 
 def _report_unlisted(stage: Stage, key: str) -> Finding:
-    expected = "a rule in fields/ for it, or a reason in judge/census.py"
+    expected = "a rule for this key in judge/fields/, or a reason in KEYS_BY_REASON"
     return Finding(CENSUS, "unlisted", stage.name, expected=expected, actual=key, message=key)
 
 

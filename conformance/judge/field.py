@@ -18,7 +18,7 @@ from conformance.judge.tying.tied_stage import TiedStage
 class StageKind(StrEnum):
     """The kinds of stage at which a field can be due. The reference prints these words."""
 
-    ANY = "every stage, on the nodes that have the field or whose `val` calls for it"
+    ANY = "every stage, on nodes that have the field or whose `val` needs it"
     SYMBOLIC = "`symbolic`'s `captured`"
     DYNAMO = "Dynamo's `captured` and `pre_grad`"
     EXPORTED = "export's `captured`, `reloaded`, `reexported` and `unflattened`; `to_aot`"
@@ -32,7 +32,7 @@ class StageKind(StrEnum):
     COMPILED_AUTOGRAD = "compiled autograd's graphs"
     SAVED_PROGRAM = "an exported program that is audited without its model"
     FLOW = "a flow's stage that has the field"
-    GAINED_IN_FLOW = "a flow's stage, on nodes whose parents have gained the field"
+    GAINED_IN_FLOW = "a flow's stage, on nodes made from nodes that had the field"
 
 
 EVERY_KIND = frozenset(StageKind) - {StageKind.ANY}

@@ -13,24 +13,25 @@ from typing import Self
 
 
 class Leniency(StrEnum):
-    """A label by which reports count it, and the reason for it."""
+    """The name under which reports store it, the reason for it, and the name to show."""
 
     reason: str
+    text: str
 
-    def __new__(cls, label: str, reason: str = "") -> Self:
+    def __new__(cls, label: str, reason: str = "", text: str = "") -> Self:
         member = str.__new__(cls, label)
-        member._value_, member.reason = label, reason
+        member._value_, member.reason, member.text = label, reason, text or label
         return member
 
     # In tying.
 
     ANY_ORIGIN = (
         "agrees with one of several origins",
-        "A fused node stands for several calls, and has room for the metadata of one.",
+        "A fused node does the work of several calls, but can hold the metadata of only one.",
     )
     DROPPED_TWIN = (
         "names an eager op with the same result, which no node runs",
-        "A compiler may drop either of two ops that nothing tells apart.",
+        "Of two identical ops, a compiler may drop either one.",
     )
     OTHER_RESULT = (
         "aligned with an eager op by its name and shape, or by its values alone",
@@ -38,15 +39,15 @@ class Leniency(StrEnum):
     )
     PLACED = (
         "runs no op of eager's, and names a line that ran at that point",
-        "Eager runs no op for a size or an assertion, so only its place is known.",
+        "Eager runs no op for a size or an assertion, so only its position is known.",
     )
     PLACED_TOO = (
         "runs an op of eager's, and names another line that ran at that point",
-        "One node may stand for a whole function of the user's, whose line is the caller's.",
+        "One node may replace a whole user function, and then has the line that calls it.",
     )
     MOSTLY_WITHOUT_LINEAGE = (
         "aligned with eager, in a graph where a minority of calls has lineage",
-        "A tool that we do not observe has made most of the graph.",
+        "Most of the graph was made by a tool that the harness cannot observe.",
     )
     SHARED_MEMORY = (
         "rebuilt view that names a call which shares its memory",
@@ -54,11 +55,11 @@ class Leniency(StrEnum):
     )
     SUBGRAPH = (
         "made from a higher-order op, and names a call in its body",
-        "Inlining a body is seen as one step, from the op that called it.",
+        "When a body is inlined, all its nodes appear to come from the op that called it.",
     )
     NEIGHBOUR = (
         "has no lineage, and names the call of a node next to it",
-        "A pass made it for its users or inputs, and replaced no node by it.",
+        "A pass inserted the node without replacing another.",
     )
     EQUAL_VALUES = (
         "has no lineage, and names an eager op with the same values",
@@ -73,15 +74,15 @@ class Leniency(StrEnum):
     )
     LABEL_BEGINS = (
         "the audit's own label, in the first graph that has it",
-        "The audit wrote it there, and later stages are held to it.",
+        "The audit added the label there, and later stages must keep it.",
     )
     ANY_PARENTS_TAGS = (
         "has the tags of one of several parents",
-        "A fused node has room for the tags of one.",
+        "A fused node can hold the tags of only one.",
     )
     UNTAGGED_SUM = (
         "gradient accumulation without the tags of the op before it",
-        "The sum of two gradients belongs to no one op.",
+        "The sum of two gradients does not belong to a single op.",
     )
     EARLIER_PARTNER = (
         "paired with a forward node that only an earlier stage has",
@@ -97,11 +98,14 @@ class Leniency(StrEnum):
     )
     UNPACKED_OP = (
         "`original_aten` of a getitem names the call that it unpacks",
-        "A tracer makes the two together.",
+        "The tracer creates a call and its getitems together.",
     )
     COMMONER_KEY = (
         "judged by `torch_fn`, in a graph where fewer nodes have a `source_fn_stack`",
-        "Only the keys tell which tracer made a graph that a flow yields, or that is loaded.",
+        (
+            "For a graph that is loaded or that a flow yields, only the keys tell which tracer "
+            "made it."
+        ),
     )
     PASS_FRAME = (
         "has a frame of a pass beside the model's",
@@ -109,18 +113,19 @@ class Leniency(StrEnum):
     )
     TEMPLATE_SOURCE = (
         "`from_node` names a node that is tied to no call",
-        "A pattern's template comes from no call of the model.",
+        "A pattern's template does not come from a call of the model.",
+        "`from_node` names a node that matches no eager call",
     )
 
     # Exemptions.
 
     ACCUMULATION = (
         "gradient accumulation",
-        "The sum of two gradients belongs to no one op.",
+        "The sum of two gradients does not belong to a single op.",
     )
     SIZE_ARITHMETIC = (
         "size arithmetic or assertion",
-        "It is no torch call, and if it has no line, a compiler has added it.",
+        "It is not a torch call. If it has no source line, a compiler added it.",
     )
     NO_EAGER_RUN = (
         "present in an exported program, which has no eager run to show it true",
@@ -136,7 +141,7 @@ class Leniency(StrEnum):
     )
     AUTOGRAD_ENGINE = (
         "work of autograd's engine, or the backward of an op that was not compiled",
-        "Compiled autograd made it from no node of an earlier graph.",
+        "Compiled autograd did not make it from a node of an earlier graph.",
     )
     MODE_SWITCH = (
         "mode switch that Dynamo added",
@@ -156,7 +161,7 @@ class Leniency(StrEnum):
     )
     COPIED_VAL = (
         "new node that shares the `val` of the node that it was made from",
-        "Passes copy `meta` whole. Memory that only seems shared just costs an optimization.",
+        "Passes copy `meta` whole. At worst, that prevents an optimization.",
     )
     RENUMBERED_CALLS = (
         "calls of a module numbered in eager's order, from another start",
@@ -164,7 +169,7 @@ class Leniency(StrEnum):
     )
     UNOWNED_MODULE = (
         "path of a module that the model does not own",
-        "It has no name.",
+        "Such a module has no path in the model.",
     )
     OUTER_MODULES = (
         "modules outside the one that Dynamo compiled after a graph break",
@@ -176,7 +181,7 @@ class Leniency(StrEnum):
     )
     MADE_BY_AUTOGRAD = (
         "made by autograd, not from an earlier node",
-        "A backward node comes from no earlier node.",
+        "A backward node has no earlier node for `from_node` to name.",
     )
     GETITEM = (
         "getitem that unpacks a result, and names itself",
@@ -192,7 +197,7 @@ class Leniency(StrEnum):
     )
     NO_USER_CODE = (
         "run by torch's own modules, outside any user code",
-        "A bare `nn.Sequential` has no line of the user's.",
+        "A bare `nn.Sequential` runs no line of user code.",
     )
     OUTER_FRAMES = (
         "frames outside the one that Dynamo compiled after a graph break",
@@ -208,9 +213,14 @@ class Leniency(StrEnum):
     )
     CONTAINER_VAL = (
         "packing or unpacking of a submodule's arguments, with no tensor in its `val`",
-        "Such a `val` claims nothing.",
+        "Such a `val` has nothing to check.",
     )
     LAYOUT_OF_INPUTS = (
         "layout that follows from inputs with another layout than declared",
-        "Only the first layout that differs is a fault. Kernels choose that of a graph's results.",
+        "Only the first wrong layout is reported. Kernels choose the layout of a graph's results.",
     )
+
+
+def describe_leniency(label: str) -> str:
+    """Put a stored label into words. A plugin or an older release may have labels of its own."""
+    return next((f"{known.text}. {known.reason}" for known in Leniency if known == label), label)

@@ -38,7 +38,7 @@ def account_for_fields(cell: Cell, names: Iterable[str]) -> Iterator[AccountItem
         if any(_has_judged(cell, rule) for rule in rules) if rules else name in _users_keys(cell):
             yield AccountItem("field", name, "checked")
         else:
-            yield AccountItem("field", name, "open", "no node that could be judged has it")
+            yield AccountItem("field", name, "open", "none of the checked nodes has it")
 
 
 def _has_judged(cell: Cell, rule: str) -> bool:
@@ -74,7 +74,7 @@ def require_judgeable(names: Iterable[str]) -> None:
     """Raise an InputError for a key of torch's that no rule judges."""
     for name in names:
         if name in UNJUDGED_KEYS:
-            raise InputError(f"no rule judges the key {name!r}. {UNJUDGED_KEYS[name]}")
+            raise InputError(f"no rule checks the key {name!r}. {UNJUDGED_KEYS[name]}")
 
 
 def require_present(names: Iterable[str], cells: Collection[Cell]) -> None:
@@ -85,7 +85,9 @@ def require_present(names: Iterable[str], cells: Collection[Cell]) -> None:
         if name not in present:
             keys = (key for field in all_fields().values() for key in field.keys)
             error = unknown("field", name, [*all_fields(), *keys, *present])
-            raise InputError(f"--only: no rule has this name, and no node this key: {error}")
+            raise InputError(
+                f"--only takes the name of a rule, or a key that some node has: {error}"
+            )
 
 
 def require_annotated(keys: Iterable[str], cells: Collection[Cell]) -> None:
@@ -94,4 +96,7 @@ def require_annotated(keys: Iterable[str], cells: Collection[Cell]) -> None:
     present = {key for node in nodes for key in node.annotation} if keys and cells else set(keys)
     for key in keys:
         if key not in present:
-            raise InputError(f"--boundary: no node has it: {unknown('annotation', key, present)}")
+            raise InputError(
+                "--boundary takes an annotation that some node has: "
+                f"{unknown('annotation', key, present)}"
+            )

@@ -60,7 +60,9 @@ def verdict(cell: Cell, question: Question, explained: Sequence[Sequence[Explana
     for finding, explanations in zip(cell.findings, explained, strict=True):
         # An error that a known defect explains was not raised on purpose.
         if finding.kind in ("raised", "empty") and finding.stage in refusals and not explanations:
-            refusal = f"torch declines the model at {finding.stage}: {refusals[finding.stage]}"
+            refusal = (
+                f"torch does not support the model at {finding.stage}: {refusals[finding.stage]}"
+            )
             reason = reason or refusal
         else:
             judged = _excuse(finding, explanations, question)

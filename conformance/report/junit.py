@@ -27,7 +27,7 @@ def to_junit(report: Report) -> str:
     suite.extend([_write_testcase(cell, report) for cell in report.cells])
     for reason in unchecked_reasons:
         case = ElementTree.SubElement(
-            suite, "testcase", classname="account", name=spell_out(reason)
+            suite, "testcase", classname="not checked", name=spell_out(reason)
         )
         ElementTree.SubElement(case, "error", message=spell_out(f"not checked: {reason}"))
     facts = (section for section in summarize(report) if section.kind == "fact")

@@ -17,7 +17,7 @@ from conformance.report.wording import format_count, join_words, shorten_path
 FindingsByCell = Sequence[tuple[Cell, Sequence[Finding]]]
 
 _VERBS = {"missing": "{be} lost on", "leaked": "{have} leaked onto", "wrong": "{be} wrong on"}
-_VERBS |= {"crossed": "{have} several values in the work of"}
+_VERBS |= {"crossed": "{have} different values merged into"}
 _LINES_NAMED = 4
 
 

@@ -9,7 +9,7 @@ from conformance.data.results import Finding
 from conformance.data.trace import Frame
 
 Sign = Literal["-", "+", " "]
-LEGEND = "outermost first; - only in eager's, + only in the node's"
+LEGEND = "outermost first; - is missing from the node's stack, + should not be in it"
 
 _NUMBERED = re.compile(r"(.*) \(line (\d+)\)")
 

@@ -13,6 +13,7 @@ from conformance.data.annotations import MODULE_LABEL
 from conformance.data.results import UNJUDGED, Cell, Report, Status, unchecked
 from conformance.judge.census import CENSUS, OWN_KEYS
 from conformance.judge.fields import all_fields
+from conformance.judge.leniencies import describe_leniency
 from conformance.report.causes import find_causes, group_broken_cells
 from conformance.report.fixes import fix_lines, regression_lines
 from conformance.report.losses import count_losses
@@ -44,6 +45,7 @@ from conformance.report.wording import (
     list_ways_out,
     name_cells,
     spell_out,
+    wrap,
 )
 
 _CAUSES_WITH_EXAMPLES = 20  # a changed torch can change every snapshot in its own way
@@ -52,6 +54,15 @@ _DRIFT_LINES = 20  # for one cell
 _SAID_FIRST = ("fixed", "reduced")  # the kinds of drift that `fix_lines` covers
 _NOUNS = {"nodes": "stage", "results": "result", "defect": "pinned defect"}  # by `AccountItem.what`
 _PARTS_OF_A_STAGE = ("nodes", "results", "gradients", "writes", "sharing")
+_WHAT_A_WATCH_MISSES = (
+    "Nothing was run in eager. `conformance audit` does that, so it also finds wrong numbers and "
+    "faults in the first graph."
+)
+_ONLY_OUR_LABEL = f"The audit added an annotation of its own, {MODULE_LABEL}, and checked that."
+_NOT_RECORDED = (
+    "Non-strict export records annotations only under fx.traceback.preserve_node_meta()."
+)
+_TRACKING_IS_OFF = "To check Inductor's from_node and kernel mappings, set INDUCTOR_PROVENANCE=1."
 
 
 @dataclass(frozen=True)
@@ -79,7 +90,7 @@ def format_sections(sections: Iterable[Section], *, verbose: bool) -> str:
     for section in (section for section in sections if not section.table):
         lines += [*section.heading, *indent(section.list_lines(verbose))]
         lines += [] if section.kind == "fact" else [""]
-    return spell_out("\n".join(lines))
+    return wrap(spell_out("\n".join(lines)))
 
 
 def format_summary(report: Report, *, verbose: bool = False) -> str:
@@ -130,7 +141,7 @@ def _count_failures(report: Report) -> Iterator[Section]:
     sizes = defaultdict(list)
     for cause in find_causes(report):
         if not cause.known:
-            name = "Known findings that fail" if cause.findings[0].cause else "New findings"
+            name = "Failures from known defects" if cause.findings[0].cause else "New findings"
             sizes[name].append(len(cause.findings))
     if lines := [
         f"{name}: {sum(n)}, from {format_count(len(n), 'cause')}" for name, n in sizes.items()
@@ -175,8 +186,8 @@ def _offer_to_accept(report: Report) -> Iterator[Section]:
     is_strict = any(finding.strict for finding in failing)  # a strict audit accepts nothing
     if report.audited and not is_strict and any(finding.kind != UNJUDGED for finding in failing):
         yield _state(
-            "To accept these findings until they are fixed, add --known FILE to the command, "
-            "and run it once with --accept too."
+            "To accept these findings, run once with --known FILE --accept, and keep "
+            "--known FILE from then on."
         )
 
 
@@ -194,16 +205,16 @@ def _count_known_losses(report: Report) -> Iterator[Section]:
     causes = [cause for cause in find_causes(report) if cause.known]
     for cause in causes:
         rating = report.ratings.get(str(cause.known))
-        root = f", from the root {rating.root}" if rating and rating.root != cause.known else ""
+        root = f", caused by {rating.root}" if rating and rating.root != cause.known else ""
         more.append(f"{cause.known} ({count_findings(cause)}){root}")
-        losses = f"It spoils {join_words(count_losses(cause.by_cell))}."
+        losses = f"It affects {join_words(count_losses(cause.by_cell))}."
         more += indent(filter(None, [report.defects.get(str(cause.known)), losses]))
         for name, text in (*list_rating(rating), *list_ways_out(rating)):
             more += indent(label(name, text))
     if causes:
         found = [(cell, [f for f in cell.findings if f.known]) for cell in report.cells]
         slugs = join_names((cause.known for cause in causes), 1)
-        yield _state(f"Known defects spoil {join_words(count_losses(found))} ({slugs}).", more)
+        yield _state(f"Known defects affect {join_words(count_losses(found))} ({slugs}).", more)
 
 
 def _count_left_out(report: Report) -> Iterator[Section]:
@@ -214,7 +225,7 @@ def _count_left_out(report: Report) -> Iterator[Section]:
             for cell in report.cells
         ]
         losses = count_losses(found)
-        rest = f"left out faults in {join_words(losses)}" if losses else "left out no finding"
+        rest = f"ignored faults in {join_words(losses)}" if losses else "ignored no finding"
         yield _state(f"--only {','.join(report.only)} {rest}.", losses[6:])
 
 
@@ -249,7 +260,9 @@ def _list_drift(report: Report) -> Iterator[Section]:
         lines = [*describe_findings(cell, cell.drift, report.defects, report.ratings)]
         more += [name_cells([cell]), *indent(lines[:_DRIFT_LINES])]
     if drifted:
-        yield _state(f"DRIFT {name_cells(drifted)}: not as recorded", more)
+        yield _state(
+            f"DRIFT {name_cells(drifted)}: differs from what was recorded for another torch", more
+        )
 
 
 def _list_notes(report: Report) -> list[Section]:
@@ -284,47 +297,68 @@ def _count_checked(report: Report) -> Iterator[Section]:
         thing = f"the {what} of {names}" if what in _PARTS_OF_A_STAGE else f"the {what} {names}"
         lines.append(f"Did not check {thing} in {name_cells((c for c, _ in places), 1)}: {why}")
     counts = [format_count(count, noun) for noun, count in checked.most_common()]
-    done = f"Checked {join_words(counts, len(counts)) if counts else 'nothing'}."
+    against = " against the first graph, without comparing numbers" if report.watched else ""
+    done = f"Checked {join_words(counts, len(counts)) + against if counts else 'nothing'}."
     if lines and not report.audited:
-        yield _state(f"{done} Did not check {sum(map(len, skipped.values()))} more.", lines)
+        skips = format_count(sum(map(len, skipped.values())), "check")
+        yield _state(f"{done} Skipped {skips}.", lines)
     elif lines or checked:
-        yield from map(_state, [done, *lines])
+        yield _state(done, [_WHAT_A_WATCH_MISSES] if report.watched else [])
+        yield from map(_state, lines)
 
 
-def count_ties(report: Report) -> Iterator[Section]:
-    """Count the call nodes by how their truth is known, and what was exempt or let pass."""
+def count_matches(report: Report) -> Iterator[Section]:
+    """Count the call nodes by how their true metadata is known, and what was let pass."""
     coverages = [coverage for cell in report.cells for coverage in cell.coverage]
     counts, guessed = count_nodes(report), sum(stage.guessed or 0 for stage in coverages)
-    truth = "the first graph" if report.watched else "eager's ops"
+    truth = "a node of the first graph" if report.watched else "an eager op"
     is_older = any(stage.guessed is None for stage in coverages)
     how = "exactly or by a guess" if is_older else "exactly"
     parts = {
-        f"tied to {truth} {how}": counts["tied"] - guessed,
-        "tied by a guess": guessed,
-        "judged by line": counts["by_line"],
+        f"matched to {truth} {how}": counts["tied"] - guessed,
+        "matched by a guess": guessed,
+        "checked by their source line only": counts["by_line"],
         "exempt": counts["exempt"],
-        "unjudged": counts["unjudged"],
+        "not checked": counts["unjudged"],
     }
     exempt: Counter[str] = Counter()
     for _, _, tally in list_tallies(report):
         exempt.update(tally.exempt)
+    lenient = sum((Counter(stage.leniencies) for stage in coverages), Counter[str]())
+    more = [
+        f"{format_count(count, noun)} {verb}: {describe_leniency(name)}"
+        for noun, verb, tally in (("field", "exempt", exempt), ("node", "let pass", lenient))
+        for name, count in tally.most_common()
+    ]
     if counts.total():
         shares = ", ".join(f"{count} {words}" for words, count in parts.items() if count)
-        more = [f"{format_count(n, 'field')} exempt: {why}" for why, n in exempt.most_common()]
-        lenient = sum((Counter(stage.leniencies) for stage in coverages), Counter[str]())
-        more += (f"{n} nodes passed by a leniency: {why}" for why, n in lenient.most_common())
         yield _state(f"{format_count(counts.total(), 'call node')}: {shares}.", more)
 
 
-def _count_unjudged_fields(report: Report) -> Iterator[Section]:
+def _list_unchecked_fields(report: Report) -> Iterator[Section]:
     unjudged: Counter[str] = Counter()
-    due: Counter[str] = Counter()
+    total: Counter[str] = Counter()
     for _, rule, tally in list_tallies(report):
         unjudged[rule] += tally.unjudged
-        due[rule] += tally.correct + tally.faulty + tally.unjudged + sum(tally.exempt.values())
-    parts = [f"{_name_rule(r)} on {n} of {due[r]} nodes" for r, n in (+unjudged).most_common()]
-    if parts:
-        yield _state(f"Could not judge {join_words(parts, 3)}.", parts[3:])
+        total[rule] += tally.correct + tally.faulty + tally.unjudged + sum(tally.exempt.values())
+    absent = dict(_find_absent_fields(report))
+    parts = [f"{_name_rule(r)} on {n} of {total[r]} nodes" for r, n in (+unjudged).most_common()]
+    if parts := [*absent, *parts]:
+        more = [*parts[4:], *filter(None, absent.values())]
+        yield _state(f"Could not check {join_words(parts, 4)}.", more)
+
+
+def _find_absent_fields(report: Report) -> Iterator[tuple[str, str]]:
+    """Yield each field that the user's graphs do not have at all, and how to get it."""
+    cells = [cell for cell in report.cells if report.audited and cell.coverage]
+    keys = set().union(*map(find_annotation_keys, cells))
+    if cells and not keys - {MODULE_LABEL}:
+        is_nonstrict = report.watched and any(c.pipeline == "export_nonstrict" for c in cells)
+        hint = _ONLY_OUR_LABEL if keys else _NOT_RECORDED if is_nonstrict else ""
+        yield "your annotations (none found)", hint
+    lowered = (s for cell in cells for s in cell.stages if "inductor:post_grad" in s.repeats)
+    if report.watched and any("provenance" not in stage.supplies for stage in lowered):
+        yield "from_node (tracking is off)", _TRACKING_IS_OFF
 
 
 def _name_rule(rule: str) -> str:
@@ -339,24 +373,10 @@ def _list_uncaptured(report: Report) -> list[Section]:
         if cell.captured_ops not in (None, cell.eager_ops):
             by_share[cell.case, cell.captured_ops, cell.eager_ops].append(cell)
     lines = [
-        f"Not wholly captured: {name_cells(cells)}: its graphs hold {held} of eager's {ran} ops"
+        f"Partly captured: the graphs of {name_cells(cells)} hold {held} of the {ran} eager ops"
         for (_, held, ran), cells in by_share.items()
     ]
     return _state_all(report, lines)
-
-
-def _state_limits(report: Report) -> Iterator[Section]:
-    """Say what a watch cannot see, and that an audited model gave no annotation to check."""
-    if not (report.audited and any(cell.coverage for cell in report.cells)):
-        return
-    if report.watched:
-        yield _state(
-            "The model was not run in eager, so wrong numbers and faults in the first graph "
-            "were not seen. An audit sees them."
-        )
-    elif not (keys := set().union(*map(find_annotation_keys, report.cells))) - {MODULE_LABEL}:
-        stand_in = f" Only the audit's own, {MODULE_LABEL}, was checked." if keys else ""
-        yield _state(f"No annotation of yours was there to check.{stand_in}")
 
 
 _TOPICS: tuple[Callable[[Report], Iterable[Section]], ...] = (
@@ -376,8 +396,7 @@ _TOPICS: tuple[Callable[[Report], Iterable[Section]], ...] = (
     _list_notes,
     _list_cells,
     _count_checked,
-    count_ties,
-    _count_unjudged_fields,
+    count_matches,
+    _list_unchecked_fields,
     _list_uncaptured,
-    _state_limits,
 )

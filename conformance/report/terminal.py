@@ -2,7 +2,7 @@
 
 import io
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from rich import box
 from rich.console import Console
@@ -12,7 +12,7 @@ from rich.text import Text
 from conformance.data.results import Report, exit_status
 from conformance.report.summary import Section, summarize
 from conformance.report.tables import Table
-from conformance.report.wording import flatten, format_totals, indent, spell_out
+from conformance.report.wording import LOG_WIDTH, flatten, format_totals, indent, spell_out, wrap
 
 # By a cell's status, and by a section's kind.
 _STYLES = {
@@ -32,13 +32,17 @@ def make_console(*, stderr: bool = False) -> Console:
     stream = sys.stderr if stderr else sys.stdout
     if isinstance(stream, io.TextIOWrapper):
         stream.reconfigure(errors="backslashreplace")  # for a terminal that is not UTF-8
-    width = None if stream.isatty() else 200
+    width = None if stream.isatty() else LOG_WIDTH
     return Console(markup=False, emoji=False, highlight=False, width=width, stderr=stderr)
 
 
 def say(console: Console, text: str, style: str | None = None) -> None:
     """Print text without wrapping it, and with its control characters spelled out."""
     console.print(spell_out(text), style=style, soft_wrap=True)
+
+
+def say_wrapped(console: Console, lines: Iterable[str], style: str | None = None) -> None:
+    say(console, wrap(spell_out("\n".join(lines)), console.width), style)
 
 
 def print_table(console: Console, table: Table) -> None:
@@ -62,10 +66,10 @@ def print_sections(console: Console, sections: Sequence[Section], *, verbose: bo
         if section.table and verbose:
             print_table(console, section.table)
         elif not section.table:
-            say(console, "\n".join(section.heading), _STYLES.get(section.kind))
-            for line in indent(section.list_lines(verbose)):
-                say(console, line)
+            say_wrapped(console, section.heading, _STYLES.get(section.kind))
+            if lines := section.list_lines(verbose):
+                say_wrapped(console, indent(lines))
         if section.kind != "fact" and (verbose or not section.table):
             console.print()
     if not verbose and any(section.more for section in sections):
-        say(console, "-v gives the details.", "dim")
+        say(console, "Add -v for details.", "dim")

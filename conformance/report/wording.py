@@ -2,6 +2,7 @@
 
 import os
 import re
+import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 
 from conformance.data.pipelines import PASS_PREFIX, in_order
 from conformance.data.results import (
+    UNJUDGED,
     Cell,
     Finding,
     Harm,
@@ -29,17 +31,29 @@ _INVISIBLE = re.compile(
 _INSTALLED = re.compile(r".*/(?:site|dist)-packages/")
 _INSTALLED_IN_TEXT = re.compile(r"(?<![^\s\"'(])/[^\s\"']*/(?:site|dist)-packages/")
 _LINES_PER_VALUE = 12
+LOG_WIDTH = 200  # where there is no terminal to say
+_LABEL = re.compile(r" *(?:(?=[a-z ]{2,8}:)[a-z: ]{9} )?")  # a line's indent, and what `label` adds
+_COPIED = re.compile(r" *(rerun|culprit|source|caller|also|patch|File)\b")  # a command or a path
 _INDUCTORS_STAGES = ("pre_grad", "post_grad")
 # What torch offers to passes for replacing a pattern.
 _REWRITERS = ("torch/fx/subgraph_rewriter.py", "torch/_inductor/pattern_matcher.py")
 _NOT_EXCUSED: dict[Unexcused | None, str] = {
-    "strict": "--strict does not excuse",
-    "numbers": "does not excuse wrong numbers",
-    "pass": "does not excuse a fault in your own code",
-    "annotation": "does not excuse a fault in your own annotation",
-    "only": "does not excuse a field that --only names",
-    None: "does not excuse these numbers",  # they are further off than the entry allows
+    "strict": "with --strict, known defects fail too",
+    "numbers": "wrong numbers fail even if the defect is known",
+    "pass": "it fails because it happens in your own code",
+    "annotation": "it fails because the annotation is yours",
+    "only": "it fails because --only names this field",
+    None: "it fails because the numbers are further off than its entry allows",
 }
+_EVENTS = {  # by check and kind
+    ("capture", "raised"): "an error was raised",
+    ("capture", "empty"): "nothing was captured",
+    ("capture", "accepted"): "the expected error was not raised",
+    ("capture", UNJUDGED): "too little could be checked",
+    ("outputs", UNJUDGED): "the results could not be compared",
+    ("census", "unlisted"): "a key of node.meta has no rule",
+}
+_RELOADED = "every export pipeline also saves the program, loads it and runs it, as `reloaded`"
 HARM_IN_WORDS: dict[Harm, str] = {
     "wrong-results": "results are silently wrong",
     "breaks": "torch raises, or a tool that reads the metadata goes wrong",
@@ -65,6 +79,24 @@ def split_lines(text: str) -> list[str]:
 
 def indent(lines: Iterable[str]) -> list[str]:
     return [f"  {line}" for line in lines]
+
+
+def wrap(text: str, width: int = LOG_WIDTH) -> str:
+    """Wrap the lines that are too long, but no path, command or `code` that a user may copy."""
+    lines = []
+    for line in text.split("\n"):
+        if len(line) <= width or _COPIED.match(line):
+            lines.append(line)
+            continue
+        margin = _LABEL.match(line)
+        lines += textwrap.wrap(
+            re.sub("`[^`]{1,80}`", lambda code: code[0].replace(" ", "\0"), line),
+            width,
+            subsequent_indent=" " * ((margin and margin.end()) or 2),
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+    return "\n".join(lines).replace("\0", " ")
 
 
 def label(name: str, value: str) -> list[str]:
@@ -150,7 +182,7 @@ def name_check(finding: Finding) -> str:
 def describe_finding(finding: Finding) -> str:
     """Describe a finding in a line, as in `annotations missing at joint on aten.mm.default`."""
     words = [
-        f"{name_check(finding)} {finding.kind}",
+        _EVENTS.get((finding.check, finding.kind), f"{name_check(finding)} {finding.kind}"),
         f"at {finding.stage}" if finding.stage else "",
         f"on {finding.op}" if finding.op else "",
         mention_pass(finding),
@@ -181,11 +213,13 @@ def mention_pass(finding: Finding) -> str:
 
 def list_origin(finding: Finding, summary: str = "") -> Iterator[tuple[str, str]]:
     """Yield the label and the text of a finding's culprit and known defect, which has `summary`."""
+    if (finding.kind, finding.stage) == ("raised", "reloaded"):  # the user asked for no save
+        yield "stage", _RELOADED
     if finding.culprit:
         yield "culprit", format_culprit(finding.culprit)
     if finding.cause:
         why = _NOT_EXCUSED["strict" if finding.strict else finding.unexcused]
-        yield "cause", f"the known defect {finding.cause}, which {why}"
+        yield "cause", f"the known defect {finding.cause}; {why}"
     if summary:
         yield "defect", summary
 
@@ -218,7 +252,7 @@ def list_evidence(finding: Finding, *, values: bool) -> Iterator[tuple[str, str]
         yield "expected", format_value(finding.expected)
         yield "actual", format_value(finding.actual)
     if finding.size is not None and finding.size < UNMEASURED:
-        yield "error", f"{finding.size:.2g} of the size of eager's elements"
+        yield "error", f"{finding.size:.2g}, relative to the size of eager's elements"
 
 
 def list_details(finding: Finding) -> Iterator[str]:
@@ -246,6 +280,6 @@ def format_totals(report: Report) -> str:
     text = ", ".join(f"{counts[status]} {status}" for status in Status if counts[status])
     environment = report.environment
     partial = " (partial: the run was stopped)" if report.partial else ""
-    partial += " (not green: something was not checked)" if unchecked(report) else ""
+    partial += " (fails: something was not checked)" if unchecked(report) else ""
     where = f"torch {environment.torch_text}, {environment.device_text}"
     return f"{text or 'no cell ran'} on {where}{partial}"

@@ -36,9 +36,7 @@ def write_bug_report(
         f"# {escape_prose(title)}",
         "## What is wrong",
         fence("\n".join([describe_finding(finding), *list_details(replace(finding, file=None))])),
-        f"What should hold: {required.text} On whose word: {required.authority}."
-        if required
-        else "",
+        f"What should hold: {required.text} Why: {required.authority}." if required else "",
         f"See also {defect.upstream}." if defect and defect.upstream else "",
         *(_describe_harm(defect) if defect else ()),
         "## To reproduce",

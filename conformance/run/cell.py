@@ -177,7 +177,7 @@ def _require_repeatable(checked: Checked) -> None:
         if finding.check == "capture":
             raise InputError(f"the model fails in eager: {finding.actual}")
         raise InputError(
-            f"eager does not repeat itself: {finding.message} was {finding.expected}, "
+            f"two eager runs differ: {finding.message} was {finding.expected}, "
             f"then {finding.actual}"
         )
 

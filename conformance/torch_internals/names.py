@@ -287,9 +287,9 @@ class Internals:
     mark_autograd_backward = Name(
         "torch.fx.traceback._mark_autograd_backward", "judging `autograd_backward`", "2.12"
     )
-    current_autograd_node = Name("torch._C._current_autograd_node", "tying backward ops")
-    next_seq_nr = Name("torch.autograd._get_sequence_nr", "tying backward ops")
-    seq_nr_getter = Attribute("torch._C._FunctionBase._sequence_nr", "tying backward ops")
+    current_autograd_node = Name("torch._C._current_autograd_node", "pairing backward ops")
+    next_seq_nr = Name("torch.autograd._get_sequence_nr", "pairing backward ops")
+    seq_nr_getter = Attribute("torch._C._FunctionBase._sequence_nr", "pairing backward ops")
 
     # Tensors and dispatch.
     version = Attribute("torch.Tensor._version", "seeing writes")

@@ -100,7 +100,7 @@ def test_folded_weights_have_other_gradients():
 
     cell = run_flow(lower)
     assert blamed(cell) == set()
-    assert list_skipped(cell) == {"folded": "it has other weights than the model"}
+    assert list_skipped(cell) == {"folded": "its weights differ from the model's"}
 
 
 def test_a_stage_for_inference_only_may_raise_in_its_backward():

@@ -104,7 +104,7 @@ def test_a_cell_says_how_many_ops_escaped_capture():
     cell = run_case(case, "dynamo")
     assert (cell.eager_ops, cell.captured_ops) == (4, 1)
     report = Report(REPORT_FORMAT, current_environment("cpu"), (cell,))
-    assert "case [dynamo]: its graphs hold 1 of eager's 4 ops" in format_summary(report)
+    assert "case [dynamo] hold 1 of the 4 eager ops" in format_summary(report)
 
 
 def test_the_test_of_a_cond_is_no_op_that_escaped():

@@ -37,7 +37,7 @@ BAD_CASES = {
     "fails_in_eager": (case_text("return x @ x[:2]"), "the model fails in eager: RuntimeError"),
     "not_repeatable": (
         case_text("return x + next(N)", "pipelines=['eager']") + "N = iter(range(9))\n",
-        "eager does not repeat itself",
+        "two eager runs differ",
     ),
     "probe_raises": (probe_text("return 1 / 0"), "the probe raised ZeroDivisionError"),
     "no_compiler": (given("pipelines=['inductor']"), "Inductor needs a C++ compiler"),

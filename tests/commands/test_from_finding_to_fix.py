@@ -55,7 +55,7 @@ def test_from_a_finding_to_a_green_audit_and_back(tmp_path):
         "culprit:  tidy (passes.py:5)",
         "its code: del node.meta[field]",
         "eager      return gate.tanh() * value  (model.py:10)",
-        "tie: it runs the op that eager ran at this point",
+        "origin: it runs the op that eager ran at this point",
         "pass:tidy  tanh = aten.tanh.default",
         "stack_trace: nothing  <- at fault",
         "torch promises it in the docstring of `Node.stack_trace`",

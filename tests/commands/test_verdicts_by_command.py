@@ -133,7 +133,7 @@ def test_the_users_own_key_fails_only_if_it_is_named(project):
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("stack_traces", "stack_trace"), ("original_aten", "no cell had a node")]
+    ("name", "message"), [("stack_traces", "stack_trace"), ("original_aten", "there was no node")]
 )
 def test_a_name_that_selects_nothing_is_not_green(project, name, message):
     ran = forked("audit", "models.py:plain", "--pipeline", "dynamo", "--only", name, cwd=project)

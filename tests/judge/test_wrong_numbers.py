@@ -87,7 +87,7 @@ def test_an_accepted_error_holds_for_that_model_up_to_about_its_size(tmp_path):
     assert audit(*model, backends=[times(1.002)], accept=True, **options).ok
     assert audit(*model, backends=[times(1.0021)], **options).ok
     grown = audit(*model, backends=[times(1.02)], **options)
-    assert not grown.ok and "has outgrown the entry" in str(grown)
+    assert not grown.ok and "is now larger than the entry" in str(grown)
     assert not audit(*linear(5), backends=[times(1.002)], **options).ok
 
 

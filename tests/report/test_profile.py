@@ -273,7 +273,7 @@ def test_rows_beyond_the_twentieth_are_summed_and_users_text_stays_text(run):
 def test_a_trace_of_another_run_is_refused_by_name(run, key, events):
     ran = run([cell_of(("cpp_fused_a_0", 1), cache_key=key)], events, "-o", "out.json")
     assert ran.exit_code == 2 and not Path("out.json").exists()
-    assert "a trace.json is of another run than run.json" in ran.output
+    assert "a trace.json and run.json come from different runs" in ran.output
 
 
 def test_a_graph_of_the_same_process_that_was_not_watched_is_not_attributed(run):

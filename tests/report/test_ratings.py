@@ -88,7 +88,7 @@ def test_known_causes_go_by_harm_and_then_by_root():
     report = report_of(Cell("m", "aot_joint", Status.FAILED, findings), ratings=rated)
     order = [cause.known for cause in find_causes(report)]
     assert order == [None, "root", "sibling", "other", "common"]
-    assert "sibling (3 findings in aot_joint), from the root root" in format_summary(
+    assert "sibling (3 findings in aot_joint), caused by root" in format_summary(
         report, verbose=True
     )
     unrated = [cause.known for cause in find_causes(replace(report, ratings={}))]

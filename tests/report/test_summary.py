@@ -54,7 +54,7 @@ def test_every_view_names_the_key_the_lines_and_the_cause():
         assert "pp_stage is lost on 16 backward nodes, from model.py:41 and 57" in view
         assert "write_back (torch/aot.py:7)" in view and "It has none." in view
         assert "--known FILE" in view and "--accept" in view
-    assert "does not excuse a fault in your own annotation" in format_summary(report)
+    assert "it fails because the annotation is yours" in format_summary(report)
 
 
 def test_each_key_is_lost_wrong_or_leaked_by_itself():
@@ -101,10 +101,10 @@ def test_a_green_summary_counts_what_known_defects_spoil_and_what_only_left_out(
     )
     for view in views(report_of(cell, audited=True, only=("k",))):
         assert (
-            "Known defects spoil stack_trace on 2 nodes, the audit's own annotation audit_module "
+            "Known defects affect stack_trace on 2 nodes, the audit's own annotation audit_module "
             "on 1 node and provenance at kernels (old)."
         ) in view
-        assert "--only k left out faults in source_fn on 1 node." in view
+        assert "--only k ignored faults in source_fn on 1 node." in view
 
 
 @pytest.mark.parametrize(("annotation", "share"), [({}, None), ({"k": "1"}, "20/20")])
@@ -124,14 +124,14 @@ def test_what_was_absent_or_unjudged_is_not_called_checked(annotation, share):
     row = dict(zip(table.header, table.rows[0], strict=True))
     assert (row.get("annotations"), row["value_meta"]) == (share, "30 unjudged")
     for view in views(report):
-        assert ("No annotation of yours was there to check." in view) == (not annotation)
-        assert "Could not judge value_meta (val) on 30 of 30 nodes." in view
-        assert "17 tied to eager's ops exactly, 3 tied by a guess." in view
+        assert ("Could not check your annotations (none found)" in view) == (not annotation)
+        assert "value_meta (val) on 30 of 30 nodes." in view
+        assert "17 matched to an eager op exactly, 3 matched by a guess." in view
         assert "Did not check the results of joint in m [aot_joint]: not run" in view
 
 
 def test_an_older_report_does_not_call_its_ties_exact():
-    assert "tied to eager's ops exactly or by a guess" in format_summary(format_1())
+    assert "matched to an eager op exactly or by a guess" in format_summary(format_1())
 
 
 def test_a_node_that_is_made_from_a_guessed_one_is_guessed_too():

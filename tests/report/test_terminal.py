@@ -36,14 +36,14 @@ def test_a_green_summary_fits_ten_lines_however_much_there_is_to_say(printed):
     report = report_of(*cells)
     quiet, verbose = printed(report), printed(report, verbose=True)
     assert len(quiet.splitlines()) <= 9  # a run adds what became of its snapshots
-    for part in ("defect0 and 49 more", "DRIFT case0", "ran twice", "lacks", "1 of eager's 2"):
+    for part in ("defect0 and 49 more", "DRIFT case0", "ran twice", "lacks", "1 of the 2 eager"):
         assert part in quiet
     for part in (
         "defect49",
         "\n  case49 [dynamo]\n",
         "twice\n49",
         "lacks\n49",
-        "case49 [dynamo]: its",
+        "case49 [dynamo] hold",
     ):
         assert part in verbose and part not in quiet
 
@@ -77,7 +77,7 @@ def test_one_culprit_in_many_cells_is_said_once_and_first(printed, tmp_path, mon
         f"  cells:    {', '.join(f'case{n} [inductor]' for n in range(6))} and 24 more",
         "  rerun: again 0",
         "",
-        "-v gives the details.",
+        "Add -v for details.",
         "30 failed on torch 2.13.0, cpu",
     ]
     assert "case29 [inductor]\n" in printed(report_of(*cells), verbose=True)

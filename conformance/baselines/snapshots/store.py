@@ -28,7 +28,9 @@ from conformance.baselines.versions import is_release
 from conformance.data.errors import InputError
 from conformance.data.results import Cell, Environment, Finding, Report, Status
 
-NOT_LISTED = "not added to the recorded releases: that takes a whole run with no cell refused"
+NOT_LISTED = (
+    "not added to the recorded releases: that needs a run of the whole suite in which no cell fails"
+)
 
 
 @dataclass(frozen=True)

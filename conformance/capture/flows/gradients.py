@@ -18,13 +18,14 @@ from conformance.eager.observations import Visible
 from conformance.torch_internals.fingerprints import fingerprint
 
 _NO_SOURCE = (
-    "no graph that it was made from gave eager's, as where export drops a custom backward or a hook"
+    "the graph that it was made from already had other gradients than eager, as when export "
+    "drops a custom backward or a hook"
 )
-_TRACED = "torch has traced it anew, which drops a custom backward, `detach` and `no_grad`"
+_TRACED = "torch retraced it, which drops a custom backward, `detach` and `no_grad`"
 _DELEGATED = "a delegate runs a part of it, and has no backward"
-_OTHER_WEIGHTS = "it has other weights than the model"
-_OTHER_STRUCTURE = "its results come in another structure than the model's"
-_OTHER_RESULTS = "its results differ already"
+_OTHER_WEIGHTS = "its weights differ from the model's"
+_OTHER_STRUCTURE = "its results are structured differently from the model's"
+_OTHER_RESULTS = "its forward results already differ"
 
 
 @dataclass

@@ -35,7 +35,7 @@ from conformance.torch_internals.names import Internals, internals
 
 _DYNAMO = ("dynamo:captured",)
 _UNPRESERVED = (
-    "annotations are not checked after an export outside preserve_node_meta(), which records none"
+    "annotations are not checked, because export records them only under preserve_node_meta()"
 )
 
 

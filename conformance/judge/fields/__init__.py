@@ -31,16 +31,20 @@ class Requirement:
     authority: str
 
 
-_AS_EAGER = "eager's: a compiler has to compute what the model computes"
+_AS_EAGER = "a compiler must compute what the model computes in eager"
 _OTHER_REQUIREMENTS = {
-    "outputs": Requirement("The results have eager's types, shapes and values.", _AS_EAGER),
-    "gradients": Requirement("The gradients are eager's, for the same tangents.", _AS_EAGER),
+    "outputs": Requirement(
+        "The results have the same types, shapes and values as in eager.", _AS_EAGER
+    ),
+    "gradients": Requirement(
+        "Given the same tangents, the gradients are the same as in eager.", _AS_EAGER
+    ),
     "mutations": Requirement("Arguments and state end up as they do in eager.", _AS_EAGER),
     "capture": Requirement(
         "No stage raises or comes out empty.",
-        "torch's: this is none of the errors by which it declines a model",
+        "this is not one of the errors that torch raises on purpose for an unsupported model",
     ),
-    "expect": Requirement("The expectation holds.", "that of whoever wrote it"),
+    "expect": Requirement("The expectation holds.", "the case's author expects it"),
 }
 
 
@@ -103,7 +107,7 @@ def requirement(check: str) -> Requirement | None:
         module, authority = extension_module(_FIELDS, check), field.authority
     elif check in added_rules():
         module = extension_module(_RULES, check)
-        authority = f"that of {module}"
+        authority = f"{module} defines this rule"
     else:
         return _OTHER_REQUIREMENTS.get(check)
     text = " ".join((sys.modules[module].__doc__ or "").partition("\n\n")[0].split())

@@ -1,7 +1,7 @@
-"""`custom` is exactly the dict that was active when the op ran, values and types included. A
-backward node has its forward op's. The tags that a pass has added are kept, and so are the
-keys of the graph's own `meta["custom"]`. The call of a partition has no value of the model's keys
-that no node in the partition has.
+"""`custom` is exactly the annotation that was active when the op ran, with the same values and
+types. A backward node has that of its forward op. Tags that a pass added are kept, and so are the
+keys of the graph's own `meta["custom"]`. A node that calls a partition only has values that some
+node in the partition has.
 """
 
 from collections.abc import Iterable, Iterator

@@ -1,5 +1,6 @@
-"""`partitioner_tag` has the true phase, and a backward node's `seq_nr` is that of a node of its
-own forward call. A forward node takes no new number that leaves its backward without a partner.
+"""`partitioner_tag` says truly whether a node is forward or backward. A backward node has the
+`seq_nr` of a node of its own forward call. A forward node does not get a new `seq_nr` if its
+backward would then have no partner.
 """
 
 from collections import defaultdict

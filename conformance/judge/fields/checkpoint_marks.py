@@ -1,6 +1,6 @@
-"""In a joint graph, `recompute` is on the ops of checkpointed regions and on no others, and
-`autograd_backward` is on those of the backward, where the release has that mark. A checkpoint that
-begins under `no_grad` is no region.
+"""In a joint graph, exactly the ops of checkpointed regions have `recompute`. In releases that have
+`autograd_backward`, the ops of the backward have it. A checkpoint that begins under `no_grad` does
+not count.
 """
 
 from enum import Enum

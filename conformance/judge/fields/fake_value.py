@@ -1,5 +1,5 @@
-"""A `val` is a fake tensor, and shares memory with the `val` of just those inputs whose memory the
-real result shares.
+"""A `val` is a fake tensor. It shares memory with an input's `val` exactly when the real result
+shares memory with that input.
 """
 
 from conformance.data.claims import BASE

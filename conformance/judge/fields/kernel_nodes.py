@@ -1,5 +1,5 @@
-"""Inductor maps each call of a kernel to the post-grad nodes that it computes, and to no others but
-the views that it reads. A generated kernel is named after the `original_aten` of its nodes.
+"""Inductor maps each kernel call to the post-grad nodes that it computes. The only other nodes
+allowed are views that it reads. A generated kernel is named after the `original_aten` of its nodes.
 """
 
 import re

@@ -1,4 +1,4 @@
-"""A parameter of the model is a parameter in an exported program's signature, and no constant."""
+"""A parameter of the model is a parameter in the exported program's signature, not a constant."""
 
 from conformance.judge.field import Field, LiveNode, StageKind
 from conformance.judge.fields.signature import index_steps_of_users

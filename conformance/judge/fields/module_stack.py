@@ -1,6 +1,7 @@
 """`nn_module_stack`, or `fwd_nn_module_stack` in backward, has the path and class of each module
-that was running, and numbers a module's calls in their order. Export's entry for the model itself
-stays first. The call of a partition names only modules that are around a node in the partition.
+that was running. Repeated calls of a module are numbered in order. Export's entry for the model
+itself stays first. A node that calls a partition only names modules that some node in the partition
+ran in.
 """
 
 import re

@@ -1,5 +1,5 @@
 """`from_node` leads to a node of an earlier stage that comes from the same call of the model. In
-Inductor's mappings every name resolves, both directions agree, and no kernel maps to nothing.
+Inductor's mappings, every name exists, both directions agree, and every kernel maps to some node.
 """
 
 from collections import defaultdict

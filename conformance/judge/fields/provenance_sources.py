@@ -1,5 +1,5 @@
-"""Every node that `from_node` names, at any depth, comes from the same call of the model, or is one
-whose users the node has taken over, or one for which torch rebuilt a view of it.
+"""Every node that `from_node` names, at any depth, is related to this node: it comes from the same
+call of the model, or this node replaced it, or torch rebuilt this node as a view for it.
 """
 
 from collections.abc import Iterable

@@ -1,5 +1,5 @@
-"""An exported program's `range_constraints` give each dynamic size of an input the range that it
-had in the program that this one was made from.
+"""An exported program's `range_constraints` give each dynamic input size the same range as the
+program that it was made from.
 """
 
 from typing import Any

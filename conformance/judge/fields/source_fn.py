@@ -1,6 +1,6 @@
-"""The end of `source_fn_stack`, or of `fwd_source_fn_stack` in backward, is the function or the
-class of the module that ran, and no other call stands before it. Non-strict export has `torch_fn`
-in its place.
+"""The last entry of `source_fn_stack`, or of `fwd_source_fn_stack` in backward, is the function or
+the module class that ran, and no entry names another call. Non-strict export uses `torch_fn`
+instead.
 """
 
 from collections.abc import Iterator, Mapping

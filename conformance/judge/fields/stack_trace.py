@@ -1,5 +1,5 @@
-"""`stack_trace` is there, and its user frames are the lines that were running, outermost first.
-The call of a partition may have none, or that of a node in the partition.
+"""`stack_trace` is present, and its user frames are the lines that were running, outermost first. A
+node that calls a partition may have none, or that of a node in the partition.
 """
 
 from collections.abc import Sequence

@@ -1,5 +1,5 @@
-"""Parameters, buffers and modules' tensor attributes are marked static. An argument is only if it
-is a parameter, or went through `mark_static_address`.
+"""Parameters, buffers and modules' tensor attributes are marked static. An argument is marked
+static only if it is a parameter, or was passed to `mark_static_address`.
 """
 
 from collections.abc import Iterator

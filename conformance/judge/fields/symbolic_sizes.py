@@ -1,5 +1,5 @@
-"""With the inputs' symbols bound, each expression in `val` gives the real size, stride or number.
-A size that was symbolic stays so, with the same symbols.
+"""Each symbolic expression in `val` evaluates to the real size, stride or number for the given
+inputs. A symbolic size stays symbolic, with the same symbols.
 """
 
 import re

@@ -1,5 +1,5 @@
-"""`tensor_meta` has the dtype, shape and strides of the node's `val`, or without one of the real
-value. A node that had it keeps it.
+"""`tensor_meta` has the dtype, shape and strides of the node's `val`, or of the real value if there
+is no `val`. A node that had `tensor_meta` keeps it.
 """
 
 from dataclasses import dataclass

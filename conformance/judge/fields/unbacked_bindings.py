@@ -1,5 +1,5 @@
-"""Each symbol that depends on data is in the `unbacked_bindings` of the node where it arises, and
-of no later one, with a path that leads to it in that node's `val`.
+"""Each data-dependent symbol is in the `unbacked_bindings` of the node that creates it, and of no
+later node. Its path leads to the symbol in that node's `val`.
 """
 
 from conformance.data.trace import GraphNode

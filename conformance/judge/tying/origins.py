@@ -13,20 +13,22 @@ Key = tuple[str, str]  # the names of a graph and of a node in it
 # By `Origins.how`.
 SENTENCES = {
     "aligned": "it runs the op that eager ran at this point",
-    "placed": "it runs no op of eager's, and stands where eager ran these lines",
-    "unpacks": "it takes a result of the node before it",
-    "kept": "it is a node of the stage before",
-    "copied": "it is a copy of a node of the stage before",
-    "traced": "it was made while a node of the stage before was running",
-    "differentiated": "autograd made it in the backward of a node of the stage before",
-    "replaced": "a pass gave it the users of nodes of the stage before",
-    "values": "it was made out of sight, and has the values of an op of eager's",
-    "serves": "it was made out of sight, for the nodes next to it",
-    "claimed": "no eager run made it, so what it claims is taken for the truth",
-    "engine": "compiled autograd made it for the engine's own work, or from no compiled graph",
-    "never ran": "no input makes it run",
-    "disagrees": "its lineage leads to one call of eager's, and its values to another",
-    "unknown": "neither lineage nor values lead to a call of eager's",
+    "placed": "it runs no eager op, and is matched by its position in the graph",
+    "unpacks": "it unpacks a result of its input node",
+    "kept": "it was kept from the previous stage",
+    "copied": "it is a copy of a node of the previous stage",
+    "traced": "it was traced from a node of the previous stage",
+    "differentiated": "autograd made it in the backward of a node of the previous stage",
+    "replaced": "a pass replaced nodes of the previous stage with it",
+    "values": "its creation was not observed, but it has the values of an eager op",
+    "serves": "its creation was not observed, so it is matched through its inputs and users",
+    "claimed": "there is no eager run, so its own metadata is taken to be right",
+    "engine": (
+        "compiled autograd made it for the autograd engine, or for an op that was not compiled"
+    ),
+    "never ran": "none of the inputs makes it run",
+    "disagrees": "it was made from one eager call, but has the values of another",
+    "unknown": "no eager call was found that it was made from, or that has its values",
 }
 
 

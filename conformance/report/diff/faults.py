@@ -51,7 +51,7 @@ def find_spread(cell: Cell, texts: list[str]) -> Iterator[Finding]:
         if known and check not in reported and all((stage, op, check) in added for added in others):
             # An inherited fault has no finding of its own, so take the most similar one.
             slug = min(known, key=lambda finding: (finding.op != op, finding.stage != stage)).known
-            message = f"`{check}` is at fault in more nodes than recorded, by {slug}"
+            message = f"`{check}` is at fault in more nodes than recorded, because of {slug}"
             yield Finding("known_defect", "spread", stage, op, expected=slug, message=message)
 
 

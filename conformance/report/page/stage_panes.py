@@ -153,9 +153,9 @@ def _rate_fit(finding: Finding, call: KernelCall) -> tuple[bool, bool]:
 def _write_notice(stage: Stage, cell: Cell) -> str:
     """Say why a stage has no graph, or return "" if it needs no notice."""
     if stage.raised:
-        verb = "was declined by torch" if stage.raised.refusal else "raised"
+        verb = "is not supported by torch for this model" if stage.raised.refusal else "raised"
         error = shorten_paths(str(stage.raised))
-        return f"This stage {verb}, so none that derives from it ran.\n\n{error}"
+        return f"This stage {verb}, so the stages that build on it did not run.\n\n{error}"
     if stage.graphs or stage.kernels:
         return ""
     if why := stage.last_break:
@@ -188,4 +188,4 @@ def _list_facts(node: GraphNode, truth: str) -> Iterator[tuple[str, str]]:
     yield "holds", ", ".join(node.holds)
     yield "descriptors", ", ".join(text or "nothing" for text in node.descriptors)
     yield "static", node.static or ""
-    yield "breaks", ", ".join(node.faulty)
+    yield "fails", ", ".join(node.faulty)

@@ -95,10 +95,10 @@ def _match_repeats(calls: list[GraphCall], graphs: list[WatchedGraph]) -> Iterat
 def _settle(origins: list[Origin]) -> tuple[Origin, str]:
     """Return the origin on which all agree, or else why there is none."""
     if not origins:
-        return Origin(), "they are no launch that the watch saw"
+        return Origin(), "the watch did not see these launches"
     if any(origin.as_args() != origins[0].as_args() for origin in origins[1:]):
         return Origin(), "the trace does not say which of several launches they are"
-    return origins[0], "" if origins[0].lines else "their nodes are from no line of yours"
+    return origins[0], "" if origins[0].lines else "their nodes do not come from your source lines"
 
 
 def _align(ran: Sequence[str], launched: Sequence[str]) -> list[list[int]]:

@@ -42,9 +42,10 @@ from conformance.run.warm import import_torch
 T = TypeVar("T")
 
 _FRESH_ADVICE = (
-    "the audit needs a fresh interpreter, as {reason}. That has only what can be pickled or "
-    "imported: no lock, no custom op that a script defines, and no patch. If the model needs one, "
-    "pass a function that builds it, from a module that can be imported and that sets those up"
+    "the audit needs a fresh interpreter, as {reason}.\n  It only gets what can be pickled or "
+    "imported: no locks, patches or custom ops that a script defines.\n  If the model needs "
+    "those, set them up in an importable module, and pass a function from it that builds the "
+    "model"
 )
 
 

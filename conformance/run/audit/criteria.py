@@ -21,7 +21,7 @@ from conformance.judge.named_fields import require_annotated, require_judgeable,
 from conformance.judge.verdict import Question
 from conformance.report.wording import format_count
 
-UNLISTED_KEY = "no rule judges what this torch writes to node.meta under"
+UNLISTED_KEY = "no rule checks this torch's node.meta key"
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,8 @@ class Criteria:
             )
         if self.accept and self.strict:
             raise InputError(
-                "a strict audit accepts nothing; to leave only the shipped defects out, "
-                f"write `inherit = false` at the top of {self.known}"
+                "--strict and --accept cannot be combined; to use your own entries without the "
+                f"shipped ones, write `inherit = false` at the top of {self.known}"
             )
         if self.known and not self.accept and not self.known.exists():
             raise InputError(f"{self.known}: no such file; --accept creates it")
@@ -98,6 +98,6 @@ def _notes_on_keys(cells: Sequence[Cell]) -> Iterator[str]:
     yield from (f"{UNLISTED_KEY} {key!r}" for key in keys_of(CENSUS))
     if lost := keys_of(OWN_KEYS):
         yield (
-            f"later stages drop {', '.join(map(repr, lost))} from node.meta. Of your keys, torch "
-            'keeps only those inside meta["custom"]. Name a key in --only to fail on its loss'
+            f"later stages drop {', '.join(map(repr, lost))} from node.meta. Torch "
+            'keeps your keys only inside meta["custom"]. To fail on the loss, use --only KEY'
         )

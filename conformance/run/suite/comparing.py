@@ -136,7 +136,7 @@ class Baselines:
         if self._run.options.allow_drift:
             return f"{compared}; {ours} is not recorded, and --allow-drift lets them differ"
         if not is_release(self._environment.torch):
-            return f"{compared}; {ours} is no release, and --allow-drift would let them differ"
+            return f"{compared}; {ours} is not a release, and --allow-drift would let them differ"
         return f"{compared}; {ours} is not recorded: record it, or pass --allow-drift"
 
 

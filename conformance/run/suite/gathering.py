@@ -33,8 +33,8 @@ from conformance.run.suite.collection import cell_named
 from conformance.run.suite.comparing import Baselines
 
 _UNRECORDED = (
-    "the defects of {cells} are not on record, so there a fix counts only in the cell that pins "
-    "it; --snapshot-update on a release records them"
+    "the known defects of {cells} are not recorded, so a fix is only noticed in the cell that "
+    "pins the defect; to record them, run with --snapshot-update on a release of torch"
 )
 
 

@@ -33,13 +33,7 @@ from conformance.run.watch.process import FOLDER_VARIABLE
 from conformance.run.watch.spool import CellStart, Entry, GraphBreak, OwnError, Restart, Spool, Use
 
 _STARTUP = Path(__file__).with_name("startup")
-_BREAKS_NAMED = 5
-_NO_ANNOTATIONS = "no annotation was there to check"
-_NOT_RECORDED = ": non-strict export records them only under fx.traceback.preserve_node_meta()"
-_NO_PROVENANCE = (
-    "Inductor's from_node and kernel mappings were not there to check: set INDUCTOR_PROVENANCE=1, "
-    "or its config trace.provenance_tracking_level to 1"
-)
+_BREAKS_NAMED = 3
 
 
 class Watch:
@@ -76,8 +70,8 @@ class Watch:
         errors = errors[:1] or list(failures_on_unrecorded(environment.torch) if cells else ())
         broken = [Cell("the watch itself", "watch", Status.ERROR, reason="\n".join(errors))]
         cells = [*_number_apart([*cells, *self._unseen()]), *(broken if errors else ())]
-        notes = [*_describe_breaks(others), *_describe_limits(traces)]
-        report = Report(REPORT_FORMAT, environment, tuple(cells), notes=tuple(notes), watched=True)
+        notes = tuple(_describe_breaks(others))
+        report = Report(REPORT_FORMAT, environment, tuple(cells), notes=notes, watched=True)
         return self._criteria.complete(report)
 
     def _judge(self, entries: list[Entry], trace: Trace, environment: Environment) -> Cell:
@@ -92,10 +86,13 @@ class Watch:
     def _unseen(self) -> Iterator[Cell]:
         """Yield a failed cell for each process whose graphs we may not have seen."""
         for name in self.spool.list_unfinished():
-            why = "its process ended in a compilation, or before an edited graph was used"
+            why = "its process ended during a compilation, or before an edited graph was used"
             yield _unjudged(name, why)
         for command in self._escaped.values():
-            why = "it uses torch and was not watched: it lost PYTHONPATH, or lacks this package"
+            why = (
+                "it uses torch but was not watched: it did not inherit PYTHONPATH, or cannot "
+                "import fx-conformance"
+            )
             yield _unjudged(f"the child process `{command}`", why)
 
 
@@ -129,7 +126,7 @@ def _name_pipeline(first: str, stages: Sequence[Stage]) -> str:
 
 
 def _unjudged(name: str, why: str) -> Cell:
-    finding = Finding("capture", UNJUDGED, expected="graphs that can be judged", actual=why)
+    finding = Finding("capture", UNJUDGED, expected="graphs that can be checked", actual=why)
     account = (AccountItem("nodes", "its graphs", "open", why),)
     return encodable(Cell(name, "watch", Status.FAILED, (finding,), account=account))
 
@@ -148,12 +145,3 @@ def _describe_breaks(entries: list[Entry]) -> Iterator[str]:
         count = "1 graph break" if len(places) == 1 else f"{len(places)} graph breaks"
         more = " and elsewhere" if places[_BREAKS_NAMED:] else ""
         yield f"Dynamo made {count}, at {', '.join(places[:_BREAKS_NAMED])}{more}"
-
-
-def _describe_limits(traces: Sequence[Trace]) -> Iterator[str]:
-    lowered = (s for trace in traces for s in trace.stages if "inductor:post_grad" in s.repeats)
-    if any("provenance" not in stage.supplies for stage in lowered):
-        yield _NO_PROVENANCE
-    if traces and not any(n.annotation for t in traces for s in t.stages for _, n in s.nodes()):
-        is_nonstrict = any(trace.pipeline == "export_nonstrict" for trace in traces)
-        yield _NO_ANNOTATIONS + (_NOT_RECORDED if is_nonstrict else "")

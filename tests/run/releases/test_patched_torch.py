@@ -108,7 +108,7 @@ def test_a_defect_selects_the_cells_that_show_it(suite):
 def test_without_a_record_every_cell_is_searched_and_the_run_says_so(suite):
     (suite / "snapshots/defects.cpu-2.13.toml").unlink()
     ran = run("--defect", COPY, cwd=suite, patches=[fixes.copy_in_inference])
-    assert ran.status == 0 and "the defects of 4 cells are not on record" in ran.text
+    assert ran.status == 0 and "the known defects of 4 cells are not recorded" in ran.text
     assert said(ran)[-2:] == [
         "cannot tell: inference [aot_joint]",
         f"{COPY}: fixed in 1 cells, remains in 1",

@@ -35,13 +35,13 @@ def test_the_example_is_green_and_its_lossy_pass_is_named_until_it_is_accepted(t
     script, known = REPOSITORY / "examples/train.py", tmp_path / "known.toml"
     healthy = conformance("watch", script, "--steps", "2", cwd=tmp_path, INDUCTOR_PROVENANCE="1")
     assert healthy.returncode == 0, healthy.stderr
-    assert healthy.stdout.count("loss") == 2 and "wrong numbers" in healthy.stderr
-    assert "INDUCTOR_PROVENANCE" not in healthy.stderr
-    assert "Could not judge value_meta (val) on" in healthy.stderr
+    assert healthy.stdout.count("loss") == 2 and "without comparing numbers" in healthy.stderr
+    assert "from_node" not in healthy.stderr and "Note:" not in healthy.stderr
+    assert "Could not check your annotations (none found)" in healthy.stderr
 
     lossy = conformance("watch", "--html", "a.html", script, "--steps=2", "--lossy", cwd=tmp_path)
     assert (lossy.returncode, lossy.stdout) == (1, healthy.stdout)
-    assert "culprit:  divide_to_multiply" in lossy.stderr and "INDUCTOR_PROVENANCE" in lossy.stderr
+    assert "culprit:  divide_to_multiply" in lossy.stderr and "tracking is off" in lossy.stderr
     assert (tmp_path / "a.html").read_text().startswith("<!doctype html>")
 
     accepted = conformance("watch", "--known", known, "--accept", script, "--lossy", cwd=tmp_path)

@@ -29,7 +29,7 @@ from conformance.data.results import REPORT_FORMAT, Cell, Report, exit_status
 from conformance.judge.verdict import Question
 from conformance.report import file_kinds
 from conformance.report.outputs import write_outputs
-from conformance.report.summary import count_ties, format_sections, format_summary
+from conformance.report.summary import count_matches, format_sections, format_summary
 from conformance.report.wording import format_totals
 from conformance.run.audit.model import AuditedModel, chosen_pipelines
 from conformance.run.cell import CellRequest, current_environment, run_cell
@@ -127,7 +127,7 @@ def main(
     board = REPORTS / (f"opinfo-{index}-of-{count}.md" if shard else "opinfo.md")
     write_atomically(board, scoreboard(report))
     write_outputs(report, {"json": json})
-    ties = format_sections(count_ties(report), verbose=False)
+    ties = format_sections(count_matches(report), verbose=False)
     click.echo(f"{ties}\n{format_totals(report)}\nThe scoreboard is in {board}.")
     raise SystemExit(exit_status(report))
 
