@@ -21,6 +21,7 @@ from tools.project import CASES, GENERATED, recorded, regenerate, rewrite, run
 PAGE = GENERATED / "known-defects.md"
 README = Path("README.md")
 
+_TOOL = "tools.docs.known_defects"
 _INTRODUCTION = """# The known defects of torch
 
 Each table holds the root causes with one [harm](../reference/known-defects.md#harm). An entry with
@@ -143,21 +144,25 @@ def check_entry(defect: Defect, roots: set[str]) -> None:
         raise InputError(f"{entry}: its root must be another entry that has no `root`")
 
 
-@click.command()
-@click.option("--check", is_flag=True, help="Write nothing; exit 1 if a page is out of date.")
-def main(check: bool) -> None:
-    listed, tool = recorded(), "tools.docs.known_defects"
+def write_page(*, check: bool = False) -> None:
+    """Check the entries and write their tables. With `check`, exit if the page is out of date."""
     defects = Suite.around(CASES).own_defects()
     roots = {defect.slug for defect in defects if not defect.root}
     for defect in defects:
         check_entry(defect, roots)
-    tables = write_tables(defects, listed.releases.get("cpu", ()))
-    regenerate(PAGE, tool, "\n".join([_INTRODUCTION, *tables]), check=check)
-    item = write_readme_item(defects, listed.default)
+    tables = write_tables(defects, recorded().releases.get("cpu", ()))
+    regenerate(PAGE, _TOOL, "\n".join([_INTRODUCTION, *tables]), check=check)
+
+
+@click.command()
+@click.option("--check", is_flag=True, help="Write nothing; exit 1 if a page is out of date.")
+def main(check: bool) -> None:
+    write_page(check=check)
+    item = write_readme_item(Suite.around(CASES).own_defects(), recorded().default)
     readme, found = _README_ITEM.subn(lambda _: item, read_text(README))
     if not found:
         raise InputError(f"{README} lacks the item **Defects.**")
-    rewrite(README, tool, readme, check=check)
+    rewrite(README, _TOOL, readme, check=check)
 
 
 if __name__ == "__main__":

@@ -101,8 +101,8 @@ def fields_page() -> Iterator[str]:
     yield "## Keys that no rule judges"
     yield table(["keys", "why not"], ([code(keys), why] for why, keys in KEYS_BY_REASON.items()))
     yield (
-        'torch also writes these keys into `meta["custom"]`. They are ignored unless an expectation '
-        f"names them: {code(sorted(TORCH_KEYS))}."
+        'torch also writes these keys into `meta["custom"]`. They are ignored unless an '
+        f"expectation names them: {code(sorted(TORCH_KEYS))}."
     )
 
 
@@ -139,8 +139,8 @@ def files_page() -> Iterator[str]:
     yield describe_stored("baselines/matching.py:Match")
     yield "## The JSON report"
     yield (
-        "A report, a cell and a finding have all their keys. Elsewhere, a key is left out if it has "
-        "its default value. The types are in `conformance.results` and `conformance.trace`."
+        "A report, a cell and a finding have all their keys. Elsewhere, a key is left out if it "
+        "has its default value. The types are in `conformance.results` and `conformance.trace`."
     )
     yield from _describe_classes(REPORT)
     yield "## The JSON of a diff"

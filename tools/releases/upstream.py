@@ -72,7 +72,7 @@ def main(
     """Write regressions and refused cells to reports/upstream.md. They do not fail the command."""
     options = RunOptions(paths or (CASES,), pipelines=pipelines)
     recording = SuiteUpdater(options).update(release or newest_release())
-    known_defects.main([], standalone_mode=False)
+    known_defects.write_page()
     sections = [nightly_summary(recording.report, nightly, options)] if nightly else []
     write_with_backup(SUMMARY, join_sections([recording.markdown, *sections]))
     click.echo(f"the summary is in {SUMMARY}")

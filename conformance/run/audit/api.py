@@ -93,8 +93,7 @@ def audit(
     path of a `.pt2` file, can stand for the model.
 
     `passes`, `flows` and the arguments from `inference` on are the fields of `Case`. `progress`
-    names each pipeline and stage on standard error. The others are the options of `conformance
-    audit`.
+    names each pipeline and stage on standard error. The others are command-line options too.
 
     The model runs in other processes. torch's config and default dtype carry over to them, but
     `no_grad` and `autocast` around this call do not: use `inference` or `context`. The model gets

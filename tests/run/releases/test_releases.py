@@ -355,19 +355,21 @@ def test_the_table_of_defects_follows_the_entries(checkout):
         slug = "a"
         summary = "b | c"
         torch = "<2.12"
+        harm = "none-shown"
         case = "sine"
         pipeline = "dynamo"
         match = [{check = "annotations", op = "sin"}]
     """
     write_recorded(Path("snapshots"), RecordedReleases("2.11.0", {"cpu": ("2.11.0", "2.12.1")}))
     write(checkout / "cases/known_defects.toml", entry)
-    assert invoke(known_defects.main, "--check").exit_code == 1
-    invoke(known_defects.main)
-    assert invoke(known_defects.main, "--check").exit_code == 0
+    with pytest.raises(SystemExit, match="out of date"):
+        known_defects.write_page(check=True)
+    known_defects.write_page()
+    known_defects.write_page(check=True)
     assert "b \\| c | ● |  | [sine](../../cases/sine.py)" in known_defects.PAGE.read_text("utf-8")
     write(checkout / "cases/known_defects.toml", entry.replace("dynamo", "inductor"))
     with pytest.raises(InputError, match="does not run inductor"):
-        invoke(known_defects.main, "--check")
+        known_defects.write_page(check=True)
 
 
 def test_an_orphan_fails_until_it_is_pruned(checkout):
