@@ -68,7 +68,7 @@ class Defect(_Strict, frozen=True):
         releases = releases_around(torch)
         return device in devices and any(is_in_range(release, self.torch) for release in releases)
 
-    def is_due(self, torch: str, device: str) -> bool:
+    def must_show(self, torch: str, device: str) -> bool:
         """Whether this torch and device must have the defect, unless it has been fixed."""
         return all(self.affects(release, device) for release in releases_around(torch))
 
@@ -252,7 +252,7 @@ def find_vanished(
     ]
     shown = DefectIndex(pinned).slugs_in([cell])
     for defect in pinned:
-        if defect.slug not in shown and defect.is_due(environment.torch, environment.device):
+        if defect.slug not in shown and defect.must_show(environment.torch, environment.device):
             yield Finding(
                 "known_defect",
                 "vanished",

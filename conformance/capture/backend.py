@@ -9,7 +9,7 @@ from conformance.data.errors import unknown
 from conformance.data.pipelines import BACKEND_PREFIX, Pipeline, name_of
 from conformance.eager.instance import Instance
 from conformance.judge.field import StageKind
-from conformance.judge.fields import due_at
+from conformance.judge.fields import required_at
 from conformance.torch_internals.names import internals
 from conformance.torch_internals.precompiled import compiled_parts
 
@@ -17,8 +17,8 @@ from conformance.torch_internals.precompiled import compiled_parts
 def find_backend(case: Case, pipeline: str, instance: Instance) -> Compiler:
     """Return the backend that a pipeline is named after: the case's or model's, or torch's."""
     name = pipeline.removeprefix(BACKEND_PREFIX)
-    own = {each.name: each.function for each in compiled_parts(instance.model).values()}
-    own |= {name_of(each): each for each in case.backends}
+    own = {part.name: part.function for part in compiled_parts(instance.model).values()}
+    own |= {name_of(backend): backend for backend in case.backends}
     registered = internals.list_backends(exclude_tags=())
     if name not in own and name not in registered:
         raise unknown("backend", name, [*own, *registered])
@@ -32,7 +32,7 @@ def _run(capture: Capture) -> None:
     )
     with graphs.watching():
         captured = capture.record(
-            "captured", START, due_at(StageKind.DYNAMO), graphs.compilation.run
+            "captured", START, required_at(StageKind.DYNAMO), graphs.compilation.run
         )
         compiled = capture.record_later("compiled", captured, graphs.compilation.run)
     graphs.record(captured)

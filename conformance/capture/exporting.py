@@ -27,7 +27,7 @@ from conformance.data.pipelines import Pipeline
 from conformance.data.trace import SourceKey
 from conformance.eager.instance import Instance
 from conformance.judge.field import StageKind
-from conformance.judge.fields import due_at, without
+from conformance.judge.fields import required_at, without
 from conformance.torch_internals.hooks import replaced
 from conformance.torch_internals.names import Internals, internals
 
@@ -61,22 +61,25 @@ class Export:
     def record_captured(self) -> str | None:
         given = self.programs.get("captured")
         return self._record(
-            "captured", START, due_at(StageKind.EXPORTED), lambda: given or self._export_model()
+            "captured",
+            START,
+            required_at(StageKind.EXPORTED),
+            lambda: given or self._export_model(),
         )
 
     def run(self) -> None:
         captured = self.record_captured()
-        self._record("decomposed", captured, due_at(StageKind.DECOMPOSED), self._decompose)
-        self._record("reloaded", captured, due_at(StageKind.EXPORTED), self._reload)
-        self._record("reexported", captured, due_at(StageKind.EXPORTED), self._reexport)
+        self._record("decomposed", captured, required_at(StageKind.DECOMPOSED), self._decompose)
+        self._record("reloaded", captured, required_at(StageKind.EXPORTED), self._reload)
+        self._record("reexported", captured, required_at(StageKind.EXPORTED), self._reexport)
         self.capture.record(
-            "unflattened", captured, due_at(StageKind.EXPORTED), self._run_unflattened
+            "unflattened", captured, required_at(StageKind.EXPORTED), self._run_unflattened
         )
         # AOTAutograd pairs `source_fn_stack` with backward nodes, but not `torch_fn`.
         supplies = (
-            due_at(StageKind.JOINT)
+            required_at(StageKind.JOINT)
             if self.strict
-            else without(due_at(StageKind.JOINT), "source_fn")
+            else without(required_at(StageKind.JOINT), "source_fn")
         )
         joint = Joint(self.capture, lambda: self.programs["captured"].module())
         self.capture.record("joint", captured, supplies, joint.run_joint)

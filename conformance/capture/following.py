@@ -42,7 +42,7 @@ from conformance.data.pipelines import BACKEND_PREFIX, EXPORTED_PROGRAM
 from conformance.data.trace import Culprit, Role, Stage
 from conformance.judge.census import UNJUDGED_KEYS
 from conformance.judge.field import StageKind
-from conformance.judge.fields import due_at, without
+from conformance.judge.fields import required_at, without
 from conformance.torch_internals.first_use import ArmedForward, arm, disarm
 from conformance.torch_internals.hooks import Hook, hooked_attribute, never_compile
 from conformance.torch_internals.modes import without_modes
@@ -96,7 +96,7 @@ class Follower(Tracers):
         """Name a new cell for a graph with no frozen ancestor. None leaves the graph alone."""
         return None
 
-    def note_debt(self, is_owing: bool) -> None:
+    def note_pending(self, is_pending: bool) -> None:
         """Hear whether a frozen graph now awaits its last look."""
 
     def hooks(self) -> Iterator[Hook]:
@@ -162,10 +162,12 @@ class Follower(Tracers):
         tags = {node.meta.get("partitioner_tag") for node in module.graph.nodes}
         role: Role = "joint" if any("backward" in tag for tag in tags if tag) else "forward"
         # No graph came before it, so AOTAutograd's halves have none to name in `from_node`.
-        from_aot = without(due_at(StageKind.FROM_AOT), "provenance")
-        due = from_aot if any(tags) or pipeline == "aot_joint" else due_at(StageKind.EXPORTED)
+        from_aot = without(required_at(StageKind.FROM_AOT), "provenance")
+        required = (
+            from_aot if any(tags) or pipeline == "aot_joint" else required_at(StageKind.EXPORTED)
+        )
         ancestry = Ancestry(cell, source_key_of([module]), role)
-        first = Stage(FIRST_STAGE, supplies=due, is_truth=True)
+        first = Stage(FIRST_STAGE, supplies=required, is_truth=True)
         self.add(thing, first, ancestry)
         return ancestry
 
@@ -193,7 +195,7 @@ class Follower(Tracers):
         disarm(graph.owning_module)
         if graph in self._frozen and self._frozen[graph].rescue:
             self._frozen[graph].rescue = None
-            self._report_debt()
+            self._report_pending()
 
     def use(self, thing: Any, ancestry: Ancestry | None = None) -> None:
         """Freeze a graph that is being used, if it descends from a frozen one and is new."""
@@ -223,7 +225,7 @@ class Follower(Tracers):
         for graph in [*self._dropped, *filter(self._frozen.__contains__, list(self._edited))]:
             self.use(graph.owning_module)
         self._dropped.clear()
-        self._report_debt()
+        self._report_pending()
 
     def disown(self) -> None:
         """Leave the last looks that are owed so far to the process that this is a fork of."""
@@ -246,16 +248,16 @@ class Follower(Tracers):
         arm(root.owning_module)
         if root in self._frozen and not self._frozen[root].rescue:
             self._frozen[root].rescue = partial(self._rescue, root)
-            self._report_debt()
+            self._report_pending()
 
     def _rescue(self, graph: fx.Graph) -> None:
         """Keep a changed graph for its last look. The garbage collector calls this at any time."""
         if has_graph(graph.owning_module) and self.has_changed(graph.owning_module):
             self._dropped.append(graph)
 
-    def _report_debt(self) -> None:
+    def _report_pending(self) -> None:
         frozen = filter(self._frozen.__contains__, list(self._edited))
-        self.note_debt(bool(self._dropped) or any(self._frozen[g].rescue for g in frozen))
+        self.note_pending(bool(self._dropped) or any(self._frozen[g].rescue for g in frozen))
 
     def _make_module(self, initialise: Any, /, module: Any, *args: Any, **kwargs: Any) -> None:
         initialise(module, *args, **kwargs)
@@ -432,8 +434,8 @@ def _export_pipeline(program: ExportedProgram) -> str:
 
 
 def _exported_use(name: str, pipeline: str, kind: StageKind | None = None) -> Stage:
-    """Make a use that repeats a stage of export. Without a `kind`, its parent's fields are due."""
-    return Stage(name, supplies=due_at(kind) if kind else (), repeats=(f"{pipeline}:{name}",))
+    """Make a use that repeats a stage of export. Without a `kind`, it needs its parent's fields."""
+    return Stage(name, supplies=required_at(kind) if kind else (), repeats=(f"{pipeline}:{name}",))
 
 
 def _outline(module: torch.nn.Module) -> list[object]:

@@ -19,7 +19,7 @@ from conformance.capture.lineage.descent import Ancestry
 from conformance.capture.program import Program
 from conformance.data.trace import KernelMap, Role, Stage
 from conformance.judge.field import StageKind
-from conformance.judge.fields import due_at, without
+from conformance.judge.fields import required_at, without
 from conformance.torch_internals.hooks import Hook, hooks_caller, with_hook
 from conformance.torch_internals.names import Internals, internals
 
@@ -80,7 +80,7 @@ class HandedGraphs:
         if ancestry is None and follower.backend.ancestry is None:
             follower.start(module, "aot_joint")
         elif ancestry and not goes_on:
-            use = Stage("joint", supplies=due_at(StageKind.FROM_AOT), repeats=(AOT,))
+            use = Stage("joint", supplies=required_at(StageKind.FROM_AOT), repeats=(AOT,))
             follower.add(module, use, replace(ancestry, role=role))
         return captured
 
@@ -104,7 +104,7 @@ class HandedGraphs:
     def _compile_half(self, half: str, compiler: Any, /, module: Any, inputs: Any) -> Any:
         follower, call = self._follower, partial(compiler, module, inputs)
         if ancestry := follower.ancestry_of(module) or follower.backend.ancestry:
-            use = Stage("from_aot", supplies=due_at(StageKind.FROM_AOT), repeats=(AOT,))
+            use = Stage("from_aot", supplies=required_at(StageKind.FROM_AOT), repeats=(AOT,))
             follower.add(module, use, _as_half(ancestry, half))
         return follower.call_users_compiler(call, module, culprit_of(compiler))
 
@@ -147,8 +147,8 @@ def _as_half(ancestry: Ancestry, half: str) -> Ancestry:
 
 
 def _make_lowered_use(skips_aot: bool) -> Stage:
-    """Make the use for a graph that Inductor lowers. AOTAutograd's fields are due if it has run."""
-    supplies, repeats = () if skips_aot else due_at(StageKind.FROM_AOT), ["inductor:post_grad"]
+    """Make the use for a graph that Inductor lowers. If AOTAutograd ran, its fields are needed."""
+    supplies, repeats = () if skips_aot else required_at(StageKind.FROM_AOT), ["inductor:post_grad"]
     if not tracks_provenance():
         supplies = without(supplies, "provenance")
     if internals.inductor_state.aot_compilation is True:

@@ -24,7 +24,7 @@ from conformance.torch_internals.names import internals
 
 def _copy_of(module: fx.GraphModule) -> fx.GraphModule:
     """Copy a module but share its constants, which the active fake mode could not copy."""
-    held = (each for m in module.modules() for each in (*vars(m).values(), *m.buffers(False)))
+    held = (value for m in module.modules() for value in (*vars(m).values(), *m.buffers(False)))
     return copy.deepcopy(module, {id(t): t for t in held if isinstance(t, torch.Tensor)})
 
 
@@ -160,10 +160,12 @@ class Joint:
             return gradients
         known = self._tangents.get(self._variant, {})
         # Not all at the top: the token of a side effect in the backward stands where it is used.
-        inputs = [each for each in program.instructions if each.kind == "placeholder"]
+        inputs = [
+            instruction for instruction in program.instructions if instruction.kind == "placeholder"
+        ]
         tangents = [
-            known[each.node.name] if each.node.name in known else _zeros(each.node, stage)
-            for each in inputs[len(args) :]
+            known[extra.node.name] if extra.node.name in known else _zeros(extra.node, stage)
+            for extra in inputs[len(args) :]
         ]
         outputs = stage.run(program, [*args, *tangents])
         count = self._forward_outputs

@@ -15,7 +15,7 @@ from conformance.data.plain import plain_copy, stable_repr
 from conformance.data.trace import GraphNode, SourceKey
 from conformance.eager.traits import node_traits
 from conformance.judge.field import Field, LiveNode, StageKind, val_in
-from conformance.judge.fields import added_fields, all_fields, built_in_fields, due_at
+from conformance.judge.fields import added_fields, all_fields, built_in_fields, required_at
 from conformance.torch_internals.modes import always_aliases, gives_tensor
 from conformance.torch_internals.names import internals
 from conformance.torch_internals.op_names import function_name, target_text
@@ -66,7 +66,7 @@ def read_node(
         ill_typed=ill_typed,
         unlisted_keys=unlisted,
         regenerated=bool(node.meta.get("is_functional_regenerated")),
-        lacks=tuple(name for name in due_at(StageKind.SAVED_PROGRAM) if _lacks(node, name)),
+        lacks=tuple(name for name in required_at(StageKind.SAVED_PROGRAM) if _lacks(node, name)),
         meta={name: value for name, value in claims.items() if value is not None},
         **attributes,
     )

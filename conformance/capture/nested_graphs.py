@@ -50,7 +50,10 @@ def body_of(attribute: object) -> fx.GraphModule | None:
     if isinstance(attribute, fx.GraphModule):
         return attribute
     held = vars(attribute).values() if isinstance(attribute, torch.nn.Module) else ()
-    return next((each.graph_module for each in held if isinstance(each, ExportedProgram)), None)
+    return next(
+        (attribute.graph_module for attribute in held if isinstance(attribute, ExportedProgram)),
+        None,
+    )
 
 
 def calls_graph(node: fx.Node, owner: torch.nn.Module) -> bool:
@@ -60,7 +63,7 @@ def calls_graph(node: fx.Node, owner: torch.nn.Module) -> bool:
     if not isinstance(node.target, internals.HigherOrderOperator):
         return False
     held = [attrgetter(n.target)(owner) for n in node.all_input_nodes if n.op == "get_attr"]
-    return any(body_of(each) not in (None, each) for each in held)
+    return any(body_of(attribute) not in (None, attribute) for attribute in held)
 
 
 def _reachable(module: torch.nn.Module) -> Iterator[torch.nn.Module]:
@@ -72,8 +75,8 @@ def _reachable(module: torch.nn.Module) -> Iterator[torch.nn.Module]:
         inner = module.call_modules()  # one graph for each call of the module
     else:  # a backend may have put any callable in a submodule's place
         inner = module.children() if isinstance(module, torch.nn.Module) else []
-    for each in inner:
-        yield from _reachable(each)
+    for subgraph in inner:
+        yield from _reachable(subgraph)
 
 
 @contextmanager

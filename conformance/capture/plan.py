@@ -67,14 +67,16 @@ def planned_stages(case: Case, name: str) -> list[str]:
             break
     if name.startswith(FLOW_PREFIX):
         return _expected_of_flow(case, name)
-    return planned + [each for stage in asked for each in _with_passes(case, name, stage)]
+    return planned + [step for stage in asked for step in _with_passes(case, name, stage)]
 
 
 def _expected_of_flow(case: Case, flow: str) -> list[str]:
     """List the stages that expectations name, and that no other pipeline of the case has."""
-    others = (each for each in pipelines_of(case) if not each.startswith(FLOW_PREFIX))
-    taken = {(None, stage) for each in others for stage in planned_stages(case, each)}
-    named = {split_stage(each): None for one in case.expect for each in as_names(one.stage)}
+    others = (pipeline for pipeline in pipelines_of(case) if not pipeline.startswith(FLOW_PREFIX))
+    taken = {(None, stage) for pipeline in others for stage in planned_stages(case, pipeline)}
+    named = {
+        split_stage(reference): None for one in case.expect for reference in as_names(one.stage)
+    }
     wanted = (key[1] for key in named if key[0] in (None, flow) and key not in taken)
     return list(dict.fromkeys(wanted))
 
@@ -98,12 +100,14 @@ def validate(case: Case) -> None:
         if twice:
             raise InputError(f"two passes in {name} would both be the stage {min(twice)!r}")
 
-    every = {name: [*each.stages, *each.optional_stages] for name, each in pipelines.items()}
+    every = {
+        name: [*pipeline.stages, *pipeline.optional_stages] for name, pipeline in pipelines.items()
+    }
     _validate_references("`stages`", case.stages, every)
     _validate_references("`stop_after`", _outside_flows(case.stop_after, names), every)
     attachable = {
-        name: [stage for stage in each.pass_stages if stage in planned[name]]
-        for name, each in pipelines.items()
+        name: [stage for stage in pipeline.pass_stages if stage in planned[name]]
+        for name, pipeline in pipelines.items()
     }
     _validate_references("`passes`", case.passes, attachable)
     for expectation in case.expect:
@@ -119,12 +123,16 @@ def validate(case: Case) -> None:
 def _outside_flows(references: Iterable[str], pipelines: Iterable[str]) -> list[str]:
     """Drop the references that may name a flow's stage, as those are not known until it runs."""
     flows = [name for name in pipelines if name.startswith(FLOW_PREFIX)]
-    return [each for each in references if not flows or split_stage(each)[0] not in (None, *flows)]
+    return [
+        reference
+        for reference in references
+        if not flows or split_stage(reference)[0] not in (None, *flows)
+    ]
 
 
 def _validate_functions(case: Case, pipelines: Iterable[str]) -> None:
-    flows = [FLOW_PREFIX + name_of(each) for each in case.flows]
-    own = [*flows, *(BACKEND_PREFIX + name_of(each) for each in case.backends)]
+    flows = [FLOW_PREFIX + name_of(flow) for flow in case.flows]
+    own = [*flows, *(BACKEND_PREFIX + name_of(backend) for backend in case.backends)]
     if twice := {name for name in own if own.count(name) > 1}:
         raise InputError(f"two functions would both be the pipeline {min(twice)!r}")
     for name in pipelines:
@@ -146,7 +154,7 @@ def _validate_references(
         if pipeline is not None and pipeline not in stages:
             check_pipeline_name(pipeline)
             raise InputError(f"{field} names {reference!r}, but the case does not run {pipeline}")
-        known = stages[pipeline] if pipeline else [s for each in stages.values() for s in each]
+        known = stages[pipeline] if pipeline else [s for names in stages.values() for s in names]
         if stage in known:
             continue
         if stage in _all_stage_names():
@@ -159,4 +167,6 @@ def _validate_references(
 
 def _all_stage_names() -> set[str]:
     pipelines = map(load_pipeline, pipeline_names())
-    return {stage for each in pipelines for stage in (*each.stages, *each.optional_stages)}
+    return {
+        stage for pipeline in pipelines for stage in (*pipeline.stages, *pipeline.optional_stages)
+    }

@@ -44,7 +44,7 @@ class Recorder:
 
     def running(self, programs: Sequence[Program]) -> AbstractContextManager[None]:
         """Record every call of these programs' modules in this context."""
-        return running_instead({each.module: partial(self.run, each) for each in programs})
+        return running_instead({program.module: partial(self.run, program) for program in programs})
 
     def run(self, program: Program, args: Sequence[Any]) -> Any:
         """Run on the graph's own flat inputs, and return what its output node holds."""
@@ -58,72 +58,76 @@ class Recorder:
         values: dict[fx.Node, Any] = {}
         inputs = iter(args)
         bindings = _bindings(program, args)
-        for each in program.instructions:
-            if each.kind == "placeholder":
-                result = next(inputs, *each.args)
+        for instruction in program.instructions:
+            if instruction.kind == "placeholder":
+                result = next(inputs, *instruction.args)
             else:
-                call_args, kwargs = fx.node.map_arg((each.args, each.kwargs), values.__getitem__)
-                result = self._perform(program, each, call_args, kwargs)
-            self._note(program, each, result, values, bindings)
-            values[each.node] = result
-            for used in program.last_uses.get(each.node, ()):
+                call_args, kwargs = fx.node.map_arg(
+                    (instruction.args, instruction.kwargs), values.__getitem__
+                )
+                result = self._perform(program, instruction, call_args, kwargs)
+            self._note(program, instruction, result, values, bindings)
+            values[instruction.node] = result
+            for used in program.last_uses.get(instruction.node, ()):
                 del values[used]
         return result
 
     def _note(
         self,
         program: Program,
-        each: Instruction,
+        instruction: Instruction,
         result: Any,
         values: Mapping[fx.Node, Any],
         bindings: Bindings,
     ) -> None:
         with own_work("looking at a node's result"):
-            self._runs[program, each.name][self._stream.fingerprints(result)] = None
-            self._real.note(program, each, result, values, bindings)
+            self._runs[program, instruction.name][self._stream.fingerprints(result)] = None
+            self._real.note(program, instruction, result, values, bindings)
         if isinstance(result, list | tuple):
-            self._several.add((program, each.name))
+            self._several.add((program, instruction.name))
 
-    def _evaluate(self, program: Program, each: Instruction, args: Any, kwargs: Any) -> Any:
+    def _evaluate(self, program: Program, instruction: Instruction, args: Any, kwargs: Any) -> Any:
         """Run one node, as an interpreter would."""
-        if each.kind == "output":
+        if instruction.kind == "output":
             return args[0]
-        if each.kind == "get_attr":
-            attribute = program.attributes[each.target]
+        if instruction.kind == "get_attr":
+            attribute = program.attributes[instruction.target]
             return self.stand_ins.get(id(attribute), attribute)
-        if each.kind == "call_method":
-            return getattr(args[0], each.target)(*args[1:], **kwargs)
-        if each.kind == "call_module":
-            return program.module.get_submodule(each.target)(*args, **kwargs)
-        result = each.target(*args, **kwargs)
-        wait_for_collective(function_name(each.target), result)
+        if instruction.kind == "call_method":
+            return getattr(args[0], instruction.target)(*args[1:], **kwargs)
+        if instruction.kind == "call_module":
+            return program.module.get_submodule(instruction.target)(*args, **kwargs)
+        result = instruction.target(*args, **kwargs)
+        wait_for_collective(function_name(instruction.target), result)
         return result
 
-    def _perform(self, program: Program, each: Instruction, args: Any, kwargs: Any) -> Any:
+    def _perform(self, program: Program, instruction: Instruction, args: Any, kwargs: Any) -> Any:
         """Run one node, and record its subgraphs, and its ATen ops if the graph has no lineage."""
-        is_higher_order = isinstance(each.target, internals.HigherOrderOperator)
-        if is_higher_order and each.target.name() in PLAIN_FORMS:
-            return self._higher_order(program, each, args, kwargs)
-        evaluate = partial(self._evaluate, program, each, args, kwargs)
-        is_op = each.kind.startswith("call") and each.name not in program.nested_calls
+        is_higher_order = isinstance(instruction.target, internals.HigherOrderOperator)
+        if is_higher_order and instruction.target.name() in PLAIN_FORMS:
+            return self._higher_order(program, instruction, args, kwargs)
+        evaluate = partial(self._evaluate, program, instruction, args, kwargs)
+        is_op = instruction.kind.startswith("call") and instruction.name not in program.nested_calls
         if not (program.lacks_lineage and is_op):
             return evaluate()
-        return self._stream.record(program, each, evaluate, _bodies(program, each))
+        return self._stream.record(program, instruction, evaluate, _bodies(program, instruction))
 
-    def _higher_order(self, program: Program, each: Instruction, args: Any, kwargs: Any) -> Any:
+    def _higher_order(
+        self, program: Program, instruction: Instruction, args: Any, kwargs: Any
+    ) -> Any:
         """Run a higher-order op, after its plain form has run on copies to record its subgraphs."""
-        name = each.target.name()
+        name = instruction.target.name()
         if program.lacks_lineage:
-            self._stream.mark(program, each)
+            self._stream.mark(program, instruction)
         if name in ONLY_PLAIN:
             return PLAIN_FORMS[name](*self._with_bodies(program, args))
-        copies = internals.tree_map_only(torch.Tensor, lambda each: each.detach().clone(), args)
+        copies = internals.tree_map_only(torch.Tensor, lambda tensor: tensor.detach().clone(), args)
         # The op itself runs next, and reports any real error.
         with suppress(Exception), preserving_rng_state(), torch.no_grad():
             PLAIN_FORMS[name](*self._with_bodies(program, copies), **kwargs)
         if name == "autograd_function_apply":  # only autograd can run this body
             args = (args[0], _as_graph(args[1], self._with_bodies(program, args)[1]), *args[2:])
-        return self._evaluate(program, each, args, kwargs)
+        return self._evaluate(program, instruction, args, kwargs)
 
     def _with_bodies(self, program: Program, args: Sequence[Any]) -> list[Any]:
         """Return the arguments, with each subgraph as a function that records while it runs."""
@@ -206,13 +210,17 @@ class DryRun(Recorder):
 
 @own_work("binding a graph's symbols")
 def _bindings(program: Program, args: Sequence[Any]) -> Bindings:
-    inputs = (each.symbolic for each in program.instructions if each.kind == "placeholder")
+    inputs = (
+        instruction.symbolic
+        for instruction in program.instructions
+        if instruction.kind == "placeholder"
+    )
     return Bindings(list(zip(inputs, args, strict=False)))
 
 
-def _bodies(program: Program, each: Instruction) -> list[Program]:
+def _bodies(program: Program, instruction: Instruction) -> list[Program]:
     inputs: list[fx.Node] = []
-    fx.node.map_arg((each.args, each.kwargs), inputs.append)
+    fx.node.map_arg((instruction.args, instruction.kwargs), inputs.append)
     targets = (node.target for node in inputs if node.op == "get_attr")
     return [program.subprograms[target] for target in targets if target in program.subprograms]
 

@@ -130,7 +130,9 @@ class Capture:
 
     def specialized(self, programs: Iterable[Program]) -> tuple[str, ...]:
         """Name the symbols of these and earlier graphs that a guard has replaced by now."""
-        parts = (part for each in programs for one in each.instructions for part in one.symbolic)
+        parts = (
+            part for program in programs for one in program.instructions for part in one.symbolic
+        )
         self._symbols |= {str(e.expression): e.live for e in parts if e.expression.is_Symbol}
         return tuple(name for name, size in self._symbols.items() if str(size) != name)
 
@@ -348,11 +350,13 @@ class StageRun(Recorder):
                 found = without_unheld(found, unheld, self.capture.reference)
             observations += self.capture.compare(found, instance.variant)
         if self.uncompared:
-            observations = [replace(each, deviation=None) for each in observations]
+            observations = [replace(observation, deviation=None) for observation in observations]
         # Other weights have other gradients.
         self.ran_backward = bool(backward) and not rewritten
         self.observations = tuple(
-            each for each in observations if self.ran_backward or each.check != "gradients"
+            observation
+            for observation in observations
+            if self.ran_backward or observation.check != "gradients"
         )
 
     def record_values(self, call: Forward, *, holder: torch.nn.Module | None = None) -> None:

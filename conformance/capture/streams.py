@@ -23,16 +23,16 @@ class Stream:
         self._last: tuple[torch.Tensor, Value | None] | None = None
 
     def mark(
-        self, program: Program, each: Instruction, op: str = "", value: Value | None = None
+        self, program: Program, instruction: Instruction, op: str = "", value: Value | None = None
     ) -> None:
         """Add an event for a call node. With no `op`, it stands for a node that ran none."""
-        if each.kind.startswith("call"):
-            self._events.append((program, each.name, _role(program), op, value))
+        if instruction.kind.startswith("call"):
+            self._events.append((program, instruction.name, _role(program), op, value))
 
     def record(
         self,
         program: Program,
-        each: Instruction,
+        instruction: Instruction,
         evaluate: Callable[[], Any],
         bodies: Sequence[Program],
     ) -> Any:
@@ -43,19 +43,22 @@ class Stream:
             nonlocal bodies_at
             result = op(*args, **kwargs)
             if not tracing_fakes():
-                if op is each.target:  # its autograd kernel may have run other ops first
+                if op is instruction.target:  # its autograd kernel may have run other ops first
                     bodies_at = len(self._events)
                 name = function_name(op)
                 wait_for_collective(name, result)
                 self.mark(
-                    program, each, name, None if is_uninitialised(name) else self._first(result)
+                    program,
+                    instruction,
+                    name,
+                    None if is_uninitialised(name) else self._first(result),
                 )
             return result
 
         with AtenOps(on_op):
             result = evaluate()
         if len(self._events) == count:
-            self.mark(program, each, "", self._first(result))
+            self.mark(program, instruction, "", self._first(result))
         self._insert(bodies, bodies_at)
         return result
 
@@ -63,8 +66,8 @@ class Stream:
         """Add the nodes of subgraphs. They run inside their op, where no mode sees them."""
         later, self._events[position:] = self._events[position:], []
         for body in bodies:
-            for each in body.instructions:
-                self.mark(body, each)
+            for instruction in body.instructions:
+                self.mark(body, instruction)
         self._events += later
 
     def _first(self, result: Any) -> Value | None:

@@ -86,13 +86,13 @@ def _shared_witness(capture: Capture, earlier: Sequence[SharedWitness]) -> Witne
     """Reuse another cell's witness if it holds here. Otherwise watch eager, and send that one."""
     predicates = load_pipeline(capture.pipeline).while_tracing
     is_flow = capture.pipeline.startswith(FLOW_PREFIX)
-    for each in earlier:
+    for previous in earlier:
         if (
-            each.holds_for(predicates)
-            and not (is_flow and each.answers)
-            and _repeats(capture, each)
+            previous.holds_for(predicates)
+            and not (is_flow and previous.answers)
+            and _repeats(capture, previous)
         ):
-            return each.witness
+            return previous.witness
     watched = _watch(capture)
     if not (is_flow and watched.answers):
         notify(replace(watched, results=digest(capture.reference)))

@@ -51,4 +51,4 @@ def module_dynamic_shapes(instance: Instance, shapes: Any) -> Any:
         "args": tuple(shapes[:count]),
         "kwargs": dict(zip(instance.kwargs, shapes[count:], strict=False)),
     }
-    return {name: each for name, each in wrapped.items() if each}
+    return {name: value for name, value in wrapped.items() if value}

@@ -338,7 +338,7 @@ class Stage(Plain, frozen=True):
     last_break: Raised | None = None  # why and where Dynamo last gave up
     # The captures of the model that a flow's step made before it yielded this stage.
     inner_captures: tuple["Stage", ...] = field(default=(), name="sources")
-    # The fields that are not due here, but that a node must have right if its parent had.
+    # The fields that are not required here, but that a node must have right if its parent had.
     gained: tuple[str, ...] = field(default=(), name="keeps")
     is_truth: bool = False  # no eager run exists, so later stages are held to what this claims
     repeats: tuple[str, ...] = ()  # each `pipeline:stage` whose code of torch's ran to make it

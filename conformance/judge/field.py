@@ -16,7 +16,7 @@ from conformance.judge.tying.tied_stage import TiedStage
 
 
 class StageKind(StrEnum):
-    """The kinds of stage at which a field can be due. The reference prints these words."""
+    """The kinds of stage at which a field can be required. The reference prints these words."""
 
     ANY = "every stage, on nodes that have the field or whose `val` needs it"
     SYMBOLIC = "`symbolic`'s `captured`"

@@ -183,7 +183,7 @@ def _tally(outcomes: list[Outcome | None]) -> FieldTally:
 class GainedFields:
     """Judges the fields in `Stage.gained`. It must be given the stages in order.
 
-    Such a field is not due at the stage, so a node must have it right only if a parent had.
+    Such a field is not required at the stage, so a node must have it right only if a parent had.
     """
 
     def __init__(self) -> None:

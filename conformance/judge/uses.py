@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from conformance.data.trace import Graph, KernelMap, Stage
 from conformance.judge.field import StageKind
-from conformance.judge.fields import all_fields, due_at, without
+from conformance.judge.fields import all_fields, required_at, without
 
 
 def join_uses(uses: Iterable[Stage], earlier: Sequence[Stage] = ()) -> list[Stage]:
@@ -88,28 +88,33 @@ def _join(name: str, uses: list[Stage], parent: Stage | None) -> Iterator[Stage]
         kernels=(),
         awaits_backward=any(use.awaits_backward for use in uses),
     )
-    yield _with_due_fields(stage, uses, parent)
+    yield _with_required_fields(stage, uses, parent)
     if kernels:
         named = name.replace("post_grad", "kernels")
-        is_due = not all(kernel_map.untracked for kernel_map in kernels)
+        is_required = not all(kernel_map.untracked for kernel_map in kernels)
         yield Stage(
-            named, name, due_at(StageKind.KERNELS) if is_due else (), kernels=tuple(kernels)
+            named,
+            name,
+            required_at(StageKind.KERNELS) if is_required else (),
+            kernels=tuple(kernels),
         )
 
 
-def _with_due_fields(stage: Stage, uses: list[Stage], parent: Stage | None) -> Stage:
+def _with_required_fields(stage: Stage, uses: list[Stage], parent: Stage | None) -> Stage:
     """Hold a stage to the fields of its maker, if that is torch, and else to its parent's."""
-    due = tuple(name for name in stage.supplies if all(name in use.supplies for use in uses))
-    due = due or (parent.supplies if parent else ())
+    required = tuple(name for name in stage.supplies if all(name in use.supplies for use in uses))
+    required = required or (parent.supplies if parent else ())
     if parent and "autograd_pairing" in parent.supplies and "provenance" not in parent.supplies:
-        due = without(due, "provenance")  # only the tracing of a graph writes it
+        required = without(required, "provenance")  # only the tracing of a graph writes it
     has_backward = any(graph.role != "forward" for graph in stage.graphs)
     if has_backward and any(node.source_key == "torch_fn" for _, node in stage.nodes()):
-        due = without(due, "source_fn")  # AOTAutograd pairs only Dynamo's field with the backward
-    if "autograd_pairing" in due or stage.repeats:
-        return replace(stage, supplies=due)
-    gained = {*due_at(StageKind.GAINED_IN_FLOW)}.difference(due)
-    return replace(stage, supplies=due, gained=tuple(sorted(gained)))
+        required = without(
+            required, "source_fn"
+        )  # AOTAutograd pairs only Dynamo's field with the backward
+    if "autograd_pairing" in required or stage.repeats:
+        return replace(stage, supplies=required)
+    gained = {*required_at(StageKind.GAINED_IN_FLOW)}.difference(required)
+    return replace(stage, supplies=required, gained=tuple(sorted(gained)))
 
 
 def _rename(graphs: Sequence[Graph], before: Sequence[Graph]) -> list[Graph]:

@@ -44,7 +44,9 @@ def shard_like(whole: torch.Tensor, like: Any) -> Any:
     """Lay `whole` out as a gradient of the DTensor `like`, without any communication."""
     from torch.distributed.tensor import Replicate, distribute_tensor
 
-    placements = [Replicate() if each.is_partial() else each for each in like.placements]
+    placements = [
+        Replicate() if placement.is_partial() else placement for placement in like.placements
+    ]
     return distribute_tensor(whole, like.device_mesh, placements, src_data_rank=None)
 
 
@@ -52,10 +54,10 @@ def wait_for_collective(op: str, result: Any) -> None:
     """Wait for the op's result if it is a collective's, which holds garbage until then."""
     if not is_collective(op):
         return
-    for each in internals.tree_leaves(result):
-        if isinstance(each, torch.Tensor):
-            internals.wait_tensor(each)
-        elif isinstance(each, torch.ScriptObject) and (work := dist.Work.unbox(each)):
+    for leaf in internals.tree_leaves(result):
+        if isinstance(leaf, torch.Tensor):
+            internals.wait_tensor(leaf)
+        elif isinstance(leaf, torch.ScriptObject) and (work := dist.Work.unbox(leaf)):
             work.wait()
 
 

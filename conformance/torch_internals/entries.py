@@ -74,7 +74,7 @@ class Attribute(Name):
 
     @cached_property
     def _getter(self) -> Callable[[Any], Any]:
-        if not any(self.attribute in _declared_in(each) for each in self.owner.__mro__):
+        if not any(self.attribute in _declared_in(base) for base in self.owner.__mro__):
             raise AttributeError(self.attribute)
         return operator.attrgetter(self.attribute)
 

@@ -485,4 +485,4 @@ class Internals:
 
 
 internals = Internals()
-TABLE = tuple(each for each in vars(Internals).values() if isinstance(each, Name))
+TABLE = tuple(entry for entry in vars(Internals).values() if isinstance(entry, Name))

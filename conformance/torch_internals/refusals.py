@@ -46,7 +46,7 @@ def refusal(error: Exception) -> str | None:
     reason = without_addresses(str(error)).strip().partition("\n")[0][:_LONGEST_REASON].strip()
     # Dynamo reads the model's code and does not run it, so it keeps that stack itself.
     stack = [*passed, *(getattr(error, "real_stack", None) or ())]
-    own = [frame_at(each.filename, each.lineno or 0, "") for each in stack]
-    own = [each for each in own if is_user_file(each.file)]
+    own = [frame_at(frame.filename, frame.lineno or 0, "") for frame in stack]
+    own = [frame for frame in own if is_user_file(frame.file)]
     where = f", at `{own[-1].text}` ({own[-1].file}:{own[-1].line})" if own else ""
     return (reason or type(error).__name__) + where

@@ -50,7 +50,7 @@ def resolve(setting: str) -> tuple[Any, str]:
         raise unknown(
             "config setting",
             setting,
-            (f"{prefix}.{each}" for each in internals.config_entries(module)),
+            (f"{prefix}.{entry}" for entry in internals.config_entries(module)),
         )
     return module, key
 
@@ -75,7 +75,7 @@ def keeping_harness_config() -> AbstractContextManager[None]:
     A model's factory may change them: torchao's `quantize_` turns Inductor's graph cache on.
     """
     return configured(
-        {each: getattr(*resolve(each)) for each in (*HARNESS_CONFIG, *NO_GRAPH_CACHES)}
+        {setting: getattr(*resolve(setting)) for setting in (*HARNESS_CONFIG, *NO_GRAPH_CACHES)}
     )
 
 
@@ -92,9 +92,9 @@ def changed_settings() -> dict[str, object]:
 def inductors_defaults() -> AbstractContextManager[None]:
     """Undo the user's settings of Inductor, such as passes and autotuning, for this context."""
     config = importlib.import_module(_CONFIGS["inductor"])
-    changed = (each for each in changed_settings() if each.startswith("inductor."))
+    changed = (setting for setting in changed_settings() if setting.startswith("inductor."))
     entries = internals.config_entries(config)
-    defaults = {each: entries[resolve(each)[1]].default for each in changed}
+    defaults = {setting: entries[resolve(setting)[1]].default for setting in changed}
     return configured({**defaults, **HARNESS_CONFIG, **NO_GRAPH_CACHES})
 
 

@@ -75,26 +75,26 @@ class Bindings:
     def __init__(self, inputs: Sequence[tuple[Sequence[Symbolic], Any]]) -> None:
         """Bind the symbols of the graph's inputs, each given with its real value."""
         self._numbers: dict[Any, Any] = {}
-        pairs = [(each, each.real_in([*leaves(real)])) for parts, real in inputs for each in parts]
-        self._of_inputs = {symbol for each, _ in pairs for symbol in each.expression.free_symbols}
+        pairs = [(part, part.real_in([*leaves(real)])) for parts, real in inputs for part in parts]
+        self._of_inputs = {symbol for size, _ in pairs for symbol in size.expression.free_symbols}
         # Plain symbols first, so that `rows + 1` is checked against `rows` and does not define it.
-        for each, real in sorted(pairs, key=lambda p: (p[0].is_layout, bool(p[0].expression.args))):
-            self._solve(each.expression, real)
+        for size, real in sorted(pairs, key=lambda p: (p[0].is_layout, bool(p[0].expression.args))):
+            self._solve(size.expression, real)
 
     def wrong_sizes(self, parts: Sequence[Symbolic], result: Any) -> Iterator[WrongSize]:
         """Yield the parts that do not give the real number. Bind the symbols that arise here."""
         flat = [*leaves(result)]
-        for each in parts:
-            if (real := each.real_in(flat)) is None:
+        for part in parts:
+            if (real := part.real_in(flat)) is None:
                 continue
-            unknown = each.expression.free_symbols - self._of_inputs
+            unknown = part.expression.free_symbols - self._of_inputs
             is_foreign = not all(_UNBACKED.fullmatch(symbol.name) for symbol in unknown)
             if not is_foreign:
-                self._solve(each.expression, real)
-            value = self._value(each.expression)
+                self._solve(part.expression, real)
+            value = self._value(part.expression)
             if is_foreign or value not in (None, real):
-                what = each.what if each.dim is None else f"{each.what} {each.dim}"
-                yield WrongSize(what, str(each.expression), value, real, each.is_layout)
+                what = part.what if part.dim is None else f"{part.what} {part.dim}"
+                yield WrongSize(what, str(part.expression), value, real, part.is_layout)
 
     def _value(self, expression: Any) -> int | None:
         try:

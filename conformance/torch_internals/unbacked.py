@@ -23,8 +23,8 @@ def unbacked_in(val: Any) -> set[str]:
 def _symbolic_numbers(val: Any) -> Iterator[Any]:
     for leaf in leaves(val):
         for part in inner_tensors(leaf) if isinstance(leaf, torch.Tensor) else [leaf]:
-            numbers = (each for *_, each in numbers_in(part) if isinstance(each, _SYMBOLIC))
-            yield from (each for each in numbers if each.node.is_symbolic())
+            numbers = (number for *_, number in numbers_in(part) if isinstance(number, _SYMBOLIC))
+            yield from (number for number in numbers if number.node.is_symbolic())
 
 
 def read_bindings(bindings: Any, val: Any) -> dict[str, list[str] | None]:

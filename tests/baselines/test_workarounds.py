@@ -163,7 +163,7 @@ def follow(defect, pipeline):
 @pytest.mark.parametrize("slug", ENTRIES)
 def test_a_workaround_ends_its_defect(slug):
     defect, environment = ENTRIES[slug], current_environment("cpu")
-    if not defect.is_due(environment.torch, "cpu"):
+    if not defect.must_show(environment.torch, "cpu"):
         pytest.skip("this torch does not have the defect")
     pipeline = defect.pipeline
     if slug not in CHANGES:

@@ -6,7 +6,7 @@ from conformance import Case
 from conformance.data.trace import Graph, GraphNode, KernelMap, Stage, Trace, Witness
 from conformance.judge.account import judge_capture
 from conformance.judge.field import StageKind
-from conformance.judge.fields import due_at
+from conformance.judge.fields import required_at
 
 CALL = (GraphNode("sin", "call", "aten.sin.default"),)
 FORWARD, BACKWARD = Graph("forward", "forward", CALL), Graph("backward", "backward", CALL)
@@ -33,7 +33,7 @@ IDLE = Graph("forward", "forward", ())
 def test_a_stage_holds_what_the_one_before_calls_for(before, name, content, lacking):
     stages = (
         Stage("before", None, ("provenance",), before),
-        Stage(name, "before", due_at(StageKind[name.upper()]), **content),
+        Stage(name, "before", required_at(StageKind[name.upper()]), **content),
     )
     trace = Trace("a plugin's", Witness(), stages)
     findings = list(judge_capture(trace, Case(list, tuple)))

@@ -31,9 +31,9 @@ def pieces_of(artifact: Any) -> list[Piece]:
     """List the things in an artifact that hold a graph."""
     if isinstance(artifact, Mapping | list | tuple):
         items = artifact.values() if isinstance(artifact, Mapping) else artifact
-        return [piece for each in items for piece in pieces_of(each)]
+        return [piece for item in items for piece in pieces_of(item)]
     if executorch.is_manager(artifact):
-        return [Piece(*each) for each in executorch.methods_of(artifact)]
+        return [Piece(*method) for method in executorch.methods_of(artifact)]
     return [Piece(artifact)] if onnx.is_program(artifact) or modules_in(artifact) else []
 
 
@@ -46,16 +46,16 @@ def modules_in(thing: Any) -> list[torch.nn.Module]:
 def frozen(pieces: list[Piece], translations: onnx.Translations) -> list[Piece]:
     """Freeze the graphs of each piece, and return the pieces with their `programs`."""
     modules = [
-        [translations.as_graph_module(each)] if onnx.is_program(each) else modules_in(each)
-        for each in (piece.thing for piece in pieces)
+        [translations.as_graph_module(thing)] if onnx.is_program(thing) else modules_in(thing)
+        for thing in (piece.thing for piece in pieces)
     ]
-    distinct = list(dict.fromkeys(module for each in modules for module in each))
+    distinct = list(dict.fromkeys(module for held in modules for module in held))
     key = source_key_of(distinct)
-    exported = (each.thing for each in pieces if isinstance(each.thing, ExportedProgram))
+    exported = (piece.thing for piece in pieces if isinstance(piece.thing, ExportedProgram))
     owners = {program.graph_module: program for program in exported}
     programs = {
-        each: Program(each, source_key=key, with_callees=False, exported=owners.get(each))
-        for each in distinct
+        module: Program(module, source_key=key, with_callees=False, exported=owners.get(module))
+        for module in distinct
     }
     for program in programs.values():
         if any(p.phase != "forward" for node in program.nodes for p in node.parents):
@@ -64,6 +64,6 @@ def frozen(pieces: list[Piece], translations: onnx.Translations) -> list[Piece]:
         if piece.handles is not None:
             executorch.follow_instructions(programs[root], piece.handles)
     return [
-        replace(piece, programs=tuple(programs[module] for module in each))
-        for piece, each in zip(pieces, modules, strict=True)
+        replace(piece, programs=tuple(programs[module] for module in held))
+        for piece, held in zip(pieces, modules, strict=True)
     ]

@@ -56,7 +56,9 @@ class Convention:
         """Make the piece use stand-ins for its tensors, and record its graphs, in this context."""
         thing = self.piece.thing
         with ExitStack() as stack:
-            for module in dict.fromkeys([thing, *(each.module for each in self.piece.programs)]):
+            for module in dict.fromkeys(
+                [thing, *(program.module for program in self.piece.programs)]
+            ):
                 if isinstance(module, torch.nn.Module):
                     stack.enter_context(using_stand_ins(module, stand_ins))
             recorder.stand_ins = stand_ins.tensors
@@ -96,19 +98,21 @@ class Convention:
             return None
         flat = leaves_of(instance)
         return [
-            flat[each.index] if isinstance(each, Leaf) else stand_ins.of(each.value, each.name)
-            for each in self.feeds
+            flat[feed.index] if isinstance(feed, Leaf) else stand_ins.of(feed.value, feed.name)
+            for feed in self.feeds
         ]
 
     def takes_other_inputs(self, instance: Instance) -> bool:
         """Whether an input's `val` fits none of the model's, as after a change of dtype."""
-        given = {str(tensor_type(each)) for each in instance.inputs().values()}
+        given = {str(tensor_type(tensor)) for tensor in instance.inputs().values()}
         inputs = _inputs(self.piece.programs[0])
         feeds = self.feeds or [Leaf(0)] * len(inputs)
         taken = (n for n, feed in zip(inputs, feeds, strict=True) if isinstance(feed, Leaf))
-        types = (each for node in taken for each in node.val or () if each)
-        static = (each for each in types if not any(isinstance(size, str) for size in each.shape))
-        return any(str(each) not in given for each in static)
+        types = (type_ for node in taken for type_ in node.val or () if type_)
+        static = (
+            type_ for type_ in types if not any(isinstance(size, str) for size in type_.shape)
+        )
+        return any(str(type_) not in given for type_ in static)
 
 
 class Conventions:
@@ -150,19 +154,23 @@ class Conventions:
     def remember_inputs(self, graph: fx.Graph, feeds: Sequence[Feed]) -> None:
         """Note what a graph was traced with, if that includes an input of the model."""
         inputs = graph.find_nodes(op="placeholder")
-        if len(inputs) == len(feeds) and any(isinstance(each, Leaf) for each in feeds):
+        if len(inputs) == len(feeds) and any(isinstance(feed, Leaf) for feed in feeds):
             self._traced_with |= zip(inputs, feeds, strict=True)
 
     def _as_traced(self, program: Program) -> list[Feed]:
-        inputs = [each.node for each in program.instructions if each.kind == "placeholder"]
-        is_known = all(each in self._traced_with for each in inputs)
-        return [self._traced_with[each] for each in inputs] if is_known else []
+        inputs = [
+            instruction.node
+            for instruction in program.instructions
+            if instruction.kind == "placeholder"
+        ]
+        is_known = all(node in self._traced_with for node in inputs)
+        return [self._traced_with[node] for node in inputs] if is_known else []
 
     def feeds_for(self, values: Sequence[Any]) -> list[Feed]:
         """Return a feed for each value: a `Leaf` if it is a tensor that the flow was given."""
         flat = enumerate(leaves_of(self._given))
-        leaves = {id(each): Leaf(i) for i, each in flat if isinstance(each, torch.Tensor)}
-        return [leaves.get(id(each)) or Own(each) for each in values]
+        leaves = {id(leaf): Leaf(i) for i, leaf in flat if isinstance(leaf, torch.Tensor)}
+        return [leaves.get(id(value)) or Own(value) for value in values]
 
     def _of_program(
         self, exported: ExportedProgram, program: Program, alone: bool
@@ -186,14 +194,17 @@ class Conventions:
     def _by_lineage(self, inputs: list[GraphNode]) -> list[Feed] | None:
         """Feed each input as its parent was fed. None unless that is known for all."""
         fed = [next(filter(None, (self._fed.get(p.id) for p in n.parents)), None) for n in inputs]
-        return [each for each in fed if each] if all(fed) else None
+        return [feed for feed in fed if feed] if all(fed) else None
 
     def _by_position(
         self, inputs: list[GraphNode], state: Sequence[Feed] = ()
     ) -> list[Feed] | None:
         """Feed the model's flat inputs, after its state if the graph has that many inputs."""
         flat: list[Feed] = [Leaf(index) for index in range(len(leaves_of(self._given)))]
-        return next((each for each in (flat, [*state, *flat]) if len(each) == len(inputs)), None)
+        return next(
+            (candidate for candidate in (flat, [*state, *flat]) if len(candidate) == len(inputs)),
+            None,
+        )
 
     def _state(self) -> list[Feed]:
         state = self._given.state().items()

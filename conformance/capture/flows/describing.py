@@ -22,7 +22,7 @@ def as_stage(artifact: Any) -> Stage:
         for program in piece.programs:
             recorder.add(program)
     graphs = recorder.graphs()
-    names = {recorder.graph_names()[each.programs[0]]: _input_names(each) for each in pieces}
+    names = {recorder.graph_names()[piece.programs[0]]: _input_names(piece) for piece in pieces}
     named = (
         replace(graph, nodes=tuple(replace(n, holds=held.get(n.name, ())) for n in graph.nodes))
         for graph in graphs

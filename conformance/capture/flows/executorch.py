@@ -24,7 +24,7 @@ def methods_of(manager: Any) -> Iterator[tuple[ExportedProgram, dict[int, list[i
 
 
 def _handles(manager: Any, name: str) -> dict[int, list[int]]:
-    handles = {key: [*leaves(each)] for key, each in manager.debug_handle_map[name].items()}
+    handles = {key: [*leaves(value)] for key, value in manager.debug_handle_map[name].items()}
     for instruction, delegate in manager.delegate_map[name].items():
         within = leaves([*(delegate["delegate_map"] or {}).values()])
         handles[instruction] = [*handles.get(instruction, ()), *within]
@@ -40,9 +40,11 @@ def follow_instructions(program: Program, handles: dict[int, list[int]]) -> None
 
     Emitting puts the number of a node's instruction where its debug handle was.
     """
-    for index, (node, each) in enumerate(zip(program.nodes, program.instructions, strict=True)):
-        number = each.node.meta.get("debug_handle")
-        if number is not None and (node.calls_graph or hasattr(each.target, "_schema")):
+    for index, (node, instruction) in enumerate(
+        zip(program.nodes, program.instructions, strict=True)
+    ):
+        number = instruction.node.meta.get("debug_handle")
+        if number is not None and (node.calls_graph or hasattr(instruction.target, "_schema")):
             program.nodes[index] = replace(node, debug_handles=(*handles.get(number, [_UNMAPPED]),))
     for target, body in program.subprograms.items():
         if body.module is program.attributes[target]:  # of control flow, and not of a delegate

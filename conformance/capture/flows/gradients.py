@@ -55,7 +55,7 @@ class Gradients:
         self._eagers = {
             name: seen.form for (check, name), seen in reference.items() if check == "gradients"
         }
-        self.are_due = any(form != "None" for form in self._eagers.values())
+        self.are_required = any(form != "None" for form in self._eagers.values())
         self._sound: set[int] = set()  # the ids of the nodes of those graphs
         self._constants: set[object] = set()  # the fingerprints of their tensors that eager lacks
 

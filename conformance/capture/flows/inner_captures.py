@@ -28,7 +28,7 @@ from conformance.data.messages import Remark, notify
 from conformance.data.trace import Stage
 from conformance.eager.instance import Instance, numbered_tensors, preserving_rng_state
 from conformance.judge.field import StageKind
-from conformance.judge.fields import due_at, without
+from conformance.judge.fields import required_at, without
 from conformance.torch_internals.fingerprints import fingerprint
 from conformance.torch_internals.hooks import hooked
 from conformance.torch_internals.names import Internals, internals
@@ -72,9 +72,11 @@ class InnerCaptures(Tracers):
 
         Also returns the names of the built-in stages whose code has run so far.
         """
-        parents = {parent.id for each in programs for node in each.nodes for parent in node.parents}
+        parents = {
+            parent.id for program in programs for node in program.nodes for parent in node.parents
+        }
         stages = (run.frozen(None, supplies) for run, supplies in self._runs.items())
-        taken = tuple(each for each in stages if any(n.id in parents for _, n in each.nodes()))
+        taken = tuple(stage for stage in stages if any(n.id in parents for _, n in stage.nodes()))
         self._runs = {}
         return taken, tuple(sorted(self._repeats))
 
@@ -93,7 +95,7 @@ class InnerCaptures(Tracers):
         if traced.how == "dynamo":
             run = next((run for run in self._runs if run.repeats == _DYNAMO), None)
             with preserving_rng_state():
-                run = run or self._new_run(_DYNAMO, due_at(StageKind.EXPORTED))
+                run = run or self._new_run(_DYNAMO, required_at(StageKind.EXPORTED))
                 self._record_frame(run, traced.result, traced.inputs)
         elif traced.how == "make_fx":
             # The traced function may take the weights as arguments.
@@ -104,7 +106,7 @@ class InnerCaptures(Tracers):
                 stack_traces = ("stack_trace",) if traced.records_stack_traces else ()
                 self._record("symbolic", ("module_stack", *stack_traces), traced.result)
         elif not modules_with_graphs(traced.model) and self._are_the_cases_inputs(traced.inputs):
-            supplies = due_at(StageKind.EXPORTED)
+            supplies = required_at(StageKind.EXPORTED)
             if was_annotated and not (traced.how == "export_strict" or has_preserved_node_meta()):
                 supplies = without(supplies, "annotations")
                 notify(Remark(_UNPRESERVED))
@@ -116,10 +118,10 @@ class InnerCaptures(Tracers):
         return traced is model or is_copy
 
     def _record_frame(self, run: StageRun, module: fx.GraphModule, inputs: list[Any]) -> None:
-        self._label(module, due_at(StageKind.EXPORTED))
+        self._label(module, required_at(StageKind.EXPORTED))
         nested = inside_submodule(self._given.model)
         program = Program(module, nested_frame=nested, callers=callers())
-        values = [int(each) if isinstance(each, torch.SymInt) else each for each in inputs]
+        values = [int(value) if isinstance(value, torch.SymInt) else value for value in inputs]
         self._runner.conventions.remember(program, self._runner.conventions.feeds_for(values))
         with suppress(Exception):
             run.run(program, internals.tree_map_only(torch.Tensor, torch.clone, values))
@@ -142,5 +144,5 @@ class InnerCaptures(Tracers):
 
     def _are_the_cases_inputs(self, arguments: Any) -> bool:
         """Whether these are the model's inputs. Libraries export patterns too, on their own."""
-        ours = [fingerprint(each) for each in self._given.inputs().values()]
+        ours = [fingerprint(tensor) for tensor in self._given.inputs().values()]
         return [*map(fingerprint, numbered_tensors("input", arguments).values())] == ours

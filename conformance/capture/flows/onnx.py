@@ -47,7 +47,9 @@ class Translations:
     def _make(self, initialise: Any, /, node: Any, *args: Any, **kwargs: Any) -> None:
         initialise(node, *args, **kwargs)
         frames = (frame for frame, _ in traceback.walk_stack(hooks_caller()))
-        maker = next(each for each in map(culprit_at, frames) if not _BUILDERS.search(each.file))
+        maker = next(
+            culprit for culprit in map(culprit_at, frames) if not _BUILDERS.search(culprit.file)
+        )
         self._makers.setdefault(node, Author("", None, maker))
 
     def as_graph_module(self, program: Any) -> fx.GraphModule:
@@ -57,18 +59,18 @@ class Translations:
         origins = _Origins(program.model.graph, {node.name: node for node in source.nodes})
         inputs = (*program.model.graph.inputs, *program.model.graph.initializers.values())
         nodes = {value: graph.placeholder(f"value_{index}") for index, value in enumerate(inputs)}
-        for each in program.model.graph:
-            arguments = tuple(map(nodes.get, each.inputs))
-            node = graph.create_node("call_function", _op(each.op_type), arguments)
-            node.meta.update(_claims(each.metadata_props))
-            nodes |= dict.fromkeys(each.outputs, node)
-            self._descend(node, each, origins.of(each))
+        for onnx_node in program.model.graph:
+            arguments = tuple(map(nodes.get, onnx_node.inputs))
+            node = graph.create_node("call_function", _op(onnx_node.op_type), arguments)
+            node.meta.update(_claims(onnx_node.metadata_props))
+            nodes |= dict.fromkeys(onnx_node.outputs, node)
+            self._descend(node, onnx_node, origins.of(onnx_node))
         graph.output(tuple(map(nodes.get, program.model.graph.outputs)))
         return fx.GraphModule({}, graph)
 
     def _descend(self, node: fx.Node, original: Any, origins: set[fx.Node]) -> None:
         descent, previous = current().descent, self._fx_nodes.get(original)
-        histories = [descent.of(each) for each in (*origins, *filter(None, [previous]))]
+        histories = [descent.of(origin) for origin in (*origins, *filter(None, [previous]))]
         history = descent.made(node, frozenset().union(*(e.parents for e in histories)), "replaced")
         maker = None if previous else self._makers.get(original)
         history.authors = {"node": maker} if maker else {}

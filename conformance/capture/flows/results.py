@@ -44,7 +44,7 @@ def _variant(name: str) -> int:
 def _structure(outputs: Visible) -> dict[str, str | None]:
     names = {name for _, name in outputs}
     return {
-        name: seen.form if any(each.startswith(f"{name}[") for each in names) else None
+        name: seen.form if any(inner.startswith(f"{name}[") for inner in names) else None
         for (_, name), seen in outputs.items()
         if not name.startswith("memory of")
     }

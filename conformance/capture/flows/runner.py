@@ -49,7 +49,7 @@ class ArtifactRunner:
 
     def note_capture(self, stage: StageRun, pieces: Sequence[Piece]) -> None:
         """Run a capture that a step has just made, and note whether it gives eager's gradients."""
-        self.run(stage, pieces, compare=self._gradients.are_due)
+        self.run(stage, pieces, compare=self._gradients.are_required)
         stage.observations = None
 
     def _run(self, stage: StageRun, convention: Convention, compare: bool) -> None:
@@ -67,7 +67,7 @@ class ArtifactRunner:
             if convention.takes_other_inputs(self._given):
                 return
             raise
-        if compare and self._gradients.are_due:
+        if compare and self._gradients.are_required:
             programs = convention.piece.programs
             stage.without_gradients = self._gradients.why_uncompared(
                 programs, observations, backwards
@@ -98,7 +98,7 @@ class ArtifactRunner:
         instance = capture.state_and_inputs(variant)
         stand_ins = StandIns(instance.state(), self._names)
         is_forward = convention.piece.programs[0].role == "forward"
-        wanted = self._gradients.are_due and is_forward and torch.is_grad_enabled()
+        wanted = self._gradients.are_required and is_forward and torch.is_grad_enabled()
         backward = Backward(instance, stand_ins) if wanted else None
         call = partial(convention.call_as_module, stand_ins)
         found = self._collect(instance, call, stand_ins, backward)

@@ -45,9 +45,9 @@ class StandIns:
         return [tensor for tensor in self.tensors.values() if id(tensor) in self.names]
 
     def _stand_in(self, own: torch.Tensor, name: str) -> torch.Tensor:
-        for each in (*self.given.get(id(own), ()), *_tails(name)):
-            if each in self.fresh and fingerprint(own) == fingerprint(self.fresh[each]):
-                return self.fresh[each]
+        for candidate in (*self.given.get(id(own), ()), *_tails(name)):
+            if candidate in self.fresh and fingerprint(own) == fingerprint(self.fresh[candidate]):
+                return self.fresh[candidate]
         copy = own.detach().clone().requires_grad_(own.requires_grad)
         self.names[id(copy)] = (name,) if name else ()
         return copy
@@ -73,8 +73,8 @@ def using_stand_ins(root: torch.nn.Module, stand_ins: StandIns) -> Iterator[None
         for path, module in root.named_modules():
             slots = (internals.own_parameters(module), internals.own_buffers(module), vars(module))
             for kind, slot in zip(_KINDS, slots, strict=True):
-                own = {key: each for key, each in slot.items() if isinstance(each, torch.Tensor)}
+                own = {key: item for key, item in slot.items() if isinstance(item, torch.Tensor)}
                 named = {key: f"{kind} {path}.{key}".replace(" .", " ") for key in own}
-                swapped = {key: stand_ins.of(each, named[key]) for key, each in own.items()}
+                swapped = {key: stand_ins.of(item, named[key]) for key, item in own.items()}
                 stack.enter_context(mock.patch.dict(slot, swapped))
         yield

@@ -8,8 +8,8 @@ from itertools import islice
 from typing import Any
 
 from conformance.capture.flows.artifacts import KINDS, Piece, frozen, pieces_of
-from conformance.capture.flows.due_fields import with_due_fields
 from conformance.capture.flows.inner_captures import InnerCaptures
+from conformance.capture.flows.required_fields import with_required_fields
 from conformance.capture.flows.runner import ArtifactRunner
 from conformance.capture.lineage.culprits import culprit_at
 from conformance.capture.saved_program import NO_EAGER_RUN
@@ -19,7 +19,7 @@ from conformance.data.errors import InputError
 from conformance.data.messages import Progress, Remark, notify
 from conformance.data.pipelines import FLOW_PREFIX, Pipeline, name_of, names_stage
 from conformance.judge.field import StageKind
-from conformance.judge.fields import due_at
+from conformance.judge.fields import required_at
 
 _FORM = """a flow is a generator, with a `yield` after each step:
     def lower(model, args):
@@ -63,7 +63,7 @@ class _FlowRecorder:
                 self._run_pieces, frozen([Piece(self._model)], self._inner_captures.translations)
             )
         )
-        self._capture.stages.append(run.frozen(None, due_at(StageKind.EXPORTED)))
+        self._capture.stages.append(run.frozen(None, required_at(StageKind.EXPORTED)))
 
     def _steps(self) -> Generator[Any, None, None]:
         given, signature = self._given, inspect.signature(self._flow)
@@ -101,7 +101,7 @@ class _FlowRecorder:
         self._exact &= step.exact
         run.narrows_sizes = step.narrows_sizes
         run.attempt(partial(self._run_pieces, pieces))
-        stages.append(with_due_fields(run.frozen(parent, ()), stages, pieces))
+        stages.append(with_required_fields(run.frozen(parent, ()), stages, pieces))
         return not run.raised
 
     def _take_step(self, steps: Iterator[Any], yielded: list[Any]) -> None:
@@ -126,7 +126,7 @@ class _FlowRecorder:
             raise self._misuse(
                 f"yields the name {step.name!r}, but a name is one line, with no colon"
             )
-        if any(each.name == step.name for each in self._capture.stages):
+        if any(stage.name == step.name for stage in self._capture.stages):
             raise self._misuse(f"yields the name {step.name!r} twice")
         if not pieces_of(step.artifact):
             raise self._misuse(
@@ -141,7 +141,7 @@ class _FlowRecorder:
 
 def _run(capture: Capture) -> None:
     name = capture.pipeline.removeprefix(FLOW_PREFIX)
-    _FlowRecorder(capture, next(each for each in capture.case.flows if name_of(each) == name)).run()
+    _FlowRecorder(capture, next(flow for flow in capture.case.flows if name_of(flow) == name)).run()
 
 
 PIPELINE = Pipeline(_run, stages=(), while_tracing=("is_compiling", "is_exporting"))

@@ -54,7 +54,9 @@ class Launches:
 
     def added_to(self, kernels: KernelMap) -> KernelMap:
         """Return Inductor's account of a graph's kernels, with what was observed of them."""
-        computed = {name for each in self._launches for place in each.computes for name in place}
+        computed = {
+            name for launch in self._launches for place in launch.computes for name in place
+        }
         config = internals.inductor_config
         return replace(
             kernels,
@@ -72,7 +74,7 @@ class Launches:
             result = lower(lowering, n)
         finally:
             self._lowering = self._lowering[:-1]
-        if not all(isinstance(_unboxed(each), internals.Buffer) for each in leaves(result)):
+        if not all(isinstance(_unboxed(leaf), internals.Buffer) for leaf in leaves(result)):
             self._lazy.add(n.name)
         return result
 
@@ -142,9 +144,9 @@ class Launches:
         # A `cond` is scheduled before the kernels of its branches, and is no part of the first.
         operations = [op for op in self._scheduled if op is not self._extern] or self._scheduled
         self._scheduled = []
-        inlined = (self._inlined[id(each)] for each in operations)
+        inlined = (self._inlined[id(operation)] for operation in operations)
         computed = sorted(set().union(*inlined, *map(self._own_nodes, operations)))
-        origins = sorted({node.name for each in operations for node in each.origins})
+        origins = sorted({node.name for operation in operations for node in operation.origins})
         self._launches.append(Launch(kernel, key, tuple(computed), tuple(origins)))
 
     def _own_nodes(self, operation: Any) -> set[Place]:

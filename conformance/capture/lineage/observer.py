@@ -131,8 +131,8 @@ class Observer:
             self.descent.made(node, frozenset(), "").authors = {"node": author}
             return node
         parents = frozenset(
-            each if phase == "forward" else Parent(each.id, phase)
-            for each in source.parents
+            parent if phase == "forward" else Parent(parent.id, phase)
+            for parent in source.parents
             for phase in phases
         )
         derived = "traced" if "forward" in phases else "differentiated"
@@ -155,7 +155,9 @@ class Observer:
     def _rebuilt_for(self) -> frozenset[int]:
         """If a stale view is being rebuilt, return the ids of the node that is about to read it."""
         reader = self._now.running[-1] if self._now.running and self._stale_view() else None
-        return frozenset(each.id for each in (self.descent.of(reader).parents if reader else ()))
+        return frozenset(
+            parent.id for parent in (self.descent.of(reader).parents if reader else ())
+        )
 
     def _copied_by_hand(self, node: fx.Node, maker: FrameType) -> fx.Node | None:
         """Return the original of a node that was copied without `node_copy`, if there is one.
@@ -164,13 +166,13 @@ class Observer:
         """
         if hooks_caller() is not maker or not node.op.startswith("call"):
             return None
-        held = (each for each in maker.f_locals.values() if isinstance(each, fx.Node))
+        held = (value for value in maker.f_locals.values() if isinstance(value, fx.Node))
         similar = {e for e in held if e.graph is not node.graph and _target(e) == _target(node)}
         if len(similar) > 1:  # such as its last copy, in another graph
             ours = self._now.last_author
-            similar = {each for each in similar if self.descent.of(each).inserter != ours}
+            similar = {other for other in similar if self.descent.of(other).inserter != ours}
         if len(similar) > 1:
-            similar = {each for each in similar if each.name == node.name}
+            similar = {other for other in similar if other.name == node.name}
         return similar.pop() if len(similar) == 1 else None
 
     def _node_copy(self, node_copy: Any, /, graph: Any, node: Any, *args: Any, **kw: Any) -> Any:
@@ -218,7 +220,7 @@ class Observer:
     def _run_backward(self, run: Any, /, outputs: Any, *args: Any, **kwargs: Any) -> Any:
         if not internals.detect_fake_mode():  # real tensors, and nothing is being traced
             return run(outputs, *args, **kwargs)
-        self._now.engine.watch(getattr(each, "grad_fn", None) for each in outputs)
+        self._now.engine.watch(getattr(output, "grad_fn", None) for output in outputs)
         self._now.running.append(None)
         try:
             return run(outputs, *args, **kwargs)

@@ -23,7 +23,7 @@ from conformance.data.pipelines import Pipeline
 from conformance.data.trace import KernelMap
 from conformance.eager.instance import Instance
 from conformance.judge.field import StageKind
-from conformance.judge.fields import due_at
+from conformance.judge.fields import required_at
 from conformance.torch_internals.hooks import hooked
 from conformance.torch_internals.names import Internals, internals
 
@@ -44,8 +44,10 @@ class _AotInductor:
     def run(self) -> None:
         capture = self._capture
         stage = self._export.record_captured()
-        stage = capture.record("post_grad", stage, due_at(StageKind.FROM_AOT), self._run_post_grad)
-        capture.record("kernels", stage, due_at(StageKind.KERNELS), self._run_package)
+        stage = capture.record(
+            "post_grad", stage, required_at(StageKind.FROM_AOT), self._run_post_grad
+        )
+        capture.record("kernels", stage, required_at(StageKind.KERNELS), self._run_package)
 
     def _run_post_grad(self, stage: StageRun) -> None:
         stage.repeats = ("inductor:post_grad", "export_nonstrict:decomposed")
@@ -89,8 +91,12 @@ class _AotInductor:
 
 def _interpret(stage: StageRun, program: Program, instance: Instance) -> Any:
     """Run the graph on copies of its weights, which are constants and must stay as they are."""
-    held = (each for each in program.attributes.values() if isinstance(each, torch.Tensor))
-    stage.stand_ins = {id(each): each.clone() for each in held}
+    held = (
+        attribute
+        for attribute in program.attributes.values()
+        if isinstance(attribute, torch.Tensor)
+    )
+    stage.stand_ins = {id(attribute): attribute.clone() for attribute in held}
     return stage.run(program, leaves_of(instance))
 
 
@@ -108,10 +114,10 @@ def _as_packaged(kernels: KernelMap, package: Path) -> KernelMap:
         graph="forward",
         code=code,
         built=tuple(dict.fromkeys(_CALLED.findall(code))),
-        kernel_to_post={name: tuple(each["post_grad_nodes"]) for name, each in facts.items()},
+        kernel_to_post={name: tuple(fact["post_grad_nodes"]) for name, fact in facts.items()},
         stack_traces={
-            name: tuple(map(abridge_stack_trace, each["stack_traces"]))
-            for name, each in facts.items()
+            name: tuple(map(abridge_stack_trace, fact["stack_traces"]))
+            for name, fact in facts.items()
         },
     )
 

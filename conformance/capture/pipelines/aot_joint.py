@@ -11,7 +11,7 @@ from conformance.capture.wrapping import as_module
 from conformance.data.pipelines import Pipeline
 from conformance.eager.instance import Instance
 from conformance.judge.field import StageKind
-from conformance.judge.fields import due_at
+from conformance.judge.fields import required_at
 from conformance.torch_internals.names import internals
 
 
@@ -44,12 +44,12 @@ class _Captured:
 def _run(capture: Capture) -> None:
     parent: str | None = START
     if capture.case.joint_from == "module":
-        supplies = due_at(StageKind.JOINT_WITHOUT_DYNAMO)
+        supplies = required_at(StageKind.JOINT_WITHOUT_DYNAMO)
         joint = Joint(capture, lambda: as_module(capture.instance().model))
     else:
         captured = _Captured(capture)
-        parent = capture.record("captured", START, due_at(StageKind.DYNAMO), captured.run)
-        supplies = due_at(StageKind.JOINT)
+        parent = capture.record("captured", START, required_at(StageKind.DYNAMO), captured.run)
+        supplies = required_at(StageKind.JOINT)
         joint = Joint(capture, lambda: captured.module, captured.instance)
     parent = capture.record("joint", parent, supplies, joint.run_joint)
     if joint.needs_gradients:

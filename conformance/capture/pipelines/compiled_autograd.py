@@ -11,7 +11,7 @@ from conformance.capture.program import Program
 from conformance.capture.stages import START, Capture, StageRun
 from conformance.data.pipelines import Pipeline
 from conformance.judge.field import StageKind
-from conformance.judge.fields import due_at
+from conformance.judge.fields import required_at
 from conformance.torch_internals.names import internals
 
 _STAGES = ("autograd_graph", "recaptured", "retraced")
@@ -29,12 +29,14 @@ class _CompiledAutograd:
         capture, forward = self._capture, self._forward
         with forward.watching():
             captured = capture.record(
-                "captured", START, due_at(StageKind.DYNAMO), forward.compilation.run
+                "captured", START, required_at(StageKind.DYNAMO), forward.compilation.run
             )
         compiled = capture.record_later("compiled", captured, self._run_compiled)
         parent = forward.record(captured)
         for name in filter(self._graphs.get, _STAGES):
-            parent = capture.record(name, parent, due_at(StageKind.COMPILED_AUTOGRAD), self._add)
+            parent = capture.record(
+                name, parent, required_at(StageKind.COMPILED_AUTOGRAD), self._add
+            )
         capture.stages += forward.with_repeats(compiled)
 
     def _add(self, stage: StageRun) -> None:

@@ -4,12 +4,12 @@ from conformance.capture.compiling import Compilation
 from conformance.capture.stages import START, Capture
 from conformance.data.pipelines import Pipeline
 from conformance.judge.field import StageKind
-from conformance.judge.fields import due_at
+from conformance.judge.fields import required_at
 
 
 def _run(capture: Capture) -> None:
     capture.record(
-        "captured", START, due_at(StageKind.DYNAMO), Compilation(capture, "captured", None).run
+        "captured", START, required_at(StageKind.DYNAMO), Compilation(capture, "captured", None).run
     )
 
 

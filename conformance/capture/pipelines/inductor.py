@@ -21,7 +21,7 @@ from conformance.data.errors import HarnessError
 from conformance.data.pipelines import Pipeline
 from conformance.data.trace import KernelMap, Role
 from conformance.judge.field import StageKind
-from conformance.judge.fields import due_at
+from conformance.judge.fields import required_at
 from conformance.torch_internals.compilers import Boxed, boxed
 from conformance.torch_internals.cpp_builds import building_together
 from conformance.torch_internals.hooks import logged, own_work, replaced
@@ -49,9 +49,13 @@ class _Inductor:
 
     def run(self) -> None:
         capture = self._capture
-        stage = capture.record("pre_grad", START, due_at(StageKind.DYNAMO), self._compilation.run)
-        stage = capture.record("post_grad", stage, due_at(StageKind.POST_GRAD), self._run_post_grad)
-        capture.record("kernels", stage, due_at(StageKind.KERNELS), self._run_lowered)
+        stage = capture.record(
+            "pre_grad", START, required_at(StageKind.DYNAMO), self._compilation.run
+        )
+        stage = capture.record(
+            "post_grad", stage, required_at(StageKind.POST_GRAD), self._run_post_grad
+        )
+        capture.record("kernels", stage, required_at(StageKind.KERNELS), self._run_lowered)
 
     def _run_post_grad(self, stage: StageRun) -> None:
         # Such a graph only runs as kernels. Lineage ties its remaining nodes without values.
@@ -122,7 +126,7 @@ class _Inductor:
             # Named by its turn: Dynamo compiles anew for a model whose classes are made anew.
             self._lowered.add(lowered := list(versions.programs.values())[-1])
             name = self._lowered.graph_names()[lowered]
-            is_new = all(each.graph != name for each in stage.kernels)
+            is_new = all(kernel_map.graph != name for kernel_map in stage.kernels)
             if kernels and is_new and name in self._graph_names:
                 stage.kernels.append(replace(kernels, graph=name))
             return run_kernels(args)
@@ -144,7 +148,7 @@ def _interpret(stage: StageRun, program: Program, args: list[Any]) -> Any:
     try:
         return stage.run(program, args)
     except Exception as error:
-        targets = (each.target for each in program.instructions)
+        targets = (instruction.target for instruction in program.instructions)
         if any(hasattr(target, "_inductor_lowering_function") for target in targets):
             raise _LoweringOnlyError from error
         raise

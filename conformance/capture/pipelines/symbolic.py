@@ -14,7 +14,7 @@ from conformance.data.pipelines import Pipeline
 from conformance.data.trace import Role
 from conformance.eager.instance import Instance
 from conformance.judge.field import StageKind
-from conformance.judge.fields import due_at
+from conformance.judge.fields import required_at
 from conformance.torch_internals.compilers import Boxed, boxed
 from conformance.torch_internals.names import internals
 
@@ -81,8 +81,10 @@ def _flatten_output(module: fx.GraphModule) -> Any:
 
 def _run(capture: Capture) -> None:
     symbolic = _Symbolic(capture)
-    captured = capture.record("captured", START, due_at(StageKind.SYMBOLIC), symbolic.run_captured)
-    capture.record("aot", captured, due_at(StageKind.SYMBOLIC_AOT), symbolic.run_aot)
+    captured = capture.record(
+        "captured", START, required_at(StageKind.SYMBOLIC), symbolic.run_captured
+    )
+    capture.record("aot", captured, required_at(StageKind.SYMBOLIC_AOT), symbolic.run_aot)
 
 
 PIPELINE = Pipeline(_run, stages=("captured", "aot"), pass_stages=("captured",), while_tracing=())

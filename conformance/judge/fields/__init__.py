@@ -78,7 +78,7 @@ def all_fields() -> dict[str, Field]:
 
 
 @cache
-def due_at(kind: StageKind) -> tuple[str, ...]:
+def required_at(kind: StageKind) -> tuple[str, ...]:
     """Return the names of the fields that must be right at this kind of stage."""
     return tuple(name for name, field in all_fields().items() if kind in field.due)
 
@@ -89,9 +89,10 @@ def without(names: tuple[str, ...], absent: str) -> tuple[str, ...]:
 
 def rules_at(stage: Stage) -> dict[str, Rule]:
     """Return the rules that apply to a stage, by name."""
-    due = due_at(StageKind.SAVED_PROGRAM) if stage.is_truth else stage.supplies
-    due = (*due, *due_at(StageKind.ANY))
-    return {name: field.rule for name, field in all_fields().items() if name in due} | added_rules()
+    required = required_at(StageKind.SAVED_PROGRAM) if stage.is_truth else stage.supplies
+    required = (*required, *required_at(StageKind.ANY))
+    rules = {name: field.rule for name, field in all_fields().items() if name in required}
+    return rules | added_rules()
 
 
 def check_names() -> list[str]:

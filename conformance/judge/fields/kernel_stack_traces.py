@@ -47,19 +47,19 @@ def _judge_launch(
     computed = {name for place in launch.computes for name in place}
     # The mapping of a backward graph is empty, although its kernels have stack traces.
     names = sorted(kernels.kernel_to_post.get(key) or computed.intersection(launch.origins))
-    due = [name for name in names if nodes[name]]
-    lost = [name for name in due if _collect_traces(nodes, [name]).isdisjoint({None, *recorded})]
-    allowed = _collect_traces(nodes, [*due, *launch.origins])
+    wanted = [name for name in names if nodes[name]]
+    lost = [name for name in wanted if _collect_traces(nodes, [name]).isdisjoint({None, *recorded})]
+    allowed = _collect_traces(nodes, [*wanted, *launch.origins])
     # For a node without a stack trace, Inductor takes those of its pre-grad nodes.
     has_extra = None not in allowed and not recorded <= allowed
     if lost or has_extra:
-        frame = next((nodes[name][0].frame for name in lost or due), None)
+        frame = next((nodes[name][0].frame for name in lost or wanted), None)
         yield Finding(
             "kernel_stack_traces",
             "leaked" if not lost else "wrong" if has_extra else "missing",
             stage,
             op=launch.kernel.removeprefix("torch.ops."),
-            expected=_describe(_collect_traces(nodes, due)),
+            expected=_describe(_collect_traces(nodes, wanted)),
             actual=_describe(recorded),
             source=frame.text if frame else None,
             file=frame.file if frame else None,

@@ -80,7 +80,7 @@ def _match_repeats(calls: list[GraphCall], graphs: list[WatchedGraph]) -> Iterat
             origins += (graph.origins[index] for index in launches)
     for position, origins in enumerate(options):
         runs = [call.kernels[position] for call in calls]
-        origin, why = _settle(origins) if graphs else (Origin(), UNWATCHED)
+        origin, why = _choose_origin(origins) if graphs else (Origin(), UNWATCHED)
         # On a GPU, the host's event only covers the launch.
         time = sum(event.dur for run in runs for event in run[1:] or run)
         yield Timed(names[position], phase, origin, [e for run in runs for e in run], time, why)
@@ -92,7 +92,7 @@ def _match_repeats(calls: list[GraphCall], graphs: list[WatchedGraph]) -> Iterat
         yield Timed("", phase, Origin(), [], max(rest, 0), why)
 
 
-def _settle(origins: list[Origin]) -> tuple[Origin, str]:
+def _choose_origin(origins: list[Origin]) -> tuple[Origin, str]:
     """Return the origin on which all agree, or else why there is none."""
     if not origins:
         return Origin(), "the watch did not see these launches"

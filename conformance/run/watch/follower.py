@@ -49,7 +49,7 @@ class ProcessFollower(Follower):
         self._errors: list[HarnessError] = []
         self._frame = _Frame()
         self._compiling: set[int] = set()  # the threads that are in one of torch's compilers
-        self._is_owing = False
+        self._is_pending = False
         self._unfinished: str | None = None
         self._interpreter_hooks: ExitStack | None = None
         self._lineage_hooks = {name.path: hook for name, hook in self.observer.hooks()}
@@ -84,7 +84,7 @@ class ProcessFollower(Follower):
     def after_fork(self) -> None:
         self._compiling.clear()
         self._errors.clear()
-        self._is_owing, self._unfinished = False, None
+        self._is_pending, self._unfinished = False, None
         self.disown()
         number_apart()
 
@@ -104,9 +104,9 @@ class ProcessFollower(Follower):
 
     # What is written down in case the process dies.
 
-    def note_debt(self, is_owing: bool) -> None:
-        self._is_owing = is_owing
-        if is_owing:
+    def note_pending(self, is_pending: bool) -> None:
+        self._is_pending = is_pending
+        if is_pending:
             self._hook_interpreters()
         self._write_state()
 
@@ -114,7 +114,7 @@ class ProcessFollower(Follower):
         while self._errors:
             self._spool.write("", OwnError(str(self._errors.pop(0))))
         unfinished = (
-            (self._unfinished or _name_cell()) if self._compiling or self._is_owing else None
+            (self._unfinished or _name_cell()) if self._compiling or self._is_pending else None
         )
         if unfinished != self._unfinished:
             self._unfinished = unfinished

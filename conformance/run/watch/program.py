@@ -36,8 +36,8 @@ class _Forwarder:
         self._program = program
         self._bystander = self._new_bystander()
         numbers = [getattr(signal, name) for name in _FORWARDED if hasattr(signal, name)]
-        heeded = (each for each in numbers if signal.getsignal(each) is not signal.SIG_IGN)
-        self._handlers = {each: signal.signal(each, self._forward) for each in heeded}
+        heeded = (number for number in numbers if signal.getsignal(number) is not signal.SIG_IGN)
+        self._handlers = {number: signal.signal(number, self._forward) for number in heeded}
 
     @staticmethod
     def _new_bystander() -> subprocess.Popen[bytes]:

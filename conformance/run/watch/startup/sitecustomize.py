@@ -16,7 +16,7 @@ def _start_watch() -> None:
 
 def _run_the_next_one() -> None:
     """Run the `sitecustomize` that this file hides, if there is one."""
-    others = [each for each in sys.path if Path(each) != Path(__file__).parent]
+    others = [folder for folder in sys.path if Path(folder) != Path(__file__).parent]
     spec = importlib.machinery.PathFinder.find_spec("sitecustomize", others)
     if spec and spec.loader:
         sys.modules["sitecustomize"] = module = importlib.util.module_from_spec(spec)

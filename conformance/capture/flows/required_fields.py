@@ -8,14 +8,14 @@ from conformance.capture.flows import executorch, onnx
 from conformance.capture.flows.artifacts import Piece
 from conformance.data.trace import Stage
 from conformance.judge.field import StageKind
-from conformance.judge.fields import all_fields, due_at
+from conformance.judge.fields import all_fields, required_at
 
 
-def with_due_fields(stage: Stage, earlier: Sequence[Stage], pieces: Sequence[Piece]) -> Stage:
-    """Return the stage with its parent, the fields that are due at it, and those it may gain."""
+def with_required_fields(stage: Stage, earlier: Sequence[Stage], pieces: Sequence[Piece]) -> Stage:
+    """Return the stage with its parent, its required fields, and those that it may gain."""
     before, present = _derives_from(stage, earlier), _present(stage)
     if stage.inner_captures:  # it has captured the model anew
-        fields = set.intersection(*(set(each.supplies) for each in stage.inner_captures))
+        fields = set.intersection(*(set(inner.supplies) for inner in stage.inner_captures))
     else:
         fields = set(before.supplies) if before else present
     only_in_flows = {name for name in present if {*all_fields()[name].due} == {StageKind.FLOW}}
@@ -29,7 +29,7 @@ def with_due_fields(stage: Stage, earlier: Sequence[Stage], pieces: Sequence[Pie
         parent=before.name if before else None,
         # Where its producer supplies no field, it still has to hold a graph that can be tied.
         supplies=tuple(sorted(fields - absent)) or ("nothing",),
-        gained=tuple(sorted({*due_at(StageKind.GAINED_IN_FLOW)} - fields - absent)),
+        gained=tuple(sorted({*required_at(StageKind.GAINED_IN_FLOW)} - fields - absent)),
     )
 
 
@@ -38,7 +38,7 @@ def _derives_from(stage: Stage, earlier: Sequence[Stage]) -> Stage | None:
     parents = {parent.id for _, node in stage.nodes() for parent in node.parents}
     return max(
         reversed(earlier),
-        key=lambda each: sum(n.id in parents for g, n in each.nodes() if not g.within),
+        key=lambda candidate: sum(n.id in parents for g, n in candidate.nodes() if not g.within),
         default=None,
     )
 
@@ -46,14 +46,16 @@ def _derives_from(stage: Stage, earlier: Sequence[Stage]) -> Stage | None:
 def _present(stage: Stage) -> set[str]:
     """Return the fields that some call node of the stage has."""
     calls = [node for _, node in stage.nodes() if node.kind == "call"]
-    return {name for name in due_at(StageKind.FLOW) if any(map(all_fields()[name].show, calls))}
+    return {
+        name for name in required_at(StageKind.FLOW) if any(map(all_fields()[name].show, calls))
+    }
 
 
 def _impossible_fields(piece: Piece) -> set[str]:
     """Return the fields that this kind of artifact cannot hold."""
     program = piece.programs[0]
     if onnx.is_program(piece.thing):
-        return {*due_at(StageKind.FLOW), *due_at(StageKind.GAINED_IN_FLOW)} - onnx.FIELDS
+        return {*required_at(StageKind.FLOW), *required_at(StageKind.GAINED_IN_FLOW)} - onnx.FIELDS
     if program.role == "joint" and program.source_key == "torch_fn":
         return {"source_fn"}  # AOTAutograd pairs only Dynamo's field with backward nodes
     if piece.handles is None and executorch.is_emitted(program):
