@@ -24,6 +24,7 @@ from conformance.report.wording import (
     list_ways_out,
     mention_pass,
     name_check,
+    name_event,
     shorten_path,
     shorten_paths,
     spell_out,
@@ -158,7 +159,7 @@ def write_headline(findings: Sequence[Finding]) -> str:
     checks = defaultdict(list)
     for check, its_kinds in sorted(kinds.items()):
         checks[" or ".join(sorted(its_kinds))].append(check)
-    broken = "; ".join(f"{', '.join(names)} {kind}" for kind, names in checks.items())
+    broken = "; ".join(name_event(", ".join(names), kind) for kind, names in checks.items())
     stages = join_names(finding.stage for finding in findings)
     words = [broken, f"at {stages}" if stages else "", mention_pass(findings[0])]
     return " ".join(filter(None, words))

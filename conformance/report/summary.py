@@ -214,7 +214,7 @@ def _count_known_losses(report: Report) -> Iterator[Section]:
     if causes:
         found = [(cell, [f for f in cell.findings if f.known]) for cell in report.cells]
         slugs = join_names((cause.known for cause in causes), 1)
-        yield _state(f"Known defects affect {join_words(count_losses(found))} ({slugs}).", more)
+        yield _state(f"Known defects affect {join_words(count_losses(found), 3)} ({slugs}).", more)
 
 
 def _count_left_out(report: Report) -> Iterator[Section]:

@@ -179,10 +179,15 @@ def name_check(finding: Finding) -> str:
     return f"{finding.check} ({finding.field})" if finding.field else finding.check
 
 
+def name_event(check: str, kind: str) -> str:
+    """Say what a check has found, as in `stack_trace missing` or `an error was raised`."""
+    return _EVENTS.get((check, kind), f"{check} {kind}")
+
+
 def describe_finding(finding: Finding) -> str:
     """Describe a finding in a line, as in `annotations missing at joint on aten.mm.default`."""
     words = [
-        _EVENTS.get((finding.check, finding.kind), f"{name_check(finding)} {finding.kind}"),
+        name_event(name_check(finding), finding.kind),
         f"at {finding.stage}" if finding.stage else "",
         f"on {finding.op}" if finding.op else "",
         mention_pass(finding),

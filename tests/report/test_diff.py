@@ -148,7 +148,7 @@ def test_a_fault_that_now_reaches_a_later_stage_is_a_regression():
 
 
 def test_a_new_error_does_not_fix_the_faults_behind_it():
-    summary = "capture raised at joint: KeyError: 'val'"
+    summary = "an error was raised at joint: KeyError: 'val'"
     assert outcome(WRONG, raising("KeyError: 'val'")) == {"regression": [summary]}
     assert outcome(raising("KeyError: 'val'"), RIGHT) == {"fix": [summary]}
 

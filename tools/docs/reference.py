@@ -96,7 +96,7 @@ def fields_page() -> Iterator[str]:
     yield "In these cases a node passes without an exact match. `-v` counts the uses of each."
     yield table(
         ["leniency", "what it exempts", "reason"],
-        ([leniency, _describe_use(leniency), leniency.reason] for leniency in Leniency),
+        ([leniency.text, _describe_use(leniency), leniency.reason] for leniency in Leniency),
     )
     yield "## Keys that no rule judges"
     yield table(["keys", "why not"], ([code(keys), why] for why, keys in KEYS_BY_REASON.items()))

@@ -10,7 +10,7 @@ from conformance.data.plain import Plain
 from conformance.data.results import Cell, Environment, Finding, Report
 from conformance.report.causes import group_across_cells, quote_error
 from conformance.report.diff.cells import CellChange, Effect, diff_cell, is_checked
-from conformance.report.wording import join_names, name_pass
+from conformance.report.wording import join_names, name_event, name_pass
 
 DIFF_FORMAT = 1
 
@@ -140,7 +140,11 @@ def _summarise(findings: list[Finding]) -> str:
         join_names(finding.stage for finding in findings),
         join_names(finding.op for finding in findings),
     )
-    words = [checks, kinds, f"at {stages}" if stages else "", f"on {ops}" if ops else ""]
+    words = [
+        name_event(checks, kinds),
+        f"at {stages}" if stages else "",
+        f"on {ops}" if ops else "",
+    ]
     if first.inductor_pass and all(
         finding.inductor_pass == first.inductor_pass for finding in findings
     ):
