@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 
 from conformance.baselines.suite import is_shipped_release
+from conformance.data.errors import HarnessError
 from conformance.data.options import Limits
 from conformance.data.pipelines import DEFAULT_PIPELINES
 from conformance.run.forking import start_method
@@ -39,6 +40,16 @@ def import_torch(device: str) -> None:
         for name in DEFAULT_PIPELINES:
             load_pipeline(name)
     failures_on_unrecorded(sys.modules["torch"].__version__)  # once, and not in each fork
+
+
+@cache
+def import_hooked_modules() -> None:
+    """Import the modules of torch that every cell hooks, Inductor's lowerings among them."""
+    from conformance.capture.lineage.observer import observing
+
+    # A cell meets the same error, and reports it.
+    with _frozen_afterwards(), _asking_nvml(), suppress(HarnessError), observing():
+        pass
 
 
 def failures_on_unrecorded(torch: str) -> tuple[str, ...]:

@@ -37,7 +37,7 @@ from conformance.run.forking import why_not_fork_caller
 from conformance.run.isolation import Process, ProcessResult, run_isolated
 from conformance.run.runner import Runner
 from conformance.run.side_by_side import run_side_by_side
-from conformance.run.warm import import_torch
+from conformance.run.warm import import_hooked_modules, import_torch
 
 T = TypeVar("T")
 
@@ -189,6 +189,7 @@ def _building_header(job: _Job) -> AbstractContextManager[object]:
 
 
 def _run_cells(job: _Job, requests: Sequence[CellRequest]) -> Iterator[Cell]:
+    import_hooked_modules()
     runner = Runner(job.device, job.limits)
     for cell in run_side_by_side(runner, partial(run_cell, job.case), requests):
         notify(Progress(cell.pipeline, verdict=f"{cell.status} in {cell.seconds:.1f} s"))
