@@ -35,7 +35,7 @@ from conformance.eager.watcher import (
     list_random_draws,
     require_small_enough,
 )
-from conformance.torch_internals.compilers import cache_hooks
+from conformance.torch_internals.compilers import cache_hooks, without_guard_timing
 from conformance.torch_internals.control_flow import plain_control_flow
 from conformance.torch_internals.distributed import device_mesh
 from conformance.torch_internals.features import require
@@ -67,7 +67,8 @@ def capture_trace(
             witness = watch_eager(capture)
         else:
             witness = _shared_witness(capture, watched)
-        with verifying_hooks(), observing(), hooked(*cache_hooks() if is_users else ()):
+        hooks = cache_hooks() if is_users else ()
+        with verifying_hooks(), observing(), hooked(*hooks), without_guard_timing():
             load_pipeline(pipeline).run(capture)
         if any(stage.raised for stage in capture.stages):
             # Kernels skip some checks under the witness's modes, so plain eager may fail too.

@@ -237,6 +237,7 @@ class Internals:
     call_higher_order_op = Name(
         "torch._ops.HigherOrderOperator.__call__", "running control flow as plain Python"
     )
+    time_guards = Name("torch._dynamo.guards.profile_guard_manager", "compiling sooner")
     build_kernels = Name("torch._inductor.graph.GraphLowering.run", "shrinking without kernels")
     run_compiler = Name(
         "torch._inductor.cpp_builder.run_compile_cmd", "keeping Inductor's cache whole"
