@@ -50,20 +50,30 @@ def _propagate(module: Any) -> None:
     FakeTensorProp(module, inputs[0].fake_mode).propagate_dont_convert_inputs(*inputs)
 
 
-def measure() -> Iterator[Row]:
-    from conformance import audit, check_pass, keep_metadata
+def _time_audit(pass_: Callable[[Any], object], **options: Any) -> float:
+    """Return the least time of an audit of the pass, from a process that has imported torch."""
+    from conformance import audit
 
-    mended, seconds = keep_metadata(divide_to_multiply), []
+    seconds = []
     for _ in range(2):
         start = time.monotonic()
-        audit(*_make_chain(100), pipelines=["export_nonstrict"], passes={"captured": [mended]})
+        audit(*_make_chain(100), passes={"captured": [pass_]}, **options)
         seconds.append(time.monotonic() - start)
+    return min(seconds)
+
+
+def measure() -> Iterator[Row]:
+    from conformance import check_pass, keep_metadata
+
+    mended = keep_metadata(divide_to_multiply)
+    whole, export_only = _time_audit(mended), _time_audit(mended, pipelines=["export_nonstrict"])
     small, large = (
         _time_on_fresh_graphs(lambda module: check_pass(mended, module), nodes, 3)
         for nodes in (100, 1000)
     )
-    yield "100 nodes: `check_pass`, and an audit", f"{small:.3f} s, {min(seconds):.1f} s", ""
-    yield "`check_pass` / audit", f"1/{min(seconds) / small:.0f}", "at most 1/20"
+    yield "`check_pass` on 100 nodes", f"{small:.3f} s", ""
+    yield "`check_pass` / audit", f"1/{whole / small:.0f}", "at most 1/20"
+    yield "`check_pass` / audit of one pipeline", f"1/{export_only / small:.0f}", ""
     yield "`check_pass` on 1,000 nodes / on 100", f"{large / small:.1f}", "at most 12"
     ours, torchs = (_time_on_fresh_graphs(work, 5000, 2) for work in (mended, _propagate))
     yield "5,000 nodes: `keep_metadata`, and FakeTensorProp", f"{ours:.2f} s, {torchs:.2f} s", ""

@@ -54,6 +54,7 @@ def _judge_launch(
     has_extra = None not in allowed and not recorded <= allowed
     if lost or has_extra:
         frame = next((nodes[name][0].frame for name in lost or wanted), None)
+        is_of_alias = recorded and recorded <= _collect_traces(nodes, _find_aliases(nodes, lost))
         yield Finding(
             "kernel_stack_traces",
             "leaked" if not lost else "wrong" if has_extra else "missing",
@@ -65,9 +66,18 @@ def _judge_launch(
             file=frame.file if frame else None,
             line=frame.line if frame else None,
             graph=kernels.graph,
-            traits=(role,),
+            traits=(role, "alias-in-its-place") if is_of_alias else (role,),
             culprit=_COLLECTOR,
         )
+
+
+def _find_aliases(nodes: Nodes, names: list[str]) -> set[str]:
+    """Return the later nodes that hand on the memory of these."""
+    sharing = set(names)
+    for name, namesakes in nodes.items():
+        if any(sharing.intersection(node.aliases or ()) for node in namesakes):
+            sharing.add(name)
+    return sharing.difference(names)
 
 
 def _collect_traces(nodes: Nodes, names: Iterable[str]) -> set[StackTrace | None]:
