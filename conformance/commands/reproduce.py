@@ -133,9 +133,10 @@ def _reproduce_case(case: str, options: dict[str, Any], asked: _Request, runner:
     if pipeline != PROBE:
         check_pipeline_name(pipeline)
     environment = current_environment(runner.device)
-    cell = runner.run(
-        file, CellRequest(suite.case_id(file), pipeline, environment, suite.defects())
+    request = CellRequest(
+        suite.case_id(file), pipeline, environment, suite.defects(), every_origin=True
     )
+    cell = runner.run(file, request)
     sighting = Sighting(file, cell, _choose_finding(cell, asked.number, asked.defect), environment)
     script = write_script(sighting)
     _save_script(script, asked)

@@ -17,7 +17,13 @@ from conformance.judge.census import judge_census, judge_own_keys
 from conformance.judge.expect import applies, judge_expectation, select_for_device
 from conformance.judge.fields import added_fields, rules_at
 from conformance.judge.findings import Blame, list_repeat_traits
-from conformance.judge.nodes import GainedFields, Judged, count_coverage, judge_nodes
+from conformance.judge.nodes import (
+    GainedFields,
+    Judged,
+    count_coverage,
+    judge_nodes,
+    list_right_by_origin,
+)
 from conformance.judge.tying.claimed import add_claims
 from conformance.judge.tying.eager_index import EagerIndex
 from conformance.judge.tying.tied_stage import TiedStage
@@ -44,8 +50,13 @@ class _StageResult:
     symptoms: set[object]  # of the findings that are not about one node, ancestors' included
 
 
-def check_trace(trace: Trace, case: Case, boundary: Sequence[str] = ()) -> Checked:
-    """Tie every stage to eager, and apply the rules, the case's expectations and the account."""
+def check_trace(
+    trace: Trace, case: Case, boundary: Sequence[str] = (), *, every_origin: bool = False
+) -> Checked:
+    """Tie every stage to eager, and apply the rules, the case's expectations and the account.
+
+    With `every_origin`, each faulty node gets its `right_by_origin`.
+    """
     case = dataclasses.replace(case, expect=select_for_device(case.expect, trace.witness))
     ran = _count_forward_ops(trace.witness, range(len(trace.witness.steps)))
     checker = _Checker(trace, case, boundary)
@@ -60,7 +71,8 @@ def check_trace(trace: Trace, case: Case, boundary: Sequence[str] = ()) -> Check
         *report_open_items(account),
     )
     stages = tuple(
-        _strip_for_report(result.tied.stage, result.judged) for result in checker.results.values()
+        _strip_for_report(result.tied.stage, result.judged, every_origin)
+        for result in checker.results.values()
     )
     blamed = tuple(_add_circumstances(finding, trace) for finding in findings)
     coverages = tuple(checker.coverages)
@@ -205,11 +217,11 @@ def _judge_skipped_stages(trace: Trace, case: Case) -> Iterator[Finding]:
                 )
 
 
-def _strip_for_report(stage: Stage, judged: Iterable[Judged]) -> Stage:
+def _strip_for_report(stage: Stage, judged: Iterable[Judged], every_origin: bool) -> Stage:
     """Return the stage with each node's truth, and without what only the checks need."""
     nodes = iter(judged)
     graphs = tuple(
-        replace(graph, nodes=tuple(_add_truth(next(nodes)) for _ in graph.nodes))
+        replace(graph, nodes=tuple(_add_truth(next(nodes), every_origin) for _ in graph.nodes))
         for graph in stage.graphs
     )
     return replace(
@@ -224,7 +236,7 @@ def _strip_for_report(stage: Stage, judged: Iterable[Judged]) -> Stage:
     )
 
 
-def _add_truth(judged: Judged) -> GraphNode:
+def _add_truth(judged: Judged, every_origin: bool) -> GraphNode:
     subject = judged.subject
     truth = subject.truth
     added_keys = (key for field in added_fields().values() for key in field.keys)
@@ -244,4 +256,5 @@ def _add_truth(judged: Judged) -> GraphNode:
         true_frame=truth.frame if truth else None,
         true_callers=truth.frames[:-1] if truth and subject.tied.stage.parent is None else (),
         faulty=tuple(judged.faults),
+        right_by_origin=list_right_by_origin(judged) if every_origin else {},
     )

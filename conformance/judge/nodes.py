@@ -125,6 +125,16 @@ def _rank_by_faults(judged: Judged) -> tuple[int, ...]:
     )
 
 
+def list_right_by_origin(judged: Judged) -> dict[str, tuple[dict[str, object], ...]]:
+    """Return, for each rule that the node breaks, what would be right for each of its origins."""
+    subjects = [replace(judged.subject, truth=step) for step in judged.subject.origins.steps]
+    outcomes = {name: map(all_fields()[name].rule.judge, subjects) for name in judged.faults}
+    return {
+        name: tuple(dict(outcome.right) for outcome in its_own if isinstance(outcome, Fault))
+        for name, its_own in outcomes.items()
+    }
+
+
 def count_coverage(stage: str, judged: list[Judged]) -> Coverage:
     """Count the stage's tied, exempt and unjudged call nodes, and the outcomes of each rule."""
     calls = [judgement.subject for judgement in judged if judgement.subject.node.kind == "call"]

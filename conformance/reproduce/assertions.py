@@ -1,7 +1,9 @@
 """The statements that assert what a finding says should be true."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from string import Template
+from textwrap import indent
 
 from conformance.data.errors import InputError
 from conformance.data.results import RESULT_CHECKS, Finding
@@ -32,6 +34,13 @@ _CAPTURED = """
 calls = [n for g in graphs["forward"] for n in g.graph.nodes if n.op.startswith("call")]
 assert calls, "nothing was captured"
 """
+_ANY_ORIGIN = """
+agrees = []
+for expected in allowed:  # the node stands for several calls, and may name any of them
+$read
+    agrees.append($holds)
+assert any(agrees), f"the $key of {node} is {actual}, not any of {allowed}"
+"""
 _PROBE = """
 assert actual == case.expected, f"{actual!r} is not {case.expected!r}"
 """
@@ -45,24 +54,32 @@ class Assertion:
     fix: str = ""  # puts the right value in place, after which they must pass
     key: str = ""  # of `node.meta`, if they are about a node
     expected: str = ""  # the source of the value that they then compare it with
+    variable: str = "expected"  # that holds this value; `allowed` if it is a list to choose from
 
     @property
     def text(self) -> str:
-        return f"expected = {self.expected}\n{self.statements}" if self.key else self.statements
+        return (
+            f"{self.variable} = {self.expected}\n{self.statements}" if self.key else self.statements
+        )
 
 
-def write_assertion(finding: Finding, *, is_one_file: bool = True) -> Assertion:
+def write_assertion(
+    finding: Finding, also_right: Sequence[Mapping[str, object]] = (), *, is_one_file: bool = True
+) -> Assertion:
     """Return the assertion for a finding, or raise an InputError if it can have none.
 
-    `is_one_file` says that all of the model's code is in the script.
+    `also_right` has what `finding.right` would be for the other origins of its node. `is_one_file`
+    says that all of the model's code is in the script.
     """
-    found = _about_node(finding, is_one_file) if finding.node else _about_stage(finding)
+    found = _about_node(finding, also_right, is_one_file) if finding.node else _about_stage(finding)
     if found is None:
         raise InputError(f"no script can be written for this finding: {describe_finding(finding)}")
     return found
 
 
-def _about_node(finding: Finding, is_one_file: bool) -> Assertion | None:
+def _about_node(
+    finding: Finding, also_right: Sequence[Mapping[str, object]], is_one_file: bool
+) -> Assertion | None:
     if finding.check == OWN_KEYS:  # the key has no rule, so any value will do
         key = repr(finding.message)
         message = 'f"{node} has only the keys {list(node.meta)}"'
@@ -76,6 +93,13 @@ def _about_node(finding: Finding, is_one_file: bool) -> Assertion | None:
         _fill(code, key=key, is_model_file=own)
         for code in (script.read, script.holds, script.write)
     )
+    allowed = dict.fromkeys(
+        repr(right[key]) for right in (finding.right, *also_right) if key in right
+    )
+    if len(allowed) > 1:
+        statements = _fill(_ANY_ORIGIN, read=indent(read, "    "), holds=holds, key=key)
+        fix = f"expected = allowed[0]\n{write}"
+        return Assertion(statements, fix, key, f"[{', '.join(allowed)}]", "allowed")
     message = f'f"the {key} of {{node}} is {{actual}}, not {{expected}}"'
     return Assertion(f"{read}\nassert {holds}, {message}", write, key, repr(value))
 

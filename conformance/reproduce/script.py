@@ -96,7 +96,9 @@ class CaseWriter:
             raise InputError(
                 "for a flow, a script can only show an error or a node of a stage's first graph"
             )
-        return write_assertion(finding, is_one_file=self.source.files.issuperset(own))
+        node = find_node(self.cell, finding)[1]
+        also_right = node.right_by_origin.get(finding.check, ()) if node else ()
+        return write_assertion(finding, also_right, is_one_file=self.source.files.issuperset(own))
 
     def write_steps(self, findings: Sequence[Finding], *, restoring: bool = False) -> str:
         """Write the body of a function that compiles as far as the stage of these findings.

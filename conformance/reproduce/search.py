@@ -90,7 +90,7 @@ class Search:
         # Trials are judged by the shipped entries and as a suite is, whatever the audit asked:
         # under `--only` or `--strict`, `known` would not tell one defect from another.
         self._request = request = CellRequest(
-            cell.case, cell.pipeline, environment, defects_with(None)
+            cell.case, cell.pipeline, environment, defects_with(None), every_origin=True
         )
         alone = Cell(cell.case, cell.pipeline, Status.FAILED, (finding,))
         alone = judge_cell(alone, request.defects, environment, request.question)

@@ -45,7 +45,9 @@ def write_test(sighting: Sighting) -> Reproducer:
 def _write_class(writer: CaseWriter, asserted: Asserted) -> str:
     """Write the class: a method that checks each key of `meta`, and a test for each graph."""
     helpers = {
-        assertion.key: _write_helper(assertion) for _, assertion in asserted if assertion.key
+        (assertion.key, assertion.variable): _write_helper(assertion)
+        for _, assertion in asserted
+        if assertion.key
     }
     groups: dict[str, Asserted] = defaultdict(list)
     for finding, assertion in asserted:
@@ -68,12 +70,14 @@ def _test_name(finding: Finding) -> str:
 
 def _write_helper(assertion: Assertion) -> str:
     body = _write_subtest(assertion, f"node=node.name, key={assertion.key!r}")
-    return f"def check_{_signature(assertion, 'self, node, expected')}:\n{indent(body, _STEP)}"
+    signature = _signature(assertion, f"self, node, {assertion.variable}")
+    return f"def check_{signature}:\n{indent(body, _STEP)}"
 
 
 def _signature(assertion: Assertion, arguments: str) -> str:
     graphs = ", graphs" if re.search(r"\bgraphs\b", assertion.statements) else ""
-    return f"{re.sub(r'[^A-Za-z0-9_]', '_', assertion.key)}({arguments}{graphs})"
+    among = "_among" if assertion.variable == "allowed" else ""
+    return f"{re.sub(r'[^A-Za-z0-9_]', '_', assertion.key)}{among}({arguments}{graphs})"
 
 
 def _write_checks(writer: CaseWriter, group: Asserted) -> Iterator[str]:

@@ -53,6 +53,7 @@ class CellRequest:
     # The witnesses of the case's other cells. Unless this is None, the cell sends any new one.
     watched: Sequence[SharedWitness] | None = None
     question: Question = field(default_factory=Question)
+    every_origin: bool = False  # faulty nodes get their `right_by_origin`, for a reproducer
 
 
 def judge_claims(name: str, trace: Trace, sources: dict[str, str], question: Question) -> Cell:
@@ -148,7 +149,7 @@ def _run_case(case: Case, request: CellRequest) -> Cell:
         return replace(_unsupported(request, error), account=tuple(owed))
     for stage in trace.stages:
         _require_intact_cache(str(stage.raised))
-    checked = check_trace(trace, case, request.question.boundary)
+    checked = check_trace(trace, case, request.question.boundary, every_origin=request.every_origin)
     if request.pipeline == "eager":
         _require_repeatable(checked)
     return Cell(

@@ -50,9 +50,30 @@ def spoil(module):
 case = Case(Net, lambda: (torch.randn(2, 3),), passes={{"{stage}": [spoil]}})
 """
 
+FUSED = """
+import torch
+from conformance import Case
+
+def model(x):
+    y = x.sin()
+    z = y.relu()
+    return z.cos()
+
+def fuse(module):
+    x, sin, relu, cos, _ = module.graph.nodes
+    with module.graph.inserting_after(relu):
+        fused = module.graph.call_function(lambda x: x.sin().relu(), (x,))
+    fused.meta = {**relu.meta, "stack_trace": cos.meta["stack_trace"]}
+    relu.replace_all_uses_with(fused)
+    module.graph.erase_node(relu)
+    module.graph.erase_node(sin)
+
+case = Case(lambda: model, lambda: (torch.randn(3),), passes={"captured": [fuse]})
+"""
+
 
 def script_for(file, pipeline, is_wanted):
-    request = CellRequest("case", pipeline, ENVIRONMENT, SUITE.defects())
+    request = CellRequest("case", pipeline, ENVIRONMENT, SUITE.defects(), every_origin=True)
     cell = Runner("cpu", Limits()).run(file, request, worth_warming=True)
     finding = next(filter(is_wanted, cell.findings), None)
     assert finding, (cell.reason, cell.findings)
@@ -148,6 +169,15 @@ def test_a_script_passes_once_the_fault_is_mended(pipeline, stage, check, damage
     script = script_for(file, pipeline, lambda f: (f.check, f.stage) == (check, "pass:spoil"))
     assert outcome(script, tmp_path / "script.py").startswith("AssertionError")
     assert outcome(script.replace(damage, "pass"), tmp_path / "mended.py") == "passes"
+
+
+def test_a_fused_node_may_name_any_of_its_lines(tmp_path):
+    file = write(tmp_path / "fused.py", FUSED)
+    script = script_for(file, "dynamo", lambda f: f.check == "stack_trace")
+    assert "not any of" in outcome(script, tmp_path / "script.py")
+    for origin in ("sin", "relu"):
+        mended = script.replace("cos.meta[", f"{origin}.meta[")
+        assert outcome(mended, tmp_path / f"like_{origin}.py") == "passes"
 
 
 def test_a_script_goes_on_with_what_a_pass_returns(tmp_path):

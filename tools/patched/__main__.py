@@ -28,12 +28,6 @@ STEPS = ("alone", "tests", "suite")
 WITHOUT_TEST = {
     "extern-kernel-mapped-to-an-alias": "`reproduce` writes no script about a kernel's nodes",
     "kernel-claims-its-producers": "`reproduce` writes no script about a kernel's nodes",
-    "mode-wrapper-loses-metadata": (
-        "eager runs no op for a wrapper, and the test demands one of the lines that would be true"
-    ),
-    "no-op-removal-overwrites-producer": (
-        "its nodes stand for two calls, and the test demands the line of the one that a fix drops"
-    ),
 }
 
 
