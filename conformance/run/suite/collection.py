@@ -134,7 +134,7 @@ class Collection:
     def _is_wanted(self, case: SelectedCase, pipeline: str) -> bool:
         if self.options.cells and (case.id, pipeline) not in self.options.cells:
             return False
-        return self.baselines[case.suite].is_wanted(case.id, pipeline)
+        return self.baselines[case.suite].history.is_wanted(case.id, pipeline)
 
     def _asked_pipelines(self, description: Description) -> list[str]:
         asked = self.options.pipelines

@@ -95,7 +95,7 @@ class Results:
             for records in self.run.records
         }
         ran = [(cell, by_suite[self._cases[cell.case].suite]) for cell in whole.cells]
-        cells = tuple(cell for cell, baselines in ran if not baselines.is_unrelated(cell))
+        cells = tuple(cell for cell, baselines in ran if not baselines.history.is_unrelated(cell))
         defects = chain(*(records.defects for records in self.run.records))
         self.report = add_defects(replace(whole, cells=cells), defects)
         self.notes += dict.fromkeys(baselines.comparison for _, baselines in ran)
@@ -109,7 +109,7 @@ class Results:
         except InputError as error:
             self.error, session.exitstatus = error, pytest.ExitCode.USAGE_ERROR
         if self.options.defect and self.report.cells:
-            if count := sum(baselines.lacks_record(cell) for cell, baselines in ran):
+            if count := sum(baselines.history.lacks_record(cell) for cell, baselines in ran):
                 self.notes.append(_UNRECORDED.format(cells=format_count(count, "cell")))
             self.notes += defect_lines(self.report, self.options.defect)
 
