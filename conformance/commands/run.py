@@ -47,7 +47,7 @@ from conformance.run.suite.launch import run_session
 @click.option(
     "--allow-drift", is_flag=True, help="Let snapshots differ if this torch has none recorded."
 )
-@click.option("--strict", is_flag=True, help="Fail on known defects too.")
+@shared.strict_option
 @click.option("--shard", metavar="I/N", help="Run the I-th of N equal parts.")
 @click.option("--shuffle", type=int, metavar="SEED", help="Run the cells in a random order.")
 @shared.root_option

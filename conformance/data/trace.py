@@ -197,7 +197,7 @@ class GraphNode(Plain, frozen=True):
     true_callers: tuple[Frame, ...] = ()  # the lines that led to it; only in the first stage
     faulty: tuple[str, ...] = ()  # the rules that it breaks, here first or by inheritance
     tie: str = ""  # how it was tied, or why it was not
-    # By rule that it breaks, `Finding.right` for each of its origins. Only `reproduce` asks for it.
+    #: By rule that it breaks, `Finding.right` for each origin. For `reproduce`, and in no report.
     right_by_origin: dict[str, tuple[dict[str, Any], ...]] = {}
 
     @property
