@@ -120,3 +120,21 @@ jobs:
         with:
           name: cuda
           path: reports/
+
+  # A pull request shows no checks of a dispatched run, as upstream.yml starts one, but it shows a
+  # status of its commit. This job alone may write one, and it runs none of the repository's code.
+  status:
+    if: ${{ always() && github.event_name == 'workflow_dispatch' }}
+    needs: [checks, releases, cpu, cuda]
+    runs-on: ubuntu-latest
+    timeout-minutes: 5
+    permissions:
+      statuses: write
+    steps:
+      - run: >-
+          gh api "repos/$GITHUB_REPOSITORY/statuses/$GITHUB_SHA" -f context="CI (dispatched)" -f state="$STATE"
+          -f target_url="$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/actions/runs/$GITHUB_RUN_ID"
+        env:
+          GH_TOKEN: ${{ github.token }}
+          # `cuda` is skipped where there is no GPU runner.
+          STATE: ${{ contains(needs.*.result, 'failure') && 'failure' || contains(needs.*.result, 'cancelled') && 'error' || 'success' }}

@@ -78,5 +78,6 @@ jobs:
           else
             gh pr create --head "$BRANCH" --title "$TITLE" --body-file reports/upstream.md
           fi
-          # What this token pushes starts no workflow, but a dispatch does, on the same commit.
+          # What this token pushes starts no workflow without approval, but a dispatch does. CI then
+          # reports to the commit, as a dispatched run's own checks do not appear on a pull request.
           gh workflow run ci.yml --ref "$BRANCH"
