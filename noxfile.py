@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import runpy
 import shutil
 import subprocess
@@ -31,6 +32,8 @@ DAMAGED_TOOLCHAINS = "tests/capture/test_toolchains.py"
 TORCHAO_READERS = sorted(map(str, Path("cases/readers").glob("torchao_*.py")))
 SIMULATED_TESTS = ["tests/run/test_isolation.py", "tests/simulated"]
 
+_NAMES_AN_INDEX = re.compile(r"[^=]*(index|find.links|torch.backend)", re.IGNORECASE)
+_LIST_PIP_SETTINGS = ("-m", "pip", "config", "list")
 _WHERE = "import sysconfig as s; print(s.get_config_var('SOABI'), s.get_path('purelib'))"
 
 
@@ -54,7 +57,9 @@ def share_libraries(session: nox.Session, torch: str | None, *, cuda: bool) -> N
     if not isinstance(where, str):  # --no-install
         return
     abi, site_packages = where.splitlines()[-1].split(maxsplit=1)
-    digest = hashlib.sha256(repr((abi, torch, LIBRARIES)).encode()).hexdigest()[:12]
+    digest = hashlib.sha256(
+        repr((abi, torch, LIBRARIES, index_settings(session))).encode()
+    ).hexdigest()[:12]
     folders = {build: session.cache_dir.resolve() / f"{digest}-{build}" for build in BUILDS}
     usable = [folders["cuda"]] if cuda else list(folders.values())
     if not any(path.exists() for path in usable):
@@ -66,6 +71,15 @@ def share_libraries(session: nox.Session, torch: str | None, *, cuda: bool) -> N
             "`pip config list` shows the index; PyPI's build for Linux has CUDA"
         )
     Path(site_packages, "shared-packages.pth").write_text(f"{folder}\n", encoding="utf-8")
+
+
+def index_settings(session: nox.Session) -> list[str]:
+    """Return pip's and uv's settings that say where packages come from, and so in which build."""
+    settings = [f"{name}={value}" for name, value in os.environ.items() if name.startswith("UV_")]
+    if session.venv_backend != "uv":  # whose environments have no pip
+        of_pip = session.run_install("python", *_LIST_PIP_SETTINGS, silent=True, log=False)
+        settings += str(of_pip).splitlines()
+    return sorted(line for line in settings if _NAMES_AN_INDEX.match(line))
 
 
 def torch_requirements(torch: str | None, *, cuda: bool) -> list[str]:
@@ -119,9 +133,8 @@ def cuda(session: nox.Session) -> None:
         stop = session.error if os.environ.get("CONFORMANCE_REQUIRE_CUDA") == "1" else session.skip
         stop(f"no CUDA GPU: {reason}")
     install(session, cuda=True)
-    # Until a GPU has a baseline, it is compared with the simulator's snapshots.
-    drift = [] if "cuda" in RECORDED["releases"] else ["--allow-drift"]
-    run_conformance(session, "run", "--device", "cuda", *drift)
+    # The machine may bring its own torch. The flag has no effect on one that a GPU has recorded.
+    run_conformance(session, "run", "--device", "cuda", "--allow-drift")
 
 
 def why_no_gpu() -> str | None:
