@@ -83,7 +83,7 @@ def command(
             print_report(console, report, verbose=verbose)
         for note in finished.notes:
             say(console, note)
-    if finished.error:  # from writing snapshots or entries; the report is still whole
+    if finished.error:  # from collecting, or from writing snapshots or entries
         raise finished.error
     if not report.cells and not report.partial:
         raise _nothing_selected(options, shard, report.environment.torch)

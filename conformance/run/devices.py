@@ -1,6 +1,7 @@
 """Whether cells can run here, and on that device. A run never falls back to another one."""
 
 import os
+import platform
 import subprocess
 import sys
 from functools import cache
@@ -29,6 +30,19 @@ def require_posix() -> None:
             "running cells needs fork and process groups, which this system lacks: "
             "use Linux or macOS, or WSL on Windows"
         )
+
+
+def require_torch_compile() -> None:
+    """Raise if torch refuses to compile on this Python. Only call it where torch is imported."""
+    import torch
+
+    try:
+        torch.compile(backend="eager")  # given no model, it only checks
+    except RuntimeError as refusal:
+        raise InputError(
+            f"torch {torch.__version__} cannot compile on Python {platform.python_version()}: "
+            f"use another Python or another torch. It says: {refusal}"
+        ) from None
 
 
 @cache

@@ -13,6 +13,7 @@ from conformance.data.messages import SharedWitness, listening, notify
 from conformance.data.options import Limits
 from conformance.data.results import Cell, Status
 from conformance.run.cell import CellRequest, run_cell, run_file
+from conformance.run.devices import require_torch_compile
 from conformance.run.forking import start_method
 from conformance.run.isolation import Process, ProcessResult, run_isolated
 from conformance.run.loading import Description, describe_file, load_case
@@ -35,7 +36,12 @@ class Runner:
 
         For CUDA, only the imports are done.
         """
-        import_torch(self.device)
+        try:
+            import_torch(self.device)
+        except Exception:
+            require_torch_compile()  # the better explanation, if it applies
+            raise
+        require_torch_compile()
         if self.device == "cpu" and start_method(self.device) == "fork":
             for pipeline in pipelines:
                 warm(pipeline)

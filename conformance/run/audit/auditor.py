@@ -37,7 +37,7 @@ from conformance.run.forking import why_not_fork_caller
 from conformance.run.isolation import Process, ProcessResult, run_isolated
 from conformance.run.runner import Runner
 from conformance.run.side_by_side import run_side_by_side
-from conformance.run.warm import import_hooked_modules, import_torch
+from conformance.run.warm import import_hooked_modules
 
 T = TypeVar("T")
 
@@ -160,7 +160,10 @@ def _take_report(job: _Job, outcome: ProcessResult[Report | InputError]) -> Repo
 
 def _coordinate(job: _Job) -> Report | InputError:
     """Prepare the model, and run its cells. This is the process that the caller starts."""
-    import_torch(job.device)
+    try:
+        Runner(job.device, job.limits).warm()
+    except InputError as error:
+        return error
     remarks: list[Remark] = []
     with _building_header(job), listening(Remark, remarks.append):
         own_backends = _prepare(job)

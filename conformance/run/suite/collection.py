@@ -161,7 +161,10 @@ class CaseFile(pytest.File):
         self.addfinalizer(self.process.close)
 
     def collect(self) -> Iterator[pytest.Item]:
-        description, case = self.collection.describe(self.case.file), self.case.id
+        try:
+            description, case = self.collection.describe(self.case.file), self.case.id
+        except InputError as error:  # about this torch, as an error in the file is described
+            raise self.CollectError(str(error)) from None
         self.collection.offered[case] = self.collection.pipelines(self.case, description)
         for pipeline in self.collection.offered[case]:
             item = CellItem.from_parent(self, case=case, pipeline=pipeline, description=description)

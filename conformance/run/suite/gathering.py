@@ -54,7 +54,7 @@ class Results:
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:  # not a case's fault, which is a cell, but the harness's on this torch
-            self.notes.append(report.longreprtext)
+            self.error = InputError(report.longreprtext)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self._selected.update(item.nodeid for item in session.items)

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
+from conformance.run.devices import require_torch_compile
 from conformance.run.watch.spool import Spool
 from conformance.torch_internals.late_hooks import after_imports
 from conformance.torch_internals.patching import patched
@@ -49,6 +50,7 @@ class _ProcessWatch:
         self._exit = os._exit
 
     def begin(self) -> None:
+        require_torch_compile()
         from conformance.run.watch.follower import ProcessFollower
 
         self._follower = ProcessFollower(self._spool)
