@@ -40,7 +40,7 @@ from conformance.torch_internals.control_flow import plain_control_flow
 from conformance.torch_internals.distributed import device_mesh
 from conformance.torch_internals.features import require
 from conformance.torch_internals.hooks import hooked, verifying_hooks
-from conformance.torch_internals.settings import configured, surroundings
+from conformance.torch_internals.settings import in_this_thread, surroundings
 from conformance.torch_internals.source_files import describe_exception, is_user_file
 
 _PREDICATES = ("is_compiling", "is_exporting")
@@ -235,7 +235,7 @@ def run_probe(probe: Probe, device: str) -> str:
     """Run a probe, and return the `stable_repr` of its result."""
     require(probe.requires, device)
     seed(0)
-    with configured(probe.config), on_device(device):
+    with in_this_thread(probe.config), on_device(device):
         try:
             return stable_repr(probe.run())
         except (InputError, UnsupportedError, MemoryError):

@@ -26,10 +26,11 @@ _CONFIGS = {
 }
 
 # A case's own `config` overrides these. docs/reference/architecture.md gives the reason for each.
+_NO_WORKERS: Mapping[str, object] = {"inductor.compile_threads": 1}
 HARNESS_CONFIG: Mapping[str, object] = {
     "inductor.fallback_random": True,
     "inductor.trace.provenance_tracking_level": 1,
-    "inductor.compile_threads": 1,
+    **_NO_WORKERS,
 }
 # For pipelines that edit a graph after its cache key is made. Their kernels must not be saved.
 NO_GRAPH_CACHES: Mapping[str, object] = {
@@ -118,15 +119,24 @@ def global_settings() -> tuple[object, ...]:
 
 
 @contextmanager
+def in_this_thread(config: Mapping[str, object]) -> Iterator[None]:
+    """Apply these settings, and keep torch from handing work to other threads and processes.
+
+    Every cell runs so. On a GPU, Inductor would start a process for each core, and autograd would
+    run the backward in a thread that has neither our stack nor our settings.
+    """
+    with configured({**_NO_WORKERS, **config}), torch.autograd.set_multithreading_enabled(False):
+        yield
+
+
+@contextmanager
 def surroundings(case: Case, *, keeps_caches: bool = False) -> Iterator[None]:
     """Apply the case's config, grad mode and `context`.
 
     This goes around eager and the compilation alike, or they would not compute the same.
     """
     caches = {} if keeps_caches else NO_GRAPH_CACHES
-    with configured({**HARNESS_CONFIG, **caches, **case.config}), ExitStack() as stack:
-        # A GPU's backward would run in another thread, which has neither our stack nor settings.
-        stack.enter_context(torch.autograd.set_multithreading_enabled(False))
+    with in_this_thread({**HARNESS_CONFIG, **caches, **case.config}), ExitStack() as stack:
         if case.inference:
             stack.enter_context(torch.no_grad())
         own = ExitStack()  # apart, so that it is not shown errors, which it could swallow
