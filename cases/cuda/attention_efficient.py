@@ -1,17 +1,23 @@
-"""The value of memory-efficient attention has that kernel's layout, and not that of its inputs."""
+"""Memory-efficient attention, which a GPU takes for float32, has its own layout and its seed."""
 
-from _attention import ATTENTION, Attention, heads
+import torch
+from _attention import ATTENTION, WITH_BACKWARD, Attention, heads
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from conformance import Case, Node
 
+CALL = "scaled_dot_product_attention"
+OP = "_scaled_dot_product_efficient_attention"
+STRIDES = [8192, 64, 128, 1]  # of the kernel's result, and not of its inputs
+
 case = Case(
     model=Attention,
-    inputs=heads,
+    inputs=lambda: heads(torch.float32),
     requires=["cuda"],
-    pipelines=["eager", "dynamo", "export_strict", "export_nonstrict"],
-    # Later graphs hold the kernel's seed, whose device torch cannot know while it traces.
-    stop_after=["captured"],
     context=lambda: sdpa_kernel(SDPBackend.EFFICIENT_ATTENTION),
-    expect=[Node("scaled_dot_product_attention", count=1, strides=[8192, 64, 128, 1], **ATTENTION)],
+    expect=[
+        Node(CALL, stage=["captured", "pre_grad"], count=1, strides=STRIDES, **ATTENTION),
+        Node(OP, stage=WITH_BACKWARD, count=1, **ATTENTION),
+        Node(f"{OP}_backward", stage=WITH_BACKWARD, count=1, backward_of=OP, **ATTENTION),
+    ],
 )

@@ -8,5 +8,9 @@ case = Case(
     model=Waves,
     inputs=rows,
     pipelines=["aot_inductor"],
-    expect=[Kernel(["sin", "mul", "add", "cos"])],
+    expect=[
+        Kernel(["sin", "mul", "add", "cos"], device="cpu"),
+        # On a GPU, Inductor takes the bias out of `addmm`, and this kernel reads and adds it.
+        Kernel(["attribute", "add", "sin", "mul", "add", "cos"], device="cuda"),
+    ],
 )

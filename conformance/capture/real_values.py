@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from msgspec.structs import replace
@@ -11,11 +12,20 @@ from conformance.capture.lineage.meta_functions import run_on_fakes
 from conformance.capture.program import Instruction, Program
 from conformance.data.plain import leaves
 from conformance.data.trace import Culprit, GraphNode, TensorType, WrongSize
-from conformance.judge.tensor_types import is_same_type
+from conformance.judge.tensor_types import is_same_shape, is_same_type
 from conformance.torch_internals.symbols import Bindings
-from conformance.torch_internals.tensors import declared_type, storages_of
+from conformance.torch_internals.tensors import declared_type, is_same_memory, storages_of
 
 Key = tuple[Program, str]
+
+
+@dataclass(frozen=True)
+class _Mistyped:
+    """A real tensor whose dtype, shape or device a meta function has got wrong."""
+
+    tensor: Any
+    declared: TensorType | None
+    meta_function: Culprit
 
 
 class RealValues:
@@ -25,6 +35,7 @@ class RealValues:
         self._wrong_sizes: dict[Key, dict[WrongSize, None]] = defaultdict(dict)
         self._aliases: dict[Key, tuple[str, ...] | None] = {}
         self._meta_functions: dict[Key, Culprit | None] = {}
+        self._mistyped: list[_Mistyped] = []
 
     def note(
         self,
@@ -43,10 +54,27 @@ class RealValues:
         if is_first:
             inputs = {name: values[node] for name, node in each.inputs.items()}
             self._aliases[key] = _aliased(result, inputs)
-            if each.is_plain_call and self._is_wrong(program, each, result):
-                # Twice, as a second call gets its answer from the cache of fake results.
-                tries = (_meta_function(program, each, result, values) for _ in range(2))
-                self._meta_functions[key] = next(filter(None, tries), None)
+            self._meta_functions[key] = self._find_meta_function(program, each, result, values)
+
+    def _find_meta_function(
+        self, program: Program, call: Instruction, result: Any, values: Mapping[fx.Node, Any]
+    ) -> Culprit | None:
+        """Return the meta function that is the reason why a node's `val` is wrong, if one is."""
+        declared = program.by_name[call.name].val or ()
+        for known in self._mistyped:  # a getitem or a backward's input only hands such a tensor on
+            if declared == (known.declared,) and is_same_memory(result, known.tensor):
+                return known.meta_function
+        if not (call.is_plain_call and self._is_wrong(program, call, result)):
+            return None
+        # Twice, as a second call gets its answer from the cache of fake results.
+        tries = (_meta_function(program, call, result, values) for _ in range(2))
+        if function := next(filter(None, tries), None):
+            self._mistyped += (
+                _Mistyped(tensor, type_, function)
+                for tensor, type_ in zip(leaves(result), declared, strict=False)
+                if not is_same_shape(type_, declared_type(tensor))
+            )
+        return function
 
     def _is_wrong(self, program: Program, each: Instruction, result: Any) -> bool:
         node, key = program.by_name[each.name], (program, each.name)

@@ -177,7 +177,7 @@ class GraphNode(Plain, frozen=True):
     holds: tuple[str, ...] = ()  # an input's real identity, such as "parameter lin.weight"
     aliases: tuple[str, ...] | None = None  # the inputs whose memory it shares; None if not known
     wrong_sizes: tuple[WrongSize, ...] = ()
-    meta_function: Culprit | None = None  # its op's, if that gives the same wrong `val`
+    meta_function: Culprit | None = None  # the one that gives this same wrong `val`
 
     # Where it came from, as `capture/lineage/` observed while the graph was built.
     id: int = 0  # unique in the cell

@@ -9,6 +9,8 @@ import triton
 import triton.language as tl
 from running import case_text, read_cells
 from support import conformance, write
+from torch._inductor import aoti_compile_and_package, aoti_load_package
+from torch._subclasses import FakeTensorMode
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 from triton.language.extra import libdevice
@@ -56,6 +58,28 @@ def misspelt_instruction(pointer):
 def test_what_it_cannot_run_raises_with_its_name(launch, name):
     with pytest.raises(UnsupportedError, match=f"the simulated GPU cannot run {name}"):
         launch()
+
+
+def test_a_package_of_aot_inductor_runs_its_kernels_and_products(tmp_path):
+    class Products(torch.nn.Module):
+        def forward(self, x):
+            return torch.addmm(x[0, 0], (x @ x).sum(0), x[1], beta=2), (x[0] @ x[1]).tanh()
+
+    x = torch.randn(2, 3, 3, device="cuda")
+    program = torch.export.export(Products(), (x,))
+    package = aoti_compile_and_package(program, package_path=str(tmp_path / "a.pt2"))
+    torch.testing.assert_close(aoti_load_package(package)(x), Products()(x))
+
+
+def test_efficient_attention_gives_its_seed_on_the_cpu_against_its_meta_function():
+    def devices():
+        heads = [torch.ones(1, 1, 8, 8, device="cuda")] * 3
+        results = torch.ops.aten._scaled_dot_product_efficient_attention(*heads, None, False)
+        return [result.device.type for result in results]
+
+    assert devices() == ["cuda", "cuda", "cpu", "cpu"]
+    with FakeTensorMode():
+        assert devices() == ["cuda"] * 4
 
 
 def test_a_cell_that_it_cannot_run_is_unsupported_and_all_says_simulated(tmp_path):

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from tools.project import run
-from tools.simulator.build import REPOSITORY, RUNTIME, SOURCES, build
+from tools.simulator.build import REPOSITORY, RUNTIME, SOURCES, build, cuda_headers
 
 
 def environment(libraries: Path) -> dict[str, str]:
@@ -19,8 +19,10 @@ def environment(libraries: Path) -> dict[str, str]:
         "LD_PRELOAD": _prepended("LD_PRELOAD", RUNTIME),
         "LD_LIBRARY_PATH": _prepended("LD_LIBRARY_PATH", libraries),
         "PYTHONPATH": _prepended("PYTHONPATH", SOURCES / "startup", REPOSITORY),
-        # So that no result depends on whether this machine has the CUDA toolkit.
+        # What AOTInductor needs of the CUDA toolkit, whether or not this machine has one.
         "CUDA_HOME": str(libraries),
+        "CPLUS_INCLUDE_PATH": _prepended("CPLUS_INCLUDE_PATH", *cuda_headers()),
+        "LIBRARY_PATH": _prepended("LIBRARY_PATH", libraries),
         # Inductor's own launcher would hand a kernel's machine code straight to the driver.
         "TORCHINDUCTOR_USE_STATIC_CUDA_LAUNCHER": "0",
         # A kernel that another process has compiled comes back without its Python function.

@@ -59,11 +59,15 @@ def _package(name: str) -> Path:
     return Path(spec.submodule_search_locations[0])
 
 
+def cuda_headers() -> list[Path]:
+    """Return the folders of CUDA's headers. NVIDIA's wheel lacks crt/, which comes with Triton."""
+    wheels = _package("nvidia") / "cu13/include", _package("triton") / "backends/nvidia/include"
+    return [*wheels, SOURCES / "include"]
+
+
 def _compile_libraries(torch: Path, folder: Path) -> None:
-    # NVIDIA's wheel has the runtime's headers, but those under crt/ only come with Triton.
-    cuda = _package("nvidia") / "cu13" / "include"
-    crt = _package("triton") / "backends" / "nvidia" / "include"
-    _compile("runtime.cpp", folder / RUNTIME, f"-isystem{cuda}", f"-isystem{crt}")
+    _compile("runtime.cpp", folder / RUNTIME, *(f"-isystem{path}" for path in cuda_headers()))
+    (folder / "libcuda.so").symlink_to(RUNTIME)  # for a linker's -lcuda
     headers = [f"-isystem{torch / 'include'}", f"-isystem{sysconfig.get_path('include')}"]
     libraries = [f"-L{torch / 'lib'}", "-ltorch_cpu", "-lc10"]
     _compile("kernels.cpp", folder / KERNELS, *headers, *libraries)

@@ -1,10 +1,11 @@
 """CUDA ops that the CPU lacks, or whose results have other types there, made from other ops.
 
 Their values are computed here. Their shapes, dtypes and strides are what torch's meta functions
-say, so the simulator cannot tell if those are wrong about a real kernel.
+say, so the simulator cannot tell if those are wrong about a real kernel, but for one known case.
 """
 
 import math
+import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -94,9 +95,9 @@ def _scores(call: SimpleNamespace) -> Tensor:
     return scores
 
 
-def _dropout(call: SimpleNamespace, seed: Tensor | None, weights: Tensor) -> Tensor | float:
+def _dropout(call: SimpleNamespace, seed: Tensor, weights: Tensor) -> Tensor | float:
     """The factor of each weight. As on a GPU, the backward draws it again from the same seed."""
-    if seed is None or not call.dropout_p:
+    if not call.dropout_p:
         return 1.0
     generator = torch.Generator("cuda").manual_seed(int(seed.flatten()[0]))
     draws = torch.rand(weights.shape, generator=generator, device="cuda")
@@ -104,11 +105,31 @@ def _dropout(call: SimpleNamespace, seed: Tensor | None, weights: Tensor) -> Ten
 
 
 def _attention(seed_at: int, call: SimpleNamespace) -> list[Tensor | None]:
-    """Compute the output and the seed. Results that only a real backward reads stay zero."""
-    seed = torch.randint(2**31, (), device="cuda") if call.dropout_p else None
+    """Compute the output, seed and offset. Other results, which only a backward reads, stay zero.
+
+    Without dropout a real kernel leaves the last two unwritten, so they differ from call to call.
+    """
+    if call.dropout_p:
+        seed, offset = torch.randint(2**31, (2,), device="cuda")
+    else:
+        seed, offset = torch.tensor([secrets.randbits(31), secrets.randbits(31)], device="cuda")
     weights = aten._safe_softmax(_scores(call), -1)
     output = weights * _dropout(call, seed, weights) @ _per_query_head(call, call.value)
-    return [output, *[None] * (seed_at - 1), seed]
+    return [output, *[None] * (seed_at - 1), seed, offset]
+
+
+def _efficient_attention(*args: Any, **kwargs: Any) -> tuple[Tensor, ...]:
+    """Give the seed and the offset on the CPU, unless a CUDA graph is being recorded.
+
+    Here the kernel and its meta function disagree: see "Note [Seed and Offset Device]" in torch's
+    aten/src/ATen/native/transformers/cuda/attention.cu.
+    """
+    op = aten._scaled_dot_product_efficient_attention.default
+    output, log_sum_exp, seed, offset = _computed(op, partial(_attention, 2), *args, **kwargs)
+    if not torch.cuda.is_current_stream_capturing():
+        with _unseen():
+            seed, offset = seed.cpu(), offset.cpu()
+    return output, log_sum_exp, seed, offset
 
 
 def _attention_backward(call: SimpleNamespace) -> list[Tensor]:
@@ -147,16 +168,20 @@ def _embedding_bag(call: SimpleNamespace) -> list[Tensor]:
     return [rows.new_zeros(len(starts), rows.shape[1]).index_add(0, bag_of, rows), bag_of, sizes]
 
 
+def _computed_by(name: str, values: Values) -> tuple[str, Callable[..., Any]]:
+    return f"aten::{name}", partial(_computed, getattr(aten, name).default, values)
+
+
 def _cuda_ops() -> Iterator[tuple[str, Callable[..., Any]]]:
     for name in _WIDER_ON_A_GPU:
         yield name, partial(decomposed, name)
     for name in ("_embedding_bag", "_embedding_bag_forward_only"):
-        yield f"aten::{name}", partial(_computed, getattr(aten, name).default, _embedding_bag)
-    for kind, seed_at in (("flash", 6), ("efficient", 2), ("cudnn", 6)):
-        forward = partial(_attention, seed_at)
-        for suffix, values in (("", forward), ("_backward", _attention_backward)):
-            name = f"_scaled_dot_product_{kind}_attention{suffix}"
-            yield f"aten::{name}", partial(_computed, getattr(aten, name).default, values)
+        yield _computed_by(name, _embedding_bag)
+    yield "aten::_scaled_dot_product_efficient_attention", _efficient_attention
+    for kind in ("flash", "cudnn"):
+        yield _computed_by(f"_scaled_dot_product_{kind}_attention", partial(_attention, 6))
+    for kind in ("flash", "efficient", "cudnn"):
+        yield _computed_by(f"_scaled_dot_product_{kind}_attention_backward", _attention_backward)
 
 
 CUDA_OPS = dict(_cuda_ops())

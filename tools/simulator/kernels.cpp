@@ -7,6 +7,9 @@
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/Context.h>
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/ops/addmm.h>
+#include <ATen/ops/bmm.h>
+#include <ATen/ops/mm.h>
 #include <c10/core/CPUAllocator.h>
 #include <c10/util/ScopeExit.h>
 #include <c10/util/hash.h>
@@ -32,6 +35,18 @@ void refuse(const std::string& what) {
 }
 
 [[maybe_unused]] const auto runtime_refuses_in_python = simulator_refuse = refuse;
+
+void multiply(Tensor& out, Tensor& left, Tensor& right, Tensor* bias, double beta, double alpha) {
+  if (bias) {
+    at::addmm_out(out, *bias, left, right, beta, alpha);
+  } else if (left.dim() == 3) {
+    at::bmm_out(out, left, right);
+  } else {
+    at::mm_out(out, left, right);
+  }
+}
+
+[[maybe_unused]] const auto packages_multiply_here = simulator_multiply = multiply;
 
 Tensor with_storage(const Tensor& like, c10::Storage storage, DispatchKey device) {
   auto tensor = at::detail::make_tensor<c10::TensorImpl>(

@@ -1,7 +1,7 @@
 """Refuse what the simulated GPU cannot do, which makes the cell `unsupported` for that reason."""
 
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import NoReturn
 
 
 def refuse(what: str) -> NoReturn:
@@ -14,8 +14,3 @@ def refuse(what: str) -> NoReturn:
 def refusing(what: str) -> Callable[..., NoReturn]:
     """Make a function that refuses, whatever its arguments."""
     return lambda *_args, **_kwargs: refuse(what)
-
-
-def refuse_aot_inductor(inductor: Any) -> None:
-    """Refuse AOTInductor: a package loads machine code itself, so no interpreter can stand in."""
-    inductor.aoti_compile_and_package = refusing("a package of AOTInductor")

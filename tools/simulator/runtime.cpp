@@ -109,6 +109,8 @@ void (*simulator_refuse)(const std::string&) = [](const std::string& what) {
   throw std::runtime_error("the simulated GPU cannot run " + what);
 };
 
+decltype(simulator_multiply) simulator_multiply;
+
 void simulator_record(std::function<void()> kernel) {
   capture->graph->push_back(std::move(kernel));
 }
@@ -193,6 +195,64 @@ CUresult cuCtxGetCurrent(CUcontext* context) {
   return CUDA_SUCCESS;
 }
 
+// A package of AOTInductor loads and launches its Triton kernels itself. Here a module, and its one
+// function, is the path of the file with its machine code, by which Python knows the source.
+
+using Launch = bool (*)(const char* path, unsigned x, unsigned y, unsigned z, void** arguments);
+static Launch launch_in_python;
+
+void simulator_launch_with(Launch launch) { launch_in_python = launch; }
+
+CUresult cuModuleLoad(CUmodule* module, const char* path) {
+  *module = reinterpret_cast<CUmodule>(strdup(path));
+  return CUDA_SUCCESS;
+}
+
+CUresult cuModuleLoadData(CUmodule*, const void*) { refuse("a kernel embedded in a package"); }
+
+CUresult cuModuleUnload(CUmodule module) {
+  free(module);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char*) {
+  *function = reinterpret_cast<CUfunction>(module);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuFuncSetAttribute(CUfunction, CUfunction_attribute, int) { return CUDA_SUCCESS; }
+
+CUresult cuLaunchKernel(
+    CUfunction function, unsigned x, unsigned y, unsigned z, unsigned, unsigned, unsigned, unsigned,
+    CUstream, void** arguments, void**) {
+  if (capture) refuse("a package's kernel in a CUDA graph");
+  if (!launch_in_python) refuse("a package that another process has compiled");
+  bool succeeded = launch_in_python(reinterpret_cast<const char*>(function), x, y, z, arguments);
+  return succeeded ? CUDA_SUCCESS : CUDA_ERROR_LAUNCH_FAILED;
+}
+
+// A package calls torch's CUDA kernels past the dispatcher. We stand in for the matrix products.
+
+int aoti_torch_cuda_addmm_out(
+    at::Tensor* out, at::Tensor* bias, at::Tensor* left, at::Tensor* right, double beta,
+    double alpha) {
+  simulator_multiply(*out, *left, *right, bias, beta, alpha);
+  return 0;
+}
+
+int aoti_torch_cuda_mm_out(at::Tensor* out, at::Tensor* left, at::Tensor* right) {
+  return aoti_torch_cuda_addmm_out(out, nullptr, left, right, 0, 1);
+}
+
+int aoti_torch_cuda_bmm_out(at::Tensor* out, at::Tensor* left, at::Tensor* right) {
+  return aoti_torch_cuda_mm_out(out, left, right);
+}
+
+CUresult cuGetErrorString(CUresult, const char** text) {
+  *text = "the simulated GPU failed, and has printed why";
+  return CUDA_SUCCESS;
+}
+
 // torch looks up all its driver functions at once, so each has to be found, if only to fail.
 cudaError_t cudaGetDriverEntryPointByVersion(
     const char* name, void** function, unsigned, unsigned long long,
@@ -235,9 +295,15 @@ cudaError_t cudaMemGetInfo(size_t* available, size_t* total) {
   return start();
 }
 
-// torch asks only to tell pinned memory, and to it none is.
-cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void*) {
-  return give(attributes, cudaPointerAttributes{});
+// Memory is the GPU's or unknown to it. None is pinned.
+cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* address) {
+  *attributes = {};
+  std::lock_guard locked(blocks_lock);
+  for (auto [first, bytes] : blocks) {
+    bool holds_it = first <= address && address < static_cast<char*>(first) + bytes;
+    if (holds_it) attributes->type = cudaMemoryTypeDevice;
+  }
+  return cudaSuccess;
 }
 
 cudaError_t cudaMemcpy(void* target, const void* source, size_t bytes, cudaMemcpyKind) {
@@ -281,6 +347,8 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned) {
   return give(event, new_handle<cudaEvent_t>());
 }
 
+cudaError_t cudaEventCreate(cudaEvent_t* event) { return cudaEventCreateWithFlags(event, 0); }
+
 // Everything takes equally long, so autotuning always picks its first choice. And it takes long,
 // so that a benchmark repeats a kernel only a few times.
 cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t, cudaEvent_t) {
@@ -288,6 +356,7 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t, cudaEvent_t) 
 }
 
 cudaError_t cudaStreamGetPriority(cudaStream_t, int* priority) { return give(priority, 0); }
+cudaError_t cudaStreamDestroy(cudaStream_t) { return cudaSuccess; }
 cudaError_t cudaStreamQuery(cudaStream_t) { return cudaSuccess; }
 cudaError_t cudaStreamWaitEvent(cudaStream_t, cudaEvent_t, unsigned) { return cudaSuccess; }
 cudaError_t cudaEventRecord(cudaEvent_t, cudaStream_t) { return cudaSuccess; }

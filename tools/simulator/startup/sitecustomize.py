@@ -11,7 +11,6 @@ from types import ModuleType
 
 INSTALLERS = {
     "torch": "tools.simulator.ops:install",
-    "torch._inductor": "tools.simulator.limits:refuse_aot_inductor",
     "triton.backends.nvidia.driver": "tools.simulator.triton_driver:install",
 }
 
