@@ -108,9 +108,8 @@ def _with_required_fields(stage: Stage, uses: list[Stage], parent: Stage | None)
         required = without(required, "provenance")  # only the tracing of a graph writes it
     has_backward = any(graph.role != "forward" for graph in stage.graphs)
     if has_backward and any(node.source_key == "torch_fn" for _, node in stage.nodes()):
-        required = without(
-            required, "source_fn"
-        )  # AOTAutograd pairs only Dynamo's field with the backward
+        # AOTAutograd pairs only Dynamo's field with the backward.
+        required = without(required, "source_fn")
     if "autograd_pairing" in required or stage.repeats:
         return replace(stage, supplies=required)
     gained = {*required_at(StageKind.GAINED_IN_FLOW)}.difference(required)

@@ -356,9 +356,13 @@ def _find_absent_fields(report: Report) -> Iterator[tuple[str, str]]:
         is_nonstrict = report.watched and any(c.pipeline == "export_nonstrict" for c in cells)
         hint = _ONLY_OUR_LABEL if keys else _NOT_RECORDED if is_nonstrict else ""
         yield "your annotations (none found)", hint
-    lowered = (s for cell in cells for s in cell.stages if "inductor:post_grad" in s.repeats)
-    if report.watched and any("provenance" not in stage.supplies for stage in lowered):
+    if report.watched and any(map(_lacks_provenance, cells)):
         yield "from_node (tracking is off)", _TRACKING_IS_OFF
+
+
+def _lacks_provenance(cell: Cell) -> bool:
+    lowered = {stage.name for stage in cell.stages if "inductor:post_grad" in stage.repeats}
+    return any(c.stage in lowered and "provenance" not in c.fields for c in cell.coverage)
 
 
 def _name_rule(rule: str) -> str:

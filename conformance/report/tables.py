@@ -41,7 +41,7 @@ def _format_share(tallies: list[FieldTally]) -> str:
     correct = sum(tally.correct for tally in tallies)
     judged = correct + sum(tally.faulty for tally in tallies)
     unjudged = sum(tally.unjudged for tally in tallies)
-    parts = [f"{correct}/{judged}" if judged else "", f"{unjudged} unjudged" if unjudged else ""]
+    parts = [f"{correct}/{judged}" if judged else "", f"{unjudged} not checked" if unjudged else ""]
     return ", ".join(filter(None, parts))
 
 

@@ -11,7 +11,7 @@ from sample_reports import format_1, report_of
 
 import conformance
 from conformance.cli import main
-from conformance.data.results import AccountItem, Cell, Coverage, Finding, Status
+from conformance.data.results import AccountItem, Cell, Coverage, FieldTally, Finding, Status
 from conformance.data.trace import Graph, GraphNode, Stage
 from conformance.judge.leniencies import Leniency
 from conformance.report.html import to_html
@@ -33,11 +33,11 @@ def list_sentences(file):
             yield str(node.value)
 
 
-def watched(annotation=None, supplies=("provenance",)):
+def watched(annotation=None, fields=("provenance",)):
     node = GraphNode("n", "call", "sin", annotation=annotation or {})
+    tallies = dict.fromkeys(fields, FieldTally(correct=1))
     stage = Stage(
         "post_grad",
-        supplies=supplies,
         graphs=(Graph("forward", "forward", (node,)),),
         repeats=("inductor:post_grad",),
     )
@@ -46,7 +46,7 @@ def watched(annotation=None, supplies=("provenance",)):
         "inductor",
         Status.PASSED,
         stages=(stage,),
-        coverage=(Coverage("post_grad", tied=1, guessed=0),),
+        coverage=(Coverage("post_grad", tied=1, guessed=0, fields=tallies),),
         account=(AccountItem("nodes", "post_grad", "checked"),),
     )
     return report_of(cell, audited=True, watched=True)
@@ -83,7 +83,7 @@ def test_a_green_watch_says_what_it_compared_and_has_no_notes():
 
 
 def test_a_watch_names_the_absent_fields_in_one_line_and_leaves_the_advice_to_v():
-    report = watched(supplies=())
+    report = watched(fields=())
     quiet = format_summary(report)
     assert (
         "\nCould not check your annotations (none found) and from_node (tracking is off).\n"

@@ -122,7 +122,7 @@ def test_what_was_absent_or_unjudged_is_not_called_checked(annotation, share):
     report = report_of(cell, audited=True)
     table = tabulate_fields(report)
     row = dict(zip(table.header, table.rows[0], strict=True))
-    assert (row.get("annotations"), row["value_meta"]) == (share, "30 unjudged")
+    assert (row.get("annotations"), row["value_meta"]) == (share, "30 not checked")
     for view in views(report):
         assert ("Could not check your annotations (none found)" in view) == (not annotation)
         assert "value_meta (val) on 30 of 30 nodes." in view
