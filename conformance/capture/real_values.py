@@ -40,21 +40,23 @@ class RealValues:
     def note(
         self,
         program: Program,
-        each: Instruction,
+        instruction: Instruction,
         result: Any,
         values: Mapping[fx.Node, Any],
         bindings: Bindings,
     ) -> None:
         """Look at one node's result. `values` has those of its inputs."""
-        key = program, each.name
+        key = program, instruction.name
         is_first = key not in self._aliases  # later runs may have other layouts than were traced
-        if each.symbolic:
-            wrong = bindings.wrong_sizes(each.symbolic, result)
+        if instruction.symbolic:
+            wrong = bindings.wrong_sizes(instruction.symbolic, result)
             self._wrong_sizes[key] |= dict.fromkeys(e for e in wrong if is_first or not e.is_layout)
         if is_first:
-            inputs = {name: values[node] for name, node in each.inputs.items()}
+            inputs = {name: values[node] for name, node in instruction.inputs.items()}
             self._aliases[key] = _aliased(result, inputs)
-            self._meta_functions[key] = self._find_meta_function(program, each, result, values)
+            self._meta_functions[key] = self._find_meta_function(
+                program, instruction, result, values
+            )
 
     def _find_meta_function(
         self, program: Program, call: Instruction, result: Any, values: Mapping[fx.Node, Any]
@@ -76,8 +78,8 @@ class RealValues:
             )
         return function
 
-    def _is_wrong(self, program: Program, each: Instruction, result: Any) -> bool:
-        node, key = program.by_name[each.name], (program, each.name)
+    def _is_wrong(self, program: Program, instruction: Instruction, result: Any) -> bool:
+        node, key = program.by_name[instruction.name], (program, instruction.name)
         claimed, real = node.meta.get("val_aliases", {}), self._aliases[key]
         return node.val is not None and (
             bool(self._wrong_sizes.get(key))
@@ -98,18 +100,21 @@ class RealValues:
 
 def _aliased(result: Any, inputs: Mapping[str, Any]) -> tuple[str, ...] | None:
     ours = storages_of(result)
-    theirs = {name: storages_of(each) for name, each in inputs.items()}
+    theirs = {name: storages_of(value) for name, value in inputs.items()}
     if ours is None or None in theirs.values():
         return None
-    return tuple(name for name, each in theirs.items() if each and each & ours)
+    return tuple(name for name, storages in theirs.items() if storages and storages & ours)
 
 
 def _meta_function(
-    program: Program, each: Instruction, result: Any, values: Mapping[fx.Node, Any]
+    program: Program, instruction: Instruction, result: Any, values: Mapping[fx.Node, Any]
 ) -> Culprit | None:
     """Name the op's meta function, if it gives what the node's `val` claims, and that is wrong."""
-    node, real = program.by_name[each.name], {n: values[e] for n, e in each.inputs.items()}
-    ran = run_on_fakes(_call_of(each), [real])
+    node, real = (
+        program.by_name[instruction.name],
+        {n: values[e] for n, e in instruction.inputs.items()},
+    )
+    ran = run_on_fakes(_call_of(instruction), [real])
     if ran is None:
         return None
     (fakes,), fake, function = ran
@@ -122,20 +127,22 @@ def _meta_function(
     return function if is_claimed and not is_right else None
 
 
-def _call_of(each: Instruction) -> Callable[[Mapping[str, Any]], Any]:
-    names = {node: name for name, node in each.inputs.items()}
+def _call_of(instruction: Instruction) -> Callable[[Mapping[str, Any]], Any]:
+    names = {node: name for name, node in instruction.inputs.items()}
 
     def call(inputs: Mapping[str, Any]) -> Any:
-        args, kwargs = fx.node.map_arg((each.args, each.kwargs), lambda node: inputs[names[node]])
-        if each.kind == "call_method":
-            return getattr(args[0], each.target)(*args[1:], **kwargs)
-        return each.target(*args, **kwargs)
+        args, kwargs = fx.node.map_arg(
+            (instruction.args, instruction.kwargs), lambda node: inputs[names[node]]
+        )
+        if instruction.kind == "call_method":
+            return getattr(args[0], instruction.target)(*args[1:], **kwargs)
+        return instruction.target(*args, **kwargs)
 
     return call
 
 
 def _types(result: Any) -> list[TensorType | None]:
-    return [declared_type(each) for each in leaves(result)]
+    return [declared_type(leaf) for leaf in leaves(result)]
 
 
 def _are_alike(declared: Sequence[TensorType | None], real: Sequence[TensorType | None]) -> bool:
