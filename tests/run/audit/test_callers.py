@@ -142,7 +142,7 @@ class Stuck(torch.nn.Tanh):
 
 def test_a_model_that_cannot_be_sent_is_refused_and_not_forked(monkeypatch):
     monkeypatch.delattr(child, "fork")
-    refusal = r"(?s)cannot send the model.*another thread is running.*pass a function that builds"
+    refusal = r"(?s)cannot send the model.*another thread is running.*pass a function from it"
     with thread_holding(LOCK), pytest.raises(InputError, match=refusal):
         audit(Locked(), (torch.randn(3),))
 
