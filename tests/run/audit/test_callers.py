@@ -210,7 +210,7 @@ library = torch.library.Library("mine", "DEF")
 library.define("twice(Tensor x) -> Tensor")
 library.impl("twice", lambda x: x * 2, "CompositeImplicitAutograd")
 result = audit(lambda x: torch.ops.mine.twice(x), (x,), pipelines=["eager"], check=False)
-print(result.report.cells[0].status, "custom ops that a script defines" in " ".join(repr(result).split()))
+print(result.report.cells[0].status, "or custom ops" in " ".join(repr(result).split()))
 '''
 
 
