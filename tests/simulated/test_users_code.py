@@ -42,8 +42,8 @@ def test_a_model_that_is_on_the_device_is_audited_and_left_as_it_was():
 
 
 def test_a_stock_encoder_layer_in_float32_shows_one_defect_of_its_attention():
-    layer = torch.nn.TransformerEncoderLayer(16, 2, 16, batch_first=True)
-    result = audit(layer, (torch.randn(1, 4, 16),), device="cuda", pipelines=["aot_joint"])
+    layer = torch.nn.TransformerEncoderLayer(16, 2, 16, batch_first=True).cuda()
+    result = audit(layer, (torch.randn(1, 4, 16).cuda(),), device="cuda", pipelines=["aot_joint"])
     wrong = [found for found in result.report.cells[-1].findings if found.check == "value_meta"]
     attention = "aten._scaled_dot_product_efficient_attention.default"
     assert [found.op for found in wrong] == [attention, *["operator.getitem"] * 2, *["input"] * 2]
