@@ -129,7 +129,7 @@ def test_the_release_that_is_installed_needs_no_build(updated, envs):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["2.11.0", "2.10.0"], "2.10.0 is not supported"),
+        (["2.11.0", "2.8.0"], "2.8.0 is not supported"),
         (["2.11.0", "nowhere/python"], "nor an interpreter"),
         (["2.11.0", "true"], "not a working Python"),
         (["2.11.0", "2.12.1", "absent.py"], "absent.py"),
