@@ -77,6 +77,11 @@ class EagerIndex:
             return []
         return [replace(self.steps[call], phase=step.phase) for call in step.aliases]
 
+    def views_of(self, step: Step) -> list[Step]:
+        """Return the calls that ever viewed the memory which this one wrote."""
+        uses = (use.aliases for use in self.steps if step.call in use.aliases)
+        return [self.steps[call] for call in sorted(set().union(*uses) - self.writing_calls)]
+
     def lines_between(self, after: int, before: int) -> list[Step]:
         """Return the lines that were running at any time from one op to a later one."""
         visits = self.witness.visits

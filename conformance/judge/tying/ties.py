@@ -146,6 +146,9 @@ class Ties:
             beside = [(key[0], name) for name in node.inputs] if acts else users[key]
             nearby = self._find_nearby_steps(node, beside)
             steps = [*nearby, *equal] if acts else [*equal, *nearby]
+            if node.views and users[key] and not is_read:  # rebuilt at the end, to be returned
+                views = (view for step in nearby for view in self._eager.views_of(step))
+                steps = [*mark(views, Leniency.SHARED_MEMORY), *steps]
             self.origins[key] = tied_to(
                 self._add_aliases(node, steps), "serves" if acts or not equal else "values"
             )

@@ -363,3 +363,18 @@ def test_a_branch_that_did_not_run_is_held_to_what_it_claimed():
     assert [(finding.check, finding.op) for finding in result.new] == [
         ("annotations", "aten.cos.default")
     ]
+
+
+class ReturnsRow(torch.nn.Module):
+    def forward(self, x):
+        x.mul_(2)
+        return x[0]
+
+
+@in_own_process
+def test_a_view_that_is_rebuilt_to_be_returned_is_put_down_to_its_own_line():
+    with watch(check=False) as watched:
+        torch.export.export(ReturnsRow(), (torch.randn(3, 3),)).run_decompositions()
+    findings = [finding for cell in watched.report.cells for finding in cell.findings]
+    assert {finding.source for finding in findings} == {"return x[0]"}
+    assert watched.ok
