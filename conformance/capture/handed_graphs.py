@@ -1,10 +1,10 @@
 """The graphs that are handed to AOTAutograd and Inductor, and those that they make of them.
 
-They are frozen and never run: only their caller knows what to call them with.
+What a user's code hands over is frozen and never run: only that code knows what to call it with.
 """
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -20,6 +20,7 @@ from conformance.capture.program import Program
 from conformance.data.trace import KernelMap, Role, Stage
 from conformance.judge.field import StageKind
 from conformance.judge.fields import required_at, without
+from conformance.torch_internals.compilers import Boxed, boxed
 from conformance.torch_internals.hooks import Hook, hooks_caller, with_hook
 from conformance.torch_internals.names import Internals, internals
 
@@ -136,6 +137,18 @@ class HandedGraphs:
                     ancestry.cell, msgspec.structs.replace(use, kernels=built), program
                 )
         return compiled
+
+
+def half_compilers(take: Callable[[Program], Boxed]) -> dict[str, Any]:
+    """Return compilers for AOTAutograd that freeze each half, and run it as `take` says."""
+
+    def compile_half(role: Role, module: fx.GraphModule, _inputs: Any) -> Boxed:
+        return boxed(take(Program(module, role)))
+
+    return {
+        "fw_compiler": partial(compile_half, "forward"),
+        "bw_compiler": partial(compile_half, "backward"),
+    }
 
 
 def _as_half(ancestry: Ancestry, half: str) -> Ancestry:

@@ -13,12 +13,13 @@ import torch
 from torch import fx
 from torch.fx.traceback import preserve_node_meta
 
+from conformance.capture.handed_graphs import half_compilers
 from conformance.capture.program import Program
 from conformance.capture.recorder import DryRun
 from conformance.capture.stages import Capture, StageRun, Versions
 from conformance.data.trace import Role
 from conformance.eager.instance import Instance, execute
-from conformance.torch_internals.compilers import Boxed, boxed
+from conformance.torch_internals.compilers import Boxed
 from conformance.torch_internals.names import internals
 
 
@@ -103,8 +104,7 @@ class Joint:
                 self._compiled = internals.compile_joint(
                     self._exported,
                     partition_fn=self._partition,
-                    fw_compiler=lambda module, _inputs: self._compile_half(module, "forward"),
-                    bw_compiler=lambda module, _inputs: self._compile_half(module, "backward"),
+                    **half_compilers(self._take_half),
                 )
             except Exception as error:
                 if not partitions:
@@ -122,9 +122,9 @@ class Joint:
             self._error = error
             return internals.min_cut_partition(self._unedited, inputs, **options)
 
-    def _compile_half(self, module: fx.GraphModule, role: Role) -> Boxed:
-        self._halves[role] = Program(module, role)
-        return boxed(lambda args: self._run_half(role, args))
+    def _take_half(self, half: Program) -> Boxed:
+        self._halves[half.role] = half
+        return lambda args: self._run_half(half.role, args)
 
     def _call(self, instance: Instance) -> Any:
         self._variant = instance.variant

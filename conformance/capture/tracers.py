@@ -12,8 +12,9 @@ from torch import fx
 from torch.fx.experimental.proxy_tensor import PythonKeyTracer
 
 from conformance.capture.lineage.culprits import code_of
-from conformance.capture.lineage.editors import Editors, Switch
+from conformance.capture.lineage.editors import Editors
 from conformance.torch_internals.hooks import Hook
+from conformance.torch_internals.meta_access import Switch
 from conformance.torch_internals.names import Internals
 from conformance.torch_internals.precompiled import Compiled, compiled_with
 from conformance.torch_internals.source_files import is_user_file, is_users_code

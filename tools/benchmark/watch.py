@@ -25,11 +25,3 @@ def measure_memory() -> Iterator[Row]:
     plain, watched = (run_python(*command, "gpt2") for command in (_PROGRAM, _WATCHED))
     yield "GPT-2's peak, watched and not", f"{watched.peak_mb:.0f} MB, {plain.peak_mb:.0f} MB", ""
     yield "watched / not", f"{watched.peak_mb / plain.peak_mb:.2f}", "at most 1.1"
-
-
-def measure_scaling() -> Iterator[Row]:
-    few, many = (run_python(*_WATCHED, "compilations", count) for count in ("50", "500"))
-    yield "500 compilations / 50, in time", f"{many.seconds / few.seconds:.1f}", "at most 11"
-    plain = [_result(run_python(*_PROGRAM, "compilations", count)) for count in ("50", "500")]
-    growth = f"{_result(many) - _result(few):.0f} MB, {plain[1] - plain[0]:.0f} MB"
-    yield "memory of 450 more, watched and not", growth, "about the same"

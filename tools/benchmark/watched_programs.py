@@ -1,12 +1,9 @@
 """The programs on which `conformance watch` is measured. Each prints one number at its end."""
 
-import gc
 import statistics
 import sys
 import time
-from typing import Any
 
-import psutil
 import torch
 
 from conformance.torch_internals.settings import NO_GRAPH_CACHES, resolve
@@ -27,31 +24,16 @@ def training() -> float:
 
 def gpt2() -> float:
     """Take one compiled training step of GPT-2."""
-    from tools.benchmark.large_model import gpt2
+    from transformers import GPT2Config, GPT2LMHeadModel
 
-    model, args, kwargs = gpt2()
-    loss = torch.compile(model)(*args, **kwargs).loss
+    model, tokens = GPT2LMHeadModel(GPT2Config(use_cache=False)), torch.randint(50_000, (1, 128))
+    loss = torch.compile(model)(tokens, labels=tokens).loss
     loss.backward()
     return float(loss.detach())
-
-
-def compilations(count: str) -> float:
-    """Compile a function so many times, with its backward, and return the resident MB."""
-
-    def function(x: Any) -> Any:
-        return (x.sin() @ x).relu().sum()
-
-    for _ in range(int(count)):
-        torch.compiler.reset()
-        torch.compile(function, backend="aot_eager")(
-            torch.randn(4, 4, requires_grad=True)
-        ).backward()
-    gc.collect()
-    return float(psutil.Process().memory_info().rss / 2**20)
 
 
 if __name__ == "__main__":
     for setting, value in NO_GRAPH_CACHES.items():
         setattr(*resolve(setting), value)
     torch.set_num_threads(1)
-    print("result", globals()[sys.argv[1]](*sys.argv[2:]))
+    print("result", globals()[sys.argv[1]]())

@@ -1,8 +1,6 @@
 """Finding who changes a field in code that has no passes to tell apart, as a backend or a flow."""
 
-import inspect
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -13,27 +11,12 @@ from conformance.capture.lineage.beside import BesideGraphs
 from conformance.capture.lineage.culprits import editor_at
 from conformance.capture.lineage.descent import Descent
 from conformance.data.trace import Author, Culprit
-from conformance.torch_internals.hooks import hooked, never_compile
-from conformance.torch_internals.names import Internals, internals
-from conformance.torch_internals.patching import patched
+from conformance.torch_internals.hooks import hooked
+from conformance.torch_internals.meta_access import Switch, noting_accesses
+from conformance.torch_internals.names import Internals
 from conformance.torch_internals.stacks import kind_of, walk_outwards
 
 _TRACERS = ("fx/proxy.py", "fx/experimental/proxy_tensor.py")
-
-
-class Switch(threading.local):
-    """A flag of which each thread has its own."""
-
-    def __init__(self, is_on: bool) -> None:
-        self.is_on = is_on
-
-    @contextmanager
-    def set_to(self, is_on: bool) -> Iterator[None]:
-        before, self.is_on = self.is_on, is_on
-        try:
-            yield
-        finally:
-            self.is_on = before
 
 
 class Editors:
@@ -60,24 +43,9 @@ class Editors:
     @contextmanager
     def installed(self) -> Iterator[None]:
         """Put a property in the place of `node.meta` for this context."""
-        slot = inspect.getattr_static(fx.Node, "meta", internals.node_meta)
-        switch = self._switch
-
-        def read(node: fx.Node) -> Any:
-            if switch.is_on:
-                self._note_access(node)
-            return slot.__get__(node)
-
-        def write(node: fx.Node, meta: Any) -> None:
-            if switch.is_on:
-                self._note_access(node)
-            slot.__set__(node, meta)
-
-        never_compile(read.__code__)
-        never_compile(write.__code__)
         replacing = Internals.replace_all_uses_with, self._replace_all_uses
         with (
-            patched(fx.Node, "meta", property(read, write)),
+            noting_accesses(self._note_access, self._switch),
             hooked(replacing, all_threads=self._all_threads),
         ):
             try:

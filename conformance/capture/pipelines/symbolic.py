@@ -1,21 +1,21 @@
 """`torch.fx`'s symbolic tracer with stack traces on, then AOTAutograd over its graph."""
 
 import inspect
+from functools import partial
 from typing import Any
 
 import torch
 from torch import fx
 from torch.fx.traceback import preserve_node_meta
 
+from conformance.capture.handed_graphs import half_compilers
 from conformance.capture.nested_graphs import with_plain_containers
 from conformance.capture.program import Program
 from conformance.capture.stages import START, Capture, StageRun
 from conformance.data.pipelines import Pipeline
-from conformance.data.trace import Role
 from conformance.eager.instance import Instance
 from conformance.judge.field import StageKind
 from conformance.judge.fields import required_at
-from conformance.torch_internals.compilers import Boxed, boxed
 from conformance.torch_internals.names import internals
 
 
@@ -42,20 +42,12 @@ class _Symbolic:
         )
 
     def run_aot(self, stage: StageRun) -> None:
-        def compiler(role: Role) -> Any:
-            def compile_graph(module: fx.GraphModule, _inputs: Any) -> Boxed:
-                program = Program(module, role)
-                return boxed(lambda args: stage.run(program, args))
-
-            return compile_graph
-
         spec = _flatten_output(self._module)
         with preserve_node_meta():
             compiled = internals.aot_module_simplified(
                 self._module,
                 self._positional(self._capture.state_and_inputs()),
-                fw_compiler=compiler("forward"),
-                bw_compiler=compiler("backward"),
+                **half_compilers(lambda half: partial(stage.run, half)),
                 keep_inference_input_mutations=True,
             )
         stage.execute(
