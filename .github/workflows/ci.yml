@@ -101,7 +101,7 @@ jobs:
 
   cuda:
     # The variable holds the label of a GPU runner. A fork's pull request can delete this `if`:
-    # docs/upgrading.md names the setting that keeps forks off the runner.
+    # docs/contributing.md names the setting that keeps forks off the runner.
     if: ${{ vars.CUDA_RUNNER != '' && !github.event.pull_request.head.repo.fork }}
     runs-on: ${{ vars.CUDA_RUNNER }}
     timeout-minutes: 180

@@ -291,7 +291,8 @@ class Case(_Described):
 class Probe(_Described):
     """A fact that is not about a graph, such as a count of recompilations.
 
-    It is one cell, in the pipeline `probe`, and runs without the harness's own settings of torch.
+    It is one cell, in the pipeline `probe`. It runs on one thread, but has none of the harness's
+    other settings of torch.
     """
 
     run: Callable[[], object]  # may raise `UnsupportedError` if it finds a feature absent

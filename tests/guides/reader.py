@@ -1,69 +1,55 @@
 """Following a page of the manual as a reader would: block by block, in a shell."""
 
+import doctest
 import re
 import subprocess
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
-from markdown_it import MarkdownIt
+from manual import blocks, commands_in
 
-# nox sessions belong to the checkout, and CI runs them. Bisecting commits builds torch.
-_NOT_FOR_A_PACKAGE = re.compile(r"\bnox\b|git bisect")
-_SETS_VARIABLES = re.compile(r"set -- |\w+=\S+( \w+=\S+)*$")
+# The build of torch, and the seconds that something took.
+_VARYING = re.compile(r"\+(cpu|cu\d+)\b|\b[\d.]+ ?s\b")
+_LOOSELY = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 
 @dataclass
 class Reader:
     folder: Path
     variables: dict
-    files: dict = field(default_factory=dict)  # by a block's language, where such blocks go in turn
-    ran: list = field(default_factory=list)
-    _settings: list = field(default_factory=list)
+    checkout: str = "~/pytorch"  # what stands in for the reader's checkout of torch
 
     def follow(self, page):
-        for block in MarkdownIt().parse(page.read_text(encoding="utf-8")):
-            if block.info == "sh":
-                self._run_all(block.content)
-            elif block.info == "console":
-                self._run_as_shown(block.content)
-            elif block.info == "python" and self.files.get("python"):
-                self.files["python"].pop(0).write_text(block.content, encoding="utf-8")
-            elif block.info == "diff" and self.files.get("diff"):
-                _apply(block.content, self.files["diff"].pop(0))
+        """Save the page's files and run its commands, and compare what they print with the page."""
+        for block in blocks(page):
+            self.save(block)
+            for command in commands_in(block):
+                if command.is_run:
+                    printed = self.run(command.text, command.status)
+                    assert command.output is None or is_shown_as(printed, command.output), printed
 
-    def _run_all(self, block):
-        for command in block.replace("\\\n", "").splitlines():
-            if command.startswith("cd "):
-                return  # into a checkout of torch with its history
-            if _SETS_VARIABLES.match(command):
-                self._settings.append(command)
-            elif command and not _NOT_FOR_A_PACKAGE.search(command):
-                said = re.search(r"# .*exits with (\d)(?! on)", command)
-                self._run(command, int(said[1]) if said else 0)
+    def save(self, block):
+        """Save a block whose first line is a comment that names a file."""
+        if named := re.match(r"# (\S+\.(py|toml))\n", block.content):
+            file = self.folder / named[1]
+            file.parent.mkdir(exist_ok=True)
+            file.write_text(block.content, encoding="utf-8")
 
-    def _run_as_shown(self, block):
-        command, *_, last = block.splitlines()
-        output = self._run(command.removeprefix("$ "), 0)
-        assert re.search(re.sub(r"\b[MN]\b", r"[1-9]\\d*", re.escape(last)) + "$", output), output
-
-    def _run(self, command, status):
+    def run(self, command, status=0):
         ran = subprocess.run(
-            ["bash", "-c", "\n".join([*self._settings, command])],
+            ["bash", "-c", command.replace("~/pytorch", self.checkout)],
             cwd=self.folder,
             env=self.variables,
-            capture_output=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
             text=True,
             check=False,
         )
-        assert ran.returncode == status, f"{command}\n{ran.stdout}{ran.stderr}"
-        self.ran.append(command)
+        assert ran.returncode == status, f"{command}\n{ran.stdout}"
         return ran.stdout
 
 
-def _apply(diff, file):
-    """Add a diff's lines after the last place that has its context. It only ever adds."""
-    lines = diff.splitlines(keepends=True)
-    context = "".join(line[1:] for line in lines if line[0] == " ")
-    before, found, after = file.read_text(encoding="utf-8").rpartition(context)
-    assert found, f"{file} does not have:\n{context}"
-    file.write_text(before + "".join(line[1:] for line in lines) + after, encoding="utf-8")
+def is_shown_as(printed, shown):
+    """Whether the page shows what was printed. There, `...` stands for any text."""
+    shown, printed = (_VARYING.sub("", text) for text in (shown, printed))
+    return doctest.OutputChecker().check_output(shown, printed, _LOOSELY)

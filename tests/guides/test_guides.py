@@ -1,30 +1,24 @@
-"""The commands of the README and the guides, from an installed package and outside the checkout.
+"""Every command of the manual, from an installed package and outside the checkout.
 
-They install releases of torch, so they run apart, in `nox -s "integration(guides)"`.
+`manual.NOT_RUN` lists the exceptions. Two older releases of torch get installed, so these tests
+run apart, in `nox -s "integration(guides)"`.
 """
 
 import os
 import shutil
-import subprocess
 import venv
+from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
-from reader import Reader
+from manual import PAGES, blocks, commands
+from reader import Reader, is_shown_as
 from support import REPOSITORY
 from torch_fixes import linked_build
 
 # The suite is cut down to the cases that the pages name, as several commands run all of it.
-CASES = (
-    "mutations/annotated_row_view",
-    "mutations/row_view",
-    "namedtuples/as_args",
-    "provenance/mm_plus_bias",
-    "sources/training_mutation",
-)
-WITH_EXAMPLES = ("your-model", "findings", "toolchains", "watching", "profiling")
-WITH_CASES = ("running", "extending", "upgrading")
-NEEDS_A_GPU = ("cuda",)
-AOT = "_functorch/_aot_autograd"
+CASES = ("mutations/annotated_row_view", "mutations/row_view")
+OWN_SUITE = REPOSITORY / "docs/own-suite.md"
 
 
 def copy(names, source, target):
@@ -36,69 +30,72 @@ def copy(names, source, target):
 @pytest.fixture(scope="module")
 def clone(tmp_path_factory):
     folder = tmp_path_factory.mktemp("clone")
-    names = ["conformance", "examples", "pyproject.toml", "README.md", "LICENSE", ".gitignore"]
-    names += ["patches", "cases/known_defects.toml", *(f"cases/{case}.py" for case in CASES)]
-    names += [f"snapshots/{case}" for case in CASES]
+    names = ["conformance", "docs", "examples", "patches", "tools", "noxfile.py", "pyproject.toml"]
+    names += ["README.md", "LICENSE", ".gitignore", "cases/known_defects.toml"]
+    names += [name for case in CASES for name in (f"cases/{case}.py", f"snapshots/{case}")]
     names += [f"snapshots/{file.name}" for file in REPOSITORY.glob("snapshots/*.toml")]
     copy(names, REPOSITORY, folder)
     return folder
 
 
-def new_environment(folder, clone):
-    """Make an empty virtual environment, and return the variables of a shell in it."""
-    venv.create(folder, with_pip=True)
-    variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    path = f"{folder / 'bin'}{os.pathsep}{os.environ['PATH']}"
-    return variables | {"PATH": path, "VIRTUAL_ENV": str(folder), "FXC": str(clone)}
-
-
 @pytest.fixture(scope="module")
-def installed(tmp_path_factory, clone):
-    variables = new_environment(tmp_path_factory.mktemp("venv"), clone)
-    command = ["python", "-m", "pip", "install", "--quiet", "torch==2.13.0", clone]
-    subprocess.run(command, env=variables, check=True)
+def variables(tmp_path_factory, clone):
+    """Install the clone in a new environment, which borrows our torch. Return its variables."""
+    folder = tmp_path_factory.mktemp("venv")
+    venv.create(folder, with_pip=True)
+    [site_packages] = folder.glob("lib/*/site-packages")
+    libraries = Path(find_spec("torch").origin).parents[1]
+    (site_packages / "borrowed.pth").write_text(f"{libraries}\n", encoding="utf-8")
+    variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | {
+        "PATH": f"{folder / 'bin'}{os.pathsep}{os.environ['PATH']}",
+        "VIRTUAL_ENV": str(folder),
+        "FXC": str(clone),
+        "NOX_DEFAULT_VENV_BACKEND": "none",  # so that no session installs torch again
+    }
+    Reader(clone, variables).run("python -m pip install .")
     return variables
 
 
-def follow(page, reader):
-    reader.follow(REPOSITORY / page)
-    assert reader.ran and not any(reader.files.values())
+def in_a_clone(reader, clone):
+    shutil.copytree(clone, reader.folder, dirs_exist_ok=True)
 
 
-def test_every_page_with_commands_is_followed():
-    pages = {
-        page.stem for page in REPOSITORY.glob("docs/*.md") if "```sh" in page.read_text("utf-8")
-    }
-    assert pages == {*WITH_EXAMPLES, *WITH_CASES, *NEEDS_A_GPU, "own-suite", "fixing-torch"}
+def in_an_empty_folder(reader, clone):
+    pass
 
 
-@pytest.mark.parametrize("page", WITH_EXAMPLES)
-def test_a_guide_to_ones_own_code(page, installed, clone, tmp_path):
-    copy(["examples"], clone, tmp_path)
-    follow(f"docs/{page}.md", Reader(tmp_path, installed))
+def with_a_suite_on_the_old_release(reader, clone):
+    for block in blocks(OWN_SUITE):
+        reader.save(block)
+    reader.run("conformance update 2.12.1")
 
 
-@pytest.mark.parametrize("page", ["README.md", *(f"docs/{page}.md" for page in WITH_CASES)])
-def test_a_guide_to_the_suite(page, installed, clone, tmp_path):
-    copy(["examples", "cases", "snapshots"], clone, tmp_path)
-    follow(page, Reader(tmp_path, installed))
+def with_a_checkout_of_torch(reader, clone):
+    # The file that the page patches is a copy, and the others are links.
+    copied = {"_functorch/_aot_autograd/graph_capture.py": ""}
+    reader.checkout = str(linked_build(reader.folder / "pytorch", "2.14.0a0+git1234567", copied))
 
 
-def test_a_maintainer_goes_from_a_slug_to_a_verified_fix(installed, tmp_path):
-    patched = [f"{AOT}/functional_utils.py", f"{AOT}/graph_capture.py"]
-    build = linked_build(tmp_path / "pytorch", "2.14.0a0+git1234567", dict.fromkeys(patched, ""))
-    page = tmp_path / "page.md"
-    text = (REPOSITORY / "docs/fixing-torch.md").read_text(encoding="utf-8")
-    page.write_text(text.replace("~/pytorch", str(build)), encoding="utf-8")
-    (tmp_path / "empty").mkdir()
-    files = {"diff": [build / "torch" / file for file in patched]}
-    follow(page, Reader(tmp_path / "empty", installed, files))
-    assert "copy-loses-metadata" in (tmp_path / "empty/fix.md").read_text(encoding="utf-8")
+STARTS = {
+    "own-suite.md": in_an_empty_folder,
+    "upgrading.md": with_a_suite_on_the_old_release,
+    "fixing-torch.md": with_a_checkout_of_torch,
+}
 
 
-def test_a_team_goes_from_an_empty_folder_through_an_upgrade(clone, tmp_path):
-    folder = tmp_path / "empty"
-    folder.mkdir()
-    variables = new_environment(tmp_path / "venv", clone)
-    follow("docs/own-suite.md", Reader(folder, variables, {"python": [folder / "cases/scale.py"]}))
-    assert "2.13" not in (folder / "snapshots/environments.toml").read_text(encoding="utf-8")
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if any(command.is_run for command in commands(page))],
+    ids=lambda page: page.name,
+)
+def test_the_commands_do_what_the_page_says(page, variables, clone, tmp_path):
+    reader = Reader(tmp_path, variables)
+    STARTS.get(page.name, in_a_clone)(reader, clone)
+    reader.follow(page)
+
+
+def test_output_may_be_trimmed_but_not_changed():
+    printed = "1 failed on torch 2.13.0+cu130 in 1.5 s\nculprit: a\nfix: b\n"
+    assert is_shown_as(printed, "1 failed on torch 2.13.0+cpu in 9.0 s\n...\nfix: b")
+    assert not is_shown_as(printed, "...\nculprit: b\n...")
+    assert not is_shown_as(printed, "culprit: a\n...")

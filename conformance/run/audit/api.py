@@ -96,8 +96,9 @@ def audit(
     names each pipeline and stage on standard error. The others are command-line options too.
 
     The model runs in other processes. torch's config and default dtype carry over to them, but
-    `no_grad` and `autocast` around this call do not: use `inference` or `context`. The model gets
-    its tensors and attributes back before each execution. Its class attributes and globals do not.
+    `no_grad`, `inference_mode` and `autocast` around this call do not: use `inference` or
+    `context`. The model's tensors and attributes are restored before each execution, but its class
+    attributes and globals are not.
 
     On Linux those processes are forks, unless this one sees a GPU or has a busy thread. Otherwise
     they are fresh interpreters, which get the model through cloudpickle and do not see what you
