@@ -7,9 +7,14 @@ from itertools import count, groupby
 
 from conformance.reproduce.replay import RecordedCall, Replay, Scope, Tensor
 
+# Those that a script imports if its steps use them. No name in a model may hide one.
+STANDARD_MODULES = (
+    *("contextlib", "importlib", "inspect", "io", "json"),
+    *("linecache", "math", "operator", "re", "unittest.mock"),
+)
 _WIDTH = 100
 _RESERVED = {"torch", "self", "ctx", "float", "case", "inputs", "Model", "Case", "reproduce"}
-_RESERVED |= {"contextlib", "importlib", "inspect", "json", "linecache", "math", "io", "re", "sys"}
+_RESERVED |= {"sys", *STANDARD_MODULES}
 
 
 def model_source(replay: Replay, taken: Collection[str]) -> str:

@@ -17,6 +17,7 @@ from conformance.data.trace import Graph, GraphNode
 from conformance.report.places import find_node, list_passes
 from conformance.report.wording import describe_finding, list_details, spell_out
 from conformance.reproduce.assertions import Assertion, write_assertion
+from conformance.reproduce.model_source import STANDARD_MODULES
 from conformance.reproduce.source import copy_case, sort_imports
 
 _DRIVERS = {
@@ -30,17 +31,6 @@ _DRIVERS = {
     BACKEND_PREFIX: "compile",
     FLOW_PREFIX: "flow",
 }
-_STANDARD_MODULES = (
-    "contextlib",
-    "importlib",
-    "inspect",
-    "json",
-    "linecache",
-    "math",
-    "io",
-    "re",
-    "unittest.mock",
-)
 _SUBGRAPH = """\
 names = dict.fromkeys(n.target for n in graph.graph.nodes if n.op == "get_attr")
 attributes = [getattr(graph, name, None) for name in names]
@@ -144,7 +134,7 @@ class CaseWriter:
     def write_program(self, finding: Finding, code: str, *imports: str) -> str:
         """Put the finding as a comment, the imports and the case's own code before `code`."""
         standard = [
-            f"import {name}" for name in _STANDARD_MODULES if re.search(rf"\b{name}\.", code)
+            f"import {name}" for name in STANDARD_MODULES if re.search(rf"\b{name}\.", code)
         ]
         always = ["from types import SimpleNamespace", "import torch"]
         head = sort_imports([*self.source.code.imports, *standard, *always, *imports])

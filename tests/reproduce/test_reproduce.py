@@ -72,8 +72,8 @@ case = Case(lambda: model, lambda: (torch.randn(3),), passes={"captured": [fuse]
 """
 
 
-def script_for(file, pipeline, is_wanted):
-    request = CellRequest("case", pipeline, ENVIRONMENT, SUITE.defects(), every_origin=True)
+def script_for(file, pipeline, is_wanted, case="case"):
+    request = CellRequest(case, pipeline, ENVIRONMENT, SUITE.defects(), every_origin=True)
     cell = Runner("cpu", Limits()).run(file, request, worth_warming=True)
     finding = next(filter(is_wanted, cell.findings), None)
     assert finding, (cell.reason, cell.findings)
@@ -122,6 +122,10 @@ def outcome(script, path):
         ("nonstrict-subgraphs-lack-outer-frames", "AssertionError: the stack_trace of"),
         ("load-forgets-storage-offset", "AssertionError: the val of"),
         ("in-place-op-unpairs-backward", "AssertionError: "),
+        ("subgraph-backward-pairs-with-output", "AssertionError: the custom of cos is {}"),
+        ("aliased-inputs-wrong-shape", "AssertionError: incorrect out shape"),
+        ("joint-capture-corrupts-shared-module", "RuntimeError: Attempting to use Functional"),
+        ("dtensor-export-loses-gradients", "AssertionError: Tensor-likes are not close"),
         ("flat-apply-save-raises", "SerializeError: "),
     ],
 )
@@ -130,7 +134,10 @@ def test_a_known_defect_is_reproduced(slug, message, tmp_path):
     if not defect.affects(ENVIRONMENT.torch, "cpu"):
         pytest.skip("this torch does not have it")
     script = script_for(
-        SUITE.root / f"{defect.case}.py", defect.pipeline, lambda f: f.known == slug
+        SUITE.root / f"{defect.case}.py",
+        defect.pipeline,
+        lambda f: f.known == slug and f.check != "expect",
+        defect.case,
     )
     assert message in outcome(script, tmp_path / "script.py")
 
@@ -178,6 +185,15 @@ def test_a_fused_node_may_name_any_of_its_lines(tmp_path):
     for origin in ("sin", "relu"):
         mended = script.replace("cos.meta[", f"{origin}.meta[")
         assert outcome(mended, tmp_path / f"like_{origin}.py") == "passes"
+
+
+def test_a_script_about_an_error_passes_once_nothing_raises(tmp_path):
+    defect = next(e for e in SUITE.defects() if e.slug == "joint-capture-corrupts-shared-module")
+    if not defect.affects(ENVIRONMENT.torch, "cpu"):
+        pytest.skip("this torch does not have it")
+    script = script_for(SUITE.file_of(defect.case), defect.pipeline, lambda f: f.kind == "raised")
+    mended = script.replace("self.second = self.first", "self.second = torch.nn.Linear(3, 3)")
+    assert outcome(mended, tmp_path / "mended.py") == "passes"
 
 
 def test_a_script_goes_on_with_what_a_pass_returns(tmp_path):
