@@ -187,7 +187,7 @@ def _offer_to_accept(report: Report) -> Iterator[Section]:
     if report.audited and not is_strict and any(finding.kind != UNJUDGED for finding in failing):
         yield _state(
             "To accept these findings, run once with --known FILE --accept, and keep "
-            "--known FILE from then on."
+            "--known FILE from then on. In Python, those are known=FILE and accept=True."
         )
 
 
@@ -276,7 +276,7 @@ def _list_notes(report: Report) -> list[Section]:
 def _list_cells(report: Report) -> Iterator[Section]:
     if report.watched and report.cells:
         verdicts = [f"{name_cells([cell])} {cell.status}" for cell in report.cells]
-        yield _state(f"Compilations: {join_names(verdicts, 2)}", verdicts[2:])
+        yield _state(f"Cells: {join_names(verdicts, 2)}", verdicts[2:])
     elif report.audited and report.cells:
         yield _state("Pipelines: " + ", ".join(f"{c.pipeline} {c.status}" for c in report.cells))
 

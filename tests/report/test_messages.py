@@ -76,7 +76,7 @@ def test_no_summary_or_page_shows_a_stored_name_that_is_retired():
 
 def test_a_green_watch_says_what_it_compared_and_has_no_notes():
     assert format_summary(watched({"pp_stage": "1"})).splitlines()[:-1] == [
-        "Compilations: train.py:3 [inductor] passed",
+        "Cells: train.py:3 [inductor] passed",
         "Checked 1 stage against the first graph, without comparing numbers.",
         "1 call node: 1 matched to a node of the first graph exactly.",
     ]
