@@ -16,8 +16,8 @@ from reader import Reader, is_shown_as
 from support import REPOSITORY
 from torch_fixes import linked_build
 
-# The suite is cut down to the cases that the pages name, as several commands run all of it.
-CASES = ("mutations/annotated_row_view", "mutations/row_view")
+# The suite is cut down to the cases that the pages need, as several commands run all of it.
+CASES = ("mutations/annotated_row_view", "mutations/row_view", "sources/training_mutation")
 OWN_SUITE = REPOSITORY / "docs/own-suite.md"
 
 
