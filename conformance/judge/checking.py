@@ -157,10 +157,13 @@ def _complete_witness(trace: Trace) -> tuple[Witness, dict[int, Ancestor]]:
     """Add what the first stage claims to the witness, for the nodes that eager has not run."""
     first = trace.stages[0] if trace.stages else Stage("")
     calls = {(graph.name, node.name): node for graph, node in first.nodes() if node.kind == "call"}
-    if not first.is_truth:
+    witness = trace.witness
+    if first.is_truth:  # what ran in eager was the graph itself, which shows only its results
+        witness = Witness(observations=witness.observations, traits=witness.traits)
+    else:
         ran = {graph.name for graph, node in first.nodes() if node.runs}
         calls = {key: node for key, node in calls.items() if ran and key[0] not in ran}
-    return add_claims(trace.witness, trace.stages, calls) if calls else (trace.witness, {})
+    return add_claims(witness, trace.stages, calls) if calls else (witness, {})
 
 
 def _count_forward_ops(witness: Witness, steps: Container[int]) -> int:

@@ -44,7 +44,7 @@ def skip_vector_probes() -> None:
 
 def build_header() -> None:
     """Put the precompiled header, and the probes that are left, into Inductor's cache."""
-    internals.cpp_cache.load_pybinding([], _EMPTY_KERNEL)
+    internals.cpp_cache.load_async(_EMPTY_KERNEL)  # the kernel would be built only if it were used
 
 
 @contextmanager

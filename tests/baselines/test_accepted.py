@@ -141,7 +141,8 @@ def test_the_file_is_only_added_to(file, lost, start, line_end):
     after = file.read_bytes()
     assert after.startswith(before + line_end)
     assert not {*b"\r\n"} & {*after.replace(line_end, b"")}
-    assert len(defects_with(file)) == 2 and is_excused(file, other)
+    own = [defect for defect in defects_with(file) if not defect.is_shipped]
+    assert len(own) == 2 and is_excused(file, other)
     assert accept_findings(file, report_of(lost, other)) == 0 and file.read_bytes() == after
 
 

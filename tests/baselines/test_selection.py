@@ -94,9 +94,9 @@ def test_another_tools_snapshots_are_no_error(tmp_path):
 @pytest.mark.parametrize(
     ("args", "said"),
     [
-        ([], "snapshots compared with snapshots, as recorded for cpu-2.13"),
+        ([], "compared with the snapshots in snapshots, as recorded for cpu-2.13"),
         (["--no-snapshots"], "snapshots not compared: --no-snapshots"),
-        (["--snapshots", "new"], "snapshots compared with new, where none are recorded yet"),
+        (["--snapshots", "new"], "compared with the snapshots in new, where none are recorded yet"),
     ],
 )
 def test_a_run_says_what_it_compared(project, args, said):

@@ -170,7 +170,14 @@ def test_all_the_metadata_of_a_twin_layer_is_caught():
         named(module, "addmm").meta = dict(named(module, "addmm_1").meta)
 
     checks = {check for check, _, node, _, _ in findings_of(edit) if node == "addmm"}
-    assert checks == {"annotations", "stack_trace", "module_stack", "provenance"}
+    # With the twin's `seq_nr`, its backward nodes have no partner.
+    assert checks == {
+        "annotations",
+        "stack_trace",
+        "module_stack",
+        "provenance",
+        "autograd_pairing",
+    }
 
 
 class Branches(torch.nn.Module):

@@ -27,7 +27,6 @@ MODEL = """
     import torch._inductor.config
 
     # So that the kernel is the only thing to build.
-    torch._inductor.config.cpp.vec_isa_ok = False
     torch._inductor.config.cpp_cache_precompile_headers = False
 
     def make():
@@ -44,6 +43,7 @@ AUDIT = ("audit", "model.py:make", "--pipeline", "inductor", "--json", "report.j
 def folder(tmp_path, monkeypatch):
     write(tmp_path / "model.py", MODEL)
     write(tmp_path / "g++", COMPILER).chmod(0o755)
+    monkeypatch.setenv("TORCHINDUCTOR_VEC_ISA_OK", "0")  # no probes to build either
     monkeypatch.setenv("CXX", str(tmp_path / "g++"))
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path / "cache"))
     return tmp_path

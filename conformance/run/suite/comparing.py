@@ -104,7 +104,7 @@ class Baselines:
             return f"snapshots not compared: none are recorded for {root}"
         if not self._stores:
             return "snapshots not compared: --snapshot-update"
-        compared = f"snapshots compared with {self._run.short(self.records.snapshots)}"
+        compared = f"compared with the snapshots in {self._run.short(self.records.snapshots)}"
         if self.records.recorded is None:
             return f"{compared}, where none are recorded yet"
         nearest = dict.fromkeys(str(self._recorded.nearest(store.key)) for store in self._stores)

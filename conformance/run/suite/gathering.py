@@ -150,8 +150,8 @@ class Results:
             roots = [suite.root for suite, its_folder in folders.items() if its_folder == folder]
             update = apply_report(replace(report, cells=tuple(cells)), folder, roots)
             refused = f"; {len(update.refused)} refused, as they fail" if update.refused else ""
-            written = f"{len(update.written)} snapshots written to {self.run.short(folder)}"
-            self.notes.append(written + refused)
+            written = format_count(len(update.written), "snapshot")
+            self.notes.append(f"{written} written to {self.run.short(folder)}{refused}")
             if not update.is_listed:
                 self.notes.append(f"torch {report.environment.torch} is {NOT_LISTED}")
 

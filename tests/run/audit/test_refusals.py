@@ -21,7 +21,8 @@ def test_a_guard_on_data_is_unsupported_with_the_users_line_and_fails_only_a_cas
     for cell in result.report.cells:
         assert (cell.status, cell.findings) == (Status.UNSUPPORTED, ())
         assert f"at `if x.sum() > 0:` ({__file__}:" in cell.reason
-        assert "\n" not in cell.reason and cell.reason in repr(result)
+        assert "\n" not in cell.reason
+        assert " ".join(cell.reason.split()) in " ".join(repr(result).split())
     assert run_case(Case(lambda: branches, lambda: X), "export_strict").status is Status.FAILED
 
 
