@@ -245,8 +245,9 @@ class Descent:
             history, seen, now = self.of(node), self.last_seen(node), comparable_meta(node)
             by = author or history.inserter  # outside any pass, only its copier has had it
             if by and seen.meta is not None and now != seen.meta:
-                changed = differing_fields(now, seen.meta)
-                history.authors = history.authors | dict.fromkeys(changed, by)
+                changed = dict.fromkeys(differing_fields(now, seen.meta), by)
+                # The copier is a guess, which gives way to a pass that was seen to change a field.
+                history.authors = history.authors | changed if author else changed | history.authors
             seen.meta = now
 
     def freeze(self, node: fx.Node, ancestry: Ancestry | None = None) -> tuple[int, History]:
