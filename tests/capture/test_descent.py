@@ -8,6 +8,7 @@ import torch
 from torch import fx
 
 from conformance.capture.lineage.observer import current, observing
+from conformance.data.trace import Author
 
 
 @pytest.fixture(autouse=True)
@@ -215,3 +216,17 @@ def test_after_any_replacements_within_one_pass_lineage_names_the_true_parents()
     for seed in range(300):
         found, true = rewrite_at_random(seed, [swap, decompose, fuse], in_one_pass=True)
         assert found == true, seed
+
+
+def test_a_change_outside_any_pass_leaves_the_blame_on_a_pass_that_changed_the_field():
+    _graph, (_, sin), _ = chain(torch.sin)
+    descent, overwriter = current().descent, Author("overwriter", None, None)
+    descent.review([sin], None)
+    sin.meta["stack_trace"] = "another node's"
+    descent.review([sin], overwriter)
+    copy = fx.Graph().node_copy(sin, lambda _: None)
+    copy.meta |= {"stack_trace": "a third", "custom": {"stage": 1}}
+    descent.review([copy], None)
+    history = descent.of(copy)
+    assert history.authors["stack_trace"] == overwriter
+    assert history.authors["annotations"] == history.inserter != overwriter
