@@ -22,6 +22,7 @@ _HEADER = """\
 # and move it to known_defects.toml. An entry does not load until it has a summary.
 """
 _WIDTH = 88  # of an array on one line
+_LINE = re.compile(r":\d+( #\d+)?$")  # as in `train.py:41 #2`, a cell of a watch
 _ROOM_TO_GROW = 1.5  # an accepted error may be this many times as large on other inputs
 _LONGEST_MESSAGE = 1000
 _VARYING = re.compile(
@@ -71,8 +72,8 @@ def write_accepted(
 
 
 def model_name(audited: str) -> str:
-    """Return a model's name without its folder, which depends on where the command is run."""
-    return audited.rpartition("/")[2]
+    """Return a model's name without its folder and line, which change while the model does not."""
+    return _LINE.sub("", audited.rpartition("/")[2])
 
 
 def _for_audit(cell: Cell, finding: Finding) -> dict[str, object]:
@@ -174,7 +175,7 @@ def _match(cell: Cell, finding: Finding, folder: Path) -> dict[str, object]:
     if finding.kind == "raised" or finding.size == UNMEASURED:
         match["error"] = _message_regex(str(finding.actual))
     if finding.kind != "raised" and not finding.op:  # with no node, it is this model's alone
-        name = glob.escape(model_name(cell.case))
+        name = glob.escape(model_name(cell.case)) + (":*" if _LINE.search(cell.case) else "")
         match |= {"case": [name, f"*/{name}"], "model": finding.model}
     if finding.size is not None:
         match["up_to"] = float(f"{finding.size * _ROOM_TO_GROW:.2g}")

@@ -9,7 +9,7 @@ from conformance.data.claims import made_by_replace_pattern, provenance
 from conformance.data.ops import is_mode_wrapper
 from conformance.data.pipelines import REPEATS
 from conformance.data.results import Finding
-from conformance.data.trace import Stage
+from conformance.data.trace import Culprit, Stage
 from conformance.judge.nodes import Judged
 from conformance.judge.rule import Fault, Subject
 
@@ -20,6 +20,7 @@ class Blame:
     def __init__(self) -> None:
         self._faults: dict[tuple[int, str], Fault] = {}  # by node id and check
         self._held_back: dict[tuple[int, str], Finding] = {}
+        self._left_bare: dict[int, Culprit] = {}  # by node id: the user's code that made it
 
     def findings(self, judged: Sequence[Judged]) -> list[Finding]:
         """Return a finding for each fault that the node has not inherited from a parent."""
@@ -49,10 +50,23 @@ class Blame:
         ]
         alike = [key for key in parents if _inherits(subject, fault, self._faults.get(key))]
         if not alike:
-            yield make_node_finding(check, fault, subject)
+            yield self._blame_bare_parent(make_node_finding(check, fault, subject), subject)
         elif held := self._held_back.pop(alike[0], None):
             stage, graph = subject.tied.stage.name, subject.graph.name
             yield replace(held, stage=stage, graph=graph, node=subject.node.name)
+
+    def _blame_bare_parent(self, finding: Finding, subject: Subject) -> Finding:
+        """Put a loss down to the user's code that left the parent without any metadata.
+
+        A tracer gives a node nothing, not even `from_node`, if its parent's `meta` is empty.
+        """
+        node, culprit = subject.node, finding.culprit
+        if culprit and culprit.is_users and not (node.frames or node.val or node.annotation):
+            self._left_bare[node.id] = culprit
+        earlier = [self._left_bare[p.id] for p in node.parents if p.id in self._left_bare]
+        if earlier and finding.kind == "missing" and culprit and not culprit.is_users:
+            return replace(finding, culprit=replace(earlier[0], through=culprit.name))
+        return finding
 
 
 def _inherits(subject: Subject, fault: Fault, parents: Fault | None) -> bool:

@@ -224,9 +224,9 @@ def _count_left_out(report: Report) -> Iterator[Section]:
             (cell, [finding for finding in cell.ignored if finding.check not in (CENSUS, OWN_KEYS)])
             for cell in report.cells
         ]
-        losses = count_losses(found)
-        rest = f"ignored faults in {join_words(losses)}" if losses else "ignored no finding"
-        yield _state(f"--only {','.join(report.only)} {rest}.", losses[6:])
+        if losses := count_losses(found):
+            option = f"--only {','.join(report.only)}"
+            yield _state(f"{option} ignored faults in {join_words(losses)}.", losses[6:])
 
 
 def _list_outside_boundary(report: Report) -> Iterator[Section]:
@@ -353,9 +353,13 @@ def _find_absent_fields(report: Report) -> Iterator[tuple[str, str]]:
     cells = [cell for cell in report.cells if report.audited and cell.coverage]
     keys = set().union(*map(find_annotation_keys, cells))
     if cells and not keys - {MODULE_LABEL}:
-        is_nonstrict = report.watched and any(c.pipeline == "export_nonstrict" for c in cells)
-        hint = _ONLY_OUR_LABEL if keys else _NOT_RECORDED if is_nonstrict else ""
-        yield "your annotations (none found)", hint
+        pipelines = {cell.pipeline for cell in cells if report.watched}
+        if "check_pass" in pipelines:  # its one graph may well be a plain export's
+            yield "your annotations (none found; export under preserve_node_meta())", ""
+        else:
+            is_nonstrict = "export_nonstrict" in pipelines
+            hint = _ONLY_OUR_LABEL if keys else _NOT_RECORDED if is_nonstrict else ""
+            yield "your annotations (none found)", hint
     if report.watched and any(map(_lacks_provenance, cells)):
         yield "from_node (tracking is off)", _TRACKING_IS_OFF
 

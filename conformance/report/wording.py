@@ -218,8 +218,6 @@ def mention_pass(finding: Finding) -> str:
 
 def list_origin(finding: Finding, summary: str = "") -> Iterator[tuple[str, str]]:
     """Yield the label and the text of a finding's culprit and known defect, which has `summary`."""
-    if (finding.kind, finding.stage) == ("raised", "reloaded"):  # the user asked for no save
-        yield "stage", _RELOADED
     if finding.culprit:
         yield "culprit", format_culprit(finding.culprit)
     if finding.cause:
@@ -248,6 +246,8 @@ def list_ways_out(rating: Rating | None) -> Iterator[tuple[str, str]]:
 
 def list_evidence(finding: Finding, *, values: bool) -> Iterator[tuple[str, str]]:
     """Yield the label and the text of a finding's source line; with `values`, of its two too."""
+    if (finding.kind, finding.stage) == ("raised", "reloaded"):  # the user asked for no save
+        yield "stage", _RELOADED
     if finding.source:
         yield "source", format_source(finding)
     own_frames = [frame for frame in finding.stack if not is_installed(frame.file)]

@@ -236,3 +236,12 @@ def test_accepting_excuses_every_row_of_the_verdict(tmp_path, arguments, row):
     for options in (["--accept"], []):
         ran = forked(*audit, "--known", "known.toml", *options, cwd=tmp_path)
         assert ran.status == 0 and "no longer matches" not in ran.text, ran.text
+
+
+@pytest.mark.parametrize("moved", ["train.py:44", "src/train.py:44 #2"])
+def test_a_watchs_entry_outlasts_an_edit_that_moves_the_compilation(file, moved):
+    on_no_node = Finding("provenance", "missing", "kernels", expected="a mapping", actual={})
+    assert accept_findings(file, report_of(on_no_node, case="train.py:41")) == 1
+    assert accept_findings(file, report_of(on_no_node, case=moved)) == 0
+    (note,) = unused_entries(file, report_of(case=moved), stopped_early=False)
+    assert note.endswith("delete it")

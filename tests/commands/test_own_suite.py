@@ -124,7 +124,8 @@ def test_a_finding_on_a_new_release_is_accepted_and_the_old_release_retired(proj
     assert run(project).status == 0
 
     ran = forked("releases", "--default", NEXT, "--retire", old, cwd=project)
-    assert (ran.status, ran.text) == (0, f"cpu {NEXT} (default)\n")
+    said = f"retired {old}, and deleted its snapshots\ncpu {NEXT} (default)\n"
+    assert (ran.status, ran.text) == (0, said)
     assert "rejected by source_fn" in (project / "snapshots/d/dynamo.txt").read_text()
     assert not list(project.rglob("*.diff"))
     assert run(project, release=NEXT).status == forked("prune", "--check", cwd=project).status == 0

@@ -56,6 +56,8 @@ def _judge(subject: Subject) -> Outcome | None:
     is_layout = _agree([replace(type_, strides=None) if type_ else None for type_ in claimed], true)
     if is_layout and not real:
         return UNJUDGED  # only a run can tell whose strides are right
+    if not real and _agree(claimed, list(node.meta.get("inferred_val", ()))):
+        return CORRECT  # the op gives this on its inputs, so again it is the `val` that is wrong
     right["tensor_meta"] += [[*map(str, first.strides or ())]]
     return Fault(
         "wrong", _describe(true), _describe(claimed), ("layout",) if is_layout else (), right

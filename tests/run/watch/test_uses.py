@@ -378,3 +378,23 @@ def test_a_view_that_is_rebuilt_to_be_returned_is_put_down_to_its_own_line():
     findings = [finding for cell in watched.report.cells for finding in cell.findings]
     assert {finding.source for finding in findings} == {"return x[0]"}
     assert watched.ok
+
+
+def replace_sine(module):
+    (old,) = (node for node in module.graph.nodes if "sin" in node.name)
+    with module.graph.inserting_before(old):
+        new = module.graph.call_function(torch.sin, old.args)
+    old.replace_all_uses_with(new)
+    module.graph.erase_node(old)
+    module.recompile()
+
+
+@in_own_process
+def test_what_a_tracer_cannot_give_the_child_of_a_bare_node_is_the_passs_fault():
+    def backend(module, inputs):
+        replace_sine(module)
+        return torch._dynamo.lookup_backend("aot_eager")(module, inputs)
+
+    found = blamed(watch_backend(backend))
+    assert ("provenance", "replace_sine") in found
+    assert {culprit for _, culprit in found} == {"replace_sine"}
