@@ -44,8 +44,8 @@ def command(
         raise InputError(f"{path} has no snapshots; name a folder with --snapshots")
     if default or retire:
         change_releases(folder, retire=retire, default=default, device=device)
-    for release in retire:
-        click.echo(f"retired {release}, and deleted its snapshots", err=True)
+    for retired in retire:
+        click.echo(f"retired {retired}, and deleted its snapshots", err=True)
     base = require_recorded(folder).base
     for key, release in stored_releases(folder).items():
         if device in (None, key.device):
