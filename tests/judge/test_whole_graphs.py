@@ -240,3 +240,12 @@ def test_only_counts_the_rules_for_kernels_as_checked_where_there_are_kernels(pi
     only = ["kernel_nodes", "kernel_stack_traces"]
     args = torch.randn(2, 2), torch.randn(2, 2)
     assert audit(two_products, args, pipelines=[pipeline], only=only, check=False).ok == is_checked
+
+
+def test_a_kernel_that_reads_an_empty_tensor_does_not_compute_it():
+    def drop_rows(x):
+        return x * torch.empty(4, 1).bernoulli_(0.5)
+
+    result = audit(drop_rows, (torch.randn(4, 8),), pipelines=["inductor"], check=False)
+    (kernels,) = result.report.cells[0].stages[-1].kernels
+    assert "empty" in kernels.without_code and result.ok

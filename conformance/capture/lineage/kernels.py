@@ -74,7 +74,11 @@ class Launches:
             result = lower(lowering, n)
         finally:
             self._lowering = self._lowering[:-1]
-        if not all(isinstance(_unboxed(leaf), internals.Buffer) for leaf in leaves(result)):
+        lowered = [_unboxed(leaf) for leaf in leaves(result)]
+        buffers = [value for value in lowered if isinstance(value, internals.Buffer)]
+        # `empty` gives its buffer other loops after it has stored it.
+        self._stored.update(id(getattr(buffer, "data", None)) for buffer in buffers)
+        if len(buffers) < len(lowered):
             self._lazy.add(n.name)
         return result
 
