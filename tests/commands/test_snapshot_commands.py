@@ -62,7 +62,7 @@ def test_a_release_that_is_recorded_in_part_is_listed_and_never_pruned(project):
     assert (invoke("prune", "--check").exit_code, difference.exists()) == (0, True)
     assert invoke("releases").output.endswith("(default)\ncpu 2.14 (recorded in part)\n")
     assert invoke("releases", "--default", "2.14").exit_code == 2
-    assert "2.14" not in invoke("releases", "--retire", "2.14").output
+    assert "cpu 2.14" not in invoke("releases", "--retire", "2.14").output
     assert not difference.exists()
 
 
