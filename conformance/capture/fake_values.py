@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from operator import attrgetter
@@ -33,7 +34,9 @@ class FakeValues:
 
     def __init__(self, graph: fx.Graph) -> None:
         metas = [node.meta for node in graph.nodes]
-        self._key = next((key for key in _KEYS if any(key in meta for meta in metas)), "")
+        # A graph that Dynamo captures for export has `val` too, but only on its inputs.
+        counts = Counter(key for key in _KEYS for meta in metas if key in meta)
+        self._key = max(counts, key=counts.__getitem__, default="")
         self._has_tensor_meta = any("tensor_meta" in meta for meta in metas)
         results = (node.meta.get(self._key) for node in graph.nodes if node.op != "placeholder")
         self._records_grad = any(getattr(val, "requires_grad", False) for val in results)

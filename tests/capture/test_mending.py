@@ -20,6 +20,7 @@ from passes import (
     widen,
 )
 from torch import fx
+from torch._dynamo.functional_export import dynamo_graph_capture_for_export
 from torch._inductor.custom_graph_pass import CustomGraphPass
 from torch.fx.passes.shape_prop import ShapeProp
 from torch.fx.traceback import annotate
@@ -233,3 +234,16 @@ def test_it_imports_nothing_for_testing_or_reporting():
         "print([name for name in sys.modules if name.startswith(unwanted)])"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
+
+
+def test_a_value_gets_the_key_that_the_calls_have_where_the_inputs_have_both():
+    def sine_to_cosine(module):
+        (old,) = module.graph.find_nodes(op="call_function", target=torch.sin)
+        with module.graph.inserting_after(old):
+            old.replace_all_uses_with(module.graph.call_function(torch.cos, old.args))
+        module.graph.erase_node(old)
+
+    module = dynamo_graph_capture_for_export(lambda x: torch.sin(x) + 1)(torch.randn(3))
+    keep_metadata(sine_to_cosine)(module)
+    (new,) = module.graph.find_nodes(op="call_function", target=torch.cos)
+    assert new.meta["example_value"].shape == (3,)

@@ -1,5 +1,6 @@
 """Measure `check_pass` and `keep_metadata`, on a pass that replaces every fourth node."""
 
+import operator
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -23,9 +24,10 @@ def divide_to_multiply(module: Any) -> None:
     import torch
 
     graph, aten = module.graph, torch.ops.aten
-    for old in graph.find_nodes(op="call_function", target=aten.div.Tensor):
+    products = {aten.div.Tensor: aten.mul.Tensor, operator.truediv: operator.mul}  # and Dynamo's
+    for old in [node for node in graph.nodes if node.target in products]:
         with graph.inserting_after(old):
-            new = graph.call_function(aten.mul.Tensor, (old.args[0], 1 / old.args[1]))
+            new = graph.call_function(products[old.target], (old.args[0], 1 / old.args[1]))
         old.replace_all_uses_with(new)
         graph.erase_node(old)
 
