@@ -1,5 +1,6 @@
 """Measure `check_pass` and `keep_metadata`, on a pass that replaces every fourth node."""
 
+import gc
 import operator
 import time
 from collections.abc import Callable, Iterator
@@ -39,6 +40,7 @@ def _time_on_fresh_graphs(work: Callable[[Any], object], nodes: int, runs: int) 
     seconds = []
     for _ in range(runs):
         module = torch.export.export(*_make_chain(nodes)).graph_module
+        gc.collect()  # or the export's garbage is collected in the time of `work`
         start = time.process_time()
         work(module)
         seconds.append(time.process_time() - start)
