@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import torch
@@ -28,8 +28,8 @@ from conformance.data.trace import SourceKey
 from conformance.eager.instance import Instance
 from conformance.judge.field import StageKind
 from conformance.judge.fields import required_at, without
-from conformance.torch_internals.hooks import replaced
-from conformance.torch_internals.names import Internals, internals
+from conformance.torch_internals.names import internals
+from conformance.torch_internals.shortcuts import decomposing_sooner
 
 
 def export_pipeline(*, strict: bool) -> Pipeline:
@@ -121,8 +121,7 @@ class Export:
             )
 
     def _decompose(self) -> ExportedProgram:
-        # torch loads all composite ops into `torch.ops` twice for each namespace. Once is enough.
-        with replaced(Internals.materialize_ops, cache(internals.materialize_ops)):
+        with decomposing_sooner():
             return self.programs["captured"].run_decompositions()
 
     def _reload(self) -> ExportedProgram:

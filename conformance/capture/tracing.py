@@ -35,12 +35,13 @@ from conformance.eager.watcher import (
     list_random_draws,
     require_small_enough,
 )
-from conformance.torch_internals.compilers import cache_hooks, without_guard_timing
+from conformance.torch_internals.compilers import cache_hooks
 from conformance.torch_internals.control_flow import plain_control_flow
 from conformance.torch_internals.distributed import device_mesh
 from conformance.torch_internals.features import require
 from conformance.torch_internals.hooks import hooked, verifying_hooks
 from conformance.torch_internals.settings import in_this_thread, surroundings
+from conformance.torch_internals.shortcuts import compiling_sooner
 from conformance.torch_internals.source_files import describe_exception, is_user_file
 
 _PREDICATES = ("is_compiling", "is_exporting")
@@ -68,7 +69,7 @@ def capture_trace(
         else:
             witness = _shared_witness(capture, watched)
         hooks = cache_hooks() if is_users else ()
-        with verifying_hooks(), observing(), hooked(*hooks), without_guard_timing():
+        with verifying_hooks(), observing(), hooked(*hooks), compiling_sooner():
             load_pipeline(pipeline).run(capture)
         if any(stage.raised for stage in capture.stages):
             # Kernels skip some checks under the witness's modes, so plain eager may fail too.

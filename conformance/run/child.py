@@ -19,6 +19,7 @@ from typing import IO, Any, NoReturn
 import psutil
 
 from conformance.data.messages import listening
+from conformance.torch_internals.roomy_stack import call_on_roomy_stack
 
 _SPAWNED = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as m; m._serve_spawned()"
 
@@ -86,7 +87,7 @@ def _serve(work: Callable[[], object], pipe: Connection, group: Group) -> NoRetu
         _remove_pytest_handlers()
         with listening(object, partial(send, pipe)):
             while True:
-                send(pipe, Result(work()))
+                send(pipe, Result(call_on_roomy_stack(work)))
                 work = pickle.loads(pipe.recv_bytes())
     except SystemExit as leaving:
         status = leaving.code if isinstance(leaving.code, int) else int(leaving.code is not None)

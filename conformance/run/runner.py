@@ -155,6 +155,13 @@ def _run_next_cell(path: Path, request: CellRequest) -> tuple[Cell, bool]:
     """Return the cell, and whether this process is fit to run another."""
     from conformance.torch_internals.settings import global_settings
 
-    before = global_settings()
+    before = _first_settings()
     cell = run_cell(partial(_load_once, path, request.environment.device), request, str(path))
     return cell, not cell.status.is_bad and global_settings() == before
+
+
+@cache
+def _first_settings() -> tuple[object, ...]:
+    from conformance.torch_internals.settings import global_settings
+
+    return global_settings()

@@ -8,7 +8,7 @@ from typing import Any
 from torch import fx
 
 from conformance.torch_internals.entries import Name
-from conformance.torch_internals.hooks import Hook, hooked, replaced
+from conformance.torch_internals.hooks import Hook, hooked
 from conformance.torch_internals.names import Internals
 
 Boxed = Callable[[list[Any]], Any]
@@ -58,8 +58,3 @@ def after_post_grad_passes(
             take(module)
 
     return hooked((Internals.post_grad_passes, run_passes))
-
-
-def without_guard_timing() -> AbstractContextManager[object]:
-    """Keep Dynamo from timing its guards for a log, for which it flushes the processor's caches."""
-    return replaced(Internals.time_guards, lambda *_args: 0.0)

@@ -59,6 +59,19 @@ class Name:
         return self.path
 
 
+@dataclass
+class Shortcut(Name):
+    """Something that only saves time. It reads None in a release that lacks it."""
+
+    purpose: str = "saving time"
+
+    def get(self) -> Any:
+        try:
+            return self._look_up()
+        except (ImportError, AttributeError):
+            return None
+
+
 class Module(Name):
     """A module of torch's."""
 

@@ -2,11 +2,11 @@
 
 The rest of the harness reaches them only through here: `internals.tree_leaves` is torch's function,
 and `Internals.create_node` is the entry itself, as `hooks.hooked` takes it. A name that is gone
-raises a HarnessError, unless the release is older than the entry's `since`.
+raises a HarnessError, unless the release is older than the entry's `since` or it is a `Shortcut`.
 """
 
 from conformance.torch_internals import triggers
-from conformance.torch_internals.entries import Attribute, Local, Module, Name
+from conformance.torch_internals.entries import Attribute, Local, Module, Name, Shortcut
 
 
 class Internals:
@@ -231,13 +231,22 @@ class Internals:
     CppCompileError = Name("torch._inductor.exc.CppCompileError", "building sooner")
     build_threads = Name("torch._inductor.async_compile.get_compile_threads", "building sooner")
 
+    # What `shortcuts.py` spares torch.
+    time_guards = Shortcut("torch._dynamo.guards.profile_guard_manager")
+    print_index = Shortcut("torch._inductor.ops_handler.sympy_str")
+    dtype_rules = Shortcut("torch._inductor.utils.op_dtype_propagation_rules")
+    load_dtype_rules = Shortcut(
+        "torch._inductor.dtype_propagation.DtypePropagationOpsHandler.__init__"
+    )
+    materialize_ops = Shortcut("torch._export.utils._materialize_cpp_cia_ops")
+    hint_of_kernels = Shortcut("torch._ops.Callable")
+
     # What we put something else in the place of.
     node_meta = Name("torch._C._NodeBase.meta", "seeing who edits `meta`")
     run_graph = Name("torch.fx.Interpreter.run", "recording an unflattened module")
     call_higher_order_op = Name(
         "torch._ops.HigherOrderOperator.__call__", "running control flow as plain Python"
     )
-    time_guards = Name("torch._dynamo.guards.profile_guard_manager", "compiling sooner")
     build_kernels = Name("torch._inductor.graph.GraphLowering.run", "shrinking without kernels")
     run_compiler = Name(
         "torch._inductor.cpp_builder.run_compile_cmd", "keeping Inductor's cache whole"
@@ -412,7 +421,6 @@ class Internals:
     DisableContext = Name("torch._dynamo.eval_frame.DisableContext", "taking `torch.compile` off")
     innermost_fn = Name("torch._dynamo.eval_frame.innermost_fn", "taking `torch.compile` off")
     maybe_mark_dynamic = Name("torch._dynamo.maybe_mark_dynamic", "`dynamic_shapes`")
-    materialize_ops = Name("torch._export.utils._materialize_cpp_cia_ops", "decomposing faster")
     combine_args = Name("torch.export.dynamic_shapes._combine_args", "`dynamic_shapes`")
     check_dynamic_shapes = Name(
         "torch.export.dynamic_shapes._check_dynamic_shapes", "`dynamic_shapes`"

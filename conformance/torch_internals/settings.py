@@ -70,14 +70,19 @@ def configured(config: Mapping[str, object]) -> Iterator[None]:
         yield
 
 
-def keeping_harness_config() -> AbstractContextManager[None]:
+@contextmanager
+def keeping_harness_config() -> Iterator[None]:
     """Restore the harness's settings when this context ends.
 
     A model's factory may change them: torchao's `quantize_` turns Inductor's graph cache on.
     """
-    return configured(
-        {setting: getattr(*resolve(setting)) for setting in (*HARNESS_CONFIG, *NO_GRAPH_CACHES)}
-    )
+    places = map(resolve, (*HARNESS_CONFIG, *NO_GRAPH_CACHES))
+    before = {place: getattr(*place) for place in places}
+    try:
+        yield
+    finally:
+        for (module, key), value in before.items():
+            setattr(module, key, value)
 
 
 def changed_settings() -> dict[str, object]:

@@ -18,7 +18,7 @@ from conformance.data.results import Environment, Status
 from conformance.run import warm
 from conformance.run.cell import CellRequest, run_cell
 from conformance.run.isolation import run_isolated
-from conformance.torch_internals.entries import Attribute, Local, Module
+from conformance.torch_internals.entries import Attribute, Local, Module, Shortcut
 from conformance.torch_internals.hooks import hooked
 from conformance.torch_internals.names import TABLE, Internals
 from conformance.torch_internals.self_test import broken_entries
@@ -54,7 +54,7 @@ class Emptied:
         raise AttributeError
 
 
-@pytest.mark.parametrize("name", TABLE, ids=str)
+@pytest.mark.parametrize("name", [n for n in TABLE if not isinstance(n, Shortcut)], ids=str)
 def test_an_entry_that_is_taken_away_is_named(name):
     with mock.patch.object(torch, "__version__", "99.0.0"):
         (failure,) = broken_entries([without(name)])

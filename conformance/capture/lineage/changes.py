@@ -1,16 +1,17 @@
 """Finding out which fields of a node a pass has changed."""
 
 import copy
+import operator
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import fx
 
 from conformance.data.claims import BASE
 from conformance.judge.census import CENSUS, UNJUDGED_KEYS
 from conformance.judge.field import ByIdentity, val_in
-from conformance.judge.fields import all_fields
+from conformance.judge.fields import added_fields, all_fields
 from conformance.torch_internals.modes import may_alias
 
 ComparableMeta = dict[str, list[object]]
@@ -54,8 +55,12 @@ def differing_fields(a: ComparableMeta, b: ComparableMeta) -> set[str]:
 
 def base_of(node: fx.Node) -> object:
     """Return something that is equal for as long as the node's first input has the same `val`."""
+    return ByIdentity(_base_value(node))
+
+
+def _base_value(node: fx.Node) -> object:
     first = node.args[0] if node.args else None
-    return ByIdentity(val_in(first.meta) if isinstance(first, fx.Node) else None)
+    return val_in(first.meta) if isinstance(first, fx.Node) else None
 
 
 def carries_provenance(new: fx.Node, old: fx.Node) -> bool:
@@ -88,3 +93,39 @@ def comparable_meta(node: fx.Node) -> ComparableMeta:
     if not _listed_keys().issuperset(meta):
         found[CENSUS] = [*unlisted_keys(node)]
     return found
+
+
+class Look(NamedTuple):
+    """A node's `meta` as it was at one time."""
+
+    comparable: ComparableMeta
+    objects: list[object]  # while these stay the very same, so does `comparable`
+
+
+def look_at(node: fx.Node, earlier: Look | None) -> Look:
+    """Look at the node's `meta`. Most passes leave most nodes alone, and then this is `earlier`."""
+    objects = _list_objects(node)
+    is_untouched = (
+        earlier
+        and len(objects) == len(earlier.objects)
+        and all(map(operator.is_, objects, earlier.objects))
+        and _added_keys().isdisjoint(node.meta)  # their `comparable` may look deeper
+    )
+    return earlier if earlier and is_untouched else Look(comparable_meta(node), objects)
+
+
+def _list_objects(node: fx.Node) -> list[object]:
+    """List all that the built-in fields compare: each value, and the items of each container."""
+    meta = node.meta
+    objects = [node.target, _base_value(node), *meta, *meta.values()]
+    for value in meta.values():
+        if issubclass(type(value), dict):  # `isinstance` would go on to ask for its `__class__`
+            objects += len(value), *value, *value.values()
+        elif issubclass(type(value), list):
+            objects += len(value), *value
+    return objects
+
+
+@cache
+def _added_keys() -> frozenset[str]:
+    return frozenset().union(*(keys_by_check()[name] for name in added_fields()))

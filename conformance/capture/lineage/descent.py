@@ -48,10 +48,12 @@ from torch import fx
 
 from conformance.capture.lineage.beside import BesideGraphs
 from conformance.capture.lineage.changes import (
+    Look,
     carries_provenance,
     checks_with_authors,
     comparable_meta,
     differing_fields,
+    look_at,
 )
 from conformance.data.trace import Author, Parent, Role, SourceKey
 
@@ -108,7 +110,7 @@ class LastSeen:
 
     target: Any
     arguments: Any
-    meta: Any = None
+    meta: Look | None = None
 
 
 class Rewiring(NamedTuple):
@@ -242,13 +244,16 @@ class Descent:
     def review(self, nodes: Iterable[fx.Node], author: Author | None) -> None:
         """Make `author` the author of the fields that have changed since the last review."""
         for node in nodes:
-            history, seen, now = self.of(node), self.last_seen(node), comparable_meta(node)
-            by = author or history.inserter  # outside any pass, only its copier has had it
-            if by and seen.meta is not None and now != seen.meta:
-                changed = dict.fromkeys(differing_fields(now, seen.meta), by)
+            seen = self.last_seen(node)
+            before, seen.meta = seen.meta, look_at(node, seen.meta)
+            if before is None or before is seen.meta or before.comparable == seen.meta.comparable:
+                continue
+            history = self.of(node)
+            if by := author or history.inserter:  # outside any pass, only its copier has had it
+                fields = differing_fields(seen.meta.comparable, before.comparable)
+                changed = dict.fromkeys(fields, by)
                 # The copier is a guess, which gives way to a pass that was seen to change a field.
                 history.authors = history.authors | changed if author else changed | history.authors
-            seen.meta = now
 
     def freeze(self, node: fx.Node, ancestry: Ancestry | None = None) -> tuple[int, History]:
         """Give the node a new id, and return that with its history so far."""

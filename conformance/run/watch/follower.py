@@ -31,6 +31,7 @@ from conformance.torch_internals.hooks import Hook, guarded, hooked, keeping_err
 from conformance.torch_internals.late_hooks import hooked_once_imported
 from conformance.torch_internals.names import Internals, internals
 from conformance.torch_internals.precompiled import Compiled
+from conformance.torch_internals.roomy_stack import call_on_roomy_stack
 from conformance.torch_internals.source_files import portable_path
 
 
@@ -65,6 +66,8 @@ class ProcessFollower(Follower):
             *HandedGraphs(self).hooks(),
             (Internals.trace_frame, self._trace_frame),
             (Internals.new_graph, self._make_graph),
+            (Internals.enter_dynamo, call_on_roomy_stack),
+            (Internals.lower, call_on_roomy_stack),  # a backward is lowered outside Dynamo
         ]
         with ExitStack() as stack:
             stack.callback(self.observer.close)
