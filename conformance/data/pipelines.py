@@ -19,6 +19,7 @@ DEFAULT_PIPELINES = (
 )
 PROBE = "probe"
 EXPORTED_PROGRAM = "exported_program"
+CHECK_PASS = "check_pass"
 BACKEND_PREFIX = "backend-"
 FLOW_PREFIX = "flow-"
 PASS_PREFIX = "pass:"

@@ -11,7 +11,7 @@ from conformance.data.results import Finding
 from conformance.data.trace import GraphNode, KernelMap
 from conformance.judge.findings import make_node_finding
 from conformance.judge.nodes import Judged
-from conformance.judge.rule import Fault, Subject
+from conformance.judge.rule import Fault, Subject, at_line_of
 from conformance.judge.tying.tied_stage import TiedStage
 
 BOUNDARY = "boundary"
@@ -62,20 +62,17 @@ class Boundary:
             nodes = [node for node in places if node]
             parts = [self._values.get(node.id, Values()) for node in nodes]
             if _joins(values := Values().union(*parts), parts):
-                frame = next(filter(None, (node.frame for node in nodes)), None)
-                yield Finding(
+                finding = Finding(
                     BOUNDARY,
                     _CROSSED,
                     tied.stage.name,
                     op=launch.kernel,
-                    source=frame.text if frame else None,
                     expected=self._expected,
                     actual=_list_values(values),
                     message=self._key,
-                    file=frame.file if frame else None,
-                    line=frame.line if frame else None,
                     graph=kernels.graph,
                 )
+                yield at_line_of(finding, nodes)
 
 
 def _list_worked_for(node: GraphNode) -> list[int]:

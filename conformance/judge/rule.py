@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar
 
+from msgspec.structs import replace
+
 from conformance.data.results import Finding
 from conformance.data.trace import Author, Graph, GraphNode, Step
 from conformance.judge.leniencies import Leniency
@@ -114,3 +116,10 @@ def with_nested_calls(
         return judge_call(subject, inside) if inside else judge(subject)
 
     return judge_any
+
+
+def at_line_of(finding: Finding, nodes: Iterable[GraphNode]) -> Finding:
+    """Place a kernel's finding at the line of the first of its nodes that has one."""
+    for frame in filter(None, (node.frame for node in nodes)):
+        return replace(finding, source=frame.text, file=frame.file, line=frame.line)
+    return finding

@@ -10,6 +10,7 @@ from itertools import product
 from typing import Literal
 
 from conformance.data.annotations import MODULE_LABEL
+from conformance.data.pipelines import CHECK_PASS
 from conformance.data.results import UNJUDGED, Cell, Report, Status, unchecked
 from conformance.judge.census import CENSUS, OWN_KEYS
 from conformance.judge.fields import all_fields
@@ -354,7 +355,7 @@ def _find_absent_fields(report: Report) -> Iterator[tuple[str, str]]:
     keys = set().union(*map(find_annotation_keys, cells))
     if cells and not keys - {MODULE_LABEL}:
         pipelines = {cell.pipeline for cell in cells if report.watched}
-        if "check_pass" in pipelines:  # its one graph may well be a plain export's
+        if CHECK_PASS in pipelines:  # its one graph may well be a plain export's
             yield "your annotations (none found; export under preserve_node_meta())", ""
         else:
             is_nonstrict = "export_nonstrict" in pipelines

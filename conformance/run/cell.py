@@ -60,18 +60,23 @@ def judge_claims(name: str, trace: Trace, sources: dict[str, str], question: Que
     """Apply the rules to a trace that has no eager run. Its first stage's claims are the truth."""
     began = time.perf_counter()
     checked = check_trace(trace, Case(model=lambda: None, inputs=tuple), question.boundary)
-    cell = Cell(
+    cell = _make_cell(name, trace, checked)
+    seconds = time.perf_counter() - began
+    return encodable(replace(cell, sources=cell.sources | sources, seconds=seconds))
+
+
+def _make_cell(name: str, trace: Trace, checked: Checked) -> Cell:
+    """Return what the checks have found as a cell, which has no verdict yet."""
+    return Cell(
         name,
         trace.pipeline,
         Status.PASSED,
         findings=checked.findings,
         coverage=checked.coverage,
         stages=checked.stages,
-        sources=read_sources(trace, checked.findings) | sources,
-        seconds=time.perf_counter() - began,
+        sources=read_sources(trace, checked.findings),
         account=checked.account,
     )
-    return encodable(cell)
 
 
 def device_of(trace: Trace) -> str:
@@ -152,18 +157,11 @@ def _run_case(case: Case, request: CellRequest) -> Cell:
     checked = check_trace(trace, case, request.question.boundary, every_origin=request.every_origin)
     if request.pipeline == "eager":
         _require_repeatable(checked)
-    return Cell(
-        request.case,
-        request.pipeline,
-        Status.PASSED,
-        findings=checked.findings,
-        coverage=checked.coverage,
-        stages=checked.stages,
-        sources=read_sources(trace, checked.findings),
+    return replace(
+        _make_cell(request.case, trace, checked),
         eager_ops=checked.eager_ops,
         captured_ops=checked.captured_ops,
         snapshot=render_trace(trace, checked),
-        account=checked.account,
     )
 
 

@@ -10,6 +10,7 @@ from conformance.data.ops import short_name
 from conformance.data.results import Finding
 from conformance.data.trace import Culprit, GraphNode, KernelMap, Launch
 from conformance.judge.field import Field, StageKind
+from conformance.judge.rule import at_line_of
 from conformance.judge.tying.tied_stage import TiedStage
 
 _FUSED_OPS = re.compile(r"(?:cpp|triton_[a-z]+)_fused_?(.*?)_\d+")
@@ -109,19 +110,15 @@ class _Kernels:
         self, kind: str, launch: Launch, mapped: set[str], culprit: Culprit, traits: Collection[str]
     ) -> Finding:
         computed = sorted({place[0] for place in launch.computes})
-        lines = filter(None, (self._nodes[name].frame for name in computed if name in self._nodes))
-        frame = next(lines, None)
-        return self._finding(
+        finding = self._finding(
             kind,
             op=launch.kernel.removeprefix("torch.ops."),
             expected=computed,
             actual=sorted(mapped),
-            source=frame.text if frame else None,
-            file=frame.file if frame else None,
-            line=frame.line if frame else None,
             traits=(self._role, *traits),
             culprit=culprit,
         )
+        return at_line_of(finding, filter(None, map(self._nodes.get, computed)))
 
 
 def _shorten_op(op: str) -> str:

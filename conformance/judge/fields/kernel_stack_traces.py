@@ -9,6 +9,7 @@ from conformance.data.claims import abridge_stack_trace
 from conformance.data.results import Finding
 from conformance.data.trace import Culprit, GraphNode, KernelMap, Launch, StackTrace
 from conformance.judge.field import Field, LiveNode, StageKind
+from conformance.judge.rule import at_line_of
 from conformance.judge.tying.tied_stage import TiedStage
 
 _COLLECTOR = Culprit("torch/_inductor/ir.py", "get_stack_traces", 0)
@@ -53,22 +54,19 @@ def _judge_launch(
     # For a node without a stack trace, Inductor takes those of its pre-grad nodes.
     has_extra = None not in allowed and not recorded <= allowed
     if lost or has_extra:
-        frame = next((nodes[name][0].frame for name in lost or wanted), None)
         is_of_alias = recorded and recorded <= _collect_traces(nodes, _find_aliases(nodes, lost))
-        yield Finding(
+        finding = Finding(
             "kernel_stack_traces",
             "leaked" if not lost else "wrong" if has_extra else "missing",
             stage,
             op=launch.kernel.removeprefix("torch.ops."),
             expected=_describe(_collect_traces(nodes, wanted)),
             actual=_describe(recorded),
-            source=frame.text if frame else None,
-            file=frame.file if frame else None,
-            line=frame.line if frame else None,
             graph=kernels.graph,
             traits=(role, "alias-in-its-place") if is_of_alias else (role,),
             culprit=_COLLECTOR,
         )
+        yield at_line_of(finding, (nodes[name][0] for name in lost or wanted))
 
 
 def _find_aliases(nodes: Nodes, names: list[str]) -> set[str]:

@@ -19,14 +19,13 @@ from conformance.capture.plan import pass_stage
 from conformance.capture.program import Program
 from conformance.capture.recorder import read_traced_files
 from conformance.data.errors import InputError
+from conformance.data.pipelines import CHECK_PASS
 from conformance.data.results import REPORT_FORMAT, Cell, Report, Status
 from conformance.data.trace import Stage, Trace, Witness
 from conformance.judge.uses import join_uses
 from conformance.run.audit.api import Audit, AuditError
 from conformance.run.audit.criteria import Criteria
 from conformance.run.cell import current_environment, device_of, judge_claims
-
-PIPELINE = "check_pass"
 
 
 def check_pass(
@@ -58,13 +57,13 @@ def check_pass(
         )
     with observing() as observer:
         stages = _PassFollower(observer).record(pass_, module)
-    trace = Trace(PIPELINE, Witness(), tuple(stages), is_watched=True)
+    trace = Trace(CHECK_PASS, Witness(), tuple(stages), is_watched=True)
     name, environment = str(users_line()), current_environment(device_of(trace))
     if stages[1:]:
         cell = judge_claims(name, trace, read_traced_files(stages[0]), criteria.question)
         cell = judge_cell(cell, defects_with(criteria.known), environment, criteria.question)
     else:
-        cell = Cell(name, PIPELINE, Status.ERROR, reason=f"{pass_stage(pass_)} changed nothing")
+        cell = Cell(name, CHECK_PASS, Status.ERROR, reason=f"{pass_stage(pass_)} changed nothing")
     report = Report(REPORT_FORMAT, environment, (cell,), watched=True)
     criteria.require_fields(report)
     result = Audit(criteria.complete(report))
@@ -90,7 +89,9 @@ class _PassFollower(Follower):
         """Return the first stage, and one for the pass if it changed anything."""
         module = find_graph(given).owning_module
         try:
-            ancestry = self.start(given if isinstance(given, ExportedProgram) else module, PIPELINE)
+            ancestry = self.start(
+                given if isinstance(given, ExportedProgram) else module, CHECK_PASS
+            )
             result = call_pass(pass_, module.graph if _takes_graph(pass_) else given)
             result = result if isinstance(result, ExportedProgram) else _module_with(result, module)
             if ancestry and self.has_changed(find_graph(result).owning_module):
