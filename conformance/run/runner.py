@@ -17,7 +17,7 @@ from conformance.run.devices import require_torch_compile
 from conformance.run.forking import start_method
 from conformance.run.isolation import Process, ProcessResult, run_isolated
 from conformance.run.loading import Description, describe_file, load_case
-from conformance.run.warm import import_torch, warm
+from conformance.run.warm import import_hooked_modules, import_torch, warm
 
 T = TypeVar("T")
 
@@ -88,6 +88,8 @@ class Runner:
             if len(siblings) < 2:
                 return {}
             self.warm()
+            if self.device == "cpu":
+                import_hooked_modules()  # case files import them too, in each folder's fork
             work = partial(_describe_valid, siblings, self.device)
             return run_isolated(work, replace(self.limits, seconds=_FOLDER_SECONDS)).value or {}
 

@@ -45,23 +45,25 @@ def _time_cold(*command: str) -> float:
         return run_python(*command).seconds
 
 
-def _compare(what: str, ours: float, unchecked: float, target: float) -> Row:
-    figure = f"{ours:.1f} s / {unchecked:.1f} s = {ours / unchecked:.2f}"
-    return f"{what} / one unchecked process", figure, f"at most {target}"
+def _compare(what: str, seconds: float, unchecked: float, target: float | None = None) -> Row:
+    figure = f"{seconds:.1f} s / {unchecked:.1f} s = {seconds / unchecked:.2f}"
+    return f"{what} / one unchecked process", figure, f"at most {target}" if target else ""
 
 
-def _compare_warm(what: str, command: Sequence[str], target: float, *given: str) -> Row:
+def _compare_warm(what: str, command: Sequence[str], target: float, *given: str) -> Iterator[Row]:
     """Compare a command with the unchecked process, once each has filled Inductor's cache."""
-    ours, unchecked = time_in_turns([(*command, *given), (*_UNCHECKED, *given)], 2)
-    return _compare(what, ours.seconds, unchecked.seconds, target)
+    commands = (command, _UNCHECKED, (*_UNCHECKED, "--halves"))
+    ours, unchecked, halves = time_in_turns([(*start, *given) for start in commands], 2)
+    yield _compare(what, ours.seconds, unchecked.seconds, target)
+    yield _compare("two unchecked halves", halves.seconds, unchecked.seconds)
 
 
 def measure_suite() -> Iterator[Row]:
-    yield _compare_warm("the suite on two workers", (*_RUN, "-n2"), 0.7)
+    return _compare_warm("the suite on two workers", (*_RUN, "-n2"), 0.7)
 
 
 def measure_audit() -> Iterator[Row]:
-    yield _compare_warm("an audit of 8 layers", _AUDIT, 0.55, f"{__name__}:deep_encoder")
+    return _compare_warm("an audit of 8 layers", _AUDIT, 0.55, f"{__name__}:deep_encoder")
 
 
 def measure_first_audit() -> Iterator[Row]:
@@ -76,4 +78,4 @@ def measure_small_cases() -> Iterator[Row]:
             text = _CASE.format(width=3 + number // 4, activation=_ACTIVATIONS[number % 4])
             Path(folder, f"case_{number}.py").write_text(text, encoding="utf-8")
         run = (*_RUN, "--no-snapshots", "-n2")
-        yield _compare_warm(f"{_CASES} small cases on two workers", run, 0.65, folder)
+        yield from _compare_warm(f"{_CASES} small cases on two workers", run, 0.65, folder)

@@ -1,17 +1,19 @@
 """Compile and run the suite, or MODULE:FUNCTION, with no checks: the benchmark's baseline.
 
-It leaves out passes, optional stages and real ranks, which only makes it harder to beat.
+It leaves out passes, optional stages and real ranks, which only makes it harder to beat. With
+`--halves` it shares the work between two forks, which shows what a second core is worth.
 """
 
 import io
+import multiprocessing
 import pkgutil
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import click
 import torch
 from torch._dynamo.functional_export import dynamo_graph_capture_for_export
 from torch._functorch import aot_autograd
@@ -102,26 +104,50 @@ def _run_case(case: Case | Probe) -> None:
                     _PIPELINES[name](case, build(case, "cpu", mesh, 0))
 
 
-def run_suite(folder: Path) -> None:
-    for file in Suite(folder).files():
+def _run_files(files: Sequence[Path]) -> None:
+    for file in files:
         with suppress(Exception):
             _run_case(load_case(file, "cpu"))
 
 
-def run_model(make: Callable[[], tuple[Any, tuple[Any, ...]]]) -> None:
+def _run_model(target: str, pipelines: Sequence[str]) -> None:
     """Make the compilations that an audit of this model makes. None may raise."""
-    model, args = make()
+    model, args = pkgutil.resolve_name(target)()
     case = Case(lambda: model, lambda: args)
-    for name in _PIPELINES:
+    for name in pipelines:
         torch._dynamo.reset()
         with configured(_CONFIG):
             _PIPELINES[name](case, build(case, "cpu", None, 0))
 
 
-if __name__ == "__main__":
+def _run_in_forks(run: Callable[[Any], None], shares: Sequence[Any]) -> None:
+    forks = [multiprocessing.get_context("fork").Process(target=run, args=[s]) for s in shares]
+    for fork in forks:
+        fork.start()
+    for fork in forks:
+        fork.join()
+    if any(fork.exitcode for fork in forks):
+        raise SystemExit("a half has failed")
+
+
+@click.command()
+@click.argument("target", default=str(shipped_cases()))
+@click.option("--halves", is_flag=True)
+def main(target: str, halves: bool) -> None:
     prepare_process("cpu")
-    (target,) = sys.argv[1:] or [str(shipped_cases())]
+    run: Callable[[Any], None]
+    work: list[Any]
     if Path(target).is_dir():
-        run_suite(Path(target))
+        run, work = _run_files, list(Suite(Path(target)).files())
+        shares = work[::2], work[1::2]
     else:
-        run_model(pkgutil.resolve_name(target))
+        run, work = partial(_run_model, target), list(_PIPELINES)
+        shares = work[:-1], work[-1:]  # Inductor takes longer than all the others
+    if halves:
+        _run_in_forks(run, shares)
+    else:
+        run(work)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,6 +1,7 @@
 """`environments.toml`, which lists the releases and devices whose snapshots a folder holds."""
 
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -31,6 +32,7 @@ class EnvironmentKey(msgspec.Struct, frozen=True, order=True):
     minor: tuple[int, int]
 
     @classmethod
+    @cache
     def of(cls, torch: str, device: str) -> "EnvironmentKey":
         version = Version(torch)
         return cls(device, (version.major, version.minor))
