@@ -3,6 +3,7 @@
 It has no entry point on purpose, so that installing the package changes no other pytest run.
 """
 
+import atexit
 import os
 from pathlib import Path
 from typing import Any
@@ -55,6 +56,8 @@ def pytest_configure(config: pytest.Config) -> None:
     config.pluginmanager.register(Collection(run), "conformance-collection")
     if not hasattr(config, "workerinput"):  # pytest-xdist's workers only run cells
         config.pluginmanager.register(Results(run), "conformance-results")
+    elif run.options.only_cases:
+        atexit.register(os._exit, 0)  # the controller would wait for torch to be freed
 
 
 @pytest.hookimpl(optionalhook=True)

@@ -28,7 +28,7 @@ def import_torch(device: str) -> None:
     if device == "cpu":
         # Dynamo initialises any GPU that it sees, and such a process can no longer fork.
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    atexit.register(gc.unfreeze)  # or Triton's bindings print pages about what has leaked
+    atexit.register(_thaw_for_triton)
     with _frozen_afterwards(), _asking_nvml():
         importlib.import_module("conformance.capture.tracing")
         importlib.import_module("conformance.torch_internals.settings").prepare_process("cpu")
@@ -40,6 +40,12 @@ def import_torch(device: str) -> None:
         for name in DEFAULT_PIPELINES:
             load_pipeline(name)
     failures_on_unrecorded(sys.modules["torch"].__version__)  # once, and not in each fork
+
+
+def _thaw_for_triton() -> None:
+    """Let Python free all at exit, which takes seconds, where Triton would list what has leaked."""
+    if "triton" in sys.modules:
+        gc.unfreeze()
 
 
 @cache
