@@ -52,10 +52,10 @@ def _compare(what: str, seconds: float, unchecked: float, target: float | None =
 
 def _compare_warm(what: str, command: Sequence[str], target: float, *given: str) -> Iterator[Row]:
     """Compare a command with the unchecked process, once each has filled Inductor's cache."""
-    commands = (command, _UNCHECKED, (*_UNCHECKED, "--halves"))
-    ours, unchecked, halves = time_in_turns([(*start, *given) for start in commands], 2)
+    commands = (command, _UNCHECKED, (*_UNCHECKED, "--forks"))
+    ours, unchecked, forks = time_in_turns([(*start, *given) for start in commands], 2)
     yield _compare(what, ours.seconds, unchecked.seconds, target)
-    yield _compare("two unchecked halves", halves.seconds, unchecked.seconds)
+    yield _compare("unchecked forks on two cores", forks.seconds, unchecked.seconds)
 
 
 def measure_suite() -> Iterator[Row]:

@@ -1,15 +1,18 @@
 """Compile and run the suite, or MODULE:FUNCTION, with no checks: the benchmark's baseline.
 
 It leaves out passes, optional stages and real ranks, which only makes it harder to beat. With
-`--halves` it shares the work between two forks, which shows what a second core is worth.
+`--forks` it uses two cores and isolates the work as the harness does, still with no checks.
 """
 
+import gc
 import io
 import multiprocessing
 import pkgutil
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
+from multiprocessing import connection
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +30,7 @@ from conformance.capture.tracing import run_probe
 from conformance.capture.wrapping import as_module, module_dynamic_shapes
 from conformance.eager.instance import Instance, build, execute
 from conformance.run.loading import load_case
+from conformance.run.warm import import_hooked_modules
 from conformance.torch_internals.distributed import device_mesh
 from conformance.torch_internals.features import require
 from conformance.torch_internals.settings import (
@@ -104,49 +108,56 @@ def _run_case(case: Case | Probe) -> None:
                     _PIPELINES[name](case, build(case, "cpu", mesh, 0))
 
 
-def _run_files(files: Sequence[Path]) -> None:
-    for file in files:
-        with suppress(Exception):
-            _run_case(load_case(file, "cpu"))
+def _run_file(file: Path) -> None:
+    with suppress(Exception):
+        _run_case(load_case(file, "cpu"))
 
 
-def _run_model(target: str, pipelines: Sequence[str]) -> None:
-    """Make the compilations that an audit of this model makes. None may raise."""
-    model, args = pkgutil.resolve_name(target)()
-    case = Case(lambda: model, lambda: args)
-    for name in pipelines:
-        torch._dynamo.reset()
-        with configured(_CONFIG):
-            _PIPELINES[name](case, build(case, "cpu", None, 0))
+def _run_pipeline(case: Case, name: str) -> None:
+    """Make one of the compilations that an audit makes. It may not raise."""
+    torch._dynamo.reset()
+    with configured(_CONFIG):
+        _PIPELINES[name](case, build(case, "cpu", None, 0))
 
 
-def _run_in_forks(run: Callable[[Any], None], shares: Sequence[Any]) -> None:
-    forks = [multiprocessing.get_context("fork").Process(target=run, args=[s]) for s in shares]
-    for fork in forks:
-        fork.start()
-    for fork in forks:
-        fork.join()
-    if any(fork.exitcode for fork in forks):
-        raise SystemExit("a half has failed")
+def _run_in_forks(jobs: Sequence[Callable[[], None]]) -> None:
+    """Run each job in a fork of its own, two at a time."""
+    gc.freeze()
+    running: dict[Any, BaseProcess] = {}
+    waiting = list(jobs)
+    while waiting or running:
+        while waiting and len(running) < 2:
+            fork = multiprocessing.get_context("fork").Process(target=waiting.pop(0))
+            fork.start()
+            running[fork.sentinel] = fork
+        for sentinel in connection.wait(running):
+            ended = running.pop(sentinel)
+            ended.join()
+            if ended.exitcode:
+                raise SystemExit(f"a fork ended with status {ended.exitcode}")
 
 
 @click.command()
 @click.argument("target", default=str(shipped_cases()))
-@click.option("--halves", is_flag=True)
-def main(target: str, halves: bool) -> None:
+@click.option("--forks", is_flag=True)
+def main(target: str, forks: bool) -> None:
     prepare_process("cpu")
-    run: Callable[[Any], None]
-    work: list[Any]
     if Path(target).is_dir():
-        run, work = _run_files, list(Suite(Path(target)).files())
-        shares = work[::2], work[1::2]
+        jobs = [partial(_run_file, file) for file in Suite(Path(target)).files()]
+        if forks:  # as a worker does, so that they start warm
+            _run_case(Case(lambda: torch.nn.Linear(4, 4), lambda: (torch.randn(2, 4),)))
     else:
-        run, work = partial(_run_model, target), list(_PIPELINES)
-        shares = work[:-1], work[-1:]  # Inductor takes longer than all the others
-    if halves:
-        _run_in_forks(run, shares)
+        model, args = pkgutil.resolve_name(target)()
+        case = Case(lambda: model, lambda: args)
+        jobs = [partial(_run_pipeline, case, name) for name in _PIPELINES]
+        if forks:
+            import_hooked_modules()
+            jobs.reverse()  # Inductor takes longest
+    if forks:
+        _run_in_forks(jobs)
     else:
-        run(work)
+        for job in jobs:
+            job()
 
 
 if __name__ == "__main__":
