@@ -361,9 +361,11 @@ class StageRun(Recorder):
 
     def record_values(self, call: Forward, *, holder: torch.nn.Module | None = None) -> None:
         """Run on each fresh instance only for the values of the nodes, forward only."""
-        for instance in self._instances(holder):
-            self.identities = instance.identities()
-            execute(instance, call, None)
+        # torch finds a weight's fake by its memory, so a later stage must meet the same memory.
+        with preserving(self.capture.case.shared()):
+            for instance in self._instances(holder):
+                self.identities = instance.identities()
+                execute(instance, call, None)
 
     def _instances(self, holder: torch.nn.Module | None) -> Iterator[Instance]:
         return self.capture.instances() if holder is None else self.capture.held_instances(holder)

@@ -189,3 +189,24 @@ def test_a_pass_keeps_its_edit_of_a_layer_that_the_graph_shares_with_the_model()
     builder = same(lambda: nn.Sequential(nn.Linear(4, 4), nn.LeakyReLU()))
     cell = run_case(case_of(builder, passes={"captured": [steepen]}), "symbolic")
     assert {stage for stage, _ in wrong_results(cell)} == {"pass:steepen"}
+
+
+class Teacher(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear = nn.Linear(4, 4)
+
+    def forward(self, x):
+        with torch.no_grad():
+            target = self.linear(x).sin()
+        return self.linear(x) - target
+
+
+def test_a_program_is_decomposed_on_the_memory_that_it_was_exported_on():
+    def lower(model, args):
+        program = torch.export.export(model, args)
+        yield "exported", program
+        yield "lowered", program.run_decompositions()
+
+    result = audit(Teacher(), (torch.randn(3, 4),), pipelines=["export_nonstrict"], flows=[lower])
+    assert {found.known for found in result.known} == {"mode-wrapper-loses-metadata"}
