@@ -28,6 +28,8 @@ The other kinds of edit:
   only *stands in for* that node.
 - A new call without users, such as an op that writes a buffer, gets no parents. It stands in for
   the erased users of its inputs.
+- When a partition is inlined, a new node in the place of its input replaces the call whose result
+  that input was given.
 
 Invariants:
 
@@ -111,6 +113,7 @@ class LastSeen:
     target: Any
     arguments: Any
     meta: Look | None = None
+    receives: fx.Node | None = None  # of a partition's input: the call whose result it is given
 
 
 class Rewiring(NamedTuple):
@@ -200,7 +203,8 @@ class Descent:
         if history.ancestry is source.ancestry:
             history.beside = source.beside
             history.inherit(source)
-        if self._graphs[copy.graph].is_edited and history.parents:
+        has_input = any(node.op == "placeholder" for node in copy.all_input_nodes)
+        if (self._graphs[copy.graph].is_edited or has_input) and history.parents:
             self._note_rewirings(copy, (original.args, original.kwargs))
         return history
 
@@ -329,10 +333,16 @@ class Descent:
             lost, gained = set(before) - set(after), set(after) - set(before)
             pairs = itertools.product(lost, gained)
         for old, new in pairs:
-            is_copy = old.graph is not new.graph and self.of(new).parents
-            if old is not new and new.op != "placeholder" and not is_copy:
+            is_moved = old.graph is not new.graph
+            if old is new or (is_moved and self.of(new).parents):  # the same node, or its copy
+                continue
+            if is_moved and not self.has_copy(old, new.graph):
+                old = self.last_seen(old).receives or old
+            if new.op != "placeholder":
                 self.of(old).replaced = True
                 self._graphs[user.graph].rewirings.append(Rewiring(old, new, user))
+            elif is_moved and old.op.startswith("call"):
+                self.last_seen(new).receives = old
 
     def _inherit(
         self, rewiring: Rewiring, replacements: set[fx.Node], helpers: set[fx.Node]

@@ -1,5 +1,6 @@
 """`check_pass`, `--boundary`, and what a pass may add of its own."""
 
+import operator
 import traceback
 
 import pytest
@@ -18,6 +19,7 @@ from passes import (
 from running import forked
 from support import write
 from torch import fx
+from torch.fx.experimental.const_fold import split_const_subgraphs
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.traceback import annotate
 from watching import in_own_process
@@ -164,3 +166,32 @@ def test_numbers_that_differ_after_a_change_of_dtype_name_the_tolerance():
     passes = {"captured": [keep_metadata(narrow)]}
     result = audit(attention, passes=passes, stop_after=["captured"], **EXPORT)
     assert {finding.check for finding in result.new} == {"outputs"} and "tolerance" in repr(result)
+
+
+class Foldable(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = (torch.nn.Parameter(torch.randn(2, 2)) for _ in range(2))
+
+    def forward(self, x):
+        with annotate({"part": "weights"}):
+            first, second = self.first.t() * 2, self.second.sin()
+        return x @ first + x @ second
+
+
+def fold_and_take_the_readers_annotation(module):
+    folded = split_const_subgraphs(module)
+    for constant in folded.graph.find_nodes(op="call_function", target=operator.getitem):
+        constant.meta["custom"] = next(iter(constant.users)).meta.get("custom", {})
+    return folded
+
+
+@pytest.mark.filterwarnings("ignore:Attempted to insert a get_attr")
+def test_a_folded_constant_stands_for_the_calls_that_made_it():
+    def module():
+        with fx.traceback.preserve_node_meta():
+            return torch.export.export(Foldable(), (torch.ones(2, 2),)).module()
+
+    assert check_pass(split_const_subgraphs, module())
+    found = check_pass(fold_and_take_the_readers_annotation, module(), check=False).new
+    assert [(each.check, each.kind) for each in found] == [("annotations", "missing")] * 2
