@@ -290,7 +290,7 @@ def test_a_graph_of_the_same_process_that_was_not_watched_is_not_attributed(run)
         ("t.json", b"[1]", "not a trace of torch.profiler"),
         ("t.json", b'{"traceEvents": []}', "has no call of a graph"),
         ("t.json", "{}".encode("utf-16"), "not JSON in UTF-8"),
-        ("t.json.gz", gzip.compress(b"{}")[:-4], "cut short"),
+        ("t.json.gz", gzip.compress(b"{}", mtime=0)[:-4], "cut short"),
         ("t.json.gz", b"{}", "not gzipped"),
     ],
 )
