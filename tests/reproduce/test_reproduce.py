@@ -127,6 +127,8 @@ def outcome(script, path):
         ("joint-capture-corrupts-shared-module", "RuntimeError: Attempting to use Functional"),
         ("dtensor-export-loses-gradients", "AssertionError: Tensor-likes are not close"),
         ("flat-apply-save-raises", "SerializeError: "),
+        ("strict-export-keeps-bracket-paths", "AssertionError: the nn_module_stack of"),
+        ("python-random-is-baked-into-joint", "AssertionError: Tensor-likes are not close"),
     ],
 )
 def test_a_known_defect_is_reproduced(slug, message, tmp_path):

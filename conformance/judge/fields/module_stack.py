@@ -248,8 +248,9 @@ _SCRIPT = Script(
 actual = {}
 for path, kind in (node.meta.get("$key") or {}).values():
     words = re.findall(r"\w+", re.sub(r"\b[LG]\['\w+'\]|\b(getattr|_modules)\b", "", path))
-    if words or "" in expected:
-        actual[".".join(words)] = getattr(kind, "__name__", kind).rpartition(".")[2]
+    name = path if path in expected else ".".join(words)
+    if name or "" in expected:
+        actual[name] = getattr(kind, "__name__", kind).rpartition(".")[2]
 """,
     holds="[*actual] == [*expected] and all(expected[p] in (None, actual[p]) for p in actual)",
     write='node.meta["$key"] = {path: (path, kind or "Module") for path, kind in expected.items()}',

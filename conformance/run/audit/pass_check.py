@@ -23,6 +23,7 @@ from conformance.data.pipelines import CHECK_PASS
 from conformance.data.results import REPORT_FORMAT, Cell, Report, Status
 from conformance.data.trace import Stage, Trace, Witness
 from conformance.judge.uses import join_uses
+from conformance.report.wording import shorten_paths
 from conformance.run.audit.api import Audit, AuditError
 from conformance.run.audit.criteria import Criteria
 from conformance.run.cell import current_environment, device_of, judge_claims
@@ -58,7 +59,7 @@ def check_pass(
     with observing() as observer:
         stages = _PassFollower(observer).record(pass_, module)
     trace = Trace(CHECK_PASS, Witness(), tuple(stages), is_watched=True)
-    name, environment = str(users_line()), current_environment(device_of(trace))
+    name, environment = shorten_paths(str(users_line())), current_environment(device_of(trace))
     if stages[1:]:
         cell = judge_claims(name, trace, read_traced_files(stages[0]), criteria.question)
         cell = judge_cell(cell, defects_with(criteria.known), environment, criteria.question)

@@ -2,6 +2,7 @@
 
 import operator
 import traceback
+from pathlib import Path
 
 import pytest
 import torch
@@ -34,6 +35,12 @@ def test_each_naive_pass_is_red_and_is_green_once_it_is_mended(name):
     result = check_pass(PASSES[name], exported().module(), check=False)
     assert result.new and all(finding.culprit.is_users for finding in result.new)
     assert check_pass(keep_metadata(PASSES[name]), exported().module(), strict=True)
+
+
+def test_the_cell_is_named_after_its_line_in_the_current_folder(monkeypatch):
+    monkeypatch.chdir(Path(__file__).parent)
+    (cell,) = check_pass(widen, exported().module(), check=False).report.cells
+    assert " (test_check_pass.py:" in cell.case
 
 
 def wave(x):
