@@ -13,7 +13,7 @@ from conformance.run.warm import import_torch, warm
 from tools.benchmark.processes import Row, call_in_fork
 
 _LENGTHS = (200, 2000)  # of a chain of views, which have one value, so only order tells them apart
-_RUNS = 2  # of a chain; the faster counts, as a busy host only ever adds time
+_TURNS = 3  # of both lengths; the fastest run counts, as a busy host only ever adds time
 
 
 class Stopwatch:
@@ -88,7 +88,8 @@ def _describe_growth(short: float, long: float) -> str:
 def measure() -> Iterator[Row]:
     import_torch("cpu")
     warm("export_strict")
-    cells = [[call_in_fork(_time_chain, length) for _ in range(_RUNS)] for length in _LENGTHS]
+    turns = [[call_in_fork(_time_chain, length) for length in _LENGTHS] for _ in range(_TURNS)]
+    cells = list(zip(*turns, strict=True))
     for part, what in enumerate(("a cell of 2,000 views / of 200", "our part of it")):
         yield (
             what,
