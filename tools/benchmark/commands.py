@@ -53,7 +53,8 @@ def _compare(what: str, seconds: float, unchecked: float, target: float | None =
 def _compare_warm(what: str, command: Sequence[str], target: float, *given: str) -> Iterator[Row]:
     """Compare a command with the unchecked process, once each has filled Inductor's cache."""
     commands = (command, _UNCHECKED, (*_UNCHECKED, "--forks"))
-    ours, unchecked, forks = time_in_turns([(*start, *given) for start in commands], 2)
+    # On a new machine, the first turn of the first command only fills the cache.
+    ours, unchecked, forks = time_in_turns([(*start, *given) for start in commands], 3)
     yield _compare(what, ours.seconds, unchecked.seconds, target)
     yield _compare("unchecked forks on two cores", forks.seconds, unchecked.seconds)
 

@@ -1,15 +1,16 @@
-"""Time a Python command, and watch the memory of the processes under it."""
+"""Time a Python command, or watch the memory of the processes under it."""
 
 import re
+import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import IO, TypeVar
 
 import psutil
 
@@ -23,7 +24,6 @@ Row = tuple[str, str, str]  # what was measured, the figure, and its target
 @dataclass(frozen=True)
 class Usage:
     seconds: float
-    peak_mb: float  # the largest resident size of any one Python process
     output: str
 
     def __str__(self) -> str:
@@ -31,22 +31,34 @@ class Usage:
 
 
 def run_python(*args: str) -> Usage:
-    start, peak = time.monotonic(), 0
-    command = [sys.executable, *args]
-    with (
-        tempfile.TemporaryFile("w+", errors="replace") as output,
-        psutil.Popen(command, stdout=output, stderr=output) as process,
-    ):
-        while True:
-            with suppress(psutil.TimeoutExpired):
-                process.wait(0.5)  # not oftener: looking takes time from what is measured
-                break
-            peak = max(peak, _peak_kb(process))
+    start = time.monotonic()
+    with _running_python(*args) as (process, output):
+        process.wait()
+        seconds = time.monotonic() - start
         output.seek(0)
-        text = output.read()
-    if process.returncode:
-        raise SystemExit(f"{text[-4000:]}\n{' '.join(command)} failed")
-    return Usage(time.monotonic() - start, peak / 1024, text)
+        return Usage(seconds, output.read())
+
+
+def measure_peak_mb(*args: str) -> float:
+    """Run a Python command, and return the largest resident size of any one of its processes."""
+    peak = 0
+    with _running_python(*args) as (process, _output):
+        while process.poll() is None:
+            peak = max(peak, _peak_kb(psutil.Process(process.pid)))
+            time.sleep(0.5)
+    return peak / 1024
+
+
+@contextmanager
+def _running_python(*args: str) -> Iterator[tuple[subprocess.Popen[bytes], IO[str]]]:
+    """Yield the process and the file of its output. End the benchmark if the process fails."""
+    command = [sys.executable, *args]
+    with tempfile.TemporaryFile("w+", errors="replace") as output:
+        with subprocess.Popen(command, stdout=output, stderr=output) as process:
+            yield process, output
+        if process.returncode:
+            output.seek(0)
+            raise SystemExit(f"{output.read()[-4000:]}\n{' '.join(command)} failed")
 
 
 def _peak_kb(process: psutil.Process) -> int:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from tools.benchmark.processes import Row, Usage, run_python, time_in_turns
+from tools.benchmark.processes import Row, Usage, measure_peak_mb, time_in_turns
 
 _PROGRAM = ("-m", "tools.benchmark.watched_programs")
 _WATCHED = ("-m", "conformance", "watch", *_PROGRAM)
@@ -22,6 +22,6 @@ def measure_time() -> Iterator[Row]:
 
 
 def measure_memory() -> Iterator[Row]:
-    plain, watched = (run_python(*command, "gpt2") for command in (_PROGRAM, _WATCHED))
-    yield "GPT-2's peak, watched and not", f"{watched.peak_mb:.0f} MB, {plain.peak_mb:.0f} MB", ""
-    yield "watched / not", f"{watched.peak_mb / plain.peak_mb:.2f}", "at most 1.1"
+    plain, watched = (measure_peak_mb(*command, "gpt2") for command in (_PROGRAM, _WATCHED))
+    yield "GPT-2's peak, watched and not", f"{watched:.0f} MB, {plain:.0f} MB", ""
+    yield "watched / not", f"{watched / plain:.2f}", "at most 1.1"
