@@ -1,6 +1,5 @@
 """The names by which we call torch's ops and functions."""
 
-from functools import cache
 from typing import Any
 
 from conformance.data.plain import without_addresses
@@ -13,7 +12,6 @@ _PUBLIC_MODULES = {
     "torch._C._special": "torch.special",
     "torch._C._fft": "torch.fft",
 }
-_op_text = cache(str)
 
 
 def function_name(target: Any) -> str:
@@ -21,7 +19,8 @@ def function_name(target: Any) -> str:
     if isinstance(target, internals.HigherOrderOperator):
         return f"higher_order.{target.name()}"
     if isinstance(target, internals.OpOverload | internals.OpOverloadPacket):
-        return _op_text(target)
+        # Not cached: export copies the op in each node's meta, and all copies have one hash.
+        return str(target)
     name = getattr(target, "__name__", type(target).__name__)
     module = getattr(target, "__module__", None) or "torch"
     module = _PUBLIC_MODULES.get(module, module)
@@ -32,8 +31,7 @@ def function_name(target: Any) -> str:
 
 def target_text(target: Any) -> str:
     """Return `str(target)` without addresses."""
-    is_op = isinstance(target, internals.OpOverload)
-    return _op_text(target) if is_op else without_addresses(str(target))
+    return without_addresses(str(target))
 
 
 def op_text(claim: Any) -> str:
